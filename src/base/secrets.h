@@ -1,0 +1,26 @@
+/* Masks credentials in text that will be stored, because recordings get shared. */
+#ifndef FL_SECRETS_H
+#define FL_SECRETS_H
+#include <stddef.h>
+
+#include "base/buffer.h"
+
+/* Values known to be secret, masked wherever they appear. Start with `{ 0 }`. */
+struct fl_secrets {
+    char **values;
+    size_t count, capacity;
+};
+
+/* Remembers the value of a "NAME=VALUE" environment entry if it looks like a credential. */
+void fl_secrets_learn_variable(struct fl_secrets *secrets, const char *entry);
+
+/* Appends the NULL-terminated `argv` as one shell-quoted, masked command line, and remembers the
+ * secrets in it. */
+void fl_secrets_mask_command(struct fl_secrets *secrets, char *const *argv, struct fl_buffer *out);
+
+/* Appends one line of text with every secret replaced by "***". */
+void fl_secrets_mask(const struct fl_secrets *secrets, const char *text, size_t len,
+                     struct fl_buffer *out);
+
+void fl_secrets_free(struct fl_secrets *secrets);
+#endif

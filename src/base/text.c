@@ -1,0 +1,84 @@
+#include "base/text.h"
+
+#include <stdio.h>
+
+size_t fl_utf8_next(const char *text, uint32_t *code_point)
+{
+    static const uint32_t smallest[] = { 0, 0, 0x80, 0x800, 0x10000 };
+    const unsigned char *bytes = (const unsigned char *)text;
+    *code_point = bytes[0];
+    if (bytes[0] < 0x80)
+        return 1;
+    if (bytes[0] < 0xc0 || bytes[0] >= 0xf8)
+        return 0;
+    size_t len = bytes[0] >= 0xf0 ? 4 : bytes[0] >= 0xe0 ? 3 : 2;
+    uint32_t value = bytes[0] & (0x7fU >> len);
+    for (size_t i = 1; i < len; i++) {
+        if ((bytes[i] & 0xc0) != 0x80)
+            return 0;
+        value = value << 6 | (bytes[i] & 0x3fU);
+    }
+    if (value < smallest[len] || value > 0x10ffff || (value >= 0xd800 && value <= 0xdfff))
+        return 0;
+    *code_point = value;
+    return len;
+}
+
+static bool acts_on_terminal(uint32_t c)
+{
+    return c < 0x20 || (c >= 0x7f && c <= 0x9f) || (c >= 0x2028 && c <= 0x202e) ||
+           (c >= 0x2066 && c <= 0x2069);
+}
+
+/* How one character is shown. Returns the bytes of `text` that it took. */
+static size_t spell(const char *text, char shown[static 12], size_t *columns)
+{
+    uint32_t c;
+    size_t len = fl_utf8_next(text, &c);
+    if (len && (c == '\t' || !acts_on_terminal(c))) {
+        snprintf(shown, 12, "%.*s", (int)len, c == '\t' ? " " : text);
+        *columns = 1;
+    } else if (c == '\n') {
+        *columns = (size_t)snprintf(shown, 12, "\\n");
+    } else {
+        *columns = (size_t)snprintf(shown, 12, len > 1 ? "\\u%04x" : "\\x%02x", c);
+    }
+    return len ? len : 1;
+}
+
+size_t fl_text_for_terminal(struct fl_buffer *out, const char *text, size_t max_columns)
+{
+    char shown[12];
+    size_t columns, needed = 0, used = 0;
+    for (const char *at = text; *at && needed <= max_columns; needed += columns)
+        at += spell(at, shown, &columns);
+    size_t dots = needed > max_columns && max_columns >= 3 ? 3 : 0;
+    while (*text) {
+        text += spell(text, shown, &columns);
+        if (used + columns + dots > max_columns)
+            break;
+        fl_buffer_puts(out, shown);
+        used += columns;
+    }
+    fl_buffer_append(out, "...", dots);
+    return used + dots;
+}
+
+void fl_text_for_json(struct fl_buffer *out, const char *text)
+{
+    fl_buffer_byte(out, '"');
+    while (*text) {
+        uint32_t c;
+        size_t len = fl_utf8_next(text, &c);
+        if (!len)
+            fl_buffer_puts(out, "\\ufffd");
+        else if (c == '"' || c == '\\')
+            fl_buffer_printf(out, "\\%c", (char)c);
+        else if (acts_on_terminal(c))
+            fl_buffer_printf(out, "\\u%04x", c);
+        else
+            fl_buffer_append(out, text, len);
+        text += len ? len : 1;
+    }
+    fl_buffer_byte(out, '"');
+}

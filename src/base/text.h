@@ -1,0 +1,23 @@
+/* Keeps users' text from acting as anything but text. */
+#ifndef FL_TEXT_H
+#define FL_TEXT_H
+#include <stdint.h>
+#include <string.h>
+
+#include "base/buffer.h"
+
+/* Decodes one character of a string. Its length in bytes, or 0 if it is not valid UTF-8. */
+size_t fl_utf8_next(const char *text, uint32_t *code_point);
+
+/* Appends `text` with control characters, direction overrides and invalid bytes spelled out,
+ * cut to `max_columns` with "...". Returns the columns used. */
+size_t fl_text_for_terminal(struct fl_buffer *out, const char *text, size_t max_columns);
+
+/* Appends a quoted JSON string. Invalid bytes become U+FFFD. */
+void fl_text_for_json(struct fl_buffer *out, const char *text);
+
+static inline bool fl_starts_with(const char *text, const char *prefix)
+{
+    return strncmp(text, prefix, strlen(prefix)) == 0;
+}
+#endif

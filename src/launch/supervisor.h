@@ -1,0 +1,25 @@
+/* Runs a job under a recorder, and owns its signals and exit status. */
+#ifndef FL_SUPERVISOR_H
+#define FL_SUPERVISOR_H
+#include <stdbool.h>
+#include <stdint.h>
+
+#include "recording/folder.h"
+
+struct fl_launch {
+    char *const *argv;
+    const char *output; /* the recording's path, or NULL for a new name */
+    int64_t interval, max_size;
+    bool record_output;
+    /* Prints the verdict on stderr, or NULL. It runs in a child that may be abandoned, and gets
+     * the job's wait status in case the recording lacks it. */
+    void (*report)(const struct fl_folder *folder, int wait_status);
+};
+
+/* Ends this process as the job ended; with 127 or 126 if it could not be started, and with 1 if
+ * it could not be recorded. */
+_Noreturn void fl_supervise(const struct fl_launch *launch);
+
+/* Replaces this process with the command, unrecorded; exits with 127 or 126 if it can't. */
+_Noreturn void fl_exec_bare(char *const *argv);
+#endif

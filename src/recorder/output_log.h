@@ -1,0 +1,24 @@
+/* Turns the job's raw output into stored lines: redraws collapsed, terminal codes removed, secrets
+ * masked, and a flood cut down to its newest part. */
+#ifndef FL_OUTPUT_LOG_H
+#define FL_OUTPUT_LOG_H
+#include "base/secrets.h"
+#include "recorder/recorder.h"
+#include "recording/writer.h"
+
+struct fl_output_log;
+
+/* Adds a "console" track under `job` for each console in the options. `origin` is the stream's
+ * time 0 on CLOCK_MONOTONIC. All arguments are borrowed. NULL when out of memory. */
+struct fl_output_log *fl_output_log_open(const struct fl_recorder_options *options,
+                                         struct fl_writer *writer, uint32_t job,
+                                         const struct fl_secrets *secrets, int64_t origin);
+
+/* Stores what the rings hold, in a bounded time. True if more is waiting and worth an early call.
+ */
+bool fl_output_log_drain(struct fl_output_log *log);
+/* Stores lines that still lack their newline; called before each commit. */
+void fl_output_log_snapshot(struct fl_output_log *log);
+/* Stores the last output whatever the budget says, and frees the log. Accepts NULL. */
+void fl_output_log_close(struct fl_output_log *log);
+#endif

@@ -1,0 +1,26 @@
+/* The folders of a recording: NAME.flood/RUN/ holds the streams of one run. */
+#ifndef FL_FOLDER_H
+#define FL_FOLDER_H
+#include <limits.h>
+#include <stdbool.h>
+#include <stdint.h>
+
+#include "base/error.h"
+
+struct fl_folder {
+    char path[PATH_MAX]; /* of the recording, as the user would type it */
+    char run_id[64];
+    char stream[128]; /* this process's stream in the run */
+    int fd;           /* the run's folder; close-on-exec */
+    bool created;     /* the recording's folder did not exist before */
+    bool in_memory;   /* on tmpfs: it counts against the job's limit and dies with the node */
+};
+
+/* Adds a run to the recording at `path` (NULL: floodline-DATE-TIME.flood in the working
+ * directory), for the owner alone, and proves that its stream can be written. */
+int fl_folder_create(const char *path, int64_t max_size, struct fl_folder *folder,
+                     struct fl_error *error);
+
+/* Removes what fl_folder_create and this stream's writer made, for a job that never started. */
+void fl_folder_discard(struct fl_folder *folder);
+#endif

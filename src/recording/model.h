@@ -1,0 +1,91 @@
+/* The data model that every source produces and every analysis and view consumes. Tracks carry
+ * rows of series, marks and lines of output; docs/format.md says how they are stored. */
+#ifndef FL_MODEL_H
+#define FL_MODEL_H
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#include "base/units.h"
+
+enum fl_attr_type {
+    FL_ATTR_NUMBER,
+    FL_ATTR_TEXT,
+    FL_ATTR_TIME, /* on the stream's clock when written, on the run's when read */
+};
+
+struct fl_attr {
+    const char *key;
+    enum fl_attr_type type;
+    int64_t number;
+    const char *text;
+};
+
+/* Attributes with FL_UNKNOWN or NULL for a value are not stored. */
+#define FL_NUMBER(key, value) ((struct fl_attr){ (key), FL_ATTR_NUMBER, (value), NULL })
+#define FL_TIME(key, value) ((struct fl_attr){ (key), FL_ATTR_TIME, (value), NULL })
+#define FL_TEXT(key, value) ((struct fl_attr){ (key), FL_ATTR_TEXT, 0, (value) })
+
+/* A borrowed list of attributes. */
+struct fl_attrs {
+    const struct fl_attr *items;
+    size_t count;
+};
+#define FL_ATTRS(...)                                                                              \
+    ((struct fl_attrs){ (struct fl_attr[]){ __VA_ARGS__ },                                         \
+                        sizeof((struct fl_attr[]){ __VA_ARGS__ }) / sizeof(struct fl_attr) })
+
+/* A number or time, or FL_UNKNOWN. */
+int64_t fl_attrs_number(struct fl_attrs attrs, const char *key);
+/* Text, or `fallback`. */
+const char *fl_attrs_text(struct fl_attrs attrs, const char *key, const char *fallback);
+
+/* Something that lasts and is measured: a host, job, process, cgroup or console. */
+struct fl_track {
+    uint32_t id, parent; /* within the stream; 0 is none */
+    const char *kind;
+    struct fl_attrs attrs; /* the latest value of each */
+    size_t stream;         /* set by the reader: which stream of the run it came from */
+    size_t index;          /* set by the reader: its place among all the run's tracks */
+};
+
+/* One series. A value holds until the track's next row, and may be FL_UNKNOWN. */
+struct fl_column {
+    const char *name, *unit;
+    bool counter; /* accumulates, and never falls */
+};
+
+/* Series that are sampled together. */
+struct fl_layout {
+    const char *name;
+    const struct fl_column *columns;
+    size_t column_count;
+};
+
+/* Consecutive samples of one layout on one track. */
+struct fl_rows {
+    const struct fl_track *track;
+    const struct fl_layout *layout;
+    size_t count;
+    const int64_t *times;
+    const int64_t *values; /* column after column, `count` values each */
+};
+
+/* The values of the named column, or NULL if the layout has none. */
+const int64_t *fl_rows_column(const struct fl_rows *rows, const char *name);
+
+/* Something that happened at one moment. */
+struct fl_mark {
+    const struct fl_track *track;
+    int64_t time;
+    const char *name;
+    struct fl_attrs attrs;
+};
+
+/* One line of output, without its newline. It holds no NUL but may be invalid UTF-8. */
+struct fl_line {
+    const struct fl_track *track;
+    int64_t time;
+    const char *text;
+};
+#endif

@@ -1,0 +1,62 @@
+/* Reads one run of a recording, finished or growing, as it was when opened. All times are
+ * nanoseconds since the start of the run's earliest stream. */
+#ifndef FL_READER_H
+#define FL_READER_H
+#include "base/error.h"
+#include "recording/model.h"
+
+struct fl_reader;
+
+enum fl_stream_state {
+    FL_STREAM_FINISHED,
+    FL_STREAM_GROWING,   /* its recorder is alive */
+    FL_STREAM_ABANDONED, /* its recorder died or its disk failed: the tail file is still there */
+    FL_STREAM_CUT,       /* its end was written, then lost */
+};
+
+struct fl_stream_info {
+    const char *name;
+    enum fl_stream_state state;
+    int64_t last_time;          /* of its newest data, or FL_UNKNOWN */
+    int64_t thinned_until;      /* older rows are minima and maxima; FL_UNKNOWN if none are */
+    int64_t thinned_resolution; /* the time that each minimum and maximum covers */
+};
+
+struct fl_run_info {
+    const char *path, *id;
+    size_t runs_in_folder;
+    int64_t wall_origin; /* Unix time of time 0, or FL_UNKNOWN */
+    const struct fl_stream_info *streams;
+    size_t stream_count;
+    const struct fl_track *const *tracks; /* by stream, then by id */
+    size_t track_count;
+    uint64_t lost_events;      /* dropped while recording, or unreadable now */
+    const char *const *damage; /* one sentence for each thing that is missing */
+    size_t damage_count;
+};
+
+/* Opens run `run_id` (NULL: the newest) of the recording at `path` (NULL: the newest in the
+ * working directory). Damage is reported in fl_run_info, not as a failure. */
+int fl_reader_open(const char *path, const char *run_id, struct fl_reader **reader,
+                   struct fl_error *error);
+void fl_reader_close(struct fl_reader *reader);
+
+/* Valid, with all that it points to, until the reader is closed. */
+const struct fl_run_info *fl_reader_info(const struct fl_reader *reader);
+/* The track with this id in `near`'s stream, or NULL. */
+const struct fl_track *fl_reader_track(const struct fl_reader *reader, const struct fl_track *near,
+                                       int64_t id);
+
+/* Data whose callback is NULL is not decoded. Arguments last only for the call, except tracks. */
+struct fl_visitor {
+    void (*rows)(void *context, const struct fl_rows *rows);
+    void (*mark)(void *context, const struct fl_mark *mark);
+    void (*line)(void *context, const struct fl_line *line);
+    void *context;
+    size_t last_lines; /* if not 0, lines before each stream's last so many may be skipped */
+};
+
+/* Visits stream after stream. Within one, each track's rows of a layout, the marks, and the lines
+ * come oldest first. Memory does not grow with the data. 0 or -ENOMEM. */
+int fl_reader_scan(struct fl_reader *reader, const struct fl_visitor *visitor);
+#endif

@@ -1,0 +1,53 @@
+/* Appends one stream to a run's folder. One thread calls these functions; none but
+ * fl_writer_close waits for the disk, and none fails: what can't be kept is counted as lost.
+ * Times are nanoseconds on the stream's clock, which starts at 0. */
+#ifndef FL_WRITER_H
+#define FL_WRITER_H
+#include "recording/model.h"
+
+#define FL_MIN_MAX_SIZE (64 * FL_KIB)
+
+struct fl_writer;
+
+struct fl_writer_options {
+    int folder;          /* the run's folder; borrowed */
+    const char *stream;  /* as given to fl_folder_create */
+    int64_t max_size;    /* of the stream's files together */
+    int64_t wall_origin; /* Unix time of the stream's time 0 */
+    /* Called at most once, from any thread, when the disk first fails or stalls. */
+    void (*warn)(void *context, const char *message);
+    void *context;
+};
+
+/* NULL when out of memory or threads. */
+struct fl_writer *fl_writer_open(const struct fl_writer_options *options);
+
+/* Defines a track and returns its id. Attributes are copied. */
+uint32_t fl_writer_track(struct fl_writer *writer, const char *kind, uint32_t parent,
+                         struct fl_attrs attrs);
+/* Adds or replaces attributes of a track that has not been retired. */
+void fl_writer_annotate(struct fl_writer *writer, uint32_t track, struct fl_attrs attrs);
+/* Says that nothing more will come for a track. When thinning must drop retired tracks, it keeps
+ * those of the highest `importance`. */
+void fl_writer_retire(struct fl_writer *writer, uint32_t track, int64_t importance);
+
+/* `layout` must outlive the writer; `values` has one entry for each of its columns. */
+void fl_writer_row(struct fl_writer *writer, uint32_t track, const struct fl_layout *layout,
+                   int64_t time, const int64_t *values);
+void fl_writer_mark(struct fl_writer *writer, uint32_t track, int64_t time, const char *name,
+                    struct fl_attrs attrs);
+/* An `unfinished` line is replaced by the track's next line, if one comes. */
+void fl_writer_line(struct fl_writer *writer, uint32_t track, int64_t time, const char *text,
+                    size_t len, bool unfinished);
+/* Counts events that the caller had to drop. */
+void fl_writer_lost(struct fl_writer *writer, uint64_t events);
+
+/* Sends everything given so far on its way to the disk. */
+void fl_writer_commit(struct fl_writer *writer, int64_t now);
+/* True while so much waits for the disk that bulk data, such as output, should be held back. */
+bool fl_writer_backlogged(struct fl_writer *writer);
+
+/* Finishes the stream and frees the writer. Gives up with -ETIMEDOUT when the disk has made no
+ * progress for `patience`; the process should then exit. Otherwise 0, or the disk's -errno. */
+int fl_writer_close(struct fl_writer *writer, int64_t now, int64_t patience);
+#endif
