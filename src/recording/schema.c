@@ -1,0 +1,78 @@
+#include "recording/schema.h"
+
+static const struct fl_column job[FL_JOB_COLUMNS] = {
+    [FL_JOB_MEMORY] = { "memory", "bytes", false },
+    [FL_JOB_HIGH] = { "high", "bytes", false },
+    [FL_JOB_PEAK] = { "peak", "bytes", true },
+    [FL_JOB_SHMEM] = { "shmem", "bytes", false },
+    [FL_JOB_CPU] = { "cpu", "ns", true },
+    [FL_JOB_PROCESSES] = { "processes", "count", false },
+    [FL_JOB_CHILD_FAULTS] = { "child_faults", "count", true },
+};
+const struct fl_layout fl_job_layout = { "job", job, FL_JOB_COLUMNS };
+
+static const struct fl_column process[FL_PROCESS_COLUMNS] = {
+    [FL_PROCESS_RSS] = { "rss", "bytes", false },
+    [FL_PROCESS_ANON] = { "anon", "bytes", false },
+    [FL_PROCESS_FILE] = { "file", "bytes", false },
+    [FL_PROCESS_SHMEM] = { "shmem", "bytes", false },
+    [FL_PROCESS_SWAP] = { "swap", "bytes", false },
+    [FL_PROCESS_HWM] = { "hwm", "bytes", false },
+    [FL_PROCESS_PAGE_TABLES] = { "page_tables", "bytes", false },
+    [FL_PROCESS_OWN] = { "own", "bytes", false },
+    [FL_PROCESS_CPU_USER] = { "cpu_user", "ns", true },
+    [FL_PROCESS_CPU_SYSTEM] = { "cpu_system", "ns", true },
+    [FL_PROCESS_MINOR_FAULTS] = { "minor_faults", "count", true },
+    [FL_PROCESS_MAJOR_FAULTS] = { "major_faults", "count", true },
+    [FL_PROCESS_READ] = { "read", "bytes", true },
+    [FL_PROCESS_WRITTEN] = { "written", "bytes", true },
+    [FL_PROCESS_DISK_READ] = { "disk_read", "bytes", true },
+    [FL_PROCESS_DISK_WRITTEN] = { "disk_written", "bytes", true },
+    [FL_PROCESS_THREADS] = { "threads", "count", false },
+    [FL_PROCESS_DESCRIPTORS] = { "descriptors", "count", false },
+    [FL_PROCESS_MAPPINGS] = { "mappings", "count", false },
+};
+const struct fl_layout fl_process_layout = { "process", process, FL_PROCESS_COLUMNS };
+
+static const struct fl_column pss[FL_PSS_COLUMNS] = {
+    [FL_PSS_TOTAL] = { "pss", "bytes", false },
+    [FL_PSS_ANON] = { "pss_anon", "bytes", false },
+    [FL_PSS_SHMEM] = { "pss_shmem", "bytes", false },
+    [FL_PSS_SWAP] = { "pss_swap", "bytes", false },
+    [FL_PSS_PRIVATE_DIRTY] = { "private_dirty", "bytes", false },
+    [FL_PSS_COST] = { "read_cost", "ns", false },
+};
+const struct fl_layout fl_pss_layout = { "pss", pss, FL_PSS_COLUMNS };
+
+static const struct fl_column cgroup[FL_CGROUP_COLUMNS] = {
+    [FL_CGROUP_LIMIT] = { "limit", "bytes", false },
+    [FL_CGROUP_USAGE] = { "usage", "bytes", false },
+    [FL_CGROUP_PEAK] = { "peak", "bytes", false },
+    [FL_CGROUP_HELD] = { "held", "bytes", false },
+    [FL_CGROUP_ANON] = { "anon", "bytes", false },
+    [FL_CGROUP_SHMEM] = { "shmem", "bytes", false },
+    [FL_CGROUP_CACHE] = { "cache", "bytes", false },
+    [FL_CGROUP_REFAULTS] = { "refaults", "count", true },
+    [FL_CGROUP_LIMIT_HITS] = { "limit_hits", "count", true },
+    [FL_CGROUP_OOM_KILLS] = { "oom_kills", "count", true },
+    [FL_CGROUP_STALL] = { "memory_stall", "ns", true },
+};
+const struct fl_layout fl_cgroup_layout = { "cgroup", cgroup, FL_CGROUP_COLUMNS };
+
+static const struct fl_column host[FL_HOST_COLUMNS] = {
+    [FL_HOST_CPU_BUSY] = { "cpu_busy", "ns", true },
+    [FL_HOST_CPU_IOWAIT] = { "cpu_iowait", "ns", true },
+    [FL_HOST_CPU_IDLE] = { "cpu_idle", "ns", true },
+    [FL_HOST_TOTAL] = { "total", "bytes", false },
+    [FL_HOST_AVAILABLE] = { "available", "bytes", false },
+    [FL_HOST_SWAP_USED] = { "swap_used", "bytes", false },
+    [FL_HOST_SHM_USED] = { "shm_used", "bytes", false },
+    [FL_HOST_SHM_SIZE] = { "shm_size", "bytes", false },
+    [FL_HOST_CPU_STALL] = { "cpu_stall", "ns", true },
+    [FL_HOST_MEMORY_STALL] = { "memory_stall", "ns", true },
+    [FL_HOST_MEMORY_FULL_STALL] = { "memory_full_stall", "ns", true },
+    [FL_HOST_IO_STALL] = { "io_stall", "ns", true },
+    [FL_HOST_REFAULTS] = { "refaults", "count", true },
+    [FL_HOST_OOM_KILLS] = { "oom_kills", "count", true },
+};
+const struct fl_layout fl_host_layout = { "host", host, FL_HOST_COLUMNS };
