@@ -1,2 +1,55 @@
 cmake_minimum_required(VERSION 3.18)
+# The only place that holds the version: pyproject.toml and the scripts read it from here.
 project(floodline VERSION 0.1.0 LANGUAGES C)
+
+option(FLOODLINE_WERROR "Treat compiler warnings as errors" OFF)
+option(FLOODLINE_SANITIZE "Build with AddressSanitizer and UndefinedBehaviorSanitizer" OFF)
+option(FLOODLINE_TESTS "Build the unit tests, if cmocka is installed" ON)
+
+if(NOT CMAKE_SYSTEM_NAME STREQUAL "Linux")
+    message(FATAL_ERROR "floodline runs on Linux only.")
+endif()
+if(NOT CMAKE_BUILD_TYPE)
+    set(CMAKE_BUILD_TYPE RelWithDebInfo CACHE STRING "Kind of build" FORCE)
+endif()
+
+set(CMAKE_C_STANDARD 11)
+set(CMAKE_C_STANDARD_REQUIRED ON)
+set(CMAKE_C_EXTENSIONS ON)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+
+add_compile_definitions(_GNU_SOURCE FLOODLINE_VERSION="${PROJECT_VERSION}")
+add_compile_options(-Wall -Wextra -Wshadow -ffunction-sections -fdata-sections)
+add_link_options(LINKER:--gc-sections LINKER:--as-needed)
+if(FLOODLINE_WERROR)
+    add_compile_options(-Werror)
+endif()
+if(FLOODLINE_SANITIZE)
+    add_compile_options(-fsanitize=address,undefined -fno-sanitize-recover=all
+                        -fno-omit-frame-pointer)
+    add_link_options(-fsanitize=address,undefined)
+endif()
+
+set(THREADS_PREFER_PTHREAD_FLAG ON)
+find_package(Threads REQUIRED)
+include(cmake/Compression.cmake)
+
+# Everything in the program but main(), so that unit tests can link with it.
+set(parts base recording sources recorder launch analysis views cli)
+list(TRANSFORM parts REPLACE "(.+)" "src/\\1/*.c" OUTPUT_VARIABLE patterns)
+file(GLOB core_sources CONFIGURE_DEPENDS ${patterns})
+list(FILTER core_sources EXCLUDE REGEX "/src/cli/main\\.c$")
+add_library(core STATIC ${core_sources})
+target_include_directories(core PUBLIC src)
+target_link_libraries(core PUBLIC compression::zstd compression::z Threads::Threads m)
+
+file(GLOB main_source CONFIGURE_DEPENDS src/cli/main.c)
+if(main_source)
+add_executable(floodline src/cli/main.c)
+target_link_libraries(floodline PRIVATE core)
+endif()
+
+if(FLOODLINE_TESTS)
+    enable_testing()
+    add_subdirectory(tests/unit)
+endif()

@@ -1,0 +1,155 @@
+"""Fixtures: a working directory for each test, memory cgroups, and a user without root."""
+
+import contextlib
+import errno
+import os
+import shutil
+import signal
+import tempfile
+from dataclasses import dataclass
+from pathlib import Path
+
+import pytest
+from support import FLOODLINE, wait_until
+
+NOBODY = 65534
+
+
+@pytest.fixture(autouse=True)
+def _in_tmp_path(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+@dataclass
+class Cgroup:
+    path: Path
+    version: int
+
+    def wrap(self, argv):
+        """The command line that joins this cgroup and then becomes `argv`."""
+        script = 'echo $$ > "$0" && exec "$@"'
+        return ["/bin/sh", "-c", script, str(self.path / "cgroup.procs"), *map(str, argv)]
+
+    def write(self, name, value):
+        (self.path / name).write_text(str(value))
+
+    def members(self):
+        return [int(pid) for pid in (self.path / "cgroup.procs").read_text().split()]
+
+    def add_child(self):
+        child = Cgroup(
+            Path(tempfile.mkdtemp(prefix="floodline-test-", dir=self.path)), self.version
+        )
+        child.path.chmod(0o755)
+        return child
+
+    def limit(self, size):
+        """Swap is ruled out, so that reaching the limit ends in a kill."""
+        if self.version == 1:
+            self.write("memory.limit_in_bytes", size)
+            self.write("memory.swappiness", 0)
+        else:
+            self.write("memory.max", size)
+            if (self.path / "memory.swap.max").exists():
+                self.write("memory.swap.max", 0)
+
+    def try_remove(self):
+        for pid in self.members():
+            with contextlib.suppress(ProcessLookupError):
+                os.kill(pid, signal.SIGKILL)
+        try:
+            self.path.rmdir()
+        except OSError as error:
+            if error.errno != errno.EBUSY:
+                raise
+            return False
+        return True
+
+
+def find_own_cgroup():
+    """The memory cgroup of this process, or None."""
+    lines = Path("/proc/self/cgroup").read_text().splitlines()
+    paths = {
+        name: line.split(":", 2)[2] for line in lines for name in line.split(":")[1].split(",")
+    }
+    version, own = (1, paths["memory"]) if "memory" in paths else (2, paths.get("", "/"))
+    for line in Path("/proc/self/mountinfo").read_text().splitlines():
+        fields = line.split()
+        root, mount, kind, options = fields[3], fields[4], fields[-3], fields[-1].split(",")
+        wanted = kind == "cgroup2" if version == 2 else kind == "cgroup" and "memory" in options
+        if wanted and Path(own).is_relative_to(root):
+            return Cgroup(Path(mount) / Path(own).relative_to(root), version)
+    return None
+
+
+@pytest.fixture(scope="session")
+def own_cgroup():
+    """Our memory cgroup, ready to be given children."""
+    own = find_own_cgroup()
+    if own is None:
+        pytest.skip("no memory cgroup is mounted")
+    if not os.access(own.path, os.W_OK):
+        pytest.skip(f"{own.path} is not writable")
+    if own.version == 1 or "memory" in (own.path / "cgroup.subtree_control").read_text():
+        yield own
+        return
+    if "memory" not in (own.path / "cgroup.controllers").read_text():
+        pytest.skip(f"the memory controller is not delegated to {own.path}")
+    if own.members() != [os.getpid()]:
+        pytest.skip("cgroup v2 needs pytest alone in a delegated cgroup: see docs/building.md")
+    # A v2 cgroup that hands a controller to its children may hold no process itself.
+    leaf = own.add_child()
+    leaf.write("cgroup.procs", os.getpid())
+    own.write("cgroup.subtree_control", "+memory")
+    yield own
+    own.write("cgroup.subtree_control", "-memory")
+    own.write("cgroup.procs", os.getpid())
+    wait_until(leaf.try_remove)
+
+
+@pytest.fixture
+def cgroup(own_cgroup):
+    """cgroup(limit in bytes or None, parent=None) makes a memory cgroup under our own."""
+    made = []
+
+    def make(limit, parent=None):
+        if parent and parent.version == 2:
+            parent.write("cgroup.subtree_control", "+memory")
+        group = (parent or own_cgroup).add_child()
+        made.append(group)
+        if limit is not None:
+            group.limit(limit)
+        return group
+
+    yield make
+    for group in reversed(made):
+        wait_until(group.try_remove)
+
+
+@dataclass
+class User:
+    floodline: Path
+    folder: Path
+    prefix: list
+    python: str = "/usr/bin/python3"
+
+    def wrap(self, argv):
+        """The command line that runs `argv` as this user. A cgroup's wrap goes outside it."""
+        return [*self.prefix, *map(str, argv)]
+
+
+@pytest.fixture
+def unprivileged(_in_tmp_path, monkeypatch):
+    """A user without root. The test runs in that user's folder, as tmp_path is closed to it."""
+    with tempfile.TemporaryDirectory(prefix="floodline-test-") as name:
+        home = Path(name)
+        user = User(floodline=home / "floodline", folder=home / "work", prefix=[])
+        shutil.copy(FLOODLINE, user.floodline)
+        user.folder.mkdir()
+        if os.geteuid() == 0:
+            home.chmod(0o755)
+            user.floodline.chmod(0o755)
+            os.chown(user.folder, NOBODY, NOBODY)
+            user.prefix = ["setpriv", f"--reuid={NOBODY}", f"--regid={NOBODY}", "--clear-groups"]
+        monkeypatch.chdir(user.folder)
+        yield user
