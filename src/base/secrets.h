@@ -2,6 +2,7 @@
 #ifndef FL_SECRETS_H
 #define FL_SECRETS_H
 #include <stddef.h>
+#include <stdint.h>
 
 #include "base/buffer.h"
 
@@ -9,6 +10,7 @@
 struct fl_secrets {
     char **values;
     size_t count, capacity;
+    uint32_t openings[256]; /* by a value's first byte, a bit for its second: a quick filter */
 };
 
 /* Remembers the value of a "NAME=VALUE" environment entry if it looks like a credential. */
@@ -21,6 +23,14 @@ void fl_secrets_mask_command(struct fl_secrets *secrets, char *const *argv, stru
 /* Appends one line of text with every secret replaced by "***". */
 void fl_secrets_mask(const struct fl_secrets *secrets, const char *text, size_t len,
                      struct fl_buffer *out);
+
+/* How much of a line that will go on can be shown now: all but an end that may become a secret. */
+size_t fl_secrets_settled(const struct fl_secrets *secrets, const char *text, size_t len);
+
+/* The last place up to `wanted` where cutting the line parts no secret, nor one from its name.
+ * 0 if there is none. */
+size_t fl_secrets_safe_cut(const struct fl_secrets *secrets, const char *text, size_t len,
+                           size_t wanted);
 
 void fl_secrets_free(struct fl_secrets *secrets);
 #endif
