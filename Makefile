@@ -1,0 +1,65 @@
+# The front door. CMake does the building; docs/building.md describes each target.
+PREFIX ?= /usr/local
+BUILD ?= build
+JOBS ?= $(shell nproc)
+WERROR = OFF
+
+# CMake reads this only when it first configures a folder.
+export CMAKE_GENERATOR ?= $(if $(shell command -v ninja),Ninja,Unix Makefiles)
+MAKEFLAGS += --no-print-directory
+
+CONFIGURE = cmake -S . --log-level=WARNING -DFLOODLINE_WERROR=$(WERROR)
+C_FILES = $(shell find include src tests bench -name '*.[ch]')
+
+.PHONY: build demo test lint unit-tests install wheel bench format clean
+.NOTPARALLEL:
+
+build:
+	@scripts/setup.sh build
+	$(CONFIGURE) -B "$(BUILD)"
+	cmake --build "$(BUILD)" --parallel $(JOBS) --target floodline probe manual
+
+demo: build
+	@scripts/setup.sh demo
+	@scripts/demo.sh "$(BUILD)/floodline" "$(BUILD)/demo.flood"
+
+test: WERROR = ON
+test: build lint unit-tests
+	FLOODLINE="$(BUILD)/floodline" .venv/bin/pytest
+
+unit-tests:
+	@scripts/setup.sh build test
+	$(CONFIGURE) -B "$(BUILD)/sanitize" -DFLOODLINE_SANITIZE=ON
+	cmake --build "$(BUILD)/sanitize" --parallel $(JOBS) --target unit_tests
+	cd "$(BUILD)/sanitize" && ctest --parallel $(JOBS) --output-on-failure --no-tests=error
+
+lint:
+	@scripts/setup.sh build test
+	@echo clang-format; clang-format --dry-run --Werror $(C_FILES)
+	.venv/bin/ruff format --check
+	.venv/bin/ruff check
+	.venv/bin/mypy
+	shellcheck scripts/*.sh .ci/run
+	@echo clang-tidy; printf '%s\n' $(filter %.c,$(C_FILES)) | xargs -P $(JOBS) -I FILE \
+	    clang-tidy --quiet FILE -- -std=gnu11 -D_GNU_SOURCE -DFLOODLINE_VERSION='"0"' \
+	    -Iinclude -Isrc -fno-caret-diagnostics
+
+format:
+	@scripts/setup.sh format
+	@echo clang-format; clang-format -i $(C_FILES)
+	.venv/bin/ruff format
+
+install: build
+	DESTDIR="$(DESTDIR)" cmake --install "$(BUILD)" --component native \
+	    --prefix "$(patsubst ~/%,$(HOME)/%,$(PREFIX))"
+
+wheel:
+	@scripts/setup.sh wheel
+	scripts/release.sh "$(BUILD)/toolchain" dist
+
+bench: build
+	@scripts/setup.sh bench
+	.venv/bin/python bench/run.py "$(BUILD)/floodline"
+
+clean:
+	rm -rf "$(BUILD)" dist .hypothesis .mypy_cache .pytest_cache .ruff_cache

@@ -1,0 +1,107 @@
+#!/usr/bin/env bash
+# Installs what the named goals lack, and nothing else: Debian packages, then .venv.
+# Usage: setup.sh {build|demo|format|test|wheel|bench}...
+set -euo pipefail
+cd "$(dirname "$0")/.."
+
+required=()     # Debian packages that are missing
+preferred=()    # likewise, but the build can do without them
+requirements=() # files for pip
+
+need_command() { # COMMAND PACKAGE
+    command -v "$1" >/dev/null || required+=("$2")
+}
+
+has_header() {
+    echo "#include <$1>" | ${CC:-cc} -E - >/dev/null 2>&1
+}
+
+need_build_tools() {
+    has_header stdio.h || required+=(gcc libc6-dev)
+    need_command cmake cmake
+}
+
+need_venv() { # REQUIREMENTS...
+    if [[ ! -x .venv/bin/pip ]] && ! python3 -c 'import ensurepip' 2>/dev/null; then
+        required+=(python3-venv)
+    fi
+    requirements+=(scripts/requirements.txt "$@")
+}
+
+list_needs() {
+    case $1 in
+    build)
+        need_build_tools
+        has_header zstd.h || preferred+=(libzstd-dev)
+        has_header zlib.h || preferred+=(zlib1g-dev)
+        ;;
+    demo) need_command python3 python3 ;;
+    format)
+        need_command clang-format clang-format
+        need_venv
+        ;;
+    test)
+        has_header cmocka.h || required+=(libcmocka-dev)
+        need_command clang-format clang-format
+        need_command clang-tidy clang-tidy
+        need_command shellcheck shellcheck
+        need_command pkg-config pkg-config
+        need_command git git
+        need_command setpriv util-linux
+        need_command /usr/bin/python3 python3
+        need_venv scripts/requirements-torch.txt
+        ;;
+    wheel)
+        need_command cmake cmake
+        need_venv
+        ;;
+    bench) need_venv ;;
+    *)
+        echo "setup.sh: unknown goal: $1" >&2
+        exit 2
+        ;;
+    esac
+}
+
+apt_install() {
+    local as_root=(env DEBIAN_FRONTEND=noninteractive)
+    command -v apt-get >/dev/null || return 1
+    if ((EUID != 0)); then
+        command -v sudo >/dev/null || return 1
+        as_root=(sudo "${as_root[@]}")
+    fi
+    echo "Installing $*"
+    # One unreachable source fails the update, though the others may have all that we need.
+    "${as_root[@]}" apt-get update -qq || true
+    "${as_root[@]}" apt-get install -qq -y --no-install-recommends "$@" >/dev/null
+}
+
+install_packages() {
+    if ((${#required[@]})); then
+        apt_install "${required[@]}" "${preferred[@]}" && return
+        echo "Please install these Debian packages, or your system's equivalents:" \
+            "${required[*]}" >&2
+        exit 1
+    fi
+    # These are not worth asking for a password.
+    if ((${#preferred[@]})) && { ((EUID == 0)) || sudo -n true 2>/dev/null; }; then
+        apt_install "${preferred[@]}" || echo "Going on without ${preferred[*]}" >&2
+    fi
+}
+
+install_requirements() {
+    local file
+    for file in "${requirements[@]}"; do
+        [[ -x .venv/bin/pip ]] || python3 -m venv .venv
+        cmp -s "$file" ".venv/${file##*/}" && continue
+        echo "Installing $file into .venv"
+        .venv/bin/pip install --quiet --disable-pip-version-check -r "$file"
+        cp "$file" .venv/
+    done
+}
+
+for goal in "$@"; do
+    list_needs "$goal"
+done
+install_packages
+install_requirements

@@ -1,0 +1,6 @@
+#include <floodline.h>
+
+const char *floodline_version(void)
+{
+    return FLOODLINE_VERSION;
+}
