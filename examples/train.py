@@ -1,7 +1,7 @@
 """Trains a small image classifier on the CPU, with a common mistake in its Dataset.
 
 The Dataset caches every sample that it decodes. Each DataLoader worker has a cache of its own, and
-together they grow by about 1.5 MiB a step. Under a memory limit the kernel kills the job:
+together they grow by about 6 MiB a step. Under a memory limit the kernel kills the job:
 
     floodline run -- python examples/train.py              # leaks about 1.5 GiB, then ends
     floodline run -- python examples/train.py --no-cache   # healthy
@@ -17,7 +17,7 @@ from torch import Tensor, nn
 from torch.utils.data import DataLoader, Dataset
 
 CLASSES = 10
-SIDE = 64
+SIDE = 128
 BATCH = 32
 
 
@@ -43,7 +43,7 @@ class Stripes(Dataset[tuple[Tensor, int]]):
     def decode(self, index: int) -> Tensor:
         """Stands in for reading and decoding a JPEG."""
         image = torch.randn(3, SIDE, SIDE, generator=torch.Generator().manual_seed(index))
-        image += 0.1 * torch.linspace(0, 2 * torch.pi * (1 + index % CLASSES), SIDE).sin()
+        image += 0.3 * torch.linspace(0, 2 * torch.pi * (1 + index % CLASSES), SIDE).sin()
         return image
 
 
@@ -57,6 +57,9 @@ def make_model() -> nn.Module:
         nn.ReLU(),
         nn.Conv2d(16, 32, kernel_size=3, stride=2),
         nn.ReLU(),
+        nn.Conv2d(32, 64, kernel_size=3),
+        nn.ReLU(),
+        nn.MaxPool2d(4),
         nn.Flatten(),
         nn.LazyLinear(CLASSES),
     )
@@ -66,7 +69,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
-    parser.add_argument("--steps", type=int, default=1000)
+    parser.add_argument("--steps", type=int, default=250)
     parser.add_argument("--workers", type=int, default=2)
     parser.add_argument("--no-cache", action="store_true", help="run without the leak")
     options = parser.parse_args()
@@ -88,7 +91,7 @@ def main() -> None:
         loss = nn.functional.cross_entropy(model(images), labels)
         torch.autograd.backward(loss)
         optimizer.step()
-        if step % 50 == 0:
+        if step % 10 == 0:
             print(f"step {step}/{options.steps}  loss {loss.item():.3f}", flush=True)
     print("finished")
 
