@@ -1,0 +1,153 @@
+#include <errno.h>
+#include <fcntl.h>
+#include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/signalfd.h>
+#include <unistd.h>
+
+#include "base/clock.h"
+#include "base/io.h"
+#include "cli/common.h"
+#include "recorder/recorder.h"
+
+static const struct fl_option duration = {
+    .name = "duration",
+    .type = FL_OPTION_DURATION,
+    .placeholder = "TIME",
+    .least = FL_MILLISECOND,
+    .help = "Stop recording after this long",
+};
+
+static long status_number(const char *status, const char *label)
+{
+    const char *line = strstr(status, label);
+    return line ? strtol(line + strlen(label), NULL, 10) : 0;
+}
+
+static int check_process(pid_t pid, struct fl_error *error)
+{
+    if (pid == getpid())
+        return fl_fail(error, -EINVAL, "pid %d is this floodline itself", pid);
+    char path[32], status[8192];
+    snprintf(path, sizeof path, "/proc/%d/status", pid);
+    ssize_t len = fl_read_small(AT_FDCWD, path, status, sizeof status);
+    if (len < 0 && kill(pid, 0) && errno == ESRCH)
+        return fl_fail(error, -ESRCH, "no process has pid %d", pid);
+    if (len < 0)
+        return fl_fail(error, (int)len, "cannot read %s: %s; see 'floodline info'", path,
+                       strerror((int)-len));
+    long process = status_number(status, "\nTgid:");
+    if (process != pid)
+        return fl_fail(error, -EINVAL, "%d is a thread; attach to its process, %ld", pid, process);
+    /* A process whose first thread has exited looks like a zombie while the others run on. */
+    if (strstr(status, "\nState:\tZ") && status_number(status, "\nThreads:") <= 1)
+        return fl_fail(error, -ESRCH, "process %d has already ended (it is a zombie)", pid);
+    return 0;
+}
+
+/* A descriptor that becomes readable when the user asks to stop, or -errno. */
+static int watch_stop_signals(void)
+{
+    sigset_t stops;
+    sigemptyset(&stops);
+    sigaddset(&stops, SIGINT);
+    sigaddset(&stops, SIGTERM);
+    /* A blocked signal is delivered even if ignored, which would defeat nohup. */
+    struct sigaction hangup;
+    if (sigaction(SIGHUP, NULL, &hangup) || hangup.sa_handler != SIG_IGN)
+        sigaddset(&stops, SIGHUP);
+    sigprocmask(SIG_BLOCK, &stops, NULL);
+    int fd = signalfd(-1, &stops, SFD_CLOEXEC | SFD_NONBLOCK);
+    return fd < 0 ? -errno : fd;
+}
+
+static int report(const struct fl_folder *folder)
+{
+    struct fl_error error;
+    struct fl_reader *reader = fl_open_recorded(folder, &error);
+    if (!reader) {
+        fl_say("%s", error.text);
+        return FL_EXIT_ERROR;
+    }
+    fl_print_brief_verdict(reader);
+    fl_reader_close(reader);
+    return FL_EXIT_OK;
+}
+
+static int record(const struct fl_arguments *arguments, pid_t pid, int stop)
+{
+    /* Static, because threads stuck in the kernel may outlive the call that borrows these. */
+    static struct fl_folder folder;
+    static struct fl_recorder_options options;
+    options = (struct fl_recorder_options){
+        .folder = &folder,
+        .interval = fl_option_value(arguments, &fl_interval_option).number,
+        .max_size = fl_option_value(arguments, &fl_max_size_option).number,
+        .attach_pid = pid,
+        .duration = fl_option_value(arguments, &duration).number,
+        .stop = stop,
+        .socket = -1,
+        .wake = -1,
+    };
+    struct fl_error error;
+    const char *path = fl_option_value(arguments, &fl_output_option).text;
+    if (check_process(pid, &error) || fl_folder_create(path, options.max_size, &folder, &error)) {
+        fl_say("%s", error.text);
+        return FL_EXIT_ERROR;
+    }
+    bool quiet = fl_option_value(arguments, &fl_quiet_option).number;
+    if (folder.in_memory)
+        fl_say("%s is on tmpfs: it takes memory, and is lost with this machine", folder.path);
+    if (!quiet && isatty(STDERR_FILENO))
+        fl_say("recording pid %d into %s; Ctrl-C stops the recording only", pid, folder.path);
+    int result = fl_recorder_run(&options);
+    if (result) {
+        fl_say("cannot record pid %d into %s: %s", pid, folder.path, strerror(-result));
+        return FL_EXIT_ERROR;
+    }
+    return quiet ? FL_EXIT_OK : report(&folder);
+}
+
+static int attach(const struct fl_arguments *arguments)
+{
+    int64_t pid;
+    if (!fl_parse_integer(arguments->operands[0], &pid) || pid < 1 || pid > INT_MAX) {
+        struct fl_error error;
+        fl_fail(&error, -EINVAL, "'%s' is not a pid", arguments->operands[0]);
+        return fl_bad_usage(arguments->command, &error);
+    }
+    signal(SIGXFSZ, SIG_IGN);
+    signal(SIGPIPE, SIG_IGN);
+    int stop = watch_stop_signals();
+    if (stop < 0) {
+        fl_say("cannot watch for signals: %s", strerror(-stop));
+        return FL_EXIT_ERROR;
+    }
+    int status = record(arguments, (pid_t)pid, stop);
+    fl_close(&stop);
+    return status;
+}
+
+const struct fl_command fl_attach_command = {
+    .name = "attach",
+    .summary = "Record a process that is already running",
+    .usage = "[OPTIONS] PID",
+    .description =
+        "Records PID and its descendants until it ends, --duration passes, or floodline gets "
+        "Ctrl-C, SIGTERM or SIGHUP. Then it prints a brief verdict on standard error and exits "
+        "with 0, however the process ended.\n"
+        "The process is never stopped or signalled, and its output is not recorded.",
+    .options = { &fl_output_option, &fl_interval_option, &fl_max_size_option, &duration,
+                 &fl_quiet_option },
+    .examples = {
+        { "Record until the process ends", "floodline attach 4121" },
+        { "Watch the oldest python for ten minutes",
+          "floodline attach --duration 10m \"$(pgrep -o python)\"" },
+    },
+    .operand = "pid",
+    .least_operands = 1,
+    .most_operands = 1,
+    .function = attach,
+};

@@ -1,0 +1,67 @@
+/* A command is one struct, from which its parsing, help and man page all come. To add one, define
+ * it in a file of its own, declare it here and list it in commands.c. */
+#ifndef FL_COMMAND_H
+#define FL_COMMAND_H
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+enum {
+    FL_EXIT_OK = 0,
+    FL_EXIT_ERROR = 1,
+    FL_EXIT_USAGE = 2,
+};
+
+enum {
+    FL_MAX_OPTIONS = 24,
+    FL_MAX_EXAMPLES = 6,
+};
+
+enum fl_option_type {
+    FL_OPTION_FLAG,
+    FL_OPTION_TEXT,
+    FL_OPTION_INTEGER,
+    FL_OPTION_SIZE,
+    FL_OPTION_DURATION,
+};
+
+struct fl_option {
+    const char *name; /* without its dashes */
+    char letter;      /* or 0 */
+    enum fl_option_type type;
+    const char *placeholder; /* stands for the value in help */
+    const char *fallback;    /* the default, as a user would type it, or NULL */
+    int64_t least, most;     /* of a number; `most` is 0 if there is no bound */
+    const char *help;
+};
+
+struct fl_example {
+    const char *purpose, *line;
+};
+
+struct fl_arguments;
+
+struct fl_command {
+    const char *name, *summary;
+    const char *usage;                                   /* what follows the name */
+    const char *description;                             /* paragraphs, divided by "\n" */
+    const struct fl_option *options[FL_MAX_OPTIONS + 1]; /* ends with NULL */
+    struct fl_example examples[FL_MAX_EXAMPLES + 1];     /* ends with a NULL line */
+    const char *operand;                                 /* what one is called in messages */
+    size_t least_operands, most_operands;
+    bool takes_command_line; /* the first operand ends the options */
+    bool unlisted;
+    int (*function)(const struct fl_arguments *arguments); /* returns the exit status */
+};
+
+extern const struct fl_command fl_run_command, fl_attach_command, fl_analyze_command,
+    fl_show_command, fl_info_command, fl_help_command, fl_manual_command;
+
+/* Describes floodline itself, as if it were a command without a name. */
+extern const struct fl_command fl_program;
+/* Ends with NULL. */
+extern const struct fl_command *const fl_commands[];
+
+/* The command of this name; or NULL, after saying that there is none. */
+const struct fl_command *fl_command_find(const char *name);
+#endif

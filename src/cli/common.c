@@ -1,0 +1,87 @@
+#include "cli/common.h"
+
+#include <errno.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "base/clock.h"
+#include "base/io.h"
+#include "recording/writer.h"
+#include "views/verdict.h"
+
+const struct fl_option fl_output_option = {
+    .name = "output",
+    .letter = 'o',
+    .type = FL_OPTION_TEXT,
+    .placeholder = "DIR",
+    .help = "Record into this folder, adding a run if it holds some already "
+            "(default floodline-DATE-TIME.flood)",
+};
+
+const struct fl_option fl_interval_option = {
+    .name = "interval",
+    .type = FL_OPTION_DURATION,
+    .placeholder = "TIME",
+    .fallback = "100ms",
+    .least = FL_MILLISECOND,
+    .most = 3600 * FL_SECOND,
+    .help = "Time between samples, from 1ms to 1h",
+};
+
+const struct fl_option fl_max_size_option = {
+    .name = "max-size",
+    .type = FL_OPTION_SIZE,
+    .placeholder = "SIZE",
+    .fallback = "512M",
+    .least = FL_MIN_MAX_SIZE,
+    .help = "Stay under this size by thinning the oldest data to its minima and maxima",
+};
+
+const struct fl_option fl_quiet_option = {
+    .name = "quiet",
+    .letter = 'q',
+    .help = "Print no verdict at the end",
+};
+
+const struct fl_option fl_run_option = {
+    .name = "run",
+    .type = FL_OPTION_TEXT,
+    .placeholder = "ID",
+    .help = "Read this run of the recording, not the newest",
+};
+
+struct fl_reader *fl_open_input(const struct fl_arguments *arguments)
+{
+    struct fl_reader *reader;
+    struct fl_error error;
+    const char *run_id = fl_option_value(arguments, &fl_run_option).text;
+    if (fl_reader_open(arguments->operands[0], run_id, &reader, &error) == 0)
+        return reader;
+    fl_say("%s", error.text);
+    return NULL;
+}
+
+struct fl_reader *fl_open_recorded(const struct fl_folder *folder, struct fl_error *error)
+{
+    struct fl_reader *reader;
+    return fl_reader_open(folder->path, folder->run_id, &reader, error) ? NULL : reader;
+}
+
+void fl_print_brief_verdict(struct fl_reader *reader)
+{
+    struct fl_buffer text = { 0 };
+    if (fl_verdict(reader, FL_VERDICT_BRIEF, &text) || text.failed)
+        fl_say("no verdict: out of memory");
+    else
+        fl_write_all(STDERR_FILENO, text.data, text.len);
+    fl_buffer_free(&text);
+}
+
+int fl_print(struct fl_buffer *text)
+{
+    int result = text->failed ? -ENOMEM : fl_write_all(STDOUT_FILENO, text->data, text->len);
+    fl_buffer_free(text);
+    if (result)
+        fl_say("cannot write to standard output: %s", strerror(-result));
+    return result ? FL_EXIT_ERROR : FL_EXIT_OK;
+}

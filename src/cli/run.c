@@ -1,0 +1,101 @@
+#include <stdlib.h>
+#include <string.h>
+#include <sys/wait.h>
+
+#include "cli/common.h"
+#include "launch/supervisor.h"
+
+static const struct fl_option no_output = {
+    .name = "no-output",
+    .help = "Leave the job's output alone: it is neither relayed nor recorded",
+};
+
+static const struct fl_option outside = {
+    .name = "outside",
+    .help = "Load nothing into the job (this version never does)",
+};
+
+static const struct fl_option no_heap = {
+    .name = "no-heap",
+    .help = "Do not sample the job's allocations (this version never does)",
+};
+
+static bool disabled(void)
+{
+    const char *setting = getenv("FLOODLINE_DISABLE");
+    return setting && *setting && strcmp(setting, "0") != 0;
+}
+
+static bool end_was_recorded(const struct fl_reader *reader, const char *stream)
+{
+    const struct fl_run_info *run = fl_reader_info(reader);
+    for (size_t i = 0; i < run->track_count; i++) {
+        const struct fl_track *track = run->tracks[i];
+        if (strcmp(track->kind, "job") == 0 &&
+            strcmp(run->streams[track->stream].name, stream) == 0)
+            return fl_attrs_number(track->attrs, "end") != FL_UNKNOWN;
+    }
+    return false;
+}
+
+static void say_how_job_ended(int wait_status, const char *caveat)
+{
+    if (WIFSIGNALED(wait_status))
+        fl_say("the job was killed by %s; %s", fl_signal_name(WTERMSIG(wait_status)).text, caveat);
+    else
+        fl_say("the job exited with status %d; %s", WEXITSTATUS(wait_status), caveat);
+}
+
+static void report(const struct fl_folder *folder, int wait_status)
+{
+    struct fl_error error;
+    struct fl_reader *reader = fl_open_recorded(folder, &error);
+    if (!reader) {
+        say_how_job_ended(wait_status, error.text);
+        return;
+    }
+    if (!end_was_recorded(reader, folder->stream))
+        say_how_job_ended(wait_status, "the recording stops before that");
+    fl_print_brief_verdict(reader);
+    fl_reader_close(reader);
+}
+
+static int run(const struct fl_arguments *arguments)
+{
+    if (disabled())
+        fl_exec_bare(arguments->operands);
+    fl_supervise(&(struct fl_launch){
+        .argv = arguments->operands,
+        .output = fl_option_value(arguments, &fl_output_option).text,
+        .interval = fl_option_value(arguments, &fl_interval_option).number,
+        .max_size = fl_option_value(arguments, &fl_max_size_option).number,
+        .record_output = !fl_option_value(arguments, &no_output).number,
+        .report = fl_option_value(arguments, &fl_quiet_option).number ? NULL : report,
+    });
+}
+
+const struct fl_command fl_run_command = {
+    .name = "run",
+    .summary = "Record a command and say how it ended",
+    .usage = "[OPTIONS] [--] COMMAND [ARGUMENTS]",
+    .description =
+        "Runs COMMAND unchanged, records its whole process tree and its output, and prints a brief "
+        "verdict on standard error when it ends. Everything from COMMAND on belongs to the job.\n"
+        "floodline ends as the job ended, with the same exit status or signal. It exits with 127 "
+        "if COMMAND is not found, with 126 if it cannot be run, and with 1, before the job "
+        "starts, if the recording cannot be created.\n"
+        "With FLOODLINE_DISABLE=1 in the environment, COMMAND just runs and nothing is recorded.",
+    .options = { &fl_output_option, &fl_interval_option, &fl_max_size_option, &fl_quiet_option,
+                 &no_output, &outside, &no_heap },
+    .examples = {
+        { "Record a training script", "floodline run -- python train.py --epochs 10" },
+        { "Record for days, in at most 100 MiB",
+          "floodline run -o solver.flood --interval 1s --max-size 100M -- ./solver" },
+        { "Record a pipeline", "floodline run -- sh -c 'zcat data.gz | sort > sorted'" },
+    },
+    .operand = "command to record",
+    .least_operands = 1,
+    .most_operands = SIZE_MAX,
+    .takes_command_line = true,
+    .function = run,
+};

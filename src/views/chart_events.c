@@ -1,0 +1,87 @@
+#include <stdlib.h>
+#include <string.h>
+
+#include "views/chart_buckets.h"
+
+struct collection {
+    struct fl_buckets *buckets;
+    const struct fl_track *process;
+};
+
+/* Among equals the earliest matters most: later deaths tend to follow from the first. */
+static bool outranks(const struct fl_chart_event *a, const struct fl_chart_event *b)
+{
+    return a->kind != b->kind ? a->kind > b->kind : a->time < b->time;
+}
+
+static void add_event(struct fl_buckets *buckets, struct fl_chart_event event)
+{
+    event.time = fl_chart_time(event.time);
+    struct fl_bucket *bucket = &buckets->items[fl_bucket_at(buckets, event.time)];
+    if (bucket->event_count < FL_EVENTS_PER_BUCKET) {
+        bucket->events[bucket->event_count++] = event;
+        return;
+    }
+    struct fl_chart_event *least = &bucket->events[0];
+    for (size_t i = 1; i < bucket->event_count; i++)
+        if (outranks(least, &bucket->events[i]))
+            least = &bucket->events[i];
+    if (outranks(&event, least))
+        *least = event;
+    bucket->events_left_out++;
+}
+
+static bool concerns_chart(const struct collection *collection, const struct fl_mark *mark)
+{
+    const struct fl_buckets *buckets = collection->buckets;
+    /* One more step, because the kill counter is read just after the death that it explains. */
+    int64_t end = buckets->start + (int64_t)(buckets->count + 1) * buckets->step;
+    return !collection->process || (mark->track->stream == collection->process->stream &&
+                                    mark->time >= buckets->start && mark->time < end);
+}
+
+static void add_mark(void *context, const struct fl_mark *mark)
+{
+    const struct collection *collection = context;
+    if (!concerns_chart(collection, mark))
+        return;
+    int64_t signal = fl_attrs_number(mark->attrs, "signal");
+    if (strcmp(mark->name, "oom_counter") == 0)
+        add_event(collection->buckets,
+                  (struct fl_chart_event){ FL_CHART_OOM_COUNTER, mark->time, 0, NULL });
+    else if (strcmp(mark->name, "signal") == 0 && signal > 0)
+        add_event(collection->buckets,
+                  (struct fl_chart_event){ FL_CHART_SIGNAL, mark->time, signal, NULL });
+}
+
+static void add_death(struct fl_buckets *buckets, const struct fl_track *track)
+{
+    int64_t signal = fl_attrs_number(track->attrs, "signal");
+    int64_t end = fl_attrs_number(track->attrs, "end");
+    if (strcmp(track->kind, "process") == 0 && signal > 0 && end != FL_UNKNOWN)
+        add_event(buckets, (struct fl_chart_event){ FL_CHART_DEATH, end, signal, track });
+}
+
+static int by_time(const void *left, const void *right)
+{
+    const struct fl_chart_event *a = left, *b = right;
+    return (a->time > b->time) - (a->time < b->time);
+}
+
+int fl_buckets_add_events(struct fl_reader *reader, const struct fl_track *process,
+                          struct fl_buckets *buckets)
+{
+    if (!buckets->count)
+        return 0;
+    const struct fl_run_info *run = fl_reader_info(reader);
+    for (size_t i = 0; i < run->track_count; i++)
+        if (!process || run->tracks[i] == process)
+            add_death(buckets, run->tracks[i]);
+    struct collection collection = { buckets, process };
+    int result =
+        fl_reader_scan(reader, &(struct fl_visitor){ .mark = add_mark, .context = &collection });
+    for (size_t i = 0; i < buckets->count; i++)
+        qsort(buckets->items[i].events, buckets->items[i].event_count,
+              sizeof(struct fl_chart_event), by_time);
+    return result;
+}

@@ -1,0 +1,42 @@
+/* What the parts that draw a chart share. */
+#ifndef FL_CHART_PAGE_H
+#define FL_CHART_PAGE_H
+#include "views/chart.h"
+#include "views/chart_buckets.h"
+
+struct fl_chart_glyphs {
+    const char *eighths[9]; /* a cell that is so many eighths full */
+    const char *spike, *limit, *event, *gutter;
+};
+
+struct fl_chart_page {
+    const struct fl_run_info *run;
+    const struct fl_terminal *terminal;
+    const struct fl_chart_glyphs *glyphs;
+    const struct fl_track *job, *process; /* either may be NULL */
+    size_t namesakes;                     /* other processes that had the same pid */
+    struct fl_buckets buckets;
+    int64_t limit; /* or FL_UNKNOWN */
+    bool limit_drawn, spike_drawn;
+    struct fl_buffer out;
+};
+
+/* Terminal graphic renditions. */
+#define FL_BOLD "1"
+#define FL_DIM "2"
+#define FL_RED "31"
+#define FL_YELLOW "33"
+#define FL_CYAN "36"
+#define FL_PLAIN "0"
+
+static inline void fl_chart_style(struct fl_chart_page *page, const char *style)
+{
+    if (page->terminal->color)
+        fl_buffer_printf(&page->out, "\033[0;%sm", style);
+}
+
+/* Above the rows: the command, its peak and how it ended. */
+void fl_chart_header(struct fl_chart_page *page);
+/* Below them: the legend, and what the recording lacks. */
+void fl_chart_footer(struct fl_chart_page *page);
+#endif
