@@ -199,6 +199,8 @@ static bool match_assignment(struct word name, size_t sign_at, struct fl_secret_
     enum fl_credential kind = fl_credential_named(text);
     if (!kind || byte_at(line, sign_at + 1) == sign) /* a comparison, or a C++ name */
         return false;
+    if (kind == FL_CREDENTIAL_TOKEN && name.start >= 4 && has_at(line, name.start - 4, "per "))
+        return false;
     bool tight = sign == '=' && sign_at == name.end; /* in a shell, "TOKEN= cmd" has no value */
     size_t at = tight ? sign_at + 1 : skip_all(line, sign_at + 1, " \t");
     bool header = kind == FL_CREDENTIAL_COOKIE && sign == ':';
@@ -314,7 +316,7 @@ bool fl_secret_find(struct fl_slice line, size_t from, struct fl_secret_match *m
             continue;
         struct word word = { line, at, word_end(line, at) };
         match->clue = at;
-        if (word.end - at >= 3 && (match_shape(word, match) || match_after_word(word, match)))
+        if (word.end - at >= 2 && (match_shape(word, match) || match_after_word(word, match)))
             return true;
         at = word.end;
     }

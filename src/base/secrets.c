@@ -169,16 +169,17 @@ void fl_secrets_mask(const struct fl_secrets *secrets, const char *text, size_t 
 size_t fl_secrets_safe_cut(const struct fl_secrets *secrets, const char *text, size_t len,
                            size_t wanted)
 {
-    size_t cut = wanted;
     struct scan scan = start_scan(secrets, text, len);
     struct fl_secret_match match;
-    while (cut > 0 && next_secret(&scan, &match)) {
-        if (match.clue < cut && cut < match.end) {
-            cut = match.clue;
-            scan = start_scan(secrets, text, len); /* an earlier secret may overlap this one */
-        }
+    size_t start = 0; /* of a run of secrets that overlap */
+    size_t end = 0;
+    while (end <= wanted && next_secret(&scan, &match)) {
+        if (match.clue >= end || match.clue < start)
+            start = match.clue;
+        if (match.end > end)
+            end = match.end;
     }
-    return cut;
+    return start < wanted && wanted < end ? start : wanted;
 }
 
 size_t fl_secrets_settled(const struct fl_secrets *secrets, const char *text, size_t len)
