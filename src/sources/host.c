@@ -76,15 +76,18 @@ void fl_host_read_memory(const struct fl_host *host, struct fl_host_memory *memo
     char text[4096];
     fl_reread(host->meminfo, text, sizeof text);
     int64_t swap = fl_proc_bytes(text, "SwapTotal:"), swap_free = fl_proc_bytes(text, "SwapFree:");
+    memory->total = fl_proc_bytes(text, "MemTotal:");
+    memory->available = fl_proc_bytes(text, "MemAvailable:");
+    memory->swap_used = swap < 0 || swap_free < 0 ? FL_UNKNOWN : swap - swap_free;
+    fl_host_read_shm(host, memory);
+}
+
+void fl_host_read_shm(const struct fl_host *host, struct fl_host_memory *memory)
+{
     struct statfs shm;
-    bool has_shm = host->shm >= 0 && fstatfs(host->shm, &shm) == 0 && shm.f_blocks;
-    *memory = (struct fl_host_memory){
-        .total = fl_proc_bytes(text, "MemTotal:"),
-        .available = fl_proc_bytes(text, "MemAvailable:"),
-        .swap_used = swap < 0 || swap_free < 0 ? FL_UNKNOWN : swap - swap_free,
-        .shm_used = has_shm ? (int64_t)(shm.f_blocks - shm.f_bfree) * shm.f_bsize : FL_UNKNOWN,
-        .shm_size = has_shm ? (int64_t)shm.f_blocks * shm.f_bsize : FL_UNKNOWN,
-    };
+    bool known = host->shm >= 0 && fstatfs(host->shm, &shm) == 0 && shm.f_blocks;
+    memory->shm_used = known ? (int64_t)(shm.f_blocks - shm.f_bfree) * shm.f_bsize : FL_UNKNOWN;
+    memory->shm_size = known ? (int64_t)shm.f_blocks * shm.f_bsize : FL_UNKNOWN;
 }
 
 void fl_host_read_counters(const struct fl_host *host, struct fl_host_counters *counters)

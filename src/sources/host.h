@@ -26,5 +26,7 @@ void fl_host_open(struct fl_host *host);
 void fl_host_close(struct fl_host *host);
 void fl_host_read_load(const struct fl_host *host, struct fl_host_load *load);
 void fl_host_read_memory(const struct fl_host *host, struct fl_host_memory *memory);
+/* Fills only the figures for /dev/shm, which are far cheaper than the rest. */
+void fl_host_read_shm(const struct fl_host *host, struct fl_host_memory *memory);
 void fl_host_read_counters(const struct fl_host *host, struct fl_host_counters *counters);
 #endif

@@ -34,6 +34,7 @@ enum {
     EXIT_CODE = 52,
 };
 enum {
+    PF_EXITING = 0x4,
     PF_FORKNOEXEC = 0x40,
     PF_SIGNALED = 0x400
 };
@@ -116,6 +117,7 @@ bool fl_parse_stat(const char *text, struct fl_stat *stat)
         .thread = field[EXIT_SIGNAL] < 0,
         .forked = field[FLAGS] & PF_FORKNOEXEC,
         .dying = (field[FLAGS] & PF_SIGNALED) || (field[PENDING_SIGNALS] & (1 << (SIGKILL - 1))),
+        .exiting = field[FLAGS] & PF_EXITING,
         .wait_status = (int)field[EXIT_CODE],
         .minor_faults = field[MINOR_FAULTS],
         .major_faults = field[MAJOR_FAULTS],

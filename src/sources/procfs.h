@@ -27,6 +27,7 @@ struct fl_stat {
     bool thread; /* not a process at all */
     bool forked; /* has not called exec since its fork */
     bool dying;  /* has taken a fatal signal, or is about to */
+    bool exiting;
     int wait_status;
     int64_t minor_faults, major_faults, child_faults; /* the last: of children it has reaped */
     int64_t cpu_user, cpu_system, child_cpu;          /* ns */

@@ -1,0 +1,23 @@
+/* Adds the members up to the job's memory: shared pages once, page cache left out, spikes between
+ * samples included. Where the truth can't be known the total errs low. */
+#ifndef FL_ACCOUNTING_H
+#define FL_ACCOUNTING_H
+#include "recorder/cgroups.h"
+#include "recorder/machine.h"
+
+struct fl_accounting {
+    int64_t row[FL_JOB_COLUMNS];      /* the last one written */
+    int64_t anon, shmem, page_tables; /* of this sample */
+    int64_t new_faults, all_faults;
+    int64_t largest_own, largest_rss, largest_file;
+    struct fl_cgroup_level *home; /* where most of the job's memory is charged */
+    int64_t limit;
+};
+
+void fl_accounting_open(struct fl_accounting *accounting);
+/* Charges each member its own memory. True if the sum moved notably. */
+bool fl_accounting_charge(struct fl_accounting *accounting, struct fl_tree *tree);
+/* Completes the total with what the cgroups, sampled since the charge, can add, and records it. */
+void fl_accounting_record(struct fl_accounting *accounting, struct fl_tree *tree,
+                          const struct fl_machine *machine, int64_t now);
+#endif

@@ -1,0 +1,245 @@
+#include "recorder/identity.h"
+
+#include <dirent.h>
+#include <fcntl.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/resource.h>
+#include <unistd.h>
+
+#include "base/array.h"
+#include "base/io.h"
+#include "sources/environment.h"
+
+#define MAX_COMMAND_BYTES (8 * FL_KIB)
+#define MAX_ENVIRONMENT_BYTES FL_MIB
+/* Counting may take this small a part of the time, and is never done more often than this. */
+#define COUNT_BUDGET_DIVISOR 2000
+#define COUNT_PERIOD FL_SECOND
+
+struct inquiry {
+    struct fl_task task;
+    pid_t pid;
+    uint32_t track;
+    bool identify, count_mappings, count_descriptors;
+    struct fl_buffer arguments, environment;
+    int64_t mappings, descriptors, descriptor_limit, cost;
+};
+
+static int64_t count_lines(int folder, const char *name)
+{
+    int fd = openat(folder, name, O_RDONLY | O_CLOEXEC);
+    int64_t lines = 0;
+    char chunk[4096];
+    for (ssize_t len; (len = read(fd, chunk, sizeof chunk)) > 0;)
+        for (ssize_t i = 0; i < len; i++)
+            lines += chunk[i] == '\n';
+    fl_close(&fd);
+    return lines ? lines : FL_UNKNOWN;
+}
+
+static int64_t count_entries(int folder, const char *name)
+{
+    int fd = openat(folder, name, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    DIR *entries = fd < 0 ? NULL : fdopendir(fd);
+    if (!entries) {
+        fl_close(&fd);
+        return FL_UNKNOWN;
+    }
+    int64_t count = 0;
+    for (struct dirent *entry; (entry = readdir(entries));)
+        count += entry->d_name[0] != '.';
+    closedir(entries);
+    return count;
+}
+
+static void inquire(struct fl_task *task)
+{
+    struct inquiry *inquiry = (struct inquiry *)task;
+    char path[32];
+    snprintf(path, sizeof path, "/proc/%d", inquiry->pid);
+    int folder = open(path, O_PATH | O_DIRECTORY | O_CLOEXEC);
+    if (inquiry->identify) {
+        fl_read_file(folder, "cmdline", &inquiry->arguments, MAX_COMMAND_BYTES);
+        fl_read_file(folder, "environ", &inquiry->environment, MAX_ENVIRONMENT_BYTES);
+    }
+    struct rlimit limit;
+    if (prlimit(inquiry->pid, RLIMIT_NOFILE, NULL, &limit) == 0 && limit.rlim_cur < INT64_MAX)
+        inquiry->descriptor_limit = (int64_t)limit.rlim_cur;
+    int64_t start = fl_read_clock(CLOCK_THREAD_CPUTIME_ID);
+    if (inquiry->count_mappings)
+        inquiry->mappings = count_lines(folder, "maps");
+    if (inquiry->count_descriptors)
+        inquiry->descriptors = count_entries(folder, "fd");
+    inquiry->cost = fl_read_clock(CLOCK_THREAD_CPUTIME_ID) - start;
+    fl_close(&folder);
+}
+
+static void release(struct fl_task *task)
+{
+    struct inquiry *inquiry = (struct inquiry *)task;
+    fl_buffer_free(&inquiry->arguments);
+    fl_buffer_free(&inquiry->environment);
+    free(inquiry);
+}
+
+/* The NUL-separated strings of `block` as a NULL-terminated list, without the padding that a
+ * process leaves when it rewrites its title. NULL if there are none. */
+static char **split(struct fl_buffer *block)
+{
+    size_t len = block->len, count = 0, capacity = 0;
+    while (len && !block->data[len - 1])
+        len--;
+    char **strings = NULL;
+    for (size_t at = 0; at < len && FL_RESERVE(strings, capacity, count + 2);
+         at += strlen(block->data + at) + 1) {
+        strings[count++] = block->data + at;
+        strings[count] = NULL;
+    }
+    return strings;
+}
+
+static void set_command(struct fl_session *session, struct fl_member *member, const char *command)
+{
+    if (member->identity.command && strcmp(member->identity.command, command) == 0)
+        return;
+    free(member->identity.command);
+    member->identity.command = strdup(command);
+    fl_writer_annotate(session->writer, member->track, FL_ATTRS(FL_TEXT("command", command)));
+}
+
+static void set_rank(struct fl_session *session, struct fl_member *member, struct fl_rank rank)
+{
+    if (rank.rank == FL_UNKNOWN || rank.rank == member->identity.rank.rank)
+        return;
+    member->identity.rank = rank;
+    fl_writer_annotate(session->writer, member->track,
+                       FL_ATTRS(FL_NUMBER("rank", rank.rank),
+                                FL_NUMBER("local_rank", rank.local_rank),
+                                FL_NUMBER("world_size", rank.world_size)));
+}
+
+void fl_identity_inherit(struct fl_session *session, struct fl_member *member,
+                         const struct fl_member *parent)
+{
+    bool same_program = parent && parent->identity.command && member->stat.forked;
+    set_command(session, member, same_program ? parent->identity.command : member->stat.comm);
+    if (parent)
+        set_rank(session, member, parent->identity.rank);
+    if (member->stat.forked)
+        fl_writer_annotate(session->writer, member->track, FL_ATTRS(FL_NUMBER("forked", 1)));
+}
+
+void fl_identity_of_launched(struct fl_session *session, struct fl_member *member,
+                             const char *command)
+{
+    set_command(session, member, command);
+    set_rank(session, member, fl_environment_rank(environ));
+}
+
+void fl_identity_describe_job(struct fl_session *session, char *const *environment)
+{
+    struct fl_scheduler scheduler = fl_environment_scheduler(environment);
+    fl_writer_annotate(session->writer, session->job,
+                       FL_ATTRS(FL_TEXT("scheduler", scheduler.name),
+                                FL_NUMBER("scheduler_end", scheduler.end_time),
+                                FL_NUMBER("scheduler_walltime", scheduler.walltime)));
+    session->scheduler_limit = scheduler.memory_limit;
+    session->scheduler_variable = scheduler.memory_variable;
+    struct fl_buffer value = { 0 };
+    for (; environment && *environment; environment++) {
+        if (!fl_environment_allowed(*environment))
+            continue;
+        char key[64];
+        const char *text = strchr(*environment, '=') + 1;
+        snprintf(key, sizeof key, "env.%.*s", (int)(text - 1 - *environment), *environment);
+        fl_buffer_clear(&value);
+        fl_secrets_mask(&session->secrets, text, strnlen(text, FL_KIB), &value);
+        fl_writer_annotate(session->writer, session->job,
+                           FL_ATTRS(FL_TEXT(key, fl_buffer_text(&value))));
+    }
+    fl_buffer_free(&value);
+}
+
+static void record_identity(struct fl_tree *tree, struct fl_member *member, struct inquiry *inquiry)
+{
+    struct fl_session *session = tree->session;
+    char **environment = split(&inquiry->environment), **arguments = split(&inquiry->arguments);
+    for (char **entry = environment; entry && *entry; entry++)
+        fl_secrets_learn_variable(&session->secrets, *entry);
+    set_rank(session, member, fl_environment_rank(environment));
+    struct fl_buffer command = { 0 };
+    if (arguments)
+        fl_secrets_mask_command(&session->secrets, arguments, &command);
+    if (command.len && !command.failed)
+        set_command(session, member, command.data);
+    fl_writer_annotate(session->writer, member->track,
+                       FL_ATTRS(FL_NUMBER("forked", member->stat.forked)));
+    if (member->root && !session->described) {
+        session->described = true;
+        fl_identity_describe_job(session, environment);
+        fl_writer_annotate(session->writer, session->job,
+                           FL_ATTRS(FL_TEXT("command", member->identity.command)));
+    }
+    fl_buffer_free(&command);
+    free(arguments);
+    free(environment);
+}
+
+static void record(struct fl_tree *tree, struct inquiry *inquiry, int64_t now)
+{
+    struct fl_member *member = fl_tree_find(tree, inquiry->pid);
+    if (!member || member->track != inquiry->track)
+        return;
+    member->identity.pending = false;
+    if (inquiry->identify)
+        record_identity(tree, member, inquiry);
+    member->mappings = fl_or(inquiry->mappings, member->mappings);
+    member->descriptors = fl_or(inquiry->descriptors, member->descriptors);
+    member->identity.next_count = now + fl_max(COUNT_PERIOD, inquiry->cost * COUNT_BUDGET_DIVISOR);
+    if (inquiry->descriptor_limit != member->identity.descriptor_limit) {
+        member->identity.descriptor_limit = inquiry->descriptor_limit;
+        fl_writer_annotate(tree->session->writer, member->track,
+                           FL_ATTRS(FL_NUMBER("descriptor_limit", inquiry->descriptor_limit)));
+    }
+}
+
+static void ask(struct fl_member *member, struct fl_background *background, int64_t now)
+{
+    bool due = now >= member->identity.next_count && !member->identity.stale;
+    bool mappings = due && member->stat.virtual_size != member->identity.counted_size;
+    bool descriptors = due && member->ran && !member->descriptors_are_cheap;
+    struct inquiry *inquiry = NULL;
+    if (member->identity.stale || mappings || descriptors)
+        inquiry = malloc(sizeof *inquiry);
+    if (!inquiry)
+        return;
+    *inquiry = (struct inquiry){
+        .task = { .run = inquire, .release = release },
+        .pid = member->process.pid,
+        .track = member->track,
+        .identify = member->identity.stale,
+        .count_mappings = mappings,
+        .count_descriptors = descriptors || !member->descriptors_are_cheap,
+        .mappings = FL_UNKNOWN,
+        .descriptors = FL_UNKNOWN,
+        .descriptor_limit = FL_UNKNOWN,
+    };
+    if (mappings)
+        member->identity.counted_size = member->stat.virtual_size;
+    member->identity.stale = false;
+    member->identity.pending = true;
+    fl_background_submit(background, &inquiry->task);
+}
+
+void fl_identity_update(struct fl_tree *tree, struct fl_background *background, int64_t now)
+{
+    for (struct fl_task *task; (task = fl_background_collect(background)); release(task))
+        record(tree, (struct inquiry *)task, now);
+    for (size_t i = 0; i < tree->count; i++) {
+        struct fl_member *member = tree->members[i];
+        if (!member->ended && !member->identity.pending && member->process.stat >= 0)
+            ask(member, background, now);
+    }
+}

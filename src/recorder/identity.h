@@ -1,0 +1,20 @@
+/* Each member's command line and rank, and its counts of mappings and descriptors. Reading them
+ * can block, so it happens in the background. */
+#ifndef FL_IDENTITY_H
+#define FL_IDENTITY_H
+#include "recorder/background.h"
+#include "recorder/tree.h"
+
+/* Gives a new member a name to go by until its own has been read. `parent` may be NULL. */
+void fl_identity_inherit(struct fl_session *session, struct fl_member *member,
+                         const struct fl_member *parent);
+/* The same for the process that we launched, whose environment is ours. */
+void fl_identity_of_launched(struct fl_session *session, struct fl_member *member,
+                             const char *command);
+
+/* Records the answers that have come, and asks about members that have changed. */
+void fl_identity_update(struct fl_tree *tree, struct fl_background *background, int64_t now);
+
+/* Records on the job's track what the root's environment says of it. */
+void fl_identity_describe_job(struct fl_session *session, char *const *environment);
+#endif

@@ -1,0 +1,101 @@
+/* One process of the job, as the recorder knows it. */
+#ifndef FL_MEMBER_H
+#define FL_MEMBER_H
+#include "recorder/session.h"
+#include "recording/schema.h"
+#include "sources/environment.h"
+#include "sources/process.h"
+
+struct fl_cgroup_level;
+
+/* A rise of the high-water mark that no sample saw. It may have been file pages. */
+struct fl_spike {
+    int64_t excess; /* over the larger of the samples around it */
+    int64_t base;   /* the process's own memory at that sample */
+    int64_t faults; /* bytes that its page faults account for */
+};
+
+struct fl_member {
+    struct fl_process process;
+    uint32_t track;
+    bool root, ended, status_known;
+    bool reaped;         /* by the supervisor */
+    int64_t dying_since; /* or FL_UNKNOWN */
+    int64_t first_seen, ended_at;
+    struct fl_stat stat;
+    struct fl_memory memory; /* the last complete reading; zombies have none */
+    int64_t faults_at_reading;
+    struct fl_io io;
+    int64_t descriptors, mappings, peak_rss;
+    bool descriptors_are_cheap; /* the kernel counts them for us */
+
+    int64_t cpu_clock, last_busy;
+    bool ran; /* since its last thorough sample */
+    int64_t written[FL_PROCESS_COLUMNS];
+
+    /* For accounting.c */
+    int64_t inherited; /* anonymous memory that a fork shares and another process is charged for */
+    int64_t shmem_share; /* its part of the shared memory that it maps */
+    int64_t own, previous_own;
+    int64_t counted_faults, counted_child_faults;
+    struct fl_spike spike;
+
+    /* For pss.c */
+    struct {
+        bool has_forked, parent_unknown, pending, ever_read;
+        int64_t held, shmem, faults; /* at its last reading */
+        unsigned execs;
+    } sharing;
+
+    /* For identity.c */
+    struct {
+        bool stale, pending;
+        int64_t next_count, counted_size, descriptor_limit;
+        char *command; /* masked; a fork starts with its parent's */
+        struct fl_rank rank;
+    } identity;
+
+    /* For cgroups.c */
+    struct fl_cgroup_level *cgroup;
+    bool cgroup_stale;
+    int64_t held_at_cgroup_check;
+};
+
+/* Anonymous memory, whether in RAM or swapped out. */
+static inline int64_t fl_member_held(const struct fl_member *member)
+{
+    return fl_or(member->memory.anon, 0) + fl_or(member->memory.swap, 0);
+}
+
+static inline int64_t fl_member_shmem(const struct fl_member *member)
+{
+    return fl_or(member->memory.shmem, 0);
+}
+
+static inline int64_t fl_member_faults(const struct fl_member *member)
+{
+    return member->stat.minor_faults + member->stat.major_faults;
+}
+
+/* One that is exiting has given up its memory, though it keeps its last complete reading. */
+static inline bool fl_member_holds_memory(const struct fl_member *member)
+{
+    return !member->ended && member->memory.anon != FL_UNKNOWN &&
+           (member->stat.virtual_size || (member->stat.threads > 1 && !member->stat.dying));
+}
+
+/* A member with no handles and no readings. NULL when out of memory. */
+struct fl_member *fl_member_create(pid_t pid);
+void fl_member_free(struct fl_member *member);
+
+/* Takes the first reading of a member whose process is open. */
+void fl_member_first_sample(struct fl_member *member, const struct fl_member *parent);
+/* Reads what can have changed; a `thorough` sample also reads what is slow or rarely changes.
+ * False once the process has ended. */
+bool fl_member_sample(struct fl_member *member, const struct fl_session *session, int64_t now,
+                      bool thorough);
+/* Takes in the high-water mark that wait4 gave for a process with no children. */
+void fl_member_final_hwm(struct fl_member *member, int64_t hwm);
+/* Writes a row if any value changed. */
+void fl_member_write(struct fl_member *member, struct fl_session *session, int64_t now);
+#endif

@@ -1,0 +1,304 @@
+#include "recorder/recorder.h"
+
+#include <errno.h>
+#include <malloc.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/epoll.h>
+#include <sys/socket.h>
+#include <sys/timerfd.h>
+#include <unistd.h>
+
+#include "base/array.h"
+#include "base/io.h"
+#include "recorder/identity.h"
+#include "recorder/output_log.h"
+#include "recorder/sampler.h"
+
+/* However rare samples are, output, new processes and kills are looked for this often. */
+#define LONGEST_TICK (100 * FL_MILLISECOND)
+#define COMMIT_PERIOD (205 * FL_MILLISECOND)
+/* A job's first moments get extra samples: a small limit can be met before the first tick. */
+#define FIRST_EXTRA_SAMPLE (5 * FL_MILLISECOND)
+#define DISK_PATIENCE (3 * FL_SECOND)
+
+/* Tags in the epoll set. Anything lower is the pid of a member that has ended. */
+enum {
+    TICK = INT32_MAX - 8,
+    MESSAGE,
+    WAKE,
+    STOP,
+    KERNEL_LOG
+};
+
+struct recorder {
+    const struct fl_recorder_options *options;
+    struct fl_session session;
+    struct fl_sampler sampler;
+    struct fl_output_log *output;
+    struct fl_buffer command;
+    int events, timer;
+    int64_t tick, ticks_per_sample, ticks, next_extra_sample, last_commit;
+    bool supervised, output_waiting, done;
+};
+
+static void tell_supervisor(const struct fl_recorder_options *options, struct fl_message *message)
+{
+    send(options->socket, message, sizeof *message, MSG_DONTWAIT | MSG_NOSIGNAL);
+}
+
+static void warn(void *context, const char *text)
+{
+    const struct fl_recorder_options *options = context;
+    struct fl_message message = { .kind = FL_MESSAGE_WARNING };
+    snprintf(message.text, sizeof message.text, "%s", text);
+    if (options->socket >= 0)
+        tell_supervisor(options, &message);
+    else
+        fl_say("%s", text);
+}
+
+static void listen_to(const struct recorder *recorder, int fd, uint64_t tag)
+{
+    if (fd >= 0)
+        epoll_ctl(recorder->events, EPOLL_CTL_ADD, fd,
+                  &(struct epoll_event){ EPOLLIN, { .u64 = tag } });
+}
+
+static void stop_listening_to(const struct recorder *recorder, int fd)
+{
+    epoll_ctl(recorder->events, EPOLL_CTL_DEL, fd, NULL);
+}
+
+static void commit(struct recorder *recorder)
+{
+    if (recorder->output)
+        fl_output_log_snapshot(recorder->output);
+    recorder->last_commit = fl_session_now(&recorder->session);
+    recorder->sampler.urgent = false;
+    fl_writer_commit(recorder->session.writer, recorder->last_commit);
+}
+
+static void drain_output(struct recorder *recorder)
+{
+    recorder->output_waiting = recorder->output && fl_output_log_drain(recorder->output);
+}
+
+/* Ticks are multiples of one period from the origin, so lateness never adds up. */
+static void start_ticking(struct recorder *recorder)
+{
+    int64_t interval = recorder->options->interval;
+    recorder->ticks_per_sample = (interval + LONGEST_TICK - 1) / LONGEST_TICK;
+    recorder->tick = interval / recorder->ticks_per_sample;
+    recorder->next_extra_sample = fl_session_now(&recorder->session) + FIRST_EXTRA_SAMPLE;
+    struct itimerspec schedule = {
+        .it_interval = fl_timespec(recorder->tick),
+        .it_value = fl_timespec(recorder->session.origin + recorder->tick),
+    };
+    timerfd_settime(recorder->timer, TFD_TIMER_ABSTIME, &schedule, NULL);
+    fl_sampler_sample(&recorder->sampler, true);
+    commit(recorder);
+}
+
+static void on_tick(struct recorder *recorder)
+{
+    uint64_t elapsed;
+    if (read(recorder->timer, &elapsed, sizeof elapsed) != sizeof elapsed)
+        return;
+    int64_t samples_before = recorder->ticks / recorder->ticks_per_sample;
+    recorder->ticks += (int64_t)elapsed;
+    if (recorder->ticks / recorder->ticks_per_sample > samples_before)
+        fl_sampler_sample(&recorder->sampler, false);
+    else
+        fl_sampler_watch(&recorder->sampler);
+    drain_output(recorder);
+    int64_t now = fl_session_now(&recorder->session), duration = recorder->options->duration;
+    recorder->sampler.urgent |= now + recorder->tick - recorder->last_commit > COMMIT_PERIOD;
+
+    /* With no supervisor to say so, allow the relays a moment to pass on the last output. */
+    const struct fl_member *root = recorder->sampler.tree.root;
+    int64_t grace = recorder->output ? LONGEST_TICK : 0;
+    bool over = !root || (root->ended && now - root->ended_at >= grace);
+    recorder->done |= (over && !recorder->supervised) || (duration && now >= duration);
+}
+
+static void on_message(struct recorder *recorder, struct fl_message *message)
+{
+    struct fl_session *session = &recorder->session;
+    struct fl_tree *tree = &recorder->sampler.tree;
+    message->text[sizeof message->text - 1] = '\0';
+    if (message->kind == FL_MESSAGE_STARTED) {
+        fl_tree_start(tree, message->pid, fl_buffer_text(&recorder->command));
+        start_ticking(recorder);
+    } else if (message->kind == FL_MESSAGE_REAPED) {
+        fl_tree_reaped(tree, message);
+    } else if (message->kind == FL_MESSAGE_SIGNAL) {
+        const struct fl_member *sender = fl_tree_find(tree, message->pid);
+        fl_writer_mark(session->writer, session->job, message->time - session->origin, "signal",
+                       FL_ATTRS(FL_NUMBER("signal", message->status),
+                                FL_NUMBER("sender", message->pid),
+                                FL_NUMBER("from_job", sender != NULL)));
+        recorder->sampler.urgent = true;
+    } else if (message->kind == FL_MESSAGE_FINISH) {
+        recorder->done = true;
+    }
+}
+
+static void read_messages(struct recorder *recorder)
+{
+    struct fl_message message;
+    ssize_t len;
+    while ((len = recv(recorder->options->socket, &message, sizeof message, MSG_DONTWAIT)) > 0)
+        if (len == sizeof message)
+            on_message(recorder, &message);
+    if (len < 0 && (errno == EAGAIN || errno == EINTR || errno == ECONNRESET))
+        return;
+    stop_listening_to(recorder, recorder->options->socket);
+    recorder->supervised = false;
+    recorder->sampler.tree.adopter = 0;
+    recorder->done |= !recorder->sampler.tree.root;
+}
+
+static void on_event(struct recorder *recorder, uint64_t tag)
+{
+    char wakes[256];
+    switch (tag) {
+    case TICK:
+        on_tick(recorder);
+        break;
+    case MESSAGE:
+        read_messages(recorder);
+        break;
+    case WAKE:
+        if (read(recorder->options->wake, wakes, sizeof wakes) == 0)
+            stop_listening_to(recorder, recorder->options->wake);
+        recorder->output_waiting = true;
+        break;
+    case STOP:
+        recorder->done = true;
+        break;
+    case KERNEL_LOG:
+        fl_machine_read_log(&recorder->sampler.machine);
+        break;
+    default:
+        fl_tree_check_exit(&recorder->sampler.tree, (pid_t)tag);
+    }
+}
+
+/* In ms, for epoll_wait. Takes an extra sample if one is due. */
+static int time_to_wait(struct recorder *recorder)
+{
+    int64_t *next = &recorder->next_extra_sample;
+    if (!*next || *next >= recorder->tick)
+        return recorder->output_waiting ? 1 : -1;
+    int64_t now = fl_session_now(&recorder->session);
+    if (now >= *next) {
+        fl_sampler_sample(&recorder->sampler, false);
+        *next = 2 * now;
+    }
+    return recorder->output_waiting ? 1 : (int)((*next - now) / FL_MILLISECOND) + 1;
+}
+
+static void record(struct recorder *recorder)
+{
+    while (!recorder->done) {
+        struct epoll_event events[64];
+        int count = epoll_wait(recorder->events, events, FL_COUNT(events), time_to_wait(recorder));
+        for (int i = 0; i < count; i++)
+            on_event(recorder, events[i].data.u64);
+        fl_sampler_check_deaths(&recorder->sampler);
+        if (recorder->output_waiting)
+            drain_output(recorder);
+        if (recorder->sampler.urgent && !recorder->done)
+            commit(recorder);
+    }
+    if (!recorder->sampler.tree.root)
+        return;
+    fl_sampler_sample(&recorder->sampler, true);
+    fl_machine_read_log(&recorder->sampler.machine);
+}
+
+static int prepare_to_launch(struct recorder *recorder)
+{
+    const struct fl_recorder_options *options = recorder->options;
+    struct fl_session *session = &recorder->session;
+    tell_supervisor(options, &(struct fl_message){ .kind = FL_MESSAGE_READY });
+    fl_secrets_mask_command(&session->secrets, options->argv, &recorder->command);
+    fl_writer_annotate(session->writer, session->job,
+                       FL_ATTRS(FL_TEXT("command", fl_buffer_text(&recorder->command))));
+    fl_identity_describe_job(session, environ);
+    session->described = true;
+    if (options->console_count)
+        recorder->output = fl_output_log_open(options, session->writer, session->job,
+                                              &session->secrets, session->origin);
+    return options->console_count && !recorder->output ? -ENOMEM : 0;
+}
+
+static int attach(struct recorder *recorder)
+{
+    if (!fl_tree_attach(&recorder->sampler.tree, recorder->options->attach_pid))
+        return -ESRCH;
+    start_ticking(recorder);
+    return 0;
+}
+
+static int record_job(struct recorder *recorder)
+{
+    const struct fl_recorder_options *options = recorder->options;
+    for (char **entry = environ; entry && *entry; entry++)
+        fl_secrets_learn_variable(&recorder->session.secrets, *entry);
+    int result = -ENOMEM;
+    if (fl_sampler_open(&recorder->sampler, &recorder->session, recorder->events, options))
+        result = options->attach_pid ? attach(recorder) : prepare_to_launch(recorder);
+    listen_to(recorder, recorder->timer, TICK);
+    listen_to(recorder, options->socket, MESSAGE);
+    listen_to(recorder, options->wake, WAKE);
+    listen_to(recorder, options->attach_pid ? options->stop : -1, STOP);
+    listen_to(recorder, recorder->sampler.machine.kernel_log, KERNEL_LOG);
+    if (!result)
+        record(recorder);
+    fl_output_log_close(recorder->output);
+    fl_sampler_close(&recorder->sampler);
+    return result;
+}
+
+int fl_recorder_run(const struct fl_recorder_options *options)
+{
+    /* We live within the job's limit: give large blocks back at once, and keep to one heap. */
+    mallopt(M_MMAP_THRESHOLD, 128 << 10);
+    mallopt(M_ARENA_MAX, 1);
+    fl_raise_descriptor_limit();
+    struct recorder recorder = {
+        .options = options,
+        .session = { .origin = fl_now(),
+                     .boot_origin = fl_read_clock(CLOCK_BOOTTIME),
+                     .scheduler_limit = FL_UNKNOWN },
+        .events = epoll_create1(EPOLL_CLOEXEC),
+        .timer = timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC | TFD_NONBLOCK),
+        .supervised = options->socket >= 0,
+    };
+    struct fl_session *session = &recorder.session;
+    int result = recorder.events < 0 || recorder.timer < 0 ? -errno : -ENOMEM;
+    if (recorder.events >= 0 && recorder.timer >= 0)
+        session->writer = fl_writer_open(&(struct fl_writer_options){
+            .folder = options->folder->fd,
+            .stream = options->folder->stream,
+            .max_size = options->max_size,
+            .wall_origin = fl_read_clock(CLOCK_REALTIME),
+            .warn = warn,
+            .context = (void *)options,
+        });
+    if (session->writer) {
+        result = record_job(&recorder);
+        int closed = fl_writer_close(session->writer, fl_session_now(session), DISK_PATIENCE);
+        result = result ? result : closed;
+    }
+    if (options->socket >= 0)
+        tell_supervisor(options,
+                        &(struct fl_message){ .kind = FL_MESSAGE_FINISHED, .status = result });
+    fl_buffer_free(&recorder.command);
+    fl_secrets_free(&session->secrets);
+    fl_close(&recorder.timer);
+    fl_close(&recorder.events);
+    return result;
+}

@@ -1,0 +1,101 @@
+#include "recorder/sampler.h"
+
+#include "recorder/identity.h"
+
+#define THOROUGH_PERIOD FL_SECOND
+
+bool fl_sampler_open(struct fl_sampler *sampler, struct fl_session *session, int events,
+                     const struct fl_recorder_options *options)
+{
+    *sampler = (struct fl_sampler){ .session = session, .inquiries = fl_background_create() };
+    fl_machine_open(&sampler->machine, session);
+    fl_tree_open(&sampler->tree, session, events, options);
+    session->job = fl_writer_track(
+        session->writer, "job", session->host,
+        FL_ATTRS(FL_TEXT("mode", options->attach_pid ? "attach" : "run"),
+                 FL_TEXT("version", FLOODLINE_VERSION), FL_NUMBER("interval", options->interval),
+                 FL_NUMBER("blind", sampler->tree.visible ? FL_UNKNOWN : 1)));
+    fl_cgroups_open(&sampler->cgroups, session, !options->attach_pid);
+    fl_accounting_open(&sampler->accounting);
+    return fl_pss_open(&sampler->pss) && sampler->inquiries;
+}
+
+void fl_sampler_close(struct fl_sampler *sampler)
+{
+    fl_pss_close(&sampler->pss);
+    fl_background_abandon(sampler->inquiries);
+    fl_tree_close(&sampler->tree);
+    fl_cgroups_close(&sampler->cgroups);
+    fl_machine_close(&sampler->machine);
+}
+
+/* Whole milliseconds make regular ticks cost almost nothing to store. */
+static int64_t sample_time(const struct fl_sampler *sampler)
+{
+    return fl_session_now(sampler->session) / FL_MILLISECOND * FL_MILLISECOND;
+}
+
+/* The kernel counts a kill before it sends the signal. So counters are read after deaths are
+ * noticed, and every process is looked at after a counter rises: a victim is then first seen dying
+ * between two readings of the counter that differ, and a process killed by anyone else is not. */
+static void check_kills(struct fl_sampler *sampler, bool host_too)
+{
+    struct fl_tree *tree = &sampler->tree;
+    for (int pass = 0; pass < 4; pass++, host_too = false) {
+        bool death = tree->violent_death;
+        tree->violent_death = false;
+        bool rose = fl_cgroups_check_kills(&sampler->cgroups);
+        if (host_too || death || rose)
+            rose |= fl_machine_check_kills(&sampler->machine);
+        sampler->urgent |= rose || death;
+        if (!rose)
+            return;
+        fl_tree_discover(tree);
+        fl_tree_sample(tree, sample_time(sampler), true);
+        fl_cgroups_place(&sampler->cgroups, tree, sample_time(sampler));
+        sampler->next_thorough = 0;
+    }
+}
+
+void fl_sampler_check_deaths(struct fl_sampler *sampler)
+{
+    if (!sampler->tree.violent_death)
+        return;
+    fl_cgroups_place(&sampler->cgroups, &sampler->tree, sample_time(sampler));
+    check_kills(sampler, true);
+}
+
+void fl_sampler_watch(struct fl_sampler *sampler)
+{
+    int64_t now = sample_time(sampler);
+    fl_tree_discover(&sampler->tree);
+    fl_cgroups_place(&sampler->cgroups, &sampler->tree, now);
+    check_kills(sampler, false);
+    fl_identity_update(&sampler->tree, sampler->inquiries, now);
+}
+
+void fl_sampler_sample(struct fl_sampler *sampler, bool thorough)
+{
+    struct fl_tree *tree = &sampler->tree;
+    int64_t now = sample_time(sampler);
+    if (thorough || now >= sampler->next_thorough) {
+        thorough = true;
+        sampler->next_thorough = (now / THOROUGH_PERIOD + 1) * THOROUGH_PERIOD;
+    }
+    fl_pss_collect(&sampler->pss, tree);
+    fl_tree_discover(tree);
+    fl_tree_sample(tree, now, thorough);
+    fl_cgroups_place(&sampler->cgroups, tree, now);
+    check_kills(sampler, thorough);
+    fl_identity_update(tree, sampler->inquiries, now);
+    fl_pss_update(&sampler->pss, tree, now);
+
+    bool moved = fl_accounting_charge(&sampler->accounting, tree);
+    fl_cgroups_sample(&sampler->cgroups, now, thorough, moved);
+    fl_accounting_record(&sampler->accounting, tree, &sampler->machine, now);
+    for (size_t i = 0; i < tree->count; i++)
+        fl_member_write(tree->members[i], sampler->session, now);
+    fl_machine_sample(&sampler->machine, now, thorough, moved);
+    fl_tree_sweep(tree, now);
+    sampler->urgent |= moved; /* the next thing to happen may be our death, with the job's */
+}

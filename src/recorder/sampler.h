@@ -1,0 +1,30 @@
+/* Takes the readings of one tick, in the order that keeps them consistent. */
+#ifndef FL_SAMPLER_H
+#define FL_SAMPLER_H
+#include "recorder/accounting.h"
+#include "recorder/pss.h"
+
+struct fl_sampler {
+    struct fl_session *session;
+    struct fl_machine machine;
+    struct fl_tree tree;
+    struct fl_cgroups cgroups;
+    struct fl_pss pss;
+    struct fl_background *inquiries;
+    struct fl_accounting accounting;
+    int64_t next_thorough;
+    bool urgent; /* there is news that must not wait for the next regular commit */
+};
+
+/* Defines the host's and the job's tracks. Close it even if this returns false. */
+bool fl_sampler_open(struct fl_sampler *sampler, struct fl_session *session, int events,
+                     const struct fl_recorder_options *options);
+void fl_sampler_close(struct fl_sampler *sampler);
+
+/* Reads and records everything. */
+void fl_sampler_sample(struct fl_sampler *sampler, bool thorough);
+/* Between samples that are far apart: only looks for new processes and kills. */
+void fl_sampler_watch(struct fl_sampler *sampler);
+/* After processes have ended: asks the kernel whether it killed them. */
+void fl_sampler_check_deaths(struct fl_sampler *sampler);
+#endif

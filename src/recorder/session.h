@@ -1,0 +1,31 @@
+/* What every part of the recorder writes to. */
+#ifndef FL_SESSION_H
+#define FL_SESSION_H
+#include "base/clock.h"
+#include "base/secrets.h"
+#include "recording/writer.h"
+
+struct fl_session {
+    struct fl_writer *writer;
+    uint32_t host, job;  /* tracks */
+    int64_t origin;      /* the stream's time 0 on CLOCK_MONOTONIC */
+    int64_t boot_origin; /* and on CLOCK_BOOTTIME, which dates the birth of processes */
+    struct fl_secrets secrets;
+    bool described;          /* the job's command and environment have been recorded */
+    int64_t scheduler_limit; /* the memory that a scheduler's variable grants, or FL_UNKNOWN */
+    const char *scheduler_variable;
+};
+
+static inline int64_t fl_session_now(const struct fl_session *session)
+{
+    return fl_now() - session->origin;
+}
+
+/* Records that a kill counter, last read unchanged at `since`, has just risen. */
+static inline void fl_session_note_kills(struct fl_session *session, uint32_t track, int64_t since,
+                                         int64_t kills)
+{
+    fl_writer_mark(session->writer, track, fl_session_now(session), "oom_counter",
+                   FL_ATTRS(FL_TIME("since", since), FL_NUMBER("kills", kills)));
+}
+#endif

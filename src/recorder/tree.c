@@ -1,0 +1,315 @@
+#include "recorder/tree.h"
+
+#include <errno.h>
+#include <signal.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/epoll.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "base/array.h"
+#include "recorder/identity.h"
+
+/* Time for the supervisor's word on a death to arrive after the kernel's. */
+#define KEPT_AFTER_END (50 * FL_MILLISECOND)
+/* When old data is thinned, a process that was killed outranks any that was merely large. */
+#define KILLED_IMPORTANCE (INT64_C(1) << 50)
+
+void fl_tree_open(struct fl_tree *tree, struct fl_session *session, int events,
+                  const struct fl_recorder_options *options)
+{
+    *tree = (struct fl_tree){
+        .session = session,
+        .visible = fl_procfs_is_ours(),
+        .events = events,
+        .adopter = options->supervisor,
+        .helpers = options->helpers,
+    };
+    fl_new_pids_open(&tree->new_pids);
+}
+
+static size_t position(const struct fl_tree *tree, pid_t pid)
+{
+    size_t low = 0, high = tree->count;
+    while (low < high) {
+        size_t middle = (low + high) / 2;
+        if (tree->members[middle]->process.pid < pid)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    return low;
+}
+
+/* A reused pid is inserted before its ended namesake, so this finds the newest. */
+struct fl_member *fl_tree_find(const struct fl_tree *tree, pid_t pid)
+{
+    size_t at = position(tree, pid);
+    return at < tree->count && tree->members[at]->process.pid == pid ? tree->members[at] : NULL;
+}
+
+static void annotate(struct fl_tree *tree, const struct fl_member *member, struct fl_attrs attrs)
+{
+    fl_writer_annotate(tree->session->writer, member->track, attrs);
+}
+
+static void record_totals(struct fl_tree *tree, const struct fl_member *member)
+{
+    bool seen = member->stat.threads > 0;
+    annotate(tree, member,
+             FL_ATTRS(FL_NUMBER("peak_rss", member->peak_rss),
+                      FL_NUMBER("cpu", seen ? member->stat.cpu_user + member->stat.cpu_system
+                                            : FL_UNKNOWN)));
+}
+
+static void record_status(struct fl_tree *tree, struct fl_member *member, int wait_status)
+{
+    struct fl_attr status = WIFSIGNALED(wait_status)
+                                ? FL_NUMBER("signal", WTERMSIG(wait_status))
+                                : FL_NUMBER("exit_code", WEXITSTATUS(wait_status));
+    member->status_known = true;
+    member->stat.wait_status = wait_status;
+    annotate(tree, member, FL_ATTRS(status));
+    if (member->root)
+        fl_writer_annotate(tree->session->writer, tree->session->job, FL_ATTRS(status));
+}
+
+static bool was_killed(const struct fl_member *member)
+{
+    return member->status_known && WIFSIGNALED(member->stat.wait_status);
+}
+
+static void end(struct fl_tree *tree, struct fl_member *member)
+{
+    int64_t now = fl_session_now(tree->session);
+    int wait_status = member->stat.wait_status;
+    /* A zombie that we may not inspect shows a status of 0, whatever it was. */
+    bool shown = member->stat.zombie && member->stat.threads == 1 &&
+                 (wait_status || member->stat.image || member->process.io >= 0);
+    if (!member->status_known &&
+        (fl_process_reaped_status(&member->process, &wait_status) || shown))
+        record_status(tree, member, wait_status);
+    member->ended = true;
+    member->ended_at = now;
+    member->dying_since = fl_or(member->dying_since, now);
+    bool violent = !member->status_known || was_killed(member);
+    tree->violent_death |= violent;
+    annotate(tree, member,
+             FL_ATTRS(FL_TIME("end", now),
+                      FL_TIME("dying", violent ? member->dying_since : FL_UNKNOWN)));
+    record_totals(tree, member);
+    if (member->root)
+        fl_writer_annotate(tree->session->writer, tree->session->job,
+                           FL_ATTRS(FL_TIME("end", now)));
+    fl_process_close(&member->process);
+}
+
+/* Takes over `member`, whose stat has been read if it could be. */
+static struct fl_member *insert(struct fl_tree *tree, struct fl_member *member)
+{
+    if (!FL_RESERVE(tree->members, tree->capacity, tree->count + 1)) {
+        fl_member_free(member);
+        return NULL;
+    }
+    struct fl_session *session = tree->session;
+    pid_t pid = member->process.pid;
+    size_t at = position(tree, pid);
+    memmove(tree->members + at + 1, tree->members + at,
+            (tree->count++ - at) * sizeof(struct fl_member *));
+    tree->members[at] = member;
+    member->first_seen = fl_session_now(session);
+    bool seen = member->stat.threads > 0;
+    int64_t born = seen ? fl_ticks_to_time(member->stat.start_ticks) - session->boot_origin : 0;
+    member->track = fl_writer_track(
+        session->writer, "process", session->job,
+        FL_ATTRS(FL_NUMBER("pid", pid), FL_NUMBER("ppid", seen ? member->stat.parent : FL_UNKNOWN),
+                 FL_NUMBER("start_ticks", seen ? member->stat.start_ticks : FL_UNKNOWN),
+                 FL_TIME("start", fl_min(fl_max(born, 0), member->first_seen))));
+    if (member->process.pidfd >= 0)
+        epoll_ctl(tree->events, EPOLL_CTL_ADD, member->process.pidfd,
+                  &(struct epoll_event){ EPOLLIN | EPOLLONESHOT, { .u64 = (uint64_t)pid } });
+    return member;
+}
+
+static int add(struct fl_tree *tree, pid_t pid, struct fl_member *parent, struct fl_member **added)
+{
+    struct fl_member *member = fl_member_create(pid);
+    int result = member ? fl_process_open(&member->process, pid, &member->stat) : -ENOMEM;
+    if (result) {
+        fl_member_free(member);
+        return result;
+    }
+    if (!(*added = insert(tree, member)))
+        return -ENOMEM;
+    if (parent && member->stat.forked) {
+        parent->sharing.has_forked = true;
+        if (!fl_member_sample(parent, tree->session, fl_session_now(tree->session), false))
+            end(tree, parent);
+    }
+    fl_member_first_sample(member, parent);
+    fl_identity_inherit(tree->session, member, parent);
+    return 0;
+}
+
+static bool is_helper(const struct fl_tree *tree, pid_t pid)
+{
+    if (atomic_load(&tree->helpers->spawning))
+        return true;
+    for (size_t i = 0; i < FL_MAX_HELPERS; i++)
+        if (atomic_load(&tree->helpers->pids[i]) == pid)
+            return true;
+    return false;
+}
+
+static bool consider(void *context, pid_t pid)
+{
+    struct fl_tree *tree = context;
+    struct fl_member *known = fl_tree_find(tree, pid), *added;
+    if ((known && !known->ended) || pid == getpid())
+        return true;
+    struct fl_stat stat;
+    if (!fl_read_stat(pid, &stat))
+        return false;
+    if (stat.thread || !stat.threads || (known && known->stat.start_ticks == stat.start_ticks))
+        return true;
+    struct fl_member *parent = fl_tree_find(tree, stat.parent);
+    if (parent && parent->ended)
+        parent = NULL;
+    bool orphan = tree->adopter && stat.parent == tree->adopter && !is_helper(tree, pid);
+    if (!parent && !orphan)
+        return true;
+    int result = add(tree, pid, parent, &added);
+    if (result && result != -ENOENT && result != -ESRCH)
+        fl_writer_lost(tree->session->writer, 1);
+    return true;
+}
+
+static void crown(struct fl_tree *tree, struct fl_member *root)
+{
+    tree->root = root;
+    root->root = true;
+    annotate(tree, root, FL_ATTRS(FL_NUMBER("root", 1)));
+}
+
+void fl_tree_start(struct fl_tree *tree, pid_t root, const char *command)
+{
+    struct fl_member *member = NULL;
+    if (!tree->visible || add(tree, root, NULL, &member)) {
+        member = fl_member_create(root);
+        member = member ? insert(tree, member) : NULL;
+    }
+    if (!member)
+        return;
+    crown(tree, member);
+    fl_identity_of_launched(tree->session, member, command);
+}
+
+bool fl_tree_attach(struct fl_tree *tree, pid_t root)
+{
+    struct fl_member *member;
+    if (!tree->visible || add(tree, root, NULL, &member))
+        return false;
+    crown(tree, member);
+    /* Once pids have wrapped round, a child can be listed before its parent. */
+    size_t known;
+    int passes = 0;
+    do {
+        known = tree->count;
+        fl_all_pids_visit(consider, tree);
+    } while (tree->count > known && ++passes < 8);
+    for (size_t i = 0; i < tree->count; i++)
+        tree->members[i]->spike = (struct fl_spike){ 0 }; /* it happened before we came */
+    return true;
+}
+
+void fl_tree_discover(struct fl_tree *tree)
+{
+    if (tree->visible && tree->root)
+        fl_new_pids_visit(&tree->new_pids, fl_now(), consider, tree);
+}
+
+static void sample(struct fl_tree *tree, struct fl_member *member, int64_t now, bool thorough)
+{
+    if (!member->ended && member->process.stat >= 0 &&
+        !fl_member_sample(member, tree->session, now, thorough))
+        end(tree, member);
+}
+
+void fl_tree_sample(struct fl_tree *tree, int64_t now, bool thorough)
+{
+    for (size_t i = 0; i < tree->count; i++)
+        sample(tree, tree->members[i], now, thorough);
+}
+
+void fl_tree_check_exit(struct fl_tree *tree, pid_t pid)
+{
+    struct fl_member *member = fl_tree_find(tree, pid);
+    if (member)
+        sample(tree, member, fl_session_now(tree->session), true);
+}
+
+/* An orphan that came and went between two looks is worth a track only if it was killed. */
+static struct fl_member *add_unseen(struct fl_tree *tree, const struct fl_message *message,
+                                    const struct fl_stat *stat)
+{
+    struct fl_member *member = WIFSIGNALED(message->status) ? fl_member_create(message->pid) : NULL;
+    if (!member)
+        return NULL;
+    member->stat = *stat;
+    if ((member = insert(tree, member)))
+        fl_identity_inherit(tree->session, member, NULL);
+    return member;
+}
+
+void fl_tree_reaped(struct fl_tree *tree, const struct fl_message *message)
+{
+    struct fl_stat stat = { 0 };
+    bool has_stat = tree->visible && fl_parse_stat(message->text, &stat);
+    struct fl_member *member = fl_tree_find(tree, message->pid);
+    if (has_stat)
+        tree->reaped_cpu += stat.cpu_user + stat.cpu_system + stat.child_cpu;
+    if (!member || stat.child_faults || !has_stat)
+        tree->descendant_hwm = fl_max(tree->descendant_hwm, message->max_rss);
+    if (!member && !(member = add_unseen(tree, message, &stat)))
+        return;
+    if (has_stat) {
+        member->stat = stat;
+        if (!stat.child_faults)
+            fl_member_final_hwm(member, message->max_rss);
+    }
+    member->reaped = true;
+    record_status(tree, member, message->status);
+    if (member->ended)
+        record_totals(tree, member);
+    else
+        end(tree, member);
+}
+
+void fl_tree_sweep(struct fl_tree *tree, int64_t now)
+{
+    size_t kept = 0;
+    for (size_t i = 0; i < tree->count; i++) {
+        struct fl_member *member = tree->members[i];
+        if (!member->ended || member->root || now - member->ended_at < KEPT_AFTER_END) {
+            tree->members[kept++] = member;
+            continue;
+        }
+        bool sigkill = was_killed(member) && WTERMSIG(member->stat.wait_status) == SIGKILL;
+        fl_writer_retire(tree->session->writer, member->track,
+                         fl_or(member->peak_rss, 0) + (sigkill ? KILLED_IMPORTANCE : 0));
+        fl_member_free(member);
+    }
+    tree->count = kept;
+}
+
+void fl_tree_close(struct fl_tree *tree)
+{
+    for (size_t i = 0; i < tree->count; i++) {
+        if (!tree->members[i]->ended)
+            record_totals(tree, tree->members[i]);
+        fl_member_free(tree->members[i]);
+    }
+    free(tree->members);
+    fl_new_pids_close(&tree->new_pids);
+}
