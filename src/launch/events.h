@@ -1,0 +1,31 @@
+/* The supervisor's one event loop. Every wait goes through it, so signals are forwarded and
+ * children reaped whatever is being waited for. */
+#ifndef FL_EVENTS_H
+#define FL_EVENTS_H
+#include "launch/job.h"
+#include "launch/recorder_link.h"
+#include "launch/supervisor.h"
+
+struct fl_supervisor {
+    const struct fl_launch *launch;
+    struct fl_folder folder;
+    struct fl_helpers *helpers;
+    struct fl_job job;
+    struct fl_console console;
+    pid_t reporter;     /* the helper that prints the verdict; or 0 */
+    bool told_to_end;   /* a terminating signal has come */
+    int64_t leave_time; /* no wait goes on past this */
+    struct fl_signals signals;
+    struct fl_recorder_link recorder;
+};
+
+/* Takes over this process's signals and children. 0 or -errno. */
+int fl_events_open(struct fl_supervisor *supervisor);
+
+/* Handles events until `done`. False if `patience`, which may be FL_NEVER, ran out first. */
+bool fl_events_await(struct fl_supervisor *supervisor, bool (*done)(const struct fl_supervisor *),
+                     int64_t patience);
+
+/* Gives all waits from now on one short moment between them. */
+void fl_events_hurry(struct fl_supervisor *supervisor);
+#endif

@@ -1,0 +1,251 @@
+#include "launch/supervisor.h"
+
+#include <errno.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "base/units.h"
+#include "launch/deadline.h"
+#include "launch/descriptors.h"
+#include "launch/events.h"
+#include "launch/helper.h"
+
+#define READY_PATIENCE FL_SECOND
+#define STOP_SYNC_PATIENCE FL_SECOND
+#define END_SYNC_PATIENCE (2 * FL_SECOND)
+#define FINISH_PATIENCE (6 * FL_SECOND) /* twice the recorder's own with its disk */
+#define HELPER_EXIT_PATIENCE (500 * FL_MILLISECOND)
+#define REPORT_PATIENCE (30 * FL_SECOND)
+
+static bool recorder_is_ready(const struct fl_supervisor *supervisor)
+{
+    return supervisor->recorder.ready || supervisor->recorder.socket < 0;
+}
+
+static bool recorder_is_done(const struct fl_supervisor *supervisor)
+{
+    return supervisor->recorder.socket < 0;
+}
+
+static bool job_stopped_or_ended(const struct fl_supervisor *supervisor)
+{
+    return supervisor->job.stop_signal || supervisor->job.ended;
+}
+
+static bool output_is_delivered(const struct fl_supervisor *supervisor)
+{
+    return fl_console_delivered(&supervisor->console);
+}
+
+static bool delivered_or_told_to_end(const struct fl_supervisor *supervisor)
+{
+    return output_is_delivered(supervisor) || supervisor->told_to_end;
+}
+
+static bool output_is_synced(const struct fl_supervisor *supervisor)
+{
+    return fl_console_synced(&supervisor->console);
+}
+
+/* Relays that still carry a background process's output stay behind. */
+static bool helpers_have_left(const struct fl_supervisor *supervisor)
+{
+    return fl_helpers_count(supervisor->helpers) == fl_console_carriers(&supervisor->console);
+}
+
+static bool report_is_done(const struct fl_supervisor *supervisor)
+{
+    return !supervisor->reporter;
+}
+
+static void prepare_or_refuse(struct fl_supervisor *supervisor)
+{
+    const struct fl_launch *launch = supervisor->launch;
+    fl_occupy_standard_descriptors();
+    int result = fl_events_open(supervisor);
+    if (result) {
+        fl_say("cannot supervise the job: %s", strerror(-result));
+        _exit(EXIT_FAILURE);
+    }
+    struct fl_error error;
+    if (fl_folder_create(launch->output, launch->max_size, &supervisor->folder, &error)) {
+        fl_say("%s", error.text);
+        _exit(EXIT_FAILURE);
+    }
+    if (supervisor->folder.in_memory)
+        fl_warn(supervisor->helpers,
+                "%s is in memory (tmpfs): it counts against the job's limit and is lost with the "
+                "node; -o puts it elsewhere",
+                supervisor->folder.path);
+}
+
+static int start_recorder(struct fl_supervisor *supervisor)
+{
+    const struct fl_console *console = &supervisor->console;
+    struct fl_recorder_options options = {
+        .folder = &supervisor->folder,
+        .interval = supervisor->launch->interval,
+        .max_size = supervisor->launch->max_size,
+        .stop = -1,
+        .argv = supervisor->launch->argv,
+        .console_count = console->count,
+    };
+    for (size_t i = 0; i < console->count; i++) {
+        const struct fl_channel *channel = &console->channels[i];
+        options.consoles[i] = (struct fl_console_feed){
+            .name = channel->name,
+            .terminal = channel->relay.kind == FL_RELAY_TERMINAL,
+            .ring = channel->relay.ring,
+        };
+    }
+    return fl_link_start(&supervisor->recorder, &options);
+}
+
+static void start_helpers(struct fl_supervisor *supervisor)
+{
+    struct fl_helpers *helpers = supervisor->helpers;
+    if (supervisor->launch->record_output)
+        fl_console_open(&supervisor->console);
+    int error = start_recorder(supervisor);
+    if (error)
+        fl_warn(helpers, "cannot start the recorder (%s); the job runs unrecorded",
+                strerror(-error));
+    fl_console_start(&supervisor->console, supervisor->recorder.wake);
+    error = fl_witness_start(&supervisor->signals.witness, helpers, supervisor->launch->argv);
+    if (error)
+        fl_warn(helpers, "cannot start a process (%s); the job may get a signal twice",
+                strerror(-error));
+    fl_events_await(supervisor, recorder_is_ready, READY_PATIENCE);
+}
+
+static void start_job(struct fl_supervisor *supervisor)
+{
+    fl_signals_collect(&supervisor->signals);
+    fl_job_start(&supervisor->job, supervisor->launch->argv, &supervisor->signals,
+                 &supervisor->console);
+    supervisor->signals.job = supervisor->job.pid;
+    fl_console_close_job_ends(&supervisor->console);
+    fl_drop_inherited_descriptors();
+}
+
+/* Our parent must see the stop, and only after the job's last output and terminal modes. */
+static void stop_with_job(struct fl_supervisor *supervisor)
+{
+    struct fl_job *job = &supervisor->job;
+    struct fl_signals *signals = &supervisor->signals;
+    fl_console_sync(&supervisor->console);
+    fl_events_await(supervisor, output_is_delivered, STOP_SYNC_PATIENCE);
+    fl_signals_settle(signals, FL_NEVER); /* a held SIGCONT can't be forwarded once we stop */
+    int number = job->stop_signal;
+    job->stop_signal = 0;
+    if (!fl_job_is_still_stopped(job))
+        return;
+    fl_witness_watch(&signals->witness, job->pid);
+    fl_take_default_action(number);
+    fl_witness_watch(&signals->witness, 0);
+}
+
+static void wait_for_job(struct fl_supervisor *supervisor)
+{
+    while (!supervisor->job.ended) {
+        fl_events_await(supervisor, job_stopped_or_ended, FL_NEVER);
+        if (!supervisor->job.ended)
+            stop_with_job(supervisor);
+    }
+}
+
+static _Noreturn void end_unstarted(struct fl_supervisor *supervisor)
+{
+    fl_witness_dismiss(&supervisor->signals.witness);
+    fl_link_abandon(&supervisor->recorder);
+    fl_console_sync(&supervisor->console);
+    fl_events_await(supervisor, output_is_synced, END_SYNC_PATIENCE);
+    fl_events_await(supervisor, helpers_have_left, END_SYNC_PATIENCE);
+    fl_folder_discard(&supervisor->folder);
+    fl_exit_unstarted(supervisor->launch->argv[0], supervisor->job.start_error);
+}
+
+/* A slow reader would have held the bare job too, but not once that was told to end. */
+static void flush_output(struct fl_supervisor *supervisor)
+{
+    fl_console_sync(&supervisor->console);
+    fl_events_await(supervisor, delivered_or_told_to_end, FL_NEVER);
+    fl_events_await(supervisor, output_is_synced, END_SYNC_PATIENCE);
+    if (!output_is_delivered(supervisor))
+        fl_events_hurry(supervisor);
+}
+
+/* False if the recorder is stuck, in which case reading the recording may stick too. */
+static bool finish_recording(struct fl_supervisor *supervisor)
+{
+    const struct fl_message finish = { .kind = FL_MESSAGE_FINISH, .time = fl_now() };
+    fl_link_send(&supervisor->recorder, &finish, true);
+    if (fl_events_await(supervisor, recorder_is_done, FINISH_PATIENCE))
+        return true;
+    if (fl_now() < supervisor->leave_time) {
+        fl_link_abandon(&supervisor->recorder);
+        fl_warn(supervisor->helpers, "the recorder does not answer; %s may be incomplete",
+                supervisor->folder.path);
+    }
+    return false;
+}
+
+static bool report_in_helper(struct fl_supervisor *supervisor)
+{
+    const int keep[] = { STDERR_FILENO, supervisor->folder.fd };
+    const struct fl_helper helper = { .name = "fl-report",
+                                      .keep = keep,
+                                      .keep_count = FL_COUNT(keep) };
+    pid_t pid = fl_helper_fork(supervisor->helpers, &helper);
+    if (pid == 0) {
+        supervisor->launch->report(&supervisor->folder, supervisor->job.status);
+        fflush(stderr);
+        _exit(0);
+    }
+    if (pid < 0)
+        return false;
+    supervisor->reporter = pid;
+    if (fl_events_await(supervisor, report_is_done, REPORT_PATIENCE))
+        return true;
+    kill(pid, SIGKILL);
+    return false;
+}
+
+static void report_status_only(struct fl_supervisor *supervisor)
+{
+    int status = supervisor->job.status;
+    if (WIFEXITED(status))
+        fl_warn(supervisor->helpers, "the job exited with status %d", WEXITSTATUS(status));
+    else
+        fl_warn(supervisor->helpers, "the job was killed by %s",
+                fl_signal_name(WTERMSIG(status)).text);
+    fl_events_await(supervisor, helpers_have_left, HELPER_EXIT_PATIENCE);
+}
+
+void fl_supervise(const struct fl_launch *launch)
+{
+    static struct fl_supervisor supervisor; /* large, and mostly never touched */
+    supervisor.launch = launch;
+    prepare_or_refuse(&supervisor);
+    start_helpers(&supervisor);
+    start_job(&supervisor);
+    wait_for_job(&supervisor);
+    if (supervisor.job.start_error)
+        end_unstarted(&supervisor);
+
+    flush_output(&supervisor);
+    bool readable = finish_recording(&supervisor);
+    fl_events_await(&supervisor, helpers_have_left, HELPER_EXIT_PATIENCE);
+    if (launch->report && !(readable && report_in_helper(&supervisor)))
+        report_status_only(&supervisor);
+    fl_exit_like(supervisor.job.status);
+}
+
+void fl_exec_bare(char *const *argv)
+{
+    execvp(argv[0], argv);
+    fl_exit_unstarted(argv[0], -errno);
+}
