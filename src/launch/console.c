@@ -95,7 +95,7 @@ static bool interpose(struct fl_channel *channel, enum fl_relay_kind kind)
     if (relay->destination < 0)
         return false;
     int ends[2];
-    if (kind == FL_RELAY_TERMINAL ? fl_terminal_open(&relay->terminal, relay->destination, ends)
+    if (kind == FL_RELAY_TERMINAL ? fl_pty_open(&relay->pty, relay->destination, ends)
                                   : pipe2(ends, O_CLOEXEC))
         return false;
     if (kind == FL_RELAY_PIPE)
@@ -315,7 +315,7 @@ bool fl_console_resize(struct fl_console *console)
     for (size_t i = 0; i < console->count; i++) {
         struct fl_channel *channel = &console->channels[i];
         if (is_open(channel) && channel->relay.kind == FL_RELAY_TERMINAL)
-            changed |= fl_terminal_copy_size(&channel->relay.terminal);
+            changed |= fl_pty_copy_size(&channel->relay.pty);
     }
     return changed;
 }

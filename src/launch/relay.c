@@ -56,8 +56,8 @@ void fl_relay_answer(struct fl_relay *relay, int result)
 static void mirror_terminal(struct fl_relay *relay)
 {
     if (relay->kind == FL_RELAY_TERMINAL) {
-        fl_terminal_copy_size(&relay->terminal);
-        fl_terminal_mirror_modes(&relay->terminal);
+        fl_pty_copy_size(&relay->pty);
+        fl_pty_mirror_modes(&relay->pty);
     }
 }
 
@@ -82,7 +82,7 @@ static ssize_t copy_chunk(struct copier *copier)
     struct fl_relay *relay = copier->relay;
     char *bytes = fl_output_ring_reserve(relay->ring);
     ssize_t len = relay->kind == FL_RELAY_TERMINAL
-                      ? fl_terminal_read(&relay->terminal, bytes, FL_OUTPUT_CHUNK_MAX)
+                      ? fl_pty_read(&relay->pty, bytes, FL_OUTPUT_CHUNK_MAX)
                       : read(relay->source, bytes, FL_OUTPUT_CHUNK_MAX);
     bool empty = len < 0 && (errno == EAGAIN || errno == EINTR);
     mirror_terminal(relay);

@@ -2,7 +2,7 @@
  * waits for the recorder through it, and it outlives both recorder and supervisor. */
 #ifndef FL_RELAY_H
 #define FL_RELAY_H
-#include "launch/terminal.h"
+#include "launch/pty.h"
 #include "recording/output_ring.h"
 
 enum {
@@ -22,7 +22,7 @@ struct fl_relay {
     int control;
     int wake; /* the recorder's */
     struct fl_output_ring *ring;
-    struct fl_terminal terminal;
+    struct fl_pty pty;
 };
 
 /* Copies source to destination until either closes. */

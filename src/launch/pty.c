@@ -1,4 +1,4 @@
-#include "launch/terminal.h"
+#include "launch/pty.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -15,14 +15,14 @@ static int open_slave(int master)
 }
 
 /* Modes read or set through a master are its slave's. */
-static void set_slave_modes(struct fl_terminal *terminal, const struct termios *modes)
+static void set_slave_modes(struct fl_pty *pty, const struct termios *modes)
 {
-    terminal->real_modes = *modes;
-    tcsetattr(terminal->master, TCSANOW, modes);
-    terminal->slave_modes = *modes;
+    pty->real_modes = *modes;
+    tcsetattr(pty->master, TCSANOW, modes);
+    pty->slave_modes = *modes;
 }
 
-int fl_terminal_open(struct fl_terminal *terminal, int real, int ends[2])
+int fl_pty_open(struct fl_pty *pty, int real, int ends[2])
 {
     struct termios modes;
     if (tcgetattr(real, &modes))
@@ -36,22 +36,21 @@ int fl_terminal_open(struct fl_terminal *terminal, int real, int ends[2])
         close(master);
         return error;
     }
-    *terminal = (struct fl_terminal){ .real = real, .master = master, .job_group = getpgrp() };
-    set_slave_modes(terminal, &modes);
-    fl_terminal_copy_size(terminal);
+    *pty = (struct fl_pty){ .real = real, .master = master, .job_group = getpgrp() };
+    set_slave_modes(pty, &modes);
+    fl_pty_copy_size(pty);
     ends[0] = master;
     ends[1] = slave;
     return 0;
 }
 
-bool fl_terminal_copy_size(struct fl_terminal *terminal)
+bool fl_pty_copy_size(struct fl_pty *pty)
 {
     struct winsize size;
-    if (ioctl(terminal->real, TIOCGWINSZ, &size) ||
-        memcmp(&size, &terminal->size, sizeof size) == 0)
+    if (ioctl(pty->real, TIOCGWINSZ, &size) || memcmp(&size, &pty->size, sizeof size) == 0)
         return false;
-    terminal->size = size;
-    ioctl(terminal->master, TIOCSWINSZ, &size);
+    pty->size = size;
+    ioctl(pty->master, TIOCSWINSZ, &size);
     return true;
 }
 
@@ -62,26 +61,25 @@ static bool same_modes(const struct termios *a, const struct termios *b)
            memcmp(a->c_cc, b->c_cc, sizeof a->c_cc) == 0;
 }
 
-static bool job_has_terminal(const struct fl_terminal *terminal)
+static bool job_has_terminal(const struct fl_pty *pty)
 {
-    pid_t foreground = tcgetpgrp(terminal->real);
+    pid_t foreground = tcgetpgrp(pty->real);
     /* There is no background on a terminal that does not control us. */
-    return foreground < 0 || foreground == terminal->job_group;
+    return foreground < 0 || foreground == pty->job_group;
 }
 
-void fl_terminal_mirror_modes(struct fl_terminal *terminal)
+void fl_pty_mirror_modes(struct fl_pty *pty)
 {
     struct termios real, slave;
     /* In the background the real modes are the shell's: neither ours to set nor to take. */
-    if (tcgetattr(terminal->real, &real) || tcgetattr(terminal->master, &slave) ||
-        !job_has_terminal(terminal))
+    if (tcgetattr(pty->real, &real) || tcgetattr(pty->master, &slave) || !job_has_terminal(pty))
         return;
-    if (!same_modes(&slave, &terminal->slave_modes)) {
+    if (!same_modes(&slave, &pty->slave_modes)) {
         slave.c_cflag = real.c_cflag;
-        tcsetattr(terminal->real, TCSANOW, &slave);
-        terminal->real_modes = terminal->slave_modes = slave;
-    } else if (!same_modes(&real, &terminal->real_modes)) {
-        set_slave_modes(terminal, &real);
+        tcsetattr(pty->real, TCSANOW, &slave);
+        pty->real_modes = pty->slave_modes = slave;
+    } else if (!same_modes(&real, &pty->real_modes)) {
+        set_slave_modes(pty, &real);
     }
 }
 
@@ -91,14 +89,14 @@ static bool adds_carriage_returns(int master)
     return tcgetattr(master, &modes) == 0 && (modes.c_oflag & OPOST) && (modes.c_oflag & ONLCR);
 }
 
-ssize_t fl_terminal_read(const struct fl_terminal *terminal, char *bytes, size_t size)
+ssize_t fl_pty_read(const struct fl_pty *pty, char *bytes, size_t size)
 {
-    ssize_t got = read(terminal->master, bytes, size / 2);
-    if (got <= 0 || !adds_carriage_returns(terminal->master))
+    ssize_t got = read(pty->master, bytes, size / 2);
+    if (got <= 0 || !adds_carriage_returns(pty->master))
         return got;
     /* The slave adds "\r\n" in one piece, but a read may end between the two. */
     size_t len = (size_t)got;
-    while (bytes[len - 1] == '\r' && len < size && read(terminal->master, bytes + len, 1) == 1)
+    while (bytes[len - 1] == '\r' && len < size && read(pty->master, bytes + len, 1) == 1)
         len++;
     size_t kept = 0;
     for (size_t i = 0; i < len; i++)
