@@ -22,6 +22,11 @@ static bool is_terminating(int number)
     return number == SIGINT || number == SIGTERM || number == SIGHUP || number == SIGQUIT;
 }
 
+static bool is_recorded(int number)
+{
+    return is_terminating(number) || number == SIGUSR1 || number == SIGUSR2 || number == SIGXCPU;
+}
+
 static bool is_ignored(int number)
 {
     struct sigaction action;
@@ -39,13 +44,13 @@ static void follow_resize(struct fl_supervisor *supervisor)
         kill(group == getpgrp() ? 0 : -group, SIGWINCH);
 }
 
-static void on_signal(void *context, const struct fl_signal *signal, int64_t time)
+static void on_signal(void *context, const struct fl_signal *signal, int64_t time, bool repeat)
 {
     struct fl_supervisor *supervisor = context;
     int number = signal->number;
     if (number == SIGWINCH || number == SIGCONT)
         follow_resize(supervisor);
-    if (is_terminating(number) || number == SIGUSR1 || number == SIGUSR2 || number == SIGXCPU) {
+    if (is_recorded(number) && !repeat) {
         const struct fl_message message = {
             .kind = FL_MESSAGE_SIGNAL, .pid = signal->sender, .status = number, .time = time
         };

@@ -100,8 +100,7 @@ static void hold(struct fl_signals *signals, const struct signalfd_siginfo *info
         .before_job = !signals->job,
     };
     memcpy(&held.value, &info->ssi_ptr, sizeof held.value);
-    if (!is_held(signals, &held.signal))
-        signals->on_arrival(signals->context, &held.signal, now);
+    signals->on_arrival(signals->context, &held.signal, now, is_held(signals, &held.signal));
     cancel_opposites(signals, held.signal.number);
     if (signals->held_count == FL_MAX_HELD_SIGNALS)
         fl_signals_settle(signals, FL_NEVER);

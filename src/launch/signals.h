@@ -30,8 +30,9 @@ struct fl_signals {
     struct fl_witness witness;
     pid_t job; /* 0 before it starts and after it ends */
 
-    /* Told at once of each signal from another process or the terminal. */
-    void (*on_arrival)(void *context, const struct fl_signal *signal, int64_t time);
+    /* Told at once of each signal from another process or the terminal. A `repeat` is one whose
+     * like is still held. */
+    void (*on_arrival)(void *context, const struct fl_signal *signal, int64_t time, bool repeat);
     void *context;
 
     sigset_t original_mask;
