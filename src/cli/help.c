@@ -3,7 +3,7 @@
 #include <unistd.h>
 
 #include "cli/common.h"
-#include "views/terminal.h"
+#include "views/screen.h"
 
 enum {
     COMMAND_COLUMN = 12,

@@ -2,7 +2,7 @@
 
 #include "cli/common.h"
 #include "views/capabilities.h"
-#include "views/terminal.h"
+#include "views/screen.h"
 
 static int info(const struct fl_arguments *arguments)
 {

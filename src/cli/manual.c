@@ -21,6 +21,8 @@ static void put_line(struct fl_buffer *page, const char *text)
             fl_buffer_puts(page, "\\e");
         else if (*text == '\'')
             fl_buffer_puts(page, "\\(aq");
+        else if (*text == '"')
+            fl_buffer_puts(page, "\\(dq");
         else
             fl_buffer_byte(page, *text);
     }

@@ -37,13 +37,13 @@ static const struct fl_option rows = {
 static int show(const struct fl_arguments *arguments)
 {
     struct fl_chart_options options = {
-        .terminal = fl_terminal_of(STDOUT_FILENO),
+        .screen = fl_screen_of(STDOUT_FILENO),
         .rows = (size_t)fl_option_value(arguments, &rows).number,
         .pid = fl_option_value(arguments, &pid).number,
         .output = fl_option_value(arguments, &output).number,
     };
     if (fl_option_value(arguments, &width).text)
-        options.terminal.width = (size_t)fl_option_value(arguments, &width).number;
+        options.screen.width = (size_t)fl_option_value(arguments, &width).number;
     struct fl_reader *reader = fl_open_input(arguments);
     if (!reader)
         return FL_EXIT_ERROR;

@@ -20,7 +20,7 @@
 #include "sources/host.h"
 #include "sources/kernel_log.h"
 #include "sources/process.h"
-#include "views/terminal.h"
+#include "views/screen.h"
 
 enum {
     SUBJECT_COLUMNS = 16,

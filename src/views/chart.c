@@ -172,7 +172,7 @@ static void draw_event(struct chart *chart, const struct fl_chart_event *event)
     put_time(chart, event->time, 3);
     fl_buffer_printf(&page->out, " %s ", page->glyphs->event);
     fl_text_for_terminal(&page->out, fl_buffer_text(&text),
-                         page->terminal->width - (size_t)chart->time_columns - 3);
+                         page->screen->width - (size_t)chart->time_columns - 3);
     page->out.failed |= text.failed;
     fl_buffer_free(&text);
     end_line(chart);
@@ -263,7 +263,7 @@ static void lay_out(struct chart *chart)
         (int)strlen("mm:ss.fff") + (chart->hour_digits ? chart->hour_digits + 1 : 0);
     if (buckets->step % FL_SECOND)
         chart->row_decimals = buckets->step % (100 * FL_MILLISECOND) ? 3 : 1;
-    int room = (int)page->terminal->width - chart->time_columns - FIGURE_COLUMNS;
+    int room = (int)page->screen->width - chart->time_columns - FIGURE_COLUMNS;
     chart->bar_cells = (int)fl_max(room - 1, SHORTEST_BAR); /* the limit's mark takes one */
 }
 
@@ -288,7 +288,7 @@ static int choose_tracks(struct fl_chart_page *page, int64_t pid)
 
 static size_t most_rows(const struct fl_chart_options *options)
 {
-    int64_t screenful = fl_max((int64_t)options->terminal.height - CAPTION_LINES, FEWEST_ROWS);
+    int64_t screenful = fl_max((int64_t)options->screen.height - CAPTION_LINES, FEWEST_ROWS);
     return options->rows ? options->rows : (size_t)fl_min(screenful, FL_CHART_MAX_ROWS);
 }
 
@@ -310,8 +310,8 @@ int fl_chart(struct fl_reader *reader, const struct fl_chart_options *options, i
     struct chart chart = { .fd = fd };
     struct fl_chart_page *page = &chart.page;
     page->run = fl_reader_info(reader);
-    page->terminal = &options->terminal;
-    page->glyphs = options->terminal.unicode ? &unicode_glyphs : &ascii_glyphs;
+    page->screen = &options->screen;
+    page->glyphs = options->screen.unicode ? &unicode_glyphs : &ascii_glyphs;
     if (choose_tracks(page, options->pid))
         return fl_fail(error, -ESRCH,
                        "no process in this run has pid %" PRId64 "; 'floodline analyze' lists them",

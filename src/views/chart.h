@@ -2,14 +2,14 @@
 #ifndef FL_CHART_H
 #define FL_CHART_H
 #include "recording/reader.h"
-#include "views/terminal.h"
+#include "views/screen.h"
 
 enum {
     FL_CHART_MAX_ROWS = 100000
 };
 
 struct fl_chart_options {
-    struct fl_terminal terminal;
+    struct fl_screen screen;
     size_t rows; /* at most; 0 for about a screenful */
     int64_t pid; /* 0 for the whole job */
     bool output; /* with the lines that the job printed */

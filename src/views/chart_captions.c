@@ -14,7 +14,7 @@ __attribute__((format(printf, 2, 3))) static void note(struct fl_chart_page *pag
     va_start(arguments, format);
     vsnprintf(text, sizeof text, format, arguments);
     va_end(arguments);
-    fl_wrap(&page->out, text, 0, page->terminal->width);
+    fl_wrap(&page->out, text, 0, page->screen->width);
 }
 
 static void describe_peak(const struct fl_chart_page *page, struct fl_buffer *text)
@@ -56,7 +56,7 @@ void fl_chart_header(struct fl_chart_page *page)
     const char *command = track ? fl_attrs_text(track->attrs, "command", NULL) : NULL;
     fl_buffer_puts(&text, command ? command : "(unknown command)");
     fl_chart_style(page, FL_BOLD);
-    fl_text_for_terminal(&page->out, fl_buffer_text(&text), page->terminal->width);
+    fl_text_for_terminal(&page->out, fl_buffer_text(&text), page->screen->width);
     fl_chart_style(page, FL_PLAIN);
     fl_buffer_byte(&page->out, '\n');
 
@@ -88,7 +88,7 @@ static void put_legend(struct fl_chart_page *page)
         if (!keys[i].used)
             continue;
         size_t columns = strlen(keys[i].meaning) + 2;
-        bool fits = column + columns <= page->terminal->width;
+        bool fits = column + columns <= page->screen->width;
         if (column)
             fl_buffer_puts(&page->out, fits ? "   " : "\n");
         column = (fits ? column : 0) + columns + 3;

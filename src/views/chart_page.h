@@ -11,7 +11,7 @@ struct fl_chart_glyphs {
 
 struct fl_chart_page {
     const struct fl_run_info *run;
-    const struct fl_terminal *terminal;
+    const struct fl_screen *screen;
     const struct fl_chart_glyphs *glyphs;
     const struct fl_track *job, *process; /* either may be NULL */
     size_t namesakes;                     /* other processes that had the same pid */
@@ -31,7 +31,7 @@ struct fl_chart_page {
 
 static inline void fl_chart_style(struct fl_chart_page *page, const char *style)
 {
-    if (page->terminal->color)
+    if (page->screen->color)
         fl_buffer_printf(&page->out, "\033[0;%sm", style);
 }
 

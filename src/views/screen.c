@@ -1,4 +1,4 @@
-#include "views/terminal.h"
+#include "views/screen.h"
 
 #include <stdlib.h>
 #include <sys/ioctl.h>
@@ -40,13 +40,13 @@ static bool locale_is_utf8(void)
     return false;
 }
 
-struct fl_terminal fl_terminal_of(int fd)
+struct fl_screen fl_screen_of(int fd)
 {
     struct winsize size = { 0 };
     ioctl(fd, TIOCGWINSZ, &size);
     int64_t width = dimension("COLUMNS", size.ws_col, USUAL_WIDTH);
     const char *type = setting("TERM");
-    return (struct fl_terminal){
+    return (struct fl_screen){
         .width = (size_t)fl_min(fl_max(width, FL_NARROWEST), FL_WIDEST),
         .height = (size_t)dimension("LINES", size.ws_row, USUAL_HEIGHT),
         .color = isatty(fd) && !setting("NO_COLOR") && type && strcmp(type, "dumb") != 0,
@@ -56,7 +56,7 @@ struct fl_terminal fl_terminal_of(int fd)
 
 size_t fl_prose_width(int fd)
 {
-    size_t width = fl_terminal_of(fd).width;
+    size_t width = fl_screen_of(fd).width;
     return width < WIDEST_PROSE ? width : WIDEST_PROSE;
 }
 

@@ -1,6 +1,6 @@
 /* What the terminal can show, and text fitted to it. */
-#ifndef FL_TERMINAL_H
-#define FL_TERMINAL_H
+#ifndef FL_SCREEN_H
+#define FL_SCREEN_H
 #include "base/buffer.h"
 
 enum {
@@ -8,13 +8,13 @@ enum {
     FL_WIDEST = 1000,
 };
 
-struct fl_terminal {
+struct fl_screen {
     size_t width, height;
     bool color, unicode;
 };
 
 /* Asks `fd` and the environment. Something that is no terminal gets a usual size. */
-struct fl_terminal fl_terminal_of(int fd);
+struct fl_screen fl_screen_of(int fd);
 /* The terminal's width, up to what is comfortable to read. */
 size_t fl_prose_width(int fd);
 
