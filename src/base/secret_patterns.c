@@ -28,7 +28,8 @@ static const struct shape {
     { "pypi-AgE", 40, 0 }, { "wandb_v1_", 40, 0 }, { "npm_", 40, 36 },       { "ya29.", 30, 0 },
 };
 enum {
-    SHORTEST_SHAPE = 20
+    SHORTEST_SHAPE = 20,
+    SHAPE_WINDOW = 64, /* enough to tell a shape, and a bound on the work for endless words */
 };
 
 static bool is_word_byte(char byte)
@@ -115,7 +116,7 @@ static bool match_shape(struct word word, struct fl_secret_match *match)
     const char *text = word.line.text;
     for (size_t at = word.start; at + SHORTEST_SHAPE <= word.end; at++) {
         bool starts_part = at == word.start || is_one_of(text[at - 1], "_-.");
-        if (starts_part && has_shape(part(word.line, at, word.end))) {
+        if (starts_part && has_shape(part(word.line, at, fl_min(word.end, at + SHAPE_WINDOW)))) {
             match->start = at;
             match->end = word.end;
             return true;
