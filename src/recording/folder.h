@@ -3,6 +3,7 @@
 #define FL_FOLDER_H
 #include <limits.h>
 #include <stdbool.h>
+#include <stddef.h>
 #include <stdint.h>
 
 #include "base/error.h"
@@ -14,6 +15,7 @@ struct fl_folder {
     int fd;           /* the run's folder; close-on-exec */
     bool created;     /* the recording's folder did not exist before */
     bool in_memory;   /* on tmpfs: it counts against the job's limit and dies with the node */
+    size_t made_from; /* length of the outermost part of `path` that was made; 0 if none */
 };
 
 /* Adds a run to the recording at `path` (NULL: floodline-DATE-TIME.flood in the working

@@ -1,0 +1,148 @@
+#include "recording/block_file.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "base/array.h"
+#include "base/io.h"
+
+enum {
+    SEARCH_WINDOW = 4096,
+    MAX_SNAPSHOT = 64 << 20,
+};
+
+int fl_block_file_open(int folder, const char *name, struct fl_block_file *file)
+{
+    /* Without O_NONBLOCK a FIFO would hold us. */
+    *file = (struct fl_block_file){
+        .fd = openat(folder, name, O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY),
+    };
+    if (file->fd < 0)
+        return errno == ENXIO ? -EINVAL : -errno;
+    struct stat status;
+    if (fstat(file->fd, &status) || !S_ISREG(status.st_mode)) {
+        fl_close(&file->fd);
+        return -EINVAL;
+    }
+    file->size = status.st_size;
+    return 0;
+}
+
+/* How many of `len` bytes could be read. */
+static size_t read_at(const struct fl_block_file *file, char *to, size_t len, int64_t offset)
+{
+    len = (size_t)fl_max(0, fl_min((int64_t)len, file->size - offset));
+    if (file->snapshot && len) {
+        memcpy(to, file->snapshot + offset, len);
+        return len;
+    }
+    size_t done = 0;
+    while (done < len) {
+        ssize_t got = pread(file->fd, to + done, len - done, offset + (int64_t)done);
+        if (got > 0)
+            done += (size_t)got;
+        else if (got == 0 || errno != EINTR)
+            break;
+    }
+    return done;
+}
+
+int fl_block_file_snapshot(struct fl_block_file *file)
+{
+    size_t len = (size_t)fl_min(file->size, MAX_SNAPSHOT);
+    char *bytes = malloc(len + 1);
+    if (!bytes)
+        return -ENOMEM;
+    file->size = (int64_t)read_at(file, bytes, len, 0);
+    file->snapshot = bytes;
+    fl_close(&file->fd);
+    return 0;
+}
+
+void fl_block_file_close(struct fl_block_file *file)
+{
+    fl_close(&file->fd);
+    free(file->snapshot);
+    *file = (struct fl_block_file){ .fd = -1 };
+}
+
+void fl_loader_free(struct fl_loader *loader)
+{
+    fl_buffer_free(&loader->stored);
+    fl_buffer_free(&loader->raw);
+    fl_codec_free(&loader->codec);
+}
+
+static bool find_header(const struct fl_block_file *file, int64_t offset, struct fl_found *found)
+{
+    char window[SEARCH_WINDOW + FL_BLOCK_HEADER_SIZE];
+    for (; offset + FL_BLOCK_HEADER_SIZE <= file->size; offset += SEARCH_WINDOW) {
+        size_t len = read_at(file, window, sizeof window, offset);
+        for (size_t i = 0; i + FL_BLOCK_HEADER_SIZE <= len; i++) {
+            if (window[i] == FL_BLOCK_MAGIC[0] && fl_block_parse(window + i, &found->block)) {
+                found->offset = offset + (int64_t)i;
+                return true;
+            }
+        }
+    }
+    return false;
+}
+
+static int read_stored(const struct fl_block_file *file, struct fl_loader *loader,
+                       const struct fl_found *found)
+{
+    size_t len = found->block.stored_size;
+    if (fl_found_end(found) > file->size)
+        return -EBADMSG;
+    fl_buffer_clear(&loader->stored);
+    char *room = fl_buffer_room(&loader->stored, len);
+    if (!room)
+        return -ENOMEM;
+    if (read_at(file, room, len, found->offset + FL_BLOCK_HEADER_SIZE) != len ||
+        fl_checksum(room, len) != found->block.checksum)
+        return -EBADMSG;
+    fl_buffer_advance(&loader->stored, len);
+    return 0;
+}
+
+/* Where to search after a bad payload. If bytes were removed from it, the next block starts
+ * before its stated end. Skipping a part keeps nested headers from making the search quadratic. */
+static int64_t resume_after(const struct fl_block_file *file, const struct fl_found *bad)
+{
+    int64_t end = fl_found_end(bad), start = bad->offset + FL_BLOCK_HEADER_SIZE;
+    return end > file->size ? start : start + (end - start) / 16;
+}
+
+int fl_block_file_next(const struct fl_block_file *file, struct fl_loader *loader, int64_t *offset,
+                       struct fl_found *found)
+{
+    if (!find_header(file, *offset, found))
+        return -ENODATA;
+    int result = read_stored(file, loader, found);
+    found->intact = result == 0;
+    *offset = found->intact ? fl_found_end(found) : resume_after(file, found);
+    return result == -ENOMEM ? result : 0;
+}
+
+int fl_block_file_load(const struct fl_block_file *file, struct fl_loader *loader,
+                       const struct fl_found *found, struct fl_cursor *payload)
+{
+    int result = read_stored(file, loader, found);
+    *payload = fl_cursor_over(&loader->stored);
+    if (result || found->block.codec == FL_CODEC_PLAIN)
+        return result;
+    if (found->block.codec != FL_CODEC_ZSTD)
+        return -EBADMSG;
+    size_t len = found->block.raw_size;
+    fl_buffer_clear(&loader->raw);
+    char *room = fl_buffer_room(&loader->raw, len);
+    result = room ? fl_expand(&loader->codec, room, len, payload->at, payload->left) : -ENOMEM;
+    if (!result)
+        fl_buffer_advance(&loader->raw, len);
+    *payload = fl_cursor_over(&loader->raw);
+    return result;
+}

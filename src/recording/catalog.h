@@ -1,0 +1,71 @@
+/* A stream's layouts and tracks, in memory. Each change is stamped with the catalog's `stamp`, so
+ * that a writer can store only what changed since some moment. */
+#ifndef FL_CATALOG_H
+#define FL_CATALOG_H
+#include "recording/model.h"
+
+/* The rows of one layout on one track. */
+struct fl_table {
+    struct fl_table *next; /* of the same track */
+    uint32_t layout_id;
+    size_t width;   /* of a row: its time, then its values */
+    int64_t latest; /* time of the newest row seen, or FL_UNKNOWN */
+    int64_t *cells; /* the current batch, row after row */
+    size_t rows, rows_sent, cell_capacity;
+    struct fl_bucket *bucket; /* while thinning */
+    int64_t carried[];        /* the last row of earlier batches; its time is FL_UNKNOWN if none */
+};
+
+struct fl_entry {
+    struct fl_track track;
+    struct fl_attr *attrs;
+    uint64_t *attr_stamps;
+    uint64_t stamp; /* of the latest change */
+    bool retired;
+    int64_t importance;
+    struct fl_table *tables;
+    uint64_t last_line; /* where its newest line is, in its user's terms; 0 if nowhere */
+};
+
+struct fl_catalog_layout {
+    struct fl_layout *layout; /* NULL if this id is not defined */
+    uint64_t stamp;
+};
+
+/* Start with `{ 0 }`. */
+struct fl_catalog {
+    struct fl_entry **entries;
+    size_t count, capacity;
+    struct fl_entry **slots; /* a hash table by id */
+    size_t slot_count;
+    struct fl_catalog_layout *layouts; /* by id */
+    size_t layout_count, layout_capacity;
+    uint64_t lost, lost_stamp;
+    uint64_t stamp;
+};
+void fl_catalog_free(struct fl_catalog *catalog);
+
+struct fl_entry *fl_catalog_find(const struct fl_catalog *catalog, uint32_t id);
+/* Adds a track whose id is new. NULL when out of memory. */
+struct fl_entry *fl_catalog_add(struct fl_catalog *catalog, uint32_t id, uint32_t parent,
+                                const char *kind);
+/* Copies attributes in. 0 or -ENOMEM. */
+int fl_catalog_annotate(struct fl_catalog *catalog, struct fl_entry *entry, struct fl_attrs attrs);
+void fl_catalog_retire(struct fl_catalog *catalog, struct fl_entry *entry, int64_t importance);
+void fl_catalog_sort_by_id(struct fl_catalog *catalog);
+
+/* Forgets the tracks that were retired before `stamp`. */
+void fl_catalog_forget_retired(struct fl_catalog *catalog, uint64_t stamp);
+/* Forgets all but the `keep` most important retired tracks. Returns how many remain. */
+size_t fl_catalog_cap_retired(struct fl_catalog *catalog, size_t keep);
+
+const struct fl_layout *fl_catalog_layout(const struct fl_catalog *catalog, uint32_t id);
+/* Copies a layout in, unless its id is taken. 0 or -ENOMEM. */
+int fl_catalog_add_layout(struct fl_catalog *catalog, uint32_t id, const struct fl_layout *layout);
+
+/* Finds or adds a track's table for a defined layout. NULL when out of memory. */
+struct fl_table *fl_catalog_table(const struct fl_catalog *catalog, struct fl_entry *entry,
+                                  uint32_t layout_id);
+/* Frees every table and forgets every `last_line`. */
+void fl_catalog_rewind(struct fl_catalog *catalog);
+#endif

@@ -1,0 +1,161 @@
+#include "recording/definitions.h"
+
+#include <errno.h>
+
+#include "recording/block.h"
+
+enum record_type {
+    RECORD_LAYOUT = 1,
+    RECORD_TRACK,
+    RECORD_LOST,
+};
+
+enum {
+    COLUMN_COUNTER = 1,
+    TRACK_RETIRED = 1,
+    SPLIT_SIZE = 128 << 10,
+};
+
+struct drafter {
+    struct fl_buffer *drafts;
+    struct fl_buffer record;
+    size_t start;
+    bool open;
+};
+
+static void close_block(struct drafter *drafter)
+{
+    if (drafter->open)
+        fl_draft_end(drafter->drafts, drafter->start, fl_block_of(FL_BLOCK_DEFINITIONS));
+    drafter->open = false;
+}
+
+static void end_record(struct drafter *drafter, enum record_type type)
+{
+    struct fl_buffer *drafts = drafter->drafts;
+    if (!drafter->open)
+        drafter->start = fl_draft_begin(drafts);
+    drafter->open = true;
+    drafts->failed |= drafter->record.failed;
+    fl_put_unsigned(drafts, type);
+    fl_put_unsigned(drafts, drafter->record.len);
+    fl_buffer_append(drafts, drafter->record.data, drafter->record.len);
+    fl_buffer_clear(&drafter->record);
+    if (drafts->len - drafter->start >= SPLIT_SIZE)
+        close_block(drafter);
+}
+
+static void put_layout(struct fl_buffer *out, size_t id, const struct fl_layout *layout)
+{
+    fl_put_unsigned(out, id);
+    fl_put_text(out, layout->name);
+    fl_put_unsigned(out, layout->column_count);
+    for (size_t i = 0; i < layout->column_count; i++) {
+        fl_put_text(out, layout->columns[i].name);
+        fl_put_text(out, layout->columns[i].unit);
+        fl_put_unsigned(out, layout->columns[i].counter ? COLUMN_COUNTER : 0);
+    }
+}
+
+static void put_track(struct fl_buffer *out, const struct fl_entry *entry, uint64_t since)
+{
+    fl_put_unsigned(out, entry->track.id);
+    fl_put_unsigned(out, entry->track.parent);
+    fl_put_text(out, entry->track.kind);
+    fl_put_unsigned(out, entry->retired ? TRACK_RETIRED : 0);
+    if (entry->retired)
+        fl_put_signed(out, entry->importance);
+    size_t changed = 0;
+    for (size_t i = 0; i < entry->track.attrs.count; i++)
+        changed += entry->attr_stamps[i] >= since;
+    fl_put_unsigned(out, changed);
+    for (size_t i = 0; i < entry->track.attrs.count; i++)
+        if (entry->attr_stamps[i] >= since)
+            fl_put_attr(out, &entry->attrs[i]);
+}
+
+void fl_definitions_draft(const struct fl_catalog *catalog, uint64_t since,
+                          struct fl_buffer *drafts)
+{
+    struct drafter drafter = { .drafts = drafts };
+    if (catalog->lost && catalog->lost_stamp >= since) {
+        fl_put_unsigned(&drafter.record, catalog->lost);
+        end_record(&drafter, RECORD_LOST);
+    }
+    for (size_t id = 0; id < catalog->layout_count; id++) {
+        if (catalog->layouts[id].layout && catalog->layouts[id].stamp >= since) {
+            put_layout(&drafter.record, id, catalog->layouts[id].layout);
+            end_record(&drafter, RECORD_LAYOUT);
+        }
+    }
+    for (size_t i = 0; i < catalog->count; i++) {
+        if (catalog->entries[i]->stamp >= since) {
+            put_track(&drafter.record, catalog->entries[i], since);
+            end_record(&drafter, RECORD_TRACK);
+        }
+    }
+    close_block(&drafter);
+    fl_buffer_free(&drafter.record);
+}
+
+static int apply_layout(struct fl_catalog *catalog, struct fl_cursor *in)
+{
+    struct fl_column columns[FL_MAX_COLUMNS];
+    uint32_t id = fl_get_at_most(in, FL_MAX_LAYOUTS - 1);
+    struct fl_layout layout = { .name = fl_get_text(in), .columns = columns };
+    layout.column_count = fl_get_at_most(in, FL_MAX_COLUMNS);
+    for (size_t i = 0; i < layout.column_count; i++) {
+        columns[i].name = fl_get_text(in);
+        columns[i].unit = fl_get_text(in);
+        columns[i].counter = fl_get_unsigned(in) & COLUMN_COUNTER;
+    }
+    return in->failed ? -EBADMSG : fl_catalog_add_layout(catalog, id, &layout);
+}
+
+static int apply_track(struct fl_catalog *catalog, struct fl_cursor *in, int64_t shift)
+{
+    struct fl_attr items[FL_MAX_ATTRS];
+    uint32_t id = fl_get_at_most(in, UINT32_MAX);
+    uint32_t parent = fl_get_at_most(in, UINT32_MAX);
+    const char *kind = fl_get_text(in);
+    bool retired = fl_get_unsigned(in) & TRACK_RETIRED;
+    int64_t importance = retired ? fl_get_signed(in) : 0;
+    struct fl_attrs attrs = fl_get_attrs(in, items, shift);
+    struct fl_entry *entry = fl_catalog_find(catalog, id);
+    /* Parents come first, so no walk up the tree can loop. */
+    if (in->failed || parent >= id || (!entry && catalog->count >= FL_MAX_TRACKS))
+        return -EBADMSG;
+    if (!entry)
+        entry = fl_catalog_add(catalog, id, parent, kind);
+    if (!entry)
+        return -ENOMEM;
+    if (retired)
+        fl_catalog_retire(catalog, entry, importance);
+    return fl_catalog_annotate(catalog, entry, attrs);
+}
+
+static int apply_lost(struct fl_catalog *catalog, struct fl_cursor *in)
+{
+    uint64_t lost = fl_get_unsigned(in);
+    if (lost > catalog->lost)
+        catalog->lost = lost;
+    return in->failed ? -EBADMSG : 0;
+}
+
+int fl_definitions_apply(struct fl_catalog *catalog, struct fl_cursor in, int64_t shift)
+{
+    int result = 0;
+    while (in.left && !result) {
+        uint64_t type = fl_get_unsigned(&in);
+        struct fl_cursor record = fl_get_bytes(&in, fl_get_at_most(&in, FL_MAX_PAYLOAD));
+        if (record.failed)
+            result = -EBADMSG;
+        else if (type == RECORD_LAYOUT)
+            result = apply_layout(catalog, &record);
+        else if (type == RECORD_TRACK)
+            result = apply_track(catalog, &record, shift);
+        else if (type == RECORD_LOST)
+            result = apply_lost(catalog, &record);
+    }
+    return result;
+}

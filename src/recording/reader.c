@@ -1,0 +1,265 @@
+#include "recording/reader.h"
+
+#include <errno.h>
+#include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/array.h"
+#include "base/io.h"
+#include "recording/definitions.h"
+#include "recording/locate.h"
+#include "recording/stream.h"
+
+struct fl_reader {
+    struct fl_run_info info;
+    struct fl_location location;
+    struct fl_names names;
+    struct fl_loader loader;
+    struct fl_stream *streams;
+    size_t stream_count;
+    struct fl_stream_info *stream_infos;
+    const struct fl_track **tracks;
+    char **damage;
+    size_t damage_capacity;
+};
+
+static int open_streams(struct fl_reader *reader)
+{
+    int result = fl_locate_streams(reader->location.fd, &reader->names);
+    if (result)
+        return result;
+    size_t count = reader->names.count;
+    reader->streams = calloc(count + 1, sizeof *reader->streams);
+    reader->stream_infos = calloc(count + 1, sizeof *reader->stream_infos);
+    if (!reader->streams || !reader->stream_infos)
+        return -ENOMEM;
+    for (size_t i = 0; i < count && !result; i++) {
+        struct fl_stream *stream = &reader->streams[reader->stream_count++];
+        result =
+            fl_stream_open(stream, reader->location.fd, reader->names.items[i], &reader->loader);
+        if (!result)
+            result = fl_stream_index(stream, &reader->loader);
+    }
+    return result;
+}
+
+static int64_t wall_origin(const struct fl_stream *stream)
+{
+    return stream->head.version ? stream->head.wall_origin : FL_UNKNOWN;
+}
+
+static void align_clocks(struct fl_reader *reader)
+{
+    int64_t earliest = FL_UNKNOWN;
+    for (size_t i = 0; i < reader->stream_count; i++) {
+        int64_t origin = wall_origin(&reader->streams[i]);
+        if (origin != FL_UNKNOWN)
+            earliest = fl_min(fl_or(earliest, origin), origin);
+    }
+    for (size_t i = 0; i < reader->stream_count; i++) {
+        int64_t origin = wall_origin(&reader->streams[i]);
+        reader->streams[i].shift = origin == FL_UNKNOWN ? 0 : fl_clamp_time(origin - earliest);
+    }
+    reader->info.wall_origin = earliest;
+}
+
+static int load_definitions(struct fl_stream *stream, struct fl_loader *loader)
+{
+    for (size_t i = 0; i < stream->block_count; i++) {
+        const struct fl_stream_file *file = stream->blocks[i].file;
+        const struct fl_found *found = &stream->blocks[i].found;
+        if (found->block.kind != FL_BLOCK_DEFINITIONS)
+            continue;
+        struct fl_cursor payload;
+        int result = fl_block_file_load(&file->blocks, loader, found, &payload);
+        if (!result)
+            result = fl_definitions_apply(&stream->catalog, payload, stream->shift);
+        if (result == -EBADMSG)
+            result = fl_stream_add_gap(
+                stream, (struct fl_gap){ FL_GAP_DAMAGED,
+                                         fl_file_name(stream->name, file->kind, file->index),
+                                         fl_found_end(found) - found->offset, i, found->block });
+        if (result)
+            return result;
+    }
+    if (stream->catalog.lost > stream->dropped)
+        stream->dropped = stream->catalog.lost;
+    fl_catalog_sort_by_id(&stream->catalog);
+    return 0;
+}
+
+static struct fl_stream_info summarise(const struct fl_stream *stream)
+{
+    struct fl_stream_info info = { stream->name, stream->state, FL_UNKNOWN, FL_UNKNOWN,
+                                   FL_UNKNOWN };
+    for (size_t i = 0; i < stream->block_count; i++) {
+        const struct fl_stream_file *file = stream->blocks[i].file;
+        int64_t last = stream->blocks[i].found.block.last;
+        if (last == FL_UNKNOWN)
+            continue;
+        info.last_time = fl_max(info.last_time, last + stream->shift);
+        if (file->kind == FL_FILE_ARCHIVE) {
+            info.thinned_until = info.last_time;
+            info.thinned_resolution = file->has_head ? file->head.resolution : FL_UNKNOWN;
+        }
+    }
+    return info;
+}
+
+/* Takes over the sentence's memory. */
+static int add_damage(struct fl_reader *reader, struct fl_buffer *sentence)
+{
+    if (sentence->failed ||
+        !FL_RESERVE(reader->damage, reader->damage_capacity, reader->info.damage_count + 1)) {
+        fl_buffer_free(sentence);
+        return -ENOMEM;
+    }
+    reader->damage[reader->info.damage_count++] = sentence->data;
+    reader->info.damage = (const char *const *)reader->damage;
+    return 0;
+}
+
+static int describe_damage(struct fl_reader *reader, const struct fl_stream *stream)
+{
+    int result = 0;
+    for (size_t i = 0; i < stream->gap_count && i <= FL_GAPS_KEPT && !result; i++) {
+        struct fl_buffer sentence = { 0 };
+        if (i < FL_GAPS_KEPT)
+            fl_stream_describe_gap(stream, &stream->gaps[i], &sentence);
+        else
+            fl_buffer_printf(&sentence, "%s is damaged in %zu more places", stream->name,
+                             stream->gap_count - i);
+        result = add_damage(reader, &sentence);
+    }
+    return result;
+}
+
+static int list_tracks(struct fl_reader *reader)
+{
+    size_t count = 0;
+    for (size_t i = 0; i < reader->stream_count; i++)
+        count += reader->streams[i].catalog.count;
+    reader->tracks = (const struct fl_track **)calloc(count + 1, sizeof(struct fl_track *));
+    if (!reader->tracks)
+        return -ENOMEM;
+    reader->info.tracks = reader->tracks;
+    for (size_t i = 0; i < reader->stream_count; i++) {
+        const struct fl_catalog *catalog = &reader->streams[i].catalog;
+        for (size_t at = 0; at < catalog->count; at++) {
+            struct fl_track *track = &catalog->entries[at]->track;
+            track->stream = i;
+            track->index = reader->info.track_count++;
+            reader->tracks[track->index] = track;
+        }
+    }
+    return 0;
+}
+
+static void count_losses(struct fl_reader *reader)
+{
+    uint64_t lost = 0;
+    for (size_t i = 0; i < reader->stream_count; i++)
+        if (__builtin_add_overflow(lost, reader->streams[i].dropped, &lost) ||
+            __builtin_add_overflow(lost, reader->streams[i].unreadable, &lost))
+            lost = UINT64_MAX;
+    reader->info.lost_events = lost < INT64_MAX ? lost : INT64_MAX;
+}
+
+static int load(struct fl_reader *reader)
+{
+    int result = open_streams(reader);
+    if (result)
+        return result;
+    reader->info = (struct fl_run_info){
+        .path = reader->location.path,
+        .id = reader->location.run_id,
+        .runs_in_folder = reader->location.runs,
+        .streams = reader->stream_infos,
+        .stream_count = reader->stream_count,
+    };
+    align_clocks(reader);
+    for (size_t i = 0; i < reader->stream_count && !result; i++) {
+        struct fl_stream *stream = &reader->streams[i];
+        reader->stream_infos[i] = summarise(stream);
+        result = load_definitions(stream, &reader->loader);
+        if (!result)
+            result = describe_damage(reader, stream);
+    }
+    count_losses(reader);
+    return result ? result : list_tracks(reader);
+}
+
+static void explain(const struct fl_reader *reader, int result, struct fl_error *error)
+{
+    const char *path = reader->location.path;
+    if (result != -ENOTSUP || !reader->stream_count) {
+        fl_fail(error, result, "cannot read '%s': %s", path, strerror(-result));
+        return;
+    }
+    const struct fl_head *head = &reader->streams[reader->stream_count - 1].head;
+    fl_fail(error, result,
+            "'%s' is in a newer format (version %" PRIu64 ", required features 0x%" PRIx64
+            "); it needs a newer floodline",
+            path, head->version, head->required_features);
+}
+
+int fl_reader_open(const char *path, const char *run_id, struct fl_reader **reader,
+                   struct fl_error *error)
+{
+    *reader = NULL;
+    struct fl_reader *opened = calloc(1, sizeof *opened);
+    if (!opened)
+        return fl_fail(error, -ENOMEM, "out of memory");
+    fl_raise_descriptor_limit();
+    int result = fl_locate(path, run_id, &opened->location, error);
+    if (!result && (result = load(opened)))
+        explain(opened, result, error);
+    fl_close(&opened->location.fd);
+    if (result)
+        fl_reader_close(opened);
+    else
+        *reader = opened;
+    return result;
+}
+
+void fl_reader_close(struct fl_reader *reader)
+{
+    if (!reader)
+        return;
+    for (size_t i = 0; i < reader->stream_count; i++)
+        fl_stream_close(&reader->streams[i]);
+    for (size_t i = 0; i < reader->info.damage_count; i++)
+        free(reader->damage[i]);
+    free((void *)reader->damage);
+    free((void *)reader->tracks);
+    free(reader->stream_infos);
+    free(reader->streams);
+    fl_loader_free(&reader->loader);
+    fl_names_free(&reader->names);
+    free(reader);
+}
+
+const struct fl_run_info *fl_reader_info(const struct fl_reader *reader)
+{
+    return &reader->info;
+}
+
+const struct fl_track *fl_reader_track(const struct fl_reader *reader, const struct fl_track *near,
+                                       int64_t id)
+{
+    if (id <= 0 || id > UINT32_MAX)
+        return NULL;
+    const struct fl_entry *entry =
+        fl_catalog_find(&reader->streams[near->stream].catalog, (uint32_t)id);
+    return entry ? &entry->track : NULL;
+}
+
+int fl_reader_scan(struct fl_reader *reader, const struct fl_visitor *visitor)
+{
+    int result = 0;
+    for (size_t i = 0; i < reader->stream_count && !result; i++)
+        result = fl_stream_scan(&reader->streams[i], &reader->loader, visitor);
+    count_losses(reader);
+    return result;
+}

@@ -1,0 +1,162 @@
+#include "recording/stream.h"
+
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/array.h"
+
+enum {
+    LISTING_ATTEMPTS = 8
+};
+
+static int read_head(struct fl_stream *stream, struct fl_stream_file *file,
+                     struct fl_loader *loader)
+{
+    int64_t offset = 0;
+    struct fl_found found;
+    struct fl_cursor payload;
+    int result = fl_block_file_next(&file->blocks, loader, &offset, &found);
+    if (!result && found.block.kind != FL_BLOCK_HEAD)
+        result = -EBADMSG;
+    if (!result)
+        result = fl_block_file_load(&file->blocks, loader, &found, &payload);
+    if (!result)
+        result = fl_head_parse(payload, &file->head);
+    file->has_head = result == 0;
+    if (!result || result == -ENOTSUP)
+        stream->head = file->head;
+    return result == -EBADMSG || result == -ENODATA ? 0 : result;
+}
+
+static int read_tail(struct fl_stream *stream, int folder, struct fl_loader *loader)
+{
+    struct fl_stream_file *tail = &stream->tail;
+    fl_block_file_close(&tail->blocks);
+    tail->has_head = false;
+    int result =
+        fl_block_file_open(folder, fl_file_name(stream->name, FL_FILE_TAIL, 0).text, &tail->blocks);
+    if (result)
+        return result == -ENOENT || result == -EINVAL ? 0 : result;
+    result = fl_block_file_snapshot(&tail->blocks);
+    return result ? result : read_head(stream, tail, loader);
+}
+
+static void close_files(struct fl_stream *stream)
+{
+    while (stream->file_count)
+        fl_block_file_close(&stream->files[--stream->file_count].blocks);
+}
+
+/* By index; an archive comes after the last segment that it replaces. */
+static int by_age(const void *left, const void *right)
+{
+    const struct fl_stream_file *a = left, *b = right;
+    if (a->index != b->index)
+        return a->index < b->index ? -1 : 1;
+    return (a->kind == FL_FILE_ARCHIVE) - (b->kind == FL_FILE_ARCHIVE);
+}
+
+/* Sorts the files, and drops those that the newest archive replaces. */
+static void order_files(struct fl_stream *stream)
+{
+    if (!stream->file_count)
+        return;
+    qsort(stream->files, stream->file_count, sizeof *stream->files, by_age);
+    size_t first = stream->file_count - 1;
+    while (first && stream->files[first].kind != FL_FILE_ARCHIVE)
+        first--;
+    stream->file_count -= first;
+    memmove(stream->files, stream->files + first, stream->file_count * sizeof *stream->files);
+}
+
+static int list_files(struct fl_stream *stream, int folder)
+{
+    DIR *listing = fl_list_folder(folder);
+    if (!listing)
+        return -errno;
+    int result = 0;
+    for (struct fl_file_id id; !result && fl_next_stream_file(listing, &id);) {
+        if (strcmp(id.stream, stream->name) != 0 ||
+            (id.kind != FL_FILE_SEGMENT && id.kind != FL_FILE_ARCHIVE))
+            continue;
+        if (FL_RESERVE(stream->files, stream->file_capacity, stream->file_count + 1))
+            stream->files[stream->file_count++] =
+                (struct fl_stream_file){ .blocks.fd = -1, .kind = id.kind, .index = id.index };
+        else
+            result = -ENOMEM;
+    }
+    closedir(listing);
+    order_files(stream);
+    return result;
+}
+
+/* Opens the listed files, leaving out those that are gone; -EAGAIN if any is, or was not listed. */
+static int open_files(struct fl_stream *stream, int folder)
+{
+    size_t listed = stream->file_count;
+    uint32_t before = 0;
+    int verdict = 0;
+    stream->file_count = 0;
+    for (size_t i = 0; i < listed; i++) {
+        struct fl_stream_file file = stream->files[i];
+        int result = fl_block_file_open(
+            folder, fl_file_name(stream->name, file.kind, file.index).text, &file.blocks);
+        if (result && result != -ENOENT && result != -ESTALE && result != -EINVAL)
+            return result;
+        if (result || (file.kind == FL_FILE_SEGMENT && file.index != before + 1))
+            verdict = -EAGAIN;
+        if (!result)
+            stream->files[stream->file_count++] = file;
+        before = file.index;
+    }
+    return verdict;
+}
+
+/* Thinning may replace files between our listing them and opening them. */
+static int gather_files(struct fl_stream *stream, int folder, struct fl_loader *loader)
+{
+    int result = -EAGAIN;
+    for (int attempt = 0; result == -EAGAIN && attempt < LISTING_ATTEMPTS; attempt++) {
+        close_files(stream);
+        result = list_files(stream, folder);
+        if (!result)
+            result = open_files(stream, folder);
+    }
+    result = result == -EAGAIN ? 0 : result;
+    for (size_t i = 0; !result && i < stream->file_count; i++)
+        result = read_head(stream, &stream->files[i], loader);
+    return result;
+}
+
+int fl_stream_open(struct fl_stream *stream, int folder, const char *name, struct fl_loader *loader)
+{
+    *stream = (struct fl_stream){
+        .name = name,
+        .tail = { .blocks.fd = -1, .kind = FL_FILE_TAIL },
+        .state = FL_STREAM_ABANDONED,
+    };
+    /* Whether the recorder lives is settled first: what is read after its death is final. */
+    int result = read_tail(stream, folder, loader);
+    if (!result && stream->tail.blocks.snapshot) {
+        if (!stream->tail.has_head)
+            result = gather_files(stream, folder, loader);
+        if (!result && fl_identity_writing(&stream->head.recorder, folder,
+                                           fl_file_name(name, FL_FILE_TAIL, 0).text))
+            stream->state = FL_STREAM_GROWING;
+        /* The tail is read before the segments: whatever leaves it is in them by then. */
+        if (!result)
+            result = read_tail(stream, folder, loader);
+    }
+    return result ? result : gather_files(stream, folder, loader);
+}
+
+void fl_stream_close(struct fl_stream *stream)
+{
+    close_files(stream);
+    fl_block_file_close(&stream->tail.blocks);
+    fl_catalog_free(&stream->catalog);
+    free(stream->files);
+    free(stream->blocks);
+    free(stream->gaps);
+}

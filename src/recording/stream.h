@@ -1,0 +1,76 @@
+/* One stream as a reader found it: its files, its intact blocks in order, and its gaps. */
+#ifndef FL_STREAM_H
+#define FL_STREAM_H
+#include "recording/block_file.h"
+#include "recording/catalog.h"
+#include "recording/head.h"
+#include "recording/names.h"
+#include "recording/reader.h"
+
+struct fl_stream_file {
+    struct fl_block_file blocks;
+    enum fl_file_kind kind;
+    uint32_t index;
+    bool has_head;
+    struct fl_head head;
+};
+
+struct fl_stream_block {
+    struct fl_found found;
+    const struct fl_stream_file *file;
+    bool malformed; /* found so while scanning, and counted as lost */
+};
+
+enum fl_gap_kind {
+    FL_GAP_DAMAGED, /* `amount` bytes are unreadable */
+    FL_GAP_REMOVED, /* `amount` blocks are gone without trace */
+    FL_GAP_CUT,     /* the file ends early, after `amount` bytes */
+    FL_GAP_MISSING, /* `amount` files are gone, from this one on */
+};
+
+struct fl_gap {
+    enum fl_gap_kind kind;
+    struct fl_file_name file;
+    int64_t amount;
+    size_t position;      /* how many of the stream's blocks come before it */
+    struct fl_block lost; /* the events and times that surviving headers tell of */
+};
+
+enum {
+    FL_GAPS_KEPT = 32
+};
+
+struct fl_stream {
+    const char *name;
+    struct fl_stream_file tail; /* its snapshot is NULL if there is none */
+    struct fl_stream_file *files;
+    size_t file_count, file_capacity;
+    struct fl_stream_block *blocks; /* definitions and data */
+    size_t block_count, block_capacity;
+    struct fl_gap *gaps; /* the first FL_GAPS_KEPT */
+    size_t gap_count, gap_capacity;
+    uint64_t unreadable, dropped; /* events */
+    enum fl_stream_state state;
+    struct fl_head head; /* any file's; `version` is 0 if none was readable */
+    int64_t shift;       /* from its clock to the run's */
+    struct fl_catalog catalog;
+};
+
+/* Opens a stream's files as they are at one moment, and sets `state` to GROWING if its recorder
+ * lives. `name` is borrowed. 0 or -errno; -ENOTSUP leaves the newer format in `head`. */
+int fl_stream_open(struct fl_stream *stream, int folder, const char *name,
+                   struct fl_loader *loader);
+void fl_stream_close(struct fl_stream *stream);
+
+/* Finds the blocks, the gaps and the state. 0 or -ENOMEM. */
+int fl_stream_index(struct fl_stream *stream, struct fl_loader *loader);
+/* Notes a gap and counts its events, at least one. 0 or -ENOMEM. */
+int fl_stream_add_gap(struct fl_stream *stream, struct fl_gap gap);
+/* Appends a sentence about a gap. */
+void fl_stream_describe_gap(const struct fl_stream *stream, const struct fl_gap *gap,
+                            struct fl_buffer *out);
+
+/* Visits the stream's data. 0 or -ENOMEM. */
+int fl_stream_scan(struct fl_stream *stream, struct fl_loader *loader,
+                   const struct fl_visitor *visitor);
+#endif

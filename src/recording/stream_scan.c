@@ -1,0 +1,97 @@
+/* Delivers a stream's data to a visitor. */
+#include <errno.h>
+
+#include "recording/decode.h"
+#include "recording/stream.h"
+
+struct scan {
+    struct fl_stream *stream;
+    struct fl_loader *loader;
+    const struct fl_visitor *visitor;
+    struct fl_decoder decoder;
+    uint64_t line; /* the place of the latest: its block's number, then its own within that */
+    size_t finished_lines;
+};
+
+static int decode_block(struct scan *scan, size_t at)
+{
+    struct fl_stream_block *block = &scan->stream->blocks[at];
+    const struct fl_found *found = &block->found;
+    if (!fl_decoder_wants(&scan->decoder, found->block.kind))
+        return 0;
+    scan->line = (uint64_t)at << 32;
+    struct fl_cursor payload;
+    int result = fl_block_file_load(&block->file->blocks, scan->loader, found, &payload);
+    if (!result)
+        result = fl_decode(&scan->decoder, found->block.kind, payload);
+    if (result != -EBADMSG)
+        return result;
+    if (!block->malformed)
+        scan->stream->unreadable += found->block.events ? found->block.events : 1;
+    block->malformed = true;
+    return 0;
+}
+
+static void survey_line(void *context, struct fl_entry *entry, const struct fl_line *line,
+                        bool unfinished)
+{
+    (void)line;
+    struct scan *scan = context;
+    if (++scan->line > entry->last_line)
+        entry->last_line = scan->line;
+    scan->finished_lines += !unfinished;
+}
+
+/* Goes backwards to find each track's last line, the only unfinished one that nothing replaced,
+ * and the first block whose lines are wanted. */
+static int survey_lines(struct scan *scan, size_t *first)
+{
+    size_t enough = scan->visitor->last_lines ? scan->visitor->last_lines : SIZE_MAX;
+    scan->decoder.line = survey_line;
+    int result = 0;
+    for (*first = scan->stream->block_count; *first && !result && scan->finished_lines < enough;)
+        result = decode_block(scan, --*first);
+    return result;
+}
+
+static void visit_rows(void *context, struct fl_table *table, const struct fl_rows *rows)
+{
+    (void)table;
+    const struct fl_visitor *visitor = ((struct scan *)context)->visitor;
+    visitor->rows(visitor->context, rows);
+}
+
+static void visit_mark(void *context, struct fl_entry *entry, const struct fl_mark *mark)
+{
+    (void)entry;
+    const struct fl_visitor *visitor = ((struct scan *)context)->visitor;
+    visitor->mark(visitor->context, mark);
+}
+
+static void visit_line(void *context, struct fl_entry *entry, const struct fl_line *line,
+                       bool unfinished)
+{
+    struct scan *scan = context;
+    if (++scan->line == entry->last_line || !unfinished)
+        scan->visitor->line(scan->visitor->context, line);
+}
+
+int fl_stream_scan(struct fl_stream *stream, struct fl_loader *loader,
+                   const struct fl_visitor *visitor)
+{
+    struct scan scan = { .stream = stream, .loader = loader, .visitor = visitor };
+    scan.decoder = (struct fl_decoder){ .catalog = &stream->catalog,
+                                        .shift = stream->shift,
+                                        .context = &scan };
+    size_t first_lines = stream->block_count;
+    int result = visitor->line ? survey_lines(&scan, &first_lines) : 0;
+    scan.decoder.rows = visitor->rows ? visit_rows : NULL;
+    scan.decoder.mark = visitor->mark ? visit_mark : NULL;
+    for (size_t at = 0; at < stream->block_count && !result; at++) {
+        scan.decoder.line = at >= first_lines ? visit_line : NULL;
+        result = decode_block(&scan, at);
+    }
+    fl_decoder_free(&scan.decoder);
+    fl_catalog_rewind(&stream->catalog);
+    return result;
+}

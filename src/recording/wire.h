@@ -1,0 +1,62 @@
+/* The numbers, strings, attributes and columns that payloads are made of, and their limits. */
+#ifndef FL_WIRE_H
+#define FL_WIRE_H
+#include "base/buffer.h"
+#include "recording/model.h"
+
+enum {
+    FL_MAX_PAYLOAD = 16 << 20,
+    FL_MAX_CELLS = 1 << 20, /* times and values in one block */
+    FL_MAX_COLUMNS = 256,
+    FL_MAX_LAYOUTS = 4096,
+    FL_MAX_TRACKS = 1 << 22,
+    FL_MAX_ATTRS = 128,
+    FL_MAX_TEXT = 32 << 10,
+};
+
+/* Times stay this close to 0, so that sums and differences of them cannot overflow. */
+#define FL_MAX_TIME (INT64_C(1) << 60)
+
+static inline int64_t fl_clamp_time(int64_t time)
+{
+    return time > FL_MAX_TIME ? FL_MAX_TIME : time < -FL_MAX_TIME ? -FL_MAX_TIME : time;
+}
+
+static inline bool fl_attr_known(const struct fl_attr *attr)
+{
+    return attr->type == FL_ATTR_TEXT ? attr->text != NULL : attr->number != FL_UNKNOWN;
+}
+
+void fl_put_unsigned(struct fl_buffer *out, uint64_t value);
+void fl_put_signed(struct fl_buffer *out, int64_t value);
+void fl_put_text(struct fl_buffer *out, const char *text);
+void fl_put_attr(struct fl_buffer *out, const struct fl_attr *attr);
+void fl_put_attrs(struct fl_buffer *out, struct fl_attrs attrs);
+/* `count` values, at least one, that lie `stride` apart. */
+void fl_put_column(struct fl_buffer *out, const int64_t *values, size_t count, size_t stride);
+
+/* Bytes being read. Bad input sets `failed` and ends them, so callers check once at the end. */
+struct fl_cursor {
+    const char *at;
+    size_t left;
+    bool failed;
+};
+
+static inline struct fl_cursor fl_cursor_over(const struct fl_buffer *buffer)
+{
+    return (struct fl_cursor){ fl_buffer_text(buffer), buffer->len, false };
+}
+
+void fl_cursor_fail(struct fl_cursor *in);
+/* Splits off the next `len` bytes. */
+struct fl_cursor fl_get_bytes(struct fl_cursor *in, size_t len);
+uint64_t fl_get_unsigned(struct fl_cursor *in);
+uint32_t fl_get_at_most(struct fl_cursor *in, uint32_t limit);
+int64_t fl_get_signed(struct fl_cursor *in);
+/* Strings point into the cursor's bytes. */
+const char *fl_get_text(struct fl_cursor *in);
+/* `shift` is added to the values that are times. */
+struct fl_attrs fl_get_attrs(struct fl_cursor *in, struct fl_attr items[static FL_MAX_ATTRS],
+                             int64_t shift);
+void fl_get_column(struct fl_cursor *in, int64_t *values, size_t count);
+#endif

@@ -1,0 +1,247 @@
+#include "recording/writer.h"
+
+#include <stdlib.h>
+
+#include "base/array.h"
+#include "base/clock.h"
+#include "recording/batch.h"
+#include "recording/definitions.h"
+#include "recording/quota.h"
+#include "recording/store.h"
+
+#define FOLD_INTERVAL (10 * FL_SECOND)
+
+enum {
+    BATCH_CELLS = 32 << 10,
+    CELLS_PER_TABLE = 640, /* about 32 rows, below which a group's fixed costs dominate */
+    BATCH_NOTE_BYTES = 128 << 10,
+    BATCH_TRACKS = 512,
+    BYTES_PER_TRACK = 128,
+    TAIL_BYTES = 1 << 20,
+    TAIL_HEAD_BYTES = 512,
+};
+
+struct fl_writer {
+    struct fl_store *store;
+    struct fl_batch batch;
+    int64_t max_size;
+    const struct fl_layout **layouts; /* by id */
+    size_t layout_count, layout_capacity;
+    uint32_t last_track;
+    uint32_t batch_number;
+    int64_t now, batch_started;
+    int64_t new_tracks, tail_bytes; /* in this batch */
+    /* The catalog's stamps at the start of this batch and of the one before. */
+    uint64_t batch_stamp, previous_batch_stamp;
+};
+
+/* A limit on a batch, lowered so that several batches fit in a segment. */
+static int64_t scaled(const struct fl_writer *writer, int64_t limit)
+{
+    return fl_min(limit, writer->max_size / 32);
+}
+
+static void note_losses(struct fl_writer *writer)
+{
+    struct fl_catalog *catalog = &writer->batch.catalog;
+    uint64_t lost = fl_store_lose(writer->store, 0);
+    if (lost != catalog->lost) {
+        catalog->lost = lost;
+        catalog->lost_stamp = catalog->stamp;
+    }
+}
+
+/* An ordinary fold repeats the definitions of the one before, so that no single block is the only
+ * place of any. The others hold all that are in use. */
+static struct fl_parcel draft_batch(struct fl_writer *writer, enum fl_parcel_kind kind)
+{
+    struct fl_batch *batch = &writer->batch;
+    struct fl_parcel parcel = { kind, writer->batch_number, fl_batch_events(batch), { 0 } };
+    note_losses(writer);
+    fl_definitions_draft(&batch->catalog, kind == FL_PARCEL_FOLD ? writer->previous_batch_stamp : 0,
+                         &parcel.drafts);
+    if (kind == FL_PARCEL_OPENING)
+        fl_batch_draft_carried(batch, &parcel.drafts);
+    fl_batch_draft(batch, FL_BATCH_ALL, &parcel.drafts);
+    if (kind == FL_PARCEL_LAST)
+        fl_definitions_draft(&batch->catalog, writer->batch_stamp, &parcel.drafts);
+    return parcel;
+}
+
+static void fold(struct fl_writer *writer)
+{
+    struct fl_catalog *catalog = &writer->batch.catalog;
+    bool opening = fl_store_wants_opening(writer->store);
+    fl_store_send(writer->store, draft_batch(writer, opening ? FL_PARCEL_OPENING : FL_PARCEL_FOLD));
+    fl_batch_clear(&writer->batch);
+    fl_catalog_forget_retired(catalog, writer->batch_stamp);
+    writer->previous_batch_stamp = writer->batch_stamp;
+    writer->batch_stamp = ++catalog->stamp;
+    writer->batch_number++;
+    writer->batch_started = writer->now;
+    writer->new_tracks = writer->tail_bytes = 0;
+}
+
+/* Follows each addition to the batch. */
+static void added(struct fl_writer *writer, bool succeeded)
+{
+    const struct fl_batch *batch = &writer->batch;
+    if (!succeeded)
+        fl_writer_lost(writer, 1);
+    int64_t cells = fl_max(BATCH_CELLS, (int64_t)batch->tables * CELLS_PER_TABLE);
+    if ((int64_t)batch->cells >= scaled(writer, fl_min(cells, FL_MAX_CELLS / 2)) ||
+        (int64_t)fl_batch_note_bytes(batch) >= scaled(writer, BATCH_NOTE_BYTES) ||
+        writer->new_tracks * BYTES_PER_TRACK >=
+            scaled(writer, (int64_t)BATCH_TRACKS * BYTES_PER_TRACK))
+        fold(writer);
+}
+
+struct fl_writer *fl_writer_open(const struct fl_writer_options *options)
+{
+    struct fl_writer_options checked = *options;
+    checked.max_size = fl_max(options->max_size, FL_MIN_MAX_SIZE);
+    struct fl_writer *writer = calloc(1, sizeof *writer);
+    if (!writer)
+        return NULL;
+    writer->store = fl_store_open(&checked);
+    if (!writer->store) {
+        free(writer);
+        return NULL;
+    }
+    writer->max_size = checked.max_size;
+    writer->batch_number = 1;
+    fl_writer_commit(writer, 0); /* tells readers who is recording */
+    return writer;
+}
+
+static struct fl_entry *live_track(const struct fl_writer *writer, uint32_t id)
+{
+    struct fl_entry *entry = fl_catalog_find(&writer->batch.catalog, id);
+    return entry && !entry->retired ? entry : NULL;
+}
+
+uint32_t fl_writer_track(struct fl_writer *writer, const char *kind, uint32_t parent,
+                         struct fl_attrs attrs)
+{
+    struct fl_catalog *catalog = &writer->batch.catalog;
+    uint32_t id = writer->last_track + 1;
+    struct fl_entry *entry =
+        id ? fl_catalog_add(catalog, id, parent < id ? parent : 0, kind) : NULL;
+    if (entry) {
+        writer->last_track = id;
+        writer->new_tracks++;
+    }
+    added(writer, entry && fl_catalog_annotate(catalog, entry, attrs) == 0);
+    return entry ? id : 0;
+}
+
+void fl_writer_annotate(struct fl_writer *writer, uint32_t track, struct fl_attrs attrs)
+{
+    struct fl_entry *entry = live_track(writer, track);
+    added(writer, entry && fl_catalog_annotate(&writer->batch.catalog, entry, attrs) == 0);
+}
+
+void fl_writer_retire(struct fl_writer *writer, uint32_t track, int64_t importance)
+{
+    struct fl_entry *entry = live_track(writer, track);
+    if (entry)
+        fl_catalog_retire(&writer->batch.catalog, entry, importance);
+}
+
+static bool find_layout(struct fl_writer *writer, const struct fl_layout *layout, uint32_t *id)
+{
+    for (*id = 0; *id < writer->layout_count; ++*id)
+        if (writer->layouts[*id] == layout)
+            return true;
+    if (*id == FL_MAX_LAYOUTS || layout->column_count > FL_MAX_COLUMNS ||
+        !FL_RESERVE(writer->layouts, writer->layout_capacity, writer->layout_count + 1) ||
+        fl_catalog_add_layout(&writer->batch.catalog, *id, layout))
+        return false;
+    writer->layouts[writer->layout_count++] = layout;
+    return true;
+}
+
+static struct fl_table *find_table(struct fl_writer *writer, struct fl_entry *entry,
+                                   const struct fl_layout *layout)
+{
+    for (struct fl_table *table = entry->tables; table; table = table->next)
+        if (writer->layouts[table->layout_id] == layout)
+            return table;
+    uint32_t id;
+    if (!find_layout(writer, layout, &id))
+        return NULL;
+    return fl_catalog_table(&writer->batch.catalog, entry, id);
+}
+
+void fl_writer_row(struct fl_writer *writer, uint32_t track, const struct fl_layout *layout,
+                   int64_t time, const int64_t *values)
+{
+    struct fl_entry *entry = live_track(writer, track);
+    struct fl_table *table = entry ? find_table(writer, entry, layout) : NULL;
+    added(writer, table && fl_batch_row(&writer->batch, table, time, values));
+}
+
+void fl_writer_mark(struct fl_writer *writer, uint32_t track, int64_t time, const char *name,
+                    struct fl_attrs attrs)
+{
+    const struct fl_entry *entry = live_track(writer, track);
+    added(writer, entry && fl_batch_mark(&writer->batch, entry, time, name, attrs));
+}
+
+void fl_writer_line(struct fl_writer *writer, uint32_t track, int64_t time, const char *text,
+                    size_t len, bool unfinished)
+{
+    struct fl_entry *entry = live_track(writer, track);
+    len = (size_t)scaled(writer, (int64_t)len);
+    added(writer, entry && fl_batch_line(&writer->batch, entry, time, text, len, unfinished));
+}
+
+void fl_writer_lost(struct fl_writer *writer, uint64_t events)
+{
+    fl_store_lose(writer->store, events);
+}
+
+void fl_writer_commit(struct fl_writer *writer, int64_t now)
+{
+    struct fl_catalog *catalog = &writer->batch.catalog;
+    writer->now = fl_clamp_time(now);
+    if (writer->now - writer->batch_started >= FOLD_INTERVAL ||
+        fl_store_tail_failed(writer->store)) {
+        fold(writer);
+        return;
+    }
+    struct fl_parcel parcel = { .kind = FL_PARCEL_COMMIT, .batch = writer->batch_number };
+    note_losses(writer);
+    fl_definitions_draft(catalog, fl_store_lost_fold(writer->store) ? 0 : catalog->stamp,
+                         &parcel.drafts);
+    catalog->stamp++;
+    fl_batch_draft(&writer->batch, FL_BATCH_NEW, &parcel.drafts);
+    /* A reader that cannot see our process knows that we live by the tail changing. */
+    if (!parcel.drafts.len)
+        fl_draft_end(&parcel.drafts, fl_draft_begin(&parcel.drafts),
+                     fl_block_of(FL_BLOCK_DEFINITIONS));
+    writer->tail_bytes += (int64_t)parcel.drafts.len;
+    int64_t tail_limit = fl_max(TAIL_BYTES, (int64_t)writer->batch.tables * 4 * FL_KIB);
+    if (writer->tail_bytes + TAIL_HEAD_BYTES >
+        fl_min(tail_limit, fl_quota_share(writer->max_size))) {
+        fl_buffer_free(&parcel.drafts);
+        fold(writer);
+        return;
+    }
+    fl_store_send(writer->store, parcel);
+}
+
+bool fl_writer_backlogged(struct fl_writer *writer)
+{
+    return fl_store_backlogged(writer->store);
+}
+
+int fl_writer_close(struct fl_writer *writer, int64_t now, int64_t patience)
+{
+    (void)now; /* the data itself says when the stream ended */
+    int result = fl_store_close(writer->store, draft_batch(writer, FL_PARCEL_LAST), patience);
+    fl_batch_free(&writer->batch);
+    free((void *)writer->layouts);
+    free(writer);
+    return result;
+}
