@@ -82,3 +82,21 @@ void fl_text_for_json(struct fl_buffer *out, const char *text)
     }
     fl_buffer_byte(out, '"');
 }
+
+void fl_text_for_shell(struct fl_buffer *out, const char *word)
+{
+    static const char plain[] = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789"
+                                "_@%+=:,./-";
+    if (*word && !word[strspn(word, plain)]) {
+        fl_buffer_puts(out, word);
+        return;
+    }
+    fl_buffer_byte(out, '\'');
+    for (; *word; word++) {
+        if (*word == '\'')
+            fl_buffer_puts(out, "'\\''");
+        else
+            fl_buffer_byte(out, *word);
+    }
+    fl_buffer_byte(out, '\'');
+}

@@ -16,6 +16,9 @@ size_t fl_text_for_terminal(struct fl_buffer *out, const char *text, size_t max_
 /* Appends a quoted JSON string. Invalid bytes become U+FFFD. */
 void fl_text_for_json(struct fl_buffer *out, const char *text);
 
+/* Appends one word, quoted if a shell would not read it as it is. */
+void fl_text_for_shell(struct fl_buffer *out, const char *word);
+
 static inline bool fl_starts_with(const char *text, const char *prefix)
 {
     return strncmp(text, prefix, strlen(prefix)) == 0;

@@ -49,9 +49,10 @@ static struct fl_cgroup_level *add_level(struct fl_cgroups *cgroups,
     }
     struct fl_session *session = cgroups->session;
     const char *path = place->folder[place->mount_len] ? place->folder + place->mount_len : "/";
-    level->track =
-        fl_writer_track(session->writer, "cgroup", parent ? parent->track : session->host,
-                        FL_ATTRS(FL_TEXT("path", path), FL_NUMBER("version", place->version)));
+    level->track = fl_writer_track(
+        session->writer, "cgroup", parent ? parent->track : session->host,
+        FL_ATTRS(FL_TEXT("path", path), FL_NUMBER("version", place->version),
+                 FL_NUMBER("counts_kills", fl_cgroup_oom_kills(&level->files) != FL_UNKNOWN)));
     level->parent = parent;
     level->next = cgroups->levels;
     level->last_held_member = level->kills = level->first_shmem = FL_UNKNOWN;

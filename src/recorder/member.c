@@ -140,6 +140,8 @@ bool fl_member_sample(struct fl_member *member, const struct fl_session *session
     member->stat = stat;
     if (stat.dying && member->dying_since == FL_UNKNOWN)
         member->dying_since = fl_session_now(session);
+    else if (!stat.dying && !stat.zombie) /* exec in another thread kills only the first */
+        member->dying_since = FL_UNKNOWN;
     if (stat.cpu_user != before.cpu_user || stat.cpu_system != before.cpu_system)
         member->last_busy = now;
     if (!stat.image) /* a dying process shows none */

@@ -275,8 +275,10 @@ void fl_tree_reaped(struct fl_tree *tree, const struct fl_message *message)
         return;
     if (has_stat) {
         member->stat = stat;
-        if (!stat.child_faults)
+        if (!stat.child_faults) {
             fl_member_final_hwm(member, message->max_rss);
+            annotate(tree, member, FL_ATTRS(FL_NUMBER("final_peak", 1)));
+        }
     }
     member->reaped = true;
     record_status(tree, member, message->status);

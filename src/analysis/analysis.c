@@ -1,0 +1,151 @@
+#include "analysis/analysis.h"
+
+#include <assert.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "base/array.h"
+#include "base/clock.h"
+
+static int (*const finders[])(struct fl_analysis *) = {
+    fl_find_oom_kill,
+    fl_find_scheduler_stop,
+    fl_find_caveats,
+};
+
+/* Schedulers allow up to some minutes between their warning signal and the kill. */
+#define LONGEST_GRACE (600 * FL_SECOND)
+/* Room above the peak for the job's code, for page cache and for runs that differ a little. */
+#define REQUEST_MARGIN 1.2
+#define REQUEST_EXTRA (16 * FL_MIB)
+#define STARVED_MARGIN 1.5
+
+struct fl_finding *fl_add_finding(struct fl_analysis *analysis, const char *kind,
+                                  enum fl_confidence confidence)
+{
+    if (analysis->finding_count == FL_MAX_FINDINGS)
+        return NULL;
+    struct fl_finding *finding = &analysis->findings[analysis->finding_count++];
+    *finding = (struct fl_finding){
+        .kind = kind, .confidence = confidence, .bytes = FL_UNKNOWN, .bytes_per_s = FL_UNKNOWN
+    };
+    return finding;
+}
+
+void fl_add_evidence(struct fl_finding *finding, struct fl_attrs evidence)
+{
+    for (size_t i = 0; i < evidence.count && finding->evidence_count < FL_MAX_EVIDENCE; i++)
+        finding->evidence[finding->evidence_count++] = evidence.items[i];
+}
+
+struct fl_buffer *fl_add_detail(struct fl_finding *finding, const char *label)
+{
+    assert(finding->detail_count < FL_MAX_DETAILS);
+    finding->details[finding->detail_count].label = label;
+    return &finding->details[finding->detail_count++].text;
+}
+
+void fl_add_note(struct fl_analysis *analysis, const char *format, ...)
+{
+    char text[1024];
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(text, sizeof text, format, arguments);
+    va_end(arguments);
+    if (analysis->note_count < FL_MAX_NOTES)
+        fl_buffer_puts(&analysis->notes[analysis->note_count++], text);
+}
+
+static void read_ending(struct fl_analysis *analysis)
+{
+    const struct fl_node *node = analysis->node;
+    struct fl_attrs job = node->job->attrs;
+    int64_t end = fl_attrs_number(job, "end");
+    bool detached = node->stream->state == FL_STREAM_FINISHED &&
+                    strcmp(fl_attrs_text(job, "mode", ""), "attach") == 0;
+    analysis->command = fl_attrs_text(job, "command", node->root ? node->root->command : NULL);
+    analysis->exit_code = fl_attrs_number(job, "exit_code");
+    analysis->signal = fl_attrs_number(job, "signal");
+    analysis->duration = fl_or(end, node->stream->last_time);
+    if (end != FL_UNKNOWN)
+        analysis->status = analysis->signal != FL_UNKNOWN ? FL_SIGNALED : FL_EXITED;
+    else if (node->stream->state == FL_STREAM_GROWING || detached)
+        analysis->status = FL_RUNNING;
+
+    for (size_t i = 0; i < analysis->facts.event_count && analysis->status != FL_RUNNING; i++) {
+        const struct fl_event *event = &analysis->facts.events[i];
+        if (event->kind == FL_EVENT_SIGNAL && event->track == node->job &&
+            event->time >= fl_or(analysis->duration, 0) - LONGEST_GRACE)
+            analysis->last_signal = event;
+    }
+}
+
+static void read_nodes(struct fl_analysis *analysis)
+{
+    for (size_t i = 0; i < analysis->facts.node_count; i++) {
+        const struct fl_node *node = &analysis->facts.nodes[i];
+        if (node->job && (!analysis->node || node->peak > analysis->node->peak))
+            analysis->node = node;
+    }
+    if (!analysis->node)
+        return;
+    analysis->peak = analysis->node->peak;
+    analysis->limit = analysis->node->limit;
+    if (analysis->limit != FL_UNKNOWN)
+        analysis->limit_source = fl_attrs_text(analysis->node->job->attrs, "limit_source", NULL);
+    read_ending(analysis);
+}
+
+/* Up to a figure that a person would type. */
+static int64_t round_up(int64_t bytes)
+{
+    int64_t step = 16 * FL_MIB;
+    while (step * 32 <= bytes && step < FL_GIB)
+        step *= 2;
+    return (bytes + step - 1) / step * step;
+}
+
+static int64_t suggest_request(const struct fl_analysis *analysis)
+{
+    int64_t need = analysis->starved ? fl_max(analysis->peak, analysis->limit) : analysis->peak;
+    if (need == FL_UNKNOWN || need > INT64_MAX / 4)
+        return FL_UNKNOWN;
+    if (analysis->starved)
+        return round_up((int64_t)((double)need * STARVED_MARGIN));
+    return round_up((int64_t)((double)need * REQUEST_MARGIN) + REQUEST_EXTRA);
+}
+
+int fl_analyze(struct fl_analysis *analysis, struct fl_reader *reader)
+{
+    *analysis = (struct fl_analysis){
+        .status = FL_INCOMPLETE,
+        .exit_code = FL_UNKNOWN,
+        .signal = FL_UNKNOWN,
+        .duration = FL_UNKNOWN,
+        .peak = FL_UNKNOWN,
+        .limit = FL_UNKNOWN,
+    };
+    int result = fl_facts_gather(&analysis->facts, reader);
+    if (!result)
+        read_nodes(analysis);
+    for (size_t i = 0; i < FL_COUNT(finders) && !result; i++)
+        result = finders[i](analysis);
+    analysis->request = suggest_request(analysis);
+    return result;
+}
+
+void fl_analysis_free(struct fl_analysis *analysis)
+{
+    for (size_t i = 0; i < analysis->finding_count; i++) {
+        struct fl_finding *finding = &analysis->findings[i];
+        fl_buffer_free(&finding->summary);
+        fl_buffer_free(&finding->advice);
+        fl_buffer_free(&finding->headline);
+        for (size_t d = 0; d < finding->detail_count; d++)
+            fl_buffer_free(&finding->details[d].text);
+    }
+    for (size_t i = 0; i < analysis->note_count; i++)
+        fl_buffer_free(&analysis->notes[i]);
+    fl_facts_free(&analysis->facts);
+}

@@ -1,0 +1,78 @@
+/* The verdict on a run, from its recording alone. Any number may be FL_UNKNOWN. */
+#ifndef FL_ANALYSIS_H
+#define FL_ANALYSIS_H
+#include "analysis/facts.h"
+
+enum fl_status {
+    FL_EXITED,
+    FL_SIGNALED,
+    FL_OOM_KILLED,
+    FL_RUNNING,
+    FL_INCOMPLETE
+};
+enum fl_confidence {
+    FL_LOW,
+    FL_MEDIUM,
+    FL_HIGH
+};
+enum {
+    FL_MAX_FINDINGS = 16,
+    FL_MAX_DETAILS = 4,
+    FL_MAX_EVIDENCE = 16,
+    FL_MAX_NOTES = 16
+};
+
+struct fl_finding {
+    const char *kind;
+    enum fl_confidence confidence;
+    struct fl_buffer summary, advice;
+    struct fl_buffer headline; /* completes "exited with status 1 after 3s: "; may be empty */
+    struct fl_detail {
+        const char *label;
+        struct fl_buffer text;
+    } details[FL_MAX_DETAILS]; /* the summary again, as lines of the text verdict */
+    size_t detail_count;
+    struct fl_attr evidence[FL_MAX_EVIDENCE]; /* borrowed from the reader, or constant */
+    size_t evidence_count;
+    const struct fl_node *node;
+    const struct fl_process_facts *process;
+    int64_t bytes, bytes_per_s;
+};
+
+struct fl_analysis {
+    struct fl_facts facts;
+    const struct fl_node *node; /* the one that speaks for the job, or NULL if none is readable */
+    enum fl_status status;
+    const char *command; /* or NULL */
+    int64_t exit_code, signal, duration;
+    const struct fl_event *last_signal; /* from outside, shortly before the end; or NULL */
+
+    int64_t peak, limit, request;
+    const char *limit_source; /* "cgroup", or the scheduler's variable; NULL without a limit */
+    bool starved;             /* it was stopped short of what it needed: the request is a guess */
+
+    struct fl_finding findings[FL_MAX_FINDINGS]; /* most important first */
+    size_t finding_count;
+    struct fl_buffer notes[FL_MAX_NOTES]; /* what limits or qualifies the verdict */
+    size_t note_count;
+};
+
+/* Free the analysis even after a failure. It borrows from the reader. 0 or -ENOMEM. */
+int fl_analyze(struct fl_analysis *analysis, struct fl_reader *reader);
+void fl_analysis_free(struct fl_analysis *analysis);
+
+/* For the files that find things. When there is no room for more, the first returns NULL and the
+ * others do nothing. */
+struct fl_finding *fl_add_finding(struct fl_analysis *analysis, const char *kind,
+                                  enum fl_confidence confidence);
+void fl_add_evidence(struct fl_finding *finding, struct fl_attrs evidence);
+void fl_add_note(struct fl_analysis *analysis, const char *format, ...)
+    __attribute__((format(printf, 2, 3)));
+/* The text of a new line under `label`. A finding has at most FL_MAX_DETAILS. */
+struct fl_buffer *fl_add_detail(struct fl_finding *finding, const char *label);
+
+/* Each adds its findings or notes; analysis.c lists them in order. 0 or -ENOMEM. */
+int fl_find_oom_kill(struct fl_analysis *analysis);
+int fl_find_scheduler_stop(struct fl_analysis *analysis);
+int fl_find_caveats(struct fl_analysis *analysis);
+#endif

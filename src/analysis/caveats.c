@@ -1,0 +1,93 @@
+/* Notes on what the recording lacks, and on what the job's ending does not mean. */
+#include <inttypes.h>
+#include <signal.h>
+#include <string.h>
+
+#include "analysis/analysis.h"
+
+enum {
+    MAX_DAMAGE_LISTED = 6,
+    SHELL_SIGKILL_STATUS = 128 + SIGKILL
+};
+
+static void note_losses(struct fl_analysis *analysis)
+{
+    const struct fl_run_info *run = analysis->facts.run;
+    for (size_t i = 0; i < run->damage_count && i < MAX_DAMAGE_LISTED; i++)
+        fl_add_note(analysis, "%s", run->damage[i]);
+    if (run->damage_count > MAX_DAMAGE_LISTED)
+        fl_add_note(analysis, "the recording is damaged in %zu more places",
+                    run->damage_count - MAX_DAMAGE_LISTED);
+    int64_t dropped_output = 0;
+    for (size_t i = 0; i < run->track_count; i++)
+        dropped_output += fl_or(fl_attrs_number(run->tracks[i]->attrs, "dropped_bytes"), 0);
+    if (dropped_output)
+        fl_add_note(analysis, "%s of output came too fast to be recorded; it was all passed on",
+                    fl_size(dropped_output).text);
+    else if (run->lost_events && !run->damage_count)
+        fl_add_note(analysis, "%" PRIu64 " events could not be recorded", run->lost_events);
+    const struct fl_stream_info *stream = analysis->node ? analysis->node->stream : NULL;
+    if (stream && stream->thinned_until != FL_UNKNOWN)
+        fl_add_note(analysis, "to fit --max-size, the first %s keep only each %s's extremes",
+                    fl_duration(stream->thinned_until).text,
+                    fl_duration(stream->thinned_resolution).text);
+}
+
+static void note_unexplained_sigkill(struct fl_analysis *analysis)
+{
+    const struct fl_process_facts *root = analysis->node->root;
+    bool counted =
+        root && root->cgroup && fl_attrs_number(root->cgroup->attrs, "counts_kills") == 1;
+    if (analysis->finding_count ||
+        (analysis->signal != SIGKILL && analysis->exit_code != SHELL_SIGKILL_STATUS))
+        return;
+    fl_add_note(analysis, counted ? "the kernel's OOM killer took no process of this job"
+                                  : "nothing shows that the kernel's OOM killer was involved");
+}
+
+static void note_buffered_output(struct fl_analysis *analysis)
+{
+    const struct fl_facts *facts = &analysis->facts;
+    const char *unbuffered = fl_attrs_text(analysis->node->job->attrs, "env.PYTHONUNBUFFERED", "");
+    bool to_file = false, python_killed = false;
+    for (size_t i = 0; i < facts->run->track_count; i++) {
+        struct fl_attrs console = facts->run->tracks[i]->attrs;
+        to_file |= fl_attrs_number(console, "terminal") == 0 &&
+                   strcmp(fl_attrs_text(console, "name", ""), "stderr") != 0;
+    }
+    for (size_t i = 0; i < facts->process_count; i++) {
+        const struct fl_process_facts *process = &facts->processes[i];
+        bool mattered = process == analysis->node->root || analysis->finding_count;
+        const char *python = strstr(process->command, "python");
+        python_killed |= mattered && process->signal != FL_UNKNOWN && process->signal != SIGINT &&
+                         python && python < process->command + strcspn(process->command, " ") &&
+                         !strstr(process->command, " -u ");
+    }
+    if (to_file && python_killed && !*unbuffered)
+        fl_add_note(analysis, "what Python had buffered died with it; PYTHONUNBUFFERED=1 keeps it");
+}
+
+static void note_survivors(struct fl_analysis *analysis)
+{
+    size_t survivors = 0;
+    for (size_t i = 0; i < analysis->facts.process_count; i++)
+        survivors += analysis->facts.processes[i].end == FL_UNKNOWN;
+    if (survivors && analysis->status != FL_RUNNING && analysis->status != FL_INCOMPLETE &&
+        analysis->node->stream->state == FL_STREAM_FINISHED)
+        fl_add_note(analysis, "%zu process%s still running when the job ended", survivors,
+                    survivors > 1 ? "es were" : " was");
+}
+
+int fl_find_caveats(struct fl_analysis *analysis)
+{
+    if (analysis->node) {
+        note_unexplained_sigkill(analysis);
+        note_buffered_output(analysis);
+        note_survivors(analysis);
+        if (fl_attrs_number(analysis->node->job->attrs, "blind") == 1)
+            fl_add_note(analysis, "/proc does not show this pid namespace, so nothing was sampled; "
+                                  "the peak is the largest single process's");
+    }
+    note_losses(analysis);
+    return 0;
+}

@@ -1,0 +1,286 @@
+#include "analysis/facts.h"
+
+#include <errno.h>
+#include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/array.h"
+#include "base/clock.h"
+#include "base/text.h"
+
+enum {
+    MAX_EVENTS = 8192,
+    NAME_COLUMNS = 40
+};
+
+static bool is(const struct fl_track *track, const char *kind)
+{
+    return track && strcmp(track->kind, kind) == 0;
+}
+
+static int64_t number(const struct fl_track *track, const char *key)
+{
+    return fl_attrs_number(track->attrs, key);
+}
+
+static const struct fl_trend no_trend = { FL_UNKNOWN, FL_UNKNOWN, 0 };
+
+static void add_process(struct fl_facts *facts, const struct fl_track *track)
+{
+    struct fl_node *node = &facts->nodes[track->stream];
+    struct fl_process_facts *process = &facts->processes[facts->process_count];
+    facts->slots[track->index] = facts->process_count++;
+    *process = (struct fl_process_facts){
+        .track = track,
+        .cgroup = fl_reader_track(facts->reader, track, number(track, "cgroup")),
+        .node = node,
+        .command = fl_attrs_text(track->attrs, "command", ""),
+        .pid = number(track, "pid"),
+        .ppid = number(track, "ppid"),
+        .rank = number(track, "rank"),
+        .exit_code = number(track, "exit_code"),
+        .signal = number(track, "signal"),
+        .start = fl_or(number(track, "start"), 0),
+        .end = number(track, "end"),
+        .dying = number(track, "dying"),
+        .peak_rss = number(track, "peak_rss"),
+        .cpu = number(track, "cpu"),
+        .peak_own = FL_UNKNOWN,
+        .last_own = FL_UNKNOWN,
+        .last_rss = FL_UNKNOWN,
+        .pss = FL_UNKNOWN,
+        .pss_time = FL_UNKNOWN,
+    };
+    if (number(track, "root") == 1)
+        node->root = process;
+}
+
+static void add_track(struct fl_facts *facts, const struct fl_track *track)
+{
+    struct fl_node *node = &facts->nodes[track->stream];
+    if (is(track, "process")) {
+        add_process(facts, track);
+    } else if (is(track, "cgroup")) {
+        facts->slots[track->index] = facts->cgroup_count;
+        facts->cgroups[facts->cgroup_count++] =
+            (struct fl_cgroup_facts){ track, FL_UNKNOWN, no_trend };
+    } else if (is(track, "host")) {
+        node->host = track;
+        node->name = fl_attrs_text(track->attrs, "name", NULL);
+    } else if (is(track, "job")) {
+        node->job = track;
+        node->limit = number(track, "limit") > 0 ? number(track, "limit") : FL_UNKNOWN;
+        node->interval = fl_max(number(track, "interval"), FL_MILLISECOND);
+    }
+}
+
+static int64_t highest(const struct fl_rows *rows, const char *name, int64_t so_far)
+{
+    const int64_t *values = fl_rows_column(rows, name);
+    for (size_t i = 0; values && i < rows->count; i++)
+        so_far = fl_max(so_far, values[i]);
+    return so_far;
+}
+
+static int64_t latest(const struct fl_rows *rows, const char *name)
+{
+    const int64_t *values = fl_rows_column(rows, name);
+    return values ? values[rows->count - 1] : FL_UNKNOWN;
+}
+
+static void follow(struct fl_trend *trend, const struct fl_rows *rows, const char *name)
+{
+    const int64_t *values = fl_rows_column(rows, name);
+    for (size_t i = rows->count > 3 ? rows->count - 3 : 0; values && i < rows->count; i++) {
+        if (values[i] < 0)
+            continue;
+        if (trend->value >= 0 && rows->times[i] > trend->time)
+            trend->bytes_per_s = (int64_t)((double)(values[i] - trend->value) /
+                                           fl_seconds(rows->times[i] - trend->time));
+        trend->time = rows->times[i];
+        trend->value = values[i];
+    }
+}
+
+static void take_job_rows(struct fl_node *node, const struct fl_rows *rows)
+{
+    const int64_t *peaks = fl_rows_column(rows, "peak"), *highs = fl_rows_column(rows, "high");
+    for (size_t i = 0; peaks && highs && i < rows->count; i++) {
+        if (peaks[i] > fl_max(node->peak, 0)) {
+            node->peak = peaks[i];
+            node->peak_time = highs[i] == peaks[i] ? rows->times[i] : FL_UNKNOWN;
+        }
+    }
+    node->cpu = highest(rows, "cpu", node->cpu);
+    follow(&node->memory, rows, "memory");
+}
+
+static void take_process_rows(struct fl_process_facts *process, const struct fl_rows *rows)
+{
+    if (strcmp(rows->layout->name, "pss") == 0) {
+        process->pss = latest(rows, "pss");
+        process->pss_time = rows->times[rows->count - 1];
+    } else if (strcmp(rows->layout->name, "process") == 0) {
+        process->peak_rss = highest(rows, "rss", highest(rows, "hwm", process->peak_rss));
+        process->peak_own = highest(rows, "own", process->peak_own);
+        process->last_own = latest(rows, "own");
+        process->last_rss = latest(rows, "rss");
+        process->cpu = fl_max(process->cpu, fl_or(latest(rows, "cpu_user"), 0) +
+                                                fl_or(latest(rows, "cpu_system"), 0));
+    }
+}
+
+static void take_rows(void *context, const struct fl_rows *rows)
+{
+    struct fl_facts *facts = context;
+    const struct fl_track *track = rows->track;
+    struct fl_node *node = &facts->nodes[track->stream];
+    if (!rows->count)
+        return;
+    if (is(track, "process")) {
+        take_process_rows(&facts->processes[facts->slots[track->index]], rows);
+    } else if (strcmp(track->kind, rows->layout->name) != 0) {
+        return;
+    } else if (is(track, "job")) {
+        take_job_rows(node, rows);
+    } else if (is(track, "cgroup")) {
+        struct fl_cgroup_facts *cgroup = &facts->cgroups[facts->slots[track->index]];
+        cgroup->limit = latest(rows, "limit");
+        follow(&cgroup->held, rows, "held");
+    } else if (is(track, "host")) {
+        node->host_total = latest(rows, "total");
+        node->host_available = latest(rows, "available");
+    }
+}
+
+static void take_mark(void *context, const struct fl_mark *mark)
+{
+    struct fl_facts *facts = context;
+    struct fl_event event = { .track = mark->track, .time = mark->time };
+    if (strcmp(mark->name, "oom_counter") == 0) {
+        event.kind = FL_EVENT_KILL_COUNTED;
+        event.since = fl_or(fl_attrs_number(mark->attrs, "since"), mark->time);
+        event.kills = fl_or(fl_attrs_number(mark->attrs, "kills"), 1);
+    } else if (strcmp(mark->name, "oom_log") == 0) {
+        event.kind = FL_EVENT_KILL_LOGGED;
+        event.pid = fl_attrs_number(mark->attrs, "pid");
+        event.bytes = fl_attrs_number(mark->attrs, "anon");
+    } else if (strcmp(mark->name, "signal") == 0 && fl_attrs_number(mark->attrs, "from_job") != 1) {
+        event.kind = FL_EVENT_SIGNAL;
+        event.signal = fl_attrs_number(mark->attrs, "signal");
+        event.sender = fl_attrs_number(mark->attrs, "sender");
+    } else {
+        return;
+    }
+    if (facts->event_count == MAX_EVENTS) {
+        facts->event_count /= 2;
+        memcpy(facts->events, facts->events + MAX_EVENTS / 2, MAX_EVENTS / 2 * sizeof event);
+    }
+    if (FL_RESERVE(facts->events, facts->event_capacity, facts->event_count + 1))
+        facts->events[facts->event_count++] = event;
+}
+
+static void take_line(void *context, const struct fl_line *line)
+{
+    struct fl_facts *facts = context;
+    if (facts->line_count == FL_LAST_LINES) {
+        struct fl_output_line oldest = facts->lines[0];
+        memmove(facts->lines, facts->lines + 1, --facts->line_count * sizeof oldest);
+        facts->lines[facts->line_count] = oldest;
+    }
+    struct fl_output_line *kept = &facts->lines[facts->line_count++];
+    kept->time = line->time;
+    kept->stream = fl_attrs_text(line->track->attrs, "name", "output");
+    fl_buffer_clear(&kept->text);
+    fl_buffer_puts(&kept->text, line->text);
+}
+
+int fl_facts_gather(struct fl_facts *facts, struct fl_reader *reader)
+{
+    const struct fl_run_info *run = fl_reader_info(reader);
+    *facts = (struct fl_facts){
+        .reader = reader,
+        .run = run,
+        .nodes = calloc(run->stream_count + 1, sizeof *facts->nodes),
+        .node_count = run->stream_count,
+        .processes = calloc(run->track_count + 1, sizeof *facts->processes),
+        .cgroups = calloc(run->track_count + 1, sizeof *facts->cgroups),
+        .slots = calloc(run->track_count + 1, sizeof *facts->slots),
+    };
+    if (!facts->nodes || !facts->processes || !facts->cgroups || !facts->slots)
+        return -ENOMEM;
+    for (size_t i = 0; i < run->stream_count; i++)
+        facts->nodes[i] = (struct fl_node){
+            .stream = &run->streams[i],
+            .peak = FL_UNKNOWN,
+            .peak_time = FL_UNKNOWN,
+            .limit = FL_UNKNOWN,
+            .cpu = FL_UNKNOWN,
+            .host_total = FL_UNKNOWN,
+            .host_available = FL_UNKNOWN,
+            .memory = no_trend,
+        };
+    for (size_t i = 0; i < run->track_count; i++)
+        add_track(facts, run->tracks[i]);
+    return fl_reader_scan(reader, &(struct fl_visitor){ .rows = take_rows,
+                                                        .mark = take_mark,
+                                                        .line = take_line,
+                                                        .context = facts,
+                                                        .last_lines = FL_LAST_LINES });
+}
+
+void fl_facts_free(struct fl_facts *facts)
+{
+    for (size_t i = 0; i < FL_LAST_LINES; i++)
+        fl_buffer_free(&facts->lines[i].text);
+    free(facts->nodes);
+    free(facts->processes);
+    free(facts->cgroups);
+    free(facts->events);
+    free(facts->slots);
+}
+
+const struct fl_cgroup_facts *fl_facts_cgroup(const struct fl_facts *facts,
+                                              const struct fl_track *track)
+{
+    return is(track, "cgroup") ? &facts->cgroups[facts->slots[track->index]] : NULL;
+}
+
+const struct fl_cgroup_facts *fl_facts_parent_cgroup(const struct fl_facts *facts,
+                                                     const struct fl_cgroup_facts *cgroup)
+{
+    const struct fl_track *track = cgroup->track;
+    if (track->parent >= track->id) /* only a forged file has cycles */
+        return NULL;
+    return fl_facts_cgroup(facts, fl_reader_track(facts->reader, track, track->parent));
+}
+
+void fl_name_process(struct fl_buffer *out, const struct fl_facts *facts,
+                     const struct fl_process_facts *process)
+{
+    if (facts->node_count > 1 && process->node->name)
+        fl_buffer_printf(out, "%s, ", process->node->name);
+    if (process->rank != FL_UNKNOWN)
+        fl_buffer_printf(out, "rank %" PRId64 ", ", process->rank);
+    fl_buffer_printf(out, "pid %" PRId64 " (", process->pid);
+    if (number(process->track, "forked") == 1)
+        fl_buffer_puts(out, "a fork of ");
+    fl_short_command(out, process->command, NAME_COLUMNS);
+    fl_buffer_byte(out, ')');
+}
+
+void fl_short_command(struct fl_buffer *out, const char *command, size_t columns)
+{
+    struct fl_buffer shortened = { 0 };
+    bool fits = strlen(command) <= columns;
+    for (const char *word = command; *word;) {
+        size_t len = strcspn(word, " ");
+        const char *slash = !fits && word[0] == '/' ? memrchr(word, '/', len - 1) : NULL;
+        const char *from = slash ? slash + 1 : word;
+        word += len + (word[len] == ' ');
+        fl_buffer_append(&shortened, from, (size_t)(word - from));
+    }
+    fl_text_for_terminal(out, fl_buffer_text(&shortened), columns);
+    fl_buffer_free(&shortened);
+}

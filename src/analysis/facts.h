@@ -1,0 +1,94 @@
+/* What a run's recording says, gathered in one pass and not yet interpreted. Any number may be
+ * FL_UNKNOWN. */
+#ifndef FL_FACTS_H
+#define FL_FACTS_H
+#include "base/buffer.h"
+#include "recording/reader.h"
+
+enum {
+    FL_LAST_LINES = 20
+};
+
+/* The latest value of a series, and how fast it was last seen to change. */
+struct fl_trend {
+    int64_t time, value, bytes_per_s;
+};
+
+/* The job on one host: what one stream recorded. */
+struct fl_node {
+    const struct fl_stream_info *stream;
+    const struct fl_track *job, *host;
+    const char *name;
+    const struct fl_process_facts *root;
+    int64_t peak, peak_time, limit, cpu, interval;
+    int64_t host_total, host_available;
+    struct fl_trend memory;
+};
+
+struct fl_process_facts {
+    const struct fl_track *track, *cgroup;
+    const struct fl_node *node;
+    const char *command;
+    int64_t pid, ppid, rank, exit_code, signal;
+    int64_t start, end, dying;
+    int64_t peak_rss, peak_own, last_own, last_rss, cpu;
+    int64_t pss, pss_time;
+};
+
+struct fl_cgroup_facts {
+    const struct fl_track *track;
+    int64_t limit;
+    struct fl_trend held;
+};
+
+struct fl_event {
+    enum {
+        FL_EVENT_KILL_COUNTED,
+        FL_EVENT_KILL_LOGGED,
+        FL_EVENT_SIGNAL
+    } kind;
+    const struct fl_track *track;
+    int64_t time;
+    int64_t since, kills;   /* COUNTED */
+    int64_t pid, bytes;     /* LOGGED */
+    int64_t signal, sender; /* SIGNAL, from outside the job */
+};
+
+struct fl_output_line {
+    int64_t time;
+    const char *stream;
+    struct fl_buffer text;
+};
+
+struct fl_facts {
+    struct fl_reader *reader;
+    const struct fl_run_info *run;
+    struct fl_node *nodes; /* one for each stream; `job` is NULL if it was lost */
+    size_t node_count;
+    struct fl_process_facts *processes;
+    size_t process_count;
+    struct fl_cgroup_facts *cgroups;
+    size_t cgroup_count;
+    struct fl_event *events; /* the oldest are dropped beyond some thousands */
+    size_t event_count, event_capacity;
+    struct fl_output_line lines[FL_LAST_LINES]; /* oldest first */
+    size_t line_count;
+    size_t *slots; /* by track index: its place among processes or cgroups */
+};
+
+/* Free the facts even after a failure. 0 or -ENOMEM. */
+int fl_facts_gather(struct fl_facts *facts, struct fl_reader *reader);
+void fl_facts_free(struct fl_facts *facts);
+
+/* NULL unless `track` is a cgroup's. Accepts NULL. */
+const struct fl_cgroup_facts *fl_facts_cgroup(const struct fl_facts *facts,
+                                              const struct fl_track *track);
+const struct fl_cgroup_facts *fl_facts_parent_cgroup(const struct fl_facts *facts,
+                                                     const struct fl_cgroup_facts *cgroup);
+
+/* Appends "rank 2, pid 4121 (python train.py)" or the like. */
+void fl_name_process(struct fl_buffer *out, const struct fl_facts *facts,
+                     const struct fl_process_facts *process);
+/* Appends a command, safe for a terminal. If it is too long, the folders of its paths go first. */
+void fl_short_command(struct fl_buffer *out, const char *command, size_t columns);
+#endif

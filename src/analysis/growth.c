@@ -1,0 +1,239 @@
+#include "analysis/growth.h"
+
+#include <stdlib.h>
+
+#include "base/array.h"
+#include "base/clock.h"
+
+/* Sustained growth is judged on this many steps, over the last half of the run. */
+enum {
+    STEPS = 8
+};
+/* The final rise is the time that the last part, one in this many, of the memory took to fill. */
+#define FINAL_PART 8
+#define SHORTEST_SUSTAINED FL_SECOND
+
+struct search {
+    const struct fl_facts *facts;
+    const struct fl_history *history;
+    const struct fl_process_facts *victim;
+    const struct fl_series *memory, *held; /* of the job; of the limiting cgroup, or NULL */
+    int64_t victim_unseen;                 /* its growth after its last sample */
+    int64_t total, rise_start;
+};
+
+static const struct fl_series *own_series(const struct search *search,
+                                          const struct fl_process_facts *process)
+{
+    return fl_history_series(search->history, process->track, FL_SERIES_OWN);
+}
+
+/* Survivors are sampled again just after the kill, which shows what they were taking. */
+static int64_t final_value(const struct search *search, const struct fl_process_facts *process)
+{
+    const struct fl_series *own = own_series(search, process);
+    if (process == search->victim)
+        return (own ? fl_series_last(own) : 0) + search->victim_unseen;
+    return own ? fl_max(fl_series_last(own), own->next) : 0;
+}
+
+/* What was free at the last sample was taken by the victim, unless the survivors still hold it. */
+static int64_t unseen_growth(const struct search *search, int64_t limit)
+{
+    const struct fl_process_facts *victim = search->victim;
+    if (!victim || victim->end == FL_UNKNOWN)
+        return 0;
+    int64_t by_hwm = fl_max(fl_or(victim->peak_rss, 0) - fl_or(victim->last_rss, 0), 0);
+    bool hwm_is_final = fl_attrs_number(victim->track->attrs, "final_peak") == 1;
+    if (!search->held || !search->held->passed)
+        return hwm_is_final ? by_hwm : 0;
+    int64_t before = fl_series_last(search->held);
+    int64_t survivors = search->held->next - (before - fl_or(victim->last_own, 0));
+    int64_t unseen = fl_max(limit - before - fl_max(survivors, 0), 0);
+    return hwm_is_final ? fl_min(unseen, by_hwm) : unseen;
+}
+
+static int64_t find_rise_start(const struct search *search)
+{
+    const struct fl_series *total = search->held ? search->held : search->memory;
+    size_t probe = FL_PROBES - 1;
+    while (probe && total->value[probe] > search->total - search->total / FINAL_PART)
+        probe--;
+    return search->history->probes[probe];
+}
+
+static int64_t final_rise(const struct search *search, const struct fl_process_facts *process)
+{
+    const struct fl_series *own = own_series(search, process);
+    return final_value(search, process) -
+           (own ? fl_history_at(search->history, own, search->rise_start) : 0);
+}
+
+static int64_t step_length(const struct search *search)
+{
+    return search->history->moment / FL_EVEN_PROBES * (FL_EVEN_PROBES / 2 / STEPS);
+}
+
+/* How much the floor of a series rose in the step that ended `back` steps before the moment.
+ * Floors ignore what is taken and given back, as by each batch. */
+static int64_t floor_rise(const struct search *search, const struct fl_series *series, int back)
+{
+    int64_t step = step_length(search), end = search->history->moment - back * step;
+    return fl_history_low(search->history, series, end - step, end) -
+           fl_history_low(search->history, series, end - 2 * step, end - step);
+}
+
+static int by_size(const void *a, const void *b)
+{
+    int64_t first = *(const int64_t *)a, second = *(const int64_t *)b;
+    return (first > second) - (first < second);
+}
+
+/* The usual rise per step, if it went on to the end. A median ignores a one-off, like loading. */
+static int64_t sustained_step(const struct search *search, const struct fl_process_facts *process)
+{
+    const struct fl_series *own = own_series(search, process);
+    if (!own || STEPS * step_length(search) < SHORTEST_SUSTAINED)
+        return 0;
+    int64_t rises[STEPS];
+    for (int back = 0; back < STEPS; back++)
+        rises[back] = floor_rise(search, own, back);
+    int64_t lately = rises[0] + rises[1];
+    qsort(rises, STEPS, sizeof rises[0], by_size);
+    int64_t usual = rises[STEPS / 2 - 1];
+    return lately >= usual / 2 ? fl_max(usual, 0) : 0;
+}
+
+static int64_t sustained_rise(const struct search *search, const struct fl_process_facts *process)
+{
+    return STEPS * sustained_step(search, process);
+}
+
+typedef int64_t measure(const struct search *search, const struct fl_process_facts *process);
+
+static struct fl_growth largest(const struct search *search, measure *growth_of)
+{
+    const struct fl_facts *facts = search->facts;
+    struct fl_growth growth = { .source = FL_GROWTH_PROCESS };
+    for (size_t i = 0; i < facts->process_count; i++) {
+        int64_t bytes = growth_of(search, &facts->processes[i]);
+        if (bytes > growth.bytes) {
+            growth.bytes = bytes;
+            growth.process = &facts->processes[i];
+        }
+    }
+    for (size_t i = 0; growth.process && i < facts->process_count; i++) {
+        int64_t bytes = growth_of(search, &facts->processes[i]);
+        if (&facts->processes[i] != growth.process && bytes * 2 >= growth.bytes) {
+            growth.peers++;
+            growth.peers_bytes += bytes;
+        }
+    }
+    return growth;
+}
+
+/* Widens the measured window to the whole of the grower's climb: back to where it paused, or to
+ * where it grew at quite another pace, as at start-up. */
+static void trace_back(const struct search *search, struct fl_growth *growth, int64_t start)
+{
+    const struct fl_history *history = search->history;
+    const struct fl_series *own = own_series(search, growth->process);
+    int64_t final = final_value(search, growth->process);
+    int64_t base = own ? fl_history_at(history, own, start) : 0;
+    for (size_t probe = FL_PROBES; own && probe--;) {
+        int64_t time = history->probes[probe], age = history->moment - start;
+        if (start - time < fl_max(age / 8, 2 * history->node->interval))
+            continue;
+        double pace = (double)(final - base) / (double)fl_max(age, 1);
+        double earlier = (double)(base - own->value[probe]) / (double)(start - time);
+        if (earlier < pace / 3 || earlier > pace * 3)
+            break;
+        start = time;
+        base = own->value[probe];
+    }
+    if (final > base) {
+        growth->peers_bytes =
+            (int64_t)((double)growth->peers_bytes * (double)(final - base) / (double)growth->bytes);
+        growth->bytes = final - base;
+    }
+    growth->duration = history->moment - fl_max(start, growth->process->start);
+}
+
+static int64_t rise_of(const struct search *search, const struct fl_series *series)
+{
+    if (!series)
+        return 0;
+    return fl_series_last(series) - fl_history_at(search->history, series, search->rise_start);
+}
+
+/* Memory under the limit that no process of the job took. */
+static struct fl_growth elsewhere(const struct search *search,
+                                  const struct fl_cgroup_facts *limiter)
+{
+    int64_t processes = 0;
+    for (size_t i = 0; i < search->facts->process_count; i++)
+        processes += final_rise(search, &search->facts->processes[i]);
+    struct fl_growth growth = { .duration = search->history->moment - search->rise_start };
+    if (!search->held)
+        return growth;
+    growth.bytes =
+        search->total - fl_history_at(search->history, search->held, search->rise_start) -
+        fl_max(processes,
+               rise_of(search, search->memory) -
+                   rise_of(search, fl_history_series(search->history, search->history->node->job,
+                                                     FL_SERIES_SHMEM)));
+    const struct fl_series *shmem =
+        fl_history_series(search->history, limiter->track, FL_SERIES_SHMEM);
+    int64_t files = shmem ? fl_max(shmem->high_after, fl_series_last(shmem)) -
+                                fl_history_at(search->history, shmem, search->rise_start)
+                          : 0;
+    int64_t strangers = fl_max(fl_series_last(search->held) - fl_series_last(search->memory),
+                               search->held->next - search->memory->next);
+    if (files * 2 >= growth.bytes)
+        growth.source = FL_GROWTH_TMPFS;
+    else if (strangers * 2 >= growth.bytes)
+        growth.source = FL_GROWTH_NEIGHBOURS;
+    return growth;
+}
+
+struct fl_growth fl_find_growth(const struct fl_facts *facts, const struct fl_history *history,
+                                const struct fl_cgroup_facts *limiter,
+                                const struct fl_process_facts *victim)
+{
+    struct search search = {
+        .facts = facts,
+        .history = history,
+        .victim = victim,
+        .memory = fl_history_series(history, history->node->job, FL_SERIES_MEMORY),
+        .held = fl_history_series(history, limiter ? limiter->track : NULL, FL_SERIES_HELD),
+    };
+    if (!search.memory)
+        return (struct fl_growth){ .victim_bytes = victim ? victim->peak_rss : FL_UNKNOWN };
+    search.victim_unseen = unseen_growth(&search, limiter ? limiter->limit : 0);
+    search.total = search.victim_unseen + fl_series_last(search.held ? search.held : search.memory);
+    if (limiter && search.held && search.held->passed)
+        search.total = limiter->limit;
+    search.rise_start = find_rise_start(&search);
+
+    struct fl_growth growth = largest(&search, final_rise);
+    struct fl_growth slow = largest(&search, sustained_rise), other = elsewhere(&search, limiter);
+    int64_t rise = growth.bytes + growth.peers_bytes, start = search.rise_start;
+    /* A burst that was only the last straw does not outweigh what was filling the limit. */
+    if (slow.bytes + slow.peers_bytes >= fl_max(fl_max(rise, other.bytes), search.total / 50) ||
+        (slow.process && slow.process == growth.process && slow.bytes * 2 >= growth.bytes &&
+         rise >= other.bytes)) {
+        growth = slow;
+        growth.sustained = true;
+        start = history->moment - STEPS * step_length(&search);
+    } else if (other.bytes > rise && other.source != FL_GROWTH_UNKNOWN) {
+        growth = other;
+    } else if (rise < fl_max(search.total / 50, other.bytes / 2)) {
+        growth = (struct fl_growth){ 0 };
+    }
+    if (growth.process)
+        trace_back(&search, &growth, start);
+    growth.victim_bytes = victim ? final_value(&search, victim) : FL_UNKNOWN;
+    growth.victim_steady = victim && victim != growth.process &&
+                           llabs(final_rise(&search, victim)) <= growth.victim_bytes / 20;
+    return growth;
+}

@@ -1,0 +1,129 @@
+#include "analysis/history.h"
+
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/array.h"
+#include "base/clock.h"
+
+/* Each closing probe is this much nearer the moment: 64 of them lead from a week to a second. */
+#define CLOSING_RATIO 0.8
+
+static const struct {
+    const char *layout, *column;
+    enum fl_series_kind kind;
+} wanted[] = {
+    { "process", "own", FL_SERIES_OWN },          { "cgroup", "held", FL_SERIES_HELD },
+    { "cgroup", "shmem", FL_SERIES_SHMEM },       { "job", "shmem", FL_SERIES_SHMEM },
+    { "job", "memory", FL_SERIES_MEMORY },        { "job", "child_faults", FL_SERIES_CHILD_FAULTS },
+    { "host", "available", FL_SERIES_AVAILABLE },
+};
+
+static int by_time(const void *a, const void *b)
+{
+    int64_t first = *(const int64_t *)a, second = *(const int64_t *)b;
+    return (first > second) - (first < second);
+}
+
+/* Holds the current value through every probe before `time`. */
+static void advance(const struct fl_history *history, struct fl_series *series, int64_t time)
+{
+    for (; series->filled < FL_PROBES - 1 && history->probes[series->filled] < time;
+         series->filled++)
+        series->value[series->filled + 1] = series->low[series->filled + 1] =
+            series->value[series->filled];
+}
+
+static void add_value(const struct fl_history *history, struct fl_series *series, int64_t time,
+                      int64_t value)
+{
+    advance(history, series, time);
+    if (time <= history->moment) {
+        series->value[series->filled] = series->next = series->high_after = value;
+        series->low[series->filled] = fl_min(series->low[series->filled], value);
+        series->seen = true;
+    } else if (time <= history->moment + history->node->interval * 3 / 2 + FL_SECOND / 20) {
+        series->next = series->passed ? series->next : value;
+        series->high_after = fl_max(series->high_after, value);
+        series->passed = true;
+    }
+}
+
+static void take_rows(void *context, const struct fl_rows *rows)
+{
+    struct fl_history *history = context;
+    const struct fl_track *track = rows->track;
+    if (track->stream != history->node->job->stream)
+        return;
+    int64_t end = fl_attrs_number(track->attrs, "end");
+    if (end != FL_UNKNOWN && end < history->moment - FL_SECOND / 10 && track != history->node->job)
+        return;
+    for (size_t w = 0; w < FL_COUNT(wanted); w++) {
+        bool same_layout = strcmp(rows->layout->name, wanted[w].layout) == 0;
+        const int64_t *values = same_layout ? fl_rows_column(rows, wanted[w].column) : NULL;
+        struct fl_series **series =
+            &history->series[track->index * FL_SERIES_KINDS + wanted[w].kind];
+        if (values && !*series && !(*series = calloc(1, sizeof **series)))
+            history->failed = true;
+        for (size_t i = 0; values && *series && i < rows->count; i++)
+            if (values[i] >= 0)
+                add_value(history, *series, rows->times[i], values[i]);
+    }
+}
+
+int fl_history_read(struct fl_history *history, const struct fl_facts *facts,
+                    const struct fl_node *node, int64_t moment)
+{
+    size_t count = facts->run->track_count * FL_SERIES_KINDS;
+    *history = (struct fl_history){ .node = node, .moment = moment };
+    if (!(history->series = calloc(count, sizeof(struct fl_series *))))
+        return -ENOMEM;
+    history->series_count = count;
+    double age = (double)moment;
+    for (int i = 0; i < FL_EVEN_PROBES; i++)
+        history->probes[i] = moment / FL_EVEN_PROBES * i;
+    for (int i = 0; i < FL_CLOSING_PROBES; i++)
+        history->probes[FL_EVEN_PROBES + i] = moment - (int64_t)(age *= CLOSING_RATIO);
+    history->probes[FL_PROBES - 1] = moment;
+    qsort(history->probes, FL_PROBES, sizeof history->probes[0], by_time);
+
+    int result = fl_reader_scan(facts->reader,
+                                &(struct fl_visitor){ .rows = take_rows, .context = history });
+    for (size_t i = 0; i < count; i++)
+        if (history->series[i])
+            advance(history, history->series[i], INT64_MAX);
+    return history->failed ? -ENOMEM : result;
+}
+
+void fl_history_free(struct fl_history *history)
+{
+    for (size_t i = 0; i < history->series_count; i++)
+        free(history->series[i]);
+    free(history->series);
+}
+
+const struct fl_series *fl_history_series(const struct fl_history *history,
+                                          const struct fl_track *track, enum fl_series_kind kind)
+{
+    return track ? history->series[track->index * FL_SERIES_KINDS + kind] : NULL;
+}
+
+int64_t fl_history_at(const struct fl_history *history, const struct fl_series *series,
+                      int64_t time)
+{
+    size_t probe = 0;
+    while (probe + 1 < FL_PROBES && history->probes[probe + 1] <= time)
+        probe++;
+    return series->value[probe];
+}
+
+int64_t fl_history_low(const struct fl_history *history, const struct fl_series *series,
+                       int64_t from, int64_t to)
+{
+    int64_t low = fl_history_at(history, series, to);
+    for (size_t probe = 0; probe < FL_PROBES; probe++)
+        if (history->probes[probe] > from && history->probes[probe] <= to)
+            low = fl_min(low, series->low[probe]);
+    return low;
+}

@@ -1,0 +1,282 @@
+/* The finding "oom_kill", and the "leak" that led to it. */
+#include <inttypes.h>
+#include <signal.h>
+#include <stdlib.h>
+
+#include "analysis/analysis.h"
+#include "analysis/growth.h"
+#include "analysis/kills.h"
+#include "base/array.h"
+#include "base/clock.h"
+
+/* Launchers give the other ranks up to half a minute before killing them. */
+#define CLEAN_UP_TIME (60 * FL_SECOND)
+enum {
+    MAX_KILLS_LISTED = 8
+};
+
+static const struct {
+    const char *name, *explanation;
+} evidence_texts[] = {
+    [FL_KILL_LOGGED] = { "kernel_log", "the kernel's log names it" },
+    [FL_KILL_CGROUP_COUNTER] = { "cgroup_counter",
+                                 "it took SIGKILL as its cgroup's OOM kill counter rose" },
+    [FL_KILL_VANISHED] = { "cgroup_counter", "it ended as its cgroup's OOM kill counter rose" },
+    [FL_KILL_HOST_COUNTER] = { "host_counter",
+                               "it ended as the host's OOM kill counter rose, which counts other "
+                               "jobs' kills too" },
+    [FL_KILL_NEVER_SAMPLED] = { "cgroup_counter",
+                                "the cgroup's OOM kill counter rose as a large child of the job "
+                                "ended" },
+    [FL_KILL_RECORDER_DIED] = { "inferred",
+                                "the recorder died with memory at the limit, as when a whole "
+                                "container is killed; the kernel's word is missing" },
+    [FL_KILL_BEYOND_GRANT] = { "inferred",
+                               "it took SIGKILL holding more than the scheduler granted; the "
+                               "kernel counted no kill" },
+};
+
+/* Each limit is compared with its own level's usage: an ancestor's may be met by siblings. */
+static const struct fl_cgroup_facts *find_limiter(const struct fl_facts *facts,
+                                                  const struct fl_history *history,
+                                                  const struct fl_kill *kill)
+{
+    const struct fl_cgroup_facts *limiter = NULL;
+    int64_t least_room = INT64_MAX;
+    for (const struct fl_cgroup_facts *cgroup = fl_facts_cgroup(facts, kill->cgroup); cgroup;
+         cgroup = fl_facts_parent_cgroup(facts, cgroup)) {
+        const struct fl_series *held = fl_history_series(history, cgroup->track, FL_SERIES_HELD);
+        if (cgroup->limit != FL_UNKNOWN && held &&
+            cgroup->limit - fl_series_last(held) < least_room) {
+            least_room = cgroup->limit - fl_series_last(held);
+            limiter = cgroup;
+        }
+    }
+    const struct fl_series *host =
+        fl_history_series(history, kill->node->host, FL_SERIES_AVAILABLE);
+    return host && host->seen && fl_series_last(host) < least_room ? NULL : limiter;
+}
+
+static void describe_limit(struct fl_buffer *out, const struct fl_analysis *analysis,
+                           const struct fl_kill *kill, const struct fl_cgroup_facts *limiter)
+{
+    const struct fl_node *node = kill->node;
+    bool granted = !kill->proven && !limiter && node->limit != FL_UNKNOWN &&
+                   (kill->evidence == FL_KILL_BEYOND_GRANT || node->peak > node->limit / 2);
+    if (limiter)
+        fl_buffer_printf(out, "%s cgroup limit", fl_size(limiter->limit).text);
+    else if (granted && analysis->limit_source)
+        fl_buffer_printf(out, "%s by %s", fl_size(node->limit).text, analysis->limit_source);
+    else if (node->host_available > node->host_total / 4 && node->peak < node->host_total / 2)
+        fl_buffer_puts(out, "under a limit that floodline could not see");
+    else
+        fl_buffer_printf(out, "the host's %s", fl_size(node->host_total).text);
+}
+
+static int64_t pace(const struct fl_growth *growth)
+{
+    if (!growth->process || growth->duration <= 0)
+        return FL_UNKNOWN;
+    return (int64_t)((double)growth->bytes / fl_seconds(growth->duration));
+}
+
+static void describe_growth(struct fl_buffer *out, const struct fl_growth *growth)
+{
+    fl_buffer_printf(out, " grew %s in the last %s", fl_size(growth->bytes).text,
+                     fl_duration(growth->duration).text);
+    if (growth->duration >= FL_SECOND) {
+        int64_t rate = pace(growth);
+        bool slow = rate < FL_MIB / 4 && growth->duration > 3600 * FL_SECOND;
+        fl_buffer_printf(out, " (%s/%s)", fl_size(slow ? rate * 3600 : rate).text,
+                         slow ? "h" : "s");
+    }
+    if (growth->peers)
+        fl_buffer_printf(out, "; %zu more process%s grew alike", growth->peers,
+                         growth->peers > 1 ? "es" : "");
+}
+
+static void describe_cause(struct fl_buffer *out, const struct fl_facts *facts,
+                           const struct fl_kill *kill, const struct fl_growth *growth)
+{
+    if (growth->source == FL_GROWTH_UNKNOWN) {
+        fl_buffer_puts(out, "no sample shows a process of the job growing before the kill");
+        return;
+    }
+    if (growth->source == FL_GROWTH_TMPFS)
+        fl_buffer_puts(out, "files in memory (/dev/shm or another tmpfs)");
+    else if (growth->source == FL_GROWTH_NEIGHBOURS)
+        fl_buffer_puts(out, "processes outside this job, under the same limit,");
+    else if (growth->process == kill->victim && kill->evidence != FL_KILL_RECORDER_DIED)
+        fl_buffer_puts(out, "the victim itself");
+    else
+        fl_name_process(out, facts, growth->process);
+    describe_growth(out, growth);
+}
+
+static void describe_victim(struct fl_buffer *out, const struct fl_facts *facts,
+                            const struct fl_kill *kill, int64_t bytes, bool steady)
+{
+    if (!kill->victim) {
+        fl_buffer_puts(out, "a child process that lived too briefly to be sampled");
+        return;
+    }
+    fl_name_process(out, facts, kill->victim);
+    if (bytes > 0)
+        fl_buffer_printf(out, ", %s%s", fl_size(bytes).text, steady ? " and steady" : "");
+}
+
+/* The deaths that followed are the launcher's clean-up, or further kills: never the cause. */
+static void describe_aftermath(struct fl_finding *finding, const struct fl_facts *facts,
+                               const struct fl_kills *kills)
+{
+    const struct fl_kill *first = &kills->items[0];
+    int64_t signaled = 0;
+    for (size_t i = 0; i < facts->process_count; i++) {
+        const struct fl_process_facts *process = &facts->processes[i];
+        signaled += process->signal != FL_UNKNOWN && process->end >= first->time &&
+                    process->end <= first->time + CLEAN_UP_TIME;
+    }
+    for (size_t i = 0; i < kills->count; i++)
+        signaled -= kills->items[i].victim && kills->items[i].victim->signal != FL_UNKNOWN &&
+                    kills->items[i].victim->end <= first->time + CLEAN_UP_TIME;
+    if (kills->count == 1 && signaled <= 0)
+        return;
+    struct fl_buffer *out = fl_add_detail(finding, "then");
+    if (kills->count > 1)
+        fl_buffer_printf(out, "the kernel killed %zu more%s", kills->count - 1,
+                         signaled > 0 ? "; " : "");
+    if (signaled > 0)
+        fl_buffer_printf(out, "%" PRId64 " other process%s ended by a signal, as in a clean-up",
+                         signaled, signaled > 1 ? "es" : "");
+}
+
+static const char *advice_for(const struct fl_growth *growth)
+{
+    if (growth->source == FL_GROWTH_NEIGHBOURS)
+        return "Run the job under a limit of its own: it did not take this memory.";
+    if (growth->source == FL_GROWTH_TMPFS)
+        return "Files in a tmpfs count against the limit: remove them or write them to a disk.";
+    if (growth->sustained)
+        return "Find what it keeps: while it grows like this, more memory only delays the kill.";
+    return "Request more memory, or lower the job's peak (smaller batches, fewer workers).";
+}
+
+static struct fl_finding *add_kill(struct fl_analysis *analysis, const struct fl_kill *kill)
+{
+    enum fl_confidence confidence = kill->proven ? FL_HIGH : FL_MEDIUM;
+    struct fl_finding *finding = fl_add_finding(analysis, "oom_kill", confidence);
+    if (!finding)
+        return NULL;
+    finding->node = kill->node;
+    finding->process = kill->victim;
+    finding->bytes = kill->victim ? kill->victim->last_own : FL_UNKNOWN;
+    fl_add_evidence(finding,
+                    FL_ATTRS(FL_TEXT("source", evidence_texts[kill->evidence].name),
+                             FL_TEXT("explanation", evidence_texts[kill->evidence].explanation),
+                             FL_TIME("time_s", kill->time)));
+    if (kill->proven && kill->victim == analysis->node->root && analysis->status != FL_RUNNING) {
+        analysis->status = FL_OOM_KILLED;
+        analysis->signal = SIGKILL;
+    }
+    return finding;
+}
+
+static void explain_first_kill(struct fl_analysis *analysis, struct fl_finding *finding,
+                               const struct fl_kills *kills, const struct fl_cgroup_facts *limiter,
+                               const struct fl_growth *growth)
+{
+    const struct fl_kill *kill = &kills->items[0];
+    const struct fl_process_facts *grower = growth->process;
+    bool inferred = kill->evidence == FL_KILL_RECORDER_DIED;
+    if (!kill->proven)
+        fl_buffer_puts(&finding->headline, "likely ");
+    else if (kill->victim != analysis->node->root)
+        fl_buffer_puts(&finding->headline, "the kernel killed one of its processes, ");
+    fl_buffer_puts(&finding->headline, "out of memory (");
+    describe_limit(&finding->headline, analysis, kill, limiter);
+    fl_buffer_byte(&finding->headline, ')');
+
+    struct fl_buffer *victim = fl_add_detail(finding, inferred ? "largest" : "victim");
+    struct fl_buffer *cause = fl_add_detail(finding, "cause");
+    describe_victim(victim, &analysis->facts, kill, growth->victim_bytes, growth->victim_steady);
+    describe_cause(cause, &analysis->facts, kill, growth);
+    describe_aftermath(finding, &analysis->facts, kills);
+    fl_buffer_puts(fl_add_detail(finding, "evidence"), evidence_texts[kill->evidence].explanation);
+    fl_buffer_printf(&finding->summary, "%s; %s: %s; cause: %s", fl_buffer_text(&finding->headline),
+                     finding->details[0].label, fl_buffer_text(victim), fl_buffer_text(cause));
+    fl_buffer_puts(&finding->advice, advice_for(growth));
+    finding->bytes = growth->victim_bytes;
+    fl_add_evidence(
+        finding,
+        FL_ATTRS(
+            FL_NUMBER("limit_bytes", limiter ? limiter->limit : FL_UNKNOWN),
+            FL_TEXT("cgroup", limiter ? fl_attrs_text(limiter->track->attrs, "path", NULL) : NULL),
+            FL_NUMBER("kills", (int64_t)kills->count),
+            FL_NUMBER("grower_pid", grower ? grower->pid : FL_UNKNOWN),
+            FL_NUMBER("grower_rank", grower ? grower->rank : FL_UNKNOWN),
+            FL_NUMBER("growth_bytes", growth->source ? growth->bytes : FL_UNKNOWN),
+            FL_TIME("growth_s", growth->source ? growth->duration : FL_UNKNOWN)));
+    analysis->starved = growth->source != FL_GROWTH_NEIGHBOURS;
+}
+
+static void add_leak(struct fl_analysis *analysis, const struct fl_growth *growth)
+{
+    struct fl_finding *finding = fl_add_finding(analysis, "leak", FL_MEDIUM);
+    if (!finding)
+        return;
+    finding->node = growth->process->node;
+    finding->process = growth->process;
+    finding->bytes = growth->bytes;
+    finding->bytes_per_s = pace(growth);
+    fl_name_process(&finding->summary, &analysis->facts, growth->process);
+    describe_growth(&finding->summary, growth);
+    fl_buffer_puts(&finding->advice, advice_for(growth));
+    fl_add_evidence(finding, FL_ATTRS(FL_TIME("growth_s", growth->duration),
+                                      FL_NUMBER("alike", (int64_t)growth->peers)));
+}
+
+static int explain(struct fl_analysis *analysis, const struct fl_kills *kills)
+{
+    const struct fl_facts *facts = &analysis->facts;
+    const struct fl_kill *first = &kills->items[0];
+    struct fl_history history;
+    int result = fl_history_read(&history, facts, first->node, first->time);
+    struct fl_finding *finding = result ? NULL : add_kill(analysis, first);
+    if (finding) {
+        const struct fl_cgroup_facts *limiter = find_limiter(facts, &history, first);
+        struct fl_growth growth = fl_find_growth(facts, &history, limiter, first->victim);
+        explain_first_kill(analysis, finding, kills, limiter, &growth);
+        if (growth.sustained)
+            add_leak(analysis, &growth);
+    }
+    fl_history_free(&history);
+    for (size_t i = 1; i < kills->count && !result; i++) {
+        const struct fl_kill *kill = &kills->items[i];
+        if ((i >= MAX_KILLS_LISTED && kill->victim != analysis->node->root) ||
+            !(finding = add_kill(analysis, kill)))
+            continue;
+        fl_buffer_printf(&finding->summary,
+                         "%sout of memory again, %s later; victim: ", kill->proven ? "" : "likely ",
+                         fl_duration(kill->time - first->time).text);
+        describe_victim(&finding->summary, facts, kill, finding->bytes, false);
+        fl_buffer_puts(&finding->advice, "Deal with the first kill first.");
+    }
+    return result;
+}
+
+int fl_find_oom_kill(struct fl_analysis *analysis)
+{
+    if (!analysis->node)
+        return 0;
+    struct fl_kills kills;
+    int result = fl_find_kills(&analysis->facts, &kills);
+    if (!result && kills.count && kills.items[0].node->job)
+        result = explain(analysis, &kills);
+    if (kills.neighbour)
+        fl_add_note(analysis,
+                    "at %s the kernel killed a process that shares the job's cgroup; nothing "
+                    "shows that it was the job's",
+                    fl_duration(kills.neighbour->time).text);
+    free(kills.items);
+    return result;
+}

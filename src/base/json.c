@@ -1,0 +1,73 @@
+#include "base/json.h"
+
+#include <inttypes.h>
+
+#include "base/clock.h"
+#include "base/text.h"
+#include "base/units.h"
+
+static void new_line(struct fl_json *json)
+{
+    fl_buffer_printf(json->out, "\n%*s", 2 * json->depth, "");
+}
+
+static void begin_value(struct fl_json *json, const char *key)
+{
+    if (json->follows_value)
+        fl_buffer_byte(json->out, ',');
+    if (json->depth)
+        new_line(json);
+    if (key) {
+        fl_text_for_json(json->out, key);
+        fl_buffer_puts(json->out, ": ");
+    }
+    json->follows_value = true;
+}
+
+void fl_json_open(struct fl_json *json, const char *key, char bracket)
+{
+    begin_value(json, key);
+    fl_buffer_byte(json->out, bracket);
+    json->depth++;
+    json->follows_value = false;
+}
+
+void fl_json_close(struct fl_json *json, char bracket)
+{
+    json->depth--;
+    if (json->follows_value)
+        new_line(json);
+    fl_buffer_byte(json->out, bracket);
+    json->follows_value = true;
+}
+
+void fl_json_text(struct fl_json *json, const char *key, const char *text)
+{
+    begin_value(json, key);
+    if (text)
+        fl_text_for_json(json->out, text);
+    else
+        fl_buffer_puts(json->out, "null");
+}
+
+void fl_json_integer(struct fl_json *json, const char *key, int64_t value)
+{
+    begin_value(json, key);
+    if (value == FL_UNKNOWN)
+        fl_buffer_puts(json->out, "null");
+    else
+        fl_buffer_printf(json->out, "%" PRId64, value);
+}
+
+void fl_json_seconds(struct fl_json *json, const char *key, int64_t nanoseconds)
+{
+    begin_value(json, key);
+    if (nanoseconds == FL_UNKNOWN) {
+        fl_buffer_puts(json->out, "null");
+        return;
+    }
+    /* Not %f, whose decimal point depends on the locale. */
+    int64_t size = nanoseconds < 0 ? -nanoseconds : nanoseconds;
+    fl_buffer_printf(json->out, "%s%" PRId64 ".%06" PRId64, nanoseconds < 0 ? "-" : "",
+                     size / FL_SECOND, size % FL_SECOND / FL_MICROSECOND);
+}

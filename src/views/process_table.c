@@ -1,0 +1,90 @@
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "views/verdict_forms.h"
+
+enum {
+    MAX_ROWS = 20,
+    COMMAND_COLUMNS = 48
+};
+
+struct row {
+    const struct fl_process_facts *process;
+    int prominence;
+};
+
+static int most_telling_first(const void *a, const void *b)
+{
+    const struct row *first = a, *second = b;
+    if (first->prominence != second->prominence)
+        return second->prominence - first->prominence;
+    return (first->process->peak_rss < second->process->peak_rss) -
+           (first->process->peak_rss > second->process->peak_rss);
+}
+
+static int in_order_seen(const void *a, const void *b)
+{
+    const struct row *first = a, *second = b;
+    return (first->process > second->process) - (first->process < second->process);
+}
+
+static int prominence(const struct fl_analysis *analysis, const struct fl_process_facts *process)
+{
+    for (size_t i = 0; i < analysis->finding_count; i++)
+        if (analysis->findings[i].process == process)
+            return 2;
+    return process == process->node->root;
+}
+
+static struct fl_label ending(const struct fl_analysis *analysis,
+                              const struct fl_process_facts *process)
+{
+    struct fl_label label = { "?" };
+    if (process->signal != FL_UNKNOWN)
+        label = fl_signal_name((int)process->signal);
+    else if (process->exit_code != FL_UNKNOWN)
+        snprintf(label.text, sizeof label.text, "exit %" PRId64, process->exit_code);
+    else if (process->end == FL_UNKNOWN && analysis->status != FL_INCOMPLETE)
+        label = (struct fl_label){ "running" };
+    return label;
+}
+
+static void write_row(const struct fl_analysis *analysis, const struct fl_process_facts *process,
+                      struct fl_buffer *out)
+{
+    char rank[24] = "-";
+    if (process->rank != FL_UNKNOWN)
+        snprintf(rank, sizeof rank, "%" PRId64, process->rank);
+    fl_buffer_printf(out, "  %7" PRId64 " %5s %10s %10s %8s  %-8s  ", process->pid, rank,
+                     fl_size(process->peak_rss).text, fl_size(process->peak_own).text,
+                     fl_duration(process->cpu).text, ending(analysis, process).text);
+    if (fl_attrs_number(process->track->attrs, "forked") == 1)
+        fl_buffer_puts(out, "(fork) ");
+    fl_short_command(out, process->command, COMMAND_COLUMNS);
+    fl_buffer_byte(out, '\n');
+}
+
+void fl_process_table(const struct fl_analysis *analysis, struct fl_buffer *out)
+{
+    size_t count = analysis->facts.process_count, shown = count < MAX_ROWS ? count : MAX_ROWS;
+    struct row *rows = count ? calloc(count, sizeof *rows) : NULL;
+    out->failed |= count && !rows;
+    if (!rows)
+        return;
+    for (size_t i = 0; i < count; i++) {
+        const struct fl_process_facts *process = &analysis->facts.processes[i];
+        rows[i] = (struct row){ process, prominence(analysis, process) };
+    }
+    qsort(rows, count, sizeof *rows, most_telling_first);
+    qsort(rows, shown, sizeof *rows, in_order_seen);
+    fl_buffer_printf(out,
+                     "\nProcesses (own: without files, and without pages charged to another)\n"
+                     "  %7s %5s %10s %10s %8s  %-8s  %s\n",
+                     "pid", "rank", "peak RSS", "peak own", "CPU", "end", "command");
+    for (size_t i = 0; i < shown; i++)
+        write_row(analysis, rows[i].process, out);
+    if (shown < count)
+        fl_buffer_printf(out, "  and %zu smaller ones; --json lists them all\n", count - shown);
+    free(rows);
+}

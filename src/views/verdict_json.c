@@ -1,0 +1,141 @@
+/* `analyze --json`. Its keys are a promise: add to them, never rename. */
+#include "base/array.h"
+#include "base/json.h"
+#include "views/verdict_forms.h"
+
+static const char *const status_names[] = {
+    [FL_EXITED] = "exited",   [FL_SIGNALED] = "signaled",     [FL_OOM_KILLED] = "oom_killed",
+    [FL_RUNNING] = "running", [FL_INCOMPLETE] = "incomplete",
+};
+static const char *const confidence_names[] = {
+    [FL_LOW] = "low", [FL_MEDIUM] = "medium", [FL_HIGH] = "high"
+};
+/* Lists of what this version does not record. */
+static const char *const empty_lists[] = { "gpus", "scopes", "open_scopes", "kernels" };
+
+static void write_job(struct fl_json *json, const struct fl_analysis *analysis)
+{
+    fl_json_open(json, "job", '{');
+    fl_json_text(json, "command", analysis->command);
+    fl_json_text(json, "status", status_names[analysis->status]);
+    fl_json_integer(json, "exit_code", analysis->exit_code);
+    fl_json_integer(json, "signal", analysis->signal);
+    fl_json_seconds(json, "duration_s", analysis->duration);
+    fl_json_seconds(json, "cpu_s", analysis->node ? analysis->node->cpu : FL_UNKNOWN);
+    fl_json_seconds(json, "start_unix_s", analysis->facts.run->wall_origin);
+    fl_json_text(json, "run", analysis->facts.run->id);
+    fl_json_close(json, '}');
+}
+
+static void write_memory(struct fl_json *json, const struct fl_analysis *analysis)
+{
+    const struct fl_node *node = analysis->node;
+    fl_json_open(json, "memory", '{');
+    fl_json_integer(json, "peak_bytes", analysis->peak);
+    fl_json_seconds(json, "peak_time_s", node ? node->peak_time : FL_UNKNOWN);
+    fl_json_integer(json, "limit_bytes", analysis->limit);
+    fl_json_text(json, "limit_source", analysis->limit_source);
+    fl_json_integer(json, "host_total_bytes", node ? node->host_total : FL_UNKNOWN);
+    fl_json_integer(json, "suggested_request_bytes", analysis->request);
+    bool known = analysis->request != FL_UNKNOWN;
+    struct fl_request_lines lines = fl_request_lines(known ? analysis->request : 0);
+    fl_json_open(json, "suggested_request", '{');
+    fl_json_text(json, "slurm", known ? lines.slurm : NULL);
+    fl_json_text(json, "pbs", known ? lines.pbs : NULL);
+    fl_json_text(json, "kubernetes", known ? lines.kubernetes : NULL);
+    fl_json_close(json, '}');
+    fl_json_close(json, '}');
+}
+
+static void write_process(struct fl_json *json, const struct fl_process_facts *process)
+{
+    fl_json_open(json, NULL, '{');
+    fl_json_text(json, "host", process->node->name);
+    fl_json_integer(json, "pid", process->pid);
+    fl_json_integer(json, "ppid", process->ppid);
+    fl_json_integer(json, "rank", process->rank);
+    fl_json_text(json, "command", process->command);
+    fl_json_integer(json, "peak_rss_bytes", process->peak_rss);
+    fl_json_integer(json, "peak_own_bytes", process->peak_own);
+    fl_json_integer(json, "pss_bytes", process->pss);
+    fl_json_seconds(json, "pss_time_s", process->pss_time);
+    fl_json_seconds(json, "cpu_s", process->cpu);
+    fl_json_seconds(json, "start_s", process->start);
+    fl_json_seconds(json, "end_s", process->end);
+    fl_json_integer(json, "exit_code", process->exit_code);
+    fl_json_integer(json, "signal", process->signal);
+    fl_json_close(json, '}');
+}
+
+static void write_finding(struct fl_json *json, const struct fl_finding *finding)
+{
+    fl_json_open(json, NULL, '{');
+    fl_json_text(json, "kind", finding->kind);
+    fl_json_text(json, "confidence", confidence_names[finding->confidence]);
+    fl_json_text(json, "summary", fl_buffer_text(&finding->summary));
+    fl_json_text(json, "advice", fl_buffer_text(&finding->advice));
+    fl_json_text(json, "host", finding->node ? finding->node->name : NULL);
+    fl_json_integer(json, "rank", finding->process ? finding->process->rank : FL_UNKNOWN);
+    fl_json_integer(json, "pid", finding->process ? finding->process->pid : FL_UNKNOWN);
+    fl_json_integer(json, "bytes", finding->bytes);
+    fl_json_integer(json, "bytes_per_s", finding->bytes_per_s);
+    fl_json_open(json, "evidence", '{');
+    for (size_t i = 0; i < finding->evidence_count; i++) {
+        const struct fl_attr *attr = &finding->evidence[i];
+        if (attr->type == FL_ATTR_TEXT)
+            fl_json_text(json, attr->key, attr->text);
+        else if (attr->type == FL_ATTR_TIME)
+            fl_json_seconds(json, attr->key, attr->number);
+        else
+            fl_json_integer(json, attr->key, attr->number);
+    }
+    fl_json_close(json, '}');
+    fl_json_close(json, '}');
+}
+
+static void write_output(struct fl_json *json, const struct fl_facts *facts)
+{
+    fl_json_open(json, "last_output", '[');
+    for (size_t i = 0; i < facts->line_count; i++) {
+        fl_json_open(json, NULL, '{');
+        fl_json_seconds(json, "time_s", facts->lines[i].time);
+        fl_json_text(json, "stream", facts->lines[i].stream);
+        fl_json_text(json, "text", fl_buffer_text(&facts->lines[i].text));
+        fl_json_close(json, '}');
+    }
+    fl_json_close(json, ']');
+}
+
+void fl_verdict_json(const struct fl_analysis *analysis, struct fl_buffer *out)
+{
+    const struct fl_facts *facts = &analysis->facts;
+    struct fl_json json = { .out = out };
+    fl_json_open(&json, NULL, '{');
+    write_job(&json, analysis);
+    fl_json_open(&json, "hosts", '[');
+    for (size_t i = 0; i < facts->node_count; i++)
+        if (facts->nodes[i].name)
+            fl_json_text(&json, NULL, facts->nodes[i].name);
+    fl_json_close(&json, ']');
+    write_memory(&json, analysis);
+    fl_json_open(&json, "findings", '[');
+    for (size_t i = 0; i < analysis->finding_count; i++)
+        write_finding(&json, &analysis->findings[i]);
+    fl_json_close(&json, ']');
+    fl_json_open(&json, "processes", '[');
+    for (size_t i = 0; i < facts->process_count; i++)
+        write_process(&json, &facts->processes[i]);
+    fl_json_close(&json, ']');
+    for (size_t i = 0; i < FL_COUNT(empty_lists); i++) {
+        fl_json_open(&json, empty_lists[i], '[');
+        fl_json_close(&json, ']');
+    }
+    write_output(&json, facts);
+    fl_json_open(&json, "notes", '[');
+    for (size_t i = 0; i < analysis->note_count; i++)
+        fl_json_text(&json, NULL, fl_buffer_text(&analysis->notes[i]));
+    fl_json_close(&json, ']');
+    fl_json_integer(&json, "lost_events", (int64_t)facts->run->lost_events);
+    fl_json_close(&json, '}');
+    fl_buffer_byte(out, '\n');
+}

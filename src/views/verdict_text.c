@@ -1,0 +1,196 @@
+/* The verdict for people: brief at the end of a run, in full from `analyze`. */
+#include <inttypes.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "base/clock.h"
+#include "base/text.h"
+#include "views/verdict_forms.h"
+
+enum {
+    LINE_COLUMNS = 1000,
+    COMMAND_COLUMNS = 200,
+    OUTPUT_COLUMNS = 160,
+    OUTPUT_LINES = 10
+};
+
+/* Everything is escaped here, so the job's own words can go anywhere in a line. */
+__attribute__((format(printf, 3, 4))) static void line(struct fl_buffer *out, const char *label,
+                                                       const char *format, ...)
+{
+    char text[2 * LINE_COLUMNS];
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(text, sizeof text, format, arguments);
+    va_end(arguments);
+    fl_buffer_printf(out, "  %-9s", label);
+    fl_text_for_terminal(out, text, LINE_COLUMNS);
+    fl_buffer_byte(out, '\n');
+}
+
+static void write_headline(const struct fl_analysis *analysis, struct fl_buffer *out)
+{
+    struct fl_label duration = fl_duration(analysis->duration);
+    fl_buffer_puts(out, "floodline: ");
+    if (analysis->status == FL_OOM_KILLED)
+        fl_buffer_printf(out, "killed by the kernel after %s", duration.text);
+    else if (analysis->status == FL_SIGNALED)
+        fl_buffer_printf(out, "ended by %s after %s", fl_signal_name((int)analysis->signal).text,
+                         duration.text);
+    else if (analysis->status == FL_RUNNING)
+        fl_buffer_printf(out, "still running after %s of recording", duration.text);
+    else if (analysis->status == FL_INCOMPLETE && analysis->duration == FL_UNKNOWN)
+        fl_buffer_puts(out, "nothing of this run can be read");
+    else if (analysis->status == FL_INCOMPLETE)
+        fl_buffer_printf(out, "the recording stops after %s, without the job's end", duration.text);
+    else if (analysis->exit_code == FL_UNKNOWN)
+        fl_buffer_printf(out, "ended after %s, with a status that only its parent saw",
+                         duration.text);
+    else
+        fl_buffer_printf(out, "exited with status %" PRId64 " after %s", analysis->exit_code,
+                         duration.text);
+    if (analysis->finding_count && analysis->findings[0].headline.len) {
+        fl_buffer_puts(out, ": ");
+        fl_text_for_terminal(out, analysis->findings[0].headline.data, LINE_COLUMNS);
+    }
+    fl_buffer_byte(out, '\n');
+}
+
+static void write_findings(const struct fl_analysis *analysis, bool brief, struct fl_buffer *out)
+{
+    for (size_t i = 0; i < analysis->finding_count; i++) {
+        const struct fl_finding *finding = &analysis->findings[i];
+        if (i == 0) {
+            for (size_t d = 0; d < finding->detail_count; d++)
+                line(out, finding->details[d].label, "%s",
+                     fl_buffer_text(&finding->details[d].text));
+            line(out, "advice", "%s", fl_buffer_text(&finding->advice));
+        } else if (finding->headline.len || (!brief && strcmp(finding->kind, "leak") != 0)) {
+            line(out, "also", "%s", fl_buffer_text(&finding->summary));
+        }
+    }
+    const struct fl_event *signal = analysis->last_signal;
+    if (signal && analysis->exit_code != 0) {
+        char sender[32] = "";
+        if (signal->sender > 0)
+            snprintf(sender, sizeof sender, " from pid %" PRId64, signal->sender);
+        line(out, "signal", "%s%s at %s", fl_signal_name((int)signal->signal).text, sender,
+             fl_duration(signal->time).text);
+    }
+}
+
+static void write_peak(const struct fl_analysis *analysis, bool brief, struct fl_buffer *out)
+{
+    const struct fl_node *node = analysis->node;
+    if (analysis->peak == FL_UNKNOWN) {
+        line(out, "peak", "unknown");
+        return;
+    }
+    struct fl_buffer text = { 0 };
+    fl_buffer_puts(&text, fl_size(analysis->peak).text);
+    if (node->peak_time != FL_UNKNOWN && !brief)
+        fl_buffer_printf(&text, " at %s", fl_duration(node->peak_time).text);
+    if (analysis->limit_source) {
+        fl_buffer_printf(&text, ", %.0f%% of the %s ",
+                         100.0 * (double)analysis->peak / (double)analysis->limit,
+                         fl_size(analysis->limit).text);
+        if (strcmp(analysis->limit_source, "cgroup") == 0)
+            fl_buffer_puts(&text, "cgroup limit");
+        else
+            fl_buffer_printf(&text, "that %s grants (no cgroup limit is visible)",
+                             analysis->limit_source);
+    } else if (node->host_total != FL_UNKNOWN) {
+        fl_buffer_printf(&text, " of the host's %s (no limit is visible)",
+                         fl_size(node->host_total).text);
+    }
+    line(out, "peak", "%s", fl_buffer_text(&text));
+    if (!brief)
+        line(out, "", "all processes, shared pages once (by PSS), page cache left out");
+    fl_buffer_free(&text);
+}
+
+static void write_request(const struct fl_analysis *analysis, bool brief, struct fl_buffer *out)
+{
+    if (analysis->request == FL_UNKNOWN)
+        return;
+    struct fl_request_lines lines = fl_request_lines(analysis->request);
+    bool finished = analysis->status == FL_EXITED && analysis->exit_code == 0;
+    const char *doubt = analysis->starved ? " at least: its true need is unknown"
+                        : finished        ? ""
+                                          : " for as far as it got";
+    if (brief && !analysis->starved) {
+        const char *scheduler = fl_attrs_text(analysis->node->job->attrs, "scheduler", "");
+        const char *spelled = strcmp(scheduler, "PBS") == 0          ? lines.pbs
+                              : strcmp(scheduler, "Kubernetes") == 0 ? lines.kubernetes
+                                                                     : lines.slurm;
+        line(out, "request", "%s%s: %s", fl_size(analysis->request).text, doubt, spelled);
+        return;
+    }
+    line(out, "request", "%s%s", fl_size(analysis->request).text, doubt);
+    line(out, "", "Slurm       %s", lines.slurm);
+    line(out, "", "PBS         %s", lines.pbs);
+    line(out, "", "Kubernetes  %s", lines.kubernetes);
+}
+
+static void write_job(const struct fl_analysis *analysis, struct fl_buffer *out)
+{
+    const struct fl_run_info *run = analysis->facts.run;
+    const struct fl_node *node = analysis->node;
+    struct fl_buffer command = { 0 };
+    fl_short_command(&command, analysis->command ? analysis->command : "?", COMMAND_COLUMNS);
+    line(out, "command", "%s", fl_buffer_text(&command));
+    fl_buffer_free(&command);
+    if (node->cpu != FL_UNKNOWN && analysis->duration > 0)
+        line(out, "cpu", "%s, %.1f cores on average", fl_duration(node->cpu).text,
+             (double)node->cpu / (double)analysis->duration);
+    char others[64] = "";
+    if (run->runs_in_folder > 1)
+        snprintf(others, sizeof others, ", one of %zu here (choose with --run)",
+                 run->runs_in_folder);
+    line(out, "run", "%s on %s%s", run->id, node->name ? node->name : "?", others);
+}
+
+static void write_last_output(const struct fl_facts *facts, struct fl_buffer *out)
+{
+    if (facts->line_count)
+        fl_buffer_puts(out, "\nLast output\n");
+    size_t first = facts->line_count > OUTPUT_LINES ? facts->line_count - OUTPUT_LINES : 0;
+    for (const struct fl_output_line *output = facts->lines + first;
+         output < facts->lines + facts->line_count; output++) {
+        fl_buffer_printf(out, "  %8s ", fl_duration(output->time).text);
+        fl_text_for_terminal(out, output->stream, strlen("stdout"));
+        fl_buffer_puts(out, " | ");
+        fl_text_for_terminal(out, fl_buffer_text(&output->text), OUTPUT_COLUMNS);
+        fl_buffer_byte(out, '\n');
+    }
+}
+
+static void write_next(const struct fl_run_info *run, bool brief, struct fl_buffer *out)
+{
+    struct fl_buffer path = { 0 };
+    fl_text_for_shell(&path, run->path);
+    line(out, "next", "floodline %s %s%s%s", brief ? "analyze" : "show --output",
+         fl_buffer_text(&path), run->runs_in_folder > 1 ? " --run " : "",
+         run->runs_in_folder > 1 ? run->id : "");
+    fl_buffer_free(&path);
+}
+
+void fl_verdict_text(const struct fl_analysis *analysis, bool brief, struct fl_buffer *out)
+{
+    write_headline(analysis, out);
+    if (analysis->node) {
+        write_findings(analysis, brief, out);
+        write_peak(analysis, brief, out);
+        write_request(analysis, brief, out);
+        if (!brief)
+            write_job(analysis, out);
+    }
+    for (size_t i = 0; i < analysis->note_count; i++)
+        line(out, "note", "%s", fl_buffer_text(&analysis->notes[i]));
+    write_next(analysis->facts.run, brief, out);
+    if (!brief) {
+        fl_process_table(analysis, out);
+        write_last_output(&analysis->facts, out);
+    }
+}
