@@ -1,16 +1,18 @@
-"""Fixtures: a working directory for each test, memory cgroups, and a user without root."""
+"""Fixtures: a working directory for each test, memory cgroups, a user without root, and the
+packages as users install them."""
 
 import contextlib
 import errno
 import os
 import shutil
 import signal
+import sys
 import tempfile
 from dataclasses import dataclass
 from pathlib import Path
 
 import pytest
-from support import FLOODLINE, wait_until
+from support import FLOODLINE, ROOT, succeed, wait_until
 
 NOBODY = 65534
 
@@ -153,3 +155,45 @@ def unprivileged(_in_tmp_path, monkeypatch):
             user.prefix = ["setpriv", f"--reuid={NOBODY}", f"--regid={NOBODY}", "--clear-groups"]
         monkeypatch.chdir(user.folder)
         yield user
+
+
+BUILD_TIMEOUT = 600
+
+
+@pytest.fixture(scope="session")
+def release(tmp_path_factory):
+    """The folder of the wheel and the tarball that `make wheel` would make."""
+    toolchain = ROOT / "build" / "toolchain"
+    if not toolchain.exists() and not any(map(shutil.which, ["micromamba", "mamba", "conda"])):
+        pytest.skip("a release is built with micromamba, mamba or conda")
+    folder = tmp_path_factory.mktemp("dist")
+    succeed([ROOT / "scripts" / "release.sh", toolchain, folder], timeout=BUILD_TIMEOUT)
+    return folder
+
+
+def install_in_new_venv(folder, *pip_arguments):
+    venv = folder / "venv"
+    succeed([sys.executable, "-m", "venv", "--without-pip", venv])
+    pip = [sys.executable, "-m", "pip", "--python", venv / "bin" / "python"]
+    succeed([*pip, "install", *pip_arguments], cwd=folder, timeout=BUILD_TIMEOUT)
+    return venv
+
+
+@pytest.fixture(scope="session")
+def wheel_venv(release, tmp_path_factory):
+    """A clean virtual environment with the wheel installed."""
+    (wheel,) = release.glob("*.whl")
+    return install_in_new_venv(tmp_path_factory.mktemp("wheel"), "--no-index", wheel)
+
+
+@pytest.fixture(scope="session")
+def git_venv(tmp_path_factory):
+    """A clean virtual environment with the working tree installed from a git URL."""
+    folder = tmp_path_factory.mktemp("git")
+    repository = folder / "floodline.git"
+    succeed(["git", "init", "--bare", repository])
+    git = ["git", f"--git-dir={repository}", f"--work-tree={ROOT}"]
+    settings = ["-c", "user.name=test", "-c", "user.email=test@example.invalid"]
+    succeed([*git, "add", "."], cwd=ROOT)
+    succeed([*git, *settings, "commit", "--no-gpg-sign", "--message", "Working tree"], cwd=ROOT)
+    return install_in_new_venv(folder, f"git+file://{repository}")

@@ -28,6 +28,13 @@ def run(argv, **options):
     return subprocess.run(words, **(defaults | options))
 
 
+def succeed(argv, **options):
+    """Runs a command that must exit with 0, and returns its stdout."""
+    result = run(argv, **options)
+    assert result.returncode == 0, result.stdout + result.stderr
+    return result.stdout
+
+
 def floodline(*args, **options):
     return run([FLOODLINE, *args], **options)
 

@@ -1,0 +1,175 @@
+"""What users install: `make install`, the wheel, the tarball, and pip from a git URL."""
+
+import json
+import os
+import platform
+import re
+import shlex
+import shutil
+import zipfile
+from pathlib import Path
+
+import pytest
+from support import FLOODLINE, ROOT, run, succeed
+
+VERSION = re.search(r"project\(floodline VERSION (\S+)", (ROOT / "CMakeLists.txt").read_text())[1]
+GLIBC_LIBRARY = re.compile(r"(libc|libm|libdl|librt|libpthread|libutil|ld-linux[-\w]*)\.so\.\d")
+CLIENT = """
+#include <floodline.h>
+#include <stdio.h>
+int main(void) { return puts(floodline_version()) < 0; }
+"""
+
+
+def assert_records(*program):
+    """The program records a job in the working directory, and reads the recording back."""
+    job = run([*program, "run", "-o", "job.flood", "--", "sh", "-c", "echo hello; exit 3"])
+    assert (job.returncode, job.stdout) == (3, "hello\n"), job.stderr
+    verdict = json.loads(succeed([*program, "analyze", "job.flood", "--json"]))
+    assert (verdict["job"]["status"], verdict["job"]["exit_code"]) == ("exited", 3)
+
+
+@pytest.fixture(scope="module")
+def moved_install(tmp_path_factory):
+    """The build under test, installed as `make install` does it and then moved."""
+    if not (FLOODLINE.parent / "cmake_install.cmake").exists():
+        pytest.skip("the program under test is not in a build folder")
+    folder = tmp_path_factory.mktemp("install")
+    install = ["cmake", "--install", FLOODLINE.parent, "--component", "native"]
+    succeed([*install, "--prefix", folder / "first"])
+    return (folder / "first").rename(folder / "moved")
+
+
+@pytest.fixture(scope="module")
+def tarball(release, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("tarball")
+    name = f"floodline-{VERSION}-linux-{platform.machine()}"
+    succeed(["tar", "-xf", release / f"{name}.tar.gz", "-C", folder])
+    return folder / name
+
+
+@pytest.fixture(params=["moved_install", "tarball"])
+def tree(request):
+    return request.getfixturevalue(request.param)
+
+
+@pytest.fixture(params=["wheel_venv", "git_venv"])
+def venv(request):
+    return request.getfixturevalue(request.param)
+
+
+def test_tree_has_the_program_and_its_manual(tree):
+    assert_records(tree / "bin/floodline")
+    assert VERSION in succeed([tree / "bin/floodline", "--version"])
+    for page in ["floodline.1", "floodline-run.1"]:
+        assert ".TH" in (tree / "share/man/man1" / page).read_text()
+
+
+def test_client_builds_with_pkg_config(tree):
+    Path("client.c").write_text(CLIENT)
+    env = os.environ | {"PKG_CONFIG_PATH": tree / "lib/pkgconfig", "LD_LIBRARY_PATH": tree / "lib"}
+    flags = succeed(["pkg-config", "--cflags", "--libs", f"floodline = {VERSION}"], env=env)
+    strict = ["-std=c99", "-pedantic", "-Wall", "-Werror"]
+    succeed(["cc", *strict, "client.c", "-o", "client", *shlex.split(flags)])
+    assert succeed(["./client"], env=env) == f"{VERSION}\n"
+
+
+def test_client_builds_with_cmake(tree):
+    Path("client.c").write_text(CLIENT)
+    Path("CMakeLists.txt").write_text(f"""
+        cmake_minimum_required(VERSION 3.18)
+        project(client C)
+        find_package(floodline {VERSION} REQUIRED)
+        add_executable(client client.c)
+        target_link_libraries(client floodline::floodline)
+    """)
+    succeed(["cmake", "-B", "build", f"-DCMAKE_PREFIX_PATH={tree}"])
+    succeed(["cmake", "--build", "build"])
+    assert succeed(["build/client"]) == f"{VERSION}\n"
+
+
+def test_library_exports_its_header_and_nothing_else(tree):
+    library = tree / "lib/libfloodline.so"
+    header = (tree / "include/floodline.h").read_text()
+    declared = re.findall(r"^FLOODLINE_API .*?(\w+)\(", header, re.MULTILINE)
+    symbols = [
+        line.split() for line in succeed(["nm", "-D", "--defined-only", library]).splitlines()
+    ]
+    exported = [name for _, kind, name in symbols if kind != "A"]
+    assert sorted(name.partition("@@FLOODLINE_")[0] for name in exported) == sorted(declared)
+    assert "[libfloodline.so.0]" in succeed(["readelf", "--dynamic", library])
+
+
+def test_release_needs_only_glibc_2_28(tarball, wheel_venv):
+    for binary in [
+        tarball / "bin/floodline",
+        tarball / "lib/libfloodline.so",
+        wheel_venv / "bin/floodline",
+    ]:
+        listing = succeed(["readelf", "--wide", "--dynamic", "--version-info", binary])
+        for library in re.findall(r"\(NEEDED\).*\[(.*)\]", listing):
+            assert GLIBC_LIBRARY.fullmatch(library), binary
+        for needed in re.findall(r"Name: (GLIBC_\S+)", listing):
+            assert int(re.fullmatch(r"GLIBC_2\.(\d+)(\.\d+)?", needed)[1]) <= 28, binary
+        assert "RPATH" not in listing
+        assert "RUNPATH" not in listing
+
+
+def test_release_runs_on_glibc_2_28(tarball):
+    (loader,) = (ROOT / "build/toolchain").glob("*/sysroot/lib64/ld-2.28.so")
+    assert_records(loader, "--library-path", loader.parent, tarball / "bin/floodline")
+
+
+def test_release_is_tagged_and_carries_its_licences(release, tarball):
+    wheel = release / f"floodline-{VERSION}-py3-none-manylinux_2_28_{platform.machine()}.whl"
+    with zipfile.ZipFile(wheel) as archive:
+        for name, holder in [("", "floodline authors"), (".zstd", "Meta"), (".zlib", "Mark Adler")]:
+            in_wheel = archive.read(f"floodline-{VERSION}.dist-info/licenses/LICENSE{name}")
+            assert holder.encode() in in_wheel
+            assert (tarball / f"share/doc/floodline/LICENSE{name}").read_bytes() == in_wheel
+
+
+def test_pip_installs_the_native_program(venv):
+    assert (venv / "bin/floodline").read_bytes().startswith(b"\x7fELF")
+    assert_records(venv / "bin/floodline")
+    assert (venv / "share/man/man1/floodline.1").exists()
+
+
+def test_pip_installs_the_typed_package(venv):
+    code = "import floodline; print(floodline.__version__, floodline.__path__[0])"
+    version, folder = succeed([venv / "bin/python", "-c", code]).split()
+    assert version == VERSION
+    assert (Path(folder) / "py.typed").exists()
+
+
+def test_python_m_floodline_leaves_no_signal_ignored(venv):
+    module = [venv / "bin/python", "-m", "floodline"]
+    assert_records(*module)
+    job = ["grep", "SigIgn", "/proc/self/status"]
+    assert succeed([*module, "run", "--", *job]) == succeed(job)
+
+
+def test_demo_runs_without_root(unprivileged):
+    for name in ["scripts", "examples"]:
+        shutil.copytree(ROOT / name, name)
+        succeed(["chmod", "-R", "a+rX", name])
+    demo = ["scripts/demo.sh", unprivileged.floodline, "demo.flood"]
+    result = run(unprivileged.wrap(demo), env={"PATH": os.defpath}, timeout=120)
+    assert result.returncode == 0, result.stderr
+    assert re.search(r"^floodline: ", result.stderr, re.MULTILINE)
+    assert ("MemoryError" if "ulimit -v" in result.stdout else "out of memory") in result.stderr
+
+
+def test_demo_tells_victim_from_grower_and_removes_its_cgroup(cgroup):
+    group = cgroup(None)
+    if group.version == 2:
+        pytest.skip("a v2 cgroup that holds the demo cannot also limit a child")
+    result = run(group.wrap([ROOT / "scripts/demo.sh", FLOODLINE, "demo.flood"]), timeout=120)
+    assert result.returncode == 0, result.stderr
+    assert "out of memory" in result.stderr
+    assert not [entry for entry in group.path.iterdir() if entry.is_dir()]
+
+    verdict = json.loads(succeed([FLOODLINE, "analyze", "demo.flood", "--json"]))
+    ranks = {process["pid"]: process["rank"] for process in verdict["processes"]}
+    kill = verdict["findings"][0]
+    assert (ranks[kill["pid"]], ranks[kill["evidence"]["grower_pid"]]) == (0, 2)
