@@ -98,7 +98,7 @@ static void put_legend(struct fl_chart_page *page)
         fl_buffer_printf(&page->out, " %s", keys[i].meaning);
     }
     fl_buffer_byte(&page->out, '\n');
-    note(page, "Each row is %s: its highest memory, and its mean CPU (100%% is one core).",
+    note(page, "Each row is %s: highest memory, mean CPU (100%% is one core).",
          fl_duration(page->buckets.step).text);
 }
 
