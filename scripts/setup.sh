@@ -47,6 +47,7 @@ list_needs() {
         need_command shellcheck shellcheck
         need_command pkg-config pkg-config
         need_command git git
+        need_command groff groff-base
         need_command setpriv util-linux
         need_command /usr/bin/python3 python3
         need_venv scripts/requirements-torch.txt
