@@ -65,4 +65,4 @@ else
 fi
 
 "$floodline" analyze "$recording" >/dev/null
-printf '\nNext: %s\n      %s\n' "$floodline analyze $recording" "$floodline show $recording"
+echo "For the chart: $floodline show $recording"
