@@ -26,7 +26,6 @@ JOB = """
     os.waitid(os.P_PID, worker, os.WEXITED | os.WNOWAIT)
     print("worker", worker, "is gone", file=sys.stderr, flush=True)
     time.sleep(0.5)
-    os.wait()
 """
 
 

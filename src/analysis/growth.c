@@ -28,16 +28,27 @@ static const struct fl_series *own_series(const struct search *search,
     return fl_history_series(search->history, process->track, FL_SERIES_OWN);
 }
 
-/* Survivors are sampled again just after the kill, which shows what they were taking. */
+/* A sample can catch the victim already being emptied, so its last is not trusted alone. Survivors
+ * are sampled again just after the kill, which shows what they were taking. */
 static int64_t final_value(const struct search *search, const struct fl_process_facts *process)
 {
     const struct fl_series *own = own_series(search, process);
     if (process == search->victim)
-        return (own ? fl_series_last(own) : 0) + search->victim_unseen;
-    return own ? fl_max(fl_series_last(own), own->next) : 0;
+        return (own ? own->high_before : 0) + search->victim_unseen;
+    return own ? own->high_after : 0;
 }
 
-/* What was free at the last sample was taken by the victim, unless the survivors still hold it. */
+static int64_t recent_rise(const struct search *search, const struct fl_process_facts *process)
+{
+    const struct fl_history *history = search->history;
+    const struct fl_series *own = own_series(search, process);
+    int64_t from = history->moment - 3 * history->node->interval;
+    return own ? final_value(search, process) - fl_history_low(history, own, from, history->moment)
+               : 0;
+}
+
+/* What was free at the last sample was taken by the victim, unless the survivors still hold it or
+ * were the ones growing. */
 static int64_t unseen_growth(const struct search *search, int64_t limit)
 {
     const struct fl_process_facts *victim = search->victim;
@@ -45,18 +56,29 @@ static int64_t unseen_growth(const struct search *search, int64_t limit)
         return 0;
     int64_t by_hwm = fl_max(fl_or(victim->peak_rss, 0) - fl_or(victim->last_rss, 0), 0);
     bool hwm_is_final = fl_attrs_number(victim->track->attrs, "final_peak") == 1;
-    if (!search->held || !search->held->passed)
+    if (!search->held || search->held->settled == FL_UNKNOWN)
         return hwm_is_final ? by_hwm : 0;
-    int64_t before = fl_series_last(search->held);
-    int64_t survivors = search->held->next - (before - fl_or(victim->last_own, 0));
-    int64_t unseen = fl_max(limit - before - fl_max(survivors, 0), 0);
-    return hwm_is_final ? fl_min(unseen, by_hwm) : unseen;
+    int64_t before = search->held->high_before, taken = 0, others_pace = 0;
+    for (size_t i = 0; i < search->facts->process_count; i++) {
+        const struct fl_process_facts *process = &search->facts->processes[i];
+        const struct fl_series *own = process == victim ? NULL : own_series(search, process);
+        taken += own ? own->high_after - fl_series_last(own) : 0;
+        others_pace += own ? recent_rise(search, process) : 0;
+    }
+    taken = fl_max(taken, search->held->settled - (before - final_value(search, victim)));
+    int64_t unseen = fl_max(limit - before - taken, 0);
+    if (hwm_is_final)
+        return fl_min(unseen, by_hwm);
+    bool others_were_growing = recent_rise(search, victim) < others_pace;
+    return others_were_growing && unseen <= fl_max(others_pace, limit / FINAL_PART) ? 0 : unseen;
 }
 
 static int64_t find_rise_start(const struct search *search)
 {
     const struct fl_series *total = search->held ? search->held : search->memory;
     size_t probe = FL_PROBES - 1;
+    while (probe && total->value[probe] < total->high_before) /* the kill had already begun */
+        probe--;
     while (probe && total->value[probe] > search->total - search->total / FINAL_PART)
         probe--;
     return search->history->probes[probe];
@@ -159,36 +181,31 @@ static void trace_back(const struct search *search, struct fl_growth *growth, in
     growth->duration = history->moment - fl_max(start, growth->process->start);
 }
 
-static int64_t rise_of(const struct search *search, const struct fl_series *series)
+static int64_t rise_to(const struct search *search, const struct fl_series *series, int64_t value)
 {
-    if (!series)
-        return 0;
-    return fl_series_last(series) - fl_history_at(search->history, series, search->rise_start);
+    return value - fl_history_at(search->history, series, search->rise_start);
 }
 
 /* Memory under the limit that no process of the job took. */
 static struct fl_growth elsewhere(const struct search *search,
                                   const struct fl_cgroup_facts *limiter)
 {
-    int64_t processes = 0;
-    for (size_t i = 0; i < search->facts->process_count; i++)
-        processes += final_rise(search, &search->facts->processes[i]);
+    const struct fl_series *held = search->held, *memory = search->memory;
     struct fl_growth growth = { .duration = search->history->moment - search->rise_start };
-    if (!search->held)
+    if (!held)
         return growth;
-    growth.bytes =
-        search->total - fl_history_at(search->history, search->held, search->rise_start) -
-        fl_max(processes,
-               rise_of(search, search->memory) -
-                   rise_of(search, fl_history_series(search->history, search->history->node->job,
-                                                     FL_SERIES_SHMEM)));
+    growth.bytes = rise_to(search, held, search->total);
+    for (size_t i = 0; i < search->facts->process_count; i++)
+        growth.bytes -= final_rise(search, &search->facts->processes[i]);
     const struct fl_series *shmem =
         fl_history_series(search->history, limiter->track, FL_SERIES_SHMEM);
-    int64_t files = shmem ? fl_max(shmem->high_after, fl_series_last(shmem)) -
-                                fl_history_at(search->history, shmem, search->rise_start)
-                          : 0;
-    int64_t strangers = fl_max(fl_series_last(search->held) - fl_series_last(search->memory),
-                               search->held->next - search->memory->next);
+    int64_t files =
+        shmem ? rise_to(search, shmem, fl_max(shmem->high_before, shmem->high_after)) : 0;
+    int64_t strangers =
+        rise_to(search, held, held->high_before) - rise_to(search, memory, memory->high_before);
+    if (held->settled != FL_UNKNOWN && memory->settled != FL_UNKNOWN)
+        strangers = fl_max(strangers, rise_to(search, held, held->settled) -
+                                          rise_to(search, memory, memory->settled));
     if (files * 2 >= growth.bytes)
         growth.source = FL_GROWTH_TMPFS;
     else if (strangers * 2 >= growth.bytes)
@@ -210,8 +227,8 @@ struct fl_growth fl_find_growth(const struct fl_facts *facts, const struct fl_hi
     if (!search.memory)
         return (struct fl_growth){ .victim_bytes = victim ? victim->peak_rss : FL_UNKNOWN };
     search.victim_unseen = unseen_growth(&search, limiter ? limiter->limit : 0);
-    search.total = search.victim_unseen + fl_series_last(search.held ? search.held : search.memory);
-    if (limiter && search.held && search.held->passed)
+    search.total = search.victim_unseen + (search.held ? search.held : search.memory)->high_before;
+    if (limiter && search.held && search.held->settled != FL_UNKNOWN)
         search.total = limiter->limit;
     search.rise_start = find_rise_start(&search);
 
@@ -232,6 +249,7 @@ struct fl_growth fl_find_growth(const struct fl_facts *facts, const struct fl_hi
     }
     if (growth.process)
         trace_back(&search, &growth, start);
+    growth.duration = fl_max(growth.duration, fl_min(history->node->interval, history->moment));
     growth.victim_bytes = victim ? final_value(&search, victim) : FL_UNKNOWN;
     growth.victim_steady = victim && victim != growth.process &&
                            llabs(final_rise(&search, victim)) <= growth.victim_bytes / 20;

@@ -38,16 +38,28 @@ static void advance(const struct fl_history *history, struct fl_series *series, 
 static void add_value(const struct fl_history *history, struct fl_series *series, int64_t time,
                       int64_t value)
 {
+    int64_t near = history->node->interval * 3 / 2 + FL_SECOND / 20;
     advance(history, series, time);
     if (time <= history->moment) {
-        series->value[series->filled] = series->next = series->high_after = value;
+        series->high_before =
+            time > history->moment - near ? fl_max(series->high_before, value) : value;
+        series->value[series->filled] = series->high_after = value;
         series->low[series->filled] = fl_min(series->low[series->filled], value);
         series->seen = true;
-    } else if (time <= history->moment + history->node->interval * 3 / 2 + FL_SECOND / 20) {
-        series->next = series->passed ? series->next : value;
+    } else if (time <= history->settled + near) {
         series->high_after = fl_max(series->high_after, value);
-        series->passed = true;
+        if (time > history->settled)
+            series->settled = fl_or(series->settled, value);
     }
+}
+
+static struct fl_series *new_series(struct fl_history *history)
+{
+    struct fl_series *series = calloc(1, sizeof *series);
+    if (series)
+        series->settled = FL_UNKNOWN;
+    history->failed |= !series;
+    return series;
 }
 
 static void take_rows(void *context, const struct fl_rows *rows)
@@ -64,8 +76,8 @@ static void take_rows(void *context, const struct fl_rows *rows)
         const int64_t *values = same_layout ? fl_rows_column(rows, wanted[w].column) : NULL;
         struct fl_series **series =
             &history->series[track->index * FL_SERIES_KINDS + wanted[w].kind];
-        if (values && !*series && !(*series = calloc(1, sizeof **series)))
-            history->failed = true;
+        if (values && !*series)
+            *series = new_series(history);
         for (size_t i = 0; values && *series && i < rows->count; i++)
             if (values[i] >= 0)
                 add_value(history, *series, rows->times[i], values[i]);
@@ -73,10 +85,10 @@ static void take_rows(void *context, const struct fl_rows *rows)
 }
 
 int fl_history_read(struct fl_history *history, const struct fl_facts *facts,
-                    const struct fl_node *node, int64_t moment)
+                    const struct fl_node *node, int64_t moment, int64_t settled)
 {
     size_t count = facts->run->track_count * FL_SERIES_KINDS;
-    *history = (struct fl_history){ .node = node, .moment = moment };
+    *history = (struct fl_history){ .node = node, .moment = moment, .settled = settled };
     if (!(history->series = calloc(count, sizeof(struct fl_series *))))
         return -ENOMEM;
     history->series_count = count;

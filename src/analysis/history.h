@@ -15,10 +15,11 @@ enum {
 struct fl_series {
     int64_t value[FL_PROBES]; /* at each probe; 0 before the first row */
     int64_t low[FL_PROBES];   /* the least since the probe before */
-    int64_t next;             /* in the first row after the moment; else the last value */
-    int64_t high_after;       /* the most that it reached within a few samples of the moment */
+    int64_t high_before;      /* the most that it reached in the last samples before the moment */
+    int64_t high_after;       /* and from the moment to just after things had settled */
+    int64_t settled;          /* in the first row after they had, or FL_UNKNOWN */
     size_t filled;
-    bool seen, passed;
+    bool seen;
 };
 
 enum fl_series_kind {
@@ -34,6 +35,7 @@ enum fl_series_kind {
 struct fl_history {
     const struct fl_node *node;
     int64_t moment, probes[FL_PROBES]; /* ascending; the last is the moment */
+    int64_t settled;                   /* when what happened at the moment was over */
     struct fl_series **series;         /* by track index and kind */
     size_t series_count;
     bool failed;
@@ -41,7 +43,7 @@ struct fl_history {
 
 /* Free the history even after a failure. 0 or -ENOMEM. */
 int fl_history_read(struct fl_history *history, const struct fl_facts *facts,
-                    const struct fl_node *node, int64_t moment);
+                    const struct fl_node *node, int64_t moment, int64_t settled);
 void fl_history_free(struct fl_history *history);
 
 /* NULL if the track has no such series. */

@@ -148,7 +148,7 @@ static int match_never_sampled(const struct fl_facts *facts, const struct fl_eve
     if (!node->job || !node->host || node->limit == FL_UNKNOWN)
         return 0;
     struct fl_history history;
-    int result = fl_history_read(&history, facts, node, event->since);
+    int result = fl_history_read(&history, facts, node, event->since, event->time);
     const struct fl_series *faults = NULL, *held = NULL, *memory = NULL;
     if (!result) {
         faults = fl_history_series(&history, node->job, FL_SERIES_CHILD_FAULTS);

@@ -46,9 +46,8 @@ static const struct fl_cgroup_facts *find_limiter(const struct fl_facts *facts,
     for (const struct fl_cgroup_facts *cgroup = fl_facts_cgroup(facts, kill->cgroup); cgroup;
          cgroup = fl_facts_parent_cgroup(facts, cgroup)) {
         const struct fl_series *held = fl_history_series(history, cgroup->track, FL_SERIES_HELD);
-        if (cgroup->limit != FL_UNKNOWN && held &&
-            cgroup->limit - fl_series_last(held) < least_room) {
-            least_room = cgroup->limit - fl_series_last(held);
+        if (cgroup->limit != FL_UNKNOWN && held && cgroup->limit - held->high_before < least_room) {
+            least_room = cgroup->limit - held->high_before;
             limiter = cgroup;
         }
     }
@@ -240,7 +239,8 @@ static int explain(struct fl_analysis *analysis, const struct fl_kills *kills)
     const struct fl_facts *facts = &analysis->facts;
     const struct fl_kill *first = &kills->items[0];
     struct fl_history history;
-    int result = fl_history_read(&history, facts, first->node, first->time);
+    int64_t freed = first->victim ? fl_max(first->victim->end, first->time) : first->time;
+    int result = fl_history_read(&history, facts, first->node, first->time, freed);
     struct fl_finding *finding = result ? NULL : add_kill(analysis, first);
     if (finding) {
         const struct fl_cgroup_facts *limiter = find_limiter(facts, &history, first);

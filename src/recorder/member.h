@@ -21,7 +21,7 @@ struct fl_member {
     bool root, ended, status_known;
     bool reaped;         /* by the supervisor */
     int64_t dying_since; /* or FL_UNKNOWN */
-    int64_t first_seen, ended_at;
+    int64_t first_seen, ended_at, last_present;
     struct fl_stat stat;
     struct fl_memory memory; /* the last complete reading; zombies have none */
     int64_t faults_at_reading;

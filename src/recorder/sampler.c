@@ -29,18 +29,20 @@ void fl_sampler_close(struct fl_sampler *sampler)
     fl_machine_close(&sampler->machine);
 }
 
-/* Whole milliseconds make regular ticks cost almost nothing to store. */
+/* Whole milliseconds make regular ticks cost almost nothing to store. Rounding up keeps a sample
+ * after any kill that was noticed before it. */
 static int64_t sample_time(const struct fl_sampler *sampler)
 {
-    return fl_session_now(sampler->session) / FL_MILLISECOND * FL_MILLISECOND;
+    return (fl_session_now(sampler->session) / FL_MILLISECOND + 1) * FL_MILLISECOND;
 }
 
 /* The kernel counts a kill before it sends the signal. So counters are read after deaths are
  * noticed, and every process is looked at after a counter rises: a victim is then first seen dying
  * between two readings of the counter that differ, and a process killed by anyone else is not. */
-static void check_kills(struct fl_sampler *sampler, bool host_too)
+static bool check_kills(struct fl_sampler *sampler, bool host_too)
 {
     struct fl_tree *tree = &sampler->tree;
+    bool any = false;
     for (int pass = 0; pass < 4; pass++, host_too = false) {
         bool death = tree->violent_death;
         tree->violent_death = false;
@@ -49,12 +51,13 @@ static void check_kills(struct fl_sampler *sampler, bool host_too)
             rose |= fl_machine_check_kills(&sampler->machine);
         sampler->urgent |= rose || death;
         if (!rose)
-            return;
+            break;
+        any = true;
         fl_tree_discover(tree);
         fl_tree_sample(tree, sample_time(sampler), true);
         fl_cgroups_place(&sampler->cgroups, tree, sample_time(sampler));
-        sampler->next_thorough = 0;
     }
+    return any;
 }
 
 void fl_sampler_check_deaths(struct fl_sampler *sampler)
@@ -62,7 +65,9 @@ void fl_sampler_check_deaths(struct fl_sampler *sampler)
     if (!sampler->tree.violent_death)
         return;
     fl_cgroups_place(&sampler->cgroups, &sampler->tree, sample_time(sampler));
-    check_kills(sampler, true);
+    /* Sample the survivors before their launcher ends them: one of them may be the cause. */
+    if (check_kills(sampler, true))
+        fl_sampler_sample(sampler, true);
 }
 
 void fl_sampler_watch(struct fl_sampler *sampler)
@@ -70,8 +75,9 @@ void fl_sampler_watch(struct fl_sampler *sampler)
     int64_t now = sample_time(sampler);
     fl_tree_discover(&sampler->tree);
     fl_cgroups_place(&sampler->cgroups, &sampler->tree, now);
-    check_kills(sampler, false);
     fl_identity_update(&sampler->tree, sampler->inquiries, now);
+    if (check_kills(sampler, false))
+        fl_sampler_sample(sampler, true);
 }
 
 void fl_sampler_sample(struct fl_sampler *sampler, bool thorough)
@@ -86,7 +92,10 @@ void fl_sampler_sample(struct fl_sampler *sampler, bool thorough)
     fl_tree_discover(tree);
     fl_tree_sample(tree, now, thorough);
     fl_cgroups_place(&sampler->cgroups, tree, now);
-    check_kills(sampler, thorough);
+    if (check_kills(sampler, thorough)) {
+        thorough = true;
+        now = sample_time(sampler);
+    }
     fl_identity_update(tree, sampler->inquiries, now);
     fl_pss_update(&sampler->pss, tree, now);
 

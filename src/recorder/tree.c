@@ -12,7 +12,7 @@
 #include "recorder/identity.h"
 
 /* Time for the supervisor's word on a death to arrive after the kernel's. */
-#define KEPT_AFTER_END (50 * FL_MILLISECOND)
+#define KEPT_AFTER_END (150 * FL_MILLISECOND)
 /* When old data is thinned, a process that was killed outranks any that was merely large. */
 #define KILLED_IMPORTANCE (INT64_C(1) << 50)
 
@@ -91,7 +91,7 @@ static void end(struct fl_tree *tree, struct fl_member *member)
         (fl_process_reaped_status(&member->process, &wait_status) || shown))
         record_status(tree, member, wait_status);
     member->ended = true;
-    member->ended_at = now;
+    member->ended_at = member->last_present = now;
     member->dying_since = fl_or(member->dying_since, now);
     bool violent = !member->status_known || was_killed(member);
     tree->violent_death |= violent;
@@ -293,7 +293,11 @@ void fl_tree_sweep(struct fl_tree *tree, int64_t now)
     size_t kept = 0;
     for (size_t i = 0; i < tree->count; i++) {
         struct fl_member *member = tree->members[i];
-        if (!member->ended || member->root || now - member->ended_at < KEPT_AFTER_END) {
+        /* A zombie may yet be orphaned and reaped by the supervisor, who then tells us of it. */
+        if (member->ended && member->stat.zombie && !member->reaped &&
+            getpgid(member->process.pid) >= 0)
+            member->last_present = fl_session_now(tree->session);
+        if (!member->ended || member->root || now - member->last_present < KEPT_AFTER_END) {
             tree->members[kept++] = member;
             continue;
         }

@@ -1,0 +1,238 @@
+"""Verdicts on real OOM kills and on their look-alikes, for a user who can't read the kernel log."""
+
+import os
+import shutil
+import signal
+import subprocess
+import time
+from pathlib import Path
+
+import pytest
+from support import FLOODLINE, MIB, ROOT, alive, analyze, needs_root, run, wait_until
+
+RECORDING = "job.flood"
+GROW = """
+import time
+kept = []
+while True:
+    kept.append(b"x" * ({step} << 20))
+    time.sleep({pause})
+"""
+SLOW_HOG = GROW.format(step=2, pause=0.03)
+FAST_HOG = GROW.format(step=8, pause=0)
+WAIT = (
+    "import os, sys; kept = b'x' * ({mib} << 20); print(os.getpid(), flush=True); sys.stdin.read()"
+)
+
+
+@pytest.fixture
+def user(unprivileged):
+    shutil.copy(ROOT / "tests" / "jobs" / "ranks.py", unprivileged.folder)
+    return unprivileged
+
+
+def recorded(user, *argv, options=()):
+    return user.wrap([user.floodline, "run", "-o", RECORDING, *options, "--", *argv])
+
+
+def start(argv):
+    """Starts a job that prints its pid and then waits for its input to end."""
+    pipe = subprocess.PIPE
+    process = subprocess.Popen(argv, stdin=pipe, stdout=pipe, stderr=pipe, text=True)
+    return process, int(process.stdout.readline())
+
+
+def of_rank(result, rank):
+    (process,) = [process for process in result["processes"] if process["rank"] == rank]
+    return process
+
+
+def kinds(result):
+    return [finding["kind"] for finding in result["findings"]]
+
+
+@pytest.mark.parametrize("hog", [SLOW_HOG, FAST_HOG], ids=["slow", "fast"])
+def test_root_killed_by_the_kernel(cgroup, user, hog):
+    job = run(cgroup(200 * MIB).wrap(recorded(user, user.python, "-c", hog)))
+    assert job.returncode == -signal.SIGKILL
+    assert "killed by the kernel" in job.stderr and "200 MiB cgroup limit" in job.stderr
+    result = analyze(RECORDING)
+    finding = result["findings"][0]
+    assert (result["job"]["status"], result["job"]["signal"]) == ("oom_killed", 9)
+    assert (finding["kind"], finding["confidence"]) == ("oom_kill", "high")
+    assert finding["pid"] == finding["evidence"]["grower_pid"] == result["processes"][0]["pid"]
+    assert result["memory"]["limit_bytes"] == 200 * MIB
+    assert 180 * MIB < result["memory"]["peak_bytes"] < 210 * MIB
+    assert result["memory"]["suggested_request_bytes"] > 200 * MIB
+
+
+@pytest.mark.parametrize(
+    ("plans", "leaks"),
+    [
+        (["200:0", "5:0", "5:30"], True),
+        (["200:0", "5:0", "5:2000"], False),
+        (["180:0", "5:0:40", "5:25"], True),
+    ],
+    ids=["slow", "burst", "beside-a-sawtooth"],
+)
+def test_victim_is_named_apart_from_the_grower(cgroup, user, plans, leaks):
+    job = run(cgroup(350 * MIB).wrap(recorded(user, user.python, "ranks.py", *plans)))
+    result = analyze(RECORDING)
+    finding = result["findings"][0]
+    assert job.returncode == 0
+    assert (result["job"]["status"], result["job"]["exit_code"]) == ("exited", 0)
+    assert (finding["kind"], finding["rank"]) == ("oom_kill", 0)
+    assert finding["pid"] == of_rank(result, 0)["pid"]
+    assert finding["evidence"]["grower_pid"] == of_rank(result, 2)["pid"]
+    assert "victim   rank 0" in job.stderr and "and steady" in job.stderr
+    assert "cause    rank 2" in job.stderr
+    if leaks:
+        assert [(f["kind"], f["rank"]) for f in result["findings"][1:]] == [("leak", 2)]
+
+
+def test_forks_that_copy_their_parents_pages_are_the_growers(cgroup, user):
+    code = """
+import os, time
+data = bytearray(b"x") * (150 << 20)
+if os.fork() == 0:
+    for at in range(0, len(data), 4096):
+        data[at] = 1
+        if at % (1 << 20) == 0:
+            time.sleep(0.02)
+    os._exit(0)
+os.wait()
+"""
+    run(cgroup(260 * MIB).wrap(recorded(user, user.python, "-c", code)))
+    result = analyze(RECORDING)
+    assert result["findings"][0]["evidence"]["grower_pid"] == result["processes"][1]["pid"]
+
+
+def test_limit_on_a_grandparent(cgroup, user):
+    leaf = cgroup(400 * MIB, parent=cgroup(None, parent=cgroup(120 * MIB)))
+    run(leaf.wrap(recorded(user, user.python, "-c", SLOW_HOG)))
+    result = analyze(RECORDING)
+    assert result["job"]["status"] == "oom_killed"
+    assert result["memory"]["limit_bytes"] == 120 * MIB
+    assert result["findings"][0]["evidence"]["limit_bytes"] == 120 * MIB
+
+
+@needs_root
+def test_job_that_moves_into_a_cgroup_and_the_kernel_log(cgroup, user):
+    job = cgroup(120 * MIB).wrap([user.python, "-c", SLOW_HOG])
+    run([FLOODLINE, "run", "-o", RECORDING, "--", *job])
+    result = analyze(RECORDING)
+    assert (result["job"]["status"], result["memory"]["limit_bytes"]) == ("oom_killed", 120 * MIB)
+    if os.readlink("/proc/self/ns/pid") == "pid:[4026531836]" and run(["dmesg"]).returncode == 0:
+        assert result["findings"][0]["evidence"]["source"] == "kernel_log"
+
+
+def test_child_that_dies_within_a_tick(cgroup, user):
+    script = "sleep 0.52; dd if=/dev/zero of=/dev/null bs=100M count=1; exit 0"
+    run(cgroup(24 * MIB).wrap(recorded(user, "sh", "-c", script)))
+    result = analyze(RECORDING)
+    assert (result["job"]["status"], kinds(result)) == ("exited", ["oom_kill"])
+
+
+def test_files_in_memory_are_the_cause(cgroup, user):
+    code = """
+import os, time
+kept, file = b"x" * (60 << 20), os.memfd_create("cache")
+while True:
+    os.write(file, b"x" * (1 << 20))
+    time.sleep(0.01)
+"""
+    job = run(cgroup(200 * MIB).wrap(recorded(user, user.python, "-c", code)))
+    result = analyze(RECORDING)
+    assert "files in memory" in job.stderr
+    assert result["findings"][0]["evidence"]["grower_pid"] is None
+    assert result["memory"]["peak_bytes"] > 160 * MIB
+
+
+def test_kill_9_near_the_limit_is_no_oom(cgroup, user):
+    job, pid = start(
+        cgroup(200 * MIB).wrap(recorded(user, user.python, "-c", WAIT.format(mib=180)))
+    )
+    os.kill(pid, signal.SIGKILL)
+    _, verdict = job.communicate()
+    result = analyze(RECORDING)
+    assert (result["job"]["status"], result["job"]["signal"]) == ("signaled", 9)
+    assert result["findings"] == []
+    assert "ended by SIGKILL" in verdict and "out of memory" not in verdict
+
+
+@pytest.mark.parametrize("script", ["exit 137", "timeout -s KILL 0.3 sleep 9; exit 137"])
+def test_status_137_is_no_oom(cgroup, user, script):
+    assert run(cgroup(200 * MIB).wrap(recorded(user, "sh", "-c", script))).returncode == 137
+    result = analyze(RECORDING)
+    assert (result["job"]["status"], result["findings"]) == ("exited", [])
+
+
+@pytest.mark.parametrize("same_cgroup", [True, False], ids=["same-cgroup", "sibling"])
+@pytest.mark.parametrize("then_killed", [True, False], ids=["then-kill-9", "then-exit"])
+def test_a_neighbours_oom_is_not_ours(cgroup, user, same_cgroup, then_killed):
+    parent = cgroup(200 * MIB)
+    ours = cgroup(None, parent=parent)
+    theirs = ours if same_cgroup else cgroup(None, parent=parent)
+    job, pid = start(ours.wrap(recorded(user, user.python, "-c", WAIT.format(mib=10))))
+    assert run(theirs.wrap([user.python, "-c", FAST_HOG])).returncode == -signal.SIGKILL
+    if same_cgroup:
+        wait_until(lambda: any("shares" in note for note in analyze(RECORDING)["notes"]))
+        time.sleep(0.05)
+    if then_killed:
+        os.kill(pid, signal.SIGKILL)
+    job.communicate()
+    result = analyze(RECORDING)
+    assert result["job"]["status"] == ("signaled" if then_killed else "exited")
+    assert result["findings"] == []
+    assert result["memory"]["peak_bytes"] < 40 * MIB
+
+
+def test_killed_for_a_neighbours_growth(cgroup, user):
+    group = cgroup(300 * MIB)
+    job, _ = start(group.wrap(recorded(user, user.python, "-c", WAIT.format(mib=200))))
+    with subprocess.Popen(group.wrap([user.python, "-c", SLOW_HOG])) as neighbour:
+        job.wait()
+        neighbour.kill()
+    _, verdict = job.communicate()
+    assert "processes outside this job" in verdict
+    assert analyze(RECORDING)["findings"][0]["evidence"]["grower_pid"] is None
+
+
+@pytest.mark.parametrize(("mib", "likely"), [(185, True), (40, False)])
+def test_recorder_killed_with_the_job(cgroup, user, mib, likely):
+    group = cgroup(205 * MIB)
+    job, _ = start(group.wrap(recorded(user, user.python, "-c", WAIT.format(mib=mib))))
+    wait_until(lambda: (analyze(RECORDING)["memory"]["peak_bytes"] or 0) > mib * MIB)
+    assert analyze(RECORDING)["job"]["status"] == "running"
+    members = group.members()
+    for number in (signal.SIGSTOP, signal.SIGKILL):
+        for pid in members:
+            os.kill(pid, number)
+    job.communicate()
+    wait_until(lambda: not any(map(alive, members)))
+    result = analyze(RECORDING)
+    assert result["job"]["status"] == "incomplete"
+    assert kinds(result) == (["oom_kill"] if likely else [])
+    for finding in result["findings"]:
+        assert finding["confidence"] != "high" and "likely" in finding["summary"]
+
+
+def test_attach_sees_the_kill(cgroup, user):
+    code = "import sys; print(0, flush=True); sys.stdin.readline()\n" + SLOW_HOG
+    job, _ = start(cgroup(120 * MIB).wrap(user.wrap([user.python, "-c", code])))
+    attach = user.wrap([user.floodline, "attach", "-o", RECORDING, job.pid])
+    with subprocess.Popen(attach, stderr=subprocess.PIPE, text=True) as watcher:
+        wait_until(lambda: list(Path(RECORDING).glob("*/*")) and analyze(RECORDING)["processes"])
+        job.communicate("\n")
+        assert "out of memory" in watcher.communicate()[1]
+    assert analyze(RECORDING)["findings"][0]["pid"] == job.pid
+
+
+def test_page_cache_at_the_limit_raises_no_alarm(cgroup, user):
+    script = "dd if=/dev/zero of=data bs=1M count=200 conv=fsync && cat data data >/dev/null"
+    if run(["stat", "-f", "-c", "%T", "."]).stdout.strip() == "tmpfs":
+        pytest.skip("the temporary folder is in memory")
+    assert run(cgroup(100 * MIB).wrap(recorded(user, "sh", "-c", script))).returncode == 0
+    result = analyze(RECORDING)
+    assert result["findings"] == []
+    assert result["memory"]["peak_bytes"] < 20 * MIB
