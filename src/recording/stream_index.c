@@ -28,7 +28,7 @@ static int add_gap(struct walk *walk, enum fl_gap_kind kind, int64_t amount)
     return fl_stream_add_gap(stream, gap);
 }
 
-/* A tail that is rewritten as we copy it may look torn anywhere. */
+/* A tail that is rewritten as we copy it may look torn anywhere: it ends at its first gap. */
 static bool gaps_count(const struct walk *walk)
 {
     return walk->file->kind != FL_FILE_TAIL || walk->stream->state != FL_STREAM_GROWING;
@@ -36,8 +36,6 @@ static bool gaps_count(const struct walk *walk)
 
 static int note_gap_before(struct walk *walk, const struct fl_found *found)
 {
-    if (!gaps_count(walk))
-        return 0;
     if (found->offset > walk->good_end)
         return add_gap(walk, FL_GAP_DAMAGED, found->offset - walk->good_end);
     if (found->block.sequence > walk->blocks)
@@ -73,6 +71,8 @@ static int step(struct walk *walk, const struct fl_found *found, bool wanted)
     const struct fl_block *block = &found->block;
     if (block->sequence < walk->blocks)
         return 0; /* a copy of a block that we have */
+    if (!gaps_count(walk) && found->offset != walk->good_end)
+        return 0;
     if (!found->intact) {
         walk->lost.events += block->events;
         fl_block_cover(&walk->lost, block->first, block->last);

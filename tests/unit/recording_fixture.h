@@ -28,7 +28,7 @@
 
 #define PATH "test.flood"
 #define TICK (100 * FL_MILLISECOND)
-#define PATIENCE (120 * FL_SECOND)
+#define PATIENCE (60 * FL_SECOND)
 #define WALL_ORIGIN (1700000000 * FL_SECOND)
 #define IN_SCRATCH(test) cmocka_unit_test_setup_teardown(test, enter_scratch, leave_scratch)
 

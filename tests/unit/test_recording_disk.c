@@ -76,7 +76,11 @@ static void a_full_disk_is_refused_or_outlived(void **state)
     run_ticks(&job, 550);
     await_warning(&job);
     run_ticks(&job, 110);
-    await_tick(659); /* the tail still takes the newest data */
+    /* The tail still takes the newest data, and the definitions that the segment never got. */
+    for (int64_t deadline = fl_now() + PATIENCE; read_job(PATH).last_tick < 659; nap()) {
+        assert_true(fl_now() < deadline);
+        commit(&job);
+    }
     assert_int_equal(unlink("filler"), 0);
     run_ticks(&job, 340);
     assert_int_equal(finish_job(&job), -ENOSPC);
