@@ -52,14 +52,14 @@ def announce_worker(number: int) -> None:
 
 
 def make_model() -> nn.Module:
+    """Its activations are small. Big ones fragment the heap, and the trainer would grow too."""
     return nn.Sequential(
-        nn.Conv2d(3, 16, kernel_size=5, stride=2),
+        nn.Conv2d(3, 64, kernel_size=16, stride=16),
         nn.ReLU(),
-        nn.Conv2d(16, 32, kernel_size=3, stride=2),
+        nn.Conv2d(64, 64, kernel_size=7, padding=3),
         nn.ReLU(),
-        nn.Conv2d(32, 64, kernel_size=3),
+        nn.Conv2d(64, 64, kernel_size=7, padding=3),
         nn.ReLU(),
-        nn.MaxPool2d(4),
         nn.Flatten(),
         nn.LazyLinear(CLASSES),
     )

@@ -9,7 +9,7 @@ import pytest
 from support import FLOODLINE, MIB, ROOT, run, succeed
 
 TRAIN = [sys.executable, ROOT / "examples/train.py"]
-# Room for healthy training, which takes about 600 MiB, and for some fifty steps of the leak.
+# Room for healthy training, which takes about 500 MiB, and for some eighty steps of the leak.
 LIMIT = 1024 * MIB
 
 
