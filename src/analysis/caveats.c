@@ -57,7 +57,8 @@ static void note_buffered_output(struct fl_analysis *analysis)
     }
     for (size_t i = 0; i < facts->process_count; i++) {
         const struct fl_process_facts *process = &facts->processes[i];
-        bool mattered = process == analysis->node->root || analysis->finding_count;
+        bool mattered =
+            fl_attrs_number(process->track->attrs, "root") == 1 || analysis->finding_count;
         const char *python = strstr(process->command, "python");
         python_killed |= mattered && process->signal != FL_UNKNOWN && process->signal != SIGINT &&
                          python && python < process->command + strcspn(process->command, " ") &&

@@ -36,6 +36,7 @@ static void add_process(struct fl_facts *facts, const struct fl_track *track)
         .cgroup = fl_reader_track(facts->reader, track, number(track, "cgroup")),
         .node = node,
         .command = fl_attrs_text(track->attrs, "command", ""),
+        .forked = number(track, "forked") == 1,
         .pid = number(track, "pid"),
         .ppid = number(track, "ppid"),
         .rank = number(track, "rank"),
@@ -264,7 +265,7 @@ void fl_name_process(struct fl_buffer *out, const struct fl_facts *facts,
     if (process->rank != FL_UNKNOWN)
         fl_buffer_printf(out, "rank %" PRId64 ", ", process->rank);
     fl_buffer_printf(out, "pid %" PRId64 " (", process->pid);
-    if (number(process->track, "forked") == 1)
+    if (process->forked)
         fl_buffer_puts(out, "a fork of ");
     fl_short_command(out, process->command, NAME_COLUMNS);
     fl_buffer_byte(out, ')');

@@ -29,6 +29,7 @@ struct fl_process_facts {
     const struct fl_track *track, *cgroup;
     const struct fl_node *node;
     const char *command;
+    bool forked; /* and never called exec */
     int64_t pid, ppid, rank, exit_code, signal;
     int64_t start, end, dying;
     int64_t peak_rss, peak_own, last_own, last_rss, cpu;

@@ -133,15 +133,38 @@ static int64_t sustained_rise(const struct search *search, const struct fl_proce
 
 typedef int64_t measure(const struct search *search, const struct fl_process_facts *process);
 
+static bool are_one_pool(const struct fl_process_facts *a, const struct fl_process_facts *b)
+{
+    return a == b || (a->forked && b->forked && a->ppid == b->ppid && a->node == b->node);
+}
+
+/* The workers that one process forked run the same code, so they are weighed together. */
+static int64_t pool_growth(const struct search *search, measure *growth_of,
+                           const struct fl_process_facts *member)
+{
+    int64_t bytes = 0;
+    for (size_t i = 0; i < search->facts->process_count; i++)
+        if (are_one_pool(member, &search->facts->processes[i]))
+            bytes += fl_max(growth_of(search, &search->facts->processes[i]), 0);
+    return bytes;
+}
+
 static struct fl_growth largest(const struct search *search, measure *growth_of)
 {
     const struct fl_facts *facts = search->facts;
     struct fl_growth growth = { .source = FL_GROWTH_PROCESS };
+    int64_t leading_pool = 0;
     for (size_t i = 0; i < facts->process_count; i++) {
-        int64_t bytes = growth_of(search, &facts->processes[i]);
-        if (bytes > growth.bytes) {
+        const struct fl_process_facts *process = &facts->processes[i];
+        int64_t bytes = growth_of(search, process);
+        if (bytes <= 0)
+            continue;
+        bool same_pool = growth.process && are_one_pool(process, growth.process);
+        int64_t pool = same_pool ? leading_pool : pool_growth(search, growth_of, process);
+        if (pool > leading_pool || (same_pool && bytes > growth.bytes)) {
+            leading_pool = pool;
             growth.bytes = bytes;
-            growth.process = &facts->processes[i];
+            growth.process = process;
         }
     }
     for (size_t i = 0; growth.process && i < facts->process_count; i++) {
@@ -192,7 +215,7 @@ static struct fl_growth elsewhere(const struct search *search,
 {
     const struct fl_series *held = search->held, *memory = search->memory;
     struct fl_growth growth = { .duration = search->history->moment - search->rise_start };
-    if (!held)
+    if (!limiter || !held)
         return growth;
     growth.bytes = rise_to(search, held, search->total);
     for (size_t i = 0; i < search->facts->process_count; i++)

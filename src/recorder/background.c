@@ -4,6 +4,7 @@
 #include <stdlib.h>
 
 #include "base/clock.h"
+#include "base/thread.h"
 
 #define STUCK_AFTER (500 * FL_MILLISECOND)
 enum {
@@ -74,16 +75,12 @@ static void start_thread_if_needed(struct fl_background *background)
     if (!background->waiting.first || background->threads >= MAX_THREADS ||
         (background->threads && fl_now() - background->last_progress < STUCK_AFTER))
         return;
-    pthread_attr_t attributes;
     pthread_t thread;
-    pthread_attr_init(&attributes);
-    pthread_attr_setdetachstate(&attributes, PTHREAD_CREATE_DETACHED);
-    pthread_attr_setstacksize(&attributes, 256 << 10); /* the job's `ulimit -v` binds us too */
-    if (pthread_create(&thread, &attributes, work, background) == 0) {
-        background->threads++;
-        background->last_progress = fl_now();
-    }
-    pthread_attr_destroy(&attributes);
+    if (fl_thread_start(&thread, work, background))
+        return;
+    pthread_detach(thread);
+    background->threads++;
+    background->last_progress = fl_now();
 }
 
 struct fl_background *fl_background_create(void)

@@ -208,7 +208,6 @@ static void sample_level(struct fl_cgroups *cgroups, struct fl_cgroup_level *lev
                          bool thorough)
 {
     int64_t *row = level->row;
-    memcpy(level->previous, row, sizeof level->row);
     if (level->files.machine) /* the host's own series say all that it could */
         return;
     int64_t limit = thorough ? fl_cgroup_limit(&level->files) : row[FL_CGROUP_LIMIT];
@@ -239,12 +238,17 @@ static void sample_level(struct fl_cgroups *cgroups, struct fl_cgroup_level *lev
         fl_writer_row(cgroups->session->writer, level->track, &fl_cgroup_layout, now, row);
 }
 
-void fl_cgroups_sample(struct fl_cgroups *cgroups, int64_t now, bool thorough, bool job_moved)
+void fl_cgroups_sample(struct fl_cgroups *cgroups, int64_t now, bool thorough, bool job_stirred,
+                       bool job_moved)
 {
     cgroups->job_moved = job_moved;
-    for (struct fl_cgroup_level *level = cgroups->levels; level; level = level->next)
-        if (recent(cgroups, level->last_used))
+    for (struct fl_cgroup_level *level = cgroups->levels; level; level = level->next) {
+        memcpy(level->previous, level->row, sizeof level->row);
+        /* Near a limit, what neighbours do matters too. */
+        bool tight = level->row[FL_CGROUP_HELD] > fl_or(level->row[FL_CGROUP_LIMIT], INT64_MAX) / 2;
+        if (recent(cgroups, level->last_used) && (thorough || job_stirred || tight))
             sample_level(cgroups, level, now, thorough);
+    }
 }
 
 int64_t fl_cgroup_level_limit(const struct fl_cgroup_level *level)

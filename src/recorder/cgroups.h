@@ -35,7 +35,8 @@ void fl_cgroups_close(struct fl_cgroups *cgroups);
 void fl_cgroups_place(struct fl_cgroups *cgroups, struct fl_tree *tree, int64_t now);
 /* Reads the kill counters, and records and returns whether one rose. */
 bool fl_cgroups_check_kills(struct fl_cgroups *cgroups);
-void fl_cgroups_sample(struct fl_cgroups *cgroups, int64_t now, bool thorough, bool job_moved);
+void fl_cgroups_sample(struct fl_cgroups *cgroups, int64_t now, bool thorough, bool job_stirred,
+                       bool job_moved);
 
 /* The smallest limit on a level or its ancestors, or FL_UNKNOWN. Accepts NULL. */
 int64_t fl_cgroup_level_limit(const struct fl_cgroup_level *level);

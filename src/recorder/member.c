@@ -157,9 +157,12 @@ bool fl_member_sample(struct fl_member *member, const struct fl_session *session
         read_memory(member);
     if (stat.cpu_system != before.cpu_system || stat.zombie || (thorough && member->ran))
         read_io_and_descriptors(member);
+    member->stirred |=
+        resized || stat.cpu_system != before.cpu_system || stat.child_faults != before.child_faults;
+    member->resized |= resized;
     if (thorough) {
-        member->cgroup_stale |= member->ran || member->root;
-        member->ran = false;
+        member->cgroup_stale |= member->resized || member->root;
+        member->ran = member->resized = false;
     }
     return !stat.zombie || stat.threads > 1;
 }

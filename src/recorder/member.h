@@ -30,7 +30,8 @@ struct fl_member {
     bool descriptors_are_cheap; /* the kernel counts them for us */
 
     int64_t cpu_clock, last_busy;
-    bool ran; /* since its last thorough sample */
+    bool ran, resized; /* since its last thorough sample */
+    bool stirred;      /* it has done something that could take memory; the sampler resets it */
     int64_t written[FL_PROCESS_COLUMNS];
 
     /* For accounting.c */

@@ -80,6 +80,17 @@ void fl_sampler_watch(struct fl_sampler *sampler)
         fl_sampler_sample(sampler, true);
 }
 
+/* While no process faults or works in the kernel, the job can't move its cgroup or /dev/shm. */
+static bool take_stirred(struct fl_tree *tree)
+{
+    bool stirred = false;
+    for (size_t i = 0; i < tree->count; i++) {
+        stirred |= tree->members[i]->stirred;
+        tree->members[i]->stirred = false;
+    }
+    return stirred;
+}
+
 void fl_sampler_sample(struct fl_sampler *sampler, bool thorough)
 {
     struct fl_tree *tree = &sampler->tree;
@@ -100,11 +111,13 @@ void fl_sampler_sample(struct fl_sampler *sampler, bool thorough)
     fl_pss_update(&sampler->pss, tree, now);
 
     bool moved = fl_accounting_charge(&sampler->accounting, tree);
-    fl_cgroups_sample(&sampler->cgroups, now, thorough, moved);
+    bool stirred = take_stirred(tree) || moved;
+    fl_cgroups_sample(&sampler->cgroups, now, thorough, stirred, moved);
     fl_accounting_record(&sampler->accounting, tree, &sampler->machine, now);
     for (size_t i = 0; i < tree->count; i++)
         fl_member_write(tree->members[i], sampler->session, now);
-    fl_machine_sample(&sampler->machine, now, thorough, moved);
+    if (thorough || stirred)
+        fl_machine_sample(&sampler->machine, now, thorough, moved);
     fl_tree_sweep(tree, now);
     sampler->urgent |= moved; /* the next thing to happen may be our death, with the job's */
 }

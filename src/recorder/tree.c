@@ -23,6 +23,7 @@ void fl_tree_open(struct fl_tree *tree, struct fl_session *session, int events,
         .session = session,
         .visible = fl_procfs_is_ours(),
         .events = events,
+        .self = getpid(),
         .adopter = options->supervisor,
         .helpers = options->helpers,
     };
@@ -166,10 +167,11 @@ static bool consider(void *context, pid_t pid)
 {
     struct fl_tree *tree = context;
     struct fl_member *known = fl_tree_find(tree, pid), *added;
-    if ((known && !known->ended) || pid == getpid())
+    if ((known && !known->ended) || pid == tree->self)
         return true;
     struct fl_stat stat;
-    if (!fl_read_stat(pid, &stat))
+    /* Most new pids on a busy host are gone already, and this is the cheapest way to ask. */
+    if ((getpgid(pid) < 0 && errno == ESRCH) || !fl_read_stat(pid, &stat))
         return false;
     if (stat.thread || !stat.threads || (known && known->stat.start_ticks == stat.start_ticks))
         return true;

@@ -13,6 +13,7 @@ struct fl_tree {
     bool visible; /* /proc shows our pid namespace */
     int events;   /* an epoll set that gets each member's pidfd, tagged with its pid */
     struct fl_new_pids new_pids;
+    pid_t self;
     pid_t adopter; /* the supervisor, which inherits the job's orphans; or 0 */
     const struct fl_helpers *helpers;
 

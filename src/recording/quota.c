@@ -4,8 +4,8 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "base/thread.h"
 #include "recording/names.h"
-#include "recording/thread.h"
 
 enum {
     END_ALLOWANCE = 128 /* for the block that finishes a segment */

@@ -6,8 +6,8 @@
 #include <unistd.h>
 
 #include "base/clock.h"
+#include "base/thread.h"
 #include "recording/disk.h"
-#include "recording/thread.h"
 
 #define STALL_WARNING (5 * FL_SECOND)
 #define QUEUE_LIMIT (2 * FL_MIB)

@@ -46,7 +46,8 @@ static void add_mark(void *context, const struct fl_mark *mark)
     if (!concerns_chart(collection, mark))
         return;
     int64_t signal = fl_attrs_number(mark->attrs, "signal");
-    if (strcmp(mark->name, "oom_counter") == 0)
+    /* The host's counter rises for every job on it. */
+    if (strcmp(mark->name, "oom_counter") == 0 && strcmp(mark->track->kind, "host") != 0)
         add_event(collection->buckets,
                   (struct fl_chart_event){ FL_CHART_OOM_COUNTER, mark->time, 0, NULL });
     else if (strcmp(mark->name, "signal") == 0 && signal > 0)

@@ -59,7 +59,7 @@ static void write_row(const struct fl_analysis *analysis, const struct fl_proces
     fl_buffer_printf(out, "  %7" PRId64 " %5s %10s %10s %8s  %-8s  ", process->pid, rank,
                      fl_size(process->peak_rss).text, fl_size(process->peak_own).text,
                      fl_duration(process->cpu).text, ending(analysis, process).text);
-    if (fl_attrs_number(process->track->attrs, "forked") == 1)
+    if (process->forked)
         fl_buffer_puts(out, "(fork) ");
     fl_short_command(out, process->command, COMMAND_COLUMNS);
     fl_buffer_byte(out, '\n');

@@ -1,4 +1,4 @@
-/* Starts the writer's background threads. */
+/* Starts background threads. */
 #ifndef FL_THREAD_H
 #define FL_THREAD_H
 #include <pthread.h>
