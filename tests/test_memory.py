@@ -174,3 +174,23 @@ def test_reads_that_never_return_hold_up_nothing():
         wait_until(seen)
         job.communicate(timeout=30)
     assert (job.returncode, analyze(RECORDING)["job"]["status"]) == (0, "exited")
+
+
+def test_a_brief_childs_mapped_file_is_not_backed_by_the_jobs_other_faults():
+    with open("data", "wb") as file:
+        file.truncate(200 * MIB)
+    if run(["stat", "-f", "-c", "%T", "."]).stdout.strip() == "tmpfs":
+        pytest.skip("the temporary folder is in memory")
+    code = """
+    import mmap, os
+    for _ in range(100):
+        with mmap.mmap(-1, 4 << 20, flags=mmap.MAP_PRIVATE) as churn:
+            churn[::4096] = bytes(1024)
+    for _ in range(3):
+        if os.fork() == 0:
+            file = open("data", "rb")
+            mmap.mmap(file.fileno(), 0, prot=mmap.PROT_READ)[::4096]
+            os._exit(0)
+        os.wait()
+    """
+    assert record(python(code))["memory"]["peak_bytes"] < 2 * INTERPRETER

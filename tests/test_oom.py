@@ -8,7 +8,18 @@ import time
 from pathlib import Path
 
 import pytest
-from support import FLOODLINE, MIB, ROOT, alive, analyze, needs_root, run, wait_until
+from support import (
+    FLOODLINE,
+    MIB,
+    ROOT,
+    alive,
+    analyze,
+    descendants,
+    needs_root,
+    run,
+    succeed,
+    wait_until,
+)
 
 RECORDING = "job.flood"
 GROW = """
@@ -104,6 +115,7 @@ os.wait()
 """
     run(cgroup(260 * MIB).wrap(recorded(user, user.python, "-c", code)))
     result = analyze(RECORDING)
+    assert kinds(result) == ["oom_kill"] and "copying pages" in result["findings"][0]["summary"]
     assert result["findings"][0]["evidence"]["grower_pid"] == result["processes"][1]["pid"]
 
 
@@ -236,3 +248,82 @@ def test_page_cache_at_the_limit_raises_no_alarm(cgroup, user):
     result = analyze(RECORDING)
     assert result["findings"] == []
     assert result["memory"]["peak_bytes"] < 20 * MIB
+
+
+def test_the_kill_that_ended_the_job_is_the_one_explained(cgroup, user):
+    script = '"$0" -c "$1"; sleep 1; exec "$0" -c "$2"'
+    run(cgroup(150 * MIB).wrap(recorded(user, "sh", "-c", script, user.python, FAST_HOG, SLOW_HOG)))
+    result = analyze(RECORDING)
+    assert result["job"]["status"] == "oom_killed"
+    assert result["findings"][0]["pid"] == result["processes"][0]["pid"]
+    assert result["findings"][0]["evidence"]["grower_pid"] == result["processes"][0]["pid"]
+
+
+def test_a_finished_allocation_yields_to_continuing_growth(cgroup, user):
+    code = """
+import subprocess, sys, time
+time.sleep(2)
+kept = b"x" * (280 << 20)
+subprocess.run([sys.executable, "-c", sys.argv[1]])
+"""
+    hog = GROW.format(step=1, pause=0.06)
+    run(cgroup(310 * MIB).wrap(recorded(user, user.python, "-c", code, hog)))
+    result = analyze(RECORDING)
+    assert result["findings"][0]["evidence"]["grower_pid"] == result["processes"][1]["pid"]
+
+
+def test_an_earlier_peak_does_not_make_a_neighbours_oom_ours(cgroup, user):
+    group = cgroup(100 * MIB)
+    script = (
+        "dd if=/dev/zero of=/dev/null bs=80M count=20; sleep 0.5; echo $$; "
+        "until [ -e stop ]; do sleep 0.02; done"
+    )
+    job, _ = start(group.wrap(recorded(user, "sh", "-c", script)))
+    assert run(group.wrap([user.python, "-c", FAST_HOG])).returncode == -signal.SIGKILL
+    Path("stop").touch()
+    job.communicate()
+    assert analyze(RECORDING)["findings"] == []
+
+
+def test_a_job_that_outlives_its_recorder_was_not_killed_with_it(cgroup, user):
+    job, _ = start(cgroup(205 * MIB).wrap(recorded(user, user.python, "-c", WAIT.format(mib=185))))
+    wait_until(lambda: (analyze(RECORDING)["memory"]["peak_bytes"] or 0) > 185 * MIB)
+    (recorder,) = [pid for pid, name in descendants(job.pid).items() if name == "fl-recorder"]
+    os.kill(recorder, signal.SIGKILL)
+    assert "recorder died" in job.stderr.readline()
+    assert "out of memory" not in job.communicate()[1]
+    assert (job.returncode, analyze(RECORDING)["findings"]) == (0, [])
+
+
+def test_one_of_many_equal_workers_on_a_kernel_without_pidfd(cgroup, user):
+    code = """
+import os, time
+for _ in range(30):
+    if os.fork() == 0:
+        kept = []
+        for _ in range(200):
+            kept.append(b"x" * (100 << 10))
+            time.sleep(0.02)
+        os._exit(0)
+print(os.wait()[0], flush=True)
+"""
+    old_kernel = Path("without_pidfd").resolve()
+    succeed(["cc", "-o", old_kernel, ROOT / "tests" / "jobs" / "without_pidfd.c"])
+    job = run(cgroup(300 * MIB).wrap([old_kernel, *recorded(user, user.python, "-c", code)]))
+    findings = analyze(RECORDING)["findings"]
+    assert int(job.stdout) in [f["pid"] for f in findings if f["kind"] == "oom_kill"]
+
+
+@needs_root
+def test_a_cgroup_that_is_removed_and_made_again(cgroup, user):
+    parent = cgroup(120 * MIB)
+    cgroup(None, parent=parent)  # on v2, this hands the controller down
+    script = """
+    for code in 'import time; time.sleep(0.4)' "$2"; do
+        mkdir "$0"
+        sh -c 'echo $$ > "$0/cgroup.procs"; exec "$1" -c "$2"' "$0" "$1" "$code"
+        rmdir "$0"
+    done"""
+    job = ["sh", "-c", script, parent.path / "step", user.python, SLOW_HOG]
+    run([FLOODLINE, "run", "-o", RECORDING, *job])
+    assert analyze(RECORDING)["findings"][0]["evidence"]["limit_bytes"] == 120 * MIB

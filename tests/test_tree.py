@@ -87,6 +87,15 @@ def test_processes_are_found_among_many_short_ones():
     assert named(record("sh", "-c", script), "sleep 0.51")["peak_rss_bytes"] > 0
 
 
+def test_a_tight_descriptor_limit_costs_processes_but_not_the_recording():
+    script = "for n in $(seq 100); do sleep 0.8 & done; wait; exit 4"
+    run(["prlimit", "--nofile=256", FLOODLINE, "run", "-o", RECORDING, "sh", "-c", script])
+    result = analyze(RECORDING)
+    assert result["job"]["exit_code"] == 4
+    assert len(result["processes"]) > 40
+    assert len(result["processes"]) + result["lost_events"] > 100
+
+
 @needs_root
 def test_reused_pids_are_different_processes():
     script = (
@@ -180,3 +189,38 @@ def test_lost_python_output_is_pointed_out():
     result = record(*job, env=buffered | {"PYTHONUNBUFFERED": "1"})
     assert not any("PYTHONUNBUFFERED" in note for note in result["notes"])
     assert result["last_output"][-1]["text"] == "unflushed"
+
+
+@pytest.mark.skipif(KERNEL < (6, 15), reason="only a parent reliably sees a status before 6.15")
+def test_a_workers_crash_is_pointed_out():
+    notes = record("sh", "-c", "sh -c 'sleep 0.4; kill -SEGV $$'; exit 1")["notes"]
+    assert any("crashed with SIGSEGV" in note for note in notes)
+
+
+def test_a_refused_allocation_is_pointed_out():
+    assert any("refused" in note for note in record(*python("bytearray(1 << 60)"))["notes"])
+
+
+def test_an_orphans_signal_to_its_parent_misses_the_job():
+    code = """
+    import os, signal, time
+    if os.fork() == 0:
+        if os.fork() == 0:
+            time.sleep(0.3)
+            os.kill(os.getppid(), signal.SIGUSR1)
+            time.sleep(0.3)
+        os._exit(0)
+    time.sleep(1)
+    """
+    assert record(*python(code))["job"]["exit_code"] == 0
+
+
+def test_secrets_set_for_a_child_or_passed_as_arguments_are_masked():
+    Path("job.sh").write_text(
+        "sleep 0.25; export MY_API_TOKEN=zq81hidden7value\n"
+        "sh -c 'printenv MY_API_TOKEN; sleep 0.5'\n"
+    )
+    hidden = ["-u", "bob:hidden33", "--pwd", "hidden44", "--hf_auth", "hidden55"]
+    result = record("sh", "job.sh", *hidden, "--key", "hidden66hidden66", "--key", "loss")
+    assert [line["text"] for line in result["last_output"]] == ["***"]
+    assert "hidden" not in result["job"]["command"] and "--key loss" in result["job"]["command"]

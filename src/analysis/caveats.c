@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "analysis/analysis.h"
+#include "base/array.h"
 
 enum {
     MAX_DAMAGE_LISTED = 6,
@@ -36,13 +37,50 @@ static void note_losses(struct fl_analysis *analysis)
 static void note_unexplained_sigkill(struct fl_analysis *analysis)
 {
     const struct fl_process_facts *root = analysis->node->root;
+    bool whole = !analysis->facts.run->damage_count && !analysis->facts.run->lost_events;
     bool counted =
-        root && root->cgroup && fl_attrs_number(root->cgroup->attrs, "counts_kills") == 1;
+        whole && root && root->cgroup && fl_attrs_number(root->cgroup->attrs, "counts_kills") == 1;
     if (analysis->finding_count ||
         (analysis->signal != SIGKILL && analysis->exit_code != SHELL_SIGKILL_STATUS))
         return;
     fl_add_note(analysis, counted ? "the kernel's OOM killer took no process of this job"
                                   : "nothing shows that the kernel's OOM killer was involved");
+}
+
+static void note_first_crash(struct fl_analysis *analysis)
+{
+    const struct fl_process_facts *first = NULL;
+    for (size_t i = 0; i < analysis->facts.process_count; i++) {
+        const struct fl_process_facts *process = &analysis->facts.processes[i];
+        int64_t signal = process->signal;
+        bool crashed = signal == SIGSEGV || signal == SIGBUS || signal == SIGILL ||
+                       signal == SIGFPE || signal == SIGABRT;
+        if (crashed && (!first || process->end < first->end))
+            first = process;
+    }
+    if (!first || first == analysis->node->root)
+        return;
+    struct fl_buffer name = { 0 };
+    fl_name_process(&name, &analysis->facts, first);
+    fl_add_note(analysis, "%s crashed with %s at %s", fl_buffer_text(&name),
+                fl_signal_name((int)first->signal).text, fl_duration(first->end).text);
+    fl_buffer_free(&name);
+}
+
+static void note_refused_allocation(struct fl_analysis *analysis)
+{
+    static const char *const complaints[] = { "MemoryError", "std::bad_alloc",
+                                              "Cannot allocate memory", "can't allocate memory" };
+    bool refused = false;
+    for (size_t line = 0; line < analysis->facts.line_count; line++) {
+        const char *text = fl_buffer_text(&analysis->facts.lines[line].text);
+        /* PyTorch's OutOfMemoryError is about a GPU. */
+        for (size_t i = 0; i < FL_COUNT(complaints) && !strstr(text, "OutOfMemoryError"); i++)
+            refused |= strstr(text, complaints[i]) != NULL;
+    }
+    if (refused && analysis->exit_code != 0 && analysis->status != FL_RUNNING)
+        fl_add_note(analysis, "its output tells of an allocation that was refused; the peak and "
+                              "the request leave that out");
 }
 
 static void note_buffered_output(struct fl_analysis *analysis)
@@ -83,6 +121,10 @@ int fl_find_caveats(struct fl_analysis *analysis)
 {
     if (analysis->node) {
         note_unexplained_sigkill(analysis);
+        note_first_crash(analysis);
+        note_refused_allocation(analysis);
+        if (analysis->node->stream->outlived)
+            fl_add_note(analysis, "the recorder died, and the job went on without it");
         note_buffered_output(analysis);
         note_survivors(analysis);
         if (fl_attrs_number(analysis->node->job->attrs, "blind") == 1)

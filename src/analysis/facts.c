@@ -50,6 +50,7 @@ static void add_process(struct fl_facts *facts, const struct fl_track *track)
         .peak_own = FL_UNKNOWN,
         .last_own = FL_UNKNOWN,
         .last_rss = FL_UNKNOWN,
+        .last_shmem = FL_UNKNOWN,
         .pss = FL_UNKNOWN,
         .pss_time = FL_UNKNOWN,
     };
@@ -126,6 +127,7 @@ static void take_process_rows(struct fl_process_facts *process, const struct fl_
         process->peak_rss = highest(rows, "rss", highest(rows, "hwm", process->peak_rss));
         process->peak_own = highest(rows, "own", process->peak_own);
         process->last_own = latest(rows, "own");
+        process->last_shmem = latest(rows, "shmem");
         process->last_rss = latest(rows, "rss");
         process->cpu = fl_max(process->cpu, fl_or(latest(rows, "cpu_user"), 0) +
                                                 fl_or(latest(rows, "cpu_system"), 0));

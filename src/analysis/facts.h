@@ -32,7 +32,7 @@ struct fl_process_facts {
     bool forked; /* and never called exec */
     int64_t pid, ppid, rank, exit_code, signal;
     int64_t start, end, dying;
-    int64_t peak_rss, peak_own, last_own, last_rss, cpu;
+    int64_t peak_rss, peak_own, last_own, last_rss, last_shmem, cpu;
     int64_t pss, pss_time;
 };
 

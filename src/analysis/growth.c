@@ -11,6 +11,7 @@ enum {
 };
 /* The final rise is the time that the last part, one in this many, of the memory took to fill. */
 #define FINAL_PART 8
+#define NOTABLE_PART 50
 #define SHORTEST_SUSTAINED FL_SECOND
 
 struct search {
@@ -28,6 +29,17 @@ static const struct fl_series *own_series(const struct search *search,
     return fl_history_series(search->history, process->track, FL_SERIES_OWN);
 }
 
+/* The pages that a survivor shared with the victim become its own, which is no growth. */
+static int64_t rise_after(const struct search *search, const struct fl_process_facts *process)
+{
+    const struct fl_series *own = own_series(search, process);
+    const struct fl_series *anon =
+        fl_history_series(search->history, process->track, FL_SERIES_ANON);
+    if (!own || !anon)
+        return 0;
+    return fl_min(own->high_after - fl_series_last(own), anon->high_after - fl_series_last(anon));
+}
+
 /* A sample can catch the victim already being emptied, so its last is not trusted alone. Survivors
  * are sampled again just after the kill, which shows what they were taking. */
 static int64_t final_value(const struct search *search, const struct fl_process_facts *process)
@@ -35,7 +47,7 @@ static int64_t final_value(const struct search *search, const struct fl_process_
     const struct fl_series *own = own_series(search, process);
     if (process == search->victim)
         return (own ? own->high_before : 0) + search->victim_unseen;
-    return own ? own->high_after : 0;
+    return own ? fl_series_last(own) + rise_after(search, process) : 0;
 }
 
 static int64_t recent_rise(const struct search *search, const struct fl_process_facts *process)
@@ -62,7 +74,7 @@ static int64_t unseen_growth(const struct search *search, int64_t limit)
     for (size_t i = 0; i < search->facts->process_count; i++) {
         const struct fl_process_facts *process = &search->facts->processes[i];
         const struct fl_series *own = process == victim ? NULL : own_series(search, process);
-        taken += own ? own->high_after - fl_series_last(own) : 0;
+        taken += own ? rise_after(search, process) : 0;
         others_pace += own ? recent_rise(search, process) : 0;
     }
     taken = fl_max(taken, search->held->settled - (before - final_value(search, victim)));
@@ -168,13 +180,43 @@ static struct fl_growth largest(const struct search *search, measure *growth_of)
         }
     }
     for (size_t i = 0; growth.process && i < facts->process_count; i++) {
-        int64_t bytes = growth_of(search, &facts->processes[i]);
-        if (&facts->processes[i] != growth.process && bytes * 2 >= growth.bytes) {
+        const struct fl_process_facts *process = &facts->processes[i];
+        int64_t bytes = growth_of(search, process);
+        if (process == growth.process || bytes <= 0)
+            continue;
+        if (bytes * 2 >= growth.bytes ||
+            (!are_one_pool(process, growth.process) && bytes * 8 >= growth.bytes &&
+             pool_growth(search, growth_of, process) * 2 >= leading_pool)) {
             growth.peers++;
             growth.peers_bytes += bytes;
         }
     }
     return growth;
+}
+
+/* One that had long finished growing, as after loading a model, yields to one that went on. */
+static struct fl_growth last_to_rise(struct search *search)
+{
+    const struct fl_history *history = search->history;
+    for (;;) {
+        struct fl_growth growth = largest(search, final_rise);
+        const struct fl_series *own = growth.process ? own_series(search, growth.process) : NULL;
+        if (!own)
+            return growth;
+        int64_t level = final_value(search, growth.process) - growth.bytes / NOTABLE_PART;
+        size_t probe = FL_PROBES - 1;
+        while (probe && own->value[probe] >= level && own->value[probe - 1] >= level)
+            probe--;
+        struct search later = *search;
+        later.rise_start = history->probes[probe];
+        int64_t pause = history->moment - later.rise_start;
+        struct fl_growth successor = largest(&later, final_rise);
+        if (later.rise_start <= search->rise_start || pause < 5 * history->node->interval ||
+            pause < (history->moment - search->rise_start) / 4 ||
+            successor.bytes + successor.peers_bytes < search->total / NOTABLE_PART)
+            return growth;
+        *search = later;
+    }
 }
 
 /* Widens the measured window to the whole of the grower's climb: back to where it paused, or to
@@ -202,6 +244,16 @@ static void trace_back(const struct search *search, struct fl_growth *growth, in
         growth->bytes = final - base;
     }
     growth->duration = history->moment - fl_max(start, growth->process->start);
+    const struct fl_series *anon =
+        fl_history_series(history, growth->process->track, FL_SERIES_ANON);
+    if (anon && growth->process->forked) {
+        /* A fork's first reading is all that it inherited. */
+        int64_t first = fl_history_at(history, anon, start);
+        for (size_t probe = 0; !first && probe < FL_PROBES; probe++)
+            first = anon->value[probe];
+        growth->copied = first >= growth->bytes && anon->high_before - first < growth->bytes / 4 &&
+                         growth->process->last_shmem < growth->bytes / 2;
+    }
 }
 
 static int64_t rise_to(const struct search *search, const struct fl_series *series, int64_t value)
@@ -247,7 +299,7 @@ struct fl_growth fl_find_growth(const struct fl_facts *facts, const struct fl_hi
         .memory = fl_history_series(history, history->node->job, FL_SERIES_MEMORY),
         .held = fl_history_series(history, limiter ? limiter->track : NULL, FL_SERIES_HELD),
     };
-    if (!search.memory)
+    if (!search.memory || !search.memory->seen)
         return (struct fl_growth){ .victim_bytes = victim ? victim->peak_rss : FL_UNKNOWN };
     search.victim_unseen = unseen_growth(&search, limiter ? limiter->limit : 0);
     search.total = search.victim_unseen + (search.held ? search.held : search.memory)->high_before;
@@ -255,19 +307,21 @@ struct fl_growth fl_find_growth(const struct fl_facts *facts, const struct fl_hi
         search.total = limiter->limit;
     search.rise_start = find_rise_start(&search);
 
-    struct fl_growth growth = largest(&search, final_rise);
+    struct fl_growth growth = last_to_rise(&search);
     struct fl_growth slow = largest(&search, sustained_rise), other = elsewhere(&search, limiter);
     int64_t rise = growth.bytes + growth.peers_bytes, start = search.rise_start;
     /* A burst that was only the last straw does not outweigh what was filling the limit. */
-    if (slow.bytes + slow.peers_bytes >= fl_max(fl_max(rise, other.bytes), search.total / 50) ||
-        (slow.process && slow.process == growth.process && slow.bytes * 2 >= growth.bytes &&
-         rise >= other.bytes)) {
+    bool outweighs = slow.bytes + slow.peers_bytes >=
+                     fl_max(fl_max(rise, other.bytes), search.total / NOTABLE_PART);
+    bool agrees =
+        slow.process == growth.process && slow.bytes * 2 >= growth.bytes && rise >= other.bytes;
+    if (slow.process && (outweighs || agrees)) {
         growth = slow;
         growth.sustained = true;
         start = history->moment - STEPS * step_length(&search);
     } else if (other.bytes > rise && other.source != FL_GROWTH_UNKNOWN) {
         growth = other;
-    } else if (rise < fl_max(search.total / 50, other.bytes / 2)) {
+    } else if (rise < fl_max(search.total / NOTABLE_PART, other.bytes / 2)) {
         growth = (struct fl_growth){ 0 };
     }
     if (growth.process)

@@ -11,9 +11,10 @@ struct fl_growth {
         FL_GROWTH_NEIGHBOURS, /* other processes under the same limit */
     } source;
     const struct fl_process_facts *process; /* the one that grew most */
-    size_t peers;                           /* others that grew at least half as much */
+    size_t peers;                           /* others that, alone or as a pool, grew half as much */
     int64_t bytes, peers_bytes, duration;
     bool sustained; /* kept up through the last half of the run, not in one burst */
+    bool copied;    /* a fork wrote to pages that it had shared, so its RSS stood still */
     bool victim_steady;
     int64_t victim_bytes; /* at its death, as well as is known */
 };

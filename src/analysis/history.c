@@ -14,9 +14,14 @@ static const struct {
     const char *layout, *column;
     enum fl_series_kind kind;
 } wanted[] = {
-    { "process", "own", FL_SERIES_OWN },          { "cgroup", "held", FL_SERIES_HELD },
-    { "cgroup", "shmem", FL_SERIES_SHMEM },       { "job", "shmem", FL_SERIES_SHMEM },
-    { "job", "memory", FL_SERIES_MEMORY },        { "job", "child_faults", FL_SERIES_CHILD_FAULTS },
+    { "process", "own", FL_SERIES_OWN },
+    { "process", "anon", FL_SERIES_ANON },
+    { "job", "high", FL_SERIES_HIGH },
+    { "cgroup", "held", FL_SERIES_HELD },
+    { "cgroup", "shmem", FL_SERIES_SHMEM },
+    { "job", "shmem", FL_SERIES_SHMEM },
+    { "job", "memory", FL_SERIES_MEMORY },
+    { "job", "child_faults", FL_SERIES_CHILD_FAULTS },
     { "host", "available", FL_SERIES_AVAILABLE },
 };
 

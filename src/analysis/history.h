@@ -24,6 +24,8 @@ struct fl_series {
 
 enum fl_series_kind {
     FL_SERIES_OWN,          /* of a process that lived at the moment */
+    FL_SERIES_ANON,         /* likewise */
+    FL_SERIES_HIGH,         /* of the job */
     FL_SERIES_HELD,         /* of a cgroup */
     FL_SERIES_SHMEM,        /* of a cgroup or the job */
     FL_SERIES_MEMORY,       /* of the job */

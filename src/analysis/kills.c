@@ -84,6 +84,21 @@ static bool could_be_counted(const struct fl_process_facts *process, const struc
            (process->signal == SIGKILL || process->signal == FL_UNKNOWN);
 }
 
+/* Large against the limit, or among the largest of many in a job that fills it. */
+static bool worth_killing(const struct fl_facts *facts, const struct fl_process_facts *process)
+{
+    const struct fl_node *node = process->node;
+    int64_t room = fl_or(node->limit, fl_or(node->host_total, INT64_MAX)), largest = 0;
+    for (size_t i = 0; i < facts->process_count; i++) {
+        const struct fl_process_facts *other = &facts->processes[i];
+        if (other->node == node && other->start <= process->dying &&
+            fl_or(other->end, INT64_MAX) >= process->dying)
+            largest = fl_max(largest, other->last_rss);
+    }
+    return process->peak_rss >= room / 20 ||
+           (node->peak >= room / 2 && process->peak_rss >= largest / 2);
+}
+
 /* The kernel picks the largest; a launcher's clean-up may follow within the same tick. */
 static const struct fl_process_facts *best_candidate(const struct fl_facts *facts,
                                                      const struct fl_event *event,
@@ -95,8 +110,7 @@ static const struct fl_process_facts *best_candidate(const struct fl_facts *fact
         if (!could_be_counted(process, event) || is_victim(kills, process))
             continue;
         bool known = process->signal == SIGKILL, best_known = best && best->signal == SIGKILL;
-        int64_t room = fl_or(process->node->limit, fl_or(process->node->host_total, INT64_MAX));
-        if (!known && process->peak_rss < room / 20)
+        if (!known && !worth_killing(facts, process))
             continue;
         if (!best || process->last_rss / 2 > fl_or(best->last_rss, 0) ||
             (known > best_known && process->last_rss >= best->last_rss / 2) ||
@@ -149,17 +163,19 @@ static int match_never_sampled(const struct fl_facts *facts, const struct fl_eve
         return 0;
     struct fl_history history;
     int result = fl_history_read(&history, facts, node, event->since, event->time);
-    const struct fl_series *faults = NULL, *held = NULL, *memory = NULL;
+    const struct fl_series *faults = NULL, *held = NULL, *memory = NULL, *high = NULL;
     if (!result) {
         faults = fl_history_series(&history, node->job, FL_SERIES_CHILD_FAULTS);
         memory = fl_history_series(&history, node->job, FL_SERIES_MEMORY);
+        high = fl_history_series(&history, node->job, FL_SERIES_HIGH);
         held = fl_history_series(&history, event->track, FL_SERIES_HELD);
     }
-    if (faults && held && memory) {
+    if (faults && held && memory && high) {
         int64_t room = node->limit - fl_series_last(held);
         int64_t page = fl_or(fl_attrs_number(node->host->attrs, "page_size"), 0);
         int64_t faulted = (faults->high_after - fl_series_last(faults)) * page;
-        int64_t unseen = fl_max(faulted, fl_or(node->peak, 0) - fl_series_last(memory));
+        int64_t unseen =
+            fl_max(faulted, high->high_after - fl_max(memory->high_after, fl_series_last(high)));
         if (faulted > 0 && room >= node->limit / 4 && unseen >= room * 3 / 4) {
             kills->neighbour = NULL;
             result = add(kills, (struct fl_kill){ FL_KILL_NEVER_SAMPLED, false, node, NULL,
@@ -174,9 +190,11 @@ static bool nears(const struct fl_trend *trend, int64_t limit, int64_t last_time
 {
     if (trend->value == FL_UNKNOWN || limit == FL_UNKNOWN)
         return false;
-    double unseen_for = UNRECORDED_END + fl_seconds(last_time - trend->time);
-    return (double)trend->value + (double)fl_max(trend->bytes_per_s, 0) * unseen_for >=
-           NEAR_LIMIT * (double)limit;
+    /* Rows come while a value moves, so an older one shows that it had stopped. */
+    bool rising = trend->bytes_per_s > 0 && trend->value >= limit / 2 &&
+                  last_time - trend->time < FL_SECOND / 20;
+    double unseen = rising ? (double)trend->bytes_per_s * UNRECORDED_END : 0;
+    return (double)trend->value + unseen >= NEAR_LIMIT * (double)limit;
 }
 
 static const struct fl_process_facts *largest_at_end(const struct fl_facts *facts,
@@ -204,7 +222,8 @@ static int infer_from_end(const struct fl_facts *facts, const struct fl_node *no
         root->last_own > node->limit)
         return add_victim(kills, root, FL_KILL_BEYOND_GRANT, false, root->end);
     const struct fl_process_facts *largest = largest_at_end(facts, node);
-    if (node->stream->state != FL_STREAM_ABANDONED || root->end != FL_UNKNOWN || !largest)
+    if (node->stream->state != FL_STREAM_ABANDONED || node->stream->outlived ||
+        root->end != FL_UNKNOWN || !largest)
         return 0;
     int64_t last = node->stream->last_time;
     bool near = nears(&node->memory, node->limit, last) ||

@@ -11,6 +11,7 @@
 
 /* Launchers give the other ranks up to half a minute before killing them. */
 #define CLEAN_UP_TIME (60 * FL_SECOND)
+#define SAME_SHORTAGE (2 * FL_SECOND)
 enum {
     MAX_KILLS_LISTED = 8
 };
@@ -66,6 +67,9 @@ static void describe_limit(struct fl_buffer *out, const struct fl_analysis *anal
         fl_buffer_printf(out, "%s cgroup limit", fl_size(limiter->limit).text);
     else if (granted && analysis->limit_source)
         fl_buffer_printf(out, "%s by %s", fl_size(node->limit).text, analysis->limit_source);
+    else if (node->host_total == FL_UNKNOWN) /* the series are lost */
+        fl_buffer_printf(out, "%s limit",
+                         node->limit == FL_UNKNOWN ? "an unknown" : fl_size(node->limit).text);
     else if (node->host_available > node->host_total / 4 && node->peak < node->host_total / 2)
         fl_buffer_puts(out, "under a limit that floodline could not see");
     else
@@ -89,6 +93,8 @@ static void describe_growth(struct fl_buffer *out, const struct fl_growth *growt
         fl_buffer_printf(out, " (%s/%s)", fl_size(slow ? rate * 3600 : rate).text,
                          slow ? "h" : "s");
     }
+    if (growth->copied)
+        fl_buffer_puts(out, " by copying pages that it shared with its parent");
     if (growth->peers)
         fl_buffer_printf(out, "; %zu more process%s grew alike", growth->peers,
                          growth->peers > 1 ? "es" : "");
@@ -155,6 +161,9 @@ static const char *advice_for(const struct fl_growth *growth)
         return "Run the job under a limit of its own: it did not take this memory.";
     if (growth->source == FL_GROWTH_TMPFS)
         return "Files in a tmpfs count against the limit: remove them or write them to a disk.";
+    if (growth->copied)
+        return "Use fewer workers, or share data that is never written, such as NumPy arrays: "
+               "Python writes to every object that it reads.";
     if (growth->sustained)
         return "Find what it keeps: while it grows like this, more memory only delays the kill.";
     return "Request more memory, or lower the job's peak (smaller batches, fewer workers).";
@@ -234,10 +243,26 @@ static void add_leak(struct fl_analysis *analysis, const struct fl_growth *growt
                                       FL_NUMBER("alike", (int64_t)growth->peers)));
 }
 
+/* Kills come in episodes, in which the first leads to the rest. The one to explain begins the
+ * episode that ended the job; if the job succeeded all the same, the very first. */
+static size_t leading_kill(const struct fl_analysis *analysis, const struct fl_kills *kills)
+{
+    size_t lead = kills->count - 1;
+    int64_t gap = kills->items[lead].victim == analysis->node->root ? SAME_SHORTAGE : CLEAN_UP_TIME;
+    while (lead && (analysis->exit_code == 0 ||
+                    kills->items[lead].time - kills->items[lead - 1].time <= gap))
+        lead--;
+    return lead;
+}
+
 static int explain(struct fl_analysis *analysis, const struct fl_kills *kills)
 {
     const struct fl_facts *facts = &analysis->facts;
-    const struct fl_kill *first = &kills->items[0];
+    size_t lead = leading_kill(analysis, kills);
+    const struct fl_kill *first = &kills->items[lead];
+    const struct fl_kills episode = { .items = kills->items + lead, .count = kills->count - lead };
+    if (!first->node->job)
+        return 0;
     struct fl_history history;
     int64_t freed = first->victim ? fl_max(first->victim->end, first->time) : first->time;
     int result = fl_history_read(&history, facts, first->node, first->time, freed);
@@ -245,21 +270,21 @@ static int explain(struct fl_analysis *analysis, const struct fl_kills *kills)
     if (finding) {
         const struct fl_cgroup_facts *limiter = find_limiter(facts, &history, first);
         struct fl_growth growth = fl_find_growth(facts, &history, limiter, first->victim);
-        explain_first_kill(analysis, finding, kills, limiter, &growth);
-        if (growth.sustained)
+        explain_first_kill(analysis, finding, &episode, limiter, &growth);
+        if (growth.sustained && !growth.copied)
             add_leak(analysis, &growth);
     }
     fl_history_free(&history);
-    for (size_t i = 1; i < kills->count && !result; i++) {
+    for (size_t i = 0; i < kills->count && !result; i++) {
         const struct fl_kill *kill = &kills->items[i];
-        if ((i >= MAX_KILLS_LISTED && kill->victim != analysis->node->root) ||
+        if (i == lead || (i >= MAX_KILLS_LISTED && kill->victim != analysis->node->root) ||
             !(finding = add_kill(analysis, kill)))
             continue;
         fl_buffer_printf(&finding->summary,
-                         "%sout of memory again, %s later; victim: ", kill->proven ? "" : "likely ",
-                         fl_duration(kill->time - first->time).text);
+                         "%sout of memory also at %s; victim: ", kill->proven ? "" : "likely ",
+                         fl_duration(kill->time).text);
         describe_victim(&finding->summary, facts, kill, finding->bytes, false);
-        fl_buffer_puts(&finding->advice, "Deal with the first kill first.");
+        fl_buffer_puts(&finding->advice, "Deal with the first finding first.");
     }
     return result;
 }
@@ -270,7 +295,7 @@ int fl_find_oom_kill(struct fl_analysis *analysis)
         return 0;
     struct fl_kills kills;
     int result = fl_find_kills(&analysis->facts, &kills);
-    if (!result && kills.count && kills.items[0].node->job)
+    if (!result && kills.count)
         result = explain(analysis, &kills);
     if (kills.neighbour)
         fl_add_note(analysis,

@@ -72,8 +72,9 @@ int fl_find_scheduler_stop(struct fl_analysis *analysis)
     int64_t signal = fl_or(received, analysis->signal), left = time_left(analysis);
     bool warned = signal == SIGUSR1 || signal == SIGUSR2;
     bool terminated = signal == SIGTERM || analysis->signal == SIGTERM;
-    bool vanished =
-        analysis->status == FL_INCOMPLETE && analysis->node->stream->state == FL_STREAM_ABANDONED;
+    bool vanished = analysis->status == FL_INCOMPLETE &&
+                    analysis->node->stream->state == FL_STREAM_ABANDONED &&
+                    !analysis->node->stream->outlived;
     bool stopped = terminated || vanished || analysis->signal == SIGKILL;
     bool succeeded = analysis->exit_code == 0;
     bool scheduled = fl_attrs_text(analysis->node->job->attrs, "scheduler", NULL) != NULL;

@@ -80,13 +80,14 @@ enum fl_credential fl_credential_named(struct fl_slice name)
     switch (tolower((unsigned char)last.text[last.len - 1])) {
     case 'd':
         return password_if(ends_with(last, "password") || ends_with(last, "passwd") ||
-                           (before.len > 0 && fl_word_among(last, FL_WORDS("pwd"))));
+                           (fl_word_among(last, FL_WORDS("pwd")) &&
+                            (before.len > 0 || islower((unsigned char)last.text[0]))));
     case 'e':
         if (fl_word_among(last, FL_WORDS("cookie")))
             return FL_CREDENTIAL_COOKIE;
         return password_if(ends_with(last, "passphrase"));
     case 'h':
-        return password_if(variable && fl_word_among(last, FL_WORDS("auth")));
+        return password_if(fl_word_among(last, FL_WORDS("auth")));
     case 'l':
     case 's':
         return password_if(fl_word_among(last, FL_WORDS("credential", "credentials")) ||

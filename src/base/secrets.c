@@ -215,6 +215,16 @@ static const char *secret_argument(char *const *argv, size_t index)
          fl_credential_value(fl_credential_named(slice_of(before)), slice_of(argument))))
         return argument;
 
+    /* curl's `-u NAME:PASSWORD`; docker's `-u 1000:1000` is no secret. */
+    const char *colon = strchr(argument, ':');
+    if (colon && colon[1 + strspn(colon + 1, "0123456789")] && colon[1] != '/' &&
+        fl_word_among(slice_of(before), FL_WORDS("-u", "--user")))
+        return colon + 1;
+    /* A bare --key more often names a column, unless what follows is long and has digits. */
+    if (!strcmp(before, "--key") && strlen(argument) >= MIN_NUMBER_LEN && !is_path(argument) &&
+        strpbrk(argument, "0123456789"))
+        return argument;
+
     bool is_script = after_option && before[1] != '-' && before[strlen(before) - 1] == 'c';
     struct fl_slice name = { argument, strcspn(argument, "= /:") };
     if (is_script || argument[name.len] != '=')

@@ -9,6 +9,7 @@
 #include <unistd.h>
 
 #include "base/array.h"
+#include "base/clock.h"
 #include "base/io.h"
 #include "base/units.h"
 #include "launch/helper.h"
@@ -114,6 +115,7 @@ void fl_link_reaped(struct fl_recorder_link *link, int status)
     link->pid = 0;
     if (link->finished)
         return;
+    link->died_at = fl_now();
     if (WIFSIGNALED(status))
         fl_warn(link->helpers, "the recorder died of %s; the job goes on unrecorded",
                 fl_signal_name(WTERMSIG(status)).text);

@@ -9,9 +9,10 @@ enum {
 
 struct fl_recorder_link {
     struct fl_helpers *helpers;
-    pid_t pid;  /* 0 if none runs */
-    int socket; /* -1 once the recorder has finished or died */
-    int wake;   /* the relays' end of its pipe; -1 if it never started */
+    pid_t pid;       /* 0 if none runs */
+    int socket;      /* -1 once the recorder has finished or died */
+    int wake;        /* the relays' end of its pipe; -1 if it never started */
+    int64_t died_at; /* if it ended without finishing; else 0 */
     bool ready, finished, warned;
     struct fl_message unsent[FL_MAX_UNSENT]; /* a ring */
     size_t first_unsent, unsent_count;

@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include "launch/deadline.h"
+#include "sources/procfs.h"
 
 /* A sender that goes through processes one by one gets this long to reach the witness. */
 #define WINDOW (25 * FL_MILLISECOND)
@@ -92,12 +93,21 @@ static bool is_held(const struct fl_signals *signals, const struct fl_signal *si
     return false;
 }
 
+/* An orphan that we adopted takes us for its parent. Bare, its signal would have gone to init. */
+static bool is_from_orphan(const struct fl_signals *signals, pid_t sender)
+{
+    struct fl_stat stat;
+    return sender > 0 && sender != signals->job && fl_procfs_is_ours() &&
+           fl_read_stat(sender, &stat) && stat.parent == getpid();
+}
+
 static void hold(struct fl_signals *signals, const struct signalfd_siginfo *info, int64_t now)
 {
     struct fl_held_signal held = {
         .signal = { (int)info->ssi_signo, info->ssi_code, (pid_t)info->ssi_pid },
         .time = now,
         .before_job = !signals->job,
+        .from_orphan = is_from_orphan(signals, (pid_t)info->ssi_pid),
     };
     memcpy(&held.value, &info->ssi_ptr, sizeof held.value);
     signals->on_arrival(signals->context, &held.signal, now, is_held(signals, &held.signal));
@@ -161,6 +171,8 @@ static void forward(struct fl_signals *signals, size_t index)
     const struct fl_held_signal *held = &signals->held[index];
     if (held->witnessed && !held->before_job)
         forward_to_other_group(signals, index);
+    else if (held->from_orphan)
+        return;
     else if (held->signal.code == SI_QUEUE)
         sigqueue(signals->job, held->signal.number, held->value);
     else

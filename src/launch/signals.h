@@ -16,6 +16,7 @@ struct fl_held_signal {
     union sigval value;
     int64_t time;
     bool before_job; /* the job cannot have got it, whatever the witness says */
+    bool from_orphan;
     bool witnessed;
 };
 

@@ -18,6 +18,7 @@
 #define END_SYNC_PATIENCE (2 * FL_SECOND)
 #define FINISH_PATIENCE (6 * FL_SECOND) /* twice the recorder's own with its disk */
 #define HELPER_EXIT_PATIENCE (500 * FL_MILLISECOND)
+#define DYING_TOGETHER (2 * FL_SECOND)
 #define REPORT_PATIENCE (30 * FL_SECOND)
 
 static bool recorder_is_ready(const struct fl_supervisor *supervisor)
@@ -65,14 +66,16 @@ static void prepare_or_refuse(struct fl_supervisor *supervisor)
 {
     const struct fl_launch *launch = supervisor->launch;
     fl_occupy_standard_descriptors();
-    int result = fl_events_open(supervisor);
-    if (result) {
-        fl_say("cannot supervise the job: %s", strerror(-result));
-        _exit(EXIT_FAILURE);
-    }
+    /* First, while Ctrl-C still ends a wait for a filesystem that hangs. */
     struct fl_error error;
     if (fl_folder_create(launch->output, launch->max_size, &supervisor->folder, &error)) {
         fl_say("%s", error.text);
+        _exit(EXIT_FAILURE);
+    }
+    int result = fl_events_open(supervisor);
+    if (result) {
+        fl_folder_discard(&supervisor->folder);
+        fl_say("cannot supervise the job: %s", strerror(-result));
         _exit(EXIT_FAILURE);
     }
     if (supervisor->folder.in_memory)
@@ -193,6 +196,12 @@ static bool finish_recording(struct fl_supervisor *supervisor)
     return false;
 }
 
+static bool job_outlived_recorder(const struct fl_supervisor *supervisor)
+{
+    int64_t died_at = supervisor->recorder.died_at;
+    return died_at && (supervisor->job.status == 0 || fl_now() - died_at > DYING_TOGETHER);
+}
+
 static bool report_in_helper(struct fl_supervisor *supervisor)
 {
     const int keep[] = { STDERR_FILENO, supervisor->folder.fd };
@@ -201,7 +210,10 @@ static bool report_in_helper(struct fl_supervisor *supervisor)
                                       .keep_count = FL_COUNT(keep) };
     pid_t pid = fl_helper_fork(supervisor->helpers, &helper);
     if (pid == 0) {
-        supervisor->launch->report(&supervisor->folder, supervisor->job.status);
+        if (job_outlived_recorder(supervisor))
+            fl_folder_note_outlived(&supervisor->folder);
+        if (supervisor->launch->report)
+            supervisor->launch->report(&supervisor->folder, supervisor->job.status);
         fflush(stderr);
         _exit(0);
     }
@@ -239,7 +251,8 @@ void fl_supervise(const struct fl_launch *launch)
     flush_output(&supervisor);
     bool readable = finish_recording(&supervisor);
     fl_events_await(&supervisor, helpers_have_left, HELPER_EXIT_PATIENCE);
-    if (launch->report && !(readable && report_in_helper(&supervisor)))
+    bool wanted = launch->report || job_outlived_recorder(&supervisor);
+    if (!(wanted && readable && report_in_helper(&supervisor)) && launch->report)
         report_status_only(&supervisor);
     fl_exit_like(supervisor.job.status);
 }

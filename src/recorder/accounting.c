@@ -8,6 +8,7 @@
 #define BYSTANDERS (32 * FL_MIB)
 /* Our output rings are shared memory too. */
 #define OUR_SHMEM (8 * FL_MIB)
+#define FASTEST_FILL_BYTES_PER_NS 16
 #define SMALLEST_CGROUP_SPIKE (4 * FL_MIB)
 
 void fl_accounting_open(struct fl_accounting *accounting)
@@ -22,7 +23,7 @@ static void count_faults(struct fl_accounting *accounting, struct fl_member *mem
     member->counted_faults += own;
     member->counted_child_faults += children;
     accounting->new_faults += own + children;
-    accounting->all_faults += own + children;
+    accounting->new_child_faults += children;
     accounting->row[FL_JOB_CHILD_FAULTS] += children;
 }
 
@@ -31,7 +32,7 @@ bool fl_accounting_charge(struct fl_accounting *accounting, struct fl_tree *tree
     int64_t before = accounting->anon + accounting->shmem;
     int64_t anon = 0, shmem = 0, largest_anon = 0;
     struct fl_member *largest_mapper = NULL;
-    accounting->page_tables = accounting->new_faults = 0;
+    accounting->page_tables = accounting->new_faults = accounting->new_child_faults = 0;
     for (size_t i = 0; i < tree->count; i++) {
         struct fl_member *member = tree->members[i];
         count_faults(accounting, member);
@@ -99,13 +100,12 @@ static const struct fl_cgroup_level *dedicated_cgroup(const struct fl_accounting
 
 /* How much of a rise in a high-water mark was new memory. Mapping a file raises the mark too,
  * but with far fewer faults than pages. */
-static int64_t backed_by_faults(int64_t excess, int64_t faulted, const struct fl_machine *machine,
-                                bool since_start)
+static int64_t backed_by_faults(int64_t excess, int64_t faulted, const struct fl_machine *machine)
 {
     if (excess <= 0)
         return 0;
-    if (faulted < excess)
-        faulted += fl_machine_huge_faults(machine, since_start);
+    if (faulted < excess && machine)
+        faulted += fl_machine_huge_faults(machine);
     return faulted >= excess / 2 ? fl_min(excess, faulted) : 0;
 }
 
@@ -117,28 +117,37 @@ static int64_t high_from_members(const struct fl_accounting *accounting, struct 
     for (size_t i = 0; i < tree->count; i++) {
         struct fl_member *member = tree->members[i];
         int64_t least = fl_min(member->own, member->previous_own);
-        int64_t excess =
-            backed_by_faults(member->spike.excess, member->spike.faults, machine, false);
+        int64_t excess = backed_by_faults(member->spike.excess, member->spike.faults, machine);
         steady += least;
         if (excess)
             rise = fl_max(rise, member->spike.base + excess - least);
+        if (member->highest_own > fl_max(member->own, member->previous_own) && !member->stat.forked)
+            rise = fl_max(rise, member->highest_own - least);
+        member->highest_own = 0;
         member->spike = (struct fl_spike){ 0 };
     }
     return steady + rise;
 }
 
 /* wait4 knows the largest RSS of any descendant, even one that no sample saw, but not when. */
-static int64_t high_from_descendants(const struct fl_accounting *accounting, struct fl_tree *tree,
+static int64_t high_from_descendants(struct fl_accounting *accounting, struct fl_tree *tree,
                                      const struct fl_machine *machine)
 {
+    /* A parent is credited with a child's faults when it reaps it. */
+    int64_t seen = fl_min(tree->seen_faults, accounting->new_child_faults);
+    tree->seen_faults -= seen;
+    if (accounting->new_child_faults > seen) {
+        int64_t unseen = (accounting->new_child_faults - seen) * fl_page_size();
+        accounting->largest_unseen =
+            fl_max(accounting->largest_unseen, unseen + fl_machine_huge_faults(machine));
+    }
     int64_t hwm = tree->descendant_hwm;
     tree->descendant_hwm = 0;
     if (!tree->visible)
         return hwm;
     if (hwm <= accounting->largest_rss + FL_MIB)
         return 0;
-    return backed_by_faults(hwm - accounting->largest_file, accounting->all_faults * fl_page_size(),
-                            machine, true);
+    return backed_by_faults(hwm - accounting->largest_file, accounting->largest_unseen, NULL);
 }
 
 /* A cgroup of the job's own also sees spikes that coincide, and processes that we missed. */
@@ -157,7 +166,7 @@ static int64_t high_from_cgroup(const struct fl_accounting *accounting,
     int64_t excess = now[FL_CGROUP_PEAK] - not_ours - sampled;
     if (excess < SMALLEST_CGROUP_SPIKE)
         return 0;
-    excess = backed_by_faults(excess, accounting->new_faults * fl_page_size(), machine, false);
+    excess = backed_by_faults(excess, accounting->new_faults * fl_page_size(), machine);
     return excess ? sampled + excess : 0;
 }
 
@@ -181,10 +190,13 @@ void fl_accounting_record(struct fl_accounting *accounting, struct fl_tree *tree
     choose_home(accounting, tree);
     record_limit(accounting, tree->session);
     const struct fl_cgroup_level *home = dedicated_cgroup(accounting);
-    int64_t shmem = accounting->shmem;
+    int64_t *row = accounting->row, shmem = accounting->shmem;
+    count_cpu_and_processes(row, tree);
     if (home && home->row[FL_CGROUP_SHMEM] != FL_UNKNOWN) {
         /* Files in a tmpfs that no process maps show nowhere else. */
         int64_t gained = home->row[FL_CGROUP_SHMEM] - home->first_shmem;
+        if (gained / FASTEST_FILL_BYTES_PER_NS > row[FL_JOB_CPU]) /* a neighbour wrote them */
+            gained = 0;
         shmem = gained > shmem + OUR_SHMEM ? gained : shmem;
     }
     int64_t memory = accounting->anon + shmem + accounting->page_tables;
@@ -192,12 +204,10 @@ void fl_accounting_record(struct fl_accounting *accounting, struct fl_tree *tree
     high = fl_max(high, home ? high_from_cgroup(accounting, home, memory, machine) : 0);
     high = fl_max(high, memory);
 
-    int64_t *row = accounting->row;
     int64_t undated = high_from_descendants(accounting, tree, machine);
     row[FL_JOB_MEMORY] = tree->visible ? memory : FL_UNKNOWN;
     row[FL_JOB_HIGH] = tree->visible ? high : FL_UNKNOWN;
     row[FL_JOB_PEAK] = fl_max(row[FL_JOB_PEAK], fl_max(high, undated));
     row[FL_JOB_SHMEM] = tree->visible ? shmem : FL_UNKNOWN;
-    count_cpu_and_processes(row, tree);
     fl_writer_row(tree->session->writer, tree->session->job, &fl_job_layout, now, row);
 }

@@ -82,6 +82,24 @@ static struct fl_cgroup_level *add_levels(struct fl_cgroups *cgroups,
     return level;
 }
 
+/* A removed cgroup's name may be used again. Members may still point to the old level. */
+static void forget_removed(struct fl_cgroups *cgroups)
+{
+    for (struct fl_cgroup_level **link = &cgroups->levels, *level; (level = *link);) {
+        if (fl_cgroup_usage(&level->files) != FL_UNKNOWN) {
+            link = &level->next;
+            continue;
+        }
+        fl_cgroup_close(&level->files);
+        fl_writer_retire(cgroups->session->writer, level->track,
+                         fl_or(level->row[FL_CGROUP_PEAK], 0));
+        *link = level->next;
+        level->next = cgroups->removed;
+        cgroups->removed = level;
+        cgroups->count--;
+    }
+}
+
 static struct fl_cgroup_level *level_of(struct fl_cgroups *cgroups, const char *membership)
 {
     char line[PATH_MAX];
@@ -91,8 +109,9 @@ static struct fl_cgroup_level *level_of(struct fl_cgroups *cgroups, const char *
     struct fl_cgroup_level *level = cgroups->levels;
     while (level && (!level->line || strcmp(level->line, line) != 0))
         level = level->next;
-    if (level)
+    if (level && fl_cgroup_usage(&level->files) != FL_UNKNOWN)
         return level;
+    forget_removed(cgroups);
     struct fl_cgroup_place place;
     level = fl_cgroup_locate_here(line, &place) ? add_levels(cgroups, &place) : NULL;
     if (level) {
@@ -132,14 +151,20 @@ void fl_cgroups_open(struct fl_cgroups *cgroups, struct fl_session *session, boo
         note_member_in(cgroups, cgroups->ours, 0);
 }
 
-void fl_cgroups_close(struct fl_cgroups *cgroups)
+static void free_levels(struct fl_cgroup_level *first)
 {
-    for (struct fl_cgroup_level *level; (level = cgroups->levels); free(level)) {
-        cgroups->levels = level->next;
+    for (struct fl_cgroup_level *level; (level = first); free(level)) {
+        first = level->next;
         fl_cgroup_close(&level->files);
         free(level->folder);
         free(level->line);
     }
+}
+
+void fl_cgroups_close(struct fl_cgroups *cgroups)
+{
+    free_levels(cgroups->levels);
+    free_levels(cgroups->removed);
 }
 
 static void place(struct fl_cgroups *cgroups, const struct fl_tree *tree, struct fl_member *member)

@@ -19,7 +19,7 @@ struct fl_cgroup_level {
 
 struct fl_cgroups {
     struct fl_session *session;
-    struct fl_cgroup_level *levels;
+    struct fl_cgroup_level *levels, *removed;
     size_t count;
     int64_t last_placed;
     bool job_moved;               /* its memory changed notably in the last sample */

@@ -14,6 +14,8 @@
 
 #define MAX_COMMAND_BYTES (8 * FL_KIB)
 #define MAX_ENVIRONMENT_BYTES FL_MIB
+/* Output is held back no longer than this for a new program's environment. */
+#define LONGEST_WAIT (30 * FL_MILLISECOND)
 /* Counting may take this small a part of the time, and is never done more often than this. */
 #define COUNT_BUDGET_DIVISOR 2000
 #define COUNT_PERIOD FL_SECOND
@@ -233,13 +235,32 @@ static void ask(struct fl_member *member, struct fl_background *background, int6
     fl_background_submit(background, &inquiry->task);
 }
 
-void fl_identity_update(struct fl_tree *tree, struct fl_background *background, int64_t now)
+static void collect(struct fl_tree *tree, struct fl_background *background, int64_t now)
 {
     for (struct fl_task *task; (task = fl_background_collect(background)); release(task))
         record(tree, (struct inquiry *)task, now);
+}
+
+bool fl_identity_awaited(struct fl_tree *tree, struct fl_background *background, int64_t now)
+{
+    if (now >= tree->identities_due)
+        return false;
+    collect(tree, background, now);
+    for (size_t i = 0; i < tree->count; i++)
+        if (tree->members[i]->identity.pending)
+            return true;
+    return false;
+}
+
+void fl_identity_update(struct fl_tree *tree, struct fl_background *background, int64_t now)
+{
+    collect(tree, background, now);
     for (size_t i = 0; i < tree->count; i++) {
         struct fl_member *member = tree->members[i];
-        if (!member->ended && !member->identity.pending && member->process.stat >= 0)
-            ask(member, background, now);
+        if (member->ended || member->identity.pending || member->process.stat < 0)
+            continue;
+        if (member->identity.stale)
+            tree->identities_due = now + fl_min(LONGEST_WAIT, tree->session->tick / 2);
+        ask(member, background, now);
     }
 }

@@ -15,6 +15,10 @@ void fl_identity_of_launched(struct fl_session *session, struct fl_member *membe
 /* Records the answers that have come, and asks about members that have changed. */
 void fl_identity_update(struct fl_tree *tree, struct fl_background *background, int64_t now);
 
+/* Records the answers that have come, and says whether a program's environment is yet to be read:
+ * until it is, the secrets in it can't be masked in its output. */
+bool fl_identity_awaited(struct fl_tree *tree, struct fl_background *background, int64_t now);
+
 /* Records on the job's track what the root's environment says of it. */
 void fl_identity_describe_job(struct fl_session *session, char *const *environment);
 #endif

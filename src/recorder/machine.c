@@ -15,7 +15,7 @@ void fl_machine_open(struct fl_machine *machine, struct fl_session *session)
     *machine = (struct fl_machine){ .session = session, .kernel_log = fl_kernel_log_open() };
     fl_host_open(&machine->host);
     fl_host_read_counters(&machine->host, &machine->counters);
-    machine->first_huge_faults = machine->sampled_huge_faults = machine->counters.huge_faults;
+    machine->sampled_huge_faults = machine->counters.huge_faults;
 
     struct utsname system = { 0 };
     char max_mappings[32];
@@ -91,10 +91,10 @@ void fl_machine_sample(struct fl_machine *machine, int64_t now, bool thorough, b
     fl_writer_row(machine->session->writer, machine->session->host, &fl_host_layout, now, row);
 }
 
-int64_t fl_machine_huge_faults(const struct fl_machine *machine, bool since_start)
+int64_t fl_machine_huge_faults(const struct fl_machine *machine)
 {
     struct fl_host_counters now;
     fl_host_read_counters(&machine->host, &now);
-    int64_t before = since_start ? machine->first_huge_faults : machine->sampled_huge_faults;
+    int64_t before = machine->sampled_huge_faults;
     return now.huge_faults == FL_UNKNOWN || before == FL_UNKNOWN ? 0 : now.huge_faults - before;
 }

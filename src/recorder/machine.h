@@ -11,7 +11,7 @@ struct fl_machine {
     struct fl_host_load load;
     struct fl_host_counters counters;
     int64_t counters_read_at, shm_used;
-    int64_t first_huge_faults, sampled_huge_faults;
+    int64_t sampled_huge_faults;
 };
 
 /* Defines the host's track. */
@@ -25,7 +25,7 @@ void fl_machine_sample(struct fl_machine *machine, int64_t now, bool thorough, b
 bool fl_machine_check_kills(struct fl_machine *machine);
 void fl_machine_read_log(struct fl_machine *machine);
 
-/* Bytes of huge pages that any process has faulted in since the last thorough sample, or since
- * recording began. One such fault is counted as one, like that of a small page. */
-int64_t fl_machine_huge_faults(const struct fl_machine *machine, bool since_start);
+/* Bytes of huge pages that any process has faulted in since the last thorough sample. One such
+ * fault is counted as one, like that of a small page. */
+int64_t fl_machine_huge_faults(const struct fl_machine *machine);
 #endif

@@ -77,11 +77,17 @@ static void read_memory(struct fl_member *member)
     struct fl_memory memory;
     if (!fl_process_memory(&member->process, &member->stat, &memory))
         return;
+    /* We may have been held up since reading the faults, and they must cover this reading. */
+    struct fl_stat later;
+    if (memory.hwm > member->memory.hwm && memory.hwm - rss(&memory) >= SMALLEST_SPIKE &&
+        fl_process_stat(&member->process, &later) == 0)
+        member->stat.minor_faults = later.minor_faults;
     note_spike(member, &memory);
     member->memory = memory;
     member->faults_at_reading = fl_member_faults(member);
     member->peak_rss = fl_max(member->peak_rss, fl_max(memory.hwm, rss(&memory)));
     member->inherited = fl_min(member->inherited, fl_member_held(member));
+    member->highest_own = fl_max(member->highest_own, fl_member_held(member) - member->inherited);
 }
 
 static void read_io_and_descriptors(struct fl_member *member)
@@ -105,6 +111,7 @@ void fl_member_first_sample(struct fl_member *member, const struct fl_member *pa
     int64_t held = fl_member_held(member);
     int64_t beyond_parent = parent ? fl_max(held - fl_member_held(parent), 0) : 0;
     member->inherited = held - fl_min(beyond_parent, fl_member_faults(member) * fl_page_size());
+    member->highest_own = 0;
     member->spike = (struct fl_spike){ 0 }; /* its high-water mark began as its parent's */
 }
 

@@ -38,6 +38,7 @@ struct fl_member {
     int64_t inherited; /* anonymous memory that a fork shares and another process is charged for */
     int64_t shmem_share; /* its part of the shared memory that it maps */
     int64_t own, previous_own;
+    int64_t highest_own; /* in any reading since the last sample; it may have ended since */
     int64_t counted_faults, counted_child_faults;
     struct fl_spike spike;
 

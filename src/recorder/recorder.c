@@ -38,8 +38,8 @@ struct recorder {
     struct fl_output_log *output;
     struct fl_buffer command;
     int events, timer;
-    int64_t tick, ticks_per_sample, ticks, next_extra_sample, last_commit;
-    bool supervised, output_waiting, done;
+    int64_t ticks_per_sample, ticks, next_extra_sample, last_commit;
+    bool supervised, output_waiting, output_held, done;
 };
 
 static void tell_supervisor(const struct fl_recorder_options *options, struct fl_message *message)
@@ -81,7 +81,12 @@ static void commit(struct recorder *recorder)
 
 static void drain_output(struct recorder *recorder)
 {
-    recorder->output_waiting = recorder->output && fl_output_log_drain(recorder->output);
+    struct fl_sampler *sampler = &recorder->sampler;
+    if (!recorder->output)
+        return;
+    recorder->output_held =
+        fl_identity_awaited(&sampler->tree, sampler->inquiries, fl_session_now(&recorder->session));
+    recorder->output_waiting = recorder->output_held || fl_output_log_drain(recorder->output);
 }
 
 /* Ticks are multiples of one period from the origin, so lateness never adds up. */
@@ -89,11 +94,11 @@ static void start_ticking(struct recorder *recorder)
 {
     int64_t interval = recorder->options->interval;
     recorder->ticks_per_sample = (interval + LONGEST_TICK - 1) / LONGEST_TICK;
-    recorder->tick = interval / recorder->ticks_per_sample;
+    recorder->session.tick = interval / recorder->ticks_per_sample;
     recorder->next_extra_sample = fl_session_now(&recorder->session) + FIRST_EXTRA_SAMPLE;
     struct itimerspec schedule = {
-        .it_interval = fl_timespec(recorder->tick),
-        .it_value = fl_timespec(recorder->session.origin + recorder->tick),
+        .it_interval = fl_timespec(recorder->session.tick),
+        .it_value = fl_timespec(recorder->session.origin + recorder->session.tick),
     };
     timerfd_settime(recorder->timer, TFD_TIMER_ABSTIME, &schedule, NULL);
     fl_sampler_sample(&recorder->sampler, true);
@@ -113,7 +118,8 @@ static void on_tick(struct recorder *recorder)
         fl_sampler_watch(&recorder->sampler);
     drain_output(recorder);
     int64_t now = fl_session_now(&recorder->session), duration = recorder->options->duration;
-    recorder->sampler.urgent |= now + recorder->tick - recorder->last_commit > COMMIT_PERIOD;
+    recorder->sampler.urgent |=
+        now + recorder->session.tick - recorder->last_commit > COMMIT_PERIOD;
 
     /* With no supervisor to say so, allow the relays a moment to pass on the last output. */
     const struct fl_member *root = recorder->sampler.tree.root;
@@ -189,7 +195,7 @@ static void on_event(struct recorder *recorder, uint64_t tag)
 static int time_to_wait(struct recorder *recorder)
 {
     int64_t *next = &recorder->next_extra_sample;
-    if (!*next || *next >= recorder->tick)
+    if (!*next || *next >= recorder->session.tick)
         return recorder->output_waiting ? 1 : -1;
     int64_t now = fl_session_now(&recorder->session);
     if (now >= *next) {
@@ -209,7 +215,7 @@ static void record(struct recorder *recorder)
         fl_sampler_check_deaths(&recorder->sampler);
         if (recorder->output_waiting)
             drain_output(recorder);
-        if (recorder->sampler.urgent && !recorder->done)
+        if (recorder->sampler.urgent && !recorder->output_held && !recorder->done)
             commit(recorder);
     }
     if (!recorder->sampler.tree.root)

@@ -10,6 +10,7 @@ struct fl_session {
     uint32_t host, job;  /* tracks */
     int64_t origin;      /* the stream's time 0 on CLOCK_MONOTONIC */
     int64_t boot_origin; /* and on CLOCK_BOOTTIME, which dates the birth of processes */
+    int64_t tick;
     struct fl_secrets secrets;
     bool described;          /* the job's command and environment have been recorded */
     int64_t scheduler_limit; /* the memory that a scheduler's variable grants, or FL_UNKNOWN */

@@ -92,6 +92,7 @@ static void end(struct fl_tree *tree, struct fl_member *member)
         (fl_process_reaped_status(&member->process, &wait_status) || shown))
         record_status(tree, member, wait_status);
     member->ended = true;
+    tree->seen_faults += member->faults_at_reading + member->counted_child_faults;
     member->ended_at = member->last_present = now;
     member->dying_since = fl_or(member->dying_since, now);
     bool violent = !member->status_known || was_killed(member);
@@ -155,8 +156,6 @@ static int add(struct fl_tree *tree, pid_t pid, struct fl_member *parent, struct
 
 static bool is_helper(const struct fl_tree *tree, pid_t pid)
 {
-    if (atomic_load(&tree->helpers->spawning))
-        return true;
     for (size_t i = 0; i < FL_MAX_HELPERS; i++)
         if (atomic_load(&tree->helpers->pids[i]) == pid)
             return true;
@@ -178,7 +177,10 @@ static bool consider(void *context, pid_t pid)
     struct fl_member *parent = fl_tree_find(tree, stat.parent);
     if (parent && parent->ended)
         parent = NULL;
-    bool orphan = tree->adopter && stat.parent == tree->adopter && !is_helper(tree, pid);
+    bool adopted = tree->adopter && stat.parent == tree->adopter;
+    if (adopted && atomic_load(&tree->helpers->spawning))
+        return false; /* it may be a helper that is not listed yet: ask again */
+    bool orphan = adopted && !is_helper(tree, pid);
     if (!parent && !orphan)
         return true;
     int result = add(tree, pid, parent, &added);

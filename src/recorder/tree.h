@@ -13,6 +13,7 @@ struct fl_tree {
     bool visible; /* /proc shows our pid namespace */
     int events;   /* an epoll set that gets each member's pidfd, tagged with its pid */
     struct fl_new_pids new_pids;
+    int64_t identities_due; /* for identity.c */
     pid_t self;
     pid_t adopter; /* the supervisor, which inherits the job's orphans; or 0 */
     const struct fl_helpers *helpers;
@@ -20,6 +21,7 @@ struct fl_tree {
     /* Left for others to read and reset. */
     bool violent_death;     /* a member was killed, or ended in a way that we did not see */
     int64_t descendant_hwm; /* from wait4: the largest RSS of some process, perhaps unseen */
+    int64_t seen_faults;    /* of ended members, as far as their memory was read */
     int64_t reaped_cpu;     /* of members that the supervisor reaped, with their descendants */
 };
 

@@ -178,6 +178,14 @@ static void remove_run(const struct fl_folder *folder)
     unlinkat(folder->fd, run, AT_REMOVEDIR);
 }
 
+void fl_folder_note_outlived(const struct fl_folder *folder)
+{
+    int fd = openat(folder->fd, fl_outlived_name(folder->stream).text,
+                    O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+    if (fd >= 0)
+        close(fd);
+}
+
 void fl_folder_discard(struct fl_folder *folder)
 {
     if (folder->fd >= 0)

@@ -23,6 +23,10 @@ struct fl_folder {
 int fl_folder_create(const char *path, int64_t max_size, struct fl_folder *folder,
                      struct fl_error *error);
 
+/* Leaves word that the job outlived this stream's recorder, so that no reader infers that the two
+ * were killed together. */
+void fl_folder_note_outlived(const struct fl_folder *folder);
+
 /* Removes what fl_folder_create and this stream's writer made, for a job that never started. */
 void fl_folder_discard(struct fl_folder *folder);
 #endif

@@ -28,6 +28,13 @@ struct fl_file_name fl_file_name(const char *stream, enum fl_file_kind kind, uin
     return name;
 }
 
+struct fl_file_name fl_outlived_name(const char *stream)
+{
+    struct fl_file_name name;
+    snprintf(name.text, sizeof name.text, "%.127s.outlived", stream);
+    return name;
+}
+
 static bool parse(const char *name, struct fl_file_id *id)
 {
     size_t len = strcspn(name, ".");

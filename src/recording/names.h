@@ -20,6 +20,9 @@ struct fl_file_name {
 };
 struct fl_file_name fl_file_name(const char *stream, enum fl_file_kind kind, uint32_t index);
 
+/* An empty file that says that the job outlived the stream's recorder. */
+struct fl_file_name fl_outlived_name(const char *stream);
+
 struct fl_file_id {
     char stream[128];
     enum fl_file_kind kind;

@@ -91,8 +91,14 @@ static int load_definitions(struct fl_stream *stream, struct fl_loader *loader)
 
 static struct fl_stream_info summarise(const struct fl_stream *stream)
 {
-    struct fl_stream_info info = { stream->name, stream->state, FL_UNKNOWN, FL_UNKNOWN,
-                                   FL_UNKNOWN };
+    struct fl_stream_info info = {
+        .name = stream->name,
+        .state = stream->state,
+        .outlived = stream->outlived,
+        .last_time = FL_UNKNOWN,
+        .thinned_until = FL_UNKNOWN,
+        .thinned_resolution = FL_UNKNOWN,
+    };
     for (size_t i = 0; i < stream->block_count; i++) {
         const struct fl_stream_file *file = stream->blocks[i].file;
         int64_t last = stream->blocks[i].found.block.last;

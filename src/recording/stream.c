@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "base/array.h"
 
@@ -135,6 +136,7 @@ int fl_stream_open(struct fl_stream *stream, int folder, const char *name, struc
         .name = name,
         .tail = { .blocks.fd = -1, .kind = FL_FILE_TAIL },
         .state = FL_STREAM_ABANDONED,
+        .outlived = faccessat(folder, fl_outlived_name(name).text, F_OK, 0) == 0,
     };
     /* Whether the recorder lives is settled first: what is read after its death is final. */
     int result = read_tail(stream, folder, loader);

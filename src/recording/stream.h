@@ -51,6 +51,7 @@ struct fl_stream {
     size_t gap_count, gap_capacity;
     uint64_t unreadable, dropped; /* events */
     enum fl_stream_state state;
+    bool outlived;
     struct fl_head head; /* any file's; `version` is 0 if none was readable */
     int64_t shift;       /* from its clock to the run's */
     struct fl_catalog catalog;

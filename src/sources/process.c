@@ -13,6 +13,9 @@
 #include "base/clock.h"
 #include "base/io.h"
 
+/* Left for the recording's own files. */
+#define SPARE_DESCRIPTORS 16
+
 /* These are newer than the headers of glibc 2.28, and the same on every architecture. */
 enum {
     PIDFD_OPEN_CALL = 434,
@@ -33,13 +36,21 @@ int fl_process_open(struct fl_process *process, pid_t pid, struct fl_stat *stat)
     int folder = open(path, O_PATH | O_DIRECTORY | O_CLOEXEC);
     if (folder < 0)
         return -errno;
-    *process = (struct fl_process){ .pid = pid, .folder = folder };
+    *process = (struct fl_process){
+        .pid = pid, .folder = folder, .io = -1, .descriptors = -1, .pidfd = -1
+    };
     process->stat = openat(folder, "stat", O_RDONLY | O_CLOEXEC);
     process->status = openat(folder, "status", O_RDONLY | O_CLOEXEC);
     int result = process->stat < 0 || process->status < 0 ? -errno : 0;
-    process->pidfd = (int)syscall(PIDFD_OPEN_CALL, pid, 0);
-    process->io = openat(folder, "io", O_RDONLY | O_CLOEXEC);
-    process->descriptors = openat(folder, "fd", O_PATH | O_CLOEXEC);
+    /* Descriptors are handed out lowest first, so the newest shows how many are left. */
+    long limit = sysconf(_SC_OPEN_MAX);
+    if (process->status >= limit - SPARE_DESCRIPTORS)
+        result = -EMFILE;
+    if (process->status < limit / 2) {
+        process->pidfd = (int)syscall(PIDFD_OPEN_CALL, pid, 0);
+        process->io = openat(folder, "io", O_RDONLY | O_CLOEXEC);
+        process->descriptors = openat(folder, "fd", O_PATH | O_CLOEXEC);
+    }
     process->has_cpu_clock = clock_getcpuclockid(pid, &process->cpu_clock) == 0;
     /* Read last: it proves that the pid was not reused while we opened the rest. */
     if (!result)

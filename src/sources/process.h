@@ -18,7 +18,8 @@ struct fl_io {
     int64_t read, written, disk_read, disk_written;
 };
 
-/* Also reads *stat. 0 or -errno; on failure there is nothing to close. */
+/* Also reads *stat. When descriptors run short, it does without `io`, `descriptors` and `pidfd`.
+ * 0 or -errno; on failure there is nothing to close. */
 int fl_process_open(struct fl_process *process, pid_t pid, struct fl_stat *stat);
 void fl_process_close(struct fl_process *process);
 
