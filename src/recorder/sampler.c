@@ -3,6 +3,8 @@
 #include "recorder/identity.h"
 
 #define THOROUGH_PERIOD FL_SECOND
+/* While the job does nothing that could take memory, most periods only check for kills. */
+#define CALM_PERIODS 5
 
 bool fl_sampler_open(struct fl_sampler *sampler, struct fl_session *session, int events,
                      const struct fl_recorder_options *options)
@@ -95,15 +97,17 @@ void fl_sampler_sample(struct fl_sampler *sampler, bool thorough)
 {
     struct fl_tree *tree = &sampler->tree;
     int64_t now = sample_time(sampler);
-    if (thorough || now >= sampler->next_thorough) {
-        thorough = true;
-        sampler->next_thorough = (now / THOROUGH_PERIOD + 1) * THOROUGH_PERIOD;
+    bool due = thorough || now >= sampler->next_due;
+    if (due) {
+        sampler->next_due = (now / THOROUGH_PERIOD + 1) * THOROUGH_PERIOD;
+        thorough |= !sampler->calm || ++sampler->calm_periods % CALM_PERIODS == 0;
+        sampler->calm = true;
     }
     fl_pss_collect(&sampler->pss, tree);
     fl_tree_discover(tree);
     fl_tree_sample(tree, now, thorough);
     fl_cgroups_place(&sampler->cgroups, tree, now);
-    if (check_kills(sampler, thorough)) {
+    if (check_kills(sampler, due)) {
         thorough = true;
         now = sample_time(sampler);
     }
@@ -112,6 +116,7 @@ void fl_sampler_sample(struct fl_sampler *sampler, bool thorough)
 
     bool moved = fl_accounting_charge(&sampler->accounting, tree);
     bool stirred = take_stirred(tree) || moved;
+    sampler->calm &= !stirred;
     fl_cgroups_sample(&sampler->cgroups, now, thorough, stirred, moved);
     fl_accounting_record(&sampler->accounting, tree, &sampler->machine, now);
     for (size_t i = 0; i < tree->count; i++)

@@ -12,7 +12,8 @@ struct fl_sampler {
     struct fl_pss pss;
     struct fl_background *inquiries;
     struct fl_accounting accounting;
-    int64_t next_thorough;
+    int64_t next_due, calm_periods; /* of thorough samples */
+    bool calm;                      /* nothing has stirred in this period */
     bool urgent; /* there is news that must not wait for the next regular commit */
 };
 

@@ -5,6 +5,7 @@
 
 #include "base/array.h"
 #include "recording/block.h"
+#include "recording/columns.h"
 
 struct fl_note {
     int64_t time;
@@ -143,8 +144,7 @@ static void put_group(struct draft *draft, uint32_t track, const struct fl_table
     fl_put_unsigned(draft->out, table->layout_id);
     fl_put_unsigned(draft->out, rows);
     fl_put_unsigned(draft->out, table->width - 1);
-    for (size_t column = 0; column < table->width; column++)
-        fl_put_column(draft->out, cells + column, rows, table->width);
+    fl_put_columns(draft->out, cells, rows, table->width);
 }
 
 static void draft_rows(struct fl_batch *batch, enum fl_batch_part part, struct fl_buffer *drafts)

@@ -4,6 +4,7 @@
 #include <stdlib.h>
 
 #include "base/array.h"
+#include "recording/columns.h"
 
 void fl_decoder_free(struct fl_decoder *decoder)
 {
@@ -71,8 +72,7 @@ static int decode_rows(struct fl_decoder *decoder, struct fl_cursor *in, bool ca
             return -EBADMSG;
         if (!FL_RESERVE(decoder->cells, decoder->cell_capacity, cells))
             return -ENOMEM;
-        for (size_t at = 0; at < cells; at += group.rows)
-            fl_get_column(in, decoder->cells + at, group.rows);
+        fl_get_columns(in, decoder->cells, group.rows, group.columns + 1);
         result = in->failed ? -EBADMSG : deliver_group(decoder, group, carried);
     }
     return result;

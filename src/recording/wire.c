@@ -2,40 +2,16 @@
 
 #include <string.h>
 
-enum {
-    VARINT_MAX = 10
-};
-
-enum column_mode {
-    COLUMN_UNKNOWN,
-    COLUMN_CONSTANT,
-    COLUMN_DELTAS,
-};
-
-static uint64_t zigzag(uint64_t value)
-{
-    return value << 1 ^ -(value >> 63);
-}
-
-static size_t store_varint(char *to, uint64_t value)
-{
-    size_t len = 0;
-    for (; value >= 0x80; value >>= 7)
-        to[len++] = (char)(value | 0x80);
-    to[len] = (char)value;
-    return len + 1;
-}
-
 void fl_put_unsigned(struct fl_buffer *out, uint64_t value)
 {
-    char *room = fl_buffer_room(out, VARINT_MAX);
+    char *room = fl_buffer_room(out, FL_VARINT_MAX);
     if (room)
-        fl_buffer_advance(out, store_varint(room, value));
+        fl_buffer_advance(out, fl_store_varint(room, value));
 }
 
 void fl_put_signed(struct fl_buffer *out, int64_t value)
 {
-    fl_put_unsigned(out, zigzag((uint64_t)value));
+    fl_put_unsigned(out, fl_zigzag((uint64_t)value));
 }
 
 void fl_put_text(struct fl_buffer *out, const char *text)
@@ -64,49 +40,6 @@ void fl_put_attrs(struct fl_buffer *out, struct fl_attrs attrs)
     for (size_t i = 0; i < end; i++)
         if (fl_attr_known(&attrs.items[i]))
             fl_put_attr(out, &attrs.items[i]);
-}
-
-/* Differences wrap around, so any two values have one. */
-static uint64_t delta_at(const int64_t *values, size_t i, size_t stride)
-{
-    return (uint64_t)values[i * stride] - (uint64_t)values[(i - 1) * stride];
-}
-
-/* The greatest common divisor of the differences; 0 if there are none. */
-static uint64_t common_step(const int64_t *values, size_t count, size_t stride)
-{
-    uint64_t step = 0;
-    for (size_t i = 1; i < count && step != 1; i++) {
-        uint64_t delta = delta_at(values, i, stride);
-        uint64_t other = delta >> 63 ? -delta : delta;
-        while (other) {
-            uint64_t rest = step % other;
-            step = other;
-            other = rest;
-        }
-    }
-    return step;
-}
-
-void fl_put_column(struct fl_buffer *out, const int64_t *values, size_t count, size_t stride)
-{
-    char *room = fl_buffer_room(out, (count + 2) * VARINT_MAX);
-    if (!room)
-        return;
-    uint64_t step = common_step(values, count, stride);
-    enum column_mode unchanging = values[0] == FL_UNKNOWN ? COLUMN_UNKNOWN : COLUMN_CONSTANT;
-    enum column_mode mode = step ? COLUMN_DELTAS : unchanging;
-    size_t len = store_varint(room, mode);
-    if (mode != COLUMN_UNKNOWN)
-        len += store_varint(room + len, zigzag((uint64_t)values[0]));
-    if (step) {
-        len += store_varint(room + len, step);
-        for (size_t i = 1; i < count; i++) {
-            uint64_t delta = delta_at(values, i, stride);
-            len += store_varint(room + len, zigzag(delta >> 63 ? -(-delta / step) : delta / step));
-        }
-    }
-    fl_buffer_advance(out, len);
 }
 
 void fl_cursor_fail(struct fl_cursor *in)
@@ -181,16 +114,4 @@ struct fl_attrs fl_get_attrs(struct fl_cursor *in, struct fl_attr items[static F
         items[i] = attr;
     }
     return (struct fl_attrs){ items, count };
-}
-
-void fl_get_column(struct fl_cursor *in, int64_t *values, size_t count)
-{
-    uint32_t mode = fl_get_at_most(in, COLUMN_DELTAS);
-    uint64_t value = (uint64_t)(mode == COLUMN_UNKNOWN ? FL_UNKNOWN : fl_get_signed(in));
-    uint64_t step = mode == COLUMN_DELTAS ? fl_get_unsigned(in) : 0;
-    for (size_t i = 0; i < count; i++) {
-        if (i && mode == COLUMN_DELTAS)
-            value += (uint64_t)fl_get_signed(in) * step;
-        values[i] = (int64_t)value;
-    }
 }

@@ -1,4 +1,4 @@
-/* The numbers, strings, attributes and columns that payloads are made of, and their limits. */
+/* The numbers, strings and attributes that payloads are made of, and their limits. */
 #ifndef FL_WIRE_H
 #define FL_WIRE_H
 #include "base/buffer.h"
@@ -12,6 +12,7 @@ enum {
     FL_MAX_TRACKS = 1 << 22,
     FL_MAX_ATTRS = 128,
     FL_MAX_TEXT = 32 << 10,
+    FL_VARINT_MAX = 10,
 };
 
 /* Times stay this close to 0, so that sums and differences of them cannot overflow. */
@@ -27,13 +28,26 @@ static inline bool fl_attr_known(const struct fl_attr *attr)
     return attr->type == FL_ATTR_TEXT ? attr->text != NULL : attr->number != FL_UNKNOWN;
 }
 
+static inline uint64_t fl_zigzag(uint64_t value)
+{
+    return value << 1 ^ -(value >> 63);
+}
+
+/* Writes at most FL_VARINT_MAX bytes, and returns how many. */
+static inline size_t fl_store_varint(char *to, uint64_t value)
+{
+    size_t len = 0;
+    for (; value >= 0x80; value >>= 7)
+        to[len++] = (char)(value | 0x80);
+    to[len] = (char)value;
+    return len + 1;
+}
+
 void fl_put_unsigned(struct fl_buffer *out, uint64_t value);
 void fl_put_signed(struct fl_buffer *out, int64_t value);
 void fl_put_text(struct fl_buffer *out, const char *text);
 void fl_put_attr(struct fl_buffer *out, const struct fl_attr *attr);
 void fl_put_attrs(struct fl_buffer *out, struct fl_attrs attrs);
-/* `count` values, at least one, that lie `stride` apart. */
-void fl_put_column(struct fl_buffer *out, const int64_t *values, size_t count, size_t stride);
 
 /* Bytes being read. Bad input sets `failed` and ends them, so callers check once at the end. */
 struct fl_cursor {
@@ -58,5 +72,4 @@ const char *fl_get_text(struct fl_cursor *in);
 /* `shift` is added to the values that are times. */
 struct fl_attrs fl_get_attrs(struct fl_cursor *in, struct fl_attr items[static FL_MAX_ATTRS],
                              int64_t shift);
-void fl_get_column(struct fl_cursor *in, int64_t *values, size_t count);
 #endif

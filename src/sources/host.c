@@ -92,14 +92,16 @@ void fl_host_read_shm(const struct fl_host *host, struct fl_host_memory *memory)
 
 void fl_host_read_counters(const struct fl_host *host, struct fl_host_counters *counters)
 {
-    /* A read returns about a page, and this file can be longer. */
+    /* Each read gathers every counter anew and returns a page of lines: stop at the last needed. */
     char text[16384];
     size_t len = 0;
-    for (ssize_t got;
-         (got = pread(host->vmstat, text + len, sizeof text - 1 - len, (off_t)len)) > 0;)
-        len += (size_t)got;
-    text[len] = '\0';
-    int64_t huge_faults = fl_proc_field(text, "thp_fault_alloc ");
+    int64_t huge_faults = FL_UNKNOWN;
+    for (ssize_t got = 1; got > 0 && huge_faults == FL_UNKNOWN;) {
+        got = pread(host->vmstat, text + len, sizeof text - 1 - len, (off_t)len);
+        len += got > 0 ? (size_t)got : 0;
+        text[len] = '\0';
+        huge_faults = fl_proc_field(text, "thp_fault_alloc ");
+    }
     *counters = (struct fl_host_counters){
         .oom_kills = fl_proc_field(text, "oom_kill "),
         .refaults = fl_or(fl_proc_field(text, "workingset_refault_file "),

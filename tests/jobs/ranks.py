@@ -34,6 +34,7 @@ def launch(plans):
     ]
     for rank in ranks:
         rank.stdout.readline()
+    time.sleep(0.5)  # so that some samples show each rank at its starting size
     for rank in ranks:
         rank.stdin.close()
     os.wait()
