@@ -48,15 +48,7 @@ target_link_libraries(floodline PRIVATE core)
 # Matters only when zstd or zlib is a shared library outside the system's folders.
 set_target_properties(floodline PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON)
 
-# libfloodline.so, the part that programs link with.
-file(GLOB probe_sources CONFIGURE_DEPENDS src/probe/*.c)
-set(symbol_map "${PROJECT_SOURCE_DIR}/src/probe/floodline.map")
-add_library(probe SHARED ${probe_sources})
-target_include_directories(probe PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)
-target_link_options(probe PRIVATE "LINKER:--version-script=${symbol_map}")
-set_target_properties(probe PROPERTIES
-    OUTPUT_NAME floodline EXPORT_NAME floodline VERSION ${PROJECT_VERSION} SOVERSION 0
-    C_VISIBILITY_PRESET hidden LINK_DEPENDS "${symbol_map}")
+include(cmake/Probe.cmake)
 
 # The program writes its own man pages, from the same text as its --help.
 file(MAKE_DIRECTORY "${PROJECT_BINARY_DIR}/man")

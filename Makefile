@@ -10,6 +10,7 @@ MAKEFLAGS += --no-print-directory
 
 CONFIGURE = cmake -S . --log-level=WARNING -DFLOODLINE_WERROR=$(WERROR)
 C_FILES = $(shell find include src tests bench -name '*.[ch]')
+PYTHON_HEADERS = $(shell .venv/bin/python -c 'import sysconfig; print(sysconfig.get_path("include"))')
 
 .PHONY: build demo test lint unit-tests install wheel bench format clean
 .NOTPARALLEL:
@@ -17,7 +18,7 @@ C_FILES = $(shell find include src tests bench -name '*.[ch]')
 build:
 	@scripts/setup.sh build
 	$(CONFIGURE) -B "$(BUILD)"
-	cmake --build "$(BUILD)" --parallel $(JOBS) --target floodline probe manual
+	cmake --build "$(BUILD)" --parallel $(JOBS) --target floodline guests manual
 
 demo: build
 	@scripts/setup.sh demo
@@ -42,7 +43,7 @@ lint:
 	shellcheck scripts/*.sh .ci/run
 	@echo clang-tidy; printf '%s\n' $(filter %.c,$(C_FILES)) | xargs -P $(JOBS) -I FILE \
 	    clang-tidy --quiet FILE -- -std=gnu11 -D_GNU_SOURCE -DFLOODLINE_VERSION='"0"' \
-	    -Iinclude -Isrc -fno-caret-diagnostics
+	    -Iinclude -Isrc -DPy_LIMITED_API=0x03090000 -isystem "$(PYTHON_HEADERS)" -fno-caret-diagnostics
 
 format:
 	@scripts/setup.sh format

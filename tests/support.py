@@ -12,6 +12,7 @@ import pytest
 
 ROOT = Path(__file__).resolve().parent.parent
 FLOODLINE = Path(os.environ.get("FLOODLINE", ROOT / "build" / "floodline")).resolve()
+PACKAGE_PATH = FLOODLINE.parent / "python"  # where the built Python package is
 MIB = 1 << 20
 
 needs_root = pytest.mark.skipif(os.geteuid() != 0, reason="needs root")
@@ -89,3 +90,23 @@ def descendants(pid):
         found |= children
         parents = set(children)
     return found
+
+
+def pythons():
+    """The CPython interpreters from 3.9 on that can be found, as {"3.12": path}."""
+    patterns = [
+        (ROOT / "build" / "pythons", "*/bin/python3"),
+        (Path.home() / ".pyenv" / "versions", "*/bin/python3"),
+        (Path("/usr/bin"), "python3"),
+    ]
+    found = {}
+    for path in [*(p for at, like in patterns for p in sorted(at.glob(like))), sys.executable]:
+        version = run([path, "-S", "-c", "import sys; print(*sys.version_info[:2])"]).stdout
+        major, minor = map(int, version.split() or (0, 0))
+        if (major, minor) >= (3, 9):
+            found.setdefault(f"{major}.{minor}", Path(path))
+    return found
+
+
+PYTHONS = pythons()
+every_python = pytest.mark.parametrize("interpreter", PYTHONS.values(), ids=PYTHONS.keys())

@@ -1,5 +1,6 @@
 #include "recording/model.h"
 
+#include <math.h>
 #include <string.h>
 
 static const struct fl_attr *find(struct fl_attrs attrs, const char *key)
@@ -28,4 +29,19 @@ const int64_t *fl_rows_column(const struct fl_rows *rows, const char *name)
         if (strcmp(rows->layout->columns[i].name, name) == 0)
             return rows->values + i * rows->count;
     return NULL;
+}
+
+int64_t fl_real_to_number(double real)
+{
+    int64_t bits;
+    memcpy(&bits, &real, sizeof bits);
+    return isnan(real) ? FL_UNKNOWN : bits < 0 ? bits ^ INT64_MAX : bits;
+}
+
+double fl_number_to_real(int64_t number)
+{
+    int64_t bits = number < 0 ? number ^ INT64_MAX : number;
+    double real;
+    memcpy(&real, &bits, sizeof real);
+    return real;
 }

@@ -7,11 +7,14 @@
 #include <stdint.h>
 
 #include "base/units.h"
+#include "recording/scope.h"
 
 enum fl_attr_type {
     FL_ATTR_NUMBER,
     FL_ATTR_TEXT,
     FL_ATTR_TIME, /* on the stream's clock when written, on the run's when read */
+    FL_ATTR_REAL, /* as from fl_real_to_number */
+    FL_ATTR_FLAG, /* 0 or 1 */
 };
 
 struct fl_attr {
@@ -25,6 +28,10 @@ struct fl_attr {
 #define FL_NUMBER(key, value) ((struct fl_attr){ (key), FL_ATTR_NUMBER, (value), NULL })
 #define FL_TIME(key, value) ((struct fl_attr){ (key), FL_ATTR_TIME, (value), NULL })
 #define FL_TEXT(key, value) ((struct fl_attr){ (key), FL_ATTR_TEXT, 0, (value) })
+
+/* Doubles are stored as integers of the same order, and NaN as FL_UNKNOWN. */
+int64_t fl_real_to_number(double real);
+double fl_number_to_real(int64_t number);
 
 /* A borrowed list of attributes. */
 struct fl_attrs {
@@ -40,19 +47,22 @@ int64_t fl_attrs_number(struct fl_attrs attrs, const char *key);
 /* Text, or `fallback`. */
 const char *fl_attrs_text(struct fl_attrs attrs, const char *key, const char *fallback);
 
-/* Something that lasts and is measured: a host, job, process, cgroup or console. */
+/* Something that lasts and is measured: a host, job, process, thread, cgroup and so on. */
 struct fl_track {
     uint32_t id, parent; /* within the stream; 0 is none */
     const char *kind;
-    struct fl_attrs attrs; /* the latest value of each */
-    size_t stream;         /* set by the reader: which stream of the run it came from */
-    size_t index;          /* set by the reader: its place among all the run's tracks */
+    struct fl_attrs attrs;           /* the latest value of each */
+    const struct fl_open_span *open; /* as last seen, outermost first */
+    size_t open_count;
+    size_t stream; /* set by the reader: which stream of the run it came from */
+    size_t index;  /* set by the reader: its place among all the run's tracks */
 };
 
 /* One series. A value holds until the track's next row, and may be FL_UNKNOWN. */
 struct fl_column {
     const char *name, *unit;
     bool counter; /* accumulates, and never falls */
+    bool real;    /* its values are as from fl_real_to_number */
 };
 
 /* Series that are sampled together. */
@@ -73,6 +83,20 @@ struct fl_rows {
 
 /* The values of the named column, or NULL if the layout has none. */
 const int64_t *fl_rows_column(const struct fl_rows *rows, const char *name);
+
+/* Spans of one track, in the order in which they ended. */
+struct fl_spans {
+    const struct fl_track *track;
+    const struct fl_span *items;
+    size_t count;
+    const struct fl_scope *scopes; /* by fl_span.scope */
+    size_t scope_count;
+    const struct fl_span_attrs {
+        size_t span; /* its index; ascending */
+        struct fl_attrs attrs;
+    } * attrs;
+    size_t attrs_count;
+};
 
 /* Something that happened at one moment. */
 struct fl_mark {

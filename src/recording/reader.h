@@ -3,7 +3,7 @@
 #ifndef FL_READER_H
 #define FL_READER_H
 #include "base/error.h"
-#include "recording/model.h"
+#include "recording/totals.h"
 
 struct fl_reader;
 
@@ -53,6 +53,7 @@ struct fl_visitor {
     void (*rows)(void *context, const struct fl_rows *rows);
     void (*mark)(void *context, const struct fl_mark *mark);
     void (*line)(void *context, const struct fl_line *line);
+    void (*spans)(void *context, const struct fl_spans *spans);
     void *context;
     size_t last_lines; /* if not 0, lines before each stream's last so many may be skipped */
 };
@@ -60,4 +61,8 @@ struct fl_visitor {
 /* Visits stream after stream. Within one, each track's rows of a layout, the marks, and the lines
  * come oldest first. Memory does not grow with the data. 0 or -ENOMEM. */
 int fl_reader_scan(struct fl_reader *reader, const struct fl_visitor *visitor);
+
+/* Adds up every finished span of the run, those that were thinned away too. A span's rank is that
+ * of the nearest track above its own that has one. 0 or -ENOMEM. */
+int fl_reader_totals(struct fl_reader *reader, struct fl_totals *totals);
 #endif

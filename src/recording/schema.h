@@ -90,4 +90,7 @@ enum {
     FL_HOST_COLUMNS
 };
 extern const struct fl_layout fl_host_layout;
+
+/* "counter", on a counter track each time the job sets it. */
+extern const struct fl_layout fl_counter_layout;
 #endif

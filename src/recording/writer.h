@@ -39,6 +39,20 @@ void fl_writer_mark(struct fl_writer *writer, uint32_t track, int64_t time, cons
 /* An `unfinished` line is replaced by the track's next line, if one comes. */
 void fl_writer_line(struct fl_writer *writer, uint32_t track, int64_t time, const char *text,
                     size_t len, bool unfinished);
+
+/* The id under which this writer knows a scope, which is copied. Equal scopes get one id. Beyond
+ * some hundred thousand, or when out of memory, the id of a scope named "(other scopes)". */
+uint32_t fl_writer_scope(struct fl_writer *writer, const struct fl_scope *scope);
+/* Finished spans, whose `scope` is such an id. Each counts as two events. */
+void fl_writer_spans(struct fl_writer *writer, uint32_t track, const struct fl_span *spans,
+                     size_t count);
+void fl_writer_span_with(struct fl_writer *writer, uint32_t track, const struct fl_span *span,
+                         struct fl_attrs attrs);
+/* Replaces the track's open spans, of which `begin`, `scope`, `depth` and `flags` count. Costs
+ * nothing on disk if they are unchanged. */
+void fl_writer_open_spans(struct fl_writer *writer, uint32_t track, const struct fl_span *spans,
+                          size_t count);
+
 /* Counts events that the caller had to drop. */
 void fl_writer_lost(struct fl_writer *writer, uint64_t events);
 

@@ -77,8 +77,8 @@ static inline void nap(void)
     usleep(200);
 }
 
-static const struct fl_column gauge_columns[] = { { "tick", "count", true },
-                                                  { "noise", "bytes", false } };
+static const struct fl_column gauge_columns[] = { { "tick", "count", true, false },
+                                                  { "noise", "bytes", false, false } };
 static const struct fl_layout gauge = { "gauge", gauge_columns, 2 };
 
 static inline int64_t noise_at(int64_t tick)

@@ -43,8 +43,8 @@ static void extreme_and_unknown_values_survive(void **state)
 {
     (void)state;
     static const struct fl_column columns[COLUMNS] = {
-        { "a", "", false }, { "b", "ns", true }, { "c", "", false },
-        { "d", "", false }, { "e", "", false },  { "f", "", false },
+        { "a", "", false, false }, { "b", "ns", true, false }, { "c", "", false, false },
+        { "d", "", false, false }, { "e", "", false, false },  { "f", "", false, false },
     };
     static const struct fl_layout layout = { "awkward", columns, COLUMNS };
     struct job job;

@@ -1,0 +1,54 @@
+# All that is loaded into a job. The Python package holds a copy of each part, so that one folder
+# is enough wherever it is installed; the loader keeps one probe to a process by its soname.
+set(package "${PROJECT_BINARY_DIR}/python/floodline")
+
+# libfloodline.so, the part that programs link with.
+file(GLOB probe_sources CONFIGURE_DEPENDS src/probe/*.c)
+set(symbol_map "${PROJECT_SOURCE_DIR}/src/probe/floodline.map")
+add_library(probe SHARED ${probe_sources})
+target_include_directories(probe PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>
+                           PRIVATE src)
+# It is never unloaded: threads and forks call back into it.
+target_link_options(probe PRIVATE "LINKER:--version-script=${symbol_map}" LINKER:-z,nodelete)
+target_link_libraries(probe PRIVATE Threads::Threads ${CMAKE_DL_LIBS})
+set_target_properties(probe PROPERTIES
+    OUTPUT_NAME floodline EXPORT_NAME floodline VERSION ${PROJECT_VERSION} SOVERSION 0
+    C_VISIBILITY_PRESET hidden LINK_DEPENDS "${symbol_map}")
+
+function(copy_into_package from name)
+    add_custom_command(OUTPUT "${package}/${name}" DEPENDS ${ARGN}
+                       COMMAND "${CMAKE_COMMAND}" -E copy "${from}" "${package}/${name}")
+    set(package_files ${package_files} "${package}/${name}" PARENT_SCOPE)
+endfunction()
+
+copy_into_package($<TARGET_FILE:probe> libfloodline.so.0 probe)
+file(GLOB_RECURSE python_files CONFIGURE_DEPENDS RELATIVE "${PROJECT_SOURCE_DIR}/python/floodline"
+     python/floodline/*.py python/floodline/*.pyi python/floodline/py.typed)
+foreach(name IN LISTS python_files)
+    set(from "${PROJECT_SOURCE_DIR}/python/floodline/${name}")
+    copy_into_package("${from}" "${name}" "${from}")
+endforeach()
+add_custom_target(guests ALL DEPENDS ${package_files})
+
+function(add_guest target file_name folder)
+    file(GLOB sources CONFIGURE_DEPENDS "${folder}/*.c")
+    add_library(${target} MODULE ${sources})
+    target_include_directories(${target} PRIVATE src)
+    target_link_libraries(${target} PRIVATE probe Threads::Threads ${CMAKE_DL_LIBS})
+    set_target_properties(${target} PROPERTIES
+        PREFIX "" OUTPUT_NAME ${file_name} LIBRARY_OUTPUT_DIRECTORY "${package}"
+        C_VISIBILITY_PRESET hidden INSTALL_RPATH $ORIGIN BUILD_WITH_INSTALL_RPATH ON)
+    add_dependencies(guests ${target})
+endfunction()
+
+add_guest(nvtx libfloodline-nvtx src/nvtx)
+
+# One extension for every CPython from 3.9 on, whichever one's headers it is built with.
+find_package(Python 3.9 COMPONENTS Interpreter Development.Module)
+if(Python_Development.Module_FOUND)
+    add_guest(extension _native.abi3 src/python)
+    target_include_directories(extension SYSTEM PRIVATE ${Python_INCLUDE_DIRS})
+    target_compile_definitions(extension PRIVATE Py_LIMITED_API=0x03090000)
+else()
+    message(WARNING "Python's headers were not found: Python jobs will have no scopes.")
+endif()

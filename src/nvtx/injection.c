@@ -1,0 +1,2 @@
+/* The NVTX tool that turns ranges into scopes. */
+#include "probe/probe.h"

@@ -1,0 +1,24 @@
+/* The socket at which the job's probes find the recorder. */
+#ifndef FL_PROBE_PORT_H
+#define FL_PROBE_PORT_H
+#include "recording/ring.h"
+
+struct fl_probe_port {
+    int socket; /* listening, non-blocking and close-on-exec; -1 if there is none */
+    uint64_t token;
+    enum fl_ring_clock clock;
+    uint64_t opened_ticks; /* with `opened_at`, the first point of the clock's calibration */
+    int64_t opened_at;
+    char address[32];
+};
+
+/* 0 or -errno. */
+int fl_probe_port_open(struct fl_probe_port *port);
+
+struct fl_probe_setting {
+    char text[128];
+};
+/* The value of FL_PROBE_VARIABLE, for a recorder that samples every `interval`. It times the
+ * clock since the port was opened, and waits if that was less than 200 microseconds ago. */
+struct fl_probe_setting fl_probe_port_setting(const struct fl_probe_port *port, int64_t interval);
+#endif
