@@ -1,12 +1,22 @@
 #include "python/module.h"
 
+#include "base/array.h"
+
 const struct fl_probe *fl_probe;
+
+static int (*const parts[])(PyObject *module) = {
+    fl_add_signals,
+    fl_add_scope,
+};
 
 static int add_parts(PyObject *module)
 {
     fl_probe = floodline_probe();
     if (PyModule_AddStringConstant(module, "version", FLOODLINE_VERSION))
         return -1;
+    for (size_t i = 0; i < FL_COUNT(parts); i++)
+        if (parts[i](module))
+            return -1;
     return 0;
 }
 

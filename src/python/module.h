@@ -1,4 +1,7 @@
-/* The parts of floodline._native. Each adds its names to the module: 0, or -1 with an exception. */
+/* The parts of floodline._native. Each adds its names to the module: 0, or -1 with an exception.
+ *
+ * One binary serves every CPython from 3.9 on, so avoid the macros that newer headers define for
+ * their own version alone: Py_RETURN_NONE, Py_RETURN_TRUE and their kin. */
 #ifndef FL_PYTHON_MODULE_H
 #define FL_PYTHON_MODULE_H
 #include <Python.h>
@@ -7,4 +10,18 @@
 
 /* Set before any part is added. */
 extern const struct fl_probe *fl_probe;
+
+int fl_add_signals(PyObject *module);
+int fl_add_scope(PyObject *module);
+
+static inline PyObject *fl_new_reference(PyObject *object)
+{
+    Py_INCREF(object);
+    return object;
+}
+
+static inline PyObject *fl_none(void)
+{
+    return fl_new_reference(Py_None);
+}
 #endif

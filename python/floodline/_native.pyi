@@ -1,0 +1,23 @@
+from collections.abc import Callable
+from types import TracebackType
+from typing import Any, SupportsFloat, TypeVar
+
+_Function = TypeVar("_Function", bound=Callable[..., Any])
+
+version: str
+
+def announce(traits: int, /) -> None: ...
+def counter(name: str, value: SupportsFloat) -> None: ...
+def mark(text: str) -> None: ...
+
+class scope:
+    def __init__(self, name: str, stage: str | None = None) -> None: ...
+    def __enter__(self) -> scope: ...
+    def __exit__(
+        self,
+        kind: type[BaseException] | None,
+        error: BaseException | None,
+        traceback: TracebackType | None,
+        /,
+    ) -> None: ...
+    def __call__(self, function: _Function, /) -> _Function: ...
