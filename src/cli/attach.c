@@ -85,6 +85,7 @@ static int record(const struct fl_arguments *arguments, pid_t pid, int stop)
         .folder = &folder,
         .interval = fl_option_value(arguments, &fl_interval_option).number,
         .max_size = fl_option_value(arguments, &fl_max_size_option).number,
+        .port = { .socket = -1 },
         .attach_pid = pid,
         .duration = fl_option_value(arguments, &duration).number,
         .stop = stop,

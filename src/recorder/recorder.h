@@ -7,6 +7,7 @@
 #include <stdint.h>
 #include <sys/types.h>
 
+#include "recorder/probe_port.h"
 #include "recording/folder.h"
 #include "recording/output_ring.h"
 
@@ -49,6 +50,8 @@ struct fl_message {
 struct fl_recorder_options {
     const struct fl_folder *folder;
     int64_t interval, max_size;
+    struct fl_probe_port port; /* its socket is -1 if there is none; the recorder closes it */
+    const char *injection;     /* of the probe into the job: "on", "outside", "missing" or NULL */
 
     /* For `attach`: */
     pid_t attach_pid;
