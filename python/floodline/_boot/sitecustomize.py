@@ -1,0 +1,112 @@
+"""Loads the probe into a job's Python. `floodline run` puts this folder first on PYTHONPATH.
+
+Every Python reads this file, 2.7 included, so its types are comments. It imports nothing that
+start-up has not, and may be compiled anew by each process, so it stays short.
+"""
+
+import os
+import sys
+
+BOOT = os.path.dirname(os.path.abspath(__file__))
+PACKAGE = os.path.dirname(BOOT)
+# The package is loaded under this name, as the job may have a floodline of its own.
+ALIAS = "_floodline"
+
+
+def load(name):
+    # type: (str) -> Any
+    __import__(ALIAS + "." + name)
+    return sys.modules[ALIAS + "." + name]
+
+
+def quietly(action):
+    # type: (Callable[[], object]) -> object
+    try:
+        return action()
+    except Exception:
+        if os.environ.get("FLOODLINE_DEBUG"):
+            sys.excepthook(*sys.exc_info())
+        return None
+
+
+def patch_torch():
+    # type: () -> None
+    quietly(lambda: load("_torch").install(sys.modules["torch"]))
+
+
+class TorchWatcher:
+    """First on sys.meta_path. Finds torch where the others would, and patches it once loaded."""
+
+    searching = False
+
+    def find_spec(self, name, path=None, target=None):
+        # type: (str, Any, Any) -> Any
+        if name != "torch" or self.searching:
+            return None
+        self.searching = True  # another finder may ask all the others too
+        try:
+            spec = sys.modules["_frozen_importlib"]._find_spec(name, path, target)
+        finally:
+            self.searching = False
+        quietly(lambda: spec and load("_native").call_after_import(spec.loader, patch_torch))
+        return spec
+
+    def invalidate_caches(self):
+        # type: () -> None
+        pass
+
+
+class LastResort:
+    """Last on sys.meta_path. Gives `import floodline` to a job that has not installed it."""
+
+    def find_spec(self, name, path=None, target=None):
+        # type: (str, Any, Any) -> Any
+        if name != "floodline":
+            return None
+        machinery = sys.modules["_frozen_importlib_external"]
+        return machinery.spec_from_file_location(name, os.path.join(PACKAGE, "__init__.py"))
+
+    def invalidate_caches(self):
+        # type: () -> None
+        pass
+
+
+def probe():
+    # type: () -> bool
+    if sys.hexversion < 0x03090000 or sys.implementation.name != "cpython":
+        return False
+    if "t" in sys.abiflags or ALIAS in sys.modules:  # free-threaded, or under two floodlines
+        return False
+    package = sys.modules[ALIAS] = type(sys)(ALIAS)
+    package.__path__ = [PACKAGE]
+    package.__spec__ = sys.modules["_frozen_importlib"].ModuleSpec(ALIAS, None, is_package=True)
+    load("_native").announce(1)  # FL_TRAIT_PYTHON
+    sys.meta_path.insert(0, TorchWatcher())
+    sys.meta_path.append(LastResort())
+    if "torch" in sys.modules:  # a .pth file has imported it
+        patch_torch()
+    return True
+
+
+def start():
+    # type: () -> None
+    for entry in [entry for entry in sys.path if os.path.abspath(entry) == BOOT]:
+        sys.path.remove(entry)
+        sys.path_importer_cache.pop(entry, None)
+    probed = quietly(probe)
+    # Python 2 empties a module that nothing refers to.
+    _this_module = sys.modules.pop("sitecustomize")
+    try:
+        # Whatever this raises is site.py's to handle, as it would have been: even "no such module".
+        __import__("sitecustomize")
+    finally:
+        if probed and os.environ.get("FLOODLINE_TRACE"):
+            quietly(lambda: load("_trace").install())
+
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any, Callable  # noqa: F401, UP035
+
+if __name__ == "sitecustomize":
+    start()
