@@ -12,7 +12,7 @@ static const struct fl_option no_output = {
 
 static const struct fl_option outside = {
     .name = "outside",
-    .help = "Load nothing into the job (this version never does)",
+    .help = "Load nothing into the job and leave its environment alone: no scopes or phases",
 };
 
 static const struct fl_option no_heap = {
@@ -70,6 +70,7 @@ static int run(const struct fl_arguments *arguments)
         .interval = fl_option_value(arguments, &fl_interval_option).number,
         .max_size = fl_option_value(arguments, &fl_max_size_option).number,
         .record_output = !fl_option_value(arguments, &no_output).number,
+        .outside = fl_option_value(arguments, &outside).number,
         .report = fl_option_value(arguments, &fl_quiet_option).number ? NULL : report,
     });
 }

@@ -2,6 +2,7 @@
  * children reaped whatever is being waited for. */
 #ifndef FL_EVENTS_H
 #define FL_EVENTS_H
+#include "launch/injection.h"
 #include "launch/job.h"
 #include "launch/recorder_link.h"
 #include "launch/supervisor.h"
@@ -12,6 +13,7 @@ struct fl_supervisor {
     struct fl_helpers *helpers;
     struct fl_job job;
     struct fl_console console;
+    struct fl_injection injection;
     pid_t reporter;     /* the helper that prints the verdict; or 0 */
     bool told_to_end;   /* a terminating signal has come */
     int64_t leave_time; /* no wait goes on past this */

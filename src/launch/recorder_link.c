@@ -20,7 +20,8 @@ enum {
 
 static pid_t fork_recorder(struct fl_helpers *helpers, const struct fl_recorder_options *options)
 {
-    const int keep[] = { options->folder->fd, options->socket, options->wake };
+    const int keep[] = { options->folder->fd, options->socket, options->wake,
+                         options->port.socket };
     const struct fl_helper helper = { .name = "fl-recorder",
                                       .keep = keep,
                                       .keep_count = FL_COUNT(keep) };

@@ -93,6 +93,8 @@ static int start_recorder(struct fl_supervisor *supervisor)
         .interval = supervisor->launch->interval,
         .max_size = supervisor->launch->max_size,
         .stop = -1,
+        .port = supervisor->injection.port,
+        .injection = supervisor->injection.state,
         .argv = supervisor->launch->argv,
         .console_count = console->count,
     };
@@ -110,6 +112,7 @@ static int start_recorder(struct fl_supervisor *supervisor)
 static void start_helpers(struct fl_supervisor *supervisor)
 {
     struct fl_helpers *helpers = supervisor->helpers;
+    fl_injection_prepare(&supervisor->injection, supervisor->launch->outside);
     if (supervisor->launch->record_output)
         fl_console_open(&supervisor->console);
     int error = start_recorder(supervisor);
@@ -126,6 +129,8 @@ static void start_helpers(struct fl_supervisor *supervisor)
 
 static void start_job(struct fl_supervisor *supervisor)
 {
+    fl_injection_export(&supervisor->injection, supervisor->folder.path,
+                        supervisor->launch->interval);
     fl_signals_collect(&supervisor->signals);
     fl_job_start(&supervisor->job, supervisor->launch->argv, &supervisor->signals,
                  &supervisor->console);

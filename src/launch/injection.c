@@ -1,0 +1,105 @@
+#include "launch/injection.h"
+
+#include <glob.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "base/array.h"
+#include "base/buffer.h"
+#include "base/io.h"
+
+#define EXTENSION "/_native.abi3.so"
+
+/* Where the package lies, seen from the program's folder. */
+static const char *const layouts[] = {
+    "python/floodline",                      /* a build folder */
+    "../lib/floodline/python/floodline",     /* make install */
+    "../lib*/python3*/*-packages/floodline", /* pip */
+    "../floodline",                          /* pip --target */
+};
+
+/* Several Pythons can share one bin folder, whose program is that of the latest installation. */
+static const char *newest(const glob_t *found)
+{
+    const char *path = NULL;
+    time_t latest = 0;
+    for (size_t i = 0; i < found->gl_pathc; i++) {
+        struct stat status;
+        if (stat(found->gl_pathv[i], &status) == 0 && (!path || status.st_ctime > latest)) {
+            path = found->gl_pathv[i];
+            latest = status.st_ctime;
+        }
+    }
+    return path;
+}
+
+static bool find_in_layout(const char *program, const char *layout, char package[static PATH_MAX])
+{
+    struct fl_buffer pattern = { 0 };
+    for (const char *at = program, *slash = strrchr(program, '/'); at <= slash; at++)
+        fl_buffer_printf(&pattern, "%s%c", strchr("*?[\\", *at) ? "\\" : "", *at);
+    fl_buffer_printf(&pattern, "%s" EXTENSION, layout);
+    glob_t found = { 0 };
+    glob(fl_buffer_text(&pattern), GLOB_NOSORT, NULL, &found);
+    const char *extension = newest(&found);
+    /* Only the folder is resolved: installers link single files to their caches. */
+    char *folder = extension ? strndup(extension, strlen(extension) - strlen(EXTENSION)) : NULL;
+    bool resolved = folder && realpath(folder, package);
+    free(folder);
+    globfree(&found);
+    fl_buffer_free(&pattern);
+    return resolved;
+}
+
+static bool find_package(char package[static PATH_MAX])
+{
+    char program[PATH_MAX] = "";
+    if (readlink("/proc/self/exe", program, sizeof program - 1) <= 0)
+        return false;
+    for (size_t i = 0; i < FL_COUNT(layouts); i++)
+        if (find_in_layout(program, layouts[i], package))
+            return !strchr(package, ':'); /* PYTHONPATH can't hold one */
+    return false;
+}
+
+void fl_injection_prepare(struct fl_injection *injection, bool outside)
+{
+    *injection = (struct fl_injection){ .port.socket = -1, .state = "outside" };
+    if (outside)
+        return;
+    bool whole = fl_probe_port_open(&injection->port) == 0 && find_package(injection->package);
+    injection->state = whole ? "on" : "missing";
+    if (!whole)
+        injection->package[0] = '\0';
+}
+
+static void export_package(const char *package)
+{
+    struct fl_buffer value = { 0 };
+    const char *path = getenv("PYTHONPATH");
+    fl_buffer_printf(&value, "%s/_boot", package);
+    if (path && *path)
+        fl_buffer_printf(&value, ":%s", path);
+    if (!value.failed)
+        setenv("PYTHONPATH", value.data, true);
+    fl_buffer_clear(&value);
+    fl_buffer_printf(&value, "%s/libfloodline-nvtx.so", package);
+    const char *tool = getenv("NVTX_INJECTION64_PATH");
+    if (!value.failed && (!tool || !*tool))
+        setenv("NVTX_INJECTION64_PATH", value.data, true);
+    fl_buffer_free(&value);
+}
+
+void fl_injection_export(struct fl_injection *injection, const char *recording, int64_t interval)
+{
+    if (injection->port.socket < 0)
+        return;
+    setenv(FL_PROBE_VARIABLE, fl_probe_port_setting(&injection->port, interval).text, true);
+    fl_close(&injection->port.socket);
+    char absolute[PATH_MAX];
+    setenv("FLOODLINE_RECORDING", realpath(recording, absolute) ? absolute : recording, true);
+    if (injection->package[0])
+        export_package(injection->package);
+}

@@ -1,0 +1,19 @@
+/* The environment through which the job's processes find the probe and the recorder. */
+#ifndef FL_INJECTION_H
+#define FL_INJECTION_H
+#include <limits.h>
+#include <stdbool.h>
+
+#include "recorder/probe_port.h"
+
+struct fl_injection {
+    struct fl_probe_port port;
+    char package[PATH_MAX]; /* the Python package's folder; empty if it was not found */
+    const char *state;      /* as fl_recorder_options has it */
+};
+
+/* Opens the port and finds the package, unless the job is to be watched from `outside`. */
+void fl_injection_prepare(struct fl_injection *injection, bool outside);
+/* Sets the variables in our own environment, and closes our copy of the port. */
+void fl_injection_export(struct fl_injection *injection, const char *recording, int64_t interval);
+#endif
