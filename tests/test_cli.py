@@ -23,7 +23,7 @@ from support import (
     wait_until,
 )
 
-COMMANDS = ["run", "attach", "analyze", "show", "info", "help"]
+COMMANDS = ["run", "trace", "attach", "analyze", "show", "info", "help"]
 
 
 def options_in(text):

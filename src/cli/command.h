@@ -14,12 +14,14 @@ enum {
 
 enum {
     FL_MAX_OPTIONS = 24,
+    FL_MAX_LISTED = 256,
     FL_MAX_EXAMPLES = 6,
 };
 
 enum fl_option_type {
     FL_OPTION_FLAG,
     FL_OPTION_TEXT,
+    FL_OPTION_LIST, /* text that may be given several times */
     FL_OPTION_INTEGER,
     FL_OPTION_SIZE,
     FL_OPTION_DURATION,
@@ -32,6 +34,7 @@ struct fl_option {
     const char *placeholder; /* stands for the value in help */
     const char *fallback;    /* the default, as a user would type it, or NULL */
     int64_t least, most;     /* of a number; `most` is 0 if there is no bound */
+    bool ends_options;       /* every word after its value is an operand */
     const char *help;
 };
 
@@ -54,8 +57,8 @@ struct fl_command {
     int (*function)(const struct fl_arguments *arguments); /* returns the exit status */
 };
 
-extern const struct fl_command fl_run_command, fl_attach_command, fl_analyze_command,
-    fl_show_command, fl_info_command, fl_help_command, fl_manual_command;
+extern const struct fl_command fl_run_command, fl_trace_command, fl_attach_command,
+    fl_analyze_command, fl_show_command, fl_info_command, fl_help_command, fl_manual_command;
 
 /* Describes floodline itself, as if it were a command without a name. */
 extern const struct fl_command fl_program;

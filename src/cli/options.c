@@ -95,7 +95,8 @@ static int unknown_option(const struct fl_command *command, const char *word,
 }
 
 /* Takes the option that starts at words[0]. Returns the words used, or -EINVAL. */
-static int take_option(struct fl_arguments *arguments, char *const *words, struct fl_error *error)
+static int take_option(struct fl_arguments *arguments, char *const *words, bool *options_ended,
+                       struct fl_error *error)
 {
     const struct fl_option *const *options = arguments->command->options;
     const char *attached = NULL;
@@ -114,6 +115,15 @@ static int take_option(struct fl_arguments *arguments, char *const *words, struc
     const char *next = words[1] && !fl_starts_with(words[1], "--") ? words[1] : NULL;
     if (set_value(options[i], attached ? attached : next, value, error))
         return -EINVAL;
+    if (options[i]->type == FL_OPTION_LIST) {
+        if (arguments->listed_count == FL_MAX_LISTED)
+            return fl_fail(error, -EINVAL,
+                           "--%s is given more than %d times; join values with commas",
+                           options[i]->name, FL_MAX_LISTED);
+        arguments->listed[arguments->listed_count++] =
+            (struct fl_listed_value){ options[i], value->text };
+    }
+    *options_ended = options[i]->ends_options;
     return attached ? 1 : 2;
 }
 
@@ -160,7 +170,7 @@ int fl_parse_arguments(const struct fl_command *command, char **words,
             arguments->help = true;
             return 0;
         } else {
-            used = take_option(arguments, words, error);
+            used = take_option(arguments, words, &options_ended, error);
             if (used < 0)
                 return used;
         }

@@ -9,9 +9,16 @@ struct fl_value {
     int64_t number;   /* 1 for a flag that was given; 0 without a value or default */
 };
 
+struct fl_listed_value {
+    const struct fl_option *option;
+    const char *text;
+};
+
 struct fl_arguments {
     const struct fl_command *command;
     struct fl_value values[FL_MAX_OPTIONS];
+    struct fl_listed_value listed[FL_MAX_LISTED]; /* every value of the FL_OPTION_LIST options */
+    size_t listed_count;
     char **operands; /* ends with NULL */
     size_t operand_count;
     bool help; /* it was asked for; nothing else is then valid */

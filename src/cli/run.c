@@ -1,11 +1,14 @@
+#include "cli/run.h"
+
+#include <errno.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/wait.h>
 
-#include "cli/common.h"
+#include "cli/trace_options.h"
 #include "launch/supervisor.h"
 
-static const struct fl_option no_output = {
+const struct fl_option fl_no_output_option = {
     .name = "no-output",
     .help = "Leave the job's output alone: it is neither relayed nor recorded",
 };
@@ -15,9 +18,15 @@ static const struct fl_option outside = {
     .help = "Load nothing into the job and leave its environment alone: no scopes or phases",
 };
 
-static const struct fl_option no_heap = {
+const struct fl_option fl_no_heap_option = {
     .name = "no-heap",
     .help = "Do not sample the job's allocations (this version never does)",
+};
+
+static const struct fl_option trace = {
+    .name = "trace",
+    .help = "Record every call in the job's Python processes as a scope; the options below choose "
+            "which",
 };
 
 static bool disabled(void)
@@ -60,19 +69,49 @@ static void report(const struct fl_folder *folder, int wait_status)
     fl_reader_close(reader);
 }
 
-static int run(const struct fl_arguments *arguments)
+static int export_trace_settings(const struct fl_arguments *arguments)
 {
+    struct fl_buffer settings = { 0 };
+    int status = fl_trace_settings(arguments, &settings);
+    if (!status && !disabled() &&
+        (settings.failed || setenv(FL_TRACE_VARIABLE, settings.data, true))) {
+        fl_say("out of memory");
+        status = FL_EXIT_ERROR;
+    }
+    fl_buffer_free(&settings);
+    return status;
+}
+
+int fl_run_job(const struct fl_arguments *arguments, char *const *argv, bool traced)
+{
+    int status = traced ? export_trace_settings(arguments) : FL_EXIT_OK;
+    if (status)
+        return status;
     if (disabled())
-        fl_exec_bare(arguments->operands);
+        fl_exec_bare(argv);
     fl_supervise(&(struct fl_launch){
-        .argv = arguments->operands,
+        .argv = argv,
         .output = fl_option_value(arguments, &fl_output_option).text,
         .interval = fl_option_value(arguments, &fl_interval_option).number,
         .max_size = fl_option_value(arguments, &fl_max_size_option).number,
-        .record_output = !fl_option_value(arguments, &no_output).number,
+        .record_output = !fl_option_value(arguments, &fl_no_output_option).number,
         .outside = fl_option_value(arguments, &outside).number,
         .report = fl_option_value(arguments, &fl_quiet_option).number ? NULL : report,
     });
+}
+
+static int run(const struct fl_arguments *arguments)
+{
+    bool traced = fl_option_value(arguments, &trace).number;
+    const struct fl_option *given = fl_given_trace_option(arguments);
+    struct fl_error error;
+    if (traced && fl_option_value(arguments, &outside).number)
+        fl_fail(&error, -EINVAL, "--trace works inside the job, so it cannot go with --outside");
+    else if (given && !traced)
+        fl_fail(&error, -EINVAL, "--%s needs --trace", given->name);
+    else
+        return fl_run_job(arguments, arguments->operands, traced);
+    return fl_bad_usage(arguments->command, &error);
 }
 
 const struct fl_command fl_run_command = {
@@ -86,13 +125,14 @@ const struct fl_command fl_run_command = {
         "if COMMAND is not found, with 126 if it cannot be run, and with 1, before the job "
         "starts, if the recording cannot be created.\n"
         "With FLOODLINE_DISABLE=1 in the environment, COMMAND just runs and nothing is recorded.",
-    .options = { &fl_output_option, &fl_interval_option, &fl_max_size_option, &fl_quiet_option,
-                 &no_output, &outside, &no_heap },
+    .options = { FL_RUN_OPTIONS, &outside, &trace, FL_TRACE_OPTIONS },
     .examples = {
         { "Record a training script", "floodline run -- python train.py --epochs 10" },
         { "Record for days, in at most 100 MiB",
           "floodline run -o solver.flood --interval 1s --max-size 100M -- ./solver" },
         { "Record a pipeline", "floodline run -- sh -c 'zcat data.gz | sort > sorted'" },
+        { "Trace the Python calls of every rank",
+          "floodline run --trace --depth 4 -- torchrun --nproc-per-node 2 train.py" },
     },
     .operand = "command to record",
     .least_operands = 1,

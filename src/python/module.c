@@ -7,6 +7,7 @@ const struct fl_probe *fl_probe;
 static int (*const parts[])(PyObject *module) = {
     fl_add_signals,
     fl_add_scope,
+    fl_add_trace,
 };
 
 static int add_parts(PyObject *module)

@@ -1,0 +1,71 @@
+/* What floodline._trace calls to start and stop tracing. */
+#include "python/trace_calls.h"
+
+#include "base/array.h"
+#include "recording/ring.h"
+
+struct fl_tracer fl_tracer;
+
+static bool copy_globs(PyObject *list, struct fl_globs *globs)
+{
+    size_t count = PyList_Size(list);
+    globs->items = calloc(count + 1, sizeof *globs->items);
+    for (; globs->items && globs->count < count; globs->count++) {
+        const char *glob = PyBytes_AsString(PyList_GetItem(list, globs->count));
+        if (!glob || !(globs->items[globs->count] = strdup(glob)))
+            return false;
+    }
+    return globs->items != NULL;
+}
+
+static void choose_layout(void)
+{
+    for (size_t i = 0; i < FL_COUNT(fl_python_layouts); i++)
+        if (fl_python_layouts[i].minor == fl_tracer.minor && sizeof(void *) == 8)
+            fl_tracer.layout = fl_python_layouts[i];
+}
+
+static PyObject *start(PyObject *Py_UNUSED(module), PyObject *arguments)
+{
+    /* The main interpreter starts first, and what is kept here can serve only one. */
+    if (fl_tracer.minor)
+        return fl_none();
+    int minor, depth, debug;
+    long long least;
+    PyObject *folder, *include, *exclude;
+    if (!PyArg_ParseTuple(arguments, "iUiLO!O!p", &minor, &folder, &depth, &least, &PyList_Type,
+                          &include, &PyList_Type, &exclude, &debug))
+        return NULL;
+    fl_tracer = (struct fl_tracer){ .most_open = (int64_t)depth + 1,
+                                    .least = least,
+                                    .debug = debug,
+                                    .minor = minor,
+                                    .own_folder = fl_copy_utf8(folder) };
+    choose_layout();
+    if (!fl_tracer.own_folder || !copy_globs(include, &fl_tracer.include) ||
+        !copy_globs(exclude, &fl_tracer.exclude))
+        return PyErr_Occurred() ? NULL : PyErr_NoMemory();
+    if (!fl_sites_start() || !fl_names_start() || !fl_calls_start())
+        return NULL;
+    fl_probe->announce(FL_TRAIT_PYTHON | FL_TRAIT_TRACED);
+    return PyLong_FromLong(*fl_probe->listeners);
+}
+
+static PyObject *stop(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(nothing))
+{
+    fl_tracer.most_open = 0;
+    fl_calls_end_in_all_threads();
+    return fl_none();
+}
+
+int fl_add_trace(PyObject *module)
+{
+    static PyMethodDef functions[] = {
+        { "trace_start", start, METH_VARARGS, NULL },
+        { "trace_stop", stop, METH_NOARGS, NULL },
+        { "trace_callbacks", fl_trace_callbacks, METH_O, NULL },
+        { "trace_by_profile", fl_trace_by_profile, METH_O, NULL },
+        { 0 },
+    };
+    return PyModule_AddFunctions(module, functions);
+}
