@@ -9,7 +9,7 @@ export CMAKE_GENERATOR ?= $(if $(shell command -v ninja),Ninja,Unix Makefiles)
 MAKEFLAGS += --no-print-directory
 
 CONFIGURE = cmake -S . --log-level=WARNING -DFLOODLINE_WERROR=$(WERROR)
-C_FILES = $(shell find include src tests bench -name '*.[ch]')
+C_FILES = $(shell find include src tests bench examples -name '*.[ch]' -o -name '*.cpp')
 PYTHON_HEADERS = $(shell .venv/bin/python -c 'import sysconfig; print(sysconfig.get_path("include"))')
 
 .PHONY: build demo test lint unit-tests install wheel bench format clean
@@ -26,6 +26,7 @@ demo: build
 
 test: WERROR = ON
 test: build lint unit-tests
+	@scripts/setup.sh pythons
 	FLOODLINE="$(BUILD)/floodline" .venv/bin/pytest
 
 unit-tests:

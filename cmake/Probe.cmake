@@ -39,16 +39,20 @@ function(add_guest target file_name folder)
         PREFIX "" OUTPUT_NAME ${file_name} LIBRARY_OUTPUT_DIRECTORY "${package}"
         C_VISIBILITY_PRESET hidden INSTALL_RPATH $ORIGIN BUILD_WITH_INSTALL_RPATH ON)
     add_dependencies(guests ${target})
+    set(guest_targets ${guest_targets} ${target} PARENT_SCOPE)
 endfunction()
 
 add_guest(nvtx libfloodline-nvtx src/nvtx)
 
 # One extension for every CPython from 3.9 on, whichever one's headers it is built with.
 find_package(Python 3.9 COMPONENTS Interpreter Development.Module)
-if(Python_Development.Module_FOUND)
+if(NOT Python_Development.Module_FOUND)
+    message(WARNING "Python's headers were not found: Python jobs will have no scopes.")
+elseif(NOT Python_INTERPRETER_ID MATCHES "^(Python|Anaconda|ActivePython|Canopy)$"
+       OR Python_SOABI MATCHES "^cpython-[0-9]+t")
+    message(WARNING "${Python_EXECUTABLE} has no stable ABI: Python jobs will have no scopes.")
+else()
     add_guest(extension _native.abi3 src/python)
     target_include_directories(extension SYSTEM PRIVATE ${Python_INCLUDE_DIRS})
     target_compile_definitions(extension PRIVATE Py_LIMITED_API=0x03090000)
-else()
-    message(WARNING "Python's headers were not found: Python jobs will have no scopes.")
 endif()

@@ -1,12 +1,13 @@
 #!/usr/bin/env bash
-# Installs what the named goals lack, and nothing else: Debian packages, then .venv.
-# Usage: setup.sh {build|demo|format|test|wheel|bench}...
+# Installs what the named goals lack, and nothing else: Debian packages, .venv, then other Pythons.
+# Usage: setup.sh {build|demo|format|test|pythons|wheel|bench}...
 set -euo pipefail
 cd "$(dirname "$0")/.."
 
 required=()     # Debian packages that are missing
 preferred=()    # likewise, but the build can do without them
 requirements=() # files for pip
+wants_pythons=false
 
 need_command() { # COMMAND PACKAGE
     command -v "$1" >/dev/null || required+=("$2")
@@ -14,6 +15,10 @@ need_command() { # COMMAND PACKAGE
 
 has_header() {
     echo "#include <$1>" | ${CC:-cc} -E - >/dev/null 2>&1
+}
+
+has_python_headers() {
+    [[ -e $(python3 -c 'import sysconfig; print(sysconfig.get_path("include"))' 2>/dev/null)/Python.h ]]
 }
 
 need_build_tools() {
@@ -34,6 +39,7 @@ list_needs() {
         need_build_tools
         has_header zstd.h || preferred+=(libzstd-dev)
         has_header zlib.h || preferred+=(zlib1g-dev)
+        has_python_headers || preferred+=(python3-dev)
         ;;
     demo) need_command python3 python3 ;;
     format)
@@ -45,6 +51,9 @@ list_needs() {
         need_command clang-format clang-format
         need_command clang-tidy clang-tidy
         need_command shellcheck shellcheck
+        has_python_headers || required+=(python3-dev)
+        need_command g++ g++
+        need_command gfortran gfortran
         need_command pkg-config pkg-config
         need_command git git
         need_command groff groff-base
@@ -52,11 +61,19 @@ list_needs() {
         need_command /usr/bin/python3 python3
         need_venv scripts/requirements-torch.txt
         ;;
+    pythons)
+        need_venv
+        wants_pythons=true
+        ;;
     wheel)
         need_command cmake cmake
+        has_python_headers || required+=(python3-dev)
         need_venv
         ;;
-    bench) need_venv ;;
+    bench)
+        need_command g++ g++
+        need_venv scripts/requirements-torch.txt
+        ;;
     *)
         echo "setup.sh: unknown goal: $1" >&2
         exit 2
@@ -101,8 +118,25 @@ install_requirements() {
     done
 }
 
+# The tests run on as many versions as they find, so one that cannot be had stops nothing.
+install_pythons() {
+    local conda found version
+    conda=$(type -P micromamba || type -P mamba || type -P conda) || return 0
+    found=$(cd tests && ../.venv/bin/python -c 'import support; print(*support.PYTHONS)')
+    for version in 3.9 3.10 3.11 3.12 3.13 3.14; do
+        [[ " $found " == *" $version "* ]] && continue
+        echo "Installing Python $version into build/pythons"
+        "$conda" create --yes --quiet --prefix "$PWD/build/pythons/$version" --override-channels \
+            --channel conda-forge "python=$version" "python_abi=$version=*_cp${version/./}" \
+            >/dev/null || echo "Going on without Python $version" >&2
+    done
+}
+
 for goal in "$@"; do
     list_needs "$goal"
 done
 install_packages
 install_requirements
+if $wants_pythons; then
+    install_pythons
+fi

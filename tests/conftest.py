@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import pytest
-from support import FLOODLINE, ROOT, succeed, wait_until
+from support import FLOODLINE, PACKAGE_PATH, ROOT, succeed, wait_until
 
 NOBODY = 65534
 
@@ -147,10 +147,10 @@ def unprivileged(_in_tmp_path, monkeypatch):
         home = Path(name)
         user = User(floodline=home / "floodline", folder=home / "work", prefix=[])
         shutil.copy(FLOODLINE, user.floodline)
+        shutil.copytree(PACKAGE_PATH, home / "python", ignore=shutil.ignore_patterns("__pycache__"))
         user.folder.mkdir()
         if os.geteuid() == 0:
-            home.chmod(0o755)
-            user.floodline.chmod(0o755)
+            succeed(["chmod", "-R", "a+rX", home])
             os.chown(user.folder, NOBODY, NOBODY)
             user.prefix = ["setpriv", f"--reuid={NOBODY}", f"--regid={NOBODY}", "--clear-groups"]
         monkeypatch.chdir(user.folder)

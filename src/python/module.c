@@ -8,6 +8,8 @@ static int (*const parts[])(PyObject *module) = {
     fl_add_signals,
     fl_add_scope,
     fl_add_trace,
+    fl_add_phase,
+    fl_add_phase_import,
 };
 
 static int add_parts(PyObject *module)

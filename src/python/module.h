@@ -14,6 +14,8 @@ extern const struct fl_probe *fl_probe;
 int fl_add_signals(PyObject *module);
 int fl_add_scope(PyObject *module);
 int fl_add_trace(PyObject *module);
+int fl_add_phase(PyObject *module);
+int fl_add_phase_import(PyObject *module);
 
 static inline PyObject *fl_new_reference(PyObject *object)
 {

@@ -31,7 +31,7 @@ def quietly(action):
 
 def patch_torch():
     # type: () -> None
-    quietly(lambda: load("_torch").install(sys.modules["torch"]))
+    quietly(lambda: load("_torch").install())
 
 
 class TorchWatcher:

@@ -1,0 +1,59 @@
+"""Names the functions of PyTorch that make up the phases of training. The timing is in C."""
+
+from __future__ import annotations
+
+import functools
+import sys
+from typing import Any
+
+from . import _native
+
+# CPython 3.11 runs a direct call of a Python function without letting C see it.
+HIDES_DIRECT_CALLS = sys.version_info[:2] == (3, 11)
+
+
+def find(path: str) -> Any:
+    """What "module:attribute.attribute" names, or None. It imports nothing."""
+    module, _, attributes = path.partition(":")
+    found: Any = sys.modules.get(module)
+    for name in filter(None, attributes.split(".")):
+        found = getattr(found, "__dict__", {}).get(name)
+    return found
+
+
+def watch(role: str, path: str, name: str, *, called_directly: bool = False) -> bool:
+    owner = find(path)
+    member = getattr(owner, "__dict__", {}).get(name)
+    is_static = isinstance(member, staticmethod)
+    function: Any = getattr(member, "__func__", member)
+    if not _native.watch_phase(role, function):
+        return False
+    if called_directly and HIDES_DIRECT_CALLS:
+        # A cache of no size is a wrapper in C: it adds no frame, and binds and pickles as before.
+        wrapper = functools.lru_cache(maxsize=0)(function)
+        setattr(owner, name, staticmethod(wrapper) if is_static else wrapper)
+    return True
+
+
+def install() -> None:
+    """Call it once torch is imported. A phase whose function is missing is left out."""
+    if "torch.nn" not in sys.modules:  # something else of the same name
+        return
+    _native.start_phases(find("torch._C:_current_graph_task_id"))
+
+    watch("module", "torch.nn.modules.module:Module", "__call__")
+    if HIDES_DIRECT_CALLS:  # for those who spell out `super().__call__(batch)`
+        watch("module", "torch.nn.modules.module:Module", "_call_impl")
+    if not watch("backward", "torch.autograd", "_engine_run_backward", called_directly=True):
+        watch("backward", "torch.autograd", "backward", called_directly=True)  # before torch 2.3
+    optimizer = "torch.optim.optimizer:Optimizer"
+    watch("step decorator", optimizer, "profile_hook_step", called_directly=True)
+
+    loader = "torch.utils.data.dataloader"
+    watch("next", f"{loader}:_BaseDataLoaderIter", "__next__")
+    if HIDES_DIRECT_CALLS:  # for those who spell out `batches.__next__()`
+        for kind in ("_SingleProcessDataLoaderIter", "_MultiProcessingDataLoaderIter"):
+            watch("next", f"{loader}:{kind}", "_next_data", called_directly=True)
+    watch("worker", "torch.utils.data._utils.worker", "_worker_loop")
+    for kind in ("_MapDatasetFetcher", "_IterableDatasetFetcher"):
+        watch("fetch", f"torch.utils.data._utils.fetch:{kind}", "fetch", called_directly=True)

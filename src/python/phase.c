@@ -1,0 +1,287 @@
+/* The phases of PyTorch training. _torch.py says which function plays which role. */
+#include <pthread.h>
+#include <string.h>
+
+#include "base/array.h"
+#include "base/clock.h"
+#include "python/phase_calls.h"
+#include "python/phase_steps.h"
+#include "recording/model.h"
+#include "recording/ring.h"
+
+/* A module with more parts than this is a model, whatever they hold. */
+#define MAX_MODULES_SEARCHED 256
+
+enum phase {
+    DATA,
+    WORKER_DATA,
+    FORWARD,
+    BACKWARD,
+    OPTIMIZER,
+    INFERRED_FORWARD,
+    PHASES
+};
+
+#define BIT(phase) (1U << (phase))
+#define LOADING (BIT(DATA) | BIT(WORKER_DATA))
+
+static const struct fl_scope definitions[PHASES] = {
+    [DATA] = { "data", "data", .origin = FL_ORIGIN_PHASE },
+    [WORKER_DATA] = { "data", "data workers", .origin = FL_ORIGIN_PHASE },
+    [FORWARD] = { "forward", "forward", .origin = FL_ORIGIN_PHASE },
+    [BACKWARD] = { "backward", "backward", .origin = FL_ORIGIN_PHASE },
+    [OPTIMIZER] = { "optimizer", "optimizer", .origin = FL_ORIGIN_PHASE },
+    [INFERRED_FORWARD] = { "forward", "forward", .origin = FL_ORIGIN_INFERRED_PHASE },
+};
+
+/* The GIL guards this. */
+static struct {
+    uint32_t scopes[PHASES], step_counter;
+    struct fl_steps steps;
+    unsigned backward_passes;       /* that are running */
+    PyObject *graph_task_id;        /* a function that gives -1 outside the autograd engine */
+    PyObject *parameters, *modules; /* attribute names */
+} process;
+
+static _Thread_local struct {
+    unsigned open; /* phases, as bits */
+    bool is_worker;
+    bool just_ran_model; /* since the last batch or update */
+    bool trains_models;  /* a backward pass has followed a forward pass that we saw */
+    int64_t last_end;    /* of a phase; 0 before the first */
+} thread;
+
+static void forget_parent(void)
+{
+    memset(&thread, 0, sizeof thread);
+    process.steps = (struct fl_steps){ 0 };
+    process.backward_passes = 0;
+}
+
+static struct fl_probe_details no_details(void)
+{
+    return (struct fl_probe_details){ .retained = FL_UNKNOWN,
+                                      .peak = FL_UNKNOWN,
+                                      .gpu_retained = FL_UNKNOWN,
+                                      .gpu_peak = FL_UNKNOWN,
+                                      .duration = FL_UNKNOWN };
+}
+
+/* Only the type is kept: formatting the exception would run the job's code. */
+static void end_in_error(fl_token token)
+{
+    PyObject *type, *value, *traceback;
+    PyErr_Fetch(&type, &value, &traceback);
+    PyObject *name = type ? PyObject_GetAttrString(type, "__name__") : NULL;
+    PyObject *bytes = name ? PyUnicode_AsUTF8String(name) : NULL;
+    struct fl_probe_details details = no_details();
+    details.error = bytes ? PyBytes_AsString(bytes) : NULL;
+    fl_probe->end_with(token, &details);
+    Py_XDECREF(bytes);
+    Py_XDECREF(name);
+    PyErr_Restore(type, value, traceback);
+}
+
+static PyObject *call_in_phase(enum phase phase, const struct fl_call *call)
+{
+    thread.open |= BIT(phase);
+    fl_token token = fl_probe->begin(process.scopes[phase]);
+    PyObject *result = fl_call_through(call);
+    if (result)
+        fl_probe->end(token);
+    else if (BIT(phase) & LOADING && PyErr_ExceptionMatches(PyExc_StopIteration))
+        fl_probe->end_unless_shorter(token, INT64_MAX);
+    else
+        end_in_error(token);
+    thread.open &= ~BIT(phase);
+    if (!thread.trains_models)
+        thread.last_end = fl_now();
+    return result;
+}
+
+/* On a GPU the engine has threads of its own, where checkpointing runs modules again. */
+static bool is_in_backward(void)
+{
+    if (thread.open & BIT(BACKWARD))
+        return true;
+    if (!process.backward_passes || process.graph_task_id == Py_None)
+        return false;
+    PyObject *id = PyObject_CallNoArgs(process.graph_task_id);
+    bool inside = id && PyLong_AsLong(id) != -1;
+    Py_XDECREF(id);
+    PyErr_Clear();
+    return inside;
+}
+
+/* Tells a model from a loss, a metric or a transform, without running any Python code. */
+static bool has_parameters(PyObject *module, int *budget) /* NOLINT(misc-no-recursion) */
+{
+    if (--*budget < 0)
+        return true;
+    PyObject *own = PyObject_GenericGetAttr(module, process.parameters);
+    PyObject *parts = own ? PyObject_GenericGetAttr(module, process.modules) : NULL;
+    if (!parts)
+        PyErr_Clear();
+    /* TorchScript keeps both in containers of its own. */
+    bool found = parts && (!PyDict_Check(own) || !PyDict_Check(parts));
+    PyObject *value;
+    for (Py_ssize_t at = 0; parts && !found && PyDict_Next(own, &at, NULL, &value);)
+        found = value != Py_None;
+    for (Py_ssize_t at = 0; parts && !found && PyDict_Next(parts, &at, NULL, &value);)
+        found = value != Py_None && has_parameters(value, budget);
+    Py_XDECREF(parts);
+    Py_XDECREF(own);
+    return found;
+}
+
+static PyObject *call_module(const struct fl_call *call)
+{
+    if (thread.open & (LOADING | BIT(FORWARD)) || is_in_backward())
+        return fl_call_through(call);
+    PyObject *module = fl_call_first_argument(call);
+    int budget = MAX_MODULES_SEARCHED;
+    if (!module || !has_parameters(module, &budget))
+        return fl_call_through(call);
+    thread.just_ran_model = true;
+    return call_in_phase(FORWARD, call);
+}
+
+/* A compiled function swallows its modules, and some jobs have none. Recorded in hindsight, as
+ * only the backward pass proves that there was a forward pass. */
+static void infer_forward(void)
+{
+    struct fl_range range = { 0 };
+    struct fl_probe_details details = no_details();
+    details.duration = fl_now() - thread.last_end;
+    fl_probe->start(&range, process.scopes[INFERRED_FORWARD]);
+    fl_probe->finish(&range, 0, 0, 0, &details);
+}
+
+static PyObject *call_backward(const struct fl_call *call)
+{
+    /* autograd.grad is part of computing a loss, and of compiling. */
+    bool only_returns = fl_call_keyword(call, "accumulate_grad") == Py_False;
+    if (only_returns || thread.open & LOADING || is_in_backward())
+        return fl_call_through(call);
+    thread.trains_models |= thread.just_ran_model;
+    if (!thread.trains_models && thread.last_end)
+        infer_forward();
+    process.backward_passes++;
+    PyObject *result = call_in_phase(BACKWARD, call);
+    process.backward_passes -= process.backward_passes > 0; /* a fork starts again from 0 */
+    return result;
+}
+
+static PyObject *call_step(const struct fl_call *call)
+{
+    /* An optimizer may wrap another, or run in the hooks of the backward pass. */
+    if (thread.open & (LOADING | BIT(OPTIMIZER)))
+        return fl_call_through(call);
+    thread.just_ran_model = false;
+    if (!thread.trains_models)
+        thread.last_end = fl_now(); /* where the forward pass of a closure would begin */
+    PyObject *result = call_in_phase(OPTIMIZER, call);
+    if (result && fl_steps_add(&process.steps, fl_call_first_argument(call)))
+        fl_probe->counter(process.step_counter, (double)process.steps.count);
+    return result;
+}
+
+static PyObject *call_next(const struct fl_call *call)
+{
+    if (thread.open & LOADING)
+        return fl_call_through(call);
+    thread.just_ran_model = false;
+    PyObject *result = call_in_phase(DATA, call);
+    process.steps.has_new_batch |= result != NULL;
+    return result;
+}
+
+static PyObject *call_fetch(const struct fl_call *call)
+{
+    if (!thread.is_worker || thread.open & LOADING)
+        return fl_call_through(call);
+    return call_in_phase(WORKER_DATA, call);
+}
+
+static PyObject *call_worker(const struct fl_call *call)
+{
+    thread.is_worker = true;
+    return fl_call_through(call);
+}
+
+#define DETOUR(name, handler)                                                                      \
+    static PyObject *name(PyObject *function, PyObject *const *arguments, size_t count,            \
+                          PyObject *keywords)                                                      \
+    {                                                                                              \
+        return handler(&(struct fl_call){ function, arguments, count, keywords });                 \
+    }
+
+DETOUR(module_detour, call_module)
+DETOUR(backward_detour, call_backward)
+DETOUR(step_detour, call_step)
+DETOUR(next_detour, call_next)
+DETOUR(fetch_detour, call_fetch)
+DETOUR(worker_detour, call_worker)
+
+/* PyTorch passes the `step` of each class of optimizer through one decorator. */
+static PyObject *call_step_decorator(const struct fl_call *call)
+{
+    PyObject *step = fl_call_first_argument(call);
+    if (step)
+        fl_divert_calls(step, step_detour);
+    return fl_call_through(call);
+}
+
+DETOUR(step_decorator_detour, call_step_decorator)
+
+static PyObject *watch_phase(PyObject *module, PyObject *arguments)
+{
+    static const struct {
+        const char *name;
+        fl_vectorcall *detour;
+    } roles[] = {
+        { "module", module_detour }, { "backward", backward_detour },
+        { "next", next_detour },     { "fetch", fetch_detour },
+        { "worker", worker_detour }, { "step decorator", step_decorator_detour },
+    };
+    (void)module;
+    const char *role;
+    PyObject *function;
+    if (!PyArg_ParseTuple(arguments, "sO", &role, &function))
+        return NULL;
+    if (!process.modules)
+        return PyErr_Format(PyExc_RuntimeError, "start_phases must be called first");
+    for (size_t i = 0; i < FL_COUNT(roles); i++)
+        if (strcmp(role, roles[i].name) == 0)
+            return PyBool_FromLong(fl_divert_calls(function, roles[i].detour));
+    return PyErr_Format(PyExc_ValueError, "unknown role: %s", role);
+}
+
+static PyObject *start_phases(PyObject *module, PyObject *graph_task_id)
+{
+    (void)module;
+    if (process.modules)
+        return fl_none();
+    process.graph_task_id = fl_new_reference(graph_task_id);
+    process.parameters = PyUnicode_InternFromString("_parameters");
+    process.modules = process.parameters ? PyUnicode_InternFromString("_modules") : NULL;
+    if (!process.modules)
+        return NULL;
+    for (int phase = 0; phase < PHASES; phase++)
+        process.scopes[phase] = fl_probe->define(&definitions[phase]);
+    process.step_counter = fl_probe->define(&(struct fl_scope){ .name = "step" });
+    pthread_atfork(NULL, NULL, forget_parent);
+    fl_probe->announce(FL_TRAIT_PYTHON | FL_TRAIT_TORCH);
+    return fl_none();
+}
+
+int fl_add_phase(PyObject *module)
+{
+    static PyMethodDef functions[] = {
+        { "start_phases", start_phases, METH_O, "Defines the scopes of training's phases." },
+        { "watch_phase", watch_phase, METH_VARARGS,
+          "Gives a function of PyTorch its role. False if its calls cannot be watched." },
+        { 0 },
+    };
+    return PyModule_AddFunctions(module, functions);
+}
