@@ -4,9 +4,9 @@
 
 #include "base/array.h"
 #include "base/clock.h"
+#include "base/units.h"
 #include "python/phase_calls.h"
 #include "python/phase_steps.h"
-#include "recording/model.h"
 #include "recording/ring.h"
 
 /* A module with more parts than this is a model, whatever they hold. */
