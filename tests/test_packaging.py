@@ -6,11 +6,12 @@ import platform
 import re
 import shlex
 import shutil
+import sys
 import zipfile
 from pathlib import Path
 
 import pytest
-from support import FLOODLINE, ROOT, run, succeed
+from support import FLOODLINE, ROOT, every_python, run, succeed
 
 VERSION = re.search(r"project\(floodline VERSION (\S+)", (ROOT / "CMakeLists.txt").read_text())[1]
 GLIBC_LIBRARY = re.compile(r"(libc|libm|libdl|librt|libpthread|libutil|ld-linux[-\w]*)\.so\.\d")
@@ -27,6 +28,29 @@ def assert_records(*program):
     assert (job.returncode, job.stdout) == (3, "hello\n"), job.stderr
     verdict = json.loads(succeed([*program, "analyze", "job.flood", "--json"]))
     assert (verdict["job"]["status"], verdict["job"]["exit_code"]) == ("exited", 3)
+
+
+def assert_injects(program, interpreter, installation):
+    """A Python that may know nothing of floodline gets the probe from inside `installation`."""
+    code = """if True:
+        import os, floodline
+        with floodline.scope("injected"):
+            print(os.environ["NVTX_INJECTION64_PATH"])
+            print(*{line.split()[-1] for line in open("/proc/self/maps") if "libfloodline" in line})
+    """
+    output = succeed([program, "run", "-o", "python.flood", "--", interpreter, "-c", code])
+    nvtx, probe = map(Path, output.split())
+    assert nvtx.exists()
+    assert probe == nvtx.with_name("libfloodline.so.0")
+    assert probe.is_relative_to(Path(installation).resolve())
+    verdict = json.loads(succeed([program, "analyze", "python.flood", "--json"]))
+    assert [(scope["name"], scope["count"]) for scope in verdict["scopes"]] == [("injected", 1)]
+
+
+@pytest.fixture(scope="module")
+def wheel(release):
+    (path,) = release.glob("*.whl")
+    return path
 
 
 @pytest.fixture(scope="module")
@@ -65,7 +89,13 @@ def test_tree_has_the_program_and_its_manual(tree):
         assert ".TH" in (tree / "share/man/man1" / page).read_text()
 
 
-def test_client_builds_with_pkg_config(tree):
+def test_tree_probes_python(tree):
+    assert_injects(tree / "bin/floodline", sys.executable, tree / "lib/floodline/python/floodline")
+
+
+@pytest.mark.parametrize("installation", ["moved_install", "tarball", "wheel_venv", "git_venv"])
+def test_client_builds_with_pkg_config(installation, request):
+    tree = request.getfixturevalue(installation)
     Path("client.c").write_text(CLIENT)
     env = os.environ | {"PKG_CONFIG_PATH": tree / "lib/pkgconfig", "LD_LIBRARY_PATH": tree / "lib"}
     flags = succeed(["pkg-config", "--cflags", "--libs", f"floodline = {VERSION}"], env=env)
@@ -105,14 +135,17 @@ def test_release_needs_only_glibc_2_28(tarball, wheel_venv):
         tarball / "bin/floodline",
         tarball / "lib/libfloodline.so",
         wheel_venv / "bin/floodline",
+        *tarball.glob("lib/floodline/python/floodline/*.so*"),
+        *wheel_venv.glob("lib/*/site-packages/floodline/*.so*"),
     ]:
         listing = succeed(["readelf", "--wide", "--dynamic", "--version-info", binary])
         for library in re.findall(r"\(NEEDED\).*\[(.*)\]", listing):
-            assert GLIBC_LIBRARY.fullmatch(library), binary
+            assert GLIBC_LIBRARY.fullmatch(library) or library == "libfloodline.so.0", binary
         for needed in re.findall(r"Name: (GLIBC_\S+)", listing):
             assert int(re.fullmatch(r"GLIBC_2\.(\d+)(\.\d+)?", needed)[1]) <= 28, binary
-        assert "RPATH" not in listing
-        assert "RUNPATH" not in listing
+        search_paths = re.findall(r"\(R(?:UN)?PATH\).*\[(.*)\]", listing)
+        is_guest = binary.name in ["_native.abi3.so", "libfloodline-nvtx.so"]
+        assert search_paths == (["$ORIGIN"] if is_guest else []), binary
 
 
 def test_release_runs_on_glibc_2_28(tarball):
@@ -121,7 +154,7 @@ def test_release_runs_on_glibc_2_28(tarball):
 
 
 def test_release_is_tagged_and_carries_its_licences(release, tarball):
-    wheel = release / f"floodline-{VERSION}-py3-none-manylinux_2_28_{platform.machine()}.whl"
+    wheel = release / f"floodline-{VERSION}-cp39-abi3-manylinux_2_28_{platform.machine()}.whl"
     with zipfile.ZipFile(wheel) as archive:
         for name, holder in [("", "floodline authors"), (".zstd", "Meta"), (".zlib", "Mark Adler")]:
             in_wheel = archive.read(f"floodline-{VERSION}.dist-info/licenses/LICENSE{name}")
@@ -133,6 +166,44 @@ def test_pip_installs_the_native_program(venv):
     assert (venv / "bin/floodline").read_bytes().startswith(b"\x7fELF")
     assert_records(venv / "bin/floodline")
     assert (venv / "share/man/man1/floodline.1").exists()
+
+
+def test_pip_installation_probes_python(venv):
+    assert_injects(venv / "bin/floodline", venv / "bin/python", venv)
+
+
+def pip_install(*arguments, pip_options=(), **options):
+    pip = [sys.executable, "-m", "pip", *pip_options]
+    succeed([*pip, "install", "--no-index", "--no-compile", *arguments], **options)
+
+
+@every_python
+def test_wheel_serves_every_python(wheel, interpreter):
+    succeed([interpreter, "-m", "venv", "--without-pip", "venv"])
+    pip_install(wheel, pip_options=["--python", "venv/bin/python"])
+    assert_injects("venv/bin/floodline", "venv/bin/python", "venv")
+
+
+def test_wheel_works_from_a_target_folder(wheel):
+    pip_install("--target", "target", wheel)
+    assert_injects("target/bin/floodline", sys.executable, "target")
+
+
+def test_wheel_works_from_the_user_folder(wheel):
+    outside_venv = Path(sys.base_prefix, "bin/python3")
+    env = os.environ | {"PYTHONUSERBASE": Path("user").absolute(), "PIP_BREAK_SYSTEM_PACKAGES": "1"}
+    pip_install("--user", "--ignore-installed", wheel, pip_options=["--python", outside_venv], env=env)
+    assert_injects("user/bin/floodline", sys.executable, "user")
+
+
+def test_build_without_python_warns_and_goes_on():
+    options = ["-DCMAKE_DISABLE_FIND_PACKAGE_Python=ON", "-DFLOODLINE_TESTS=OFF"]
+    result = run(["cmake", "-S", ROOT, "-B", "build", *options])
+    assert result.returncode == 0, result.stderr
+    assert "Python's headers were not found" in result.stderr
+    succeed(["cmake", "--build", "build", "--target", "guests"], timeout=300)
+    libraries = sorted(path.name for path in Path("build/python/floodline").glob("*.so*"))
+    assert libraries == ["libfloodline-nvtx.so", "libfloodline.so.0"]
 
 
 def test_pip_installs_the_typed_package(venv):

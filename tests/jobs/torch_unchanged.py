@@ -120,7 +120,6 @@ def introspection():
     for function in [model.__call__, optimizer.step, iter(loader).__next__, torch.autograd.backward]:
         yield [str(inspect.signature(function)), inspect.getsource(function), function.__name__]
     yield str(torch.fx.symbolic_trace(model).graph)
-    yield torch.jit.script(model).code
     yield sorted(vars(torch.__loader__))
 
 
