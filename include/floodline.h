@@ -1,8 +1,33 @@
-/* The public C API of floodline. Link with -lfloodline. */
+/* The public API of floodline, for C99 and C++. Link with -lfloodline, or define FLOODLINE_DISABLE
+ * to compile all of it away.
+ *
+ * Any thread may call anything. Text is copied. Nothing fails, prints or changes errno, and
+ * without a recorder or an NVTX tool nothing is done. */
 #ifndef FLOODLINE_H
 #define FLOODLINE_H
+#include <stdint.h>
+
+#ifdef FLOODLINE_DISABLE
+
+/* Arguments are still evaluated, so that their side effects stay. */
+#define FLOODLINE_SCOPE(name) ((void)(name))
+#define floodline_begin(name) ((void)(name))
+#define floodline_end() ((void)0)
+#define floodline_counter(name, value) ((void)(name), (void)(value))
+#define floodline_mark(text) ((void)(text))
+#define floodline_version() "disabled"
+
+#else
 
 #define FLOODLINE_API __attribute__((visibility("default")))
+#if defined(__has_attribute)
+#if __has_attribute(noplt)
+#define FLOODLINE_DIRECT_ __attribute__((noplt))
+#endif
+#endif
+#ifndef FLOODLINE_DIRECT_
+#define FLOODLINE_DIRECT_
+#endif
 
 #ifdef __cplusplus
 extern "C" {
@@ -11,7 +36,116 @@ extern "C" {
 /* The version of the library in use, such as "1.2.3". The string is static. */
 FLOODLINE_API const char *floodline_version(void);
 
+/* Opens a scope on this thread. */
+FLOODLINE_API FLOODLINE_DIRECT_ void floodline_begin(const char *name);
+/* Ends the innermost scope that floodline_begin opened on this thread, if there is one. */
+FLOODLINE_API FLOODLINE_DIRECT_ void floodline_end(void);
+/* Records the present value of a named number. */
+FLOODLINE_API void floodline_counter(const char *name, double value);
+/* Records that something happened now. */
+FLOODLINE_API void floodline_mark(const char *text);
+
+/* A scope that lasts until the end of the block. `name` is any string. */
+#define FLOODLINE_SCOPE(name) FLOODLINE_SCOPE_AT_(name, __COUNTER__)
+
+/* The rest of this file serves the macros, and is not to be used directly. */
+
+struct floodline_site {
+    const char *file;
+    uint32_t line;
+    uint32_t scope; /* remembered if the name is a literal */
+};
+
+FLOODLINE_API extern int floodline_listeners;
+FLOODLINE_API FLOODLINE_DIRECT_ uint64_t floodline_enter_literal(struct floodline_site *site,
+                                                                 const char *name);
+FLOODLINE_API FLOODLINE_DIRECT_ uint64_t floodline_enter(const struct floodline_site *site,
+                                                         const char *name);
+FLOODLINE_API FLOODLINE_DIRECT_ void floodline_leave(uint64_t token);
+
 #ifdef __cplusplus
 }
+#endif
+
+#define FLOODLINE_INLINE_ static inline __attribute__((always_inline, unused))
+#define FLOODLINE_HEARD_ (__atomic_load_n(&floodline_listeners, __ATOMIC_RELAXED) != 0)
+
+FLOODLINE_INLINE_ void floodline_begin_if_heard_(const char *name)
+{
+    if (FLOODLINE_HEARD_)
+        floodline_begin(name);
+}
+
+FLOODLINE_INLINE_ void floodline_end_if_heard_(void)
+{
+    if (FLOODLINE_HEARD_)
+        floodline_end();
+}
+
+FLOODLINE_INLINE_ void floodline_counter_if_heard_(const char *name, double value)
+{
+    if (FLOODLINE_HEARD_)
+        floodline_counter(name, value);
+}
+
+FLOODLINE_INLINE_ void floodline_mark_if_heard_(const char *text)
+{
+    if (FLOODLINE_HEARD_)
+        floodline_mark(text);
+}
+
+FLOODLINE_INLINE_ uint64_t floodline_enter_if_heard_(struct floodline_site *site, int is_literal,
+                                                     const char *name)
+{
+    if (!FLOODLINE_HEARD_)
+        return 0;
+    return is_literal ? floodline_enter_literal(site, name) : floodline_enter(site, name);
+}
+
+FLOODLINE_INLINE_ void floodline_leave_if_entered_(const uint64_t *token)
+{
+    if (*token)
+        floodline_leave(*token);
+}
+
+/* Variadic, so that commas in a template's arguments pass. */
+#define floodline_begin(...) floodline_begin_if_heard_(__VA_ARGS__)
+#define floodline_end(...) floodline_end_if_heard_(__VA_ARGS__)
+#define floodline_counter(...) floodline_counter_if_heard_(__VA_ARGS__)
+#define floodline_mark(...) floodline_mark_if_heard_(__VA_ARGS__)
+
+#ifdef __cplusplus
+struct floodline_guard_ {
+    explicit floodline_guard_(uint64_t entered) : token(entered)
+    {
+    }
+    ~floodline_guard_()
+    {
+        if (token)
+            floodline_leave(token);
+    }
+
+  private:
+    floodline_guard_(const floodline_guard_ &);
+    floodline_guard_ &operator=(const floodline_guard_ &);
+    uint64_t token;
+};
+#define FLOODLINE_GUARD_(variable, token) const floodline_guard_ variable(token)
+#else
+#define FLOODLINE_GUARD_(variable, token)                                                          \
+    const uint64_t variable __attribute__((cleanup(floodline_leave_if_entered_), unused)) = token
+#endif
+
+/* The enum has the literal judged before inlining, which could make any argument look like one. */
+#define FLOODLINE_SCOPE_AT_(name, number) FLOODLINE_NUMBERED_SCOPE_(name, number)
+#define FLOODLINE_NUMBERED_SCOPE_(name, number)                                                    \
+    enum {                                                                                         \
+        floodline_is_literal_##number = __builtin_constant_p(name)                                 \
+    };                                                                                             \
+    static struct floodline_site floodline_site_##number = { __FILE__, __LINE__, 0 };              \
+    FLOODLINE_GUARD_(                                                                              \
+        floodline_scope_##number,                                                                  \
+        floodline_enter_if_heard_(&floodline_site_##number, floodline_is_literal_##number, name))
+
 #endif
 #endif

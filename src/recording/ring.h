@@ -57,6 +57,7 @@ struct fl_handover {
 struct fl_open_scope {
     _Atomic uint64_t begin;
     _Atomic uint32_t scope;
+    uint32_t hidden; /* the probe's own: the scope, while it is not shown */
 };
 
 enum fl_probe_trait {
@@ -103,10 +104,11 @@ enum fl_record_kind {
 
 /* Beside the fl_span_flags. */
 enum {
-    FL_RECORD_MEASURED = 1 << 7, /* `begin` is a duration, and it and `inner` are nanoseconds */
+    FL_RECORD_MEASURED = 1 << 7, /* `begin` is a duration; it and both `inner` are nanoseconds */
 };
 
-/* Where bytes follow a record, `depth` counts them, and they fill whole records of its chunk. */
+/* Where bytes follow a record, `depth` counts them, and they fill whole records of its chunk.
+ * Text has no closing NUL. */
 struct fl_record {
     uint64_t begin, end; /* ticks. A counter or mark has only `end` */
     uint64_t inner;      /* ticks spent in the scopes directly inside */
@@ -115,6 +117,19 @@ struct fl_record {
     uint8_t kind, flags;
 };
 _Static_assert(sizeof(struct fl_record) == 32, "the recorder and the probe may be built apart");
+
+/* The recorder reads only `open`. The rest is the probe's own, kept here for one cache line. */
+struct fl_stacked_scope {
+    _Alignas(64) struct fl_open_scope open;
+    _Atomic uint64_t token;
+    struct fl_coverage {
+        uint64_t all, staged; /* ticks spent in finished scopes, and in those that have a stage */
+    } before;
+    struct fl_resident {
+        uint32_t anonymous, peak; /* pages; a peak of 0 is unknown */
+    } resident;
+    struct fl_coverage own; /* its self times, if another thread has ended it */
+};
 
 /* One for each thread that writes, and passed on when it ends. Records are numbered for ever;
  * record n is in chunk `order[n / FL_CHUNK_RECORDS % chunk_count]`. The writer takes the lowest
@@ -127,9 +142,7 @@ struct fl_ring {
     _Alignas(64) _Atomic uint64_t written;
     _Atomic uint32_t depth;
     /* A span is published before its place here is given up. */
-    struct fl_stacked_scope {
-        struct fl_open_scope open;
-    } stack[FL_MAX_DEPTH];
+    _Alignas(64) struct fl_stacked_scope stack[FL_MAX_DEPTH];
     _Alignas(4096) struct fl_record chunks[][FL_CHUNK_RECORDS];
 };
 #endif

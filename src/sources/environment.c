@@ -5,6 +5,7 @@
 #include "base/array.h"
 #include "base/clock.h"
 #include "base/text.h"
+#include "sources/launchers.h"
 #include "sources/procfs.h"
 
 /* Whole names only: a prefix such as SLURM_ would let SLURM_JWT through. */
@@ -37,19 +38,6 @@ static const char *const allowed[] = {
     "SLURM_RESTART_COUNT",
     "SLURM_STEP_ID",
     "TORCHELASTIC_RESTART_COUNT",
-};
-
-/* Innermost launcher first: torchrun may itself be one task of srun. */
-static const struct {
-    const char *rank, *local_rank, *world_size;
-} launchers[] = {
-    { "RANK", "LOCAL_RANK", "WORLD_SIZE" },
-    { "OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_LOCAL_RANK", "OMPI_COMM_WORLD_SIZE" },
-    { "MV2_COMM_WORLD_RANK", "MV2_COMM_WORLD_LOCAL_RANK", "MV2_COMM_WORLD_SIZE" },
-    { "PMI_RANK", "MPI_LOCALRANKID", "PMI_SIZE" },
-    { "PALS_RANKID", "PALS_LOCAL_RANKID", NULL },
-    { "PMIX_RANK", "SLURM_LOCALID", "SLURM_NTASKS" },
-    { "SLURM_PROCID", "SLURM_LOCALID", "SLURM_NTASKS" },
 };
 
 static bool is_named(const char *entry, const char *name)
@@ -88,13 +76,13 @@ struct fl_rank fl_environment_rank(char *const *environment)
     /* A batch script has SLURM_PROCID=0 too, but is no task of any step. */
     bool batch_script = fl_environment_get(environment, "SLURM_JOB_ID") &&
                         !fl_environment_get(environment, "SLURM_STEP_ID");
-    for (size_t i = 0; i < FL_COUNT(launchers); i++) {
-        int64_t rank = get_number(environment, launchers[i].rank, 1);
-        if (rank == 0 && batch_script && strcmp(launchers[i].rank, "SLURM_PROCID") == 0)
+    for (size_t i = 0; i < FL_COUNT(fl_launchers); i++) {
+        int64_t rank = get_number(environment, fl_launchers[i].rank, 1);
+        if (rank == 0 && batch_script && strcmp(fl_launchers[i].rank, "SLURM_PROCID") == 0)
             continue;
         if (rank != FL_UNKNOWN)
-            return (struct fl_rank){ rank, get_number(environment, launchers[i].local_rank, 1),
-                                     get_number(environment, launchers[i].world_size, 1) };
+            return (struct fl_rank){ rank, get_number(environment, fl_launchers[i].local_rank, 1),
+                                     get_number(environment, fl_launchers[i].world_size, 1) };
     }
     return (struct fl_rank){ FL_UNKNOWN, FL_UNKNOWN, FL_UNKNOWN };
 }

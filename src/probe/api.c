@@ -1,0 +1,154 @@
+/* Every way into the probe: the public functions, and the table of probe.h. */
+#include <floodline.h>
+
+#include "probe/fast_path.h"
+#include "probe/nvtx_out.h"
+#include "probe/ranges.h"
+#include "probe/records.h"
+
+/* These are the functions that the macros call. */
+#undef floodline_begin
+#undef floodline_end
+#undef floodline_counter
+#undef floodline_mark
+
+static fl_token begin(uint32_t scope)
+{
+    return fl_begin(scope, 0);
+}
+
+static void end(fl_token token)
+{
+    if (!fl_try_end(UINT64_MAX, token, 0))
+        fl_end_carefully(token, 0, NULL);
+}
+
+static void end_with(fl_token token, const struct fl_probe_details *details)
+{
+    fl_end_carefully(token, 0, details);
+}
+
+static void end_unless_shorter(fl_token token, int64_t least)
+{
+    if (!fl_try_end(UINT64_MAX, token, least))
+        fl_end_carefully(token, least, NULL);
+}
+
+static void charge(int64_t time, bool staged)
+{
+    struct fl_thread *thread = fl_enter_probe(0);
+    if (!thread)
+        return;
+    uint64_t ticks = fl_ticks_from_time(thread->session, time);
+    thread->covered.all += ticks;
+    thread->covered.staged += staged ? ticks : 0;
+    fl_leave_probe(thread);
+}
+
+static void inner_so_far(int64_t *inner, int64_t *stage_inner)
+{
+    *inner = *stage_inner = 0;
+    struct fl_thread *thread = fl_enter_probe(0);
+    if (!thread)
+        return;
+    *inner = fl_time_from_ticks(thread->session, thread->covered.all);
+    *stage_inner = fl_time_from_ticks(thread->session, thread->covered.staged);
+    fl_leave_probe(thread);
+}
+
+static void counter(uint32_t name, double value)
+{
+    struct fl_thread *thread = fl_enter_probe(1);
+    if (!thread)
+        return;
+    fl_write_counter(thread, name, value);
+    fl_leave_probe(thread);
+}
+
+static void mark(const char *text)
+{
+    struct fl_thread *thread = fl_enter_probe(1);
+    if (!thread)
+        return;
+    if (!text)
+        text = "";
+    fl_write_mark(thread, text);
+    if (thread->emits_nvtx)
+        fl_nvtx_mark(text);
+    fl_leave_probe(thread);
+}
+
+const struct fl_probe *floodline_probe(void)
+{
+    static const struct fl_probe table = {
+        .size = sizeof table,
+        .listeners = &floodline_listeners,
+        .define = fl_define,
+        .begin = begin,
+        .end = end,
+        .end_with = end_with,
+        .end_unless_shorter = end_unless_shorter,
+        .start = fl_start_range,
+        .finish = fl_finish_range,
+        .charge = charge,
+        .inner_so_far = inner_so_far,
+        .counter = counter,
+        .mark = mark,
+        .announce = fl_announce,
+        .connect = fl_connect,
+    };
+    return &table;
+}
+
+const char *floodline_version(void)
+{
+    return FLOODLINE_VERSION;
+}
+
+void floodline_begin(const char *name)
+{
+    if (FLOODLINE_HEARD_)
+        fl_begin(fl_define(&(struct fl_scope){ .name = name }), FL_TOKEN_BY_BEGIN);
+}
+
+void floodline_end(void)
+{
+    if (!fl_try_end(FL_TOKEN_BY_BEGIN, FL_TOKEN_BY_BEGIN, 0))
+        fl_end_begun_carefully();
+}
+
+void floodline_counter(const char *name, double value)
+{
+    if (FLOODLINE_HEARD_)
+        counter(fl_define(&(struct fl_scope){ .name = name }), value);
+}
+
+void floodline_mark(const char *text)
+{
+    mark(text);
+}
+
+static uint32_t define_at(const struct floodline_site *site, const char *name)
+{
+    return fl_define(&(struct fl_scope){ .name = name, .file = site->file, .line = site->line });
+}
+
+uint64_t floodline_enter(const struct floodline_site *site, const char *name)
+{
+    return begin(define_at(site, name));
+}
+
+static __attribute__((noinline)) uint64_t enter_first(struct floodline_site *site, const char *name)
+{
+    uint32_t scope = define_at(site, name);
+    __atomic_store_n(&site->scope, scope, __ATOMIC_RELEASE);
+    return begin(scope);
+}
+
+uint64_t floodline_enter_literal(struct floodline_site *site, const char *name)
+{
+    uint32_t scope = __atomic_load_n(&site->scope, __ATOMIC_ACQUIRE);
+    return FL_RARELY(!scope) ? enter_first(site, name) : fl_begin(scope, 0);
+}
+
+void floodline_leave(uint64_t token) __attribute__((alias("end")));

@@ -1,0 +1,159 @@
+#include "probe/handover.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/resource.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include "probe/kernel.h"
+
+/* Takes ":NUMBER" off the front of *text. */
+static bool take_number(const char **text, int base, uint64_t *number)
+{
+    if (**text != ':')
+        return false;
+    const char *digits = *text + 1;
+    char *end;
+    *number = strtoull(digits, &end, base);
+    *text = end;
+    return end != digits;
+}
+
+bool fl_parse_recorder_address(const char *setting, struct fl_recorder_address *address)
+{
+    *address = (struct fl_recorder_address){ .socket.sun_family = AF_UNIX };
+    size_t length = strcspn(setting, ":");
+    if (!length || length >= sizeof address->socket.sun_path)
+        return false;
+    memcpy(address->socket.sun_path + 1, setting, length);
+    address->socket_size = (socklen_t)(offsetof(struct sockaddr_un, sun_path) + 1 + length);
+    const char *rest = setting + length;
+    uint64_t clock;
+    if (!take_number(&rest, 16, &address->token) || !take_number(&rest, 10, &clock) ||
+        !take_number(&rest, 10, &address->ticks_per_ms) ||
+        !take_number(&rest, 10, &address->sample_ms) || (*rest && *rest != ':'))
+        return false;
+    address->clock = (enum fl_ring_clock)clock;
+    return clock <= FL_CLOCK_COUNTER && address->ticks_per_ms &&
+           address->ticks_per_ms <= UINT32_MAX && address->sample_ms <= UINT32_MAX;
+}
+
+/* A descriptor, or -errno. */
+static int connect_to(const struct fl_recorder_address *address)
+{
+    int fd = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+    if (fd < 0)
+        return -errno;
+    if (syscall(SYS_connect, fd, &address->socket, address->socket_size) == 0)
+        return fd;
+    int result = -errno;
+    fl_close_uncancelled(fd);
+    return result;
+}
+
+/* Any user may take an abstract address once the recorder has gone. */
+static bool is_trusted(int connection)
+{
+    struct ucred peer;
+    socklen_t size = sizeof peer;
+    return getsockopt(connection, SOL_SOCKET, SO_PEERCRED, &peer, &size) == 0 &&
+           (peer.uid == 0 || peer.uid == geteuid() || peer.uid == getuid());
+}
+
+uint64_t fl_largest_handover(void)
+{
+    struct rlimit limit;
+    return getrlimit(RLIMIT_FSIZE, &limit) ? 0 : limit.rlim_cur;
+}
+
+static int map_file(int file, size_t size, void **memory)
+{
+    if (ftruncate(file, (off_t)size) ||
+        fcntl(file, F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_SEAL))
+        return -errno;
+    *memory = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED, file, 0);
+    if (*memory == MAP_FAILED)
+        return -errno;
+    madvise(*memory, size, MADV_DONTFORK);
+    madvise(*memory, size, MADV_DONTDUMP);
+    return 0;
+}
+
+static int send_file(int connection, const struct fl_handover *message, int file)
+{
+    union {
+        struct cmsghdr header;
+        char bytes[CMSG_SPACE(sizeof file)];
+    } control;
+    memset(&control, 0, sizeof control);
+    control.header.cmsg_len = CMSG_LEN(sizeof file);
+    control.header.cmsg_level = SOL_SOCKET;
+    control.header.cmsg_type = SCM_RIGHTS;
+    memcpy(CMSG_DATA(&control.header), &file, sizeof file);
+    struct iovec body = { (void *)message, sizeof *message };
+    struct msghdr packet = {
+        .msg_iov = &body,
+        .msg_iovlen = 1,
+        .msg_control = &control,
+        .msg_controllen = sizeof control,
+    };
+    return syscall(SYS_sendmsg, connection, &packet, MSG_NOSIGNAL | MSG_DONTWAIT) < 0 ? -errno : 0;
+}
+
+int fl_hand_over(const struct fl_recorder_address *to, const struct fl_handover *message,
+                 size_t size, void (*prepare)(void *memory, size_t size), void **memory)
+{
+    /* Growing a file beyond the limit would raise SIGXFSZ. */
+    if (size > fl_largest_handover())
+        return -EFBIG;
+    int file = memfd_create("floodline", MFD_CLOEXEC | MFD_ALLOW_SEALING);
+    if (file < 0)
+        return -errno;
+    int result = map_file(file, size, memory);
+    if (result == 0) {
+        /* Before connecting, so that the recorder is not woken only to wait. */
+        prepare(*memory, size);
+        int connection = result = connect_to(to);
+        if (connection >= 0) {
+            result = is_trusted(connection) ? send_file(connection, message, file) : -EACCES;
+            fl_close_uncancelled(connection);
+        }
+        if (result)
+            munmap(*memory, size);
+    }
+    fl_close_uncancelled(file);
+    return result;
+}
+
+int fl_wake_recorder(const struct fl_recorder_address *address)
+{
+    int connection = connect_to(address);
+    if (connection < 0)
+        return connection;
+    fl_close_uncancelled(connection);
+    return 0;
+}
+
+bool fl_handover_may_recover(int result)
+{
+    switch (-result) {
+    case EAGAIN:
+    case EBADF: /* another thread closed every descriptor */
+    case ECONNRESET:
+    case EFBIG:
+    case EINTR:
+    case EMFILE:
+    case ENFILE:
+    case ENOBUFS:
+    case ENOMEM:
+    case EPIPE:
+    case ETOOMANYREFS:
+        return true;
+    default:
+        return false;
+    }
+}

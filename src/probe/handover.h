@@ -1,0 +1,31 @@
+/* Finds the recorder, and gives it shared memory. No descriptor is kept and nothing blocks. */
+#ifndef FL_HANDOVER_H
+#define FL_HANDOVER_H
+#include <stdbool.h>
+#include <stddef.h>
+#include <sys/socket.h>
+#include <sys/un.h>
+
+#include "recording/ring.h"
+
+/* The value of FL_PROBE_VARIABLE, parsed. */
+struct fl_recorder_address {
+    struct sockaddr_un socket;
+    socklen_t socket_size;
+    uint64_t token;
+    enum fl_ring_clock clock;
+    uint64_t ticks_per_ms, sample_ms;
+};
+
+bool fl_parse_recorder_address(const char *setting, struct fl_recorder_address *address);
+
+/* Maps `size` zeroed bytes, lets `prepare` fill them and sends them. 0 or -errno. */
+int fl_hand_over(const struct fl_recorder_address *to, const struct fl_handover *message,
+                 size_t size, void (*prepare)(void *memory, size_t size), void **memory);
+/* 0 or -errno. */
+int fl_wake_recorder(const struct fl_recorder_address *address);
+/* Whether trying again later could cure this result of the two above. */
+bool fl_handover_may_recover(int result);
+/* The most that fl_hand_over can map. */
+uint64_t fl_largest_handover(void);
+#endif

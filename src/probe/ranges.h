@@ -1,0 +1,9 @@
+/* Free scopes: those that are on no thread's stack. probe.h describes these. */
+#ifndef FL_RANGES_H
+#define FL_RANGES_H
+#include "probe/probe.h"
+
+void fl_start_range(struct fl_range *range, uint32_t scope);
+void fl_finish_range(struct fl_range *range, int64_t inner, int64_t stage_inner, unsigned flags,
+                     const struct fl_probe_details *details);
+#endif

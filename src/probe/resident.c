@@ -1,0 +1,82 @@
+#include "probe/resident.h"
+
+#include <sys/auxv.h>
+
+#include "base/array.h"
+#include "base/units.h"
+#include "probe/kernel.h"
+
+/* A reading takes some ten microseconds. */
+enum {
+    BURST = 16,
+    MS_TO_EARN_A_READING = 20,
+    FRESH_PER_MS = 20, /* nested spans that end within a twentieth of a millisecond share one */
+};
+
+static uint32_t take_pages(const char **text)
+{
+    uint64_t pages = 0;
+    for (; **text >= '0' && **text <= '9'; ++*text)
+        pages = pages * 10 + (uint64_t)(**text - '0');
+    *text += **text == ' ';
+    return pages > UINT32_MAX ? UINT32_MAX : (uint32_t)pages;
+}
+
+static void read_resident(struct fl_thread *thread)
+{
+    char statm[96];
+    statm[fl_read_start("/proc/self/statm", statm, sizeof statm - 1)] = '\0';
+    const char *text = statm;
+    take_pages(&text);
+    uint32_t resident = take_pages(&text);
+    uint32_t shared = take_pages(&text);
+    thread->resident = (struct fl_resident){ resident > shared ? resident - shared : 0, resident };
+    thread->read_at = fl_thread_ticks(thread);
+
+    /* No scope is to have a lower peak than one inside it. */
+    struct fl_stacked_scope *stack = thread->ring->stack;
+    for (uint32_t i = thread->ring->depth; i-- > 0;)
+        if (stack[i].resident.peak && stack[i].resident.peak < resident)
+            stack[i].resident.peak = resident;
+}
+
+uint64_t fl_next_reading(const struct fl_thread *thread)
+{
+    int64_t ms = (int64_t)thread->session->recorder.ticks_per_ms;
+    return (uint64_t)fl_max((int64_t)thread->read_at + ms,
+                            (int64_t)thread->readings_paid_at -
+                                (BURST - 1) * MS_TO_EARN_A_READING * ms);
+}
+
+bool fl_refresh_resident(struct fl_thread *thread, uint64_t now)
+{
+    if (now < fl_next_reading(thread) || !thread->session->recorded)
+        return false;
+    read_resident(thread);
+    thread->readings_paid_at = (uint64_t)fl_max((int64_t)thread->readings_paid_at, (int64_t)now) +
+                               MS_TO_EARN_A_READING * thread->session->recorder.ticks_per_ms;
+    return true;
+}
+
+void fl_measure_span(struct fl_thread *thread, const struct fl_resident *at_begin, uint64_t begin,
+                     uint64_t now, int64_t *retained, int64_t *peak)
+{
+    *retained = *peak = FL_UNKNOWN;
+    if (now - begin < thread->long_span || !at_begin->peak) {
+        fl_refresh_resident(thread, now);
+        return;
+    }
+    if (now > thread->read_at + thread->session->recorder.ticks_per_ms / FRESH_PER_MS)
+        read_resident(thread);
+    if (!thread->resident.peak)
+        return;
+    int64_t page = (int64_t)getauxval(AT_PAGESZ);
+    *retained = ((int64_t)thread->resident.anonymous - at_begin->anonymous) * page;
+    *peak = fl_max(thread->resident.peak, at_begin->peak) * page;
+}
+
+void fl_forget_resident(struct fl_thread *thread)
+{
+    thread->resident = (struct fl_resident){ 0 };
+    thread->read_at = thread->readings_paid_at = 0;
+}

@@ -1,0 +1,42 @@
+/* Nested scopes in every case, however rare. fast_path.h has the common one.
+ *
+ * A thread counts the ticks that its finished scopes have covered, and each scope notes the count
+ * at its begin. What the count has gained by its end was spent inside it. */
+#ifndef FL_STACK_H
+#define FL_STACK_H
+#include "probe/probe.h"
+#include "probe/thread.h"
+
+/* `kind` is FL_TOKEN_BY_BEGIN or 0. */
+fl_token fl_begin_carefully(uint32_t scope, uint64_t kind);
+/* Leaves no span if it took less than `least` nanoseconds. `details` may be NULL. */
+void fl_end_carefully(fl_token token, int64_t least, const struct fl_probe_details *details);
+/* Ends the innermost scope that has FL_TOKEN_BY_BEGIN. */
+void fl_end_begun_carefully(void);
+
+/* The thread is busy for these two. Sweeping removes the scopes that other threads have ended. */
+void fl_sweep_stack(struct fl_thread *thread);
+void fl_end_all_stacked(struct fl_thread *thread);
+
+void fl_copy_stacked(struct fl_stacked_scope *to, const struct fl_stacked_scope *from);
+void fl_hide_stacked(struct fl_stacked_scope *entry);
+uint32_t fl_stacked_id(const struct fl_stacked_scope *entry);
+
+static inline fl_token fl_push(struct fl_thread *thread, struct fl_ring *ring, uint32_t depth,
+                               uint32_t scope, uint64_t kind, uint64_t now)
+{
+    struct fl_stacked_scope *entry = &ring->stack[depth];
+    fl_token token = (thread->last_token += FL_TOKEN_STEP) | kind;
+    atomic_store_explicit(&entry->open.begin, now, memory_order_relaxed);
+    atomic_store_explicit(&entry->open.scope, scope, memory_order_relaxed);
+    atomic_store_explicit(&entry->token, token, memory_order_relaxed);
+    entry->before.all = thread->covered.all;
+    /* Copied as one, the pair would stall on the recent store to its half. */
+    atomic_signal_fence(memory_order_seq_cst);
+    entry->before.staged = thread->covered.staged;
+    entry->resident = thread->resident;
+    thread->open_count[scope]++;
+    atomic_store_explicit(&ring->depth, depth + 1, memory_order_release);
+    return token;
+}
+#endif

@@ -1,6 +1,0 @@
-#include <floodline.h>
-
-const char *floodline_version(void)
-{
-    return FLOODLINE_VERSION;
-}
