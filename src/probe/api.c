@@ -78,6 +78,15 @@ static void mark(const char *text)
     fl_leave_probe(thread);
 }
 
+static void drop(uint64_t events)
+{
+    struct fl_thread *thread = fl_enter_probe(events);
+    if (!thread)
+        return;
+    fl_count_dropped(thread->session, events);
+    fl_leave_probe(thread);
+}
+
 const struct fl_probe *floodline_probe(void)
 {
     static const struct fl_probe table = {
@@ -96,6 +105,7 @@ const struct fl_probe *floodline_probe(void)
         .mark = mark,
         .announce = fl_announce,
         .connect = fl_connect,
+        .drop = drop,
     };
     return &table;
 }

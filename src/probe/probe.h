@@ -73,6 +73,8 @@ struct fl_probe {
     /* Starts recording to the recorder of this FL_PROBE_VARIABLE value, or stops if it is NULL.
      * Scopes that are open at that moment are never recorded. */
     void (*connect)(const char *setting);
+    /* Counts events that the caller could not pass on; a span is two. */
+    void (*drop)(uint64_t events);
 };
 
 /* The NVTX domain that scopes are emitted in, and that is never turned back into scopes. */

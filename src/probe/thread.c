@@ -174,7 +174,7 @@ static void set_mode(struct fl_thread *thread, enum fl_thread_mode mode)
     atomic_signal_fence(memory_order_seq_cst);
 }
 
-struct fl_thread *fl_enter_probe(unsigned events)
+struct fl_thread *fl_enter_probe(uint64_t events)
 {
     if (!listeners())
         return NULL;

@@ -56,7 +56,7 @@ extern __attribute__((visibility("hidden"),
 
 /* NULL if there is nothing to do; `events` are then counted as dropped, if anyone listens.
  * Otherwise the thread is busy, and errno kept, until fl_leave_probe. */
-struct fl_thread *fl_enter_probe(unsigned events);
+struct fl_thread *fl_enter_probe(uint64_t events);
 void fl_leave_probe(struct fl_thread *thread);
 
 static inline uint64_t fl_thread_ticks(const struct fl_thread *thread)
