@@ -11,6 +11,7 @@ MAKEFLAGS += --no-print-directory
 CONFIGURE = cmake -S . --log-level=WARNING -DFLOODLINE_WERROR=$(WERROR)
 C_FILES = $(shell find include src tests bench examples -name '*.[ch]' -o -name '*.cpp')
 PYTHON_HEADERS = $(shell .venv/bin/python -c 'import sysconfig; print(sysconfig.get_path("include"))')
+NVTX_HEADERS = $(wildcard .venv/lib/*/site-packages/nvidia/cu13/include)
 
 .PHONY: build demo test lint unit-tests install wheel bench format clean
 .NOTPARALLEL:
@@ -44,7 +45,8 @@ lint:
 	shellcheck scripts/*.sh .ci/run
 	@echo clang-tidy; printf '%s\n' $(filter %.c,$(C_FILES)) | xargs -P $(JOBS) -I FILE \
 	    clang-tidy --quiet FILE -- -std=gnu11 -D_GNU_SOURCE -DFLOODLINE_VERSION='"0"' \
-	    -Iinclude -Isrc -DPy_LIMITED_API=0x03090000 -isystem "$(PYTHON_HEADERS)" -fno-caret-diagnostics
+	    -Iinclude -Isrc -DPy_LIMITED_API=0x03090000 -isystem "$(PYTHON_HEADERS)" \
+	    -isystem "$(NVTX_HEADERS)" -fno-caret-diagnostics
 
 format:
 	@scripts/setup.sh format

@@ -43,6 +43,8 @@ function(add_guest target file_name folder)
 endfunction()
 
 add_guest(nvtx libfloodline-nvtx src/nvtx)
+# Threads that end call back into it.
+target_link_options(nvtx PRIVATE LINKER:-z,nodelete)
 
 # One extension for every CPython from 3.9 on, whichever one's headers it is built with.
 find_package(Python 3.9 COMPONENTS Interpreter Development.Module)

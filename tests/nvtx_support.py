@@ -2,9 +2,10 @@
 
 import importlib.metadata
 
-from support import ROOT, succeed
+from support import PACKAGE_PATH, ROOT, succeed
 
 SOURCES = ROOT / "tests" / "nvtx"
+LIBRARY = PACKAGE_PATH / "floodline" / "libfloodline-nvtx.so"
 VARIABLE = "NVTX_INJECTION64_PATH"
 
 

@@ -4,10 +4,8 @@ import os
 import signal
 
 import pytest
-from nvtx_support import VARIABLE, build, build_library
+from nvtx_support import LIBRARY, VARIABLE, build, build_library
 from support import PACKAGE_PATH, analyze, floodline, python, run, succeed
-
-LIBRARY = PACKAGE_PATH / "floodline" / "libfloodline-nvtx.so"
 
 
 @pytest.fixture(scope="module")
@@ -87,7 +85,12 @@ def test_misuse_is_harmless_and_a_kill_leaves_the_open_range(ranges):
 def test_threads_have_their_own_stacks_and_end_each_others_ranges(ranges):
     found = counts(record(ranges, "threads"))
     found.pop(("", "abandoned"), None)
-    assert found == {("", "main"): 1, ("", "handed over"): 12, ("", "work"): 6000, ("", "request"): 6000}
+    assert found == {
+        ("", "main"): 1,
+        ("", "handed over"): 12,
+        ("", "work"): 6000,
+        ("", "request"): 6000,
+    }
 
 
 def test_a_fork_does_not_count_its_parents_ranges(ranges):
@@ -142,7 +145,12 @@ def test_nvidias_python_package():
         threading.Thread(target=nvtx.end_range, args=[started]).start()
     """
     report = record(*python(job))
-    assert counts(report) == {("", "decorated"): 2, ("app", "block ü"): 2, ("", "pushed"): 1, ("app", "started"): 1}
+    assert counts(report) == {
+        ("", "decorated"): 2,
+        ("app", "block ü"): 2,
+        ("", "pushed"): 1,
+        ("app", "started"): 1,
+    }
     assert marks(report) == ["reached", "reached"]
 
 

@@ -3,7 +3,7 @@
 
 int plugin_push(const char *domain, const char *text)
 {
-    nvtxEventAttributes_t event = {.version = NVTX_VERSION, .size = sizeof event};
+    nvtxEventAttributes_t event = { .version = NVTX_VERSION, .size = sizeof event };
     event.messageType = NVTX_MESSAGE_TYPE_ASCII;
     event.message.ascii = text;
     return nvtxDomainRangePushEx(nvtxDomainCreateA(domain), &event);

@@ -25,7 +25,7 @@ static void expect(int holds, const char *condition)
 
 static const nvtxEventAttributes_t *event(nvtxMessageType_t type, nvtxMessageValue_t message)
 {
-    static _Thread_local nvtxEventAttributes_t made = {NVTX_VERSION, sizeof made};
+    static _Thread_local nvtxEventAttributes_t made = { NVTX_VERSION, sizeof made };
     made.messageType = type;
     made.message = message;
     return &made;
@@ -33,17 +33,17 @@ static const nvtxEventAttributes_t *event(nvtxMessageType_t type, nvtxMessageVal
 
 static const nvtxEventAttributes_t *narrow(const char *text)
 {
-    return event(NVTX_MESSAGE_TYPE_ASCII, (nvtxMessageValue_t){.ascii = text});
+    return event(NVTX_MESSAGE_TYPE_ASCII, (nvtxMessageValue_t){ .ascii = text });
 }
 
 static const nvtxEventAttributes_t *wide(const wchar_t *text)
 {
-    return event(NVTX_MESSAGE_TYPE_UNICODE, (nvtxMessageValue_t){.unicode = text});
+    return event(NVTX_MESSAGE_TYPE_UNICODE, (nvtxMessageValue_t){ .unicode = text });
 }
 
 static const nvtxEventAttributes_t *registered(nvtxStringHandle_t text)
 {
-    return event(NVTX_MESSAGE_TYPE_REGISTERED, (nvtxMessageValue_t){.registered = text});
+    return event(NVTX_MESSAGE_TYPE_REGISTERED, (nvtxMessageValue_t){ .registered = text });
 }
 
 static void forms(void)
@@ -102,7 +102,7 @@ static void misuse(void)
     nvtxRangePushEx(NULL);
     nvtxRangePushEx(&cut);
     nvtxRangePushEx(registered(NULL));
-    nvtxRangePushEx(event(NVTX_MESSAGE_UNKNOWN, (nvtxMessageValue_t){.ascii = "unused"}));
+    nvtxRangePushEx(event(NVTX_MESSAGE_UNKNOWN, (nvtxMessageValue_t){ .ascii = "unused" }));
     for (int level = 6; level >= 0; level--)
         EXPECT(nvtxRangePop() == level);
     EXPECT(nvtxRangePop() < 0);
@@ -178,8 +178,8 @@ static void plugin(void)
 static void payloads(void)
 {
     nvtxDomainHandle_t domain = nvtxDomainCreateA("library");
-    nvtxPayloadSchemaAttr_t schema = {0};
-    nvtxPayloadData_t data = {nvtxPayloadSchemaRegister(domain, &schema), 4, "data"};
+    nvtxPayloadSchemaAttr_t schema = { 0 };
+    nvtxPayloadData_t data = { nvtxPayloadSchemaRegister(domain, &schema), 4, "data" };
     EXPECT(nvtxDomainIsEnabled(domain));
     nvtxEventAttributes_t attributes = *narrow("reduce");
     attributes.payloadType = NVTX_PAYLOAD_TYPE_EXT;
@@ -223,9 +223,10 @@ int main(int argc, char **argv)
         const char *name;
         void (*play)(void);
     } scenarios[] = {
-        {"forms", forms},       {"crossing", crossing}, {"nested", nested}, {"misuse", misuse},
-        {"threads", threads},   {"forked", forked},     {"plugin", plugin}, {"payloads", payloads},
-        {"changing", changing}, {"endless", endless},
+        { "forms", forms },     { "crossing", crossing }, { "nested", nested },
+        { "misuse", misuse },   { "threads", threads },   { "forked", forked },
+        { "plugin", plugin },   { "payloads", payloads }, { "changing", changing },
+        { "endless", endless },
     };
     for (size_t i = 0; argc > 1 && i < sizeof scenarios / sizeof *scenarios; i++) {
         if (strcmp(argv[1], scenarios[i].name) == 0) {

@@ -19,9 +19,9 @@ static void note(const char *call, nvtxDomainHandle_t domain, nvtxRangeId_t id,
                   event->messageType != NVTX_MESSAGE_TYPE_ASCII))
         abort();
     char line[8192];
-    int length = snprintf(line, sizeof line, "%d %ld %s %s %lu %s\n", getpid(), syscall(SYS_gettid),
-                          call, domain ? (char *)domain : "-", id,
-                          event ? event->message.ascii : "");
+    int length =
+        snprintf(line, sizeof line, "%d %ld %s %s %lu %s\n", getpid(), syscall(SYS_gettid), call,
+                 domain ? (char *)domain : "-", id, event ? event->message.ascii : "");
     if (write(log_file, line, length) != length)
         abort();
     errno = EILSEQ;

@@ -16,3 +16,7 @@ foreach(source IN LISTS sources)
     add_test(NAME ${name} COMMAND ${name})
     set_tests_properties(${name} PROPERTIES TIMEOUT 300)
 endforeach()
+
+file(GLOB nvtx_sources CONFIGURE_DEPENDS "${PROJECT_SOURCE_DIR}/src/nvtx/*.c")
+list(FILTER nvtx_sources EXCLUDE REGEX "/injection\\.c$")
+target_sources(test_nvtx PRIVATE ${nvtx_sources})

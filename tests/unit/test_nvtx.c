@@ -105,7 +105,8 @@ static void text_is_cut_between_characters(void **state)
     (void)state;
     char out[8], text[FL_MAX_NAME + 8];
     assert_string_equal(fl_nvtx_from_wide(out, sizeof out, L"é€😀"), "é€");
-    assert_string_equal(fl_nvtx_from_wide(out, sizeof out, (wchar_t[]){0xD800, -1, 0}), "\uFFFD\uFFFD");
+    assert_string_equal(fl_nvtx_from_wide(out, sizeof out, (wchar_t[]){ 0xD800, -1, 0 }),
+                        "\uFFFD\uFFFD");
     for (size_t before = FL_MAX_NAME - 6; before <= FL_MAX_NAME; before++) {
         memset(text, 'x', before);
         memcpy(text + before, "😀", sizeof "😀");
@@ -121,7 +122,8 @@ static void domains_beyond_the_limit_share_one(void **state)
     for (int i = FL_NVTX_OTHER_DOMAINS + 1; i < 2 * FL_NVTX_MAX_DOMAINS; i++) {
         snprintf(name, sizeof name, "%d", i);
         unsigned domain = fl_nvtx_domain_of(fl_nvtx_domain_handle(name));
-        assert_string_equal(fl_nvtx_domain_name(domain), i < FL_NVTX_MAX_DOMAINS ? name : "(other domains)");
+        assert_string_equal(fl_nvtx_domain_name(domain),
+                            i < FL_NVTX_MAX_DOMAINS ? name : "(other domains)");
     }
     assert_int_equal(fl_nvtx_domain_of(name), FL_NVTX_DEFAULT_DOMAIN);
 }
@@ -130,7 +132,7 @@ static void each_domain_is_a_stack_even_past_the_limit(void **state)
 {
     (void)state;
     static uint32_t model[3][ROUNDS];
-    int depth[3] = {0};
+    int depth[3] = { 0 };
     uint64_t unrecorded = 0;
     srand(1);
     lost = 0;
@@ -204,7 +206,8 @@ static void names_are_bounded(void **state)
         const char *name = name_for(text);
         assert_true(strcmp(name, text) == 0 || strcmp(name, "(other NVTX ranges)") == 0);
     }
-    assert_in_range(defined_count, FL_NVTX_EXACT_NAMES, FL_NVTX_EXACT_NAMES + FL_NVTX_FOLDED_NAMES + 1);
+    assert_in_range(defined_count, FL_NVTX_EXACT_NAMES,
+                    FL_NVTX_EXACT_NAMES + FL_NVTX_FOLDED_NAMES + 1);
     assert_string_equal(name_for("raced 7"), "raced 7");
     void *handle = fl_nvtx_register(FL_NVTX_DEFAULT_DOMAIN, "one too many");
     assert_string_equal(defined[fl_nvtx_scope_of_handle(&probe, 0, handle)], "(other NVTX ranges)");
