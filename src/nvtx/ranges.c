@@ -12,12 +12,6 @@ enum {
     EVENTS_PER_RANGE = 2,
 };
 
-static void count_as_lost(const struct fl_probe *probe)
-{
-    if (probe->size > offsetof(struct fl_probe, drop))
-        probe->drop(EVENTS_PER_RANGE);
-}
-
 /* The pushed ranges of one thread, of all domains in the order of their pushes. */
 struct stack {
     unsigned count;
@@ -69,7 +63,7 @@ int fl_nvtx_range_push(const struct fl_probe *probe, unsigned domain, uint32_t s
     if (!stack)
         stack = own_stack = new_stack();
     if (!stack) {
-        count_as_lost(probe);
+        probe->drop(EVENTS_PER_RANGE);
         return -1;
     }
     if (stack->count < FL_NVTX_MAX_PUSHED && !stack->domains[domain].unkept) {
@@ -78,7 +72,7 @@ int fl_nvtx_range_push(const struct fl_probe *probe, unsigned domain, uint32_t s
     } else {
         stack->domains[domain].unkept++;
         if (scope)
-            count_as_lost(probe);
+            probe->drop(EVENTS_PER_RANGE);
     }
     return as_level(stack->domains[domain].open++);
 }
@@ -152,7 +146,7 @@ uint64_t fl_nvtx_range_start(const struct fl_probe *probe, uint32_t scope)
         return unkept_id;
     uint32_t number = take_place();
     if (!number) {
-        count_as_lost(probe);
+        probe->drop(EVENTS_PER_RANGE);
         return unkept_id;
     }
     struct place *place = &places[number];
