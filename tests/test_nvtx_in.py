@@ -84,8 +84,8 @@ def test_misuse_is_harmless_and_a_kill_leaves_the_open_range(ranges):
 
 def test_threads_have_their_own_stacks_and_end_each_others_ranges(ranges):
     found = counts(record(ranges, "threads"))
-    found.pop(("", "abandoned"), None)
     assert found == {
+        ("", "abandoned"): 12,
         ("", "main"): 1,
         ("", "handed over"): 12,
         ("", "work"): 6000,
@@ -174,3 +174,34 @@ def test_outside_loads_no_tool(ranges):
     result = floodline("run", "--outside", "-o", "job.flood", "--", ranges, "nested")
     assert result.returncode == 0, result.stderr
     assert counts(analyze("job.flood")) == {}
+
+
+def test_pytorch_and_nccl():
+    """emit_nvtx itself waits for a GPU, so the job turns on the observer that is behind it."""
+    job = """
+        import ctypes, torch
+        from torch._C._profiler import ProfilerConfig, ProfilerState, _ExperimentalConfig
+
+        if not torch.version.cuda:
+            raise SystemExit
+        open("built_for_cuda", "w")
+        weights = torch.ones(3, requires_grad=True)
+        settings = ProfilerConfig(ProfilerState.NVTX, True, *[False] * 4, _ExperimentalConfig())
+        torch.autograd._enable_profiler(settings, set())
+        for _ in range(5):
+            with torch.cuda.nvtx.range("iteration"):
+                weights * weights
+        torch.autograd._disable_profiler()
+
+        nccl = ctypes.CDLL("libnccl.so.2")
+        nccl.ncclGroupStart(), nccl.ncclGroupEnd()
+    """
+    report = record(*python(job))
+    if not os.path.exists("built_for_cuda"):
+        pytest.skip("this PyTorch was built without CUDA, and so without NVTX")
+    assert counts(report) == {
+        ("", "iteration"): 5,
+        ("", "aten::mul"): 5,
+        ("NCCL", "ncclGroupStart"): 1,
+        ("NCCL", "ncclGroupEnd"): 1,
+    }

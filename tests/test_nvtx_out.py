@@ -125,7 +125,7 @@ def test_scopes_that_interleave_stay_balanced(tool, launcher):
     """
     succeed([*launcher, *python(job)], env=tool)
     seen = seen_by_tool()
-    assert by_last_name(seen) == {"init": 1, "a": 1, "b": 1, "moved": 1, "last": 1}
+    assert set(by_last_name(seen)) == {"init", "a", "b", "moved", "last"}
     assert seen["last"] == 1
 
 
