@@ -18,6 +18,8 @@ enum fl_block_kind {
     FL_BLOCK_LINES,
     FL_BLOCK_END,
     FL_BLOCK_CARRIED, /* rows repeated from before, so that a segment stands alone */
+    FL_BLOCK_SPANS,
+    FL_BLOCK_TOTALS = 14,
 };
 
 enum {
@@ -35,6 +37,13 @@ struct fl_block {
 static inline struct fl_block fl_block_of(enum fl_block_kind kind)
 {
     return (struct fl_block){ .kind = (uint8_t)kind, .first = FL_UNKNOWN, .last = FL_UNKNOWN };
+}
+
+/* The count stops at the most that a header holds. */
+static inline void fl_block_add_events(struct fl_block *block, uint64_t events)
+{
+    block->events =
+        events < UINT32_MAX - block->events ? block->events + (uint32_t)events : UINT32_MAX;
 }
 
 /* Widens the block's time range to include `first` and `last`. */

@@ -128,6 +128,24 @@ int fl_block_file_next(const struct fl_block_file *file, struct fl_loader *loade
     return result == -ENOMEM ? result : 0;
 }
 
+static bool header_at(const struct fl_block_file *file, int64_t offset, struct fl_found *found)
+{
+    char header[FL_BLOCK_HEADER_SIZE];
+    *found = (struct fl_found){ .offset = offset, .intact = true };
+    return read_at(file, header, sizeof header, offset) == sizeof header &&
+           fl_block_parse(header, &found->block);
+}
+
+int fl_block_file_skim(const struct fl_block_file *file, struct fl_loader *loader, int64_t *offset,
+                       struct fl_found *found)
+{
+    struct fl_found next;
+    if (!header_at(file, *offset, found) || !header_at(file, fl_found_end(found), &next))
+        return fl_block_file_next(file, loader, offset, found);
+    *offset = next.offset;
+    return 0;
+}
+
 int fl_block_file_load(const struct fl_block_file *file, struct fl_loader *loader,
                        const struct fl_found *found, struct fl_cursor *payload)
 {

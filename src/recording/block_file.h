@@ -36,6 +36,10 @@ void fl_loader_free(struct fl_loader *loader);
 /* Finds the next block from *offset on, and moves *offset past it. 0, -ENODATA or -ENOMEM. */
 int fl_block_file_next(const struct fl_block_file *file, struct fl_loader *loader, int64_t *offset,
                        struct fl_found *found);
+/* As fl_block_file_next, but reads no payload where the next header follows as it should. `intact`
+ * may then be wrong, which loading shows. */
+int fl_block_file_skim(const struct fl_block_file *file, struct fl_loader *loader, int64_t *offset,
+                       struct fl_found *found);
 /* The payload lasts until the loader is used again. 0, -EBADMSG or -ENOMEM. */
 int fl_block_file_load(const struct fl_block_file *file, struct fl_loader *loader,
                        const struct fl_found *found, struct fl_cursor *payload);

@@ -7,6 +7,10 @@
 #include "base/array.h"
 #include "recording/wire.h"
 
+enum {
+    RANK_SEARCH_DEPTH = 256
+};
+
 static void free_tables(struct fl_entry *entry)
 {
     while (entry->tables) {
@@ -25,6 +29,8 @@ static void free_entry(struct fl_entry *entry)
         free((char *)entry->attrs[i].key); /* its text shares the allocation */
     free(entry->attrs);
     free(entry->attr_stamps);
+    fl_buffer_free(&entry->open);
+    free((void *)entry->track.open);
     free(entry);
 }
 
@@ -156,6 +162,7 @@ static int set_attr(struct fl_entry *entry, const struct fl_attr *attr, uint64_t
 
 int fl_catalog_annotate(struct fl_catalog *catalog, struct fl_entry *entry, struct fl_attrs attrs)
 {
+    catalog->rank_version += fl_attrs_number(attrs, "rank") != FL_UNKNOWN;
     for (size_t i = 0; i < attrs.count; i++)
         if (fl_attr_known(&attrs.items[i]) && set_attr(entry, &attrs.items[i], catalog->stamp))
             return -ENOMEM;
@@ -167,6 +174,20 @@ void fl_catalog_retire(struct fl_catalog *catalog, struct fl_entry *entry, int64
     entry->retired = true;
     entry->importance = importance;
     entry->stamp = catalog->stamp;
+}
+
+int64_t fl_catalog_rank(const struct fl_catalog *catalog, struct fl_entry *entry)
+{
+    if (entry->rank_version > catalog->rank_version)
+        return entry->rank;
+    int64_t rank = FL_UNKNOWN;
+    const struct fl_entry *above = entry;
+    for (int i = 0; above && rank == FL_UNKNOWN && i < RANK_SEARCH_DEPTH; i++) {
+        rank = fl_attrs_number(above->track.attrs, "rank");
+        above = fl_catalog_find(catalog, above->track.parent);
+    }
+    entry->rank_version = catalog->rank_version + 1;
+    return entry->rank = rank;
 }
 
 static int by_id(const void *left, const void *right)
@@ -250,6 +271,7 @@ static struct fl_layout *copy_layout(const struct fl_layout *layout)
         columns[i].name = copy_text(&room, layout->columns[i].name);
         columns[i].unit = copy_text(&room, layout->columns[i].unit);
         columns[i].counter = layout->columns[i].counter;
+        columns[i].real = layout->columns[i].real;
     }
     return copy;
 }

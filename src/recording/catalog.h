@@ -2,6 +2,7 @@
  * that a writer can store only what changed since some moment. */
 #ifndef FL_CATALOG_H
 #define FL_CATALOG_H
+#include "base/buffer.h"
 #include "recording/model.h"
 
 /* The rows of one layout on one track. */
@@ -24,7 +25,11 @@ struct fl_entry {
     bool retired;
     int64_t importance;
     struct fl_table *tables;
-    uint64_t last_line; /* where its newest line is, in its user's terms; 0 if nowhere */
+    uint64_t last_line;    /* where its newest line is, in its user's terms; 0 if nowhere */
+    struct fl_buffer open; /* its open spans, as stored */
+    uint64_t open_stamp, open_hash;
+    int64_t rank;          /* as fl_catalog_rank last found it */
+    uint64_t rank_version; /* the catalog's then, plus 1 */
 };
 
 struct fl_catalog_layout {
@@ -41,6 +46,8 @@ struct fl_catalog {
     struct fl_catalog_layout *layouts; /* by id */
     size_t layout_count, layout_capacity;
     uint64_t lost, lost_stamp;
+    uint64_t unreadable;   /* events in the damaged blocks that thinning met */
+    uint64_t rank_version; /* rises when any track's rank changes */
     uint64_t stamp;
 };
 void fl_catalog_free(struct fl_catalog *catalog);
@@ -52,6 +59,8 @@ struct fl_entry *fl_catalog_add(struct fl_catalog *catalog, uint32_t id, uint32_
 /* Copies attributes in. 0 or -ENOMEM. */
 int fl_catalog_annotate(struct fl_catalog *catalog, struct fl_entry *entry, struct fl_attrs attrs);
 void fl_catalog_retire(struct fl_catalog *catalog, struct fl_entry *entry, int64_t importance);
+/* That of the track or the nearest one above it that has any; otherwise FL_UNKNOWN. */
+int64_t fl_catalog_rank(const struct fl_catalog *catalog, struct fl_entry *entry);
 void fl_catalog_sort_by_id(struct fl_catalog *catalog);
 
 /* Forgets the tracks that were retired before `stamp`. */

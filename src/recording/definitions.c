@@ -3,15 +3,19 @@
 #include <errno.h>
 
 #include "recording/block.h"
+#include "recording/open_spans.h"
 
 enum record_type {
     RECORD_LAYOUT = 1,
     RECORD_TRACK,
     RECORD_LOST,
+    RECORD_OPEN_SPANS = 9,
+    RECORD_UNREADABLE,
 };
 
 enum {
     COLUMN_COUNTER = 1,
+    COLUMN_REAL = 2,
     TRACK_RETIRED = 1,
     SPLIT_SIZE = 128 << 10,
 };
@@ -53,7 +57,8 @@ static void put_layout(struct fl_buffer *out, size_t id, const struct fl_layout 
     for (size_t i = 0; i < layout->column_count; i++) {
         fl_put_text(out, layout->columns[i].name);
         fl_put_text(out, layout->columns[i].unit);
-        fl_put_unsigned(out, layout->columns[i].counter ? COLUMN_COUNTER : 0);
+        fl_put_unsigned(out, (layout->columns[i].counter ? COLUMN_COUNTER : 0) |
+                                 (layout->columns[i].real ? COLUMN_REAL : 0));
     }
 }
 
@@ -82,6 +87,10 @@ void fl_definitions_draft(const struct fl_catalog *catalog, uint64_t since,
         fl_put_unsigned(&drafter.record, catalog->lost);
         end_record(&drafter, RECORD_LOST);
     }
+    if (catalog->unreadable) {
+        fl_put_unsigned(&drafter.record, catalog->unreadable);
+        end_record(&drafter, RECORD_UNREADABLE);
+    }
     for (size_t id = 0; id < catalog->layout_count; id++) {
         if (catalog->layouts[id].layout && catalog->layouts[id].stamp >= since) {
             put_layout(&drafter.record, id, catalog->layouts[id].layout);
@@ -89,9 +98,15 @@ void fl_definitions_draft(const struct fl_catalog *catalog, uint64_t since,
         }
     }
     for (size_t i = 0; i < catalog->count; i++) {
-        if (catalog->entries[i]->stamp >= since) {
-            put_track(&drafter.record, catalog->entries[i], since);
+        const struct fl_entry *entry = catalog->entries[i];
+        if (entry->stamp >= since) {
+            put_track(&drafter.record, entry, since);
             end_record(&drafter, RECORD_TRACK);
+        }
+        if (entry->open.len && entry->open_stamp >= since) {
+            fl_put_unsigned(&drafter.record, entry->track.id);
+            fl_buffer_append(&drafter.record, entry->open.data, entry->open.len);
+            end_record(&drafter, RECORD_OPEN_SPANS);
         }
     }
     close_block(&drafter);
@@ -107,7 +122,9 @@ static int apply_layout(struct fl_catalog *catalog, struct fl_cursor *in)
     for (size_t i = 0; i < layout.column_count; i++) {
         columns[i].name = fl_get_text(in);
         columns[i].unit = fl_get_text(in);
-        columns[i].counter = fl_get_unsigned(in) & COLUMN_COUNTER;
+        uint64_t flags = fl_get_unsigned(in);
+        columns[i].counter = flags & COLUMN_COUNTER;
+        columns[i].real = flags & COLUMN_REAL;
     }
     return in->failed ? -EBADMSG : fl_catalog_add_layout(catalog, id, &layout);
 }
@@ -134,11 +151,19 @@ static int apply_track(struct fl_catalog *catalog, struct fl_cursor *in, int64_t
     return fl_catalog_annotate(catalog, entry, attrs);
 }
 
-static int apply_lost(struct fl_catalog *catalog, struct fl_cursor *in)
+static int apply_open_spans(struct fl_catalog *catalog, struct fl_cursor *in)
 {
-    uint64_t lost = fl_get_unsigned(in);
-    if (lost > catalog->lost)
-        catalog->lost = lost;
+    struct fl_entry *entry = fl_catalog_find(catalog, fl_get_at_most(in, UINT32_MAX));
+    if (in->failed)
+        return -EBADMSG;
+    return entry ? fl_open_spans_apply(catalog, entry, *in) : 0;
+}
+
+static int apply_count(uint64_t *largest, struct fl_cursor *in)
+{
+    uint64_t count = fl_get_unsigned(in);
+    if (count > *largest)
+        *largest = count;
     return in->failed ? -EBADMSG : 0;
 }
 
@@ -155,7 +180,11 @@ int fl_definitions_apply(struct fl_catalog *catalog, struct fl_cursor in, int64_
         else if (type == RECORD_TRACK)
             result = apply_track(catalog, &record, shift);
         else if (type == RECORD_LOST)
-            result = apply_lost(catalog, &record);
+            result = apply_count(&catalog->lost, &record);
+        else if (type == RECORD_OPEN_SPANS)
+            result = apply_open_spans(catalog, &record);
+        else if (type == RECORD_UNREADABLE)
+            result = apply_count(&catalog->unreadable, &record);
     }
     return result;
 }

@@ -3,6 +3,8 @@
 #include <math.h>
 #include <string.h>
 
+const struct fl_scope fl_other_scopes = { "(other scopes)", "", "", 0, FL_ORIGIN_API };
+
 static const struct fl_attr *find(struct fl_attrs attrs, const char *key)
 {
     for (size_t i = 0; i < attrs.count; i++)

@@ -28,6 +28,9 @@ struct fl_attr {
 #define FL_NUMBER(key, value) ((struct fl_attr){ (key), FL_ATTR_NUMBER, (value), NULL })
 #define FL_TIME(key, value) ((struct fl_attr){ (key), FL_ATTR_TIME, (value), NULL })
 #define FL_TEXT(key, value) ((struct fl_attr){ (key), FL_ATTR_TEXT, 0, (value) })
+#define FL_REAL(key, value)                                                                        \
+    ((struct fl_attr){ (key), FL_ATTR_REAL, fl_real_to_number(value), NULL })
+#define FL_FLAG(key, value) ((struct fl_attr){ (key), FL_ATTR_FLAG, (value) != 0, NULL })
 
 /* Doubles are stored as integers of the same order, and NaN as FL_UNKNOWN. */
 int64_t fl_real_to_number(double real);
@@ -83,6 +86,9 @@ struct fl_rows {
 
 /* The values of the named column, or NULL if the layout has none. */
 const int64_t *fl_rows_column(const struct fl_rows *rows, const char *name);
+
+/* Stands in for the scopes that there is no room to tell apart. */
+extern const struct fl_scope fl_other_scopes;
 
 /* Spans of one track, in the order in which they ended. */
 struct fl_spans {

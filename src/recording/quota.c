@@ -19,6 +19,7 @@ void fl_quota_init(struct fl_quota *quota, int folder, const struct fl_head *hea
         .thinning = { .folder = folder,
                       .head = *head,
                       .budget = fl_quota_share(max_size),
+                      .totals_budget = fl_quota_totals_size(max_size),
                       .cancelled = &quota->cancelled,
                       .progress = progress },
     };

@@ -12,6 +12,12 @@ static inline int64_t fl_quota_share(int64_t max_size)
     return max_size / 8;
 }
 
+/* For totals, before compression: in the archive, and in any one fold. */
+static inline int64_t fl_quota_totals_size(int64_t max_size)
+{
+    return fl_quota_share(max_size) / 2;
+}
+
 static inline int64_t fl_quota_segment_size(int64_t max_size)
 {
     return fl_min(max_size / 16, 16 * FL_MIB);

@@ -9,6 +9,7 @@
 #include "base/io.h"
 #include "recording/definitions.h"
 #include "recording/locate.h"
+#include "recording/open_spans.h"
 #include "recording/stream.h"
 
 struct fl_reader {
@@ -86,6 +87,9 @@ static int load_definitions(struct fl_stream *stream, struct fl_loader *loader)
     if (stream->catalog.lost > stream->dropped)
         stream->dropped = stream->catalog.lost;
     fl_catalog_sort_by_id(&stream->catalog);
+    for (size_t i = 0; i < stream->catalog.count; i++)
+        if (fl_open_spans_unpack(stream->catalog.entries[i], stream->shift))
+            return -ENOMEM;
     return 0;
 }
 
@@ -167,7 +171,8 @@ static void count_losses(struct fl_reader *reader)
     uint64_t lost = 0;
     for (size_t i = 0; i < reader->stream_count; i++)
         if (__builtin_add_overflow(lost, reader->streams[i].dropped, &lost) ||
-            __builtin_add_overflow(lost, reader->streams[i].unreadable, &lost))
+            __builtin_add_overflow(lost, reader->streams[i].unreadable, &lost) ||
+            __builtin_add_overflow(lost, reader->streams[i].catalog.unreadable, &lost))
             lost = UINT64_MAX;
     reader->info.lost_events = lost < INT64_MAX ? lost : INT64_MAX;
 }
@@ -261,11 +266,26 @@ const struct fl_track *fl_reader_track(const struct fl_reader *reader, const str
     return entry ? &entry->track : NULL;
 }
 
-int fl_reader_scan(struct fl_reader *reader, const struct fl_visitor *visitor)
+static int scan(struct fl_reader *reader, const struct fl_visitor *visitor, struct fl_tally *tally)
 {
     int result = 0;
     for (size_t i = 0; i < reader->stream_count && !result; i++)
-        result = fl_stream_scan(&reader->streams[i], &reader->loader, visitor);
+        result = fl_stream_scan(&reader->streams[i], &reader->loader, visitor, tally);
     count_losses(reader);
+    return result;
+}
+
+int fl_reader_scan(struct fl_reader *reader, const struct fl_visitor *visitor)
+{
+    return scan(reader, visitor, NULL);
+}
+
+int fl_reader_totals(struct fl_reader *reader, struct fl_totals *totals)
+{
+    struct fl_tally tally = { 0 };
+    int result = scan(reader, &(struct fl_visitor){ 0 }, &tally);
+    *totals = tally.totals;
+    tally.totals = (struct fl_totals){ 0 };
+    fl_tally_free(&tally);
     return result;
 }

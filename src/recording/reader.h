@@ -59,10 +59,12 @@ struct fl_visitor {
 };
 
 /* Visits stream after stream. Within one, each track's rows of a layout, the marks, and the lines
- * come oldest first. Memory does not grow with the data. 0 or -ENOMEM. */
+ * come oldest first. Spans that are kept only as totals do not come. Memory does not grow with the
+ * data. 0 or -ENOMEM. */
 int fl_reader_scan(struct fl_reader *reader, const struct fl_visitor *visitor);
 
 /* Adds up every finished span of the run, those that were thinned away too. A span's rank is that
- * of the nearest track above its own that has one. 0 or -ENOMEM. */
+ * of its track or the nearest above that has one. Overwrites *totals, which is to be freed
+ * whatever the result. 0 or -ENOMEM. */
 int fl_reader_totals(struct fl_reader *reader, struct fl_totals *totals);
 #endif

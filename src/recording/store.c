@@ -12,6 +12,7 @@
 #define STALL_WARNING (5 * FL_SECOND)
 #define QUEUE_LIMIT (2 * FL_MIB)
 #define BACKLOG_LIMIT (256 * FL_KIB)
+#define SPAN_QUEUE_LIMIT (16 * FL_MIB) /* over half a second at 5 million spans a second */
 
 struct queued {
     struct queued *next;
@@ -23,10 +24,11 @@ struct fl_store {
     pthread_t thread;
     void (*warn)(void *context, const char *message);
     void *context;
-    int64_t segment_limit, backlog_limit;
+    int64_t segment_limit, backlog_limit, span_limit;
 
-    _Atomic int64_t queued_bytes; /* including the parcel being written */
-    _Atomic int64_t progress;     /* when the disk last did something, or work arrived */
+    _Atomic int64_t queued_bytes; /* including the parcel being written, but not spans */
+    _Atomic int64_t queued_span_bytes;
+    _Atomic int64_t progress; /* when the disk last did something, or work arrived */
     _Atomic uint64_t lost;
     atomic_bool warned, lost_fold, tail_failed;
 
@@ -57,7 +59,7 @@ static void warn_of_failure(struct fl_store *store, int result)
 
 static int64_t weight(const struct fl_parcel *parcel)
 {
-    return (int64_t)(parcel->drafts.capacity + sizeof(struct queued));
+    return (int64_t)(parcel->drafts.capacity - parcel->span_bytes + sizeof(struct queued));
 }
 
 /* Called with the lock held. */
@@ -72,6 +74,7 @@ static void count_as_lost(struct fl_store *store, const struct fl_parcel *parcel
 
 static void discard(struct fl_store *store, struct queued *item)
 {
+    store->queued_span_bytes -= (int64_t)item->parcel.span_bytes;
     store->queued_bytes -= weight(&item->parcel);
     fl_buffer_free(&item->parcel.drafts);
     if (item != &store->last)
@@ -170,6 +173,7 @@ struct fl_store *fl_store_open(const struct fl_writer_options *options)
     store->context = options->context;
     store->segment_limit = fl_quota_segment_size(options->max_size);
     store->backlog_limit = fl_min(BACKLOG_LIMIT, fl_quota_share(options->max_size));
+    store->span_limit = fl_min(SPAN_QUEUE_LIMIT, options->max_size / 2);
 
     pthread_condattr_t monotonic;
     pthread_condattr_init(&monotonic);
@@ -188,6 +192,7 @@ static void enqueue(struct fl_store *store, struct queued *item, struct fl_parce
 {
     if (!store->queued_bytes)
         store->progress = fl_now();
+    store->queued_span_bytes += (int64_t)parcel.span_bytes;
     store->queued_bytes += weight(&parcel);
     struct queued **link = &store->queue;
     while (*link) {
@@ -238,7 +243,13 @@ uint64_t fl_store_lose(struct fl_store *store, uint64_t events)
 
 bool fl_store_backlogged(struct fl_store *store)
 {
-    return store->queued_bytes > store->backlog_limit;
+    return store->queued_bytes > store->backlog_limit ||
+           store->queued_span_bytes > store->span_limit / 2;
+}
+
+bool fl_store_full_of_spans(struct fl_store *store)
+{
+    return store->queued_span_bytes >= store->span_limit;
 }
 
 bool fl_store_wants_opening(struct fl_store *store)
@@ -276,6 +287,7 @@ int fl_store_close(struct fl_store *store, struct fl_parcel last, int64_t patien
     if (last.drafts.failed) {
         store->lost += last.events + 1;
         fl_buffer_clear(&last.drafts);
+        last.span_bytes = 0;
     }
     pthread_mutex_lock(&store->lock);
     enqueue(store, &store->last, last);

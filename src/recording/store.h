@@ -18,6 +18,7 @@ struct fl_parcel {
     uint32_t batch;
     uint64_t events; /* what is lost if a whole batch is */
     struct fl_buffer drafts;
+    size_t span_bytes; /* the part of the drafts' memory that spans and totals take */
 };
 
 /* NULL when out of memory or threads. */
@@ -28,6 +29,9 @@ void fl_store_send(struct fl_store *store, struct fl_parcel parcel);
 /* Adds to the count of lost events, and returns the total. */
 uint64_t fl_store_lose(struct fl_store *store, uint64_t events);
 bool fl_store_backlogged(struct fl_store *store);
+/* Whether no more spans or totals should be sent for now. They have a part of the queue to
+ * themselves, so that they never crowd out the rest. */
+bool fl_store_full_of_spans(struct fl_store *store);
 /* Whether the next fold should open a segment. */
 bool fl_store_wants_opening(struct fl_store *store);
 /* These say whether it happened since they were last asked. */

@@ -6,6 +6,7 @@
 #include "recording/head.h"
 #include "recording/names.h"
 #include "recording/reader.h"
+#include "recording/tally.h"
 
 struct fl_stream_file {
     struct fl_block_file blocks;
@@ -15,8 +16,10 @@ struct fl_stream_file {
     struct fl_head head;
 };
 
+/* SPANS blocks that follow one another share one of these, so that the list stays short. */
 struct fl_stream_block {
-    struct fl_found found;
+    struct fl_found found; /* the first, but with the times of all and the last one's batch */
+    int64_t end;
     const struct fl_stream_file *file;
     bool malformed; /* found so while scanning, and counted as lost */
 };
@@ -71,7 +74,7 @@ int fl_stream_add_gap(struct fl_stream *stream, struct fl_gap gap);
 void fl_stream_describe_gap(const struct fl_stream *stream, const struct fl_gap *gap,
                             struct fl_buffer *out);
 
-/* Visits the stream's data. 0 or -ENOMEM. */
+/* Visits the stream's data, and adds it to `tally` unless that is NULL. 0 or -ENOMEM. */
 int fl_stream_scan(struct fl_stream *stream, struct fl_loader *loader,
-                   const struct fl_visitor *visitor);
+                   const struct fl_visitor *visitor, struct fl_tally *tally);
 #endif

@@ -60,9 +60,19 @@ static int note_end(struct walk *walk, const struct fl_found *found)
 static int keep(struct fl_stream *stream, const struct fl_stream_file *file,
                 const struct fl_found *found)
 {
+    struct fl_stream_block *last =
+        stream->block_count ? &stream->blocks[stream->block_count - 1] : NULL;
+    if (last && last->file == file && last->end == found->offset &&
+        last->found.block.kind == FL_BLOCK_SPANS && found->block.kind == FL_BLOCK_SPANS) {
+        last->end = fl_found_end(found);
+        last->found.block.batch = found->block.batch;
+        fl_block_cover(&last->found.block, found->block.first, found->block.last);
+        return 0;
+    }
     if (!FL_RESERVE(stream->blocks, stream->block_capacity, stream->block_count + 1))
         return -ENOMEM;
-    stream->blocks[stream->block_count++] = (struct fl_stream_block){ *found, file, false };
+    stream->blocks[stream->block_count++] =
+        (struct fl_stream_block){ *found, fl_found_end(found), file, false };
     return 0;
 }
 
@@ -74,7 +84,7 @@ static int step(struct walk *walk, const struct fl_found *found, bool wanted)
     if (!gaps_count(walk) && found->offset != walk->good_end)
         return 0;
     if (!found->intact) {
-        walk->lost.events += block->events;
+        fl_block_add_events(&walk->lost, block->events);
         fl_block_cover(&walk->lost, block->first, block->last);
         walk->cut_in_block = fl_found_end(found) > walk->file->blocks.size;
         return 0;

@@ -2,6 +2,7 @@
 #include <errno.h>
 
 #include "recording/decode.h"
+#include "recording/span_decoder.h"
 #include "recording/stream.h"
 
 struct scan {
@@ -9,9 +10,35 @@ struct scan {
     struct fl_loader *loader;
     const struct fl_visitor *visitor;
     struct fl_decoder decoder;
+    struct fl_span_decoder spans;
     uint64_t line; /* the place of the latest: its block's number, then its own within that */
     size_t finished_lines;
 };
+
+static int decode_spans(struct scan *scan, struct fl_stream_block *block)
+{
+    const struct fl_block_file *file = &block->file->blocks;
+    bool counted = block->malformed;
+    int result = 0;
+    for (int64_t offset = block->found.offset; offset < block->end && !result;) {
+        struct fl_found found;
+        struct fl_cursor payload;
+        result = fl_block_file_skim(file, scan->loader, &offset, &found);
+        if (result) /* the file was cut after it was opened */
+            found.block.events = 0;
+        if (!result)
+            result = fl_block_file_load(file, scan->loader, &found, &payload);
+        if (!result)
+            result = fl_decode_spans(&scan->spans, block->found.block.kind, payload);
+        if (result == -EBADMSG || result == -ENODATA) {
+            scan->stream->unreadable += counted ? 0 : found.block.events + !found.block.events;
+            block->malformed = true;
+            offset = result == -ENODATA ? block->end : offset;
+            result = 0;
+        }
+    }
+    return result;
+}
 
 static int decode_block(struct scan *scan, size_t at)
 {
@@ -77,21 +104,27 @@ static void visit_line(void *context, struct fl_entry *entry, const struct fl_li
 }
 
 int fl_stream_scan(struct fl_stream *stream, struct fl_loader *loader,
-                   const struct fl_visitor *visitor)
+                   const struct fl_visitor *visitor, struct fl_tally *tally)
 {
     struct scan scan = { .stream = stream, .loader = loader, .visitor = visitor };
     scan.decoder = (struct fl_decoder){ .catalog = &stream->catalog,
                                         .shift = stream->shift,
                                         .context = &scan };
+    scan.spans = (struct fl_span_decoder){ &stream->catalog, stream->shift,    tally,
+                                           visitor->spans,   visitor->context, NULL };
     size_t first_lines = stream->block_count;
     int result = visitor->line ? survey_lines(&scan, &first_lines) : 0;
     scan.decoder.rows = visitor->rows ? visit_rows : NULL;
     scan.decoder.mark = visitor->mark ? visit_mark : NULL;
     for (size_t at = 0; at < stream->block_count && !result; at++) {
         scan.decoder.line = at >= first_lines ? visit_line : NULL;
-        result = decode_block(&scan, at);
+        struct fl_stream_block *block = &stream->blocks[at];
+        result = fl_span_decoder_wants(&scan.spans, block->found.block.kind)
+                     ? decode_spans(&scan, block)
+                     : decode_block(&scan, at);
     }
     fl_decoder_free(&scan.decoder);
+    fl_span_decoder_free(&scan.spans);
     fl_catalog_rewind(&stream->catalog);
     return result;
 }

@@ -14,6 +14,8 @@
 #include "recording/decode.h"
 #include "recording/definitions.h"
 #include "recording/names.h"
+#include "recording/span_decoder.h"
+#include "recording/totals_block.h"
 
 #define FINEST_RESOLUTION (INT64_C(1) << 30)
 #define TOO_BIG (-E2BIG)
@@ -36,6 +38,8 @@ struct thinner {
     struct fl_decoder decoder;
     struct fl_sealer sealer;
     struct fl_buffer drafts;
+    struct fl_span_decoder spans;
+    struct fl_buffer totals; /* drafted once, for every attempt */
     int fd, result;
     size_t retired;         /* how many such tracks to keep */
     size_t tracks_at_prune; /* in the catalog after it was last capped */
@@ -196,7 +200,7 @@ static void read_input(struct thinner *thinner,
         int result = fl_block_file_open(job->folder, input_name(job, index).text, &file);
         for (int64_t offset = 0; !thinner->result && (!result || result == -EBADMSG);) {
             struct fl_found found;
-            result = fl_block_file_next(&file, &thinner->loader, &offset, &found);
+            result = fl_block_file_skim(&file, &thinner->loader, &offset, &found);
             if (!result)
                 result = read(thinner, &file, &found);
             check(thinner, *job->cancelled ? -ECANCELED : 0);
@@ -214,6 +218,32 @@ static void read_with(struct thinner *thinner, struct fl_decoder callbacks)
     thinner->decoder.context = thinner;
     read_input(thinner, read_data);
     fl_decoder_free(&thinner->decoder);
+}
+
+static int read_spans(struct thinner *thinner, const struct fl_block_file *file,
+                      const struct fl_found *found)
+{
+    if (!fl_span_decoder_wants(&thinner->spans, found->block.kind))
+        return 0;
+    struct fl_cursor payload;
+    int result = fl_block_file_load(file, &thinner->loader, found, &payload);
+    if (!result)
+        result = fl_decode_spans(&thinner->spans, found->block.kind, payload);
+    if (result == -EBADMSG)
+        thinner->batch.catalog.unreadable += found->block.events;
+    return result;
+}
+
+static void total_spans(struct thinner *thinner)
+{
+    struct fl_tally tally = { 0 };
+    thinner->spans =
+        (struct fl_span_decoder){ .catalog = &thinner->batch.catalog, .tally = &tally };
+    read_input(thinner, read_spans);
+    fl_span_decoder_free(&thinner->spans);
+    if (!thinner->result)
+        fl_totals_draft(&tally, thinner->job->totals_budget, &thinner->totals);
+    fl_tally_free(&tally);
 }
 
 static void write_definitions(struct thinner *thinner)
@@ -235,6 +265,8 @@ static void write_archive(struct thinner *thinner)
     fl_seal_head(&thinner->sealer, &thinner->job->head);
     write_definitions(thinner);
     thinner->definitions_size = thinner->job->size;
+    fl_seal_drafts(&thinner->sealer, &thinner->totals);
+    write_sealed(thinner);
     read_with(thinner, (struct fl_decoder){ .mark = measure_mark });
     read_with(thinner,
               (struct fl_decoder){ .rows = take_rows, .mark = take_mark, .line = take_line });
@@ -279,6 +311,7 @@ static int fill_archive(struct fl_thinning *job, int fd)
     thinner.sealer.codec = &thinner.loader.codec;
     job->head.resolution = fl_max(job->head.resolution, FINEST_RESOLUTION);
     read_input(&thinner, read_definitions);
+    total_spans(&thinner);
     cap_retired(&thinner);
     if (!thinner.result)
         write_archive(&thinner);
@@ -290,6 +323,7 @@ static int fill_archive(struct fl_thinning *job, int fd)
     fl_loader_free(&thinner.loader);
     fl_buffer_free(&thinner.sealer.bytes);
     fl_buffer_free(&thinner.drafts);
+    fl_buffer_free(&thinner.totals);
     return thinner.result;
 }
 

@@ -14,11 +14,25 @@ void fl_put_signed(struct fl_buffer *out, int64_t value)
     fl_put_unsigned(out, fl_zigzag((uint64_t)value));
 }
 
-void fl_put_text(struct fl_buffer *out, const char *text)
+static void put_cut_text(struct fl_buffer *out, const char *text, size_t limit)
 {
     if (text)
-        fl_buffer_append(out, text, strnlen(text, FL_MAX_TEXT));
+        fl_buffer_append(out, text, strnlen(text, limit));
     fl_buffer_byte(out, '\0');
+}
+
+void fl_put_text(struct fl_buffer *out, const char *text)
+{
+    put_cut_text(out, text, FL_MAX_TEXT);
+}
+
+void fl_put_scope(struct fl_buffer *out, const struct fl_scope *scope)
+{
+    put_cut_text(out, scope->name, FL_MAX_SCOPE_TEXT);
+    put_cut_text(out, scope->stage, FL_MAX_SCOPE_TEXT);
+    put_cut_text(out, scope->file, FL_MAX_SCOPE_TEXT);
+    fl_put_unsigned(out, scope->line);
+    fl_put_unsigned(out, scope->origin);
 }
 
 void fl_put_attr(struct fl_buffer *out, const struct fl_attr *attr)
@@ -85,17 +99,32 @@ uint32_t fl_get_at_most(struct fl_cursor *in, uint32_t limit)
 
 int64_t fl_get_signed(struct fl_cursor *in)
 {
-    uint64_t value = fl_get_unsigned(in);
-    return (int64_t)(value >> 1 ^ -(value & 1));
+    return (int64_t)fl_unzigzag(fl_get_unsigned(in));
+}
+
+static const char *get_text_within(struct fl_cursor *in, size_t limit)
+{
+    size_t len = strnlen(in->at, in->left);
+    if (len > limit)
+        fl_cursor_fail(in);
+    struct fl_cursor text = fl_get_bytes(in, len + 1);
+    return text.failed ? "" : text.at;
 }
 
 const char *fl_get_text(struct fl_cursor *in)
 {
-    size_t len = strnlen(in->at, in->left);
-    if (len > FL_MAX_TEXT)
-        fl_cursor_fail(in);
-    struct fl_cursor text = fl_get_bytes(in, len + 1);
-    return text.failed ? "" : text.at;
+    return get_text_within(in, FL_MAX_TEXT);
+}
+
+struct fl_scope fl_get_scope(struct fl_cursor *in)
+{
+    struct fl_scope scope = { .name = get_text_within(in, FL_MAX_SCOPE_TEXT) };
+    scope.stage = get_text_within(in, FL_MAX_SCOPE_TEXT);
+    scope.file = get_text_within(in, FL_MAX_SCOPE_TEXT);
+    scope.line = fl_get_at_most(in, UINT32_MAX);
+    uint64_t origin = fl_get_unsigned(in);
+    scope.origin = origin < FL_ORIGINS ? (enum fl_scope_origin)origin : FL_ORIGIN_API;
+    return scope;
 }
 
 struct fl_attrs fl_get_attrs(struct fl_cursor *in, struct fl_attr items[static FL_MAX_ATTRS],
@@ -104,13 +133,15 @@ struct fl_attrs fl_get_attrs(struct fl_cursor *in, struct fl_attr items[static F
     size_t count = fl_get_at_most(in, FL_MAX_ATTRS);
     for (size_t i = 0; i < count; i++) {
         struct fl_attr attr = { .key = fl_get_text(in) };
-        attr.type = (enum fl_attr_type)fl_get_at_most(in, FL_ATTR_TIME);
+        attr.type = (enum fl_attr_type)fl_get_at_most(in, FL_ATTR_FLAG);
         if (attr.type == FL_ATTR_TEXT)
             attr.text = fl_get_text(in);
         else
             attr.number = fl_get_signed(in);
         if (attr.type == FL_ATTR_TIME)
             attr.number = fl_clamp_time(attr.number) + shift;
+        if (attr.type == FL_ATTR_FLAG)
+            attr.number = attr.number != 0;
         items[i] = attr;
     }
     return (struct fl_attrs){ items, count };

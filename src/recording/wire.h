@@ -12,6 +12,11 @@ enum {
     FL_MAX_TRACKS = 1 << 22,
     FL_MAX_ATTRS = 128,
     FL_MAX_TEXT = 32 << 10,
+    FL_MAX_SCOPE_TEXT = 1 << 10,
+    FL_MAX_STREAM_SCOPES = 1 << 17,
+    FL_MAX_OPEN_SPANS = 1 << 15, /* of one track */
+    FL_MAX_TOTALS = 1 << 21,
+    FL_MAX_TOTALS_TEXT = 256 << 20, /* of their different scopes */
     FL_VARINT_MAX = 10,
 };
 
@@ -33,6 +38,11 @@ static inline uint64_t fl_zigzag(uint64_t value)
     return value << 1 ^ -(value >> 63);
 }
 
+static inline uint64_t fl_unzigzag(uint64_t value)
+{
+    return value >> 1 ^ -(value & 1);
+}
+
 /* Writes at most FL_VARINT_MAX bytes, and returns how many. */
 static inline size_t fl_store_varint(char *to, uint64_t value)
 {
@@ -48,6 +58,7 @@ void fl_put_signed(struct fl_buffer *out, int64_t value);
 void fl_put_text(struct fl_buffer *out, const char *text);
 void fl_put_attr(struct fl_buffer *out, const struct fl_attr *attr);
 void fl_put_attrs(struct fl_buffer *out, struct fl_attrs attrs);
+void fl_put_scope(struct fl_buffer *out, const struct fl_scope *scope);
 
 /* Bytes being read. Bad input sets `failed` and ends them, so callers check once at the end. */
 struct fl_cursor {
@@ -69,6 +80,7 @@ uint32_t fl_get_at_most(struct fl_cursor *in, uint32_t limit);
 int64_t fl_get_signed(struct fl_cursor *in);
 /* Strings point into the cursor's bytes. */
 const char *fl_get_text(struct fl_cursor *in);
+struct fl_scope fl_get_scope(struct fl_cursor *in);
 /* `shift` is added to the values that are times. */
 struct fl_attrs fl_get_attrs(struct fl_cursor *in, struct fl_attr items[static FL_MAX_ATTRS],
                              int64_t shift);

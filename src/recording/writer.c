@@ -6,7 +6,9 @@
 #include "base/clock.h"
 #include "recording/batch.h"
 #include "recording/definitions.h"
+#include "recording/open_spans.h"
 #include "recording/quota.h"
+#include "recording/span_batch.h"
 #include "recording/store.h"
 
 #define FOLD_INTERVAL (10 * FL_SECOND)
@@ -16,6 +18,8 @@ enum {
     CELLS_PER_TABLE = 640, /* about 32 rows, below which a group's fixed costs dominate */
     BATCH_NOTE_BYTES = 128 << 10,
     BATCH_TRACKS = 512,
+    BATCH_SPAN_BYTES = 4 << 20,
+    OPEN_SPAN_BYTES = 1 << 20,
     BYTES_PER_TRACK = 128,
     TAIL_BYTES = 1 << 20,
     TAIL_HEAD_BYTES = 512,
@@ -24,6 +28,7 @@ enum {
 struct fl_writer {
     struct fl_store *store;
     struct fl_batch batch;
+    struct fl_span_batch spans;
     int64_t max_size;
     const struct fl_layout **layouts; /* by id */
     size_t layout_count, layout_capacity;
@@ -51,18 +56,39 @@ static void note_losses(struct fl_writer *writer)
     }
 }
 
+/* Totals wait in memory for as long as the store has no room for them. */
+static bool totals_due(const struct fl_writer *writer, enum fl_parcel_kind kind)
+{
+    return fl_span_batch_totalling(&writer->spans) &&
+           (kind == FL_PARCEL_LAST || !fl_store_full_of_spans(writer->store));
+}
+
+static void draft_spans(struct fl_writer *writer, struct fl_parcel *parcel)
+{
+    struct fl_span_batch *spans = &writer->spans;
+    size_t others = parcel->drafts.len;
+    bool commit = parcel->kind == FL_PARCEL_COMMIT;
+    parcel->events += 2 * fl_span_encoder_count(&spans->encoder);
+    fl_span_encoder_draft(&spans->encoder, commit ? FL_BATCH_NEW : FL_BATCH_ALL, &parcel->drafts);
+    if (!commit && totals_due(writer, parcel->kind))
+        parcel->events += fl_span_batch_draft_totals(spans, fl_quota_totals_size(writer->max_size),
+                                                     &parcel->drafts);
+    parcel->span_bytes = parcel->drafts.len > others ? parcel->drafts.capacity - others : 0;
+}
+
 /* An ordinary fold repeats the definitions of the one before, so that no single block is the only
  * place of any. The others hold all that are in use. */
 static struct fl_parcel draft_batch(struct fl_writer *writer, enum fl_parcel_kind kind)
 {
     struct fl_batch *batch = &writer->batch;
-    struct fl_parcel parcel = { kind, writer->batch_number, fl_batch_events(batch), { 0 } };
+    struct fl_parcel parcel = { kind, writer->batch_number, fl_batch_events(batch), { 0 }, 0 };
     note_losses(writer);
     fl_definitions_draft(&batch->catalog, kind == FL_PARCEL_FOLD ? writer->previous_batch_stamp : 0,
                          &parcel.drafts);
     if (kind == FL_PARCEL_OPENING)
         fl_batch_draft_carried(batch, &parcel.drafts);
     fl_batch_draft(batch, FL_BATCH_ALL, &parcel.drafts);
+    draft_spans(writer, &parcel);
     if (kind == FL_PARCEL_LAST)
         fl_definitions_draft(&batch->catalog, writer->batch_stamp, &parcel.drafts);
     return parcel;
@@ -74,6 +100,7 @@ static void fold(struct fl_writer *writer)
     bool opening = fl_store_wants_opening(writer->store);
     fl_store_send(writer->store, draft_batch(writer, opening ? FL_PARCEL_OPENING : FL_PARCEL_FOLD));
     fl_batch_clear(&writer->batch);
+    fl_span_encoder_clear(&writer->spans.encoder);
     fl_catalog_forget_retired(catalog, writer->batch_stamp);
     writer->previous_batch_stamp = writer->batch_stamp;
     writer->batch_stamp = ++catalog->stamp;
@@ -103,8 +130,10 @@ struct fl_writer *fl_writer_open(const struct fl_writer_options *options)
     struct fl_writer *writer = calloc(1, sizeof *writer);
     if (!writer)
         return NULL;
-    writer->store = fl_store_open(&checked);
+    if (fl_writer_scope(writer, &fl_other_scopes) != FL_NO_ID)
+        writer->store = fl_store_open(&checked);
     if (!writer->store) {
+        fl_span_batch_free(&writer->spans);
         free(writer);
         return NULL;
     }
@@ -196,9 +225,63 @@ void fl_writer_line(struct fl_writer *writer, uint32_t track, int64_t time, cons
     added(writer, entry && fl_batch_line(&writer->batch, entry, time, text, len, unfinished));
 }
 
+uint32_t fl_writer_scope(struct fl_writer *writer, const struct fl_scope *scope)
+{
+    return fl_span_encoder_scope(&writer->spans.encoder, scope);
+}
+
+static void add_spans(struct fl_writer *writer, uint32_t track, const struct fl_span *spans,
+                      size_t count, struct fl_attrs attrs)
+{
+    struct fl_span_encoder *encoder = &writer->spans.encoder;
+    struct fl_entry *entry = live_track(writer, track);
+    int64_t rank = entry ? fl_catalog_rank(&writer->batch.catalog, entry) : FL_UNKNOWN;
+    size_t limit = (size_t)scaled(writer, BATCH_SPAN_BYTES);
+    for (size_t taken = 1; entry && count && taken; spans += taken, count -= taken) {
+        if (fl_span_batch_totalling(&writer->spans) ||
+            (!fl_span_encoder_count(encoder) && fl_store_full_of_spans(writer->store)))
+            taken = fl_span_batch_total(&writer->spans, rank, spans, count, attrs);
+        else
+            taken = fl_span_encoder_add(encoder, track, rank, spans, count, attrs, limit);
+        if (fl_span_encoder_full(encoder, limit))
+            fold(writer);
+    }
+    if (count)
+        fl_writer_lost(writer, 2 * count);
+}
+
+void fl_writer_spans(struct fl_writer *writer, uint32_t track, const struct fl_span *spans,
+                     size_t count)
+{
+    add_spans(writer, track, spans, count, (struct fl_attrs){ 0 });
+}
+
+void fl_writer_span_with(struct fl_writer *writer, uint32_t track, const struct fl_span *span,
+                         struct fl_attrs attrs)
+{
+    add_spans(writer, track, span, 1, attrs);
+}
+
+void fl_writer_open_spans(struct fl_writer *writer, uint32_t track, const struct fl_span *spans,
+                          size_t count)
+{
+    struct fl_entry *entry = live_track(writer, track);
+    if (!entry || fl_open_spans_set(&writer->batch.catalog, entry, &writer->spans.encoder.scopes,
+                                    spans, count, (size_t)scaled(writer, OPEN_SPAN_BYTES)))
+        fl_writer_lost(writer, count);
+}
+
 void fl_writer_lost(struct fl_writer *writer, uint64_t events)
 {
     fl_store_lose(writer->store, events);
+}
+
+/* A reader that cannot see our process knows that we live by the tail changing. */
+static struct fl_parcel sign_of_life(const struct fl_writer *writer)
+{
+    struct fl_parcel parcel = { .kind = FL_PARCEL_COMMIT, .batch = writer->batch_number };
+    fl_draft_end(&parcel.drafts, fl_draft_begin(&parcel.drafts), fl_block_of(FL_BLOCK_DEFINITIONS));
+    return parcel;
 }
 
 void fl_writer_commit(struct fl_writer *writer, int64_t now)
@@ -210,22 +293,25 @@ void fl_writer_commit(struct fl_writer *writer, int64_t now)
         fold(writer);
         return;
     }
+    if (totals_due(writer, FL_PARCEL_FOLD))
+        fold(writer);
     struct fl_parcel parcel = { .kind = FL_PARCEL_COMMIT, .batch = writer->batch_number };
     note_losses(writer);
     fl_definitions_draft(catalog, fl_store_lost_fold(writer->store) ? 0 : catalog->stamp,
                          &parcel.drafts);
     catalog->stamp++;
     fl_batch_draft(&writer->batch, FL_BATCH_NEW, &parcel.drafts);
-    /* A reader that cannot see our process knows that we live by the tail changing. */
-    if (!parcel.drafts.len)
-        fl_draft_end(&parcel.drafts, fl_draft_begin(&parcel.drafts),
-                     fl_block_of(FL_BLOCK_DEFINITIONS));
+    draft_spans(writer, &parcel);
+    if (!parcel.drafts.len && !parcel.drafts.failed)
+        parcel = sign_of_life(writer);
     writer->tail_bytes += (int64_t)parcel.drafts.len;
     int64_t tail_limit = fl_max(TAIL_BYTES, (int64_t)writer->batch.tables * 4 * FL_KIB);
     if (writer->tail_bytes + TAIL_HEAD_BYTES >
         fl_min(tail_limit, fl_quota_share(writer->max_size))) {
         fl_buffer_free(&parcel.drafts);
         fold(writer);
+        if (parcel.span_bytes) /* every commit may be this large, and the tail must still change */
+            fl_store_send(writer->store, sign_of_life(writer));
         return;
     }
     fl_store_send(writer->store, parcel);
@@ -241,6 +327,7 @@ int fl_writer_close(struct fl_writer *writer, int64_t now, int64_t patience)
     (void)now; /* the data itself says when the stream ended */
     int result = fl_store_close(writer->store, draft_batch(writer, FL_PARCEL_LAST), patience);
     fl_batch_free(&writer->batch);
+    fl_span_batch_free(&writer->spans);
     free((void *)writer->layouts);
     free(writer);
     return result;
