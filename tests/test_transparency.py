@@ -142,13 +142,29 @@ def test_unwritable_folder_is_refused_before_the_job(unprivileged):
 # What the job inherits
 
 
-def test_environment_limits_and_umask():
+def test_limits_and_umask():
     def change():
         os.umask(0o027)
         resource.setrlimit(resource.RLIMIT_NOFILE, (100, 200))
 
-    same_as_bare(["env", "-0"], env={"PATH": "/usr/bin:/bin", "ODD": "a\nb=c"})
     same_as_bare(sh("umask; cat /proc/self/limits"), preexec_fn=change)
+
+
+def test_environment_gains_only_the_probes_variables():
+    def seen(environment, *options):
+        entries = run(wrapped(["env", "-0"], *options), env=environment).stdout.split("\0")
+        return dict(entry.split("=", 1) for entry in entries[:-1])
+
+    plain = {"PATH": "/usr/bin:/bin", "ODD": "a\nb=c"}
+    assert seen(plain, "--outside") == plain
+    ours = seen(plain | {"PYTHONPATH": ""})
+    added = {"FLOODLINE_PROBE", "FLOODLINE_RECORDING", "PYTHONPATH", "NVTX_INJECTION64_PATH"}
+    assert {name: value for name, value in ours.items() if name not in added} == plain
+    assert os.path.samefile(ours["FLOODLINE_RECORDING"], RECORDING)
+    assert "sitecustomize.py" in os.listdir(ours["PYTHONPATH"])
+    theirs = seen(plain | {"PYTHONPATH": "/a:/b", "NVTX_INJECTION64_PATH": "/tool.so"})
+    assert theirs["PYTHONPATH"] == ours["PYTHONPATH"] + ":/a:/b"
+    assert theirs["NVTX_INJECTION64_PATH"] == "/tool.so"
 
 
 def test_ignored_and_blocked_signals():

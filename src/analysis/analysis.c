@@ -12,6 +12,7 @@ static int (*const finders[])(struct fl_analysis *) = {
     fl_find_oom_kill,
     fl_find_scheduler_stop,
     fl_find_caveats,
+    fl_find_unprobed,
 };
 
 /* Schedulers allow up to some minutes between their warning signal and the kill. */
@@ -128,6 +129,8 @@ int fl_analyze(struct fl_analysis *analysis, struct fl_reader *reader)
     };
     int result = fl_facts_gather(&analysis->facts, reader);
     if (!result)
+        result = fl_scopes_gather(&analysis->scopes, &analysis->facts);
+    if (!result)
         read_nodes(analysis);
     for (size_t i = 0; i < FL_COUNT(finders) && !result; i++)
         result = finders[i](analysis);
@@ -147,5 +150,6 @@ void fl_analysis_free(struct fl_analysis *analysis)
     }
     for (size_t i = 0; i < analysis->note_count; i++)
         fl_buffer_free(&analysis->notes[i]);
+    fl_scopes_free(&analysis->scopes);
     fl_facts_free(&analysis->facts);
 }

@@ -1,7 +1,7 @@
 /* The verdict on a run, from its recording alone. Any number may be FL_UNKNOWN. */
 #ifndef FL_ANALYSIS_H
 #define FL_ANALYSIS_H
-#include "analysis/facts.h"
+#include "analysis/scopes.h"
 
 enum fl_status {
     FL_EXITED,
@@ -36,11 +36,13 @@ struct fl_finding {
     size_t evidence_count;
     const struct fl_node *node;
     const struct fl_process_facts *process;
+    const char *scope; /* or NULL */
     int64_t bytes, bytes_per_s;
 };
 
 struct fl_analysis {
     struct fl_facts facts;
+    struct fl_scope_facts scopes;
     const struct fl_node *node; /* the one that speaks for the job, or NULL if none is readable */
     enum fl_status status;
     const char *command; /* or NULL */
@@ -74,5 +76,6 @@ struct fl_buffer *fl_add_detail(struct fl_finding *finding, const char *label);
 /* Each adds its findings or notes; analysis.c lists them in order. 0 or -ENOMEM. */
 int fl_find_oom_kill(struct fl_analysis *analysis);
 int fl_find_scheduler_stop(struct fl_analysis *analysis);
+int fl_find_unprobed(struct fl_analysis *analysis);
 int fl_find_caveats(struct fl_analysis *analysis);
 #endif

@@ -37,6 +37,7 @@ static void add_process(struct fl_facts *facts, const struct fl_track *track)
         .node = node,
         .command = fl_attrs_text(track->attrs, "command", ""),
         .forked = number(track, "forked") == 1,
+        .probed = number(track, "probed") == 1,
         .pid = number(track, "pid"),
         .ppid = number(track, "ppid"),
         .rank = number(track, "rank"),
@@ -242,6 +243,14 @@ void fl_facts_free(struct fl_facts *facts)
     free(facts->cgroups);
     free(facts->events);
     free(facts->slots);
+}
+
+const struct fl_process_facts *fl_facts_process(const struct fl_facts *facts,
+                                                const struct fl_track *track)
+{
+    if (!is(track, "process"))
+        track = fl_reader_track(facts->reader, track, track->parent);
+    return is(track, "process") ? &facts->processes[facts->slots[track->index]] : NULL;
 }
 
 const struct fl_cgroup_facts *fl_facts_cgroup(const struct fl_facts *facts,

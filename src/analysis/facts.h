@@ -30,6 +30,7 @@ struct fl_process_facts {
     const struct fl_node *node;
     const char *command;
     bool forked; /* and never called exec */
+    bool probed;
     int64_t pid, ppid, rank, exit_code, signal;
     int64_t start, end, dying;
     int64_t peak_rss, peak_own, last_own, last_rss, last_shmem, cpu;
@@ -81,6 +82,9 @@ struct fl_facts {
 int fl_facts_gather(struct fl_facts *facts, struct fl_reader *reader);
 void fl_facts_free(struct fl_facts *facts);
 
+/* The process that a track is, or is a part of; or NULL. */
+const struct fl_process_facts *fl_facts_process(const struct fl_facts *facts,
+                                                const struct fl_track *track);
 /* NULL unless `track` is a cgroup's. Accepts NULL. */
 const struct fl_cgroup_facts *fl_facts_cgroup(const struct fl_facts *facts,
                                               const struct fl_track *track);

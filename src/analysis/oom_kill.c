@@ -214,6 +214,8 @@ static void explain_first_kill(struct fl_analysis *analysis, struct fl_finding *
                      finding->details[0].label, fl_buffer_text(victim), fl_buffer_text(cause));
     fl_buffer_puts(&finding->advice, advice_for(growth));
     finding->bytes = growth->victim_bytes;
+    const struct fl_open_span *open = fl_scopes_innermost(&analysis->scopes, kill->victim);
+    finding->scope = open ? open->scope.name : NULL;
     fl_add_evidence(
         finding,
         FL_ATTRS(

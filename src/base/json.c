@@ -1,6 +1,9 @@
 #include "base/json.h"
 
 #include <inttypes.h>
+#include <math.h>
+#include <stdio.h>
+#include <stdlib.h>
 
 #include "base/clock.h"
 #include "base/text.h"
@@ -68,6 +71,28 @@ void fl_json_seconds(struct fl_json *json, const char *key, int64_t nanoseconds)
     }
     /* Not %f, whose decimal point depends on the locale. */
     int64_t size = nanoseconds < 0 ? -nanoseconds : nanoseconds;
-    fl_buffer_printf(json->out, "%s%" PRId64 ".%06" PRId64, nanoseconds < 0 ? "-" : "",
-                     size / FL_SECOND, size % FL_SECOND / FL_MICROSECOND);
+    bool fine = size % FL_MICROSECOND != 0;
+    fl_buffer_printf(json->out, "%s%" PRId64 ".%0*" PRId64, nanoseconds < 0 ? "-" : "",
+                     size / FL_SECOND, fine ? 9 : 6,
+                     size % FL_SECOND / (fine ? 1 : FL_MICROSECOND));
+}
+
+void fl_json_real(struct fl_json *json, const char *key, double value)
+{
+    char text[32] = "null";
+    for (int digits = 15; isfinite(value) && digits <= 17; digits++) {
+        snprintf(text, sizeof text, "%.*g", digits, value);
+        if (strtod(text, NULL) == value)
+            break;
+    }
+    for (char *comma; (comma = strchr(text, ','));) /* the locale's decimal point */
+        *comma = '.';
+    begin_value(json, key);
+    fl_buffer_puts(json->out, text);
+}
+
+void fl_json_flag(struct fl_json *json, const char *key, bool value)
+{
+    begin_value(json, key);
+    fl_buffer_puts(json->out, value ? "true" : "false");
 }

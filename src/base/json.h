@@ -19,4 +19,7 @@ void fl_json_close(struct fl_json *json, char bracket);
 void fl_json_text(struct fl_json *json, const char *key, const char *text);
 void fl_json_integer(struct fl_json *json, const char *key, int64_t value);
 void fl_json_seconds(struct fl_json *json, const char *key, int64_t nanoseconds);
+/* Infinities and NaN become null. */
+void fl_json_real(struct fl_json *json, const char *key, double value);
+void fl_json_flag(struct fl_json *json, const char *key, bool value);
 #endif

@@ -16,6 +16,11 @@ static inline int64_t fl_or(int64_t value, int64_t fallback)
     return value == FL_UNKNOWN ? fallback : value;
 }
 
+static inline double fl_percent(int64_t part, int64_t whole)
+{
+    return whole ? 100.0 * (double)part / (double)whole : 0;
+}
+
 /* "2G", "1.5GiB", "512 mb", "4096": every suffix is a power of 1024. */
 bool fl_parse_size(const char *text, int64_t *bytes);
 /* "500ms", "1h30m", "2d", "0.25": a bare number is seconds. */

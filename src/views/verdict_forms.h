@@ -2,11 +2,22 @@
 #ifndef FL_VERDICT_FORMS_H
 #define FL_VERDICT_FORMS_H
 #include "analysis/analysis.h"
+#include "base/json.h"
 
 void fl_verdict_text(const struct fl_analysis *analysis, bool brief, struct fl_buffer *out);
 void fl_verdict_json(const struct fl_analysis *analysis, struct fl_buffer *out);
 /* The largest processes, the root, and those that findings name. */
 void fl_process_table(const struct fl_analysis *analysis, struct fl_buffer *out);
+void fl_scope_lines(const struct fl_analysis *analysis, bool brief, struct fl_buffer *out);
+void fl_scope_tables(const struct fl_scope_facts *scopes, struct fl_buffer *out);
+void fl_scopes_json(struct fl_json *json, const struct fl_scope_facts *scopes);
+
+/* Everything is escaped here, so the job's own words can go anywhere in a line. */
+__attribute__((format(printf, 3, 4))) void fl_verdict_line(struct fl_buffer *out, const char *label,
+                                                           const char *format, ...);
+/* Appends a scope's name, safe for a terminal, and says so if it was inferred. */
+void fl_name_scope(struct fl_buffer *out, const struct fl_scope *scope, size_t columns);
+void fl_json_attrs(struct fl_json *json, const char *key, struct fl_attrs attrs);
 
 /* A memory request as each scheduler spells it. */
 struct fl_request_lines {

@@ -1,6 +1,5 @@
 /* `analyze --json`. Its keys are a promise: add to them, never rename. */
 #include "base/array.h"
-#include "base/json.h"
 #include "views/verdict_forms.h"
 
 static const char *const status_names[] = {
@@ -11,7 +10,26 @@ static const char *const confidence_names[] = {
     [FL_LOW] = "low", [FL_MEDIUM] = "medium", [FL_HIGH] = "high"
 };
 /* Lists of what this version does not record. */
-static const char *const empty_lists[] = { "gpus", "scopes", "open_scopes", "kernels" };
+static const char *const empty_lists[] = { "gpus", "kernels" };
+
+void fl_json_attrs(struct fl_json *json, const char *key, struct fl_attrs attrs)
+{
+    fl_json_open(json, key, '{');
+    for (size_t i = 0; i < attrs.count; i++) {
+        const struct fl_attr *attr = &attrs.items[i];
+        if (attr->type == FL_ATTR_TEXT)
+            fl_json_text(json, attr->key, attr->text);
+        else if (attr->type == FL_ATTR_TIME)
+            fl_json_seconds(json, attr->key, attr->number);
+        else if (attr->type == FL_ATTR_REAL)
+            fl_json_real(json, attr->key, fl_number_to_real(attr->number));
+        else if (attr->type == FL_ATTR_FLAG)
+            fl_json_flag(json, attr->key, attr->number);
+        else
+            fl_json_integer(json, attr->key, attr->number);
+    }
+    fl_json_close(json, '}');
+}
 
 static void write_job(struct fl_json *json, const struct fl_analysis *analysis)
 {
@@ -64,6 +82,7 @@ static void write_process(struct fl_json *json, const struct fl_process_facts *p
     fl_json_seconds(json, "end_s", process->end);
     fl_json_integer(json, "exit_code", process->exit_code);
     fl_json_integer(json, "signal", process->signal);
+    fl_json_flag(json, "probed", process->probed);
     fl_json_close(json, '}');
 }
 
@@ -77,19 +96,11 @@ static void write_finding(struct fl_json *json, const struct fl_finding *finding
     fl_json_text(json, "host", finding->node ? finding->node->name : NULL);
     fl_json_integer(json, "rank", finding->process ? finding->process->rank : FL_UNKNOWN);
     fl_json_integer(json, "pid", finding->process ? finding->process->pid : FL_UNKNOWN);
+    fl_json_text(json, "scope", finding->scope);
     fl_json_integer(json, "bytes", finding->bytes);
     fl_json_integer(json, "bytes_per_s", finding->bytes_per_s);
-    fl_json_open(json, "evidence", '{');
-    for (size_t i = 0; i < finding->evidence_count; i++) {
-        const struct fl_attr *attr = &finding->evidence[i];
-        if (attr->type == FL_ATTR_TEXT)
-            fl_json_text(json, attr->key, attr->text);
-        else if (attr->type == FL_ATTR_TIME)
-            fl_json_seconds(json, attr->key, attr->number);
-        else
-            fl_json_integer(json, attr->key, attr->number);
-    }
-    fl_json_close(json, '}');
+    fl_json_attrs(json, "evidence",
+                  (struct fl_attrs){ finding->evidence, finding->evidence_count });
     fl_json_close(json, '}');
 }
 
@@ -130,6 +141,7 @@ void fl_verdict_json(const struct fl_analysis *analysis, struct fl_buffer *out)
         fl_json_open(&json, empty_lists[i], '[');
         fl_json_close(&json, ']');
     }
+    fl_scopes_json(&json, &analysis->scopes);
     write_output(&json, facts);
     fl_json_open(&json, "notes", '[');
     for (size_t i = 0; i < analysis->note_count; i++)

@@ -15,9 +15,7 @@ enum {
     OUTPUT_LINES = 10
 };
 
-/* Everything is escaped here, so the job's own words can go anywhere in a line. */
-__attribute__((format(printf, 3, 4))) static void line(struct fl_buffer *out, const char *label,
-                                                       const char *format, ...)
+void fl_verdict_line(struct fl_buffer *out, const char *label, const char *format, ...)
 {
     char text[2 * LINE_COLUMNS];
     va_list arguments;
@@ -63,11 +61,11 @@ static void write_findings(const struct fl_analysis *analysis, bool brief, struc
         const struct fl_finding *finding = &analysis->findings[i];
         if (i == 0) {
             for (size_t d = 0; d < finding->detail_count; d++)
-                line(out, finding->details[d].label, "%s",
-                     fl_buffer_text(&finding->details[d].text));
-            line(out, "advice", "%s", fl_buffer_text(&finding->advice));
+                fl_verdict_line(out, finding->details[d].label, "%s",
+                                fl_buffer_text(&finding->details[d].text));
+            fl_verdict_line(out, "advice", "%s", fl_buffer_text(&finding->advice));
         } else if (finding->headline.len || (!brief && strcmp(finding->kind, "leak") != 0)) {
-            line(out, "also", "%s", fl_buffer_text(&finding->summary));
+            fl_verdict_line(out, "also", "%s", fl_buffer_text(&finding->summary));
         }
     }
     const struct fl_event *signal = analysis->last_signal;
@@ -75,8 +73,8 @@ static void write_findings(const struct fl_analysis *analysis, bool brief, struc
         char sender[32] = "";
         if (signal->sender > 0)
             snprintf(sender, sizeof sender, " from pid %" PRId64, signal->sender);
-        line(out, "signal", "%s%s at %s", fl_signal_name((int)signal->signal).text, sender,
-             fl_duration(signal->time).text);
+        fl_verdict_line(out, "signal", "%s%s at %s", fl_signal_name((int)signal->signal).text,
+                        sender, fl_duration(signal->time).text);
     }
 }
 
@@ -84,7 +82,7 @@ static void write_peak(const struct fl_analysis *analysis, bool brief, struct fl
 {
     const struct fl_node *node = analysis->node;
     if (analysis->peak == FL_UNKNOWN) {
-        line(out, "peak", "unknown");
+        fl_verdict_line(out, "peak", "unknown");
         return;
     }
     struct fl_buffer text = { 0 };
@@ -92,8 +90,7 @@ static void write_peak(const struct fl_analysis *analysis, bool brief, struct fl
     if (node->peak_time != FL_UNKNOWN && !brief)
         fl_buffer_printf(&text, " at %s", fl_duration(node->peak_time).text);
     if (analysis->limit_source) {
-        fl_buffer_printf(&text, ", %.0f%% of the %s ",
-                         100.0 * (double)analysis->peak / (double)analysis->limit,
+        fl_buffer_printf(&text, ", %.0f%% of the %s ", fl_percent(analysis->peak, analysis->limit),
                          fl_size(analysis->limit).text);
         if (strcmp(analysis->limit_source, "cgroup") == 0)
             fl_buffer_puts(&text, "cgroup limit");
@@ -104,9 +101,9 @@ static void write_peak(const struct fl_analysis *analysis, bool brief, struct fl
         fl_buffer_printf(&text, " of the host's %s (no limit is visible)",
                          fl_size(node->host_total).text);
     }
-    line(out, "peak", "%s", fl_buffer_text(&text));
+    fl_verdict_line(out, "peak", "%s", fl_buffer_text(&text));
     if (!brief)
-        line(out, "", "all processes, shared pages once (by PSS), page cache left out");
+        fl_verdict_line(out, "", "all processes, shared pages once (by PSS), page cache left out");
     fl_buffer_free(&text);
 }
 
@@ -124,13 +121,14 @@ static void write_request(const struct fl_analysis *analysis, bool brief, struct
         const char *spelled = strcmp(scheduler, "PBS") == 0          ? lines.pbs
                               : strcmp(scheduler, "Kubernetes") == 0 ? lines.kubernetes
                                                                      : lines.slurm;
-        line(out, "request", "%s%s: %s", fl_size(analysis->request).text, doubt, spelled);
+        fl_verdict_line(out, "request", "%s%s: %s", fl_size(analysis->request).text, doubt,
+                        spelled);
         return;
     }
-    line(out, "request", "%s%s", fl_size(analysis->request).text, doubt);
-    line(out, "", "Slurm       %s", lines.slurm);
-    line(out, "", "PBS         %s", lines.pbs);
-    line(out, "", "Kubernetes  %s", lines.kubernetes);
+    fl_verdict_line(out, "request", "%s%s", fl_size(analysis->request).text, doubt);
+    fl_verdict_line(out, "", "Slurm       %s", lines.slurm);
+    fl_verdict_line(out, "", "PBS         %s", lines.pbs);
+    fl_verdict_line(out, "", "Kubernetes  %s", lines.kubernetes);
 }
 
 static void write_job(const struct fl_analysis *analysis, struct fl_buffer *out)
@@ -139,16 +137,16 @@ static void write_job(const struct fl_analysis *analysis, struct fl_buffer *out)
     const struct fl_node *node = analysis->node;
     struct fl_buffer command = { 0 };
     fl_short_command(&command, analysis->command ? analysis->command : "?", COMMAND_COLUMNS);
-    line(out, "command", "%s", fl_buffer_text(&command));
+    fl_verdict_line(out, "command", "%s", fl_buffer_text(&command));
     fl_buffer_free(&command);
     if (node->cpu != FL_UNKNOWN && analysis->duration > 0)
-        line(out, "cpu", "%s, %.1f cores on average", fl_duration(node->cpu).text,
-             (double)node->cpu / (double)analysis->duration);
+        fl_verdict_line(out, "cpu", "%s, %.1f cores on average", fl_duration(node->cpu).text,
+                        (double)node->cpu / (double)analysis->duration);
     char others[64] = "";
     if (run->runs_in_folder > 1)
         snprintf(others, sizeof others, ", one of %zu here (choose with --run)",
                  run->runs_in_folder);
-    line(out, "run", "%s on %s%s", run->id, node->name ? node->name : "?", others);
+    fl_verdict_line(out, "run", "%s on %s%s", run->id, node->name ? node->name : "?", others);
 }
 
 static void write_last_output(const struct fl_facts *facts, struct fl_buffer *out)
@@ -170,9 +168,9 @@ static void write_next(const struct fl_run_info *run, bool brief, struct fl_buff
 {
     struct fl_buffer path = { 0 };
     fl_text_for_shell(&path, run->path);
-    line(out, "next", "floodline %s %s%s%s", brief ? "analyze" : "show --output",
-         fl_buffer_text(&path), run->runs_in_folder > 1 ? " --run " : "",
-         run->runs_in_folder > 1 ? run->id : "");
+    fl_verdict_line(out, "next", "floodline %s %s%s%s", brief ? "analyze" : "show --output",
+                    fl_buffer_text(&path), run->runs_in_folder > 1 ? " --run " : "",
+                    run->runs_in_folder > 1 ? run->id : "");
     fl_buffer_free(&path);
 }
 
@@ -181,16 +179,18 @@ void fl_verdict_text(const struct fl_analysis *analysis, bool brief, struct fl_b
     write_headline(analysis, out);
     if (analysis->node) {
         write_findings(analysis, brief, out);
+        fl_scope_lines(analysis, brief, out);
         write_peak(analysis, brief, out);
         write_request(analysis, brief, out);
         if (!brief)
             write_job(analysis, out);
     }
     for (size_t i = 0; i < analysis->note_count; i++)
-        line(out, "note", "%s", fl_buffer_text(&analysis->notes[i]));
+        fl_verdict_line(out, "note", "%s", fl_buffer_text(&analysis->notes[i]));
     write_next(analysis->facts.run, brief, out);
     if (!brief) {
         fl_process_table(analysis, out);
+        fl_scope_tables(&analysis->scopes, out);
         write_last_output(&analysis->facts, out);
     }
 }

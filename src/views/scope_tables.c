@@ -1,0 +1,202 @@
+/* The tables of stages, scopes, ranks, errors, counters and marks in the full text verdict. */
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/array.h"
+#include "base/text.h"
+#include "views/verdict_forms.h"
+
+enum {
+    MAX_ROWS = 20,
+    FEW_ROWS = 8,
+    NAME_COLUMNS = 60,
+    FILE_COLUMNS = 40,
+    TEXT_COLUMNS = 120,
+};
+
+#define FIGURES "  %9s %7s %7s %7s %7s %7s %7s %10s %10s  "
+
+static void write_heading(struct fl_buffer *out, const char *title, const char *last)
+{
+    fl_buffer_printf(out, "\n%s\n" FIGURES "%s\n", title, "count", "total", "self", "min", "p50",
+                     "p99", "max", "retained", "peak RSS", last);
+}
+
+static void write_figures(struct fl_buffer *out, const struct fl_total *total)
+{
+    char count[24];
+    snprintf(count, sizeof count, "%" PRId64, total->count);
+    fl_buffer_printf(out, FIGURES, count, fl_duration(total->total).text,
+                     fl_duration(total->self).text, fl_duration(total->min).text,
+                     fl_duration(fl_total_quantile(total, 0.5)).text,
+                     fl_duration(fl_total_quantile(total, 0.99)).text, fl_duration(total->max).text,
+                     fl_size(total->retained).text, fl_size(total->peak).text);
+}
+
+static void write_rest(struct fl_buffer *out, size_t count, size_t shown)
+{
+    if (count > shown)
+        fl_buffer_printf(out, "  and %zu more; --json lists them all\n", count - shown);
+}
+
+/* Of many ranks, only the quickest and the slowest. */
+static void write_ranks(struct fl_buffer *out, const struct fl_group *group, enum fl_grouping by)
+{
+    struct fl_groups ranks;
+    out->failed |= fl_group_totals(&ranks, group->counted, by) != 0;
+    size_t least = 0, most = 0;
+    for (size_t i = 0; i < ranks.count; i++) {
+        least = ranks.items[i].total.total < ranks.items[least].total.total ? i : least;
+        most = ranks.items[i].total.total > ranks.items[most].total.total ? i : most;
+    }
+    bool many = ranks.count > FEW_ROWS / 2;
+    for (size_t i = 0; ranks.count > 1 && i < ranks.count && !out->failed; i++) {
+        const struct fl_total *total = &ranks.items[i].total;
+        if (many && i != least && i != most)
+            continue;
+        write_figures(out, total);
+        if (total->rank == FL_UNKNOWN)
+            fl_buffer_puts(out, "  no rank");
+        else
+            fl_buffer_printf(out, "  rank %" PRId64, total->rank);
+        if (many)
+            fl_buffer_printf(out, ", the %s of %zu", i == most ? "most" : "least", ranks.count);
+        fl_buffer_byte(out, '\n');
+    }
+    fl_groups_free(&ranks);
+}
+
+static void write_stages(struct fl_buffer *out, const struct fl_scope_facts *scopes)
+{
+    if (scopes->stages.count)
+        write_heading(out,
+                      "Stages (self: without the stages inside; the share is of all self time)",
+                      "share  stage");
+    for (size_t i = 0; i < scopes->stages.count && i < MAX_ROWS; i++) {
+        const struct fl_group *group = &scopes->stages.items[i];
+        struct fl_scope stage = group->total.scope;
+        stage.name = stage.stage;
+        write_figures(out, &group->total);
+        fl_buffer_printf(out, "%4.0f%%  ", fl_percent(group->total.self, scopes->stage_time));
+        fl_name_scope(out, &stage, NAME_COLUMNS);
+        fl_buffer_byte(out, '\n');
+        write_ranks(out, group, FL_BY_RANK | FL_AS_STAGE);
+    }
+    write_rest(out, scopes->stages.count, MAX_ROWS);
+}
+
+static void name_site(struct fl_buffer *out, const struct fl_scope *scope)
+{
+    fl_name_scope(out, scope, NAME_COLUMNS);
+    if (*scope->stage && strcmp(scope->stage, scope->name) != 0) {
+        fl_buffer_puts(out, " [");
+        fl_text_for_terminal(out, scope->stage, NAME_COLUMNS);
+        fl_buffer_byte(out, ']');
+    }
+    if (*scope->file) {
+        const char *slash = strrchr(scope->file, '/');
+        fl_buffer_puts(out, "  ");
+        fl_text_for_terminal(out, slash ? slash + 1 : scope->file, FILE_COLUMNS);
+        fl_buffer_printf(out, ":%" PRIu32, scope->line);
+    }
+}
+
+static int hottest_first(const void *a, const void *b)
+{
+    int64_t first = ((const struct fl_group *)a)->total.self;
+    int64_t second = ((const struct fl_group *)b)->total.self;
+    return (first < second) - (first > second);
+}
+
+/* The table of stages says all there is to say about phases. */
+static void write_sites(struct fl_buffer *out, const struct fl_groups *sites)
+{
+    struct fl_group *rows = calloc(sites->count + 1, sizeof *rows);
+    out->failed |= !rows;
+    if (!rows)
+        return;
+    size_t count = 0;
+    for (size_t i = 0; i < sites->count; i++)
+        if (!fl_is_phase(&sites->items[i].total.scope))
+            rows[count++] = sites->items[i];
+    qsort(rows, count, sizeof *rows, hottest_first);
+    if (count)
+        write_heading(out, "Scopes, hottest first (self: without the scopes inside)", "scope");
+    for (size_t i = 0; i < count && i < MAX_ROWS; i++) {
+        write_figures(out, &rows[i].total);
+        name_site(out, &rows[i].total.scope);
+        fl_buffer_byte(out, '\n');
+        if (i < FEW_ROWS / 2)
+            write_ranks(out, &rows[i], FL_BY_RANK);
+    }
+    write_rest(out, count, MAX_ROWS);
+    free(rows);
+}
+
+static void write_errors(struct fl_buffer *out, const struct fl_groups *sites)
+{
+    size_t count = 0;
+    for (size_t i = 0; i < sites->count; i++) {
+        const struct fl_total *total = &sites->items[i].total;
+        if (!total->error_kinds || count++ >= FEW_ROWS)
+            continue;
+        fl_buffer_printf(out, "%s  %9" PRId64 "  ", count == 1 ? "\nErrors in scopes\n" : "",
+                         total->error_count);
+        name_site(out, &total->scope);
+        fl_buffer_puts(out, total->error_kinds > 1 ? ", such as: " : ": ");
+        fl_text_for_terminal(out, total->errors[total->error_kinds - 1].text, TEXT_COLUMNS);
+        fl_buffer_byte(out, '\n');
+    }
+    write_rest(out, count, FEW_ROWS);
+}
+
+static void write_value(struct fl_buffer *out, int64_t value)
+{
+    if (value == FL_UNKNOWN)
+        fl_buffer_printf(out, " %13s", "nan");
+    else
+        fl_buffer_printf(out, " %13.7g", fl_number_to_real(value));
+}
+
+static void write_counters(struct fl_buffer *out, const struct fl_scope_facts *scopes)
+{
+    if (scopes->counter_count)
+        fl_buffer_printf(out, "\nCounters\n  %7s %13s %13s %13s  %s\n", "pid", "last", "min", "max",
+                         "counter");
+    for (size_t i = 0; i < scopes->counter_count && i < MAX_ROWS; i++) {
+        const struct fl_counter_facts *counter = &scopes->counters[i];
+        fl_buffer_printf(out, "  %7" PRId64, counter->process->pid);
+        write_value(out, counter->last);
+        write_value(out, counter->min);
+        write_value(out, counter->max);
+        fl_buffer_puts(out, "  ");
+        fl_text_for_terminal(out, counter->name, NAME_COLUMNS);
+        fl_buffer_byte(out, '\n');
+    }
+    write_rest(out, scopes->counter_count, MAX_ROWS);
+}
+
+static void write_marks(struct fl_buffer *out, const struct fl_scope_facts *scopes)
+{
+    if (scopes->mark_count)
+        fl_buffer_puts(out, "\nLast marks\n");
+    size_t first = scopes->mark_count > FEW_ROWS ? scopes->mark_count - FEW_ROWS : 0;
+    for (size_t i = first; i < scopes->mark_count; i++) {
+        const struct fl_mark_facts *mark = &scopes->marks[i];
+        fl_buffer_printf(out, "  %8s pid %" PRId64 " | ", fl_duration(mark->time).text,
+                         mark->process->pid);
+        fl_text_for_terminal(out, fl_buffer_text(&mark->text), TEXT_COLUMNS);
+        fl_buffer_byte(out, '\n');
+    }
+}
+
+void fl_scope_tables(const struct fl_scope_facts *scopes, struct fl_buffer *out)
+{
+    write_stages(out, scopes);
+    write_sites(out, &scopes->sites);
+    write_errors(out, &scopes->sites);
+    write_counters(out, scopes);
+    write_marks(out, scopes);
+}
