@@ -20,6 +20,15 @@ static const struct fl_option duration = {
     .help = "Stop recording after this long",
 };
 
+/* For floodline.start() in Python; docs/probe.md describes it. */
+static const struct fl_option setting_fd = {
+    .name = "setting-fd",
+    .type = FL_OPTION_INTEGER,
+    .placeholder = "N",
+    .most = INT_MAX,
+    .unlisted = true,
+};
+
 static long status_number(const char *status, const char *label)
 {
     const char *line = strstr(status, label);
@@ -76,7 +85,25 @@ static int report(const struct fl_folder *folder)
     return FL_EXIT_OK;
 }
 
-static int record(const struct fl_arguments *arguments, pid_t pid, int stop)
+static int open_port(struct fl_recorder_options *options, struct fl_error *error)
+{
+    if (options->caller < 0)
+        return 0;
+    int result = fl_probe_port_open(&options->port);
+    return result ? fl_fail(error, result, "cannot listen for probes: %s", strerror(-result)) : 0;
+}
+
+static const char *greeting_for(const struct fl_recorder_options *options)
+{
+    static char greeting[sizeof(struct fl_probe_setting) + PATH_MAX + 2];
+    char path[PATH_MAX];
+    snprintf(greeting, sizeof greeting, "%s\n%s\n",
+             fl_probe_port_setting(&options->port, options->interval).text,
+             realpath(options->folder->path, path) ? path : options->folder->path);
+    return greeting;
+}
+
+static int record(const struct fl_arguments *arguments, pid_t pid, int stop, int caller)
 {
     /* Static, because threads stuck in the kernel may outlive the call that borrows these. */
     static struct fl_folder folder;
@@ -89,25 +116,30 @@ static int record(const struct fl_arguments *arguments, pid_t pid, int stop)
         .attach_pid = pid,
         .duration = fl_option_value(arguments, &duration).number,
         .stop = stop,
+        .caller = caller,
         .socket = -1,
         .wake = -1,
     };
     struct fl_error error;
     const char *path = fl_option_value(arguments, &fl_output_option).text;
-    if (check_process(pid, &error) || fl_folder_create(path, options.max_size, &folder, &error)) {
+    if (check_process(pid, &error) || open_port(&options, &error) ||
+        fl_folder_create(path, options.max_size, &folder, &error)) {
         fl_say("%s", error.text);
         return FL_EXIT_ERROR;
     }
+    if (caller >= 0)
+        options.greeting = greeting_for(&options);
     bool quiet = fl_option_value(arguments, &fl_quiet_option).number;
     if (folder.in_memory)
         fl_say("%s is on tmpfs: it takes memory, and is lost with this machine", folder.path);
     if (!quiet && isatty(STDERR_FILENO))
         fl_say("recording pid %d into %s; Ctrl-C stops the recording only", pid, folder.path);
     int result = fl_recorder_run(&options);
-    if (result) {
+    if (result)
         fl_say("cannot record pid %d into %s: %s", pid, folder.path, strerror(-result));
+    fl_close(&caller);
+    if (result)
         return FL_EXIT_ERROR;
-    }
     return quiet ? FL_EXIT_OK : report(&folder);
 }
 
@@ -119,6 +151,12 @@ static int attach(const struct fl_arguments *arguments)
         fl_fail(&error, -EINVAL, "'%s' is not a pid", arguments->operands[0]);
         return fl_bad_usage(arguments->command, &error);
     }
+    struct fl_value descriptor = fl_option_value(arguments, &setting_fd);
+    int caller = descriptor.text ? (int)descriptor.number : -1;
+    if (caller >= 0 && fcntl(caller, F_GETFD) < 0) {
+        fl_say("--setting-fd: descriptor %d is not open", caller);
+        return FL_EXIT_ERROR;
+    }
     signal(SIGXFSZ, SIG_IGN);
     signal(SIGPIPE, SIG_IGN);
     int stop = watch_stop_signals();
@@ -126,7 +164,7 @@ static int attach(const struct fl_arguments *arguments)
         fl_say("cannot watch for signals: %s", strerror(-stop));
         return FL_EXIT_ERROR;
     }
-    int status = record(arguments, (pid_t)pid, stop);
+    int status = record(arguments, (pid_t)pid, stop, caller);
     fl_close(&stop);
     return status;
 }
@@ -141,7 +179,7 @@ const struct fl_command fl_attach_command = {
         "with 0, however the process ended.\n"
         "The process is never stopped or signalled, and its output is not recorded.",
     .options = { &fl_output_option, &fl_interval_option, &fl_max_size_option, &duration,
-                 &fl_quiet_option },
+                 &fl_quiet_option, &setting_fd },
     .examples = {
         { "Record until the process ends", "floodline attach 4121" },
         { "Watch the oldest python for ten minutes",

@@ -36,6 +36,7 @@ struct fl_option {
     int64_t least, most;     /* of a number; `most` is 0 if there is no bound */
     bool ends_options;       /* every word after its value is an operand */
     const char *help;
+    bool unlisted;
 };
 
 struct fl_example {

@@ -59,7 +59,8 @@ void fl_help_text(const struct fl_command *command, int fd, struct fl_buffer *ou
 
     fl_buffer_puts(out, "\nOptions:\n");
     for (const struct fl_option *const *option = command->options; *option; option++)
-        list_option(*option, width, out);
+        if (!(*option)->unlisted)
+            list_option(*option, width, out);
     list_option(&fl_help_option, width, out);
 
     fl_buffer_puts(out, "\nExamples:\n");

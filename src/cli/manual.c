@@ -76,7 +76,8 @@ static void put_page(struct fl_buffer *page, const struct fl_command *command)
 
     fl_buffer_puts(page, ".SH OPTIONS\n");
     for (const struct fl_option *const *option = command->options; *option; option++)
-        put_option(page, *option);
+        if (!(*option)->unlisted)
+            put_option(page, *option);
     put_option(page, &fl_help_option);
 
     fl_buffer_puts(page, ".SH EXAMPLES\n");

@@ -85,7 +85,8 @@ static int unknown_option(const struct fl_command *command, const char *word,
     snprintf(typed, sizeof typed, "%.*s", (int)strcspn(word, "="), word);
     struct fl_spelling spelling = { .typed = typed + strspn(typed, "-") };
     for (const struct fl_option *const *option = command->options; *option; option++)
-        fl_spelling_consider(&spelling, (*option)->name);
+        if (!(*option)->unlisted)
+            fl_spelling_consider(&spelling, (*option)->name);
     fl_spelling_consider(&spelling, fl_help_option.name);
     if (spelling.nearest)
         return fl_fail(error, -EINVAL, "unknown option '%s'; did you mean '--%s'?", typed,

@@ -32,6 +32,7 @@ bool fl_accounting_charge(struct fl_accounting *accounting, struct fl_tree *tree
     int64_t before = accounting->anon + accounting->shmem;
     int64_t anon = 0, shmem = 0, largest_anon = 0;
     struct fl_member *largest_mapper = NULL;
+    accounting->probe_shmem = 0;
     accounting->page_tables = accounting->new_faults = accounting->new_child_faults = 0;
     for (size_t i = 0; i < tree->count; i++) {
         struct fl_member *member = tree->members[i];
@@ -40,6 +41,7 @@ bool fl_accounting_charge(struct fl_accounting *accounting, struct fl_tree *tree
         accounting->largest_file = fl_max(accounting->largest_file, member->memory.file);
         member->previous_own = member->own;
         member->own = 0;
+        accounting->probe_shmem += member->probe.shmem;
         if (!fl_member_holds_memory(member))
             continue;
         int64_t held = fl_member_held(member);
@@ -194,7 +196,7 @@ void fl_accounting_record(struct fl_accounting *accounting, struct fl_tree *tree
     count_cpu_and_processes(row, tree);
     if (home && home->row[FL_CGROUP_SHMEM] != FL_UNKNOWN) {
         /* Files in a tmpfs that no process maps show nowhere else. */
-        int64_t gained = home->row[FL_CGROUP_SHMEM] - home->first_shmem;
+        int64_t gained = home->row[FL_CGROUP_SHMEM] - home->first_shmem - accounting->probe_shmem;
         if (gained / FASTEST_FILL_BYTES_PER_NS > row[FL_JOB_CPU]) /* a neighbour wrote them */
             gained = 0;
         shmem = gained > shmem + OUR_SHMEM ? gained : shmem;

@@ -24,6 +24,7 @@ struct inquiry {
     struct fl_task task;
     pid_t pid;
     uint32_t track;
+    unsigned execs;
     bool identify, count_mappings, count_descriptors;
     struct fl_buffer arguments, environment;
     int64_t mappings, descriptors, descriptor_limit, cost;
@@ -164,11 +165,10 @@ void fl_identity_describe_job(struct fl_session *session, char *const *environme
     fl_buffer_free(&value);
 }
 
-static void record_identity(struct fl_tree *tree, struct fl_member *member, struct inquiry *inquiry)
+static void take_identity(struct fl_session *session, struct fl_member *member,
+                          char *const *arguments, char *const *environment)
 {
-    struct fl_session *session = tree->session;
-    char **environment = split(&inquiry->environment), **arguments = split(&inquiry->arguments);
-    for (char **entry = environment; entry && *entry; entry++)
+    for (char *const *entry = environment; entry && *entry; entry++)
         fl_secrets_learn_variable(&session->secrets, *entry);
     set_rank(session, member, fl_environment_rank(environment));
     struct fl_buffer command = { 0 };
@@ -176,6 +176,36 @@ static void record_identity(struct fl_tree *tree, struct fl_member *member, stru
         fl_secrets_mask_command(&session->secrets, arguments, &command);
     if (command.len && !command.failed)
         set_command(session, member, command.data);
+    fl_buffer_free(&command);
+}
+
+void fl_identity_offer(struct fl_session *session, struct fl_member *member,
+                       struct fl_buffer *arguments, struct fl_buffer *variables)
+{
+    /* One that has ended, or was last seen as a fork, may have become another program since. */
+    if (member->identity.known && !member->ended && !member->stat.forked)
+        return;
+    char **words = split(arguments), **environment = split(variables);
+    take_identity(session, member, words, environment);
+    free(words);
+    free(environment);
+}
+
+bool fl_identity_expected(const struct fl_member *member)
+{
+    bool askable = member->identity.stale && !member->ended && member->process.stat >= 0;
+    return !member->identity.known && (member->identity.pending || askable);
+}
+
+static void record_identity(struct fl_tree *tree, struct fl_member *member, struct inquiry *inquiry)
+{
+    struct fl_session *session = tree->session;
+    char **environment = split(&inquiry->environment), **arguments = split(&inquiry->arguments);
+    bool current = inquiry->execs == member->sharing.execs;
+    /* An answer about its former program must not replace what its probe has said since. */
+    if (current || !member->probe.guests)
+        take_identity(session, member, arguments, environment);
+    member->identity.known = arguments && current;
     fl_writer_annotate(session->writer, member->track,
                        FL_ATTRS(FL_NUMBER("forked", member->stat.forked)));
     if (member->root && !session->described) {
@@ -184,7 +214,6 @@ static void record_identity(struct fl_tree *tree, struct fl_member *member, stru
         fl_writer_annotate(session->writer, session->job,
                            FL_ATTRS(FL_TEXT("command", member->identity.command)));
     }
-    fl_buffer_free(&command);
     free(arguments);
     free(environment);
 }
@@ -221,6 +250,7 @@ static void ask(struct fl_member *member, struct fl_background *background, int6
         .task = { .run = inquire, .release = release },
         .pid = member->process.pid,
         .track = member->track,
+        .execs = member->sharing.execs,
         .identify = member->identity.stale,
         .count_mappings = mappings,
         .count_descriptors = descriptors || !member->descriptors_are_cheap,
@@ -250,6 +280,16 @@ bool fl_identity_awaited(struct fl_tree *tree, struct fl_background *background,
         if (tree->members[i]->identity.pending)
             return true;
     return false;
+}
+
+void fl_identity_ask_probed(struct fl_tree *tree, struct fl_background *background, int64_t now)
+{
+    collect(tree, background, now);
+    for (size_t i = 0; i < tree->count; i++) {
+        struct fl_member *member = tree->members[i];
+        if (member->probe.guests && !member->identity.pending && fl_identity_expected(member))
+            ask(member, background, now);
+    }
 }
 
 void fl_identity_update(struct fl_tree *tree, struct fl_background *background, int64_t now)

@@ -12,6 +12,14 @@ void fl_identity_inherit(struct fl_session *session, struct fl_member *member,
 void fl_identity_of_launched(struct fl_session *session, struct fl_member *member,
                              const char *command);
 
+/* Takes what a process says of itself, as NUL-separated strings, unless we have read better. */
+void fl_identity_offer(struct fl_session *session, struct fl_member *member,
+                       struct fl_buffer *arguments, struct fl_buffer *variables);
+/* Whether its environment is yet to be read, and still can be. */
+bool fl_identity_expected(const struct fl_member *member);
+/* Like fl_identity_update, but asks only who the probed members are. */
+void fl_identity_ask_probed(struct fl_tree *tree, struct fl_background *background, int64_t now);
+
 /* Records the answers that have come, and asks about members that have changed. */
 void fl_identity_update(struct fl_tree *tree, struct fl_background *background, int64_t now);
 

@@ -45,6 +45,7 @@ void fl_member_free(struct fl_member *member)
         return;
     fl_process_close(&member->process);
     free(member->identity.command);
+    fl_memory_trail_free(&member->probe.trail);
     free(member);
 }
 
@@ -121,6 +122,7 @@ static void begin_new_program(struct fl_member *member)
     member->inherited = member->shmem_share = 0;
     member->sharing.has_forked = member->sharing.ever_read = false;
     member->sharing.execs++;
+    member->identity.known = false;
     member->identity.stale = member->cgroup_stale = true;
 }
 
@@ -133,8 +135,8 @@ static bool has_run(struct fl_member *member, int64_t now)
     return clock < 0 || clock != before;
 }
 
-bool fl_member_sample(struct fl_member *member, const struct fl_session *session, int64_t now,
-                      bool thorough)
+static bool sample(struct fl_member *member, const struct fl_session *session, int64_t now,
+                   bool thorough)
 {
     bool ran = has_run(member, now);
     member->ran |= ran;
@@ -172,6 +174,25 @@ bool fl_member_sample(struct fl_member *member, const struct fl_session *session
         member->ran = member->resized = false;
     }
     return !stat.zombie || stat.threads > 1;
+}
+
+bool fl_member_sample(struct fl_member *member, const struct fl_session *session, int64_t now,
+                      bool thorough)
+{
+    struct fl_memory before = member->memory;
+    int64_t start = fl_session_now(session);
+    bool alive = sample(member, session, now, thorough);
+    bool rose = before.hwm != FL_UNKNOWN && member->memory.hwm > before.hwm;
+    if (member->probe.guests && (rose || rss(&member->memory) != rss(&before))) {
+        struct fl_memory_trail *trail = &member->probe.trail;
+        int64_t end = fl_session_now(session);
+        if (rose)
+            fl_memory_trail_add(trail, (struct fl_memory_level){ member->probe.hwm_held_at, end,
+                                                                 member->memory.hwm });
+        fl_memory_trail_add(trail, (struct fl_memory_level){ start, end, rss(&member->memory) });
+    }
+    member->probe.hwm_held_at = start;
+    return alive;
 }
 
 void fl_member_final_hwm(struct fl_member *member, int64_t hwm)

@@ -1,12 +1,15 @@
 /* One process of the job, as the recorder knows it. */
 #ifndef FL_MEMBER_H
 #define FL_MEMBER_H
+#include "base/array.h"
+#include "recorder/memory_trail.h"
 #include "recorder/session.h"
 #include "recording/schema.h"
 #include "sources/environment.h"
 #include "sources/process.h"
 
 struct fl_cgroup_level;
+struct fl_guest;
 
 /* A rise of the high-water mark that no sample saw. It may have been file pages. */
 struct fl_spike {
@@ -52,10 +55,21 @@ struct fl_member {
     /* For identity.c */
     struct {
         bool stale, pending;
+        bool known; /* its present program's command and environment have been read */
         int64_t next_count, counted_size, descriptor_limit;
         char *command; /* masked; a fork starts with its parent's */
         struct fl_rank rank;
     } identity;
+
+    /* For intake.c */
+    struct {
+        struct fl_guest *guest; /* the newest */
+        size_t guests;          /* that are yet to be drained; it stays until they are */
+        int64_t shmem;          /* of the probe's page and rings */
+        bool left_scopes_open;
+        struct fl_memory_trail trail;
+        int64_t hwm_held_at; /* the high-water mark had not risen further by then */
+    } probe;
 
     /* For cgroups.c */
     struct fl_cgroup_level *cgroup;
@@ -69,9 +83,10 @@ static inline int64_t fl_member_held(const struct fl_member *member)
     return fl_or(member->memory.anon, 0) + fl_or(member->memory.swap, 0);
 }
 
+/* Without the probe's, which the job would not have without us. */
 static inline int64_t fl_member_shmem(const struct fl_member *member)
 {
-    return fl_or(member->memory.shmem, 0);
+    return fl_max(fl_or(member->memory.shmem, 0) - member->probe.shmem, 0);
 }
 
 static inline int64_t fl_member_faults(const struct fl_member *member)

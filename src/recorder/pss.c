@@ -15,6 +15,8 @@
 /* A process that shares nothing is read once, for the record, if it is this cheap. */
 #define TRIVIAL_COST (2 * FL_MILLISECOND)
 #define SMALLEST_CHANGE (2 * FL_MIB)
+/* Less may be a ring that is yet to be handed over, and is not worth a reading anyway. */
+#define SMALLEST_SHMEM (256 * FL_KIB)
 #define LONGEST_BACKOFF (2 * FL_SECOND)
 #define REFRESH_PERIOD (60 * FL_SECOND)
 #define STUCK_AFTER (2 * FL_SECOND)
@@ -167,8 +169,9 @@ static void apply_round(struct fl_pss *pss, struct fl_tree *tree, int64_t now)
         int64_t charge = share.private + (int64_t)((double)(share.pss - share.private) * rest);
         struct fl_member *member = share.member;
         int64_t inherited = member->stat.forked ? fl_max(share.held - charge, 0) : 0;
-        int64_t moved = llabs(fl_member_shmem(member) - fl_or(reading->before.shmem, 0));
-        int64_t shmem_share = fl_max(reading->rollup.pss_shmem - moved, 0);
+        int64_t moved = llabs(fl_or(member->memory.shmem, 0) - fl_or(reading->before.shmem, 0));
+        int64_t rings = member->probe.shmem / 2; /* we map them too */
+        int64_t shmem_share = fl_max(reading->rollup.pss_shmem - moved - rings, 0);
         news += llabs(inherited - member->inherited) + llabs(shmem_share - member->shmem_share);
         member->inherited = inherited;
         member->shmem_share = shmem_share;
@@ -205,7 +208,7 @@ static struct relations survey(const struct fl_tree *tree)
             continue;
         relations.forks |= member->stat.forked;
         relations.orphaned_forks |= member->stat.forked && member->sharing.parent_unknown;
-        relations.shmem_users += fl_member_shmem(member) > 0;
+        relations.shmem_users += fl_member_shmem(member) >= SMALLEST_SHMEM;
     }
     return relations;
 }
@@ -214,7 +217,7 @@ static bool shares(const struct fl_member *member, const struct relations *relat
 {
     return member->stat.forked || relations->orphaned_forks ||
            (member->sharing.has_forked && relations->forks) ||
-           (fl_member_shmem(member) && relations->shmem_users > 1);
+           (fl_member_shmem(member) >= SMALLEST_SHMEM && relations->shmem_users > 1);
 }
 
 /* Bytes whose sharing may have changed: faults that added nothing may have copied a page. */

@@ -4,6 +4,7 @@
 #include <malloc.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/epoll.h>
 #include <sys/socket.h>
 #include <sys/timerfd.h>
@@ -28,6 +29,8 @@ enum {
     MESSAGE,
     WAKE,
     STOP,
+    CALLER,
+    PROBES,
     KERNEL_LOG
 };
 
@@ -39,7 +42,7 @@ struct recorder {
     struct fl_buffer command;
     int events, timer;
     int64_t ticks_per_sample, ticks, next_extra_sample, last_commit;
-    bool supervised, output_waiting, output_held, done;
+    bool supervised, output_waiting, output_held, ticked, done;
 };
 
 static void tell_supervisor(const struct fl_recorder_options *options, struct fl_message *message)
@@ -74,6 +77,7 @@ static void commit(struct recorder *recorder)
 {
     if (recorder->output)
         fl_output_log_snapshot(recorder->output);
+    fl_intake_snapshot(recorder->sampler.intake);
     recorder->last_commit = fl_session_now(&recorder->session);
     recorder->sampler.urgent = false;
     fl_writer_commit(recorder->session.writer, recorder->last_commit);
@@ -102,6 +106,10 @@ static void start_ticking(struct recorder *recorder)
     };
     timerfd_settime(recorder->timer, TFD_TIMER_ABSTIME, &schedule, NULL);
     fl_sampler_sample(&recorder->sampler, true);
+    /* Handovers that came before the job had a track have waited at the port. */
+    if (!recorder->sampler.intake)
+        recorder->sampler.intake = fl_intake_open(&recorder->options->port, &recorder->sampler.tree,
+                                                  recorder->sampler.inquiries, PROBES);
     commit(recorder);
 }
 
@@ -117,6 +125,7 @@ static void on_tick(struct recorder *recorder)
     else
         fl_sampler_watch(&recorder->sampler);
     drain_output(recorder);
+    recorder->ticked = true;
     int64_t now = fl_session_now(&recorder->session), duration = recorder->options->duration;
     recorder->sampler.urgent |=
         now + recorder->session.tick - recorder->last_commit > COMMIT_PERIOD;
@@ -165,10 +174,10 @@ static void read_messages(struct recorder *recorder)
     recorder->done |= !recorder->sampler.tree.root;
 }
 
-static void on_event(struct recorder *recorder, uint64_t tag)
+static void on_event(struct recorder *recorder, struct epoll_event event)
 {
     char wakes[256];
-    switch (tag) {
+    switch (event.data.u64) {
     case TICK:
         on_tick(recorder);
         break;
@@ -183,11 +192,17 @@ static void on_event(struct recorder *recorder, uint64_t tag)
     case STOP:
         recorder->done = true;
         break;
+    case CALLER:
+        /* A caller that dies closes both directions, and its death is what we are here for. */
+        recorder->done |= !(event.events & (EPOLLHUP | EPOLLERR));
+        break;
+    case PROBES:
+        break;
     case KERNEL_LOG:
         fl_machine_read_log(&recorder->sampler.machine);
         break;
     default:
-        fl_tree_check_exit(&recorder->sampler.tree, (pid_t)tag);
+        fl_tree_check_exit(&recorder->sampler.tree, (pid_t)event.data.u64);
     }
 }
 
@@ -205,14 +220,27 @@ static int time_to_wait(struct recorder *recorder)
     return recorder->output_waiting ? 1 : (int)((*next - now) / FL_MILLISECOND) + 1;
 }
 
+static int sooner(int wait, int other)
+{
+    return wait < 0 || (other >= 0 && other < wait) ? other : wait;
+}
+
 static void record(struct recorder *recorder)
 {
     while (!recorder->done) {
         struct epoll_event events[64];
-        int count = epoll_wait(recorder->events, events, FL_COUNT(events), time_to_wait(recorder));
+        int wait = time_to_wait(recorder);
+        wait = sooner(wait, fl_intake_patience(recorder->sampler.intake));
+        int count = epoll_wait(recorder->events, events, FL_COUNT(events), wait);
+        /* First, so that a tick does not forget a process whose handover is pending. */
         for (int i = 0; i < count; i++)
-            on_event(recorder, events[i].data.u64);
+            if (events[i].data.u64 == PROBES)
+                fl_intake_knock(recorder->sampler.intake);
+        for (int i = 0; i < count; i++)
+            on_event(recorder, events[i]);
         fl_sampler_check_deaths(&recorder->sampler);
+        fl_intake_serve(recorder->sampler.intake, recorder->ticked);
+        recorder->ticked = false;
         if (recorder->output_waiting)
             drain_output(recorder);
         if (recorder->sampler.urgent && !recorder->output_held && !recorder->done)
@@ -245,7 +273,12 @@ static int attach(struct recorder *recorder)
     if (!fl_tree_attach(&recorder->sampler.tree, recorder->options->attach_pid))
         return -ESRCH;
     start_ticking(recorder);
-    return 0;
+    if (recorder->options->caller < 0)
+        return 0;
+    epoll_ctl(recorder->events, EPOLL_CTL_ADD, recorder->options->caller,
+              &(struct epoll_event){ EPOLLRDHUP | EPOLLONESHOT, { .u64 = CALLER } });
+    const char *greeting = recorder->options->greeting;
+    return fl_write_all(recorder->options->caller, greeting, strlen(greeting));
 }
 
 static int record_job(struct recorder *recorder)
@@ -263,6 +296,7 @@ static int record_job(struct recorder *recorder)
     listen_to(recorder, recorder->sampler.machine.kernel_log, KERNEL_LOG);
     if (!result)
         record(recorder);
+    fl_intake_close(recorder->sampler.intake);
     fl_output_log_close(recorder->output);
     fl_sampler_close(&recorder->sampler);
     return result;

@@ -57,6 +57,8 @@ struct fl_recorder_options {
     pid_t attach_pid;
     int64_t duration; /* 0: until the process ends */
     int stop;         /* recording stops when this becomes readable; or -1 */
+    int caller;       /* gets `greeting` once recording, which its half-shutdown stops; or -1 */
+    const char *greeting;
 
     /* For `run`: */
     char *const *argv;

@@ -113,6 +113,7 @@ void fl_sampler_sample(struct fl_sampler *sampler, bool thorough)
         now = sample_time(sampler);
     }
     fl_identity_update(tree, sampler->inquiries, now);
+    fl_intake_weigh(sampler->intake);
     fl_pss_update(&sampler->pss, tree, now);
 
     bool moved = fl_accounting_charge(&sampler->accounting, tree);

@@ -2,6 +2,7 @@
 #ifndef FL_SAMPLER_H
 #define FL_SAMPLER_H
 #include "recorder/accounting.h"
+#include "recorder/intake.h"
 #include "recorder/pss.h"
 
 struct fl_sampler {
@@ -11,6 +12,7 @@ struct fl_sampler {
     struct fl_cgroups cgroups;
     struct fl_pss pss;
     struct fl_background *inquiries;
+    struct fl_intake *intake; /* or NULL; the recorder's */
     struct fl_accounting accounting;
     int64_t next_due, calm_periods; /* of thorough samples */
     bool calm;                      /* nothing has stirred in this period */

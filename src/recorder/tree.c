@@ -15,6 +15,8 @@
 #define KEPT_AFTER_END (150 * FL_MILLISECOND)
 /* When old data is thinned, a process that was killed outranks any that was merely large. */
 #define KILLED_IMPORTANCE (INT64_C(1) << 50)
+#define OPEN_SCOPES_IMPORTANCE (INT64_C(1) << 49)
+#define LONGEST_KEPT (5 * FL_SECOND)
 
 void fl_tree_open(struct fl_tree *tree, struct fl_session *session, int events,
                   const struct fl_recorder_options *options)
@@ -23,6 +25,7 @@ void fl_tree_open(struct fl_tree *tree, struct fl_session *session, int events,
         .session = session,
         .visible = fl_procfs_is_ours(),
         .events = events,
+        .heard_until = INT64_MAX,
         .self = getpid(),
         .adopter = options->supervisor,
         .helpers = options->helpers,
@@ -95,7 +98,9 @@ static void end(struct fl_tree *tree, struct fl_member *member)
     tree->seen_faults += member->faults_at_reading + member->counted_child_faults;
     member->ended_at = member->last_present = now;
     member->dying_since = fl_or(member->dying_since, now);
-    bool violent = !member->status_known || was_killed(member);
+    /* Of one that only its probe told us of, nothing suggests a kill. */
+    bool violent = member->status_known ? was_killed(member) : member->stat.threads > 0;
+    tree->probed_exit |= member->probe.guests > 0;
     tree->violent_death |= violent;
     annotate(tree, member,
              FL_ATTRS(FL_TIME("end", now),
@@ -122,10 +127,13 @@ static struct fl_member *insert(struct fl_tree *tree, struct fl_member *member)
     tree->members[at] = member;
     member->first_seen = fl_session_now(session);
     bool seen = member->stat.threads > 0;
-    int64_t born = seen ? fl_ticks_to_time(member->stat.start_ticks) - session->boot_origin : 0;
+    int64_t born = tree->root ? member->first_seen : 0;
+    if (seen)
+        born = fl_ticks_to_time(member->stat.start_ticks) - session->boot_origin;
     member->track = fl_writer_track(
         session->writer, "process", session->job,
-        FL_ATTRS(FL_NUMBER("pid", pid), FL_NUMBER("ppid", seen ? member->stat.parent : FL_UNKNOWN),
+        FL_ATTRS(FL_NUMBER("pid", pid ? pid : FL_UNKNOWN),
+                 FL_NUMBER("ppid", seen ? member->stat.parent : FL_UNKNOWN),
                  FL_NUMBER("start_ticks", seen ? member->stat.start_ticks : FL_UNKNOWN),
                  FL_TIME("start", fl_min(fl_max(born, 0), member->first_seen))));
     if (member->process.pidfd >= 0)
@@ -253,6 +261,43 @@ void fl_tree_check_exit(struct fl_tree *tree, pid_t pid)
         sample(tree, member, fl_session_now(tree->session), true);
 }
 
+void fl_tree_check_unseen(struct fl_tree *tree, struct fl_member *member)
+{
+    /* The supervisor tells us of the root's end, with its status. */
+    if (!member->ended && member->process.stat < 0 && !(member->root && tree->adopter) &&
+        getpgid(member->process.pid) < 0 && errno == ESRCH)
+        end(tree, member);
+}
+
+static struct fl_member *add_by_its_word(struct fl_tree *tree, pid_t pid, pid_t parent_pid)
+{
+    struct fl_member *member = fl_member_create(pid);
+    if (!member || !insert(tree, member))
+        return NULL;
+    annotate(tree, member, FL_ATTRS(FL_NUMBER("ppid", parent_pid > 0 ? parent_pid : FL_UNKNOWN)));
+    fl_identity_inherit(tree->session, member, fl_tree_find(tree, parent_pid));
+    fl_tree_check_unseen(tree, member);
+    return member;
+}
+
+struct fl_member *fl_tree_admit(struct fl_tree *tree, pid_t pid, pid_t parent)
+{
+    struct fl_member *member = pid ? fl_tree_find(tree, pid) : NULL;
+    if (member && !member->ended) {
+        fl_tree_check_exit(tree, pid); /* it may have called exec since we looked */
+        return member;
+    }
+    if (!pid || !tree->visible || (getpgid(pid) < 0 && errno == ESRCH))
+        return member ? member : add_by_its_word(tree, pid, parent);
+    /* Its ancestors first, and a new process that has the pid of one that ended. */
+    fl_tree_discover(tree);
+    consider(tree, pid);
+    member = fl_tree_find(tree, pid);
+    if (!member && add(tree, pid, NULL, &member))
+        return add_by_its_word(tree, pid, parent);
+    return member;
+}
+
 /* An orphan that came and went between two looks is worth a track only if it was killed. */
 static struct fl_member *add_unseen(struct fl_tree *tree, const struct fl_message *message,
                                     const struct fl_stat *stat)
@@ -292,6 +337,20 @@ void fl_tree_reaped(struct fl_tree *tree, const struct fl_message *message)
         end(tree, member);
 }
 
+int64_t fl_tree_importance(const struct fl_member *member, bool has_open_scopes)
+{
+    bool sigkill = was_killed(member) && WTERMSIG(member->stat.wait_status) == SIGKILL;
+    return fl_or(member->peak_rss, 0) + (sigkill ? KILLED_IMPORTANCE : 0) +
+           (has_open_scopes ? OPEN_SCOPES_IMPORTANCE : 0);
+}
+
+static bool is_needed(const struct fl_tree *tree, const struct fl_member *member, int64_t now)
+{
+    int64_t kept = member->ended_at < tree->heard_until ? KEPT_AFTER_END : LONGEST_KEPT;
+    return !member->ended || member->root || member->probe.guests ||
+           now - member->last_present < kept;
+}
+
 void fl_tree_sweep(struct fl_tree *tree, int64_t now)
 {
     size_t kept = 0;
@@ -301,13 +360,12 @@ void fl_tree_sweep(struct fl_tree *tree, int64_t now)
         if (member->ended && member->stat.zombie && !member->reaped &&
             getpgid(member->process.pid) >= 0)
             member->last_present = fl_session_now(tree->session);
-        if (!member->ended || member->root || now - member->last_present < KEPT_AFTER_END) {
+        if (is_needed(tree, member, now)) {
             tree->members[kept++] = member;
             continue;
         }
-        bool sigkill = was_killed(member) && WTERMSIG(member->stat.wait_status) == SIGKILL;
         fl_writer_retire(tree->session->writer, member->track,
-                         fl_or(member->peak_rss, 0) + (sigkill ? KILLED_IMPORTANCE : 0));
+                         fl_tree_importance(member, member->probe.left_scopes_open));
         fl_member_free(member);
     }
     tree->count = kept;

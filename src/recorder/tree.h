@@ -14,12 +14,14 @@ struct fl_tree {
     int events;   /* an epoll set that gets each member's pidfd, tagged with its pid */
     struct fl_new_pids new_pids;
     int64_t identities_due; /* for identity.c */
+    int64_t heard_until;    /* a member that ended after this may have a handover pending */
     pid_t self;
     pid_t adopter; /* the supervisor, which inherits the job's orphans; or 0 */
     const struct fl_helpers *helpers;
 
     /* Left for others to read and reset. */
     bool violent_death;     /* a member was killed, or ended in a way that we did not see */
+    bool probed_exit;       /* a member with a probe has ended */
     int64_t descendant_hwm; /* from wait4: the largest RSS of some process, perhaps unseen */
     int64_t seen_faults;    /* of ended members, as far as their memory was read */
     int64_t reaped_cpu;     /* of members that the supervisor reaped, with their descendants */
@@ -37,10 +39,17 @@ bool fl_tree_attach(struct fl_tree *tree, pid_t root);
 
 struct fl_member *fl_tree_find(const struct fl_tree *tree, pid_t pid);
 void fl_tree_discover(struct fl_tree *tree);
+/* The member for a process whose probe has shown that it is the job's, even if it has ended or
+ * can't be seen. NULL when out of memory. */
+struct fl_member *fl_tree_admit(struct fl_tree *tree, pid_t pid, pid_t parent);
+/* Ends a member that can't be sampled, if its pid has gone. */
+void fl_tree_check_unseen(struct fl_tree *tree, struct fl_member *member);
 void fl_tree_sample(struct fl_tree *tree, int64_t now, bool thorough);
 /* For a pidfd that became readable. */
 void fl_tree_check_exit(struct fl_tree *tree, pid_t pid);
 void fl_tree_reaped(struct fl_tree *tree, const struct fl_message *message);
+/* For fl_writer_retire: of a member's track, or one below it. */
+int64_t fl_tree_importance(const struct fl_member *member, bool has_open_scopes);
 /* Forgets members that ended a while ago. */
 void fl_tree_sweep(struct fl_tree *tree, int64_t now);
 #endif
