@@ -24,6 +24,7 @@ from harness import (
     run_silently,
     running,
 )
+from nvtx_ranges import nvtx
 
 PSRECORD_START_S = 1.5
 
@@ -147,5 +148,5 @@ def peak(bench: Bench) -> Iterator[Figure]:
 
 
 BENCHMARKS: dict[str, Callable[[Bench], Iterator[Figure]]] = {
-    benchmark.__name__: benchmark for benchmark in (cpu, memory, startup, output, disk, peak)
+    benchmark.__name__: benchmark for benchmark in (cpu, memory, startup, output, disk, peak, nvtx)
 }
