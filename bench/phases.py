@@ -1,0 +1,68 @@
+"""What a default `run` costs a Python job that has no scopes of its own."""
+
+import json
+import math
+import shutil
+import subprocess
+import sys
+import time
+from collections.abc import Iterator, Sequence
+from statistics import median
+
+from harness import SOURCES, Bench, Figure, cpu_seconds, own_processes
+
+# Times Pythons with and without the probe in turn, from under one recorder.
+TIME_STARTS = """
+import json, os, subprocess, sys, time
+def start(env):
+    begin = time.perf_counter()
+    subprocess.run([sys.executable, "-B", "-c", "pass"], env=env, check=True)
+    return time.perf_counter() - begin
+probed = dict(os.environ, PYTHONPATH=sys.argv[1])
+plain = dict(os.environ, PYTHONPATH="")
+print(json.dumps([[start(probed), start(plain)] for _ in range(int(sys.argv[2]))]))
+"""
+
+
+def median_interval(values: Sequence[float]) -> tuple[float, float]:
+    """The 95% confidence interval of the median, from order statistics."""
+    ordered = sorted(values)
+    outside = max(0, math.floor(len(ordered) / 2 - 0.98 * math.sqrt(len(ordered))))
+    return ordered[outside], ordered[-1 - outside]
+
+
+def training(bench: Bench) -> Iterator[Figure]:
+    """The probed fork is charged with all of floodline's own CPU, though it runs half the time."""
+    recording = bench.new_path(".flood")
+    job = [sys.executable, "-E", str(SOURCES / "training_job.py"), str(bench.seconds(18))]
+    command, pipe = bench.recorded(job, "--quiet", output=recording), subprocess.PIPE
+    with subprocess.Popen(command, stdin=pipe, stdout=pipe) as supervisor:
+        assert supervisor.stdout is not None
+        supervisor.stdout.readline()
+        ours = own_processes(supervisor.pid)
+        start, before = time.monotonic(), sum(map(cpu_seconds, ours))
+        pairs = json.loads(supervisor.stdout.readline())
+        share = (sum(map(cpu_seconds, ours)) - before) / ((time.monotonic() - start) / 2)
+    report = json.loads(subprocess.check_output([bench.floodline, "analyze", recording, "--json"]))
+    if (report["steps"] or 0) < len(pairs):
+        raise RuntimeError("the probed loop's steps were not recorded")
+
+    step = median(plain for _, plain in pairs) * 1e6
+    for name, added, target in (("in the job", 0, ""), ("in all", share, "<= 1.01x")):
+        extra = [probed / plain - 1 + added for probed, plain in pairs]
+        low, high = median_interval(extra)
+        title = f"torch step {name}, {low:+.2%}..{high:+.2%}"
+        cost = median(extra)
+        yield Figure(title, step * (1 + cost), "us", "unrecorded", step, target, cost <= 0.01)
+
+
+def python_start(bench: Bench) -> Iterator[Figure]:
+    """With no bytecode cached, as in a read-only installation."""
+    package = bench.new_path("")
+    ignored = shutil.ignore_patterns("__pycache__")
+    shutil.copytree(bench.floodline.parent / "python/floodline", package, ignore=ignored)
+    job = [sys.executable, "-c", TIME_STARTS, str(package / "_boot"), str(len(bench.rounds(100)))]
+    pairs = json.loads(subprocess.check_output(bench.recorded(job, "--quiet")))
+    plain = median(plain for _, plain in pairs) * 1e3
+    extra = median(probed - plain for probed, plain in pairs) * 1e3
+    yield Figure("start of Python", plain + extra, "ms", "unprobed", plain, "<= +5 ms", extra <= 5)
