@@ -43,10 +43,10 @@ lint:
 	.venv/bin/ruff check
 	.venv/bin/mypy
 	shellcheck scripts/*.sh .ci/run
-	@echo clang-tidy; printf '%s\n' $(filter %.c,$(C_FILES)) | xargs -P $(JOBS) -I FILE \
-	    clang-tidy --quiet FILE -- -std=gnu11 -D_GNU_SOURCE -DFLOODLINE_VERSION='"0"' \
+	@echo clang-tidy; printf '%s\n' $(filter-out %.h,$(C_FILES)) | xargs -P $(JOBS) -I FILE \
+	    scripts/tidy.sh "$(BUILD)/tidy" FILE -D_GNU_SOURCE -DFLOODLINE_VERSION='"0"' \
 	    -Iinclude -Isrc -DPy_LIMITED_API=0x03090000 -isystem "$(PYTHON_HEADERS)" \
-	    -isystem "$(NVTX_HEADERS)" -fno-caret-diagnostics
+	    -isystem "$(NVTX_HEADERS)"
 
 format:
 	@scripts/setup.sh format

@@ -68,14 +68,33 @@ def test_existing_sitecustomize_runs_once_and_may_fail(interpreter):
 @every_python
 def test_job_without_the_package_can_import_it(interpreter):
     succeed([interpreter, "-m", "venv", "--without-pip", "venv"])
+    Path("floodline").mkdir()  # a clone, say, which Python would take for an empty package
     code = "import floodline\nwith floodline.scope('mine'): print(floodline.__path__[0])"
     assert outcome(recorded("venv/bin/python", "-c", code)) == (0, f"{PACKAGE}\n", "")
     assert [(s["name"], s["count"]) for s in analyze("job.flood")["scopes"]] == [("mine", 1)]
 
 
+@every_python
+def test_subinterpreters_come_and_go(interpreter):
+    code = """if True:
+        import sys, floodline
+        name = "_interpreters" if sys.version_info >= (3, 13) else "_xxsubinterpreters"
+        module = __import__(name)
+        other = module.create()
+        module.run_string(other, "import json")
+        module.destroy(other)
+        with floodline.scope("afterwards"):
+            pass
+    """
+    assert outcome(recorded(interpreter, "-c", code)) == (0, "", "")
+    assert [scope["name"] for scope in analyze("job.flood")["scopes"]] == ["afterwards"]
+
+
 def test_job_keeps_its_own_floodline():
     write("own/floodline/__init__.py", "print('mine')")
-    assert recorded(sys.executable, "-c", "import floodline", env=with_path("own")).stdout == "mine\n"
+    assert (
+        recorded(sys.executable, "-c", "import floodline", env=with_path("own")).stdout == "mine\n"
+    )
     assert probed() == [True]
 
 

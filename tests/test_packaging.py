@@ -192,7 +192,9 @@ def test_wheel_works_from_a_target_folder(wheel):
 def test_wheel_works_from_the_user_folder(wheel):
     outside_venv = Path(sys.base_prefix, "bin/python3")
     env = os.environ | {"PYTHONUSERBASE": Path("user").absolute(), "PIP_BREAK_SYSTEM_PACKAGES": "1"}
-    pip_install("--user", "--ignore-installed", wheel, pip_options=["--python", outside_venv], env=env)
+    pip_install(
+        "--user", "--ignore-installed", wheel, pip_options=["--python", outside_venv], env=env
+    )
     assert_injects("user/bin/floodline", sys.executable, "user")
 
 

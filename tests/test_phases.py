@@ -64,7 +64,9 @@ def record(recording, *job, **options):
 
 def figures(verdict, name, rank):
     """Those of one scope in one rank, or None."""
-    ranks = [entry for scope in verdict["scopes"] if scope["name"] == name for entry in scope["ranks"]]
+    ranks = [
+        entry for scope in verdict["scopes"] if scope["name"] == name for entry in scope["ranks"]
+    ]
     return next((entry for entry in ranks if entry["rank"] == rank), None)
 
 

@@ -117,7 +117,12 @@ def introspection():
     model, optimizer, loader = setup()
     for thing in [model, optimizer, loader]:
         yield sorted(vars(pickle.loads(pickle.dumps(copy.deepcopy(thing)))))
-    for function in [model.__call__, optimizer.step, iter(loader).__next__, torch.autograd.backward]:
+    for function in [
+        model.__call__,
+        optimizer.step,
+        iter(loader).__next__,
+        torch.autograd.backward,
+    ]:
         yield [str(inspect.signature(function)), inspect.getsource(function), function.__name__]
     yield str(torch.fx.symbolic_trace(model).graph)
     yield sorted(vars(torch.__loader__))

@@ -7,7 +7,7 @@ start-up has not, and may be compiled anew by each process, so it stays short.
 import os
 import sys
 
-BOOT = os.path.dirname(os.path.abspath(__file__))
+BOOT = os.path.dirname(os.path.normpath(__file__))
 PACKAGE = os.path.dirname(BOOT)
 # The package is loaded under this name, as the job may have a floodline of its own.
 ALIAS = "_floodline"
@@ -34,37 +34,27 @@ def patch_torch():
     quietly(lambda: load("_torch").install())
 
 
-class TorchWatcher:
-    """First on sys.meta_path. Finds torch where the others would, and patches it once loaded."""
+class Watcher:
+    """First on sys.meta_path. It asks the others for two packages, and checks their answer."""
 
     searching = False
 
     def find_spec(self, name, path=None, target=None):
         # type: (str, Any, Any) -> Any
-        if name != "torch" or self.searching:
+        if name not in ("torch", "floodline") or self.searching:
             return None
-        self.searching = True  # another finder may ask all the others too
+        self.searching = True
         try:
             spec = sys.modules["_frozen_importlib"]._find_spec(name, path, target)
         finally:
             self.searching = False
-        quietly(lambda: spec and load("_native").call_after_import(spec.loader, patch_torch))
+        is_found = spec and spec.origin  # not just a folder of that name
+        if name == "torch" and is_found:
+            quietly(lambda: load("_native").call_after_import(spec.loader, patch_torch))
+        if name == "floodline" and not is_found:
+            machinery = sys.modules["_frozen_importlib_external"]
+            return machinery.spec_from_file_location(name, os.path.join(PACKAGE, "__init__.py"))
         return spec
-
-    def invalidate_caches(self):
-        # type: () -> None
-        pass
-
-
-class LastResort:
-    """Last on sys.meta_path. Gives `import floodline` to a job that has not installed it."""
-
-    def find_spec(self, name, path=None, target=None):
-        # type: (str, Any, Any) -> Any
-        if name != "floodline":
-            return None
-        machinery = sys.modules["_frozen_importlib_external"]
-        return machinery.spec_from_file_location(name, os.path.join(PACKAGE, "__init__.py"))
 
     def invalidate_caches(self):
         # type: () -> None
@@ -81,8 +71,7 @@ def probe():
     package.__path__ = [PACKAGE]
     package.__spec__ = sys.modules["_frozen_importlib"].ModuleSpec(ALIAS, None, is_package=True)
     load("_native").announce(1)  # FL_TRAIT_PYTHON
-    sys.meta_path.insert(0, TorchWatcher())
-    sys.meta_path.append(LastResort())
+    sys.meta_path.insert(0, Watcher())
     if "torch" in sys.modules:  # a .pth file has imported it
         patch_torch()
     return True
@@ -90,7 +79,7 @@ def probe():
 
 def start():
     # type: () -> None
-    for entry in [entry for entry in sys.path if os.path.abspath(entry) == BOOT]:
+    for entry in [entry for entry in sys.path if os.path.normpath(entry) == BOOT]:
         sys.path.remove(entry)
         sys.path_importer_cache.pop(entry, None)
     probed = quietly(probe)
@@ -106,7 +95,7 @@ def start():
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from typing import Any, Callable  # noqa: F401, UP035
+    from typing import Any, Callable  # noqa: F401
 
 if __name__ == "sitecustomize":
     start()

@@ -1,0 +1,18 @@
+#!/usr/bin/env bash
+# Runs clang-tidy on one file, unless it has passed before with the same text, headers and checks.
+# Usage: tidy.sh CACHE_FOLDER FILE COMPILER_FLAGS...
+set -euo pipefail
+cache=$1 file=$2
+shift 2
+[[ $file == *.cpp ]] && standard=gnu++17 || standard=gnu11
+
+key=$({
+    clang-tidy --version
+    cat .clang-tidy "$file"
+    ${CC:-cc} -E -C -dD "-std=$standard" "$@" "$file"
+} | sha256sum)
+stamp=$cache/${key%% *}
+[[ -e $stamp ]] && exit
+clang-tidy --quiet "$file" -- "-std=$standard" "$@" -fno-caret-diagnostics
+mkdir -p "$cache"
+touch "$stamp"
