@@ -25,6 +25,7 @@ from harness import (
     running,
 )
 from nvtx_ranges import nvtx
+from phases import python_start, training
 
 PSRECORD_START_S = 1.5
 
@@ -148,5 +149,6 @@ def peak(bench: Bench) -> Iterator[Figure]:
 
 
 BENCHMARKS: dict[str, Callable[[Bench], Iterator[Figure]]] = {
-    benchmark.__name__: benchmark for benchmark in (cpu, memory, startup, output, disk, peak, nvtx)
+    benchmark.__name__: benchmark
+    for benchmark in (cpu, memory, startup, output, disk, peak, python_start, training, nvtx)
 }
