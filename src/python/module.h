@@ -11,8 +11,12 @@
 /* Set before any part is added. */
 extern const struct fl_probe *fl_probe;
 
+int fl_add_state(PyObject *module);
 int fl_add_signals(PyObject *module);
 int fl_add_scope(PyObject *module);
+int fl_add_scope_run(PyObject *module);
+int fl_add_stage_call(PyObject *module);
+int fl_add_tally(PyObject *module);
 int fl_add_trace(PyObject *module);
 int fl_add_phase(PyObject *module);
 int fl_add_phase_import(PyObject *module);

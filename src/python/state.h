@@ -1,0 +1,37 @@
+/* The Python objects of one import of the module. A process may import it several times, in several
+ * interpreters; all of those share one GIL, which guards everything in these files. */
+#ifndef FL_PYTHON_STATE_H
+#define FL_PYTHON_STATE_H
+#include "python/module.h"
+
+enum fl_word {
+    FL_WORD_STAGE,
+    FL_WORD_ASYNCIO,
+    FL_WORD_FLAGS,
+    FL_WORD_NAME,
+    FL_WORD_BACK,
+    FL_WORDS
+};
+
+enum { FL_NAME_SET_BITS = 9 };
+
+/* Never freed. */
+struct fl_state {
+    struct fl_state *next;
+    PyObject *module;
+    PyTypeObject *scope_type, *binding_type, *run_type, *call_type, *tally_type;
+    PyObject *words[FL_WORDS];
+    PyObject *modules;
+    PyObject *running_loop, *current_task; /* asyncio's, once the program has imported it */
+    struct fl_known_name {
+        PyObject *name, *stage;
+        uint32_t id;
+    } names[1 << FL_NAME_SET_BITS][2];
+};
+
+/* By its module, its scope type or its call type. */
+struct fl_state *fl_state_of(const void *owner);
+
+/* The probe's id for a scope of the API. Both are exact strs, but `stage` may be NULL. */
+uint32_t fl_scope_id(struct fl_state *state, PyObject *name, PyObject *stage);
+#endif
