@@ -3,7 +3,7 @@
 #define FL_PYTHON_HOLDER_H
 #include "python/state.h"
 
-/* _profiler.py has the same numbers. */
+/* _decorate.py has the same numbers. */
 enum fl_hold {
     FL_HELD_BY_CALL,      /* of a plain function, which nothing suspends */
     FL_HELD_BY_BLOCK,     /* a `with` statement */

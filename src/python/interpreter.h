@@ -24,7 +24,8 @@ int fl_python_minor(void);
 /* Whether a generator or coroutine is running on this thread, however far up the stack. Always true
  * on a version whose layout is not known. */
 bool fl_may_be_in_generator(void);
-/* These stand for running generators and coroutines. NULL if there is none, or if it's not known. */
+/* These stand for running generators and coroutines. NULL if there is none, or if it's not known.
+ */
 const void *fl_innermost_generator(void);
 const void *fl_outermost_generator(void);
 bool fl_generator_is_running(const void *generator);

@@ -7,7 +7,9 @@
 #include "python/text.h"
 #include "recording/ring.h"
 
-enum { MOST_ENCLOSING_SEARCHED = 64 };
+enum {
+    MOST_ENCLOSING_SEARCHED = 64
+};
 
 struct fl_free_span {
     struct fl_node node;

@@ -171,12 +171,12 @@ static bool store(const struct call *call, PyObject *site, PyObject *books,
                           &functions, &PyDict_Type, &sites))
         return false;
     double ended = fl_seconds(fl_read_clock(CLOCK_REALTIME));
-    PyObject *appended = PyObject_CallMethod(
-        entries, "append", "((OOdddNNNNOkOO))", call->name, call->stage, ended - outcome->duration,
-        ended, outcome->duration, mib_or_none(outcome->host.before),
-        mib_or_none(outcome->host.after), mib_or_none(outcome->gpu.before),
-        mib_or_none(outcome->gpu.after), outcome->metadata, (unsigned long)pthread_self(), id,
-        outcome->error);
+    PyObject *appended =
+        PyObject_CallMethod(entries, "append", "((OOdddNNNNOkOO))", call->name, call->stage,
+                            ended - outcome->duration, ended, outcome->duration,
+                            mib_or_none(outcome->host.before), mib_or_none(outcome->host.after),
+                            mib_or_none(outcome->gpu.before), mib_or_none(outcome->gpu.after),
+                            outcome->metadata, (unsigned long)pthread_self(), id, outcome->error);
     Py_XDECREF(appended);
     return appended && !fl_tally_add(call->state, stages, call->stage, outcome) &&
            !fl_tally_add(call->state, functions, call->name, outcome) &&

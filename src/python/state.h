@@ -13,7 +13,9 @@ enum fl_word {
     FL_WORDS
 };
 
-enum { FL_NAME_SET_BITS = 9 };
+enum {
+    FL_NAME_SET_BITS = 9
+};
 
 /* Never freed. */
 struct fl_state {

@@ -4,8 +4,14 @@
 #include "base/clock.h"
 #include "python/module.h"
 
-enum { ALL, STAGED, LISTS };
-enum { BUCKET_BITS = 12 };
+enum {
+    ALL,
+    STAGED,
+    LISTS
+};
+enum {
+    BUCKET_BITS = 12
+};
 
 struct key {
     const void *ledger, *task;
@@ -155,7 +161,8 @@ static void credit(struct fl_strand *strand, int64_t now, const int64_t nested[L
     strand->since = fl_max(now, strand->since);
 }
 
-/* Finds the time in nested scopes since the last event, and charges the scope around for the rest. */
+/* Finds the time in nested scopes since the last event, and charges the scope around for the rest.
+ */
 static void settle_with_probe(struct fl_strand *thread, int64_t now, int64_t nested[LISTS])
 {
     if (!thread->top[ALL])
@@ -231,7 +238,8 @@ static void move_from(struct fl_node *node, struct fl_strand *to, int64_t now)
 
 void fl_strand_suspend(struct fl_node *node, int64_t now)
 {
-    struct fl_strand *aside = node->strand && node->strand->thread ? calloc(1, sizeof *aside) : NULL;
+    struct fl_strand *aside =
+        node->strand && node->strand->thread ? calloc(1, sizeof *aside) : NULL;
     if (aside)
         move_from(node, aside, now);
 }
