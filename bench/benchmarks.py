@@ -26,6 +26,7 @@ from harness import (
 )
 from nvtx_ranges import nvtx
 from phases import python_start, training
+from tracing import tracing
 
 PSRECORD_START_S = 1.5
 
@@ -150,5 +151,16 @@ def peak(bench: Bench) -> Iterator[Figure]:
 
 BENCHMARKS: dict[str, Callable[[Bench], Iterator[Figure]]] = {
     benchmark.__name__: benchmark
-    for benchmark in (cpu, memory, startup, output, disk, peak, python_start, training, nvtx)
+    for benchmark in (
+        cpu,
+        memory,
+        startup,
+        output,
+        disk,
+        peak,
+        python_start,
+        training,
+        nvtx,
+        tracing,
+    )
 }

@@ -2,6 +2,8 @@
 
 #include <fnmatch.h>
 
+#include "recording/ring.h"
+
 static bool matches(const char *glob, const char *text)
 {
     return fnmatch(glob, text, 0) == 0;
@@ -9,7 +11,7 @@ static bool matches(const char *glob, const char *text)
 
 static bool matches_module_or_package(const char *glob, const char *module)
 {
-    char name[512];
+    char name[FL_MAX_NAME];
     snprintf(name, sizeof name, "%s", module);
     while (!matches(glob, name)) {
         char *dot = strrchr(name, '.');
@@ -60,10 +62,22 @@ static bool could_match(const char *glob, const struct fl_function *function)
     return !strchr(glob, '/');
 }
 
+/* As "*.forward" does, whatever the class. */
+static bool any_always_matches(const struct fl_globs *globs, const struct fl_function *function)
+{
+    char ending[FL_MAX_NAME];
+    snprintf(ending, sizeof ending, "%s%s", *function->prefix ? "." : "", function->name);
+    for (size_t i = 0; i < globs->count; i++)
+        if (globs->items[i][0] == '*' && matches(globs->items[i], ending))
+            return true;
+    return false;
+}
+
 enum fl_choice fl_filter_function(const struct fl_function *function)
 {
     const struct fl_globs *include = &fl_tracer.include;
-    if (any_matches_place(&fl_tracer.exclude, function))
+    if (any_matches_place(&fl_tracer.exclude, function) ||
+        any_always_matches(&fl_tracer.exclude, function))
         return FL_CHOICE_NEVER;
     if (!include->count || any_matches_place(include, function))
         return FL_CHOICE_UNLESS_EXCLUDED;

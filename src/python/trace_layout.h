@@ -1,5 +1,5 @@
 /* Where each CPython keeps a running call's variables. The stable ABI has no way to read one
- * without building objects. tests/test_trace_layout.py checks this against each one's headers. */
+ * without building objects. tests/jobs/python_layout.c checks this against each one's headers. */
 #ifndef FL_TRACE_LAYOUT_H
 #define FL_TRACE_LAYOUT_H
 

@@ -141,8 +141,11 @@ static uint32_t define_for_class(struct fl_site *site, PyTypeObject *type)
 
 uint32_t fl_site_define(struct fl_site *site, PyTypeObject *type)
 {
-    if (!type)
-        return site->scope = define(site, NULL);
+    if (!type) {
+        site->scope = define(site, NULL);
+        site->defined = true;
+        return site->scope;
+    }
     PyObject *error_type, *error, *traceback;
     PyErr_Fetch(&error_type, &error, &traceback);
     Py_INCREF((PyObject *)type); /* a finalizer could give `self` another class meanwhile */
@@ -158,7 +161,7 @@ uint32_t fl_site_scope_by_public_api(struct fl_site *site)
     PyObject *self = frame ? get_variable(frame, self_name) : NULL;
     if (!self) {
         PyErr_Clear();
-        return site->scope ? site->scope : fl_site_define(site, NULL);
+        return site->defined ? site->scope : fl_site_define(site, NULL);
     }
     PyTypeObject *type = Py_TYPE(self);
     const struct fl_class_scope *known = site->classes ? fl_class_place(site, type) : NULL;

@@ -34,8 +34,7 @@ static void hook_this_thread(void)
     hooked = true;
 }
 
-/* The returns of the open calls would never be seen, and they would be blamed for all that follows.
- */
+/* Open calls whose returns go unseen would be blamed for all that follows. */
 static int on_audit(const char *event, PyObject *Py_UNUSED(arguments), void *Py_UNUSED(state))
 {
     static bool warned;

@@ -19,9 +19,9 @@ struct fl_class_scope {
 struct fl_site {
     PyObject *code; /* not owned */
     enum fl_site_role role;
-    uint32_t scope; /* without a class; 0 until it is needed */
+    uint32_t scope; /* without a class, once `defined`: most code runs only during an import */
     uint32_t self;  /* the index of that variable */
-    bool self_in_cell;
+    bool self_in_cell, defined;
     /* A hash table, never more than half full. */
     struct fl_class_scope *classes;
     uint32_t class_mask, class_count;
@@ -111,6 +111,6 @@ static inline uint32_t fl_site_scope(struct fl_site *site, void *frame)
             return fl_site_define(site, type);
         }
     }
-    return FL_LIKELY(site->scope) ? site->scope : fl_site_define(site, NULL);
+    return FL_LIKELY(site->defined) ? site->scope : fl_site_define(site, NULL);
 }
 #endif
