@@ -205,3 +205,31 @@ def test_pytorch_and_nccl():
         ("NCCL", "ncclGroupStart"): 1,
         ("NCCL", "ncclGroupEnd"): 1,
     }
+
+
+def test_the_python_package_raises_no_more_than_without_a_tool():
+    job = python("""
+        import nvtx, warnings
+        warnings.simplefilter("error")
+        for payload in (1 << 70, [[1], [2, 3]], object()):
+            with nvtx.annotate("odd", color="no such colour", payload=payload):
+                pass
+    """)
+    succeed(job)
+    assert counts(record(*job)) == {("", "odd"): 3}
+
+
+def test_the_python_package_does_not_keep_every_message():
+    job = """
+        import sys, nvtx
+
+        def blocks_after(steps):
+            for step in steps:
+                nvtx.push_range(f"step {step % 10000}")
+                nvtx.pop_range()
+            return sys.getallocatedblocks()
+
+        before = blocks_after(range(5000))
+        assert blocks_after(range(5000, 10001)) - before < 1000
+    """
+    assert counts(record(*python(job)))["", "step 0"] == 2
