@@ -92,7 +92,7 @@ def test_python_scopes_reach_the_tool(tool, launcher):
         with floodline.scope("outer"), contextlib.suppress(ValueError):
             floodline.mark("here")
             fail()
-        with floodline.Profiler().profile_context("staged"):
+        with floodline.Profiler().profile_context("stage", "staged"):
             pass
     """
     succeed([*launcher, *python(job)], env=tool)
