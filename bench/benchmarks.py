@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from statistics import median
 
+from c_scopes import c_scope, scope_stream
 from harness import (
     MIB,
     TICK_S,
@@ -162,5 +163,7 @@ BENCHMARKS: dict[str, Callable[[Bench], Iterator[Figure]]] = {
         training,
         nvtx,
         tracing,
+        c_scope,
+        scope_stream,
     )
 }

@@ -62,15 +62,19 @@ def c_scope(bench: Bench) -> Iterator[Figure]:
     for threads, name in ((1, "one thread"), (2, "two threads")):
         recording = bench.new_path(".flood")
         command = [program, str(threads), str(rounds)]
-        least, scope, begin = columns(bench.recorded(command, "--quiet", output=recording))
+        least, scope, begin, lookup = columns(bench.recorded(command, "--quiet", output=recording))
         lost = analysis(bench, recording)[0]["lost_events"]
         met = scope <= 1.25 * least and lost == 0
         yield Figure(f"C scope, {name}, {lost} lost", scope, "ns", "floor", least, "<= 1.25x", met)
-        yield Figure(f"floodline_begin and _end, {name}", begin, "ns", "floor", least)
+        met = begin <= 1.25 * least and lost == 0
+        yield Figure(
+            f"floodline_begin and _end, {name}", begin, "ns", "floor", least, "<= 1.25x", met
+        )
+        yield Figure(f"same, no literal, {name}", lookup, "ns", "floor", least)
         costs.append(scope)
     if zone := tracy_zone(rounds):
         yield Figure("C scope, one thread", costs[0], "ns", "Tracy", zone)
-    least, scope, begin = columns([program, "1", str(rounds // 5)])
+    least, scope, begin, _ = columns([program, "1", str(rounds // 5)])
     for name, cost in (("C scope", scope), ("floodline_begin and _end", begin)):
         yield Figure(f"{name}, no recorder", cost, "ns", "floor", least, "<= 2 ns", cost <= 2)
 

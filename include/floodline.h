@@ -10,11 +10,11 @@
 #ifdef FLOODLINE_DISABLE
 
 /* Arguments are still evaluated, so that their side effects stay. */
-#define FLOODLINE_SCOPE(name) ((void)(name))
-#define floodline_begin(name) ((void)(name))
+#define FLOODLINE_SCOPE(...) ((void)(__VA_ARGS__))
+#define floodline_begin(...) ((void)(__VA_ARGS__))
 #define floodline_end() ((void)0)
-#define floodline_counter(name, value) ((void)(name), (void)(value))
-#define floodline_mark(text) ((void)(text))
+#define floodline_counter(name, ...) ((void)(name), (void)(__VA_ARGS__))
+#define floodline_mark(...) ((void)(__VA_ARGS__))
 #define floodline_version() "disabled"
 
 #else
@@ -45,21 +45,23 @@ FLOODLINE_API void floodline_counter(const char *name, double value);
 /* Records that something happened now. */
 FLOODLINE_API void floodline_mark(const char *text);
 
-/* A scope that lasts until the end of the block. `name` is any string. */
-#define FLOODLINE_SCOPE(name) FLOODLINE_SCOPE_AT_(name, __COUNTER__)
+/* FLOODLINE_SCOPE(name) lasts until the end of the block. `name` is any string. */
+#define FLOODLINE_SCOPE(...) FLOODLINE_SCOPE_AT_(__COUNTER__, __VA_ARGS__)
 
 /* The rest of this file serves the macros, and is not to be used directly. */
 
 struct floodline_site {
     const char *file;
     uint32_t line;
-    uint32_t scope; /* remembered if the name is a literal */
+    uint32_t scope; /* of the first name seen here */
 };
 
 FLOODLINE_API extern int floodline_listeners;
+FLOODLINE_API FLOODLINE_DIRECT_ void floodline_begin_literal(struct floodline_site *site,
+                                                             const char *name);
 FLOODLINE_API FLOODLINE_DIRECT_ uint64_t floodline_enter_literal(struct floodline_site *site,
                                                                  const char *name);
-FLOODLINE_API FLOODLINE_DIRECT_ uint64_t floodline_enter(const struct floodline_site *site,
+FLOODLINE_API FLOODLINE_DIRECT_ uint64_t floodline_enter(struct floodline_site *site,
                                                          const char *name);
 FLOODLINE_API FLOODLINE_DIRECT_ void floodline_leave(uint64_t token);
 
@@ -70,9 +72,14 @@ FLOODLINE_API FLOODLINE_DIRECT_ void floodline_leave(uint64_t token);
 #define FLOODLINE_INLINE_ static inline __attribute__((always_inline, unused))
 #define FLOODLINE_HEARD_ (__atomic_load_n(&floodline_listeners, __ATOMIC_RELAXED) != 0)
 
-FLOODLINE_INLINE_ void floodline_begin_if_heard_(const char *name)
+FLOODLINE_INLINE_ void floodline_begin_if_heard_(struct floodline_site *site, int is_literal,
+                                                 const char *name)
 {
-    if (FLOODLINE_HEARD_)
+    if (!FLOODLINE_HEARD_)
+        return;
+    if (is_literal)
+        floodline_begin_literal(site, name);
+    else
         floodline_begin(name);
 }
 
@@ -108,13 +115,13 @@ FLOODLINE_INLINE_ void floodline_leave_if_entered_(const uint64_t *token)
         floodline_leave(*token);
 }
 
-/* Variadic, so that commas in a template's arguments pass. */
-#define floodline_begin(...) floodline_begin_if_heard_(__VA_ARGS__)
-#define floodline_end(...) floodline_end_if_heard_(__VA_ARGS__)
-#define floodline_counter(...) floodline_counter_if_heard_(__VA_ARGS__)
-#define floodline_mark(...) floodline_mark_if_heard_(__VA_ARGS__)
-
+/* Each has the literal judged before inlining, which could make any argument look like one. */
 #ifdef __cplusplus
+template <bool value> struct floodline_judged_ {
+    static const bool yes = value;
+};
+#define FLOODLINE_IS_LITERAL_(...) floodline_judged_<__builtin_constant_p((__VA_ARGS__))>::yes
+
 struct floodline_guard_ {
     explicit floodline_guard_(uint64_t entered) : token(entered)
     {
@@ -132,20 +139,30 @@ struct floodline_guard_ {
 };
 #define FLOODLINE_GUARD_(variable, token) const floodline_guard_ variable(token)
 #else
+#define FLOODLINE_IS_LITERAL_(...) __builtin_choose_expr(__builtin_constant_p(__VA_ARGS__), 1, 0)
 #define FLOODLINE_GUARD_(variable, token)                                                          \
     const uint64_t variable __attribute__((cleanup(floodline_leave_if_entered_), unused)) = token
 #endif
 
-/* The enum has the literal judged before inlining, which could make any argument look like one. */
-#define FLOODLINE_SCOPE_AT_(name, number) FLOODLINE_NUMBERED_SCOPE_(name, number)
-#define FLOODLINE_NUMBERED_SCOPE_(name, number)                                                    \
-    enum {                                                                                         \
-        floodline_is_literal_##number = __builtin_constant_p(name)                                 \
-    };                                                                                             \
-    static struct floodline_site floodline_site_##number = { __FILE__, __LINE__, 0 };              \
-    FLOODLINE_GUARD_(                                                                              \
-        floodline_scope_##number,                                                                  \
-        floodline_enter_if_heard_(&floodline_site_##number, floodline_is_literal_##number, name))
+#define FLOODLINE_SITE_(file, line)                                                                \
+    __extension__({                                                                                \
+        static struct floodline_site floodline_site_ = { file, line, 0 };                          \
+        &floodline_site_;                                                                          \
+    })
+
+#define FLOODLINE_SCOPE_AT_(number, ...) FLOODLINE_NUMBERED_SCOPE_(number, __VA_ARGS__)
+#define FLOODLINE_NUMBERED_SCOPE_(number, ...)                                                     \
+    FLOODLINE_GUARD_(floodline_scope_##number,                                                     \
+                     floodline_enter_if_heard_(FLOODLINE_SITE_(__FILE__, __LINE__),                \
+                                               FLOODLINE_IS_LITERAL_(__VA_ARGS__), __VA_ARGS__))
+
+/* Variadic, so that commas in a template's arguments pass. */
+#define floodline_begin(...)                                                                       \
+    floodline_begin_if_heard_(FLOODLINE_SITE_("", 0), FLOODLINE_IS_LITERAL_(__VA_ARGS__),          \
+                              __VA_ARGS__)
+#define floodline_end(...) floodline_end_if_heard_(__VA_ARGS__)
+#define floodline_counter(...) floodline_counter_if_heard_(__VA_ARGS__)
+#define floodline_mark(...) floodline_mark_if_heard_(__VA_ARGS__)
 
 #endif
 #endif

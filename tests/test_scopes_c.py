@@ -9,7 +9,18 @@ import subprocess
 from collections import Counter
 
 import pytest
-from support import FLOODLINE, MIB, ROOT, analyze, descendants, floodline, python, run, succeed, wait_until
+from support import (
+    FLOODLINE,
+    MIB,
+    ROOT,
+    analyze,
+    descendants,
+    floodline,
+    python,
+    run,
+    succeed,
+    wait_until,
+)
 
 JOBS = ROOT / "tests" / "jobs" / "scopes"
 BUILD = FLOODLINE.parent
@@ -153,7 +164,13 @@ def test_scopes_in_a_signal_handler_are_kept_or_counted(jobs):
 
 @pytest.mark.parametrize(
     ("limit", "is_recorded"),
-    [("-f 0", False), ("-f 2000", False), ("-f 24000", True), ("-v 60000", True), ("-v 9000", False)],
+    [
+        ("-f 0", False),
+        ("-f 2000", False),
+        ("-f 24000", True),
+        ("-v 60000", True),
+        ("-v 9000", False),
+    ],
 )
 def test_limits_never_harm_the_job(jobs, limit, is_recorded):
     job = record(*after(f"ulimit {limit}", jobs / "basics", "deep", 1000))
@@ -293,7 +310,7 @@ def test_stages_see_through_scopes_that_have_none(jobs):
     job = record(jobs / "table", "stages")
     assert set(job.counts) == {"step", "call", "load", "kernel"}
     step, load = job.scopes["step"]["total_s"], job.scopes["load"]["total_s"]
-    [gpu] = [stage for stage in job.report["stages"] if stage["stage"] == "gpu"]
+    [gpu] = [stage for stage in job.report["stages"] if stage["name"] == "gpu"]
     assert gpu["total_s"] == close_to(step)
     assert gpu["self_s"] == close_to(step - load)
     assert job.scopes["call"]["self_s"] >= 0.0099
@@ -311,7 +328,13 @@ def test_a_caller_may_give_details(jobs):
 
 def test_free_scopes(jobs):
     job = record(jobs / "table", "ranges")
-    assert job.counts == {"many": 2 * (MAX_RANGES + 10), "moved": 1, "loop": 1, "task": 1, "call": 1}
+    assert job.counts == {
+        "many": 2 * (MAX_RANGES + 10),
+        "moved": 1,
+        "loop": 1,
+        "task": 1,
+        "call": 1,
+    }
     assert job.open == ["pending"]
     loop, task, call = (job.scopes[name] for name in ("loop", "task", "call"))
     assert task["total_s"] - task["self_s"] == close_to(call["total_s"])
@@ -341,7 +364,7 @@ every_language = pytest.mark.parametrize(
 def test_the_header_is_strictly_valid(compiler, language):
     program = build(compiler, JOBS / "strict.c", "./strict", *language, *STRICT, *LINK)
     succeed([program])
-    assert record(program).counts == {"counted": 2, "main": 1, "a literal name": 1}
+    assert record(program).counts == {"counted": 2, "main": 2, "other": 2, "a literal name": 2}
 
 
 @every_language
@@ -351,9 +374,10 @@ def test_one_macro_compiles_it_all_away(compiler, language, tmp_path):
     assert not re.search(b"floodline_|a literal name", (tmp_path / "strict").read_bytes())
 
 
-def test_cpp():
-    job = record(build("g++", JOBS / "objects.cpp", "./objects", "-pthread", INCLUDE, *LINK))
-    once = ["thrown through", "number 1", "number 2", "lambda"]
+@pytest.mark.parametrize("compiler", ["g++", "clang++"])
+def test_cpp(compiler):
+    job = record(build(compiler, JOBS / "objects.cpp", "./objects", "-pthread", INCLUDE, *LINK))
+    once = ["thrown through", "number 1", "number 2", "lambda", "member", "captured", "qualified"]
     assert job.counts == Counter(once + 2 * ["constructed", "destroyed"])
     assert job.open == []
 
@@ -382,7 +406,7 @@ def test_the_functions_can_be_called_by_name():
 def test_the_library_exports_its_api_and_needs_only_glibc():
     lines = succeed(["nm", "--dynamic", "--defined-only", LIBRARY]).splitlines()
     names = {line.split()[-1].partition("@")[0] for line in lines} - {"FLOODLINE_0.1"}
-    ours = "begin counter end enter enter_literal leave listeners mark probe version"
+    ours = "begin begin_literal counter end enter enter_literal leave listeners mark probe version"
     assert names == {f"floodline_{name}" for name in ours.split()}
     needed = re.findall(r"NEEDED.*\[([a-z]+)", succeed(["readelf", "--dynamic", LIBRARY]))
     assert set(needed) <= {"libc", "libdl", "libpthread", "ld"}

@@ -58,7 +58,17 @@ static void scopes(void)
 static void begins(void)
 {
     for (int i = 0; i < BATCH; i++) {
-        floodline_begin("by name");
+        floodline_begin("begun");
+        __asm__ volatile("" ::: "memory");
+        floodline_end();
+    }
+}
+
+static void lookups(void)
+{
+    char name[] = "not a literal";
+    for (int i = 0; i < BATCH; i++) {
+        floodline_begin(name);
         __asm__ volatile("" ::: "memory");
         floodline_end();
     }
@@ -81,7 +91,7 @@ static void *measure(void *unused)
         err(1, "mmap");
     for (long i = 0; i < rounds; i++) {
         double least = cost_of(floors), scope = cost_of(scopes), begin = cost_of(begins);
-        printf("%.3f %.3f %.3f\n", least, scope, begin);
+        printf("%.3f %.3f %.3f %.3f\n", least, scope, begin, cost_of(lookups));
     }
     return unused;
 }

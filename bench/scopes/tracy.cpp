@@ -5,7 +5,8 @@
 #include <ctime>
 #include <tracy/Tracy.hpp>
 
-namespace tracy {
+namespace tracy
+{
 TRACY_API moodycamel::ConcurrentQueue<QueueItem> &GetQueue();
 }
 

@@ -118,7 +118,7 @@ const char *floodline_version(void)
 void floodline_begin(const char *name)
 {
     if (FLOODLINE_HEARD_)
-        fl_begin(fl_define(&(struct fl_scope){ .name = name }), FL_TOKEN_BY_BEGIN);
+        fl_begin(fl_define_name(name), FL_TOKEN_BY_BEGIN);
 }
 
 void floodline_end(void)
@@ -130,7 +130,7 @@ void floodline_end(void)
 void floodline_counter(const char *name, double value)
 {
     if (FLOODLINE_HEARD_)
-        counter(fl_define(&(struct fl_scope){ .name = name }), value);
+        counter(fl_define_name(name), value);
 }
 
 void floodline_mark(const char *text)
@@ -138,27 +138,37 @@ void floodline_mark(const char *text)
     mark(text);
 }
 
-static uint32_t define_at(const struct floodline_site *site, const char *name)
+/* Only the first name is remembered, so that threads never fight over a site. */
+static __attribute__((noinline)) uint64_t enter_by_name(struct floodline_site *site,
+                                                        const char *name, uint64_t kind)
 {
-    return fl_define(&(struct fl_scope){ .name = name, .file = site->file, .line = site->line });
+    uint32_t scope =
+        fl_define(&(struct fl_scope){ .name = name, .file = site->file, .line = site->line });
+    if (!__atomic_load_n(&site->scope, __ATOMIC_RELAXED))
+        __atomic_store_n(&site->scope, scope, __ATOMIC_RELEASE);
+    return fl_begin(scope, kind);
 }
 
-uint64_t floodline_enter(const struct floodline_site *site, const char *name)
+FL_FAST uint64_t enter_literal(struct floodline_site *site, const char *name, uint64_t kind)
 {
-    return begin(define_at(site, name));
+    uint32_t scope = __atomic_load_n(&site->scope, __ATOMIC_ACQUIRE);
+    return FL_RARELY(!scope) ? enter_by_name(site, name, kind) : fl_begin(scope, kind);
 }
 
-static __attribute__((noinline)) uint64_t enter_first(struct floodline_site *site, const char *name)
+void floodline_begin_literal(struct floodline_site *site, const char *name)
 {
-    uint32_t scope = define_at(site, name);
-    __atomic_store_n(&site->scope, scope, __ATOMIC_RELEASE);
-    return begin(scope);
+    enter_literal(site, name, FL_TOKEN_BY_BEGIN);
 }
 
 uint64_t floodline_enter_literal(struct floodline_site *site, const char *name)
 {
-    uint32_t scope = __atomic_load_n(&site->scope, __ATOMIC_ACQUIRE);
-    return FL_RARELY(!scope) ? enter_first(site, name) : fl_begin(scope, 0);
+    return enter_literal(site, name, 0);
+}
+
+uint64_t floodline_enter(struct floodline_site *site, const char *name)
+{
+    uint32_t first = __atomic_load_n(&site->scope, __ATOMIC_ACQUIRE);
+    return first && fl_is_named(first, name) ? begin(first) : enter_by_name(site, name, 0);
 }
 
 void floodline_leave(uint64_t token) __attribute__((alias("end")));

@@ -1,6 +1,5 @@
 #include "probe/names.h"
 
-#include <stdbool.h>
 #include <string.h>
 #include <sys/mman.h>
 
@@ -59,20 +58,38 @@ static uint64_t mix(uint64_t hash, uint64_t word)
     return hash ^ hash >> 32;
 }
 
-static uint64_t hash_text(uint64_t hash, const char *text, size_t length)
+static uint64_t load(const char *text, size_t size)
 {
     uint64_t word = 0;
-    if (length < sizeof word) {
-        for (size_t i = 0; i < length; i++)
-            word = word << 8 | (unsigned char)text[i];
-        return mix(hash, word);
-    }
-    for (size_t i = 0; i + sizeof word < length; i += sizeof word) {
-        memcpy(&word, text + i, sizeof word);
-        hash = mix(hash, word);
-    }
-    memcpy(&word, text + length - sizeof word, sizeof word);
-    return mix(hash + length, word);
+    memcpy(&word, text, size);
+    return word;
+}
+
+/* A text of 1 to 8 bytes as one word, which with the length tells it from any other. */
+static uint64_t short_text(const char *text, size_t length)
+{
+    if (length >= 4)
+        return load(text, 4) << 32 | load(text + length - 4, 4);
+    return load(text, 1) << 16 | load(text + length / 2, 1) << 8 | load(text + length - 1, 1);
+}
+
+static bool same_text(const char *a, const char *b, size_t length)
+{
+    if (length <= 8)
+        return !length || short_text(a, length) == short_text(b, length);
+    for (size_t i = 0; i + 8 < length; i += 8)
+        if (load(a + i, 8) != load(b + i, 8))
+            return false;
+    return load(a + length - 8, 8) == load(b + length - 8, 8);
+}
+
+static uint64_t hash_text(uint64_t hash, const char *text, size_t length)
+{
+    if (length <= 8)
+        return mix(hash + length, short_text(text, length));
+    for (size_t i = 0; i + 8 < length; i += 8)
+        hash = mix(hash, load(text + i, 8));
+    return mix(hash + length, load(text + length - 8, 8));
 }
 
 static void make_key(struct key *key, const struct fl_scope *scope)
@@ -83,6 +100,7 @@ static void make_key(struct key *key, const struct fl_scope *scope)
     key->line = scope->line;
     key->origin = scope->origin;
     uint64_t hash = (uint64_t)key->line << 8 | key->origin;
+#pragma GCC unroll 3
     for (int i = 0; i < PARTS; i++) {
         key->lengths[i] = key->parts[i] ? fl_cut_length(key->parts[i], FL_MAX_NAME - 1) : 0;
         if (key->lengths[i])
@@ -97,9 +115,10 @@ static bool matches(const struct definition *definition, const struct key *key)
         definition->origin != key->origin)
         return false;
     const char *text = definition->text;
+#pragma GCC unroll 3
     for (int i = 0; i < PARTS; i++) {
         size_t length = key->lengths[i];
-        if (definition->lengths[i] != length || (length && memcmp(text, key->parts[i], length)))
+        if (definition->lengths[i] != length || !same_text(text, key->parts[i], length))
             return false;
         text += length + 1;
     }
@@ -172,13 +191,15 @@ static uint32_t add(const struct key *key)
     return append(definition, staged ? (uint32_t)hash_text(0, key->parts[STAGE], staged) | 1 : 0);
 }
 
-static __attribute__((noinline)) uint32_t define_new(const struct key *key)
+static __attribute__((noinline)) uint32_t define_new(struct fl_scope scope)
 {
+    struct key key;
+    make_key(&key, &scope);
     struct fl_lock lock;
     fl_lock(&lock);
-    uint32_t slot, id = find(key, &slot);
+    uint32_t slot, id = find(&key, &slot);
     if (!id && !others) {
-        id = add(key);
+        id = add(&key);
         if (id)
             slots[slot] = id;
         else
@@ -196,7 +217,18 @@ uint32_t fl_define(const struct fl_scope *scope)
     uint32_t slot, id = find(&key, &slot);
     if (id)
         return id;
-    return overflow ? overflow : define_new(&key);
+    return overflow ? overflow : define_new(*scope);
+}
+
+/* Flattened, so that the parts that are absent cost nothing. */
+__attribute__((flatten)) uint32_t fl_define_name(const char *name)
+{
+    return fl_define(&(struct fl_scope){ .name = name });
+}
+
+bool fl_is_named(uint32_t id, const char *name)
+{
+    return name && strcmp(definitions[id].text, name) == 0;
 }
 
 struct fl_scope fl_defined(uint32_t id)

@@ -1,6 +1,7 @@
 /* The scopes that this process has defined. Forks inherit them, and they outlast any recorder. */
 #ifndef FL_PROBE_NAMES_H
 #define FL_PROBE_NAMES_H
+#include <stdbool.h>
 #include <stddef.h>
 
 #include "recording/ring.h"
@@ -11,6 +12,9 @@ extern __attribute__((visibility("hidden"))) uint32_t fl_stage_of[FL_MAX_SCOPES 
 
 /* Never 0. Takes the process's lock only for a scope that is new. */
 uint32_t fl_define(const struct fl_scope *scope);
+/* The same, and quicker, for a scope of the API that has only a name. */
+uint32_t fl_define_name(const char *name);
+bool fl_is_named(uint32_t id, const char *name);
 struct fl_scope fl_defined(uint32_t id);
 /* Copies those that `page` lacks. The caller holds the lock. */
 void fl_publish_scopes(struct fl_probe_page *page);

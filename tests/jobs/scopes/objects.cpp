@@ -23,6 +23,16 @@ template <int N> static void numbered()
     FLOODLINE_SCOPE(("number " + std::to_string(N)).c_str());
 }
 
+struct Named {
+    std::string name;
+    void work() const
+    {
+        FLOODLINE_SCOPE(name.c_str());
+        ::floodline_begin("qualified");
+        ::floodline_end();
+    }
+};
+
 static void fail()
 {
     FLOODLINE_SCOPE("thrown through");
@@ -37,7 +47,10 @@ int main()
         numbered<1>();
         numbered<2>();
     }
-    std::thread([] {
+    Named{ "member" }.work();
+    const char *name = "captured";
+    std::thread([name] {
+        FLOODLINE_SCOPE(name);
         FLOODLINE_SCOPE("lambda");
         (void)&local;
     }).join();

@@ -10,13 +10,15 @@ static const char *counted(void)
     return "counted";
 }
 
-static void use(const char *name, double value)
+static inline __attribute__((always_inline)) void use(const char *name, double value)
 {
     const char *text = "only for a mark";
     FLOODLINE_SCOPE(name);
     FLOODLINE_SCOPE("a literal name");
     floodline_counter("value", value);
+    floodline_begin(name);
     floodline_mark(text);
+    floodline_end();
 }
 
 int main(void)
@@ -27,6 +29,7 @@ int main(void)
     else
         floodline_end();
     use(__func__, 1);
+    use("other", 2);
     floodline_end();
-    return calls == 2 && floodline_version()[0] ? 0 : 1;
+    return calls == 2 ? floodline_version()[0] == 0 : 1;
 }
