@@ -7,7 +7,7 @@ import subprocess
 import sys
 
 import pytest
-from support import FLOODLINE, ROOT, analyze, succeed
+from support import FLOODLINE, PACKAGE_PATH, ROOT, analyze, succeed
 
 JOBS = ROOT / "tests/jobs"
 # To try another release of PyTorch, name a Python that has it.
@@ -53,69 +53,46 @@ LOOPS = {
     "killed_in_optimizer": (0, 0, 0, 0, 0, 0, 0),
     "killed_afterwards": (N, 0, N, 0, N, N, N),
 }
-RANKS = {name: rank for rank, name in enumerate(LOOPS)}
-
-
-def record(recording, *job, **options):
-    command = [FLOODLINE, "run", "--quiet", "-o", recording, "--", *job]
-    succeed(command, timeout=600, **options)
-    return analyze(recording)
-
-
-def figures(verdict, name, rank):
-    """Those of one scope in one rank, or None."""
-    ranks = [
-        entry for scope in verdict["scopes"] if scope["name"] == name for entry in scope["ranks"]
-    ]
-    return next((entry for entry in ranks if entry["rank"] == rank), None)
-
-
-def steps(verdict, rank):
-    counters = [c for c in verdict["counters"] if (c["name"], c["rank"]) == ("step", rank)]
-    return max((counter["last"] for counter in counters), default=0)
-
-
-def counts(verdict, rank):
-    found = [figures(verdict, name, rank) for name in ["data", "forward", "backward", "optimizer"]]
-    return [entry["count"] if entry else 0 for entry in found] + [steps(verdict, rank)]
 
 
 @pytest.fixture(scope="module")
 def loops(tmp_path_factory):
+    """{name: verdict}"""
     folder = tmp_path_factory.mktemp("loops")
-    return record(folder / "loops.flood", PYTHON, JOBS / "torch_loops.py", *LOOPS, cwd=folder)
+    env = os.environ | {"PYTHONPATH": PACKAGE_PATH / "floodline/_boot"}
+    succeed([PYTHON, JOBS / "torch_loops.py", *LOOPS], cwd=folder, env=env, timeout=600)
+    return {name: analyze(folder / f"{name}.flood") for name in LOOPS}
 
 
 @pytest.mark.parametrize("name", LOOPS)
-def test_loop_has_exact_counts(loops, name):
-    data, workers, forward, inferred, *rest = LOOPS[name]
-    assert counts(loops, RANKS[name]) == [data + workers, forward + inferred, *rest]
-
-
-def test_phases_say_where_they_come_from(loops):
-    sites = {
+def test_loop_has_exact_counts_and_leaves_open_only_what_was_cut_short(loops, name):
+    verdict = loops[name]
+    *counts, steps = LOOPS[name]
+    found = {
         (scope["name"], site["stage"], site["origin"]): site["count"]
-        for scope in loops["scopes"]
+        for scope in verdict["scopes"]
         for site in scope["sites"]
+        if site["count"]
     }
-    assert sites == dict(zip(COLUMNS, map(sum, zip(*LOOPS.values(), strict=True)), strict=False))
-    assert loops["lost_events"] == 0
-
-
-def test_only_a_phase_cut_short_is_left_open(loops):
-    phases = ["data", "forward", "backward", "optimizer"]
-    expected = [(RANKS[f"killed_in_{phase}"], phase) for phase in phases]
-    assert sorted((scope["rank"], scope["name"]) for scope in loops["open_scopes"]) == expected
+    assert found == {column: count for column, count in zip(COLUMNS, counts, strict=True) if count}
+    assert (verdict["steps"] or 0, verdict["lost_events"]) == (steps, 0)
+    assert [scope["name"] for scope in verdict["open_scopes"]] == name.split("killed_in_")[1:]
 
 
 def test_inferred_forward_covers_the_pass_and_not_the_tail(loops):
-    forward = figures(loops, "forward", RANKS["no_modules"])
-    assert 0.019 < forward["min_s"] <= forward["max_s"] < 1
+    (forward,) = [scope for scope in loops["no_modules"]["scopes"] if scope["name"] == "forward"]
+    assert forward["min_s"] > 0.019
+    assert forward["total_s"] < loops["no_modules"]["job"]["duration_s"] - 0.29
 
 
 def test_only_real_errors_are_counted(loops):
-    errors = {scope["name"]: scope["errors"] for scope in loops["scopes"] if scope["error_count"]}
-    assert errors == {"forward": [{"text": "RuntimeError", "count": 1}]}
+    errors = [
+        (name, scope["name"], scope["errors"])
+        for name, verdict in loops.items()
+        for scope in verdict["scopes"]
+        if scope["error_count"]
+    ]
+    assert errors == [("failing_forward", "forward", [{"text": "RuntimeError", "count": 1}])]
 
 
 def test_job_cannot_tell_that_it_is_watched():
@@ -135,6 +112,13 @@ def test_each_rank_of_torchrun_has_its_phases():
     torchrun = [PYTHON, "-m", "torch.distributed.run", "--nproc-per-node=2"]
     address = ["--master-addr=127.0.0.1", f"--master-port={port}"]
     env = os.environ | {"GLOO_SOCKET_IFNAME": "lo"}
-    verdict = record("job.flood", *torchrun, *address, JOBS / "torch_distributed.py", env=env)
-    assert [counts(verdict, rank) for rank in (0, 1)] == [[5] * 5] * 2
+    job = [*torchrun, *address, JOBS / "torch_distributed.py"]
+    succeed([FLOODLINE, "run", "-o", "job.flood", "--", *job], env=env, timeout=600)
+    verdict = analyze("job.flood")
+    counts = {
+        scope["name"]: {entry["rank"]: entry["count"] for entry in scope["ranks"]}
+        for scope in verdict["scopes"]
+    }
+    assert counts == {name: {0: 5, 1: 5} for name in ["data", "forward", "backward", "optimizer"]}
+    assert {counter["rank"]: counter["last"] for counter in verdict["counters"]} == {0: 5, 1: 5}
     assert (verdict["steps"], verdict["open_scopes"]) == (5, [])

@@ -1,5 +1,5 @@
-"""Training loops of many shapes. Each runs in a fork, under the rank of its place on the command
-line, so that one import of torch serves them all."""
+"""Training loops of many shapes. Each that is named runs in a fork and is recorded in NAME.flood,
+so that one import of torch serves them all."""
 
 import multiprocessing
 import os
@@ -8,6 +8,7 @@ import sys
 import threading
 import time
 
+import floodline
 import torch
 from torch import nn
 from torch.utils.checkpoint import checkpoint
@@ -15,7 +16,7 @@ from torch.utils.data import DataLoader, IterableDataset, TensorDataset
 
 STEPS = 6
 PAUSE_S = 0.02
-TAIL_S = 1.0
+TAIL_S = 0.3
 BATCH = torch.ones(2, 4)
 
 
@@ -256,9 +257,10 @@ def killed_afterwards():
 if __name__ == "__main__":
     torch.set_num_threads(1)
     sgd(make_model())  # imports what every fork would
-    for rank, name in enumerate(sys.argv[1:]):
-        os.environ["RANK"] = str(rank)
+    for name in sys.argv[1:]:
+        floodline.start(f"{name}.flood")
         process = multiprocessing.get_context("fork").Process(target=globals()[name])
         process.start()
         process.join()
+        floodline.stop()
         assert process.exitcode == (-signal.SIGKILL if name.startswith("killed") else 0), name
