@@ -100,6 +100,19 @@ static int ascending(const void *left, const void *right)
     return (a > b) - (a < b);
 }
 
+/* The first octave's buckets are single nanoseconds, and are never joined. */
+static uint32_t joined_bucket(uint32_t bucket, unsigned coarseness)
+{
+    return bucket < PER_OCTAVE ? bucket : PER_OCTAVE + ((bucket - PER_OCTAVE) >> coarseness);
+}
+
+static uint32_t middle_bucket(uint32_t joined, unsigned coarseness)
+{
+    if (joined < PER_OCTAVE)
+        return joined;
+    return PER_OCTAVE + ((joined - PER_OCTAVE) << coarseness) + (1U << coarseness) / 2;
+}
+
 void fl_put_histogram(struct fl_buffer *out, const struct fl_histogram *histogram,
                       unsigned coarseness)
 {
@@ -117,9 +130,9 @@ void fl_put_histogram(struct fl_buffer *out, const struct fl_histogram *histogra
     fl_put_unsigned(out, coarseness);
     uint32_t before = 0;
     for (size_t i = 0; i < count;) {
-        uint32_t joined = bucket_of(sorted[i]) >> coarseness;
+        uint32_t joined = joined_bucket(bucket_of(sorted[i]), coarseness);
         uint64_t sum = 0;
-        while (i < count && bucket_of(sorted[i]) >> coarseness == joined)
+        while (i < count && joined_bucket(bucket_of(sorted[i]), coarseness) == joined)
             sum += count_of(sorted[i++]);
         fl_put_unsigned(out, sum);
         fl_put_unsigned(out, joined - before);
@@ -134,8 +147,8 @@ bool fl_get_histogram(struct fl_cursor *in, struct fl_histogram *histogram)
     uint32_t coarseness = fl_get_at_most(in, FL_OCTAVE_BITS), joined = 0;
     histogram->coarseness = (uint8_t)coarseness;
     for (uint64_t count; (count = fl_get_unsigned(in));) {
-        joined += fl_get_at_most(in, (BUCKETS >> coarseness) - 1 - joined);
-        if (!fl_histogram_count(histogram, (joined << coarseness) + (1U << coarseness) / 2, count))
+        joined += fl_get_at_most(in, joined_bucket(BUCKETS - 1, coarseness) - joined);
+        if (!fl_histogram_count(histogram, middle_bucket(joined, coarseness), count))
             return false;
     }
     return true;

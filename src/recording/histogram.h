@@ -35,11 +35,24 @@ static inline uint32_t fl_histogram_home(const struct fl_histogram *histogram, u
     return (bucket * 40503 & UINT16_MAX) * histogram->capacity >> 16; /* by the golden ratio */
 }
 
-static inline bool fl_histogram_add(struct fl_histogram *histogram, int64_t duration)
+static inline uint32_t fl_histogram_bucket(int64_t duration)
 {
     uint64_t value = (uint64_t)duration;
     uint32_t shift = 63 - FL_OCTAVE_BITS - (uint32_t)__builtin_clzll(value | 1 << FL_OCTAVE_BITS);
-    uint32_t bucket = (shift << FL_OCTAVE_BITS) + (uint32_t)(value >> shift);
+    return (shift << FL_OCTAVE_BITS) + (uint32_t)(value >> shift);
+}
+
+/* Fetches the memory that adding this duration will need. */
+static inline void fl_histogram_expect(const struct fl_histogram *histogram, int64_t duration)
+{
+    if (histogram->capacity)
+        __builtin_prefetch(
+            &histogram->slots[fl_histogram_home(histogram, fl_histogram_bucket(duration))]);
+}
+
+static inline bool fl_histogram_add(struct fl_histogram *histogram, int64_t duration)
+{
+    uint32_t bucket = fl_histogram_bucket(duration);
     if (histogram->capacity) {
         uint64_t *slot = &histogram->slots[fl_histogram_home(histogram, bucket)];
         /* It is this bucket's, and neither empty nor full. */

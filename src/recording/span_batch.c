@@ -4,6 +4,10 @@
 
 #include "recording/totals_block.h"
 
+enum {
+    SLICE = 128
+};
+
 void fl_span_batch_free(struct fl_span_batch *batch)
 {
     fl_span_encoder_free(&batch->encoder);
@@ -28,17 +32,18 @@ static uint32_t tally_id(struct fl_span_batch *batch, uint32_t id)
 size_t fl_span_batch_total(struct fl_span_batch *batch, int64_t rank, const struct fl_span *spans,
                            size_t count, struct fl_attrs attrs)
 {
+    struct fl_span checked[SLICE];
+    count = count < SLICE ? count : SLICE;
     for (size_t i = 0; i < count; i++) {
-        struct fl_span spare;
-        const struct fl_span *span = fl_span_encoder_check(&batch->encoder, &spans[i], &spare);
-        struct fl_total *total = fl_tally_find(&batch->tally, tally_id(batch, span->scope), rank);
-        if (!total)
-            return i;
-        /* It is counted even if memory runs out for its bucket or its texts. */
-        if (fl_total_add(total, span) == 0 && attrs.count)
-            fl_total_add_attrs(total, span, attrs);
+        checked[i] = *fl_span_encoder_check(&batch->encoder, &spans[i], &checked[i]);
+        if (tally_id(batch, checked[i].scope) == FL_NO_ID)
+            return 0;
     }
-    return count;
+    struct fl_span_attrs first = { 0, attrs };
+    struct fl_spans slice = {
+        .items = checked, .count = count, .attrs = &first, .attrs_count = attrs.count > 0
+    };
+    return fl_tally_spans(&batch->tally, &slice, batch->tally_ids, rank) ? 0 : count;
 }
 
 uint64_t fl_span_batch_draft_totals(struct fl_span_batch *batch, int64_t budget,

@@ -18,8 +18,8 @@ static inline bool fl_span_batch_totalling(const struct fl_span_batch *batch)
     return batch->tally.totals.count > 0;
 }
 
-/* Adds spans to the totals, and says how many: fewer only when out of memory. `attrs` are each
- * one's. */
+/* Adds some of the spans to the totals; says how many, or 0 when out of memory. `attrs` are the
+ * first one's. */
 size_t fl_span_batch_total(struct fl_span_batch *batch, int64_t rank, const struct fl_span *spans,
                            size_t count, struct fl_attrs attrs);
 /* Drafts the totals and forgets them. Returns their events. */

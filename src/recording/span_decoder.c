@@ -20,13 +20,15 @@ struct fl_span_work {
 
     struct fl_cursor planes[FL_PLANES];
     struct fl_nesting nesting;
+    uint64_t end, depth; /* of the latest span */
     uint32_t track;
     int64_t rank;
 
+    uint64_t leads[PIECE_SPANS], trails[PIECE_SPANS];
     struct fl_span spans[PIECE_SPANS];
     struct fl_span_attrs noted[PIECE_SPANS];
     struct fl_attr attrs[PIECE_ATTRS];
-    size_t span_count, noted_count, attr_count;
+    size_t delivered, noted_count, attr_count;
 
     uint32_t places[FL_MAX_STREAM_SCOPES]; /* by number; true only where `numbers` agrees */
 };
@@ -74,21 +76,30 @@ static int get_scopes(struct fl_span_decoder *decoder, struct fl_cursor *in)
     return 0;
 }
 
-static int deliver(struct fl_span_decoder *decoder)
+/* Hands on the piece's spans before `end` that it has not yet. */
+static int deliver(struct fl_span_decoder *decoder, size_t end)
 {
     struct fl_span_work *work = decoder->work;
+    for (size_t i = 0; i < FL_PLANES; i++)
+        if (work->planes[i].failed)
+            return -EBADMSG;
+    if (end == work->delivered)
+        return 0;
+    if (!work->track)
+        return -EBADMSG;
     struct fl_entry *entry = fl_catalog_find(decoder->catalog, work->track);
     struct fl_spans spans = {
-        entry ? &entry->track : NULL,
-        work->spans,
-        work->span_count,
-        work->scopes,
-        work->scope_count,
-        work->noted,
-        work->noted_count,
+        .track = entry ? &entry->track : NULL,
+        .items = work->spans + work->delivered,
+        .count = end - work->delivered,
+        .scopes = work->scopes,
+        .scope_count = work->scope_count,
+        .attrs = work->noted,
+        .attrs_count = work->noted_count,
     };
-    work->span_count = work->noted_count = work->attr_count = 0;
-    if (entry && spans.count && decoder->visit)
+    work->delivered = end;
+    work->noted_count = work->attr_count = 0;
+    if (entry && decoder->visit)
         decoder->visit(decoder->context, &spans);
     if (!decoder->tally)
         return 0;
@@ -97,107 +108,131 @@ static int deliver(struct fl_span_decoder *decoder)
     return fl_tally_spans(decoder->tally, &spans, work->ids, fl_or(rank, work->rank));
 }
 
-/* Without a branch between one byte and two, as in the encoder. */
-static inline uint64_t get(struct fl_cursor *in)
+/* Without a branch between one byte and two, as in the encoder. `in->left` is not kept up. */
+static inline uint64_t get(struct fl_cursor *in, const uint8_t **at, const uint8_t *end)
 {
-    const uint8_t *at = (const uint8_t *)in->at;
-    if (__builtin_expect(in->left < 2 || at[0] & at[1] & 0x80, 0))
-        return fl_get_unsigned(in);
-    unsigned wide = at[0] >> 7;
-    uint64_t value = (at[0] & 0x7fU) | (at[1] & -wide) << 7;
-    in->at += 1 + wide;
-    in->left -= 1 + wide;
-    return value;
+    const uint8_t *bytes = *at;
+    if (__builtin_expect(end - bytes < 2 || bytes[0] & bytes[1] & 0x80, 0)) {
+        *in = (struct fl_cursor){ (const char *)bytes, (size_t)(end - bytes), in->failed };
+        uint64_t value = fl_get_unsigned(in);
+        *at = end - in->left;
+        return value;
+    }
+    unsigned wide = bytes[0] >> 7;
+    *at += 1 + wide;
+    return (bytes[0] & 0x7fU) | (bytes[1] & -wide) << 7;
+}
+
+static inline int64_t get_detail(struct fl_cursor *in)
+{
+    if (!in->left || *in->at & 0x80)
+        return fl_get_signed(in);
+    in->left--;
+    return (int64_t)fl_unzigzag((uint8_t)*in->at++);
+}
+
+/* Reads the planes that have a value for each span side by side, so that their waits overlap. */
+static bool get_piece(struct fl_span_work *work, size_t count)
+{
+    struct fl_cursor *planes = &work->planes[FL_PLANE_SCOPES];
+    const uint8_t *at[3], *ends[3];
+    for (size_t i = 0; i < FL_COUNT(at); i++) {
+        at[i] = (const uint8_t *)planes[i].at;
+        ends[i] = at[i] + planes[i].left;
+    }
+    for (size_t i = 0; i < count; i++) {
+        uint64_t number = get(&planes[0], &at[0], ends[0]);
+        work->leads[i] = get(&planes[1], &at[1], ends[1]);
+        work->trails[i] = get(&planes[2], &at[2], ends[2]);
+        uint32_t place = work->spans[i].scope = work->places[number % FL_MAX_STREAM_SCOPES];
+        if (place >= work->scope_count || work->numbers[place] != number)
+            return false;
+    }
+    for (size_t i = 0; i < FL_COUNT(at); i++)
+        planes[i] =
+            (struct fl_cursor){ (const char *)at[i], (size_t)(ends[i] - at[i]), planes[i].failed };
+    return true;
+}
+
+/* What few spans have. It is left in the span's `flags` and `stage_self`. */
+static int get_more(struct fl_span_decoder *decoder, size_t at)
+{
+    struct fl_span_work *work = decoder->work;
+    struct fl_cursor *details = &work->planes[FL_PLANE_DETAILS];
+    uint64_t more = fl_get_unsigned(details);
+    int result = 0;
+    if (more & FL_MORE_TRACK || work->attr_count > PIECE_ATTRS - FL_MAX_ATTRS)
+        result = deliver(decoder, at);
+    if (more & FL_MORE_TRACK) {
+        work->track = fl_get_at_most(details, UINT32_MAX);
+        work->rank = fl_get_optional(details);
+        work->nesting.count = work->depth = 0;
+    }
+    work->spans[at].flags = (uint16_t)(more >> FL_MORE_FLAGS_SHIFT << FL_TAG_FLAG_BITS);
+    work->spans[at].stage_self = more & FL_MORE_STAGE_SELF ? fl_get_signed(details) : 0;
+    if (!(more & FL_MORE_ATTRS) || result)
+        return result;
+    struct fl_attrs attrs =
+        fl_get_attrs(&work->planes[FL_PLANE_ATTRS], work->attrs + work->attr_count, decoder->shift);
+    work->attr_count += attrs.count;
+    if (attrs.count)
+        work->noted[work->noted_count++] = (struct fl_span_attrs){ at - work->delivered, attrs };
+    return 0;
 }
 
 /* `span` has its depth and flags. Sums wrap around, and the result is checked afterwards. */
-static inline void get_times(struct fl_span_work *work, unsigned tag, uint64_t *end,
+static inline void get_times(struct fl_span_work *work, unsigned tag, size_t at,
                              struct fl_span *span)
 {
     bool nested = !(span->flags & FL_SPAN_FREE);
     struct fl_sibling_run inner = { 0 };
     if (nested)
         inner = fl_nesting_take(&work->nesting, span->depth);
-    uint64_t lead = get(&work->planes[FL_PLANE_LEADS]), trail = get(&work->planes[FL_PLANE_TRAILS]);
-    uint64_t begin = inner.depth ? inner.begin - lead : *end + lead;
-    if (tag & FL_TAG_LOOSE)
-        begin = *end + fl_unzigzag(lead) - trail;
-    *end = trail + (inner.depth && !(tag & FL_TAG_LOOSE) ? *end : begin);
+    uint64_t lead = work->leads[at], trail = work->trails[at];
+    uint64_t begin = inner.depth ? inner.begin - lead : work->end + lead;
+    uint64_t end = (inner.depth ? work->end : begin) + trail;
+    if (__builtin_expect(tag & FL_TAG_LOOSE, 0)) {
+        end = work->end + fl_unzigzag(lead);
+        begin = end - trail;
+    }
     if (tag & FL_TAG_SELF)
-        inner.covered += fl_unzigzag(get(&work->planes[FL_PLANE_DETAILS]));
+        inner.covered += (uint64_t)get_detail(&work->planes[FL_PLANE_DETAILS]);
+    work->end = end;
     span->begin = (int64_t)begin;
-    span->duration = (int64_t)(*end - begin);
-    span->self = (int64_t)(*end - begin - inner.covered);
+    span->duration = (int64_t)(end - begin);
+    span->self = (int64_t)(end - begin - inner.covered);
+    span->stage_self = (int64_t)((uint64_t)span->self + (uint64_t)span->stage_self);
     if (nested)
         fl_nesting_add(&work->nesting, span);
 }
 
-static int switch_track(struct fl_span_decoder *decoder)
+static int decode_piece(struct fl_span_decoder *decoder, struct fl_cursor tags)
 {
     struct fl_span_work *work = decoder->work;
-    int result = deliver(decoder);
-    work->track = fl_get_at_most(&work->planes[FL_PLANE_DETAILS], UINT32_MAX);
-    work->rank = (int64_t)fl_unzigzag(get(&work->planes[FL_PLANE_DETAILS]) - 1);
-    work->nesting.count = 0;
-    return result;
-}
-
-static void get_attrs(struct fl_span_work *work, int64_t shift)
-{
-    struct fl_attrs attrs =
-        fl_get_attrs(&work->planes[FL_PLANE_ATTRS], work->attrs + work->attr_count, shift);
-    work->attr_count += attrs.count;
-    if (attrs.count)
-        work->noted[work->noted_count++] = (struct fl_span_attrs){ work->span_count, attrs };
-}
-
-static bool any_failed(const struct fl_cursor *planes)
-{
-    return planes[FL_PLANE_SCOPES].failed | planes[FL_PLANE_LEADS].failed |
-           planes[FL_PLANE_TRAILS].failed | planes[FL_PLANE_DETAILS].failed |
-           planes[FL_PLANE_ATTRS].failed;
-}
-
-static int get_spans(struct fl_span_decoder *decoder, uint64_t end)
-{
-    struct fl_span_work *work = decoder->work;
-    struct fl_cursor tags = work->planes[FL_PLANE_TAGS], *details = &work->planes[FL_PLANE_DETAILS];
-    uint64_t depth = 0;
+    work->delivered = work->noted_count = work->attr_count = 0;
+    if (!get_piece(work, tags.left))
+        return -EBADMSG;
     for (size_t i = 0; i < tags.left; i++) {
-        unsigned tag = (uint8_t)tags.at[i];
-        uint64_t more = tag & FL_TAG_MORE ? get(details) : 0;
-        if (more & FL_MORE_TRACK) {
-            depth = 0;
-            if (switch_track(decoder))
-                return -ENOMEM;
+        unsigned tag = (uint8_t)tags.at[i], move = tag & FL_TAG_DEPTH;
+        struct fl_span span = { .scope = work->spans[i].scope };
+        if (__builtin_expect(tag & FL_TAG_MORE, 0)) {
+            int result = get_more(decoder, i);
+            if (result)
+                return result;
+            span.flags = work->spans[i].flags;
+            span.stage_self = work->spans[i].stage_self;
         }
-        uint64_t unstaged = more & FL_MORE_STAGE_SELF ? fl_unzigzag(get(details)) : 0;
-        uint64_t move = tag & FL_TAG_DEPTH, number = get(&work->planes[FL_PLANE_SCOPES]);
-        depth += move == FL_TAG_DEPTH ? fl_unzigzag(get(details)) : move - 1;
-        struct fl_span span = {
-            .scope = work->places[number % FL_MAX_STREAM_SCOPES],
-            .depth = (uint16_t)depth,
-            .flags = (uint16_t)((tag >> FL_TAG_FLAGS_SHIFT & FL_TAG_FLAGS) |
-                                more >> FL_MORE_FLAGS_SHIFT << FL_TAG_FLAG_BITS),
-        };
-        get_times(work, tag, &end, &span);
-        span.stage_self = (int64_t)((uint64_t)span.self + unstaged);
-        if (more & FL_MORE_ATTRS)
-            get_attrs(work, decoder->shift);
-        if (any_failed(work->planes) || !work->track || depth > UINT16_MAX ||
-            !fl_span_sound(&span) || span.scope >= work->scope_count ||
-            work->numbers[span.scope] != number)
+        work->depth += move == FL_TAG_DEPTH ? (uint64_t)get_detail(&work->planes[FL_PLANE_DETAILS])
+                                            : (uint64_t)move - 1;
+        span.depth = (uint16_t)work->depth;
+        span.flags |= tag >> FL_TAG_FLAGS_SHIFT & FL_TAG_FLAGS;
+        get_times(work, tag, i, &span);
+        if (!fl_span_sound(&span))
             return -EBADMSG;
         span.begin += decoder->shift;
-        work->spans[work->span_count++] = span;
-        if ((work->span_count == PIECE_SPANS || work->attr_count > PIECE_ATTRS - FL_MAX_ATTRS) &&
-            deliver(decoder))
-            return -ENOMEM;
+        work->spans[i] = span;
     }
-    for (size_t i = FL_PLANE_TAGS + 1; i < FL_PLANES; i++)
-        if (work->planes[i].left)
-            return -EBADMSG;
-    return deliver(decoder);
+    return deliver(decoder, tags.left);
 }
 
 int fl_decode_spans(struct fl_span_decoder *decoder, uint8_t kind, struct fl_cursor in)
@@ -210,10 +245,15 @@ int fl_decode_spans(struct fl_span_decoder *decoder, uint8_t kind, struct fl_cur
     if (!work)
         return -ENOMEM;
     work->track = 0;
-    work->nesting.count = work->span_count = work->noted_count = work->attr_count = 0;
-    uint64_t start = (uint64_t)fl_get_signed(&in);
+    work->nesting.count = 0;
+    work->end = (uint64_t)fl_get_signed(&in);
     int result = get_scopes(decoder, &in);
     for (size_t i = 0; i < FL_PLANES; i++)
         work->planes[i] = fl_get_bytes(&in, fl_get_at_most(&in, FL_MAX_PAYLOAD));
-    return result ? result : in.failed ? -EBADMSG : get_spans(decoder, start);
+    for (struct fl_cursor *tags = &work->planes[FL_PLANE_TAGS]; tags->left && !result;)
+        result = decode_piece(decoder,
+                              fl_get_bytes(tags, (size_t)fl_min(PIECE_SPANS, (int64_t)tags->left)));
+    for (size_t i = 0; i < FL_PLANES && !result; i++)
+        result = in.failed || work->planes[i].left ? -EBADMSG : 0;
+    return result;
 }

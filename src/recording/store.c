@@ -31,6 +31,7 @@ struct fl_store {
     _Atomic int64_t progress; /* when the disk last did something, or work arrived */
     _Atomic uint64_t lost;
     atomic_bool warned, lost_fold, tail_failed;
+    atomic_bool failing; /* the latest fold did */
 
     pthread_mutex_t lock; /* guards the rest; never held during I/O */
     pthread_cond_t changed;
@@ -102,6 +103,8 @@ static void settle(struct fl_store *store, const struct fl_parcel *parcel, int r
     }
     if (parcel->kind == FL_PARCEL_COMMIT && result)
         store->tail_failed = true;
+    if (parcel->kind != FL_PARCEL_COMMIT)
+        store->failing = result != 0;
     if (parcel->kind == FL_PARCEL_OPENING)
         store->openings_queued--;
     if (parcel->kind == FL_PARCEL_FOLD && !store->openings_queued)
@@ -249,7 +252,8 @@ bool fl_store_backlogged(struct fl_store *store)
 
 bool fl_store_full_of_spans(struct fl_store *store)
 {
-    return store->queued_span_bytes >= store->span_limit;
+    return store->queued_span_bytes >= store->span_limit ||
+           store->queued_bytes >= QUEUE_LIMIT / 2 || store->failing;
 }
 
 bool fl_store_wants_opening(struct fl_store *store)

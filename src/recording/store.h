@@ -29,8 +29,8 @@ void fl_store_send(struct fl_store *store, struct fl_parcel parcel);
 /* Adds to the count of lost events, and returns the total. */
 uint64_t fl_store_lose(struct fl_store *store, uint64_t events);
 bool fl_store_backlogged(struct fl_store *store);
-/* Whether no more spans or totals should be sent for now. They have a part of the queue to
- * themselves, so that they never crowd out the rest. */
+/* Whether no more spans or totals should be sent for now, as the disk is behind or failing. They
+ * have a part of the queue to themselves, so that they never crowd out the rest. */
 bool fl_store_full_of_spans(struct fl_store *store);
 /* Whether the next fold should open a segment. */
 bool fl_store_wants_opening(struct fl_store *store);

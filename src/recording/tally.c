@@ -4,6 +4,10 @@
 #include <stdlib.h>
 #include <string.h>
 
+enum {
+    CACHED_TOTALS = 32 /* about as many as stay near the CPU */
+};
+
 struct __attribute__((packed)) pair {
     uint32_t scope;
     int64_t rank;
@@ -69,11 +73,6 @@ static inline struct fl_total *find(struct fl_tally *tally, uint32_t scope, int6
     return tally->recent[scope] = total;
 }
 
-struct fl_total *fl_tally_find(struct fl_tally *tally, uint32_t scope, int64_t rank)
-{
-    return scope == FL_NO_ID ? NULL : find(tally, scope, rank);
-}
-
 uint32_t fl_tally_scope_at(const struct fl_tally *tally, size_t index)
 {
     struct pair pair;
@@ -81,9 +80,24 @@ uint32_t fl_tally_scope_at(const struct fl_tally *tally, size_t index)
     return pair.scope;
 }
 
+/* Lets the waits for memory overlap. */
+static void expect(const struct fl_tally *tally, const struct fl_spans *spans, const uint32_t *ids)
+{
+    for (size_t i = 0; i < spans->count; i++) {
+        const struct fl_total *total = tally->recent[ids[spans->items[i].scope]];
+        if (total) {
+            __builtin_prefetch(&total->rank);
+            __builtin_prefetch(&total->min);
+            fl_histogram_expect(&total->durations, spans->items[i].duration);
+        }
+    }
+}
+
 int fl_tally_spans(struct fl_tally *tally, const struct fl_spans *spans, const uint32_t *ids,
                    int64_t rank)
 {
+    if (tally->totals.count > CACHED_TOTALS)
+        expect(tally, spans, ids);
     for (size_t i = 0; i < spans->count; i++) {
         struct fl_total *total = find(tally, ids[spans->items[i].scope], rank);
         if (!total || fl_total_add(total, &spans->items[i]))
@@ -100,7 +114,8 @@ int fl_tally_spans(struct fl_tally *tally, const struct fl_spans *spans, const u
 
 int fl_tally_merge(struct fl_tally *tally, const struct fl_total *from)
 {
-    struct fl_total *total = fl_tally_find(tally, fl_tally_scope(tally, &from->scope), from->rank);
+    uint32_t scope = fl_tally_scope(tally, &from->scope);
+    struct fl_total *total = scope == FL_NO_ID ? NULL : find(tally, scope, from->rank);
     return total ? fl_total_merge(total, from) : -ENOMEM;
 }
 

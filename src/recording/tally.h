@@ -16,8 +16,6 @@ void fl_tally_free(struct fl_tally *tally);
 
 /* The tally's id for a scope; FL_NO_ID when out of memory. */
 uint32_t fl_tally_scope(struct fl_tally *tally, const struct fl_scope *scope);
-/* Finds or adds the total of a scope with such an id. NULL when out of memory. */
-struct fl_total *fl_tally_find(struct fl_tally *tally, uint32_t scope, int64_t rank);
 /* The id of the scope of the total at `index`. */
 uint32_t fl_tally_scope_at(const struct fl_tally *tally, size_t index);
 

@@ -11,17 +11,6 @@ enum {
     COARSEST = 4,
 };
 
-/* Unknown is the commonest value of these, and so the shortest. */
-static void put_optional(struct fl_buffer *out, int64_t value)
-{
-    fl_put_unsigned(out, fl_zigzag((uint64_t)value) + 1);
-}
-
-static int64_t get_optional(struct fl_cursor *in)
-{
-    return (int64_t)fl_unzigzag(fl_get_unsigned(in) - 1);
-}
-
 static int64_t get_amount(struct fl_cursor *in)
 {
     uint64_t value = fl_get_unsigned(in);
@@ -34,7 +23,7 @@ static void put_total(struct fl_buffer *out, const struct fl_total *total, unsig
     const int64_t optional[] = { total->rank, total->retained, total->peak, total->gpu_retained,
                                  total->gpu_peak };
     for (size_t i = 0; i < FL_COUNT(optional); i++)
-        put_optional(out, optional[i]);
+        fl_put_optional(out, optional[i]);
     const int64_t amounts[] = { total->count,       total->sum,  total->total,
                                 total->stage_total, total->self, total->stage_self,
                                 total->min,         total->max,  total->measured,
@@ -76,7 +65,7 @@ static int get_total(struct fl_cursor *in, struct fl_total *total, int64_t shift
     int64_t *optional[] = { &total->rank, &total->retained, &total->peak, &total->gpu_retained,
                             &total->gpu_peak };
     for (size_t i = 0; i < FL_COUNT(optional); i++)
-        *optional[i] = get_optional(in);
+        *optional[i] = fl_get_optional(in);
     int64_t *amounts[] = { &total->count,    &total->sum,        &total->total, &total->stage_total,
                            &total->self,     &total->stage_self, &total->min,   &total->max,
                            &total->measured, &total->error_count };

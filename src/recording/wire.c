@@ -14,6 +14,11 @@ void fl_put_signed(struct fl_buffer *out, int64_t value)
     fl_put_unsigned(out, fl_zigzag((uint64_t)value));
 }
 
+void fl_put_optional(struct fl_buffer *out, int64_t value)
+{
+    fl_put_unsigned(out, fl_zigzag((uint64_t)value) + 1);
+}
+
 static void put_cut_text(struct fl_buffer *out, const char *text, size_t limit)
 {
     if (text)
@@ -100,6 +105,11 @@ uint32_t fl_get_at_most(struct fl_cursor *in, uint32_t limit)
 int64_t fl_get_signed(struct fl_cursor *in)
 {
     return (int64_t)fl_unzigzag(fl_get_unsigned(in));
+}
+
+int64_t fl_get_optional(struct fl_cursor *in)
+{
+    return (int64_t)fl_unzigzag(fl_get_unsigned(in) - 1);
 }
 
 static const char *get_text_within(struct fl_cursor *in, size_t limit)

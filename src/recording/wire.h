@@ -55,6 +55,8 @@ static inline size_t fl_store_varint(char *to, uint64_t value)
 
 void fl_put_unsigned(struct fl_buffer *out, uint64_t value);
 void fl_put_signed(struct fl_buffer *out, int64_t value);
+/* Shortest when it is FL_UNKNOWN. */
+void fl_put_optional(struct fl_buffer *out, int64_t value);
 void fl_put_text(struct fl_buffer *out, const char *text);
 void fl_put_attr(struct fl_buffer *out, const struct fl_attr *attr);
 void fl_put_attrs(struct fl_buffer *out, struct fl_attrs attrs);
@@ -78,6 +80,7 @@ struct fl_cursor fl_get_bytes(struct fl_cursor *in, size_t len);
 uint64_t fl_get_unsigned(struct fl_cursor *in);
 uint32_t fl_get_at_most(struct fl_cursor *in, uint32_t limit);
 int64_t fl_get_signed(struct fl_cursor *in);
+int64_t fl_get_optional(struct fl_cursor *in);
 /* Strings point into the cursor's bytes. */
 const char *fl_get_text(struct fl_cursor *in);
 struct fl_scope fl_get_scope(struct fl_cursor *in);

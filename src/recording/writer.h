@@ -44,8 +44,8 @@ void fl_writer_line(struct fl_writer *writer, uint32_t track, int64_t time, cons
  * some hundred thousand, or when out of memory, the id of a scope named "(other scopes)". */
 uint32_t fl_writer_scope(struct fl_writer *writer, const struct fl_scope *scope);
 /* Finished spans, whose `scope` is such an id. Each counts as two events. `self` and
- * `stage_self` are held between 0 and `duration`. While the disk is far behind, only the spans'
- * totals are kept. */
+ * `stage_self` are held between 0 and `duration`. While the disk fails or is far behind, only the
+ * spans' totals are kept. */
 void fl_writer_spans(struct fl_writer *writer, uint32_t track, const struct fl_span *spans,
                      size_t count);
 void fl_writer_span_with(struct fl_writer *writer, uint32_t track, const struct fl_span *span,

@@ -131,7 +131,8 @@ static struct fl_buffer read_lines(size_t last_lines)
 {
     struct fl_buffer text = { 0 };
     struct fl_reader *reader = open_run(PATH);
-    fl_reader_scan(reader, &(struct fl_visitor){ NULL, NULL, print_line, &text, last_lines });
+    fl_reader_scan(reader, &(struct fl_visitor){
+                               .line = print_line, .context = &text, .last_lines = last_lines });
     fl_reader_close(reader);
     return text;
 }

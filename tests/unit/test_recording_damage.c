@@ -1,29 +1,10 @@
 /* Recordings that were cut, corrupted, abandoned or are still being written. */
-#include "recording_fixture.h"
-
-#include <signal.h>
-#include <sys/wait.h>
-
-#include "recording/head.h"
+#include "damage_fixture.h"
 
 enum {
     TICKS = 1000,
     FOLD_TICKS = 102,
 };
-
-static struct fl_buffer contents_of(const char *path)
-{
-    struct fl_buffer contents = { 0 };
-    assert_int_equal(fl_read_file(AT_FDCWD, path, &contents, SIZE_MAX), 0);
-    return contents;
-}
-
-static void rewrite(const char *path, const char *bytes, size_t len)
-{
-    int fd = open(path, O_WRONLY);
-    assert_int_equal(fl_write_all(fd, bytes, len) | ftruncate(fd, (off_t)len), 0);
-    close(fd);
-}
 
 static struct path record(struct job *job, int64_t max_size, int64_t ticks)
 {
@@ -144,12 +125,6 @@ static pid_t record_in_child(struct job *job, int64_t max_size, int64_t ticks)
     return child;
 }
 
-static void kill_and_reap(pid_t child)
-{
-    kill(child, SIGKILL);
-    assert_int_equal(waitpid(child, NULL, 0), child);
-}
-
 static void a_killed_recorder_loses_nothing_committed(void **state)
 {
     (void)state;
@@ -264,32 +239,6 @@ static void newer_formats_are_refused(void **state)
     }
 }
 
-/* Rewrites a file with valid checksums, with an unknown block after each, and `changes` bytes of
- * each plain payload but the head's made random. */
-static void reseal(const char *path, const struct fl_buffer *bytes, int changes, uint64_t *seed)
-{
-    struct fl_sealer sealer = { 0 };
-    struct fl_codec codec = { 0 };
-    struct fl_block block;
-    for (size_t at = 0; at < bytes->len; at += FL_BLOCK_HEADER_SIZE + block.stored_size) {
-        char payload[4096];
-        const char *stored = bytes->data + at + FL_BLOCK_HEADER_SIZE;
-        assert_true(fl_block_parse(bytes->data + at, &block) && block.raw_size <= sizeof payload);
-        memcpy(payload, stored, block.stored_size);
-        if (block.codec)
-            fl_expand(&codec, payload, block.raw_size, stored, block.stored_size);
-        for (int i = 0; i < changes && block.kind != FL_BLOCK_HEAD; i++)
-            payload[next_random(seed) % (i ? block.raw_size : 8)] = (char)next_random(seed);
-        fl_seal(&sealer, block, payload);
-        struct fl_block unknown = block;
-        unknown.kind = 200;
-        fl_seal(&sealer, unknown, payload);
-    }
-    rewrite(path, sealer.bytes.data, sealer.bytes.len);
-    fl_buffer_free(&sealer.bytes);
-    fl_codec_free(&codec);
-}
-
 static void touch_rows(void *context, const struct fl_rows *rows)
 {
     for (size_t i = 0; i < rows->count * rows->layout->column_count; i++)
@@ -323,7 +272,9 @@ static void unknown_and_malformed_blocks_are_passed_over(void **state)
     for (int round = 0; round < 1500; round++) {
         reseal(path.text, &bytes, 1 + round % 4, &seed);
         struct fl_reader *reader = open_run(PATH);
-        struct fl_visitor visitor = { touch_rows, touch_mark, touch_line, &sum, 0 };
+        struct fl_visitor visitor = {
+            .rows = touch_rows, .mark = touch_mark, .line = touch_line, .context = &sum
+        };
         assert_int_equal(fl_reader_scan(reader, &visitor), 0);
         lost += fl_reader_info(reader)->lost_events > 0;
         fl_reader_close(reader);

@@ -1,11 +1,9 @@
 /* Disks that fill, vanish or stall, and streams that reach their maximum size. */
-#include "recording_fixture.h"
+#include "damage_fixture.h"
 
-#include <glob.h>
 #include <sched.h>
 #include <sys/mount.h>
 #include <sys/resource.h>
-#include <sys/syscall.h>
 
 static void await_warning(struct job *job)
 {
@@ -124,38 +122,11 @@ static void a_deleted_folder_gives_one_warning(void **state)
     assert_int_equal(job.warnings, 1);
 }
 
-static bool a_thread_is_opening(void)
-{
-    glob_t threads = { 0 };
-    bool found = false;
-    glob("/proc/self/task/*/syscall", 0, NULL, &threads);
-    for (size_t i = 0; i < threads.gl_pathc; i++) {
-        char text[256];
-        fl_read_small(AT_FDCWD, threads.gl_pathv[i], text, sizeof text);
-        found |= strtol(text, NULL, 10) == SYS_openat;
-    }
-    globfree(&threads);
-    return found;
-}
-
-/* Opening a FIFO in place of the tail holds the I/O thread until someone reads it. */
-static struct path start_stalled(struct job *job)
-{
-    create_folder(job, PATH, FL_GIB);
-    struct path tail = file_of(job, FL_FILE_TAIL, 0);
-    assert_int_equal(unlink(tail.text) | mkfifo(tail.text, 0600), 0);
-    start_stream(job, FL_GIB, WALL_ORIGIN);
-    for (int64_t deadline = fl_now() + 5 * FL_SECOND;
-         !a_thread_is_opening() && fl_now() < deadline;)
-        nap();
-    return tail;
-}
-
 static void a_stalled_disk_costs_data_but_no_waiting(void **state)
 {
     (void)state;
     struct job job;
-    struct path tail = start_stalled(&job);
+    struct path tail = start_stalled(&job, FL_GIB);
     int64_t lines = 0;
     for (; lines < 200000; lines++) {
         char text[96];
@@ -177,7 +148,7 @@ static void closing_gives_up_on_a_stalled_disk(void **state)
 {
     (void)state;
     static struct job job; /* the abandoned thread outlives the test */
-    start_stalled(&job);
+    start_stalled(&job, FL_GIB);
     assert_int_equal(fl_writer_close(job.writer, 0, 50 * FL_MILLISECOND), -ETIMEDOUT);
     assert_int_equal(job.warnings, 1);
 }
@@ -275,7 +246,10 @@ static void thinning_keeps_the_spike_and_the_last_minute(void **state)
     struct fl_reader *reader = open_run(PATH);
     const struct fl_run_info *info = fl_reader_info(reader);
     struct long_run run = { .thinned_until = info->streams[0].thinned_until };
-    fl_reader_scan(reader, &(struct fl_visitor){ survey_rows, survey_mark, survey_line, &run, 0 });
+    fl_reader_scan(reader, &(struct fl_visitor){ .rows = survey_rows,
+                                                 .mark = survey_mark,
+                                                 .line = survey_line,
+                                                 .context = &run });
     int64_t resolution = info->streams[0].thinned_resolution;
     assert_int_equal(info->lost_events + info->damage_count, 0);
     assert_true(run.thinned_until > LONG_TICKS / 2 * TICK);
