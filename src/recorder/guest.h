@@ -8,9 +8,6 @@
 #include "recorder/span_details.h"
 #include "recorder/tree.h"
 
-/* For the port or the disk, before an ended guest is drained and let go all the same. */
-#define FL_ENDED_PATIENCE FL_SECOND
-
 enum {
     FL_SPAN_BATCH = 512
 };
@@ -80,10 +77,6 @@ void fl_guest_turn_away(const struct fl_mapping *page);
 
 /* Until a new program's environment has been read, the secrets in it can't be masked. */
 bool fl_guest_awaits_identity(const struct fl_guest *guest, int64_t now);
-static inline bool fl_guest_is_overdue(const struct fl_guest *guest, int64_t now)
-{
-    return guest->ended != FL_UNKNOWN && now - guest->ended >= FL_ENDED_PATIENCE;
-}
 
 /* Records new traits and losses, and what was held back of floods. */
 void fl_guest_flush(struct fl_guest *guest);

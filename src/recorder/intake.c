@@ -14,6 +14,8 @@
 /* Accepting may put off a sample by about this much. */
 #define SLICE FL_MILLISECOND
 #define BATCH_PERIOD (2 * FL_MILLISECOND)
+/* For the port to empty, before an ended guest is let go all the same. */
+#define PORT_PATIENCE FL_SECOND
 #define NEVER INT64_MAX
 
 struct fl_intake {
@@ -199,7 +201,7 @@ static bool look_at_guests(struct fl_intake *intake, bool tick)
 static bool is_done(const struct fl_intake *intake, const struct fl_guest *guest)
 {
     if (guest->ended == FL_UNKNOWN || fl_guest_awaits_identity(guest, intake->now) ||
-        (guest->ended >= intake->heard_until && !fl_guest_is_overdue(guest, intake->now)))
+        (guest->ended >= intake->heard_until && intake->now - guest->ended < PORT_PATIENCE))
         return false;
     for (struct fl_lane *lane = guest->lanes; lane; lane = lane->next)
         if (fl_lane_backlog(lane))
@@ -306,7 +308,7 @@ void fl_intake_close(struct fl_intake *intake)
         if (intake->guest_count && fl_intake_patience(intake))
             usleep(200);
     } while (intake->guest_count ||
-             (intake->heard_until < start && intake->now - start < FL_ENDED_PATIENCE));
+             (intake->heard_until < start && intake->now - start < PORT_PATIENCE));
     intake->tree->heard_until = NEVER;
     fl_handovers_close(&intake->handovers);
     fl_span_details_free(&intake->lodging.details);

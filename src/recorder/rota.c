@@ -6,6 +6,7 @@
 #define SLICE FL_MILLISECOND
 #define TURN_RECORDS (2 * (uint64_t)FL_CHUNK_RECORDS)
 #define POLL_PERIOD (2 * FL_MILLISECOND)
+#define STALLED_AFTER (200 * FL_MILLISECOND)
 #define STALLED_POLL_PERIOD (10 * FL_MILLISECOND)
 /* A ring that fills a chunk in this time is polled, and for as long afterwards. */
 #define BUSY_CHUNK_TIME (20 * FL_MILLISECOND)
@@ -55,6 +56,18 @@ static void set_polled(struct round *round, struct fl_lane *lane)
         atomic_store(&lane->ring->awake, polled);
 }
 
+/* Only while the ring has room to spare: what it drops is lost, while a writer that is behind
+ * still keeps the totals. */
+static bool should_wait(const struct round *round, const struct fl_lane *lane, uint64_t backlog)
+{
+    const struct fl_guest *guest = lane->guest;
+    uint64_t capacity = (uint64_t)lane->chunk_count * FL_CHUNK_RECORDS;
+    if (round->secrets_awaited || fl_guest_awaits_identity(guest, round->now))
+        return backlog < capacity / 4;
+    return backlog < capacity / 8 && guest->ended == FL_UNKNOWN &&
+           fl_writer_backlogged(guest->lodging->session->writer);
+}
+
 /* True if the ring's turn took time. */
 static bool serve(struct round *round, struct fl_lane *lane)
 {
@@ -62,16 +75,9 @@ static bool serve(struct round *round, struct fl_lane *lane)
     uint64_t backlog = fl_lane_backlog(lane);
     if (!backlog)
         return false;
-    const struct fl_guest *guest = lane->guest;
     int64_t since = round->now - lane->drained_at;
-    bool half_full = backlog >= (uint64_t)lane->chunk_count * FL_CHUNK_RECORDS / 2;
-    if (!half_full && (round->secrets_awaited || fl_guest_awaits_identity(guest, round->now))) {
-        come_back_in(round, FL_MILLISECOND);
-        return false;
-    }
-    if (fl_writer_backlogged(guest->lodging->session->writer) &&
-        !fl_guest_is_overdue(guest, round->now)) {
-        come_back_in(round, since < STALLED_POLL_PERIOD ? FL_MILLISECOND : STALLED_POLL_PERIOD);
+    if (should_wait(round, lane, backlog)) {
+        come_back_in(round, since < STALLED_AFTER ? FL_MILLISECOND : STALLED_POLL_PERIOD);
         return false;
     }
     if (backlog >= FL_CHUNK_RECORDS / 16 &&
