@@ -240,7 +240,7 @@ floodline.mark(f"one {key}\\ntwo {own}")
 floodline.counter("counter " + key, 1)
 metadata = {"api_key": "plain" + "words", "note": own, "tokens": 12}
 try:
-    with floodline.Profiler().profile_context("name " + key, stage=own, metadata=metadata):
+    with floodline.scope("name " + key, own), floodline.profile_context("s", **metadata):
         raise ValueError("refused " + own)
 except ValueError:
     time.sleep(0.3)
@@ -249,8 +249,8 @@ except ValueError:
     script = 'DB_PASSWORD=$(printf %s%s correct horse) "$0" job.py; true'
     succeed(recorded("sh", "-c", script, sys.executable))
     result = analyze(RECORDING)
-    (scope,) = result["scopes"]
-    assert (scope["name"], scope["stage"]) == ("name ***", "***")
+    scope, outer = sorted(result["scopes"], key=lambda scope: scope["name"])
+    assert (outer["name"], outer["stage"]) == ("name ***", "***")
     assert scope["metadata"] == {"api_key": "***", "note": "***", "tokens": 12}
     assert scope["errors"][0]["text"].endswith("refused ***")
     assert result["marks"][0]["text"] == "one ***\ntwo ***"

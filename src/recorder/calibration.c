@@ -77,6 +77,9 @@ static void catch_up(struct fl_calibration *calibration, struct fl_tick_point no
     from.time = fl_knot_time(newest, from.ticks);
     bend_at(calibration, from.ticks, rate_between(from, now));
     bend_at(calibration, now.ticks, rate);
+    /* A rate is rounded down, which shows after hours. */
+    struct fl_knot *last = &calibration->knots[calibration->count - 1];
+    last->time = fl_max(last->time, now.time);
     calibration->anchor = now;
 }
 

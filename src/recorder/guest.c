@@ -76,9 +76,9 @@ struct fl_guest *fl_guest_create(struct fl_lodging *lodging, struct fl_tree *tre
         .first_event = now,
         .program_since = FL_UNKNOWN,
         .ended = FL_UNKNOWN,
-        .weighed_shmem = FL_UNKNOWN,
     };
     member->probe.guests++;
+    member->probe.weighed_at = FL_UNKNOWN;
     fl_writer_annotate(writer_of(guest), member->track, FL_ATTRS(FL_NUMBER("probed", 1)));
     take_identity(guest);
     return guest;

@@ -64,8 +64,7 @@ struct fl_guest {
     int64_t arrived, first_event;
     int64_t program_since; /* scopes left open before this belong to a program that has gone */
     int64_t ended;         /* or FL_UNKNOWN */
-    int64_t weighed_shmem;
-    bool done; /* it has ended and is drained */
+    bool done;             /* it has ended and is drained */
 };
 
 /* Takes over the mapping, even when it returns NULL. */

@@ -280,17 +280,28 @@ void fl_intake_snapshot(struct fl_intake *intake)
     }
 }
 
+static bool shmem_has_changed(const struct fl_member *member)
+{
+    return fl_or(member->memory.shmem, 0) != member->probe.weighed_at;
+}
+
 void fl_intake_weigh(struct fl_intake *intake)
 {
-    for (size_t i = 0; intake && i < intake->guest_count; i++) {
-        struct fl_guest *guest = intake->guests[i];
-        struct fl_member *member = guest->member;
-        if (member->probe.guest != guest || member->memory.shmem == guest->weighed_shmem)
-            continue;
-        guest->weighed_shmem = member->memory.shmem;
-        member->probe.shmem = fl_guest_page_weight(guest);
-        for (struct fl_lane *lane = guest->lanes; lane; lane = lane->next)
-            member->probe.shmem += fl_lane_weight(lane);
+    bool changed = false;
+    for (size_t i = 0; intake && i < intake->tree->count; i++)
+        changed |= shmem_has_changed(intake->tree->members[i]);
+    if (!changed)
+        return;
+    take_handovers(intake); /* it may be a ring that we don't know of yet */
+    for (size_t i = 0; i < intake->tree->count; i++) {
+        struct fl_member *member = intake->tree->members[i];
+        struct fl_guest *guest = member->probe.guest;
+        if (guest && shmem_has_changed(member)) {
+            member->probe.shmem = fl_guest_page_weight(guest);
+            for (struct fl_lane *lane = guest->lanes; lane; lane = lane->next)
+                member->probe.shmem += fl_lane_weight(lane);
+        }
+        member->probe.weighed_at = fl_or(member->memory.shmem, 0);
     }
 }
 

@@ -23,7 +23,7 @@ struct fl_lane *fl_lane_create(struct fl_guest *guest, const struct fl_mapping *
         .drained_at = fl_session_now(guest->lodging->session),
     };
     guest->lanes = lane;
-    guest->weighed_shmem = FL_UNKNOWN;
+    guest->member->probe.weighed_at = FL_UNKNOWN;
     return lane;
 }
 
