@@ -206,6 +206,23 @@ def test_faults_2_and_9_threads_have_their_own_stacks_and_imports(trace, interpr
     assert "hidden" not in traced.counts
 
 
+@with_profile_hook
+def test_a_bare_threads_exception_names_its_own_function(trace, interpreter):
+    source = """
+        import _thread, sys
+        def fail(): raise KeyError
+        def hook(report):
+            print(report.err_msg, report.object is fail, report.exc_type)
+            done.release()
+        sys.unraisablehook, done = hook, _thread.allocate_lock()
+        done.acquire()
+        _thread.start_new_thread(fail, ())
+        done.acquire()
+    """
+    traced = trace(source, interpreter=interpreter)
+    assert traced.result.stdout == succeed([interpreter, "script.py"])
+
+
 @with_monitoring
 def test_threads_started_from_c(trace, interpreter):
     source = """

@@ -12,6 +12,7 @@ typedef int profile_hook(PyObject *state, PyFrameObject *frame, int event, PyObj
 typedef int audit_hook(const char *event, PyObject *arguments, void *state);
 
 static void (*set_profile)(profile_hook *hook, PyObject *state);
+static void (*write_unraisable)(const char *where, PyObject *object);
 static _Thread_local bool hooked;
 
 static int on_event(PyObject *Py_UNUSED(state), PyFrameObject *frame, int event,
@@ -52,7 +53,12 @@ static int on_audit(const char *event, PyObject *Py_UNUSED(arguments), void *Py_
 static PyObject *run_hooked(PyObject *function, PyObject *arguments, PyObject *keywords)
 {
     hook_this_thread();
-    return PyObject_Call(function, arguments, keywords);
+    PyObject *result = PyObject_Call(function, arguments, keywords);
+    if (result || !write_unraisable || PyErr_ExceptionMatches(PyExc_SystemExit))
+        return result;
+    /* As our caller would, but naming the job's function. */
+    write_unraisable("in thread started by", function);
+    return fl_none();
 }
 
 static PyObject *start_hooked_thread(PyObject *start_new_thread, PyObject *arguments)
@@ -77,6 +83,7 @@ PyObject *fl_trace_by_profile(PyObject *Py_UNUSED(module), PyObject *start_new_t
     static PyMethodDef starter = { "start_new_thread", start_hooked_thread, METH_VARARGS, NULL };
     int (*add_audit_hook)(audit_hook *, void *) = dlsym(RTLD_DEFAULT, "PySys_AddAuditHook");
     set_profile = dlsym(RTLD_DEFAULT, "PyEval_SetProfile");
+    write_unraisable = dlsym(RTLD_DEFAULT, "_PyErr_WriteUnraisableMsg");
     if (!set_profile || !add_audit_hook)
         return PyErr_Format(PyExc_RuntimeError, "this Python has no profile hook");
     if (add_audit_hook(on_audit, NULL))
