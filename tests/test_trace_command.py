@@ -62,13 +62,16 @@ def test_a_module(trace, interpreter):
 
 
 CHILDREN = """
-    import multiprocessing, os, subprocess, sys
+    import multiprocessing, os, subprocess, sys, threading
     def work(): pass
+    def linger():
+        work()
+        threading.Thread(target=threading.Event().wait, daemon=True).start()
     def top(): pass
     top()
     if __name__ == "__main__":
         for method in "fork", "spawn", "forkserver":
-            child = multiprocessing.get_context(method).Process(target=work)
+            child = multiprocessing.get_context(method).Process(target=linger)
             child.start()
             child.join()
         subprocess.run([sys.executable, "-c", "def work(): pass\\nwork()"])
@@ -82,7 +85,9 @@ CHILDREN = """
 
 @pytest.mark.parametrize("interpreter", [sys.executable, *[*MONITORING.values()][-1:]])
 def test_children(trace, interpreter):
-    counts = trace(CHILDREN, interpreter=interpreter, tool=False).counts
+    traced = trace(CHILDREN, interpreter=interpreter, tool=False)
+    assert not [scope for scope in traced.report["open_scopes"] if "Thread" in scope["name"]]
+    counts = traced.counts
     assert (counts["work"], counts["top"], counts["fork"]) == (5, 1, 1)
 
 

@@ -53,8 +53,7 @@ static PyObject *start(PyObject *Py_UNUSED(module), PyObject *arguments)
 
 static PyObject *stop(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(nothing))
 {
-    fl_tracer.most_open = 0;
-    fl_calls_end_in_all_threads();
+    fl_calls_stop();
     return fl_none();
 }
 

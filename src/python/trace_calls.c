@@ -12,6 +12,7 @@ __attribute__((tls_model("initial-exec"))) _Thread_local struct fl_call_stack *f
 
 static struct fl_call_stack *stacks; /* the GIL guards the list */
 static pthread_key_t thread_end;
+static bool forked;
 
 /* Runs without the GIL. */
 static void give_up_stack(void *stack)
@@ -22,6 +23,7 @@ static void give_up_stack(void *stack)
 
 static void forget_other_threads(void)
 {
+    forked = true;
     for (struct fl_call_stack *stack = stacks; stack; stack = stack->next)
         atomic_store(&stack->taken, stack == fl_calls);
 }
@@ -99,6 +101,8 @@ void fl_call_end_slowly(const struct fl_call *call)
 bool fl_call_leave_slowly(PyObject *code)
 {
     const struct fl_site *site = fl_site_of(code, false);
+    if (site && site->ends_fork && forked)
+        fl_calls_stop();
     if (!site || site->role == FL_SITE_IGNORED)
         return !site;
     struct fl_call_stack *stack = fl_calls;
@@ -128,8 +132,9 @@ void fl_calls_end_in_this_thread(void)
     end_calls(fl_calls);
 }
 
-void fl_calls_end_in_all_threads(void)
+void fl_calls_stop(void)
 {
+    fl_tracer.most_open = 0;
     for (struct fl_call_stack *stack = stacks; stack; stack = stack->next)
         if (atomic_load(&stack->taken))
             end_calls(stack);

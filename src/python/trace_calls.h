@@ -29,7 +29,8 @@ extern __attribute__((visibility("hidden"),
 /* False, with an exception, if threads can't be followed. */
 bool fl_calls_start(void);
 void fl_calls_end_in_this_thread(void);
-void fl_calls_end_in_all_threads(void);
+/* Ends the open calls of all threads, and shows no more. */
+void fl_calls_stop(void);
 
 /* The slow parts of what follows. */
 bool fl_calls_make_room(void);

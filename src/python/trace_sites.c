@@ -157,6 +157,10 @@ static enum fl_site_role choose_role(struct fl_site *site)
     /* A thread begins with Thread.run, as it does for a hook set by threading.setprofile. */
     if (same(function->module, "threading") && fl_starts_with(function->name, "_bootstrap"))
         return FL_SITE_IGNORED;
+    site->ends_fork =
+        same(function->module, "multiprocessing.process") && same(function->name, "_bootstrap");
+    if (site->ends_fork)
+        return FL_SITE_IGNORED;
     /* At depth 0 there is only the top level: no other thread's, and no exit handler's. */
     if (fl_starts_with(function->file, fl_tracer.own_folder) ||
         (fl_tracer.most_open == 1 && fl_tracer.begun))

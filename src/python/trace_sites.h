@@ -22,6 +22,7 @@ struct fl_site {
     uint32_t scope; /* without a class, once `defined`: most code runs only during an import */
     uint32_t self;  /* the index of that variable */
     bool self_in_cell, defined;
+    bool ends_fork; /* a fork leaves by os._exit when this returns, and runs no exit handler */
     /* A hash table, never more than half full. */
     struct fl_class_scope *classes;
     uint32_t class_mask, class_count;
