@@ -59,6 +59,8 @@ def test_a_module(trace, interpreter):
     traced = trace.command("trace", "--python", interpreter, "-m", "pack.tool", "--depth", "-q")
     assert traced.result.stdout == "['--depth', '-q'] __main__\n"
     assert traced.calls == "main"
+    filtered = trace.command("trace", "--python", interpreter, "--include=pack", "-mpack.tool")
+    assert filtered.threads == ["<module>(main)"]
 
 
 CHILDREN = """

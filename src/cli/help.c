@@ -27,7 +27,10 @@ static void list_option(const struct fl_option *option, size_t width, struct fl_
     if (option->placeholder)
         fl_buffer_printf(&label, " %s", option->placeholder);
     fl_describe_option(option, &help);
-    fl_buffer_printf(out, "%-*s", OPTION_COLUMN, fl_buffer_text(&label));
+    if (label.len + 2 > OPTION_COLUMN)
+        fl_buffer_printf(out, "%s\n%*s", fl_buffer_text(&label), OPTION_COLUMN, "");
+    else
+        fl_buffer_printf(out, "%-*s", OPTION_COLUMN, fl_buffer_text(&label));
     fl_wrap(out, fl_buffer_text(&help), OPTION_COLUMN, width);
     out->failed |= label.failed || help.failed;
     fl_buffer_free(&label);

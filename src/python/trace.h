@@ -36,6 +36,7 @@ PyObject *fl_trace_by_profile(PyObject *module, PyObject *start_new_thread);
 /* A function as the filters see it. `prefix` is "module." or, in the main program, "". */
 struct fl_function {
     char *prefix, *name, *module, *file;
+    char *run_as; /* the main program's name after -m, or NULL */
 };
 
 enum fl_choice {

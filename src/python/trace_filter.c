@@ -36,6 +36,7 @@ static bool any_matches_place(const struct fl_globs *globs, const struct fl_func
 {
     for (size_t i = 0; i < globs->count; i++)
         if (matches_module_or_package(globs->items[i], function->module) ||
+            (function->run_as && matches_module_or_package(globs->items[i], function->run_as)) ||
             matches_file(globs->items[i], function->file))
             return true;
     return false;

@@ -27,6 +27,7 @@ static void free_site(void *extra)
     free(site->function.name);
     free(site->function.module);
     free(site->function.file);
+    free(site->function.run_as);
     free(site);
 }
 
@@ -71,6 +72,16 @@ static bool same(const char *one, const char *other)
     return strcmp(one, other) == 0;
 }
 
+static char *name_in_spec(PyObject *globals)
+{
+    PyObject *spec = PyDict_GetItemString(globals, "__spec__");
+    PyObject *members = spec && spec != Py_None ? PyObject_GetAttrString(spec, "__dict__") : NULL;
+    char *name = fl_copy_utf8(members ? PyDict_GetItemString(members, "name") : NULL);
+    Py_XDECREF(members);
+    PyErr_Clear();
+    return name;
+}
+
 static bool name_function(PyObject *code, struct fl_function *function)
 {
     PyObject *globals = PyEval_GetGlobals();
@@ -80,7 +91,9 @@ static bool name_function(PyObject *code, struct fl_function *function)
     function->name = text_attribute(code, "co_name");
     function->file = text_attribute(code, "co_filename");
     /* multiprocessing loads the script again in a child, as __mp_main__. */
-    if (!module || !*module || same(module, "__main__") || same(module, "__mp_main__"))
+    bool is_main = module && (same(module, "__main__") || same(module, "__mp_main__"));
+    function->run_as = is_main ? name_in_spec(globals) : NULL;
+    if (is_main || !module || !*module)
         function->prefix = strdup("");
     else if (asprintf(&function->prefix, "%s.", module) < 0)
         function->prefix = NULL;
