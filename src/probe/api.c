@@ -1,6 +1,7 @@
 /* Every way into the probe: the public functions, and the table of probe.h. */
 #include <floodline.h>
 
+#include "base/array.h"
 #include "probe/fast_path.h"
 #include "probe/nvtx_out.h"
 #include "probe/ranges.h"
@@ -20,7 +21,7 @@ static fl_token begin(uint32_t scope)
 static void end(fl_token token)
 {
     if (!fl_try_end(UINT64_MAX, token, 0))
-        fl_end_carefully(token, 0, NULL);
+        fl_end_unusual(token, 0);
 }
 
 static void end_with(fl_token token, const struct fl_probe_details *details)
@@ -31,7 +32,7 @@ static void end_with(fl_token token, const struct fl_probe_details *details)
 static void end_unless_shorter(fl_token token, int64_t least)
 {
     if (!fl_try_end(UINT64_MAX, token, least))
-        fl_end_carefully(token, least, NULL);
+        fl_end_unusual(token, least);
 }
 
 static void charge(int64_t time, bool staged)
@@ -40,6 +41,8 @@ static void charge(int64_t time, bool staged)
     if (!thread)
         return;
     uint64_t ticks = fl_ticks_from_time(thread->session, time);
+    if (time < 0)
+        ticks = -fl_ticks_from_time(thread->session, -fl_max(time, -INT64_MAX));
     thread->covered.all += ticks;
     thread->covered.staged += staged ? ticks : 0;
     fl_leave_probe(thread);
@@ -124,7 +127,7 @@ void floodline_begin(const char *name)
 void floodline_end(void)
 {
     if (!fl_try_end(FL_TOKEN_BY_BEGIN, FL_TOKEN_BY_BEGIN, 0))
-        fl_end_begun_carefully();
+        fl_end_begun_unusual();
 }
 
 void floodline_counter(const char *name, double value)

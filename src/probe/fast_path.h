@@ -1,5 +1,6 @@
-/* The innermost scope begins or ends, and nothing else is due: no lock, call or atomic operation.
- * Any other case is left, untouched, to the careful way of stack.h. */
+/* The innermost scope begins or ends, and nothing else is due: no lock, system call or allocation.
+ * Each path is compiled twice: inline for the commonest case, and once in fast_path.c for the
+ * monotonic clock, stages and a full ring. All other cases go, untouched, to stack.h. */
 #ifndef FL_FAST_PATH_H
 #define FL_FAST_PATH_H
 #include "base/clock.h"
@@ -10,84 +11,128 @@
 #define FL_FAST static inline __attribute__((always_inline))
 #define FL_PEEK(place) atomic_load_explicit(&(place), memory_order_relaxed)
 
-FL_FAST void fl_leave_fast(struct fl_thread *thread)
+#ifdef __x86_64__
+#define FL_USUAL_MODE FL_THREAD_FAST_COUNTER
+#else
+#define FL_USUAL_MODE FL_THREAD_FAST_MONOTONIC
+#endif
+
+fl_token fl_begin_unusual(uint32_t scope, uint64_t kind);
+void fl_end_unusual(fl_token token, int64_t least);
+void fl_end_begun_unusual(void);
+
+FL_FAST uint64_t fl_ticks_in_mode(enum fl_thread_mode mode)
 {
-    atomic_signal_fence(memory_order_seq_cst);
-    thread->mode = FL_THREAD_FAST;
+    return fl_ring_ticks(mode == FL_THREAD_FAST_COUNTER ? FL_CLOCK_COUNTER : FL_CLOCK_MONOTONIC);
 }
 
-FL_FAST bool fl_enter_fast(struct fl_thread *thread)
+/* False, here and below, if it has done nothing. The thread is in `mode`, a fast one. */
+FL_FAST bool fl_try_begin(struct fl_thread *thread, enum fl_thread_mode mode, uint32_t scope,
+                          uint64_t kind, fl_token *token)
 {
-    if (FL_RARELY(thread->mode != FL_THREAD_FAST))
-        return false;
-    thread->mode = FL_THREAD_BUSY;
-    atomic_signal_fence(memory_order_seq_cst);
-    return true;
+    fl_set_mode(thread, FL_THREAD_BUSY);
+    uint64_t now = fl_ticks_in_mode(mode);
+    struct fl_ring *ring = thread->ring;
+    uint32_t depth = FL_PEEK(ring->depth);
+    bool possible = !FL_RARELY(now >= FL_PEEK(thread->fast_until) || depth >= FL_MAX_DEPTH);
+    if (possible)
+        *token = fl_push(thread, ring, depth, scope, kind, now);
+    fl_set_mode(thread, mode);
+    return possible;
 }
 
 FL_FAST fl_token fl_begin(uint32_t scope, uint64_t kind)
 {
     struct fl_thread *thread = fl_this_thread;
-    if (!fl_enter_fast(thread))
+    fl_token token;
+    if (FL_RARELY(thread->mode != FL_USUAL_MODE))
+        return fl_begin_unusual(scope, kind);
+    if (FL_RARELY(!fl_try_begin(thread, FL_USUAL_MODE, scope, kind, &token)))
         return fl_begin_carefully(scope, kind);
-    uint64_t now = fl_ring_ticks(FL_FAST_CLOCK);
-    struct fl_ring *ring = thread->ring;
-    uint32_t depth = FL_PEEK(ring->depth);
-    if (FL_RARELY(now >= FL_PEEK(thread->fast_until) || depth >= FL_MAX_DEPTH)) {
-        fl_leave_fast(thread);
-        return fl_begin_carefully(scope, kind);
-    }
-    fl_token token = fl_push(thread, ring, depth, scope, kind, now);
-    fl_leave_fast(thread);
     return token;
 }
 
-/* Ends the top scope if its token has these bits. `least` is in nanoseconds. */
-FL_FAST bool fl_end_top(struct fl_thread *thread, uint64_t mask, uint64_t bits, int64_t least)
-{
-    uint64_t now = fl_ring_ticks(FL_FAST_CLOCK);
-    struct fl_ring *ring = thread->ring;
-    uint32_t depth = FL_PEEK(ring->depth) - 1;
-    if (FL_RARELY(depth >= FL_MAX_DEPTH || now >= FL_PEEK(thread->fast_until)))
-        return false;
-    const struct fl_stacked_scope *entry = &ring->stack[depth];
-    if (FL_RARELY((FL_PEEK(entry->token) & mask) != bits))
-        return false;
-    uint32_t scope = FL_PEEK(entry->open.scope);
-    uint64_t begin = FL_PEEK(entry->open.begin), duration = now - begin;
-    if (FL_RARELY(duration >= thread->long_span))
-        return false;
+/* The innermost scope, as it ends. */
+struct fl_top {
+    struct fl_ring *ring;
+    const struct fl_stacked_scope *entry;
+    uint32_t depth, scope;
+    uint64_t begin, end;
+};
 
-    if (least > 0 && (double)duration * FL_MILLISECOND <
-                         (double)least * (double)thread->session->recorder.ticks_per_ms) {
-        thread->open_count[scope]--;
-    } else {
-        uint64_t written = FL_PEEK(ring->written);
-        if (FL_RARELY(written >= thread->chunk_end || fl_stage_of[scope]))
-            return false;
-        struct fl_record *record = &thread->chunk[written % FL_CHUNK_RECORDS];
-        uint64_t before = entry->before.all;
-        record->begin = begin;
-        record->end = now;
-        record->inner = thread->covered.all - before;
-        record->scope = scope;
-        record->depth = (uint16_t)depth;
-        record->kind = FL_RECORD_SPAN;
-        record->flags = --thread->open_count[scope] ? FL_SPAN_REPEATED : 0;
-        thread->covered.all = before + duration;
-        atomic_store_explicit(&ring->written, written + 1, memory_order_release);
-    }
-    atomic_store_explicit(&ring->depth, depth, memory_order_release);
+/* Whether there is one, and its token has these bits. */
+FL_FAST bool fl_find_top(const struct fl_thread *thread, uint64_t mask, uint64_t bits,
+                         struct fl_top *top)
+{
+    top->ring = thread->ring;
+    top->depth = FL_PEEK(top->ring->depth) - 1;
+    if (FL_RARELY(top->depth >= FL_MAX_DEPTH))
+        return false;
+    top->entry = &top->ring->stack[top->depth];
+    top->scope = FL_PEEK(top->entry->open.scope);
+    return !FL_RARELY((FL_PEEK(top->entry->token) & mask) != bits);
+}
+
+/* False if the process's memory is to be read first. */
+FL_FAST bool fl_time_top(const struct fl_thread *thread, enum fl_thread_mode mode,
+                         struct fl_top *top)
+{
+    top->end = fl_ticks_in_mode(mode);
+    top->begin = FL_PEEK(top->entry->open.begin);
+    return !FL_RARELY(top->end >= FL_PEEK(thread->fast_until)) &&
+           !FL_RARELY(top->end - top->begin >= thread->long_span);
+}
+
+/* `least` is in nanoseconds. */
+FL_FAST bool fl_is_too_short(const struct fl_thread *thread, const struct fl_top *top,
+                             int64_t least)
+{
+    return least > 0 && (double)(top->end - top->begin) * FL_MILLISECOND <
+                            (double)least * (double)thread->session->recorder.ticks_per_ms;
+}
+
+/* Writes it as record `number`, and publishes all up to that. */
+FL_FAST void fl_write_top(struct fl_thread *thread, const struct fl_top *top, uint64_t number,
+                          uint8_t flags)
+{
+    struct fl_record *record = &thread->chunk[number % FL_CHUNK_RECORDS];
+    uint64_t before = top->entry->before.all;
+    record->begin = top->begin;
+    record->end = top->end;
+    record->inner = thread->covered.all - before;
+    record->scope = top->scope;
+    record->depth = (uint16_t)top->depth;
+    record->kind = FL_RECORD_SPAN;
+    record->flags = flags | (--thread->open_count[top->scope] ? FL_SPAN_REPEATED : 0);
+    thread->covered.all = before + (top->end - top->begin);
+    atomic_store_explicit(&top->ring->written, number + 1, memory_order_release);
+}
+
+FL_FAST bool fl_end_usual_top(struct fl_thread *thread, uint64_t mask, uint64_t bits, int64_t least)
+{
+    struct fl_top top;
+    if (!fl_find_top(thread, mask, bits, &top))
+        return false;
+    uint64_t written = FL_PEEK(top.ring->written);
+    if (FL_RARELY(written >= thread->chunk_end || fl_stage_of[top.scope]) ||
+        !fl_time_top(thread, FL_USUAL_MODE, &top))
+        return false;
+    if (fl_is_too_short(thread, &top, least))
+        thread->open_count[top.scope]--;
+    else
+        fl_write_top(thread, &top, written, 0);
+    atomic_store_explicit(&top.ring->depth, top.depth, memory_order_release);
     return true;
 }
 
 FL_FAST bool fl_try_end(uint64_t mask, uint64_t bits, int64_t least)
 {
     struct fl_thread *thread = fl_this_thread;
-    if (!fl_enter_fast(thread))
+    if (FL_RARELY(thread->mode != FL_USUAL_MODE))
         return false;
-    bool ended = fl_end_top(thread, mask, bits, least);
-    fl_leave_fast(thread);
+    fl_set_mode(thread, FL_THREAD_BUSY);
+    bool ended = fl_end_usual_top(thread, mask, bits, least);
+    fl_set_mode(thread, FL_USUAL_MODE);
     return ended;
 }
 #endif

@@ -59,7 +59,8 @@ struct fl_probe {
     void (*finish)(struct fl_range *range, int64_t inner, int64_t stage_inner, unsigned flags,
                    const struct fl_probe_details *details);
     /* Takes nanoseconds from the self time of this thread's innermost nested scope, for free
-     * scopes that ran inside it; `staged` takes them from its stage's too. */
+     * scopes that ran inside it; `staged` takes them from its stage's too. A negative time
+     * gives back what was taken. */
     void (*charge)(int64_t time, bool staged);
     /* Nanoseconds that this thread has spent so far in finished nested scopes at its present depth,
      * and in the outermost with a stage among or within those. Only differences mean anything. */

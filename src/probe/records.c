@@ -1,6 +1,7 @@
 #include "probe/records.h"
 
 #include <string.h>
+#include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/syscall.h>
 #include <unistd.h>
@@ -10,6 +11,10 @@
 #include "base/units.h"
 #include "probe/names.h"
 #include "probe/resident.h"
+
+#ifndef MADV_POPULATE_WRITE
+#define MADV_POPULATE_WRITE 23 /* refused before Linux 5.14 */
+#endif
 
 enum {
     CHUNKS_THAT_WAKE = 16,
@@ -75,12 +80,18 @@ static bool take_chunk(struct fl_thread *thread)
     uint64_t next = thread->chunk_end / FL_CHUNK_RECORDS;
     uint64_t unread = atomic_load_explicit(&ring->read, memory_order_acquire) / FL_CHUNK_RECORDS;
     if (next - unread >= ring->chunk_count) {
+        thread->full_until = (unread + 1) * FL_CHUNK_RECORDS;
         check_on_recorder(thread);
         return false;
     }
     unsigned chunk = lowest_free_chunk(ring, unread, next);
     atomic_store_explicit(&ring->order[next % ring->chunk_count], chunk, memory_order_relaxed);
     thread->chunk = ring->chunks[chunk];
+    /* One call costs less than sixteen faults. The first chunk is all that a quiet thread needs. */
+    if (chunk > thread->highest_chunk) {
+        thread->highest_chunk = chunk;
+        madvise(thread->chunk, sizeof ring->chunks[0], MADV_POPULATE_WRITE);
+    }
     thread->chunk_end += FL_CHUNK_RECORDS;
     thread->check_ms = 0;
     if ((int64_t)(next - unread) >= fl_min(CHUNKS_THAT_WAKE, ring->chunk_count / 2) &&
@@ -151,7 +162,9 @@ static struct fl_record *reserve_or_drop(struct fl_thread *thread, size_t count,
 {
     fl_introduce_thread(thread);
     struct fl_record *at = thread->introduced ? reserve(thread, count) : NULL;
-    if (!at && thread->session->recorded)
+    if (!at && thread->ring->chunk_count)
+        fl_count_overflow(thread, events);
+    else if (!at && thread->session->recorded)
         fl_count_dropped(thread->session, events);
     return at;
 }

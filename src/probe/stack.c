@@ -111,17 +111,13 @@ static struct fl_coverage time_inside(const struct fl_thread *owner, uint32_t at
 static uint8_t repetition(const struct fl_thread *owner, uint32_t at, uint32_t scope)
 {
     uint32_t stage = fl_stage_of[scope];
-    uint8_t possible = (owner->open_count[scope] > 1 ? FL_SPAN_REPEATED : 0) |
-                       (stage ? FL_SPAN_REPEATED_STAGE : 0);
-    uint8_t found = 0;
-    while (found != possible && at-- > 0) {
-        uint32_t outer = owner->ring->stack[at].open.scope;
-        if (outer == scope)
-            found |= FL_SPAN_REPEATED;
-        if (stage && fl_stage_of[outer] == stage)
-            found |= FL_SPAN_REPEATED_STAGE;
-    }
-    return found;
+    uint8_t flags =
+        stage && fl_is_within_stage(owner->ring, at, stage) ? FL_SPAN_REPEATED_STAGE : 0;
+    /* The count includes those above it. */
+    while (owner->open_count[scope] > 1 && at-- > 0)
+        if (owner->ring->stack[at].open.scope == scope)
+            return flags | FL_SPAN_REPEATED;
+    return flags;
 }
 
 struct ending {

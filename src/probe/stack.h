@@ -4,6 +4,7 @@
  * at its begin. What the count has gained by its end was spent inside it. */
 #ifndef FL_STACK_H
 #define FL_STACK_H
+#include "probe/names.h"
 #include "probe/probe.h"
 #include "probe/thread.h"
 
@@ -21,6 +22,14 @@ void fl_end_all_stacked(struct fl_thread *thread);
 void fl_copy_stacked(struct fl_stacked_scope *to, const struct fl_stacked_scope *from);
 void fl_hide_stacked(struct fl_stacked_scope *entry);
 uint32_t fl_stacked_id(const struct fl_stacked_scope *entry);
+
+static inline bool fl_is_within_stage(const struct fl_ring *ring, uint32_t depth, uint32_t stage)
+{
+    while (depth-- > 0)
+        if (fl_stage_of[ring->stack[depth].open.scope] == stage)
+            return true;
+    return false;
+}
 
 static inline fl_token fl_push(struct fl_thread *thread, struct fl_ring *ring, uint32_t depth,
                                uint32_t scope, uint64_t kind, uint64_t now)

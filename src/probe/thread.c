@@ -65,7 +65,7 @@ static void move_to_ring(struct fl_thread *thread, struct fl_ring *ring, size_t 
     thread->ring = ring;
     thread->ring_size = size;
     thread->chunk = NULL;
-    thread->chunk_end = 0;
+    thread->chunk_end = thread->highest_chunk = 0;
     thread->introduced = false;
 }
 
@@ -167,25 +167,19 @@ static bool settle(struct fl_thread *thread)
     return true;
 }
 
-static void set_mode(struct fl_thread *thread, enum fl_thread_mode mode)
-{
-    atomic_signal_fence(memory_order_seq_cst);
-    thread->mode = mode;
-    atomic_signal_fence(memory_order_seq_cst);
-}
-
 struct fl_thread *fl_enter_probe(uint64_t events)
 {
     if (!listeners())
         return NULL;
     struct fl_thread *thread = fl_this_thread->taken ? fl_this_thread : adopt_thread();
     if (thread && thread->mode != FL_THREAD_BUSY) {
-        set_mode(thread, FL_THREAD_BUSY);
+        fl_set_mode(thread, FL_THREAD_BUSY);
         thread->saved_errno = errno;
+        thread->full_until = 0; /* so that a ring that stays full is looked into now and then */
         if (settle(thread))
             return thread;
         errno = thread->saved_errno;
-        set_mode(thread, FL_THREAD_CAREFUL);
+        fl_set_mode(thread, FL_THREAD_CAREFUL);
     }
     struct fl_session *session = fl_process->session;
     if (session)
@@ -195,8 +189,8 @@ struct fl_thread *fl_enter_probe(uint64_t events)
 
 void fl_leave_probe(struct fl_thread *thread)
 {
-    bool fast = thread->introduced && thread->session->recorder.clock == FL_FAST_CLOCK &&
-                !thread->emits_nvtx && !thread->unopened;
+    bool fast = thread->introduced && !thread->emits_nvtx && !thread->unopened;
+    bool counts = thread->session->recorder.clock == FL_CLOCK_COUNTER;
     uint64_t until = fl_next_reading(thread);
     if (fast && thread->fast_until != until) {
         thread->fast_until = until;
@@ -204,7 +198,9 @@ void fl_leave_probe(struct fl_thread *thread)
             thread->fast_until = 0;
     }
     errno = thread->saved_errno;
-    set_mode(thread, fast ? FL_THREAD_FAST : FL_THREAD_CAREFUL);
+    fl_set_mode(thread, !fast    ? FL_THREAD_CAREFUL
+                        : counts ? FL_THREAD_FAST_COUNTER
+                                 : FL_THREAD_FAST_MONOTONIC);
 }
 
 /* If a later destructor has a scope, the thread is adopted again, and this runs again. */
@@ -214,7 +210,7 @@ static void release_thread(void *state)
     if (!thread->taken)
         return;
     /* It is busy if it was cancelled or left from a signal handler. */
-    set_mode(thread, FL_THREAD_CAREFUL);
+    fl_set_mode(thread, FL_THREAD_CAREFUL);
     if (thread->ring && thread->ring->depth && fl_enter_probe(0)) {
         fl_end_all_stacked(thread);
         fl_leave_probe(thread);

@@ -5,16 +5,10 @@
 
 enum fl_thread_mode {
     FL_THREAD_CAREFUL, /* every event goes through fl_enter_probe */
-    FL_THREAD_FAST,
+    FL_THREAD_FAST_COUNTER,
+    FL_THREAD_FAST_MONOTONIC,
     FL_THREAD_BUSY, /* in the probe: events of a signal handler are dropped */
 };
-
-/* The clock that the fast path reads. With another, threads stay careful. */
-#ifdef __x86_64__
-#define FL_FAST_CLOCK FL_CLOCK_COUNTER
-#else
-#define FL_FAST_CLOCK FL_CLOCK_MONOTONIC
-#endif
 
 /* A token is a serial number, two flags, and the low bits of its thread's number. */
 enum {
@@ -26,7 +20,7 @@ enum {
 
 /* All zero in the child of a fork. Passed on, with its ring, when the thread ends. */
 struct fl_thread {
-    /* The fast path touches only these, and `open_count`. */
+    /* The usual begin and end touch only these, and `open_count`. */
     volatile uint8_t mode;
     _Atomic uint64_t fast_until; /* ticks; other threads set it to 0 to be noticed */
     struct fl_ring *ring;        /* has no chunks if it is not shared */
@@ -37,12 +31,13 @@ struct fl_thread {
     struct fl_coverage covered;
     struct fl_resident resident; /* as last read */
 
+    uint64_t full_until; /* the ring is full while fewer records than this have been read */
     struct fl_session *session;
     struct fl_thread *next;
     size_t ring_size;
     _Atomic bool summoned;
     bool taken, introduced, emits_nvtx;
-    unsigned number;
+    unsigned number, highest_chunk;
     int saved_errno;
     uint64_t unopened; /* calls of floodline_begin that found the stack full */
     uint64_t read_at, readings_paid_at;
@@ -58,6 +53,19 @@ extern __attribute__((visibility("hidden"),
  * Otherwise the thread is busy, and errno kept, until fl_leave_probe. */
 struct fl_thread *fl_enter_probe(uint64_t events);
 void fl_leave_probe(struct fl_thread *thread);
+
+static inline void fl_set_mode(struct fl_thread *thread, enum fl_thread_mode mode)
+{
+    atomic_signal_fence(memory_order_seq_cst);
+    thread->mode = mode;
+    atomic_signal_fence(memory_order_seq_cst);
+}
+
+/* For a thread whose ring is shared, and full. */
+static inline void fl_count_overflow(const struct fl_thread *thread, uint64_t events)
+{
+    thread->session->page->overflows[thread->number % FL_OVERFLOW_COUNTS].events += events;
+}
 
 static inline uint64_t fl_thread_ticks(const struct fl_thread *thread)
 {

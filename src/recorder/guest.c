@@ -120,7 +120,7 @@ void fl_guest_close(struct fl_guest *guest)
 
 static void count_dropped(struct fl_guest *guest)
 {
-    uint64_t dropped = atomic_load_explicit(&guest->page->dropped, memory_order_relaxed);
+    uint64_t dropped = fl_page_dropped(guest->page);
     if (dropped <= guest->dropped)
         return;
     /* No process drops an event every nanosecond. */

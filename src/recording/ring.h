@@ -21,6 +21,7 @@ enum {
     FL_MAX_NAME = 1024, /* bytes of a name, stage or file, with its NUL */
     FL_MAX_NOTE = 4096, /* bytes that follow one record */
     FL_IDENTITY_BYTES = 2048,
+    FL_OVERFLOW_COUNTS = 32,
 };
 
 enum fl_ring_clock {
@@ -71,6 +72,9 @@ struct fl_probe_page {
     _Atomic uint32_t closed; /* by the recorder: nobody reads any more */
     _Atomic uint32_t traits;
     _Atomic uint64_t dropped; /* events, by any thread; a span is two */
+    struct {
+        _Alignas(64) _Atomic uint64_t events;
+    } overflows[FL_OVERFLOW_COUNTS]; /* more of those, apart so that threads are not slowed */
     /* For a process that has gone before the recorder could look: lists of strings, each ended by
      * an empty one. `variables` has the "NAME=VALUE" that launchers name ranks with. */
     int32_t parent;
@@ -86,6 +90,14 @@ struct fl_probe_page {
     struct fl_open_scope ranges[FL_MAX_RANGES]; /* open scopes that belong to no thread's stack */
     char texts[FL_SCOPE_BYTES];
 };
+
+static inline uint64_t fl_page_dropped(const struct fl_probe_page *page)
+{
+    uint64_t events = page->dropped;
+    for (int i = 0; i < FL_OVERFLOW_COUNTS; i++)
+        events += page->overflows[i].events;
+    return events;
+}
 
 enum fl_record_kind {
     FL_RECORD_SPAN = 1,
