@@ -92,11 +92,17 @@ def test_python_scopes_reach_the_tool(tool, launcher):
         with floodline.scope("outer"), contextlib.suppress(ValueError):
             floodline.mark("here")
             fail()
-        with floodline.Profiler().profile_context("stage", "staged"):
+        with floodline.Profiler().profile_context("stage"):
             pass
     """
     succeed([*launcher, *python(job)], env=tool)
-    assert seen_by_tool() == {"init": 1, "outer": 1, "outer/décor": 1, "staged": 1, "mark here": 1}
+    assert seen_by_tool() == {
+        "init": 1,
+        "outer": 1,
+        "outer/décor": 1,
+        "<module>": 1,
+        "mark here": 1,
+    }
 
 
 @with_and_without_recorder
