@@ -48,6 +48,20 @@ def test_leaking_workers_are_blamed_for_the_kill(program, cgroup):
     assert verdict["memory"]["limit_bytes"] == LIMIT
     assert 0.8 * LIMIT < verdict["memory"]["peak_bytes"] <= LIMIT
 
+    phases = {scope["name"]: scope for scope in verdict["scopes"]}
+    assert set(phases) == {"data", "forward", "backward", "optimizer"}
+    assert {site["stage"] for site in phases["data"]["sites"]} == {"data", "data workers"}
+    assert verdict["steps"] > 10
+
+
+def test_kill_while_loading_shows_the_open_data_scope(cgroup):
+    """Without workers, the process that leaks is the one that dies."""
+    result, verdict = train(FLOODLINE, cgroup(700 * MIB), "--workers", "0")
+    kill = verdict["findings"][0]
+    assert (kill["kind"], kill["scope"]) == ("oom_kill", "data")
+    assert [(s["name"], s["pid"]) for s in verdict["open_scopes"]] == [("data", kill["pid"])]
+    assert re.search(r"in scope +data", result.stderr)
+
 
 def test_healthy_training_has_no_findings(cgroup):
     result, verdict = train(FLOODLINE, cgroup(LIMIT), "--no-cache", "--steps", "120")
@@ -55,4 +69,5 @@ def test_healthy_training_has_no_findings(cgroup):
     assert "out of memory" not in result.stderr
     assert (verdict["job"]["status"], verdict["job"]["exit_code"]) == ("exited", 0)
     assert verdict["findings"] == []
+    assert (verdict["steps"], verdict["open_scopes"]) == (120, [])
     assert verdict["memory"]["peak_bytes"] < LIMIT
