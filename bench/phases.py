@@ -32,7 +32,7 @@ def median_interval(values: Sequence[float]) -> tuple[float, float]:
 
 
 def training(bench: Bench) -> Iterator[Figure]:
-    """The probed fork is charged with all of floodline's own CPU, though it runs half the time."""
+    """floodline's own processes add their share of a core, which the loop keeps busy."""
     recording = bench.new_path(".flood")
     job = [sys.executable, "-E", str(SOURCES / "training_job.py"), str(bench.seconds(18))]
     command, pipe = bench.recorded(job, "--quiet", output=recording), subprocess.PIPE
@@ -42,7 +42,7 @@ def training(bench: Bench) -> Iterator[Figure]:
         ours = own_processes(supervisor.pid)
         start, before = time.monotonic(), sum(map(cpu_seconds, ours))
         pairs = json.loads(supervisor.stdout.readline())
-        share = (sum(map(cpu_seconds, ours)) - before) / ((time.monotonic() - start) / 2)
+        share = (sum(map(cpu_seconds, ours)) - before) / (time.monotonic() - start)
     report = json.loads(subprocess.check_output([bench.floodline, "analyze", recording, "--json"]))
     if (report["steps"] or 0) < len(pairs):
         raise RuntimeError("the probed loop's steps were not recorded")

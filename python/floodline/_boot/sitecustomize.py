@@ -29,19 +29,19 @@ def quietly(action):
         return None
 
 
-def patch_torch():
-    # type: () -> None
-    quietly(lambda: load("_torch").install())
+def patch(name):
+    # type: (str) -> None
+    quietly(lambda: load("_" + name).install())
 
 
 class Watcher:
-    """First on sys.meta_path. It asks the others for two packages, and checks their answer."""
+    """First on sys.meta_path. It asks the others for a few packages, and checks their answer."""
 
     searching = False
 
     def find_spec(self, name, path=None, target=None):
         # type: (str, Any, Any) -> Any
-        if name not in ("torch", "floodline") or self.searching:
+        if name not in ("torch", "nvtx", "floodline") or self.searching:
             return None
         self.searching = True
         try:
@@ -49,8 +49,8 @@ class Watcher:
         finally:
             self.searching = False
         is_found = spec and spec.origin  # not just a folder of that name
-        if name == "torch" and is_found:
-            quietly(lambda: load("_native").call_after_import(spec.loader, patch_torch))
+        if name != "floodline" and is_found:
+            quietly(lambda: load("_native").call_after_import(spec.loader, lambda: patch(name)))
         if name == "floodline" and not is_found:
             machinery = sys.modules["_frozen_importlib_external"]
             return machinery.spec_from_file_location(name, os.path.join(PACKAGE, "__init__.py"))
@@ -73,7 +73,7 @@ def probe():
     load("_native").announce(1)  # FL_TRAIT_PYTHON
     sys.meta_path.insert(0, Watcher())
     if "torch" in sys.modules:  # a .pth file has imported it
-        patch_torch()
+        patch("torch")
     return True
 
 
