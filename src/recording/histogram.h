@@ -43,7 +43,8 @@ static inline uint32_t fl_histogram_bucket(int64_t duration)
 }
 
 /* Fetches the memory that adding this duration will need. */
-static inline void fl_histogram_expect(const struct fl_histogram *histogram, int64_t duration)
+__attribute__((always_inline)) static inline void
+fl_histogram_expect(const struct fl_histogram *histogram, int64_t duration)
 {
     if (histogram->capacity)
         __builtin_prefetch(

@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <stdlib.h>
+#include <string.h>
 
 #include "recording/span_format.h"
 #include "recording/totals_block.h"
@@ -10,6 +11,7 @@ enum {
     PIECE_SPANS = 256,
     PIECE_ATTRS = 4 * FL_MAX_ATTRS,
     LEAST_SCOPE_BYTES = 6,
+    GROUP = sizeof(uint64_t), /* values read together */
 };
 
 struct fl_span_work {
@@ -108,19 +110,33 @@ static int deliver(struct fl_span_decoder *decoder, size_t end)
     return fl_tally_spans(decoder->tally, &spans, work->ids, fl_or(rank, work->rank));
 }
 
-/* Without a branch between one byte and two, as in the encoder. `in->left` is not kept up. */
-static inline uint64_t get(struct fl_cursor *in, const uint8_t **at, const uint8_t *end)
+static void get_values(struct fl_cursor *in, uint64_t *values, size_t count)
 {
-    const uint8_t *bytes = *at;
-    if (__builtin_expect(end - bytes < 2 || bytes[0] & bytes[1] & 0x80, 0)) {
-        *in = (struct fl_cursor){ (const char *)bytes, (size_t)(end - bytes), in->failed };
-        uint64_t value = fl_get_unsigned(in);
-        *at = end - in->left;
-        return value;
+    const uint8_t *at = (const uint8_t *)in->at, *end = at + in->left;
+    for (size_t done = 0; done < count;) {
+        uint64_t word = UINT64_MAX;
+        if (count - done >= GROUP && end - at >= 2 * GROUP)
+            memcpy(&word, at, sizeof word);
+        size_t before = done;
+        if (!(word & UINT64_C(0x8080808080808080))) {
+#pragma GCC unroll 8
+            for (size_t i = 0; i < GROUP; i++)
+                values[done++] = *at++;
+        } else if (word != UINT64_MAX) {
+            /* Without a branch between one byte and two, as in the encoder. */
+            for (size_t i = 0; i < GROUP && !(at[0] & at[1] & 0x80); i++) {
+                unsigned wide = at[0] >> 7;
+                values[done++] = (at[0] & 0x7fU) | (at[1] & -wide) << 7;
+                at += 1 + wide;
+            }
+        }
+        if (done - before < GROUP) {
+            *in = (struct fl_cursor){ (const char *)at, (size_t)(end - at), in->failed };
+            values[done++] = fl_get_unsigned(in);
+            at = end - in->left;
+        }
     }
-    unsigned wide = bytes[0] >> 7;
-    *at += 1 + wide;
-    return (bytes[0] & 0x7fU) | (bytes[1] & -wide) << 7;
+    *in = (struct fl_cursor){ (const char *)at, (size_t)(end - at), in->failed };
 }
 
 static inline int64_t get_detail(struct fl_cursor *in)
@@ -131,26 +147,18 @@ static inline int64_t get_detail(struct fl_cursor *in)
     return (int64_t)fl_unzigzag((uint8_t)*in->at++);
 }
 
-/* Reads the planes that have a value for each span side by side, so that their waits overlap. */
 static bool get_piece(struct fl_span_work *work, size_t count)
 {
-    struct fl_cursor *planes = &work->planes[FL_PLANE_SCOPES];
-    const uint8_t *at[3], *ends[3];
-    for (size_t i = 0; i < FL_COUNT(at); i++) {
-        at[i] = (const uint8_t *)planes[i].at;
-        ends[i] = at[i] + planes[i].left;
-    }
+    uint64_t numbers[PIECE_SPANS];
+    get_values(&work->planes[FL_PLANE_SCOPES], numbers, count);
+    get_values(&work->planes[FL_PLANE_LEADS], work->leads, count);
+    get_values(&work->planes[FL_PLANE_TRAILS], work->trails, count);
     for (size_t i = 0; i < count; i++) {
-        uint64_t number = get(&planes[0], &at[0], ends[0]);
-        work->leads[i] = get(&planes[1], &at[1], ends[1]);
-        work->trails[i] = get(&planes[2], &at[2], ends[2]);
-        uint32_t place = work->spans[i].scope = work->places[number % FL_MAX_STREAM_SCOPES];
-        if (place >= work->scope_count || work->numbers[place] != number)
+        uint32_t place = work->places[numbers[i] % FL_MAX_STREAM_SCOPES];
+        if (place >= work->scope_count || work->numbers[place] != numbers[i])
             return false;
+        work->spans[i].scope = place;
     }
-    for (size_t i = 0; i < FL_COUNT(at); i++)
-        planes[i] =
-            (struct fl_cursor){ (const char *)at[i], (size_t)(ends[i] - at[i]), planes[i].failed };
     return true;
 }
 
@@ -206,13 +214,37 @@ static inline void get_times(struct fl_span_work *work, unsigned tag, size_t at,
         fl_nesting_add(&work->nesting, span);
 }
 
+/* A shortcut for the spans from `at` on that are plain siblings of the one before. Returns the
+ * place of the first that is not. */
+static inline size_t get_siblings(struct fl_span_work *work, struct fl_cursor tags, size_t at,
+                                  int64_t shift)
+{
+    uint64_t end = work->end, covered = 0;
+    uint16_t depth = (uint16_t)work->depth;
+    for (; at < tags.left && fl_tag_plain((uint8_t)tags.at[at]); at++) {
+        uint64_t lead = work->leads[at], duration = work->trails[at];
+        if ((lead | duration) > FL_MAX_TIME || (int64_t)(end + lead + duration) > FL_MAX_TIME)
+            break;
+        struct fl_span *span = &work->spans[at];
+        span->begin = (int64_t)(end + lead) + shift;
+        span->duration = span->self = span->stage_self = (int64_t)duration;
+        span->depth = depth;
+        span->flags = (uint8_t)tags.at[at] >> FL_TAG_FLAGS_SHIFT;
+        end += lead + duration;
+        covered += duration;
+    }
+    work->end = end;
+    work->nesting.runs[work->nesting.count - 1].covered += covered;
+    return at;
+}
+
 static int decode_piece(struct fl_span_decoder *decoder, struct fl_cursor tags)
 {
     struct fl_span_work *work = decoder->work;
     work->delivered = work->noted_count = work->attr_count = 0;
     if (!get_piece(work, tags.left))
         return -EBADMSG;
-    for (size_t i = 0; i < tags.left; i++) {
+    for (size_t i = 0; i < tags.left;) {
         unsigned tag = (uint8_t)tags.at[i], move = tag & FL_TAG_DEPTH;
         struct fl_span span = { .scope = work->spans[i].scope };
         if (__builtin_expect(tag & FL_TAG_MORE, 0)) {
@@ -230,7 +262,9 @@ static int decode_piece(struct fl_span_decoder *decoder, struct fl_cursor tags)
         if (!fl_span_sound(&span))
             return -EBADMSG;
         span.begin += decoder->shift;
-        work->spans[i] = span;
+        work->spans[i++] = span;
+        if (fl_tag_plain(tag))
+            i = get_siblings(work, tags, i, decoder->shift);
     }
     return deliver(decoder, tags.left);
 }

@@ -175,6 +175,33 @@ static inline void put_span(struct pen *pen, struct fl_span_encoder *encoder,
     *pen->tags++ = (char)tag;
 }
 
+/* A shortcut for the plain siblings of a plain span, as in a loop. Returns how many it took. */
+static inline size_t put_siblings(struct pen *pen, struct fl_span_encoder *encoder,
+                                  const struct fl_span *spans, size_t count)
+{
+    const struct fl_scope_use *uses = encoder->uses;
+    const uint64_t scope_count = encoder->scopes.count, stretches = encoder->stretches;
+    uint64_t covered = 0;
+    const struct fl_span *span = spans;
+    for (; span < spans + count; span++) {
+        uint64_t lead = (uint64_t)span->begin - (uint64_t)pen->end,
+                 trail = (uint64_t)span->duration;
+        if ((lead | trail) > FL_MAX_TIME || span->begin + span->duration > FL_MAX_TIME ||
+            span->self != span->duration || span->stage_self != span->duration ||
+            span->depth != pen->depth || span->flags >= FL_SPAN_FREE ||
+            span->scope >= scope_count || uses[span->scope].stretch <= stretches)
+            break;
+        pen->end = span->begin + span->duration;
+        pen->scopes = put(pen->scopes, uses[span->scope].number);
+        pen->leads = put(pen->leads, lead);
+        pen->trails = put(pen->trails, trail);
+        *pen->tags++ = (char)(span->flags << FL_TAG_FLAGS_SHIFT | FL_TAG_SAME_DEPTH);
+        covered += trail;
+    }
+    encoder->nesting.runs[encoder->nesting.count - 1].covered += covered;
+    return (size_t)(span - spans);
+}
+
 static bool make_room(struct fl_span_encoder *encoder, size_t count, struct fl_attrs attrs,
                       char *room[static FL_PLANES])
 {
@@ -235,6 +262,8 @@ size_t fl_span_encoder_add(struct fl_span_encoder *encoder, uint32_t track, int6
         pen.scopes = put(pen.scopes, use->number);
         put_span(&pen, encoder, &span, more);
         first = fl_min(first, pen.end);
+        if (fl_tag_plain((uint8_t)pen.tags[-1]))
+            i += put_siblings(&pen, encoder, spans + i + 1, count - i - 1);
         last = fl_max(last, pen.end);
     }
     cover(&encoder->all, fl_span_encoder_count(encoder), first, last);

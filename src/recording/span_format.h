@@ -17,6 +17,7 @@ enum fl_span_plane {
 
 enum {
     FL_TAG_DEPTH = 3, /* the change of depth plus 1; all ones if it is among the details */
+    FL_TAG_SAME_DEPTH = 1,
     FL_TAG_FLAGS_SHIFT = 2,
     FL_TAG_FLAG_BITS = 3,
     FL_TAG_FLAGS = (1 << FL_TAG_FLAG_BITS) - 1,
@@ -31,6 +32,13 @@ enum {
 
     FL_NESTING_RUNS = 64,
 };
+
+/* Whether the span has the depth of the one before, is not free, and has no details. */
+static inline bool fl_tag_plain(unsigned tag)
+{
+    return (tag & ~((FL_SPAN_REPEATED | FL_SPAN_REPEATED_STAGE) << FL_TAG_FLAGS_SHIFT)) ==
+           FL_TAG_SAME_DEPTH;
+}
 
 /* Spans that ended one after another at one depth, and whose parent has not. */
 struct fl_sibling_run {

@@ -87,10 +87,16 @@ static void expect(const struct fl_tally *tally, const struct fl_spans *spans, c
         const struct fl_total *total = tally->recent[ids[spans->items[i].scope]];
         if (total) {
             __builtin_prefetch(&total->rank);
-            __builtin_prefetch(&total->min);
-            fl_histogram_expect(&total->durations, spans->items[i].duration);
+            __builtin_prefetch(&total->stage_self);
+            __builtin_prefetch(&total->durations.capacity);
         }
     }
+    for (size_t i = 0; i < spans->count; i++) {
+        const struct fl_total *total = tally->recent[ids[spans->items[i].scope]];
+        if (total)
+            fl_histogram_expect(&total->durations, spans->items[i].duration);
+    }
+    __asm__ volatile(""); /* or GCC takes this function for one without effect, and drops it */
 }
 
 int fl_tally_spans(struct fl_tally *tally, const struct fl_spans *spans, const uint32_t *ids,

@@ -12,6 +12,7 @@
 #include "recording/store.h"
 
 #define FOLD_INTERVAL (10 * FL_SECOND)
+#define WAIT_PER_TOTAL (200 * FL_MICROSECOND)
 
 enum {
     BATCH_CELLS = 32 << 10,
@@ -34,7 +35,7 @@ struct fl_writer {
     size_t layout_count, layout_capacity;
     uint32_t last_track;
     uint32_t batch_number;
-    int64_t now, batch_started;
+    int64_t now, batch_started, totals_sent;
     int64_t new_tracks, tail_bytes; /* in this batch */
     /* The catalog's stamps at the start of this batch and of the one before. */
     uint64_t batch_stamp, previous_batch_stamp;
@@ -56,11 +57,12 @@ static void note_losses(struct fl_writer *writer)
     }
 }
 
-/* Totals wait in memory for as long as the store has no room for them. */
+/* Totals wait in memory while the store has no room, and long enough to repay their drafting. */
 static bool totals_due(const struct fl_writer *writer, enum fl_parcel_kind kind)
 {
-    return fl_span_batch_totalling(&writer->spans) &&
-           (kind == FL_PARCEL_LAST || !fl_store_full_of_spans(writer->store));
+    int64_t count = (int64_t)writer->spans.tally.totals.count;
+    bool ripe = writer->now - writer->totals_sent >= fl_min(count * WAIT_PER_TOTAL, FOLD_INTERVAL);
+    return count && (kind == FL_PARCEL_LAST || (ripe && !fl_store_full_of_spans(writer->store)));
 }
 
 static void draft_spans(struct fl_writer *writer, struct fl_parcel *parcel)
@@ -70,9 +72,11 @@ static void draft_spans(struct fl_writer *writer, struct fl_parcel *parcel)
     bool commit = parcel->kind == FL_PARCEL_COMMIT;
     parcel->events += 2 * fl_span_encoder_count(&spans->encoder);
     fl_span_encoder_draft(&spans->encoder, commit ? FL_BATCH_NEW : FL_BATCH_ALL, &parcel->drafts);
-    if (!commit && totals_due(writer, parcel->kind))
+    if (!commit && totals_due(writer, parcel->kind)) {
+        writer->totals_sent = writer->now;
         parcel->events += fl_span_batch_draft_totals(spans, fl_quota_totals_size(writer->max_size),
                                                      &parcel->drafts);
+    }
     parcel->span_bytes = parcel->drafts.len > others ? parcel->drafts.capacity - others : 0;
 }
 

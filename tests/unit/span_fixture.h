@@ -178,8 +178,9 @@ static inline void make_spans(struct program *program, size_t count)
 {
     for (count += program->count; program->count < count;) {
         size_t thread = below(program, THREADS);
+        int levels = below(program, 3) ? 5 : 0;
         for (uint64_t calls = 1 + below(program, 20); calls && program->count < count; calls--)
-            call(program, thread, 0, below(program, 100) ? 5 : 100);
+            call(program, thread, 0, below(program, 100) ? levels : 100);
     }
 }
 
