@@ -1,13 +1,16 @@
 """The flight recorder for training and HPC jobs."""
 
-# Importing this loads nothing but the extension, not even typing. The rest loads when first used.
+# Importing this loads no standard module that costs time, not even typing. It has no __getattr__,
+# which would stop the interpreter from caching `floodline.scope` and slow each use by a sixth.
+from __future__ import annotations
+
 from ._native import counter, mark, scope
 from ._native import version as __version__
+from ._profiler import Profiler, profile, profile_context
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from ._profiler import Profiler, profile, profile_context
-    from ._recording import start, stop
+    from os import PathLike
 
 __all__ = [
     "Profiler",
@@ -21,21 +24,16 @@ __all__ = [
     "stop",
 ]
 
-_HOMES = {
-    "Profiler": "_profiler",
-    "profile": "_profiler",
-    "profile_context": "_profiler",
-    "start": "_recording",
-    "stop": "_recording",
-}
+
+def start(output: str | PathLike[str] | None = None) -> str:
+    """Records this process and its children until stop() or exit. Returns the recording's path."""
+    from . import _recording
+
+    return _recording.start(output)
 
 
-def __getattr__(name: str) -> object:
-    if name not in _HOMES:
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    globals()[name] = getattr(__import__(_HOMES[name], globals(), level=1), name)
-    return globals()[name]
+def stop() -> str | None:
+    """Waits until the recording is complete, and returns its path; None if there never was one."""
+    from . import _recording
 
-
-def __dir__() -> list[str]:
-    return sorted({*globals(), *__all__})
+    return _recording.stop()

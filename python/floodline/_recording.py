@@ -113,8 +113,7 @@ def _disconnect() -> None:
         os.environ.pop(name, None)
 
 
-def start(output: str | os.PathLike[str] | None = None) -> str:
-    """Records this process and its children until stop() or exit. Returns the recording's path."""
+def start(output: str | os.PathLike[str] | None) -> str:
     global _recorder, _last_path
     wanted = None if output is None else os.fsdecode(output)
     if wanted == "":
@@ -139,7 +138,6 @@ def start(output: str | os.PathLike[str] | None = None) -> str:
 
 
 def stop() -> str | None:
-    """Waits until the recording is complete, and returns its path; None if there never was one."""
     global _recorder
     with _lock:
         if not _recorder:

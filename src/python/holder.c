@@ -67,7 +67,7 @@ static const void *foreign_task(bool in_coroutine)
 
 const void *fl_current_task(struct fl_state *state, bool in_coroutine)
 {
-    if (!fl_may_be_in_generator())
+    if (!fl_may_be_in_generator(PyThreadState_Get()))
         return NULL;
     const void *task = asyncio_task(state);
     return task ? task : foreign_task(in_coroutine);
@@ -101,7 +101,7 @@ static bool makes_context(struct fl_state *state, PyObject *frame)
 
 static struct fl_holder holder_of_block(struct fl_state *state, PyObject *frame, bool by_hand)
 {
-    if (!fl_may_be_in_generator())
+    if (!fl_may_be_in_generator(PyThreadState_Get()))
         return (struct fl_holder){ 0 };
     frame = frame ? frame : (PyObject *)PyEval_GetFrame();
     long flags = frame ? flags_of(state, frame) : 0;

@@ -2,13 +2,7 @@
 
 #include "base/array.h"
 
-/* Every running generator or coroutine links a record of its own into the thread's chain of handled
- * exceptions, which ends in the thread's. */
-static const struct layout {
-    int minor;
-    size_t chain; /* PyThreadState.exc_info */
-    size_t link;  /* _PyErr_StackItem.previous_item */
-} layouts[] = {
+static const struct fl_generator_layout layouts[] = {
     { 9, 144, 24 }, { 10, 144, 24 }, { 11, 120, 8 }, { 12, 104, 8 }, { 13, 120, 8 }, { 14, 120, 8 },
 };
 
@@ -20,7 +14,7 @@ enum {
     IMMUTABLE_TYPE = 1 << 8,
 };
 
-static struct layout layout;
+struct fl_generator_layout fl_generator_layout;
 static int minor;
 
 void fl_learn_interpreter(void)
@@ -28,7 +22,7 @@ void fl_learn_interpreter(void)
     minor = (int)strtol(Py_GetVersion() + strlen("3."), NULL, 10);
     for (size_t i = 0; i < FL_COUNT(layouts); i++)
         if (layouts[i].minor == minor && sizeof(void *) == 8)
-            layout = layouts[i];
+            fl_generator_layout = layouts[i];
 }
 
 int fl_python_minor(void)
@@ -43,7 +37,8 @@ static void *field(const void *object, size_t offset)
 
 void fl_seal_type(PyObject *type, fl_vectorcall construct)
 {
-    if (!layout.minor || *(Py_ssize_t *)field(&PyType_Type, CALL_OFFSET_FIELD) != VECTORCALL_FIELD)
+    if (!fl_generator_layout.minor ||
+        *(Py_ssize_t *)field(&PyType_Type, CALL_OFFSET_FIELD) != VECTORCALL_FIELD)
         return;
     *(fl_vectorcall *)field(type, VECTORCALL_FIELD) = construct;
     *(unsigned long *)field(type, FLAGS_FIELD) |= IMMUTABLE_TYPE;
@@ -57,22 +52,19 @@ PyObject *fl_refuse_new(PyTypeObject *type, PyObject *Py_UNUSED(arguments),
 
 static const void *if_generator(const void *record)
 {
-    return *(void **)field(record, layout.link) ? record : NULL;
+    return *(void **)field(record, fl_generator_layout.link) ? record : NULL;
 }
 
 static const void *caller_of(const void *generator)
 {
-    return if_generator(*(void **)field(generator, layout.link));
+    return if_generator(*(void **)field(generator, fl_generator_layout.link));
 }
 
 const void *fl_innermost_generator(void)
 {
-    return layout.minor ? if_generator(*(void **)field(PyThreadState_Get(), layout.chain)) : NULL;
-}
-
-bool fl_may_be_in_generator(void)
-{
-    return !layout.minor || fl_innermost_generator();
+    return fl_generator_layout.minor
+               ? if_generator(*(void **)field(PyThreadState_Get(), fl_generator_layout.chain))
+               : NULL;
 }
 
 const void *fl_outermost_generator(void)

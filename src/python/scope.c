@@ -6,7 +6,7 @@
 
 static struct fl_spares spare_scopes;
 
-static PyObject *make(struct fl_state *state, PyObject *name, PyObject *stage)
+static inline PyObject *make(struct fl_state *state, PyObject *name, PyObject *stage)
 {
     struct fl_scope_object *scope = fl_take_spare(&spare_scopes, sizeof *scope, state->scope_type);
     if (!scope)

@@ -8,6 +8,7 @@
 /* What the type holds as __enter__ or __exit__. */
 struct method {
     PyObject ob_base;
+    fl_vectorcall call;
     struct fl_state *state;
     bool exits;
 };
@@ -28,14 +29,17 @@ static PyObject *enter(struct fl_scope_object *scope)
     struct fl_scope_entry *entry = scope->first.thread ? malloc(sizeof *entry) : &scope->first;
     if (!entry)
         return PyErr_NoMemory();
-    *entry = (struct fl_scope_entry){ .exit = scope->latest_exit, .thread = PyThreadState_Get() };
+    entry->span = (struct fl_python_span){ 0 };
+    entry->exit = scope->latest_exit;
+    entry->thread = PyThreadState_Get();
+    entry->task = NULL;
     scope->latest_exit = NULL;
     if (entry->exit)
         entry->exit->entry = entry;
     /* Finalizers may run in here, and must not find the entry half made. */
     if (*fl_probe->listeners) {
         uint32_t id = fl_scope_id(scope->state, scope->name, scope->stage);
-        if (fl_threads_with_strands || fl_may_be_in_generator())
+        if (fl_threads_with_strands || fl_may_be_in_generator(entry->thread))
             begin_with_care(scope, id, entry->exit, entry);
         else
             entry->span.token = fl_probe->begin(id);
@@ -48,7 +52,8 @@ static PyObject *enter(struct fl_scope_object *scope)
 
 /* For an exit that is tied to none: the newest that was entered by hand in this task, else in this
  * thread, else anywhere, else the newest of all. */
-static struct fl_scope_entry *likeliest_entry(struct fl_scope_object *scope)
+__attribute__((noinline)) static struct fl_scope_entry *
+likeliest_entry(struct fl_scope_object *scope)
 {
     const void *thread = PyThreadState_Get(), *task = fl_current_task(scope->state, false);
     struct fl_scope_entry *best = NULL;
@@ -66,7 +71,8 @@ static struct fl_scope_entry *likeliest_entry(struct fl_scope_object *scope)
     return best;
 }
 
-static struct fl_python_span take_entry(struct fl_scope_object *scope, struct fl_scope_entry *entry)
+static inline struct fl_python_span take_entry(struct fl_scope_object *scope,
+                                               struct fl_scope_entry *entry)
 {
     struct fl_python_span span = entry->span;
     if (entry->exit)
@@ -84,13 +90,18 @@ static struct fl_python_span take_entry(struct fl_scope_object *scope, struct fl
     return span;
 }
 
+__attribute__((noinline)) static void end_with_care(struct fl_python_span span, PyObject *error)
+{
+    fl_python_span_end_by(&span, error);
+}
+
 static PyObject *leave(struct fl_scope_object *scope, struct fl_scope_entry *entry, PyObject *error)
 {
     if (!entry && !(entry = likeliest_entry(scope)))
         return PyErr_Format(PyExc_RuntimeError, "scope %R was not entered", scope->name);
     struct fl_python_span span = take_entry(scope, entry);
     if (span.free || error != Py_None || fl_threads_with_strands)
-        fl_python_span_end_by(&span, error);
+        end_with_care(span, error);
     else if (span.token)
         fl_probe->end(span.token);
     return fl_none();
@@ -104,31 +115,25 @@ void fl_abandon_scope_entries(struct fl_scope_object *scope)
     }
 }
 
+static bool takes(size_t expected, size_t count, PyObject *keywords)
+{
+    if (fl_argument_count(count) == expected && (!keywords || !Py_SIZE(keywords)))
+        return true;
+    PyErr_Format(PyExc_TypeError, "expected %zu positional arguments and no keywords", expected);
+    return false;
+}
+
 static PyObject *call_enter(PyObject *self, PyObject *const *Py_UNUSED(arguments), size_t count,
                             PyObject *keywords)
 {
-    if (fl_argument_count(count) || (keywords && PyTuple_Size(keywords)))
-        return PyErr_Format(PyExc_TypeError, "__enter__ takes no arguments");
-    return enter(((struct fl_scope_binding *)self)->scope);
+    return takes(0, count, keywords) ? enter(((struct fl_scope_binding *)self)->scope) : NULL;
 }
 
 static PyObject *call_exit(PyObject *self, PyObject *const *arguments, size_t count,
                            PyObject *keywords)
 {
     struct fl_scope_binding *binding = (struct fl_scope_binding *)self;
-    if (fl_argument_count(count) != 3 || (keywords && PyTuple_Size(keywords)))
-        return PyErr_Format(PyExc_TypeError, "__exit__ takes three positional arguments");
-    return leave(binding->scope, binding->entry, arguments[1]);
-}
-
-static PyObject *call_binding(PyObject *self, PyObject *tuple, PyObject *keywords)
-{
-    PyObject *arguments[3] = { Py_None, Py_None, Py_None };
-    if (keywords && PyDict_Size(keywords))
-        return PyErr_Format(PyExc_TypeError, "__enter__ and __exit__ take no keywords");
-    if (!PyArg_UnpackTuple(tuple, "__exit__", 0, 3, &arguments[0], &arguments[1], &arguments[2]))
-        return NULL;
-    return ((struct fl_scope_binding *)self)->call(self, arguments, PyTuple_Size(tuple), NULL);
+    return takes(3, count, keywords) ? leave(binding->scope, binding->entry, arguments[1]) : NULL;
 }
 
 static void release_binding(PyObject *self)
@@ -170,26 +175,42 @@ static PyObject *bind_method(PyObject *self, PyObject *object, PyObject *Py_UNUS
     return &binding->ob_base;
 }
 
-/* As in type(scope).__enter__(scope), which is how an ExitStack calls. */
-static PyObject *call_method(PyObject *self, PyObject *arguments, PyObject *Py_UNUSED(keywords))
+/* As in type(scope).__enter__(scope), which is how an ExitStack calls, and `with` from 3.14. */
+static PyObject *call_method(PyObject *self, PyObject *const *arguments, size_t count,
+                             PyObject *keywords)
 {
     const struct method *method = (struct method *)self;
-    PyObject *object, *kind, *error = Py_None, *traceback;
-    Py_ssize_t count = method->exits ? 4 : 1;
-    if (!PyArg_UnpackTuple(arguments, method->exits ? "__exit__" : "__enter__", count, count,
-                           &object, &kind, &error, &traceback))
+    if (!takes(method->exits ? 4 : 1, count, keywords))
         return NULL;
-    struct fl_scope_object *scope = checked(method, object);
+    struct fl_scope_object *scope = checked(method, arguments[0]);
     if (!scope)
         return NULL;
-    return method->exits ? leave(scope, NULL, error) : enter(scope);
+    return method->exits ? leave(scope, NULL, arguments[2]) : enter(scope);
 }
 
-static int add_method(struct fl_state *state, PyObject *type, const char *name, bool exits)
+static int add_method(struct fl_state *state, const char *name, bool exits)
 {
-    struct method *method = (struct method *)PyType_GenericAlloc((PyTypeObject *)type, 0);
+    static PyMemberDef members[] = {
+        { "__vectorcalloffset__", T_PYSSIZET, offsetof(struct method, call), READONLY, NULL },
+        { 0 },
+    };
+    PyType_Slot slots[] = {
+        { Py_tp_new, fl_refuse_new },
+        { Py_tp_descr_get, bind_method },
+        { Py_tp_call, PyVectorcall_Call },
+        { Py_tp_members, members },
+        { 0 },
+    };
+    /* __exit__ must really be bound, to be tied to its entry. */
+    unsigned flags = Py_TPFLAGS_DEFAULT | FL_TYPE_HAS_VECTORCALL | (exits ? 0 : FL_TYPE_IS_METHOD);
+    PyType_Spec spec = { "floodline._native.ScopeMethod", sizeof(struct method), 0, flags, slots };
+    PyObject *type = PyType_FromSpec(&spec);
+    struct method *method =
+        type ? (struct method *)PyType_GenericAlloc((PyTypeObject *)type, 0) : NULL;
+    Py_XDECREF(type);
     if (!method)
         return -1;
+    method->call = call_method;
     method->state = state;
     method->exits = exits;
     int result = PyObject_SetAttrString((PyObject *)state->scope_type, name, &method->ob_base);
@@ -208,24 +229,14 @@ int fl_add_scope_entries(struct fl_state *state)
     PyType_Slot binding_slots[] = {
         { Py_tp_new, fl_refuse_new },
         { Py_tp_dealloc, release_binding },
-        { Py_tp_call, call_binding },
+        { Py_tp_call, PyVectorcall_Call },
         { Py_tp_members, members },
         { 0 },
     };
     PyType_Spec binding = { "floodline._native.BoundScopeMethod", sizeof(struct fl_scope_binding),
                             0, Py_TPFLAGS_DEFAULT | FL_TYPE_HAS_VECTORCALL, binding_slots };
-    PyType_Slot method_slots[] = {
-        { Py_tp_new, fl_refuse_new },
-        { Py_tp_descr_get, bind_method },
-        { Py_tp_call, call_method },
-        { 0 },
-    };
-    PyType_Spec method = { "floodline._native.ScopeMethod", sizeof(struct method), 0,
-                           Py_TPFLAGS_DEFAULT, method_slots };
     state->binding_type = (PyTypeObject *)PyType_FromSpec(&binding);
-    PyObject *type = state->binding_type ? PyType_FromSpec(&method) : NULL;
-    bool failed = !type || add_method(state, type, "__enter__", false) ||
-                  add_method(state, type, "__exit__", true);
-    Py_XDECREF(type);
-    return failed ? -1 : 0;
+    if (!state->binding_type || add_method(state, "__enter__", false))
+        return -1;
+    return add_method(state, "__exit__", true);
 }

@@ -46,8 +46,7 @@ struct fl_state *fl_state_of(const void *owner)
     return states = found;
 }
 
-__attribute__((noinline)) static uint32_t learn(struct fl_known_name set[2], PyObject *name,
-                                                PyObject *stage)
+uint32_t fl_learn_name(struct fl_known_name set[2], PyObject *name, PyObject *stage)
 {
     char name_text[FL_MAX_NAME], stage_text[FL_MAX_NAME];
     fl_copy_str(name, name_text, sizeof name_text);
@@ -63,14 +62,4 @@ __attribute__((noinline)) static uint32_t learn(struct fl_known_name set[2], PyO
     set[1] = set[0];
     set[0] = (struct fl_known_name){ fl_new_reference(name), stage, id };
     return id;
-}
-
-uint32_t fl_scope_id(struct fl_state *state, PyObject *name, PyObject *stage)
-{
-    uint64_t hash = ((uintptr_t)name + 3 * (uintptr_t)stage) * UINT64_C(0x9e3779b97f4a7c15);
-    struct fl_known_name *set = state->names[hash >> (64 - FL_NAME_SET_BITS)];
-    for (size_t i = 0; i < 2; i++)
-        if (set[i].name == name && set[i].stage == stage)
-            return set[i].id;
-    return learn(set, name, stage);
 }

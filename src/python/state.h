@@ -34,6 +34,16 @@ struct fl_state {
 /* By its module, its scope type or its call type. */
 struct fl_state *fl_state_of(const void *owner);
 
+uint32_t fl_learn_name(struct fl_known_name set[2], PyObject *name, PyObject *stage);
+
 /* The probe's id for a scope of the API. Both are exact strs, but `stage` may be NULL. */
-uint32_t fl_scope_id(struct fl_state *state, PyObject *name, PyObject *stage);
+static inline uint32_t fl_scope_id(struct fl_state *state, PyObject *name, PyObject *stage)
+{
+    uint64_t hash = ((uintptr_t)name + 3 * (uintptr_t)stage) * UINT64_C(0x9e3779b97f4a7c15);
+    struct fl_known_name *set = state->names[hash >> (64 - FL_NAME_SET_BITS)];
+    for (size_t i = 0; i < 2; i++)
+        if (set[i].name == name && set[i].stage == stage)
+            return set[i].id;
+    return fl_learn_name(set, name, stage);
+}
 #endif
