@@ -27,6 +27,7 @@ from harness import (
 )
 from nvtx_ranges import nvtx
 from phases import python_start, training
+from python_scope import python_scope
 from tracing import tracing
 
 PSRECORD_START_S = 1.5
@@ -165,5 +166,6 @@ BENCHMARKS: dict[str, Callable[[Bench], Iterator[Figure]]] = {
         tracing,
         c_scope,
         scope_stream,
+        python_scope,
     )
 }
