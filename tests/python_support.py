@@ -19,13 +19,13 @@ def script(code, interpreter=sys.executable):
 def output_of(command, status=0, **variables):
     """Of a job that must write nothing on stderr."""
     result = run(command, env=ENVIRONMENT | variables)
-    assert (result.returncode, result.stderr) == (status, "")
+    assert (result.returncode, result.stderr) == (status, ""), result.stderr
     return result.stdout
 
 
-def recorded(command, status=0, path="job.flood"):
+def recorded(command, status=0, path="job.flood", **variables):
     """The analysis of a job under `floodline run`."""
-    output_of([FLOODLINE, "run", "--quiet", "-o", path, "--", *command], status)
+    output_of([FLOODLINE, "run", "--quiet", "-o", path, "--", *command], status, **variables)
     return analyze(path)
 
 

@@ -103,7 +103,7 @@ def test_statistics_match_a_plain_calculation(records):
             times = [record[2] for record in records if record[column] == name]
             expected = [len(times), sum(times), min(times), max(times), sum(times) / len(times)]
             assert [stats[key] for key in STATS_KEYS[1:6]] == pytest.approx(expected)
-    totals = sorted((stats["total_time"] for stats in metrics["function_stats"].values()))
+    totals = sorted(stats["total_time"] for stats in metrics["function_stats"].values())
     assert [path["total_time"] for path in metrics["hot_paths"]] == totals[::-1][:20]
 
 

@@ -83,6 +83,12 @@ static long flags_of(struct fl_state *state, PyObject *frame)
     return flags;
 }
 
+bool fl_in_plain_frame(struct fl_state *state)
+{
+    PyObject *frame = (PyObject *)PyEval_GetFrame();
+    return !frame || !(flags_of(state, frame) & (GENERATOR | AWAITS));
+}
+
 /* A generator that makes a context manager yields to a block that belongs inside its scopes. */
 static bool makes_context(struct fl_state *state, PyObject *frame)
 {

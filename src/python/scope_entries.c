@@ -18,6 +18,10 @@ static struct fl_spares spare_bindings;
 __attribute__((noinline)) static void begin_with_care(struct fl_scope_object *scope, uint32_t id,
                                                       bool tied, struct fl_scope_entry *entry)
 {
+    if (tied && !fl_thread_has_strand() && fl_in_plain_frame(scope->state)) {
+        entry->span.token = fl_probe->begin(id);
+        return;
+    }
     struct fl_holder holder =
         fl_find_holder(scope->state, tied ? FL_HELD_BY_BLOCK : FL_HELD_BY_HAND, NULL);
     entry->task = holder.task;

@@ -132,8 +132,9 @@ static int64_t measure_time(struct call *call, PyObject *given, struct fl_outcom
     int64_t now = fl_now(), duration = now - call->begin;
     if (given != Py_None) {
         outcome->duration = outcome->self = PyFloat_AsDouble(given);
+        int64_t elapsed = duration;
         duration = (int64_t)(outcome->duration * FL_SECOND + 0.5);
-        fl_strand_borrow(&call->node, duration);
+        fl_strand_borrow(&call->node, duration - elapsed);
     }
     fl_strand_remove(&call->node, now);
     if (given == Py_None) {
@@ -177,6 +178,9 @@ static bool store(const struct call *call, PyObject *site, PyObject *books,
                             mib_or_none(outcome->host.before), mib_or_none(outcome->host.after),
                             mib_or_none(outcome->gpu.before), mib_or_none(outcome->gpu.after),
                             outcome->metadata, (unsigned long)pthread_self(), id, outcome->error);
+    PyObject *append = call->state->words[FL_WORD_APPEND];
+    PyObject *appended = entry ? PyObject_CallMethodObjArgs(entries, append, entry, NULL) : NULL;
+    Py_XDECREF(entry);
     Py_XDECREF(appended);
     return appended && !fl_tally_add(call->state, stages, call->stage, outcome) &&
            !fl_tally_add(call->state, functions, call->name, outcome) &&

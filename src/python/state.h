@@ -10,6 +10,7 @@ enum fl_word {
     FL_WORD_FLAGS,
     FL_WORD_NAME,
     FL_WORD_BACK,
+    FL_WORD_APPEND,
     FL_WORDS
 };
 
