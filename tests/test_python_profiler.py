@@ -1,6 +1,7 @@
-"""floodline.Profiler: its published shapes, and the twelve faults of the module that it replaces."""
+"""floodline.Profiler: its shapes, and the twelve faults of the module that it replaces."""
 
 import asyncio
+import itertools
 import json
 import mmap
 import os
@@ -231,7 +232,7 @@ def test_fault_4_cpu_percent_is_real(profiler):
     time.sleep(max(0, start + 1.05 - time.monotonic()))
     profiler.record("f", "s", 0)
     samples = profiler.get_metrics()["system_metrics"]
-    gaps = [b["timestamp"] - a["timestamp"] for a, b in zip(samples, samples[1:], strict=False)]
+    gaps = [b["timestamp"] - a["timestamp"] for a, b in itertools.pairwise(samples)]
     used = sum(s["cpu_percent"] / 100 * gap for s, gap in zip(samples[1:], gaps, strict=True))
     assert min(gaps) > 0.9
     assert 0.1 < used < 0.4

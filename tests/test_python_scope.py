@@ -241,7 +241,7 @@ def test_random_interleavings_of_generators_count_each_moment_at_most_once():
                     yield
                     yield from random.choice([body, decorated])(depth - 1)
         decorated = floodline.scope("decorated")(body)
-        with floodline.scope("all"):
+        with floodline.scope("all", stage="c"):
             live = [random.choice([body, decorated])(4) for _ in range(200)]
             while live:
                 generator = random.choice(live)
@@ -254,6 +254,7 @@ def test_random_interleavings_of_generators_count_each_moment_at_most_once():
     scopes = scopes_of(report)
     assert sum(scopes[f"s{n}"]["count"] for n in range(3)) == report["counters"][0]["last"]
     assert sum(scope["self_s"] for scope in scopes.values()) == near(scopes["all"]["total_s"])
+    assert report["latency_breakdown"]["total_time"] == near(scopes["all"]["total_s"])
     assert report["open_scopes"] == []
 
 

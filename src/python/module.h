@@ -27,8 +27,10 @@ static inline PyObject *fl_new_reference(PyObject *object)
     return object;
 }
 
+/* By the function, which knows whether None is immortal. */
 static inline PyObject *fl_none(void)
 {
-    return fl_new_reference(Py_None);
+    Py_IncRef(Py_None);
+    return Py_None;
 }
 #endif

@@ -172,12 +172,11 @@ static bool store(const struct call *call, PyObject *site, PyObject *books,
                           &functions, &PyDict_Type, &sites))
         return false;
     double ended = fl_seconds(fl_read_clock(CLOCK_REALTIME));
-    PyObject *appended =
-        PyObject_CallMethod(entries, "append", "((OOdddNNNNOkOO))", call->name, call->stage,
-                            ended - outcome->duration, ended, outcome->duration,
-                            mib_or_none(outcome->host.before), mib_or_none(outcome->host.after),
-                            mib_or_none(outcome->gpu.before), mib_or_none(outcome->gpu.after),
-                            outcome->metadata, (unsigned long)pthread_self(), id, outcome->error);
+    PyObject *entry = Py_BuildValue(
+        "OOdddNNNNOkOO", call->name, call->stage, ended - outcome->duration, ended,
+        outcome->duration, mib_or_none(outcome->host.before), mib_or_none(outcome->host.after),
+        mib_or_none(outcome->gpu.before), mib_or_none(outcome->gpu.after), outcome->metadata,
+        (unsigned long)pthread_self(), id, outcome->error);
     PyObject *append = call->state->words[FL_WORD_APPEND];
     PyObject *appended = entry ? PyObject_CallMethodObjArgs(entries, append, entry, NULL) : NULL;
     Py_XDECREF(entry);
