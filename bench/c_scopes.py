@@ -6,7 +6,6 @@ import subprocess
 import sys
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from statistics import median
 from typing import Any
 
 from harness import MIB, PROGRAMS, SOURCES, Bench, Figure
@@ -24,10 +23,11 @@ def compiled(bench: Bench, name: str) -> str:
 
 
 def columns(command: Sequence[str]) -> list[float]:
-    """The median of each column that the command prints."""
+    """The lowest decile of each column that the command prints. A busy neighbour on the same core
+    slows instructions far more than reads of the clock, and so would skew the ratios."""
     text = subprocess.check_output(command, stdin=subprocess.DEVNULL, text=True)
     rows = [map(float, line.split()) for line in text.splitlines()]
-    return [median(column) for column in zip(*rows, strict=True)]
+    return [sorted(column)[len(column) // 10] for column in zip(*rows, strict=True)]
 
 
 def analysis(bench: Bench, recording: Path) -> tuple[Any, float, float]:

@@ -121,7 +121,8 @@ def test_client_builds_with_cmake(tree):
 def test_library_exports_its_header_and_nothing_else(tree):
     library = tree / "lib/libfloodline.so"
     header = (tree / "include/floodline.h").read_text()
-    declared = re.findall(r"^FLOODLINE_API .*?(\w+)\(", header, re.MULTILINE)
+    declared = re.findall(r"^FLOODLINE_API .*?(\w+)[(;]", header, re.MULTILINE)
+    declared.append("floodline_probe")  # for the Python extension and the NVTX library
     symbols = [
         line.split() for line in succeed(["nm", "-D", "--defined-only", library]).splitlines()
     ]

@@ -5,8 +5,10 @@ import os
 import re
 import shutil
 import signal
+import socket
 import subprocess
 from collections import Counter
+from pathlib import Path
 
 import pytest
 from support import (
@@ -16,6 +18,7 @@ from support import (
     analyze,
     descendants,
     floodline,
+    needs_root,
     python,
     run,
     succeed,
@@ -31,6 +34,7 @@ RECORDING = "job.flood"
 MAX_DEPTH = 4096
 MAX_SCOPES = 65536
 MAX_RANGES = 16384
+NOBODY = 65534
 BEYOND_A_RING = 700_000
 
 
@@ -80,7 +84,12 @@ def close_to(seconds):
     return pytest.approx(seconds, rel=0.01, abs=2e-5)
 
 
-def test_nested_scopes_counters_and_marks(jobs):
+@pytest.fixture(params=["best", "monotonic"])
+def clock(request, monkeypatch):
+    monkeypatch.setenv("FLOODLINE_CLOCK", request.param)
+
+
+def test_nested_scopes_counters_and_marks(jobs, clock):
     job = record(jobs / "basics", "nested")
     assert job.counts == {"outer": 1, "inner": 3, "recursive": 4, "outlives": 1}
     assert job.open == []
@@ -197,6 +206,56 @@ def test_without_a_recorder_nothing_happens(jobs, setting):
 
 
 @contextlib.contextmanager
+def listening(backlog=8, uid=None):
+    """Yields a socket that stands for a recorder, and the environment that names it."""
+    name = f"floodline-test-{os.urandom(8).hex()}"
+    own = os.geteuid()
+    with socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET) as port:
+        port.bind(f"\0{name}")
+        port.settimeout(30)
+        os.seteuid(own if uid is None else uid)
+        try:
+            port.listen(backlog)
+        finally:
+            os.seteuid(own)
+        yield port, {"FLOODLINE_PROBE": f"{name}:1:0:1000000:100"}
+
+
+def files_received(port):
+    with port.accept()[0] as connection:
+        files = socket.recv_fds(connection, 100, 1)[1]
+    for file in files:
+        os.close(file)
+    return len(files)
+
+
+def test_a_full_backlog_neither_blocks_nor_turns_the_probe_off(jobs):
+    with listening(backlog=0) as (port, variables):
+        output = succeed([jobs / "basics", "flood", 1000], env=variables, input="\n\n")
+        assert (output, files_received(port)) == ("ready\nheard\n", 1)
+
+
+@needs_root
+def test_another_users_socket_is_given_nothing(jobs):
+    with listening(uid=NOBODY) as (port, variables):
+        output = succeed([jobs / "basics", "flood", 1000], env=variables, input="\n\n")
+        assert (output, files_received(port)) == ("ready\nunheard\n", 0)
+
+
+@needs_root
+def test_a_privileged_program_ignores_the_variable(jobs, tmp_path):
+    if os.statvfs(tmp_path).f_flag & os.ST_NOSUID:
+        pytest.skip("the temporary folder is mounted nosuid")
+    if "NoNewPrivs:\t1" in Path("/proc/self/status").read_text():
+        pytest.skip("this process may gain no privileges")
+    program = shutil.copy(jobs / "basics", tmp_path)
+    os.chown(program, 0, NOBODY)
+    os.chmod(program, 0o2750)
+    with listening() as (_, variables):
+        assert succeed([program, "flood", 1], env=variables, input="\n\n") == "ready\nunheard\n"
+
+
+@contextlib.contextmanager
 def flooding(jobs):
     """Yields the recorder's pid, and a function that floods the ring and says who listens."""
     command = [FLOODLINE, "run", "--quiet", "-o", RECORDING, "--"]
@@ -215,7 +274,7 @@ def flooding(jobs):
     assert supervisor.returncode == 0
 
 
-def test_a_stopped_recorder_loses_history_but_not_state(jobs):
+def test_a_stopped_recorder_loses_history_but_not_state(jobs, clock):
     with flooding(jobs) as (recorder, proceed):
         os.kill(recorder, signal.SIGSTOP)
         try:
@@ -282,7 +341,7 @@ def test_a_library_with_scopes_may_be_unloaded(jobs):
 
 
 @pytest.mark.parametrize("seed", range(3))
-def test_self_times_add_up_whatever_the_order_of_ends(jobs, seed):
+def test_self_times_add_up_whatever_the_order_of_ends(jobs, clock, seed):
     job = record(jobs / "table", "shuffled", seed)
     assert sum(job.counts.values()) == int(job.stdout)
     assert job.open == []

@@ -15,6 +15,11 @@ fl_token fl_begin_unusual(uint32_t scope, uint64_t kind)
     return fl_begin_carefully(scope, kind);
 }
 
+FL_FAST uint32_t stage_of(const struct fl_top *top)
+{
+    return fl_stage_of[FL_PEEK(top->entry->open.scope)];
+}
+
 FL_FAST void write_staged_top(struct fl_thread *thread, const struct fl_top *top, uint64_t number)
 {
     const struct fl_coverage *before = &top->entry->before;
@@ -23,7 +28,8 @@ FL_FAST void write_staged_top(struct fl_thread *thread, const struct fl_top *top
         thread->chunk[number++ % FL_CHUNK_RECORDS] =
             (struct fl_record){ .kind = FL_RECORD_STAGE_INNER, .inner = inner };
     thread->covered.staged = before->staged + (top->end - top->begin);
-    bool repeated = fl_is_within_stage(top->ring, top->depth, fl_stage_of[top->scope]);
+    bool repeated = fl_is_within_stage(thread->ring, (uint32_t)(top->entry - thread->ring->stack),
+                                       stage_of(top));
     fl_write_top(thread, top, number, repeated ? FL_SPAN_REPEATED_STAGE : 0);
 }
 
@@ -32,10 +38,10 @@ FL_FAST void drop_top(struct fl_thread *thread, const struct fl_top *top)
 {
     uint64_t duration = top->end - top->begin;
     thread->covered.all = top->entry->before.all + duration;
-    if (fl_stage_of[top->scope])
+    if (stage_of(top))
         thread->covered.staged = top->entry->before.staged + duration;
-    thread->open_count[top->scope]--;
     fl_count_overflow(thread, 2);
+    fl_pop_top(thread, top);
 }
 
 FL_FAST bool end_top(struct fl_thread *thread, enum fl_thread_mode mode, uint64_t mask,
@@ -44,21 +50,20 @@ FL_FAST bool end_top(struct fl_thread *thread, enum fl_thread_mode mode, uint64_
     struct fl_top top;
     if (!fl_find_top(thread, mask, bits, &top))
         return false;
-    uint64_t written = FL_PEEK(top.ring->written);
-    bool staged = fl_stage_of[top.scope];
+    uint64_t written = FL_PEEK(thread->ring->written);
+    bool staged = stage_of(&top);
     bool fits = written + staged < thread->chunk_end;
-    if ((!fits && FL_PEEK(top.ring->read) >= thread->full_until) ||
+    if ((!fits && FL_PEEK(thread->ring->read) >= thread->full_until) ||
         !fl_time_top(thread, mode, &top))
         return false;
     if (fl_is_too_short(thread, &top, least))
-        thread->open_count[top.scope]--;
+        fl_pop_top(thread, &top);
     else if (!fits)
         drop_top(thread, &top);
     else if (staged)
         write_staged_top(thread, &top, written);
     else
         fl_write_top(thread, &top, written, 0);
-    atomic_store_explicit(&top.ring->depth, top.depth, memory_order_release);
     return true;
 }
 

@@ -32,11 +32,10 @@ FL_FAST bool fl_try_begin(struct fl_thread *thread, enum fl_thread_mode mode, ui
 {
     fl_set_mode(thread, FL_THREAD_BUSY);
     uint64_t now = fl_ticks_in_mode(mode);
-    struct fl_ring *ring = thread->ring;
-    uint32_t depth = FL_PEEK(ring->depth);
-    bool possible = !FL_RARELY(now >= FL_PEEK(thread->fast_until) || depth >= FL_MAX_DEPTH);
+    struct fl_stacked_scope *entry = thread->free_place;
+    bool possible = !FL_RARELY(now >= FL_PEEK(thread->fast_until) || entry == thread->stack_end);
     if (possible)
-        *token = fl_push(thread, ring, depth, scope, kind, now);
+        *token = fl_push(thread, entry, scope, kind, now);
     fl_set_mode(thread, mode);
     return possible;
 }
@@ -54,9 +53,7 @@ FL_FAST fl_token fl_begin(uint32_t scope, uint64_t kind)
 
 /* The innermost scope, as it ends. */
 struct fl_top {
-    struct fl_ring *ring;
-    const struct fl_stacked_scope *entry;
-    uint32_t depth, scope;
+    struct fl_stacked_scope *entry;
     uint64_t begin, end;
 };
 
@@ -64,12 +61,7 @@ struct fl_top {
 FL_FAST bool fl_find_top(const struct fl_thread *thread, uint64_t mask, uint64_t bits,
                          struct fl_top *top)
 {
-    top->ring = thread->ring;
-    top->depth = FL_PEEK(top->ring->depth) - 1;
-    if (FL_RARELY(top->depth >= FL_MAX_DEPTH))
-        return false;
-    top->entry = &top->ring->stack[top->depth];
-    top->scope = FL_PEEK(top->entry->open.scope);
+    top->entry = thread->free_place - 1;
     return !FL_RARELY((FL_PEEK(top->entry->token) & mask) != bits);
 }
 
@@ -91,21 +83,35 @@ FL_FAST bool fl_is_too_short(const struct fl_thread *thread, const struct fl_top
                             (double)least * (double)thread->session->recorder.ticks_per_ms;
 }
 
-/* Writes it as record `number`, and publishes all up to that. */
+FL_FAST void fl_pop_top(struct fl_thread *thread, const struct fl_top *top)
+{
+    struct fl_ring *ring = thread->ring;
+    thread->free_place = top->entry;
+    thread->open_count[FL_PEEK(top->entry->open.scope)]--;
+    atomic_store_explicit(&ring->depth, FL_PEEK(ring->depth) - 1, memory_order_release);
+}
+
+/* Writes it as record `number`, publishes all up to that, and pops it. The order of the steps
+ * keeps few values alive, which saves saving registers. */
 FL_FAST void fl_write_top(struct fl_thread *thread, const struct fl_top *top, uint64_t number,
                           uint8_t flags)
 {
     struct fl_record *record = &thread->chunk[number % FL_CHUNK_RECORDS];
-    uint64_t before = top->entry->before.all;
     record->begin = top->begin;
+    atomic_signal_fence(memory_order_seq_cst);
     record->end = top->end;
+    uint64_t before = top->entry->before.all;
     record->inner = thread->covered.all - before;
-    record->scope = top->scope;
-    record->depth = (uint16_t)top->depth;
-    record->kind = FL_RECORD_SPAN;
-    record->flags = flags | (--thread->open_count[top->scope] ? FL_SPAN_REPEATED : 0);
     thread->covered.all = before + (top->end - top->begin);
-    atomic_store_explicit(&top->ring->written, number + 1, memory_order_release);
+    thread->free_place = top->entry;
+    uint32_t scope = record->scope = FL_PEEK(top->entry->open.scope);
+    record->flags = flags | (--thread->open_count[scope] ? FL_SPAN_REPEATED : 0);
+    struct fl_ring *ring = thread->ring;
+    uint32_t depth = FL_PEEK(ring->depth) - 1;
+    record->depth = (uint16_t)depth;
+    record->kind = FL_RECORD_SPAN;
+    atomic_store_explicit(&ring->written, number + 1, memory_order_release);
+    atomic_store_explicit(&ring->depth, depth, memory_order_release);
 }
 
 FL_FAST bool fl_end_usual_top(struct fl_thread *thread, uint64_t mask, uint64_t bits, int64_t least)
@@ -113,15 +119,14 @@ FL_FAST bool fl_end_usual_top(struct fl_thread *thread, uint64_t mask, uint64_t 
     struct fl_top top;
     if (!fl_find_top(thread, mask, bits, &top))
         return false;
-    uint64_t written = FL_PEEK(top.ring->written);
-    if (FL_RARELY(written >= thread->chunk_end || fl_stage_of[top.scope]) ||
+    uint64_t written = FL_PEEK(thread->ring->written);
+    if (FL_RARELY(written >= thread->chunk_end || fl_stage_of[FL_PEEK(top.entry->open.scope)]) ||
         !fl_time_top(thread, FL_USUAL_MODE, &top))
         return false;
     if (fl_is_too_short(thread, &top, least))
-        thread->open_count[top.scope]--;
+        fl_pop_top(thread, &top);
     else
         fl_write_top(thread, &top, written, 0);
-    atomic_store_explicit(&top.ring->depth, top.depth, memory_order_release);
     return true;
 }
 

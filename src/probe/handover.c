@@ -144,7 +144,6 @@ bool fl_handover_may_recover(int result)
     case EAGAIN:
     case EBADF: /* another thread closed every descriptor */
     case ECONNRESET:
-    case EFBIG:
     case EINTR:
     case EMFILE:
     case ENFILE:

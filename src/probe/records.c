@@ -1,7 +1,6 @@
 #include "probe/records.h"
 
 #include <string.h>
-#include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/syscall.h>
 #include <unistd.h>
@@ -11,10 +10,6 @@
 #include "base/units.h"
 #include "probe/names.h"
 #include "probe/resident.h"
-
-#ifndef MADV_POPULATE_WRITE
-#define MADV_POPULATE_WRITE 23 /* refused before Linux 5.14 */
-#endif
 
 enum {
     CHUNKS_THAT_WAKE = 16,
@@ -87,11 +82,6 @@ static bool take_chunk(struct fl_thread *thread)
     unsigned chunk = lowest_free_chunk(ring, unread, next);
     atomic_store_explicit(&ring->order[next % ring->chunk_count], chunk, memory_order_relaxed);
     thread->chunk = ring->chunks[chunk];
-    /* One call costs less than sixteen faults. The first chunk is all that a quiet thread needs. */
-    if (chunk > thread->highest_chunk) {
-        thread->highest_chunk = chunk;
-        madvise(thread->chunk, sizeof ring->chunks[0], MADV_POPULATE_WRITE);
-    }
     thread->chunk_end += FL_CHUNK_RECORDS;
     thread->check_ms = 0;
     if ((int64_t)(next - unread) >= fl_min(CHUNKS_THAT_WAKE, ring->chunk_count / 2) &&

@@ -7,9 +7,6 @@
 
 /* A thread pushes and pops the top of its own stack freely. Anything else takes the lock. */
 
-/* No token equals it, not even 0. */
-#define ENDED_ELSEWHERE 1
-
 void fl_copy_stacked(struct fl_stacked_scope *to, const struct fl_stacked_scope *from)
 {
     to->open.scope = 0;
@@ -67,7 +64,7 @@ fl_token fl_begin_carefully(uint32_t scope, uint64_t kind)
         uint64_t now = fl_thread_ticks(thread);
         if (fl_refresh_resident(thread, now))
             now = thread->read_at;
-        token = fl_push(thread, thread->ring, depth, scope, kind, now);
+        token = fl_push(thread, &thread->ring->stack[depth], scope, kind, now);
         push_nvtx(thread, depth);
     } else {
         thread->unopened += kind == FL_TOKEN_BY_BEGIN;
@@ -211,8 +208,9 @@ static void end_foreign(struct fl_thread *thread, fl_token token, const struct e
         if (at < 0)
             continue;
         conclude(thread, owner, (uint32_t)at, ending);
-        owner->ring->stack[at].token = ENDED_ELSEWHERE;
         fl_hide_stacked(&owner->ring->stack[at]);
+        /* Last, as the owner may reuse the place from now on. */
+        owner->ring->stack[at].token = FL_TOKEN_OF_NOTHING;
         fl_summon_thread(owner);
         break;
     }

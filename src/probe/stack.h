@@ -31,21 +31,23 @@ static inline bool fl_is_within_stage(const struct fl_ring *ring, uint32_t depth
     return false;
 }
 
-static inline fl_token fl_push(struct fl_thread *thread, struct fl_ring *ring, uint32_t depth,
+static inline fl_token fl_push(struct fl_thread *thread, struct fl_stacked_scope *entry,
                                uint32_t scope, uint64_t kind, uint64_t now)
 {
-    struct fl_stacked_scope *entry = &ring->stack[depth];
-    fl_token token = (thread->last_token += FL_TOKEN_STEP) | kind;
     atomic_store_explicit(&entry->open.begin, now, memory_order_relaxed);
     atomic_store_explicit(&entry->open.scope, scope, memory_order_relaxed);
+    fl_token token = (thread->last_token += FL_TOKEN_STEP) | kind;
     atomic_store_explicit(&entry->token, token, memory_order_relaxed);
     entry->before.all = thread->covered.all;
-    /* Copied as one, the pair would stall on the recent store to its half. */
+    /* Copied as one with what follows, it would stall on the recent store to it. */
     atomic_signal_fence(memory_order_seq_cst);
     entry->before.staged = thread->covered.staged;
     entry->resident = thread->resident;
     thread->open_count[scope]++;
-    atomic_store_explicit(&ring->depth, depth + 1, memory_order_release);
+    thread->free_place = entry + 1;
+    _Atomic uint32_t *depth = &thread->ring->depth;
+    atomic_store_explicit(depth, atomic_load_explicit(depth, memory_order_relaxed) + 1,
+                          memory_order_release);
     return token;
 }
 #endif

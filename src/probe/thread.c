@@ -62,10 +62,11 @@ static void move_to_ring(struct fl_thread *thread, struct fl_ring *ring, size_t 
         }
         munmap(thread->ring, thread->ring_size);
     }
+    ring->below_stack.token = FL_TOKEN_OF_NOTHING;
     thread->ring = ring;
     thread->ring_size = size;
     thread->chunk = NULL;
-    thread->chunk_end = thread->highest_chunk = 0;
+    thread->chunk_end = 0;
     thread->introduced = false;
 }
 
@@ -197,6 +198,8 @@ void fl_leave_probe(struct fl_thread *thread)
         if (thread->summoned || thread->session != fl_process->session)
             thread->fast_until = 0;
     }
+    thread->free_place = thread->ring->stack + thread->ring->depth;
+    thread->stack_end = thread->ring->stack + FL_MAX_DEPTH;
     errno = thread->saved_errno;
     fl_set_mode(thread, !fast    ? FL_THREAD_CAREFUL
                         : counts ? FL_THREAD_FAST_COUNTER

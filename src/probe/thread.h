@@ -12,6 +12,7 @@ enum fl_thread_mode {
 
 /* A token is a serial number, two flags, and the low bits of its thread's number. */
 enum {
+    FL_TOKEN_OF_NOTHING = 1, /* unlike 0, no caller has it */
     FL_TOKEN_THREAD = (1 << 12) - 1,
     FL_TOKEN_BY_BEGIN = 1 << 12, /* floodline_end may end it */
     FL_TOKEN_VALID = 1 << 13,    /* taken away when another thread ends the scope */
@@ -25,6 +26,8 @@ struct fl_thread {
     _Atomic uint64_t fast_until; /* ticks; other threads set it to 0 to be noticed */
     struct fl_ring *ring;        /* has no chunks if it is not shared */
     struct fl_record *chunk;
+    /* The first free place in the stack, and its end. Only kept up outside the careful way. */
+    struct fl_stacked_scope *free_place, *stack_end;
     uint64_t chunk_end; /* the number of the first record that `chunk` has no place for */
     uint64_t last_token;
     uint64_t long_span; /* ticks from which a span's memory is measured */
@@ -37,7 +40,7 @@ struct fl_thread {
     size_t ring_size;
     _Atomic bool summoned;
     bool taken, introduced, emits_nvtx;
-    unsigned number, highest_chunk;
+    unsigned number;
     int saved_errno;
     uint64_t unopened; /* calls of floodline_begin that found the stack full */
     uint64_t read_at, readings_paid_at;

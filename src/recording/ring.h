@@ -154,7 +154,8 @@ struct fl_ring {
     _Alignas(64) _Atomic uint64_t written;
     _Atomic uint32_t depth;
     /* A span is published before its place here is given up. */
-    _Alignas(64) struct fl_stacked_scope stack[FL_MAX_DEPTH];
+    struct fl_stacked_scope below_stack; /* spares the probe a test for an empty one */
+    struct fl_stacked_scope stack[FL_MAX_DEPTH];
     _Alignas(4096) struct fl_record chunks[][FL_CHUNK_RECORDS];
 };
 #endif
