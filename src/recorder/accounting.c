@@ -32,7 +32,7 @@ bool fl_accounting_charge(struct fl_accounting *accounting, struct fl_tree *tree
     int64_t before = accounting->anon + accounting->shmem;
     int64_t anon = 0, shmem = 0, largest_anon = 0;
     struct fl_member *largest_mapper = NULL;
-    accounting->probe_shmem = 0;
+    int64_t probe_shmem = 0;
     accounting->page_tables = accounting->new_faults = accounting->new_child_faults = 0;
     for (size_t i = 0; i < tree->count; i++) {
         struct fl_member *member = tree->members[i];
@@ -41,7 +41,7 @@ bool fl_accounting_charge(struct fl_accounting *accounting, struct fl_tree *tree
         accounting->largest_file = fl_max(accounting->largest_file, member->memory.file);
         member->previous_own = member->own;
         member->own = 0;
-        accounting->probe_shmem += member->probe.shmem;
+        probe_shmem += member->probe.shmem;
         if (!fl_member_holds_memory(member))
             continue;
         int64_t held = fl_member_held(member);
@@ -61,6 +61,8 @@ bool fl_accounting_charge(struct fl_accounting *accounting, struct fl_tree *tree
     }
     accounting->anon = fl_max(anon, largest_anon);
     accounting->shmem = shmem;
+    accounting->probe_growth = fl_max(probe_shmem - accounting->probe_shmem, 0);
+    accounting->probe_shmem = probe_shmem;
     return llabs(accounting->anon + shmem - before) >= fl_max(FL_MIB, before / 100);
 }
 
@@ -119,7 +121,8 @@ static int64_t high_from_members(const struct fl_accounting *accounting, struct 
     for (size_t i = 0; i < tree->count; i++) {
         struct fl_member *member = tree->members[i];
         int64_t least = fl_min(member->own, member->previous_own);
-        int64_t excess = backed_by_faults(member->spike.excess, member->spike.faults, machine);
+        int64_t excess = backed_by_faults(member->spike.excess - fl_member_unseen_shmem(member),
+                                          member->spike.faults, machine);
         steady += least;
         if (excess)
             rise = fl_max(rise, member->spike.base + excess - least);
@@ -143,7 +146,7 @@ static int64_t high_from_descendants(struct fl_accounting *accounting, struct fl
         accounting->largest_unseen =
             fl_max(accounting->largest_unseen, unseen + fl_machine_huge_faults(machine));
     }
-    int64_t hwm = tree->descendant_hwm;
+    int64_t hwm = fl_max(tree->descendant_hwm - tree->unseen_probe_shmem, 0);
     tree->descendant_hwm = 0;
     if (!tree->visible)
         return hwm;
@@ -163,7 +166,8 @@ static int64_t high_from_cgroup(const struct fl_accounting *accounting,
         return 0;
     int64_t memory_before = fl_or(accounting->row[FL_JOB_MEMORY], 0);
     int64_t not_ours = fl_max(before[FL_CGROUP_HELD] - memory_before, 0) +
-                       fl_max(now[FL_CGROUP_CACHE], before[FL_CGROUP_CACHE]);
+                       fl_max(now[FL_CGROUP_CACHE], before[FL_CGROUP_CACHE]) +
+                       accounting->probe_growth;
     int64_t sampled = fl_max(memory, memory_before);
     int64_t excess = now[FL_CGROUP_PEAK] - not_ours - sampled;
     if (excess < SMALLEST_CGROUP_SPIKE)

@@ -6,8 +6,9 @@
 #include "recorder/machine.h"
 
 struct fl_accounting {
-    int64_t row[FL_JOB_COLUMNS];                   /* the last one written */
-    int64_t anon, shmem, page_tables, probe_shmem; /* of this sample */
+    int64_t row[FL_JOB_COLUMNS];       /* the last one written */
+    int64_t anon, shmem, page_tables;  /* of this sample */
+    int64_t probe_shmem, probe_growth; /* pages and rings, which the cgroup counts and we don't */
     int64_t new_faults, new_child_faults;
     int64_t largest_unseen; /* the most that children can have taken unseen in one interval */
     int64_t largest_own, largest_rss, largest_file;

@@ -107,10 +107,8 @@ void fl_guest_close(struct fl_guest *guest)
                            FL_ATTRS(FL_TIME("start", member->first_seen)));
     }
     member->probe.guests--;
-    if (member->probe.guest == guest) {
+    if (member->probe.guest == guest)
         member->probe.guest = NULL;
-        member->probe.shmem = 0;
-    }
     fl_guest_turn_away(&(struct fl_mapping){ .memory = guest->page, .size = sizeof *guest->page });
     fl_buffer_free(&guest->late_mark.text);
     free(guest->ranges.places);

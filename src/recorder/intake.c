@@ -13,7 +13,8 @@
 #define MAX_GUESTS 16384
 /* Accepting may put off a sample by about this much. */
 #define SLICE FL_MILLISECOND
-#define BATCH_PERIOD (2 * FL_MILLISECOND)
+#define BATCH_PERIOD (5 * FL_MILLISECOND)
+#define STARVED_PAUSE (50 * FL_MILLISECOND)
 /* For the port to empty, before an ended guest is let go all the same. */
 #define PORT_PATIENCE FL_SECOND
 #define NEVER INT64_MAX
@@ -32,12 +33,19 @@ struct fl_intake {
     bool listening;      /* epoll will tell us of the next connection */
     bool newcomers;      /* whose environments are yet to be asked for */
     int64_t heard_until; /* every handover made before this has been taken */
+    int64_t next_batch;  /* while not listening */
     int64_t due, now;
 };
 
-static void come_back_in(struct fl_intake *intake, int64_t time)
+static void weigh(struct fl_tree *tree, struct fl_guest *guest)
 {
-    intake->due = fl_min(intake->due, intake->now + time);
+    struct fl_member *member = guest->member;
+    if (member->probe.guest != guest)
+        return;
+    member->probe.shmem = fl_guest_page_weight(guest);
+    for (struct fl_lane *lane = guest->lanes; lane; lane = lane->next)
+        member->probe.shmem += fl_lane_weight(lane);
+    tree->unseen_probe_shmem = fl_max(tree->unseen_probe_shmem, fl_member_unseen_shmem(member));
 }
 
 static void end_guest(struct fl_guest *guest)
@@ -146,7 +154,7 @@ void fl_intake_knock(struct fl_intake *intake)
         return;
     intake->listening = false;
     intake->tree->heard_until = intake->heard_until;
-    intake->due = 0;
+    intake->due = intake->next_batch = 0;
 }
 
 /* While connections keep coming they are taken in batches, which spares a wake for each. */
@@ -165,8 +173,9 @@ static void take_handovers(struct fl_intake *intake)
     }
     intake->listening = false;
     intake->tree->heard_until = intake->heard_until;
-    if (result != FL_HANDOVERS_STARVED) /* that waits for the next tick */
-        come_back_in(intake, result == FL_HANDOVERS_MORE ? 0 : BATCH_PERIOD);
+    int64_t pause = result == FL_HANDOVERS_STARVED ? STARVED_PAUSE : BATCH_PERIOD;
+    intake->next_batch = start + (result == FL_HANDOVERS_MORE ? 0 : pause);
+    intake->due = fl_min(intake->due, intake->next_batch);
 }
 
 static void calibrate(struct fl_intake *intake)
@@ -216,8 +225,10 @@ static void release_guests(struct fl_intake *intake)
         struct fl_guest *guest = intake->guests[i];
         guest->done = is_done(intake, guest);
         done += guest->done;
-        if (guest->done)
+        if (guest->done) {
+            weigh(intake->tree, guest);
             fl_open_scopes_snapshot(guest);
+        }
     }
     if (!done)
         return;
@@ -235,11 +246,14 @@ static void serve(struct fl_intake *intake, bool tick)
 {
     intake->now = fl_session_now(intake->tree->session);
     intake->due = NEVER;
-    if (look_at_guests(intake, tick) || !intake->listening)
+    bool unheard = look_at_guests(intake, tick);
+    if (intake->listening ? unheard : intake->now >= intake->next_batch)
         take_handovers(intake);
+    if (!intake->listening)
+        intake->due = intake->next_batch;
     if (intake->newcomers) {
         fl_identity_ask_probed(intake->tree, intake->inquiries, intake->now);
-        come_back_in(intake, FL_MILLISECOND);
+        intake->due = fl_min(intake->due, intake->now + FL_MILLISECOND);
         intake->newcomers = false;
     }
     if (intake->guest_count) {
@@ -253,7 +267,7 @@ static void serve(struct fl_intake *intake, bool tick)
 
 void fl_intake_serve(struct fl_intake *intake, bool tick)
 {
-    if (!intake || (intake->listening && !intake->guest_count))
+    if (!intake || (intake->listening && !intake->guest_count && intake->due == NEVER))
         return;
     if (tick || intake->tree->probed_exit ||
         (intake->due != NEVER && fl_session_now(intake->tree->session) >= intake->due))
@@ -287,20 +301,21 @@ static bool shmem_has_changed(const struct fl_member *member)
 
 void fl_intake_weigh(struct fl_intake *intake)
 {
-    bool changed = false;
-    for (size_t i = 0; intake && i < intake->tree->count; i++)
-        changed |= shmem_has_changed(intake->tree->members[i]);
+    if (!intake)
+        return;
+    bool changed = !intake->listening;
+    for (size_t i = 0; i < intake->tree->count; i++) {
+        const struct fl_member *member = intake->tree->members[i];
+        changed |= shmem_has_changed(member) || (member->ended && member->probe.guest);
+    }
     if (!changed)
         return;
     take_handovers(intake); /* it may be a ring that we don't know of yet */
     for (size_t i = 0; i < intake->tree->count; i++) {
         struct fl_member *member = intake->tree->members[i];
         struct fl_guest *guest = member->probe.guest;
-        if (guest && shmem_has_changed(member)) {
-            member->probe.shmem = fl_guest_page_weight(guest);
-            for (struct fl_lane *lane = guest->lanes; lane; lane = lane->next)
-                member->probe.shmem += fl_lane_weight(lane);
-        }
+        if (guest && (member->ended || shmem_has_changed(member)))
+            weigh(intake->tree, guest);
         member->probe.weighed_at = fl_or(member->memory.shmem, 0);
     }
 }
@@ -314,7 +329,7 @@ void fl_intake_close(struct fl_intake *intake)
     do {
         for (size_t i = 0; i < intake->guest_count; i++)
             end_guest(intake->guests[i]);
-        intake->listening = false;
+        fl_intake_knock(intake);
         serve(intake, false);
         if (intake->guest_count && fl_intake_patience(intake))
             usleep(200);

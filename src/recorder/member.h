@@ -90,6 +90,12 @@ static inline int64_t fl_member_shmem(const struct fl_member *member)
     return fl_max(fl_or(member->memory.shmem, 0) - member->probe.shmem, 0);
 }
 
+/* What the probe touched after the last reading. It is in the final high-water mark. */
+static inline int64_t fl_member_unseen_shmem(const struct fl_member *member)
+{
+    return member->ended ? fl_max(member->probe.shmem - fl_or(member->memory.shmem, 0), 0) : 0;
+}
+
 static inline int64_t fl_member_faults(const struct fl_member *member)
 {
     return member->stat.minor_faults + member->stat.major_faults;

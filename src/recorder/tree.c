@@ -293,9 +293,12 @@ struct fl_member *fl_tree_admit(struct fl_tree *tree, pid_t pid, pid_t parent)
     fl_tree_discover(tree);
     consider(tree, pid);
     member = fl_tree_find(tree, pid);
-    if (!member && add(tree, pid, NULL, &member))
-        return add_by_its_word(tree, pid, parent);
-    return member;
+    if (member)
+        return member;
+    /* No descendant that we know of. Its parent shows that a stranger has not taken its pid. */
+    struct fl_stat stat;
+    bool same = fl_read_stat(pid, &stat) && !stat.thread && stat.parent == parent;
+    return same && !add(tree, pid, NULL, &member) ? member : add_by_its_word(tree, pid, parent);
 }
 
 /* An orphan that came and went between two looks is worth a track only if it was killed. */

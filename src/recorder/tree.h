@@ -20,11 +20,12 @@ struct fl_tree {
     const struct fl_helpers *helpers;
 
     /* Left for others to read and reset. */
-    bool violent_death;     /* a member was killed, or ended in a way that we did not see */
-    bool probed_exit;       /* a member with a probe has ended */
-    int64_t descendant_hwm; /* from wait4: the largest RSS of some process, perhaps unseen */
-    int64_t seen_faults;    /* of ended members, as far as their memory was read */
-    int64_t reaped_cpu;     /* of members that the supervisor reaped, with their descendants */
+    bool violent_death;         /* a member was killed, or ended in a way that we did not see */
+    bool probed_exit;           /* a member with a probe has ended */
+    int64_t descendant_hwm;     /* from wait4: the largest RSS of some process, perhaps unseen */
+    int64_t unseen_probe_shmem; /* the most that can be in that */
+    int64_t seen_faults;        /* of ended members, as far as their memory was read */
+    int64_t reaped_cpu;         /* of members that the supervisor reaped, with their descendants */
 };
 
 void fl_tree_open(struct fl_tree *tree, struct fl_session *session, int events,

@@ -192,7 +192,7 @@ static void handovers_wait_while_descriptors_are_short(void **state)
         serve(&stage);
         int patience = fl_intake_patience(stage.intake);
         setrlimit(RLIMIT_NOFILE, &limit);
-        assert_true(patience == -1 || stage.ring->read);
+        assert_int_not_equal(patience, 0);
         assert_int_equal(finish(&stage)->lost_events, 0);
         assert_int_equal(span_count(&stage), 1);
         close_stage(&stage);
