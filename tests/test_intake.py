@@ -272,9 +272,11 @@ def test_a_peak_below_the_high_water_mark_comes_from_samples():
     assert 80 * MIB < scope["peak_bytes"] < 120 * MIB
 
 
-def test_rings_are_not_the_jobs_memory(job, start):
+@pytest.mark.parametrize("own_cgroup_too", [False, True])
+def test_rings_are_not_the_jobs_memory(job, start, request, own_cgroup_too):
     script = 'echo ready; read go; exec "$0" waiting 200000'
-    process = start(recorded("sh", "-c", script, job))
+    wrap = request.getfixturevalue("cgroup")(None).wrap if own_cgroup_too else list
+    process = start(wrap(recorded("sh", "-c", script, job)))
     assert process.stdout.readline() == "ready\n"
     recorder = recorder_of(process)
     os.kill(recorder, signal.SIGSTOP)  # so that the ring fills with 12 MiB
@@ -294,6 +296,21 @@ def test_rings_are_not_the_jobs_memory(job, start):
     result = analyze(RECORDING)
     assert result["processes"][0]["peak_rss_bytes"] > 12 * MIB
     assert result["memory"]["peak_bytes"] < 3 * MIB
+
+
+def test_rings_start_no_rounds_of_pss(job, start):
+    script = 'exec 3<&0; "$0" waiting 100000 <&3 & "$0" waiting 100000; wait'
+    process = start(recorded("sh", "-c", script, job))
+    assert [process.stdout.readline() for _ in range(2)] == ["ready\n"] * 2
+
+    def both_were_read_late():
+        probed = [each for each in analyze(RECORDING)["processes"] if each["probed"]]
+        ages = [each["pss_time_s"] - each["start_s"] for each in probed if each["pss_time_s"]]
+        return len(ages) == 2 and min(ages) > 0.9
+
+    # Processes that share nothing are read once, after a second. Sharers are read at once, and
+    # then not for a minute.
+    wait_until(both_were_read_late, timeout=20)
 
 
 def attach_for(pid, start):

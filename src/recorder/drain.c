@@ -4,6 +4,7 @@
 
 /* Of a span that the job timed itself: about a year. */
 #define LONGEST_MEASURED (INT64_C(1) << 55)
+#define PREFETCHED_RECORDS 32
 #define SPAN_FLAGS (FL_SPAN_REPEATED | FL_SPAN_REPEATED_STAGE | FL_SPAN_FREE)
 
 struct drain {
@@ -25,16 +26,13 @@ static inline struct fl_record copy_record(const struct fl_record *shared)
                                record->depth, record->kind, record->flags };
 }
 
-static inline int64_t time_of(const struct drain *drain, uint64_t ticks)
+static int64_t time_of(const struct drain *drain, uint64_t ticks)
 {
-    if (ticks > drain->horizon)
-        return FL_UNKNOWN;
-    if (__builtin_expect(ticks >= drain->newest.ticks, 1))
-        return fl_knot_time(drain->newest, ticks);
-    return fl_calibration_time(&drain->lodging->calibration, ticks);
+    return ticks > drain->horizon ? FL_UNKNOWN
+                                  : fl_calibration_time(&drain->lodging->calibration, ticks);
 }
 
-static inline int64_t beginning_of(const struct drain *drain, const struct fl_record *record)
+static int64_t beginning_of(const struct drain *drain, const struct fl_record *record)
 {
     const struct fl_open_scopes *stack = &drain->lane->stack;
     if (record->depth < stack->count && stack->places[record->depth].ticks == record->begin &&
@@ -54,6 +52,8 @@ static void flush_spans(struct drain *drain)
 
 static bool deepen(struct fl_lane *lane, size_t count)
 {
+    if (count <= lane->level_count)
+        return true;
     if (!FL_RESERVE(lane->levels, lane->level_capacity, count))
         return false;
     memset(lane->levels + lane->level_count, 0, (count - lane->level_count) * sizeof *lane->levels);
@@ -61,34 +61,32 @@ static bool deepen(struct fl_lane *lane, size_t count)
     return true;
 }
 
-static inline int64_t time_outside(const struct drain *drain, const struct fl_record *record,
-                                   int64_t duration, uint64_t inner)
+static inline int64_t time_outside(struct fl_knot knot, struct fl_record record, int64_t duration,
+                                   uint64_t inner)
 {
     if (!inner)
         return duration;
-    if (record->flags & FL_RECORD_MEASURED)
+    if (record.flags & FL_RECORD_MEASURED)
         return inner < (uint64_t)duration ? duration - (int64_t)inner : 0;
-    uint64_t ticks = record->end - record->begin;
-    return inner < ticks ? fl_min(fl_knot_duration(drain->newest, ticks - inner), duration) : 0;
+    uint64_t ticks = record.end - record.begin;
+    return inner < ticks ? fl_min(fl_knot_duration(knot, ticks - inner), duration) : 0;
 }
 
-/* Where the probe's inner time is that of the spans that we saw, theirs and this one's own add up
- * to the nanosecond. */
-static inline void nest(struct fl_lane *lane, const struct fl_record *record, struct fl_span *span)
+/* Counts a span at its level, and returns its self time. Where the probe's inner time is that of
+ * the spans that we saw, theirs and this add up to the nanosecond. */
+static inline int64_t nest(struct fl_level *level, struct fl_knot knot, struct fl_record record,
+                           int64_t duration)
 {
-    size_t depth = record->depth;
-    if (depth + 2 > lane->level_count && !deepen(lane, depth + 2))
-        return;
-    struct fl_level *own = &lane->levels[depth], *inside = own + 1;
-    if (inside->ticks == record->inner && (uint64_t)inside->time <= (uint64_t)span->duration)
-        span->self = span->duration - inside->time;
-    *inside = (struct fl_level){ 0 };
-    own->ticks += record->end - record->begin;
-    own->time = (int64_t)((uint64_t)own->time + (uint64_t)span->duration);
+    struct fl_level inside = level[1];
+    level[1] = (struct fl_level){ 0 };
+    level->ticks += record.end - record.begin;
+    level->time += (uint64_t)duration;
+    if (inside.ticks == record.inner && inside.time <= (uint64_t)duration)
+        return duration - (int64_t)inside.time;
+    return time_outside(knot, record, duration, record.inner);
 }
 
-static inline bool make_span(struct drain *drain, const struct fl_record *record,
-                             struct fl_span *span)
+static bool make_span(struct drain *drain, const struct fl_record *record, struct fl_span *span)
 {
     bool measured = record->flags & FL_RECORD_MEASURED, nested = !(record->flags & FL_SPAN_FREE);
     int64_t end = time_of(drain, record->end);
@@ -106,13 +104,13 @@ static inline bool make_span(struct drain *drain, const struct fl_record *record
     *span = (struct fl_span){
         .begin = end - duration,
         .duration = duration,
-        .self = time_outside(drain, record, duration, record->inner),
+        .self = time_outside(drain->newest, *record, duration, record->inner),
         .scope = scope->id,
         .depth = nested ? record->depth : 0,
         .flags = record->flags & SPAN_FLAGS,
     };
-    if (nested && !measured)
-        nest(drain->lane, record, span);
+    if (nested && !measured && deepen(drain->lane, record->depth + 2U))
+        span->self = nest(drain->lane->levels + record->depth, drain->newest, *record, duration);
     span->stage_self = span->self;
     drain->guest->first_event = fl_min(drain->guest->first_event, measured ? end : begin);
     return true;
@@ -123,7 +121,8 @@ static bool add_details(struct drain *drain, const struct fl_record *record, str
 {
     struct fl_span_details *details = &drain->lodging->details;
     if (fl_span_details_have(details, FL_RECORD_STAGE_INNER))
-        span->stage_self = time_outside(drain, record, span->duration, details->stage_inner);
+        span->stage_self =
+            time_outside(drain->newest, *record, span->duration, details->stage_inner);
     if (details->kinds == 1U << FL_RECORD_STAGE_INNER)
         return true;
     int64_t peak = fl_memory_trail_peak(&drain->guest->member->probe.trail, span->begin,
@@ -134,7 +133,7 @@ static bool add_details(struct drain *drain, const struct fl_record *record, str
     return false;
 }
 
-static inline void take_span(struct drain *drain, const struct fl_record *record)
+static void take_span(struct drain *drain, const struct fl_record *record)
 {
     struct fl_span *span = &drain->lodging->spans[drain->span_count];
     if (!make_span(drain, record, span))
@@ -143,8 +142,6 @@ static inline void take_span(struct drain *drain, const struct fl_record *record
         drain->span_count++;
     drain->lodging->details.kinds = 0;
     drain->lane->last_span = *record;
-    if (drain->span_count == FL_SPAN_BATCH)
-        flush_spans(drain);
 }
 
 static bool take_moment(struct drain *drain, const struct fl_record *record, const char *note)
@@ -196,16 +193,60 @@ static size_t take_other(struct drain *drain, const struct fl_record *record,
     return filled;
 }
 
+/* take_span for the common case, with all that it needs in registers: recent, nested spans of
+ * known scopes, with no details. Returns how many it took. */
+static size_t take_plain_spans(struct drain *drain, const struct fl_record *records, size_t count)
+{
+    struct fl_lane *lane = drain->lane;
+    const struct fl_knot knot = drain->newest;
+    const uint64_t horizon = drain->horizon;
+    const struct fl_guest_scope *scopes = drain->guest->scopes;
+    const size_t scope_count = drain->guest->scope_count, level_count = lane->level_count;
+    struct fl_level *levels = lane->levels;
+    struct fl_span *first = drain->lodging->spans + drain->span_count, *span = first;
+    struct fl_span *end =
+        first + fl_min((int64_t)count, FL_SPAN_BATCH - (int64_t)drain->span_count);
+    for (const struct fl_record *shared = records; span < end; span++, shared++) {
+        __builtin_prefetch(shared + PREFETCHED_RECORDS);
+        const struct fl_record record = copy_record(shared);
+        if (record.kind != FL_RECORD_SPAN || record.flags & (FL_RECORD_MEASURED | FL_SPAN_FREE) ||
+            record.begin < knot.ticks || record.end < record.begin || record.end > horizon ||
+            record.depth + 2U > level_count || record.scope >= scope_count ||
+            !scopes[record.scope].known)
+            break;
+        int64_t begin = fl_knot_time(knot, record.begin);
+        int64_t duration = fl_knot_time(knot, record.end) - begin;
+        int64_t self = nest(levels + record.depth, knot, record, duration);
+        *span = (struct fl_span){ begin,
+                                  duration,
+                                  self,
+                                  self,
+                                  scopes[record.scope].id,
+                                  record.depth,
+                                  record.flags & SPAN_FLAGS };
+    }
+    size_t taken = (size_t)(span - first);
+    if (taken)
+        lane->last_span = copy_record(records + taken - 1);
+    drain->span_count += taken;
+    return taken;
+}
+
 static void take_records(struct drain *drain, const struct fl_record *records, size_t count)
 {
     for (size_t at = 0; at < count;) {
+        if (drain->span_count == FL_SPAN_BATCH)
+            flush_spans(drain);
+        size_t plain =
+            drain->lodging->details.kinds ? 0 : take_plain_spans(drain, records + at, count - at);
+        at += plain;
+        if (plain)
+            continue;
         struct fl_record record = copy_record(&records[at++]);
-        if (__builtin_expect(record.kind == FL_RECORD_SPAN, 1)) {
+        if (record.kind == FL_RECORD_SPAN)
             take_span(drain, &record);
-        } else {
-            struct fl_record other = record; /* so that `record` can stay in registers */
-            at += take_other(drain, &other, records + at, count - at);
-        }
+        else
+            at += take_other(drain, &record, records + at, count - at);
     }
 }
 

@@ -201,8 +201,10 @@ static struct fl_guest_scope *place_for(struct fl_guest *guest, uint32_t id)
     return &guest->scopes[id];
 }
 
-struct fl_guest_scope *fl_guest_learn_scope(struct fl_guest *guest, uint32_t id)
+struct fl_guest_scope *fl_guest_scope(struct fl_guest *guest, uint32_t id)
 {
+    if (id < guest->scope_count && guest->scopes[id].known)
+        return &guest->scopes[id];
     struct fl_scope scope;
     struct fl_guest_scope *place = read_scope(guest, id, &scope) ? place_for(guest, id) : NULL;
     if (place) {

@@ -84,14 +84,8 @@ int64_t fl_guest_importance(const struct fl_guest *guest, bool has_open_scopes);
 /* Bytes of the page that the job has touched, or a little more. */
 int64_t fl_guest_page_weight(const struct fl_guest *guest);
 
-struct fl_guest_scope *fl_guest_learn_scope(struct fl_guest *guest, uint32_t id);
 /* NULL if the page does not define it. Valid until the next call. */
-static inline struct fl_guest_scope *fl_guest_scope(struct fl_guest *guest, uint32_t id)
-{
-    if (__builtin_expect(id < guest->scope_count && guest->scopes[id].known, 1))
-        return &guest->scopes[id];
-    return fl_guest_learn_scope(guest, id);
-}
+struct fl_guest_scope *fl_guest_scope(struct fl_guest *guest, uint32_t id);
 
 /* False if it can't be kept. */
 bool fl_guest_counter(struct fl_guest *guest, uint32_t id, int64_t time, double value);

@@ -18,8 +18,7 @@ struct fl_lane {
     struct fl_open_scopes stack;
     /* By depth: the spans that have ended since the last one above them did. */
     struct fl_level {
-        uint64_t ticks;
-        int64_t time;
+        uint64_t ticks, time;
     } * levels;
     size_t level_count, level_capacity;
 

@@ -278,7 +278,8 @@ static int attach(struct recorder *recorder)
     epoll_ctl(recorder->events, EPOLL_CTL_ADD, recorder->options->caller,
               &(struct epoll_event){ EPOLLRDHUP | EPOLLONESHOT, { .u64 = CALLER } });
     const char *greeting = recorder->options->greeting;
-    return fl_write_all(recorder->options->caller, greeting, strlen(greeting));
+    fl_write_all(recorder->options->caller, greeting, strlen(greeting)); /* it may have died */
+    return 0;
 }
 
 static int record_job(struct recorder *recorder)
