@@ -24,7 +24,7 @@ struct inquiry {
     struct fl_task task;
     pid_t pid;
     uint32_t track;
-    unsigned execs;
+    unsigned offers;
     bool identify, count_mappings, count_descriptors;
     struct fl_buffer arguments, environment;
     int64_t mappings, descriptors, descriptor_limit, cost;
@@ -165,11 +165,16 @@ void fl_identity_describe_job(struct fl_session *session, char *const *environme
     fl_buffer_free(&value);
 }
 
-static void take_identity(struct fl_session *session, struct fl_member *member,
-                          char *const *arguments, char *const *environment)
+static void learn_secrets(struct fl_session *session, char *const *environment)
 {
     for (char *const *entry = environment; entry && *entry; entry++)
         fl_secrets_learn_variable(&session->secrets, *entry);
+}
+
+static void take_identity(struct fl_session *session, struct fl_member *member,
+                          char *const *arguments, char *const *environment)
+{
+    learn_secrets(session, environment);
     set_rank(session, member, fl_environment_rank(environment));
     struct fl_buffer command = { 0 };
     if (arguments)
@@ -182,9 +187,10 @@ static void take_identity(struct fl_session *session, struct fl_member *member,
 void fl_identity_offer(struct fl_session *session, struct fl_member *member,
                        struct fl_buffer *arguments, struct fl_buffer *variables)
 {
-    /* One that has ended, or was last seen as a fork, may have become another program since. */
-    if (member->identity.known && !member->ended && !member->stat.forked)
-        return;
+    /* It may be a new program, though no sample has shown that. */
+    member->identity.known = false;
+    member->identity.stale = true;
+    member->identity.offers++;
     char **words = split(arguments), **environment = split(variables);
     take_identity(session, member, words, environment);
     free(words);
@@ -201,10 +207,12 @@ static void record_identity(struct fl_tree *tree, struct fl_member *member, stru
 {
     struct fl_session *session = tree->session;
     char **environment = split(&inquiry->environment), **arguments = split(&inquiry->arguments);
-    bool current = inquiry->execs == member->sharing.execs;
     /* An answer about its former program must not replace what its probe has said since. */
-    if (current || !member->probe.guests)
+    bool current = inquiry->offers == member->identity.offers;
+    if (current)
         take_identity(session, member, arguments, environment);
+    else
+        learn_secrets(session, environment);
     member->identity.known = arguments && current;
     fl_writer_annotate(session->writer, member->track,
                        FL_ATTRS(FL_NUMBER("forked", member->stat.forked)));
@@ -250,7 +258,7 @@ static void ask(struct fl_member *member, struct fl_background *background, int6
         .task = { .run = inquire, .release = release },
         .pid = member->process.pid,
         .track = member->track,
-        .execs = member->sharing.execs,
+        .offers = member->identity.offers,
         .identify = member->identity.stale,
         .count_mappings = mappings,
         .count_descriptors = descriptors || !member->descriptors_are_cheap,

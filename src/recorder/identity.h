@@ -12,7 +12,7 @@ void fl_identity_inherit(struct fl_session *session, struct fl_member *member,
 void fl_identity_of_launched(struct fl_session *session, struct fl_member *member,
                              const char *command);
 
-/* Takes what a process says of itself, as NUL-separated strings, unless we have read better. */
+/* Takes what a process says of itself, as NUL-separated strings, until we have read better. */
 void fl_identity_offer(struct fl_session *session, struct fl_member *member,
                        struct fl_buffer *arguments, struct fl_buffer *variables);
 /* Whether its environment is yet to be read, and still can be. */

@@ -122,7 +122,6 @@ static void begin_new_program(struct fl_member *member)
     member->inherited = member->shmem_share = 0;
     member->sharing.has_forked = member->sharing.ever_read = false;
     member->sharing.execs++;
-    member->identity.known = false;
     member->identity.stale = member->cgroup_stale = true;
 }
 

@@ -55,7 +55,8 @@ struct fl_member {
     /* For identity.c */
     struct {
         bool stale, pending;
-        bool known; /* its present program's command and environment have been read */
+        unsigned offers; /* made by its probes */
+        bool known;      /* its command and environment have been read since the last of those */
         int64_t next_count, counted_size, descriptor_limit;
         char *command; /* masked; a fork starts with its parent's */
         struct fl_rank rank;

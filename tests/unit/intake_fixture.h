@@ -8,6 +8,7 @@
 #include <sys/socket.h>
 #include <sys/un.h>
 
+#include "recorder/guest.h"
 #include "recorder/intake.h"
 #include "recorder/ticks.h"
 
@@ -94,7 +95,6 @@ static inline void open_stage(struct stage *stage)
     fl_tree_open(&stage->tree, &stage->session, epoll_create1(0),
                  &(struct fl_recorder_options){ 0 });
     fl_tree_start(&stage->tree, getpid(), "test");
-    stage->tree.root->identity.known = true;
     stage->inquiries = fl_background_create();
     stage->intake = fl_intake_open(&stage->port, &stage->tree, stage->inquiries, 0);
     assert_non_null(stage->intake);
@@ -105,7 +105,11 @@ static inline void serve(struct stage *stage)
     do {
         fl_intake_knock(stage->intake);
         fl_intake_serve(stage->intake, true);
-    } while (fl_intake_patience(stage->intake) == 0);
+    } while (
+        fl_intake_patience(stage->intake) == 0 ||
+        (stage->tree.root->probe.guest &&
+         fl_guest_awaits_identity(stage->tree.root->probe.guest, fl_session_now(&stage->session))));
+    fl_intake_serve(stage->intake, true);
     fl_intake_weigh(stage->intake);
     fl_intake_snapshot(stage->intake);
 }
@@ -121,7 +125,8 @@ static inline uint32_t define(struct stage *stage, const char *name)
     stage->page->scopes[id].text = stage->text_bytes;
     memcpy(stage->page->texts + stage->text_bytes, name, strlen(name) + 1);
     stage->text_bytes += strlen(name) + 3;
-    return stage->page->scope_count = id;
+    stage->page->scope_count = id;
+    return id;
 }
 
 /* Chunks are taken backwards, so that a reader that ignored their order would fail. */

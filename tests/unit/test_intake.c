@@ -39,7 +39,7 @@ static void spans_go_round_the_ring_and_threads_take_it_over(void **state)
     uint32_t scope = define(&stage, "work");
     for (int i = 0; i < 30000; i++) {
         put_span(&stage, scope, ticks(&stage), 0, 0);
-        if (i % 5000 == 0)
+        while (i % 5000 == 0 && stage.ring->read < stage.written)
             serve(&stage);
     }
     put_note(&stage, (struct fl_record){ .kind = FL_RECORD_THREAD, .scope = 42 }, "next", 4);
