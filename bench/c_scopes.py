@@ -57,7 +57,7 @@ def tracy_zone(rounds: int) -> float | None:
 
 def c_scope(bench: Bench) -> Iterator[Figure]:
     """A lost scope is cheap, so a run that loses any misses its target."""
-    program, rounds = compiled(bench, "cost"), 20 if bench.quick else 150
+    program, rounds = compiled(bench, "cost"), 20 if bench.quick else 100
     costs = []
     for threads, name in ((1, "one thread"), (2, "two threads")):
         recording = bench.new_path(".flood")

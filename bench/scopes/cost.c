@@ -16,7 +16,7 @@ enum {
     BATCH = 100000,
     FLOOR_EVENTS = 65536,
     MAX_THREADS = 64,
-    REST_US = 5000,
+    REST_US = 12000,
 };
 
 struct floor_ring {

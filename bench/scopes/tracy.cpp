@@ -10,7 +10,7 @@ namespace tracy
 TRACY_API moodycamel::ConcurrentQueue<QueueItem> &GetQueue();
 }
 
-static const int BATCH = 100000;
+static const int BATCH = 10000;
 
 static double cpu_nanoseconds()
 {

@@ -63,15 +63,6 @@ static void names(void)
     floodline_mark(NULL);
 }
 
-static void many_names(void)
-{
-    for (long i = number_argument(); i > 0; i--) {
-        char name[32];
-        snprintf(name, sizeof name, "name %ld", i);
-        repeat(name, 1);
-    }
-}
-
 static void deep(void)
 {
     floodline_begin("never ended");
@@ -208,7 +199,7 @@ int main(int argc, char **argv)
     static const struct test_case cases[] = {
         { "nested", nested },
         { "names", names },
-        { "many-names", many_names },
+
         { "deep", deep },
         { "killed", killed },
         { "memory", memory },

@@ -50,6 +50,24 @@ static void shuffled(void)
     printf("%zu\n", spans);
 }
 
+/* Defines names of the given length until there is no room, and prints how many there were. */
+static void many_names(void)
+{
+    int length = (int)number_argument(), defined = 0;
+    char name[FL_MAX_NAME];
+    for (uint32_t last = 0, next = 1; next != last; defined++) {
+        snprintf(name, sizeof name, "%0*d", length, defined);
+        last = defined ? next : 0;
+        next = id(name, NULL);
+    }
+    defined -= 2;
+    for (int i = defined - 1; i < defined + 3; i++) {
+        snprintf(name, sizeof name, "%0*d", length, i);
+        probe->end(begin(name));
+    }
+    printf("%d\n", defined);
+}
+
 static void overlapping(void)
 {
     fl_token older = begin("link");
@@ -234,13 +252,10 @@ static void reconnected(void)
 int main(int argc, char **argv)
 {
     static const struct test_case cases[] = {
-        { "shuffled", shuffled },
-        { "overlapping", overlapping },
-        { "across-threads", across_threads },
-        { "stages", stages },
-        { "details", details },
-        { "ranges", ranges },
-        { "reconnected", reconnected },
+        { "shuffled", shuffled },       { "many-names", many_names },
+        { "overlapping", overlapping }, { "across-threads", across_threads },
+        { "stages", stages },           { "details", details },
+        { "ranges", ranges },           { "reconnected", reconnected },
     };
     (void)argc;
     probe = floodline_probe();
