@@ -79,10 +79,11 @@ static void put_track(struct fl_buffer *out, const struct fl_entry *entry, uint6
             fl_put_attr(out, &entry->attrs[i]);
 }
 
-void fl_definitions_draft(const struct fl_catalog *catalog, uint64_t since,
-                          struct fl_buffer *drafts)
+size_t fl_definitions_draft(const struct fl_catalog *catalog, uint64_t since,
+                            struct fl_buffer *drafts)
 {
     struct drafter drafter = { .drafts = drafts };
+    size_t open_bytes = 0;
     if (catalog->lost && catalog->lost_stamp >= since) {
         fl_put_unsigned(&drafter.record, catalog->lost);
         end_record(&drafter, RECORD_LOST);
@@ -107,10 +108,12 @@ void fl_definitions_draft(const struct fl_catalog *catalog, uint64_t since,
             fl_put_unsigned(&drafter.record, entry->track.id);
             fl_buffer_append(&drafter.record, entry->open.data, entry->open.len);
             end_record(&drafter, RECORD_OPEN_SPANS);
+            open_bytes += entry->open.len;
         }
     }
     close_block(&drafter);
     fl_buffer_free(&drafter.record);
+    return drafts->failed ? 0 : open_bytes;
 }
 
 static int apply_layout(struct fl_catalog *catalog, struct fl_cursor *in)

@@ -223,6 +223,7 @@ void fl_store_send(struct fl_store *store, struct fl_parcel parcel)
     int64_t waiting = store->queued_bytes;
     /* Commits leave half of the queue to folds. */
     bool full = waiting >= (parcel.kind == FL_PARCEL_COMMIT ? QUEUE_LIMIT / 2 : QUEUE_LIMIT);
+    full |= store->queued_span_bytes >= 2 * SPAN_QUEUE_LIMIT; /* open spans never stop coming */
     if ((full && parcel.kind != FL_PARCEL_COMMIT) ||
         (waiting && fl_now() - store->progress > STALL_WARNING))
         warn_once(store, "the disk has stalled, so the recording may have gaps; the job goes on");

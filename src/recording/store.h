@@ -18,7 +18,7 @@ struct fl_parcel {
     uint32_t batch;
     uint64_t events; /* what is lost if a whole batch is */
     struct fl_buffer drafts;
-    size_t span_bytes; /* the part of the drafts' memory that spans and totals take */
+    size_t span_bytes; /* the part of the drafts' memory that spans, open spans and totals take */
 };
 
 /* NULL when out of memory or threads. */

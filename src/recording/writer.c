@@ -68,7 +68,7 @@ static bool totals_due(const struct fl_writer *writer, enum fl_parcel_kind kind)
 static void draft_spans(struct fl_writer *writer, struct fl_parcel *parcel)
 {
     struct fl_span_batch *spans = &writer->spans;
-    size_t others = parcel->drafts.len;
+    size_t others = parcel->drafts.len - parcel->span_bytes;
     bool commit = parcel->kind == FL_PARCEL_COMMIT;
     parcel->events += 2 * fl_span_encoder_count(&spans->encoder);
     fl_span_encoder_draft(&spans->encoder, commit ? FL_BATCH_NEW : FL_BATCH_ALL, &parcel->drafts);
@@ -87,8 +87,8 @@ static struct fl_parcel draft_batch(struct fl_writer *writer, enum fl_parcel_kin
     struct fl_batch *batch = &writer->batch;
     struct fl_parcel parcel = { kind, writer->batch_number, fl_batch_events(batch), { 0 }, 0 };
     note_losses(writer);
-    fl_definitions_draft(&batch->catalog, kind == FL_PARCEL_FOLD ? writer->previous_batch_stamp : 0,
-                         &parcel.drafts);
+    parcel.span_bytes = fl_definitions_draft(
+        &batch->catalog, kind == FL_PARCEL_FOLD ? writer->previous_batch_stamp : 0, &parcel.drafts);
     if (kind == FL_PARCEL_OPENING)
         fl_batch_draft_carried(batch, &parcel.drafts);
     fl_batch_draft(batch, FL_BATCH_ALL, &parcel.drafts);
@@ -301,8 +301,8 @@ void fl_writer_commit(struct fl_writer *writer, int64_t now)
         fold(writer);
     struct fl_parcel parcel = { .kind = FL_PARCEL_COMMIT, .batch = writer->batch_number };
     note_losses(writer);
-    fl_definitions_draft(catalog, fl_store_lost_fold(writer->store) ? 0 : catalog->stamp,
-                         &parcel.drafts);
+    parcel.span_bytes = fl_definitions_draft(
+        catalog, fl_store_lost_fold(writer->store) ? 0 : catalog->stamp, &parcel.drafts);
     catalog->stamp++;
     fl_batch_draft(&writer->batch, FL_BATCH_NEW, &parcel.drafts);
     draft_spans(writer, &parcel);
