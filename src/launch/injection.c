@@ -1,6 +1,7 @@
 #include "launch/injection.h"
 
 #include <glob.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
@@ -10,7 +11,8 @@
 #include "base/buffer.h"
 #include "base/io.h"
 
-#define EXTENSION "/_native.abi3.so"
+#define NVTX_LIBRARY "/libfloodline-nvtx.so"
+#define EXTENSION "/_native.abi3.so" /* absent if built without Python's headers */
 
 /* Where the package lies, seen from the program's folder. */
 static const char *const layouts[] = {
@@ -40,12 +42,12 @@ static bool find_in_layout(const char *program, const char *layout, char package
     struct fl_buffer pattern = { 0 };
     for (const char *at = program, *slash = strrchr(program, '/'); at <= slash; at++)
         fl_buffer_printf(&pattern, "%s%c", strchr("*?[\\", *at) ? "\\" : "", *at);
-    fl_buffer_printf(&pattern, "%s" EXTENSION, layout);
+    fl_buffer_printf(&pattern, "%s" NVTX_LIBRARY, layout);
     glob_t found = { 0 };
     glob(fl_buffer_text(&pattern), GLOB_NOSORT, NULL, &found);
-    const char *extension = newest(&found);
+    const char *library = newest(&found);
     /* Only the folder is resolved: installers link single files to their caches. */
-    char *folder = extension ? strndup(extension, strlen(extension) - strlen(EXTENSION)) : NULL;
+    char *folder = library ? strndup(library, strlen(library) - strlen(NVTX_LIBRARY)) : NULL;
     bool resolved = folder && realpath(folder, package);
     free(folder);
     globfree(&found);
@@ -69,10 +71,11 @@ void fl_injection_prepare(struct fl_injection *injection, bool outside)
     *injection = (struct fl_injection){ .port.socket = -1, .state = "outside" };
     if (outside)
         return;
-    bool whole = fl_probe_port_open(&injection->port) == 0 && find_package(injection->package);
-    injection->state = whole ? "on" : "missing";
-    if (!whole)
+    if (fl_probe_port_open(&injection->port) || !find_package(injection->package))
         injection->package[0] = '\0';
+    char extension[sizeof injection->package + sizeof EXTENSION];
+    snprintf(extension, sizeof extension, "%s" EXTENSION, injection->package);
+    injection->state = injection->package[0] && access(extension, R_OK) == 0 ? "on" : "missing";
 }
 
 static void export_package(const char *package)
@@ -85,7 +88,7 @@ static void export_package(const char *package)
     if (!value.failed)
         setenv("PYTHONPATH", value.data, true);
     fl_buffer_clear(&value);
-    fl_buffer_printf(&value, "%s/libfloodline-nvtx.so", package);
+    fl_buffer_printf(&value, "%s" NVTX_LIBRARY, package);
     const char *tool = getenv("NVTX_INJECTION64_PATH");
     if (!value.failed && (!tool || !*tool))
         setenv("NVTX_INJECTION64_PATH", value.data, true);
