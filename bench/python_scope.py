@@ -55,7 +55,7 @@ def interpreters() -> dict[int, Path]:
 
 
 def python_scope(bench: Bench) -> Iterator[Figure]:
-    rounds = 5 if bench.quick else 25
+    rounds = 5 if bench.quick else 18
     for minor, python in interpreters().items():
         recording = bench.new_path(".flood")
         command = bench.recorded([str(python), "-c", JOB, str(rounds)], "--quiet", output=recording)
@@ -64,6 +64,6 @@ def python_scope(bench: Bench) -> Iterator[Figure]:
         if sum(scope["count"] for scope in json.loads(report)["scopes"]) != rounds * SCOPES_A_ROUND:
             raise RuntimeError("not every scope was recorded")
         name = f"Python 3.{minor} scope"
-        yield Figure(name, plain, "ns", "contextmanager", peer, "<= 0.2x", plain <= peer / 5)
-        yield Figure(f"{name}, with a stage", staged, "ns", "contextmanager", peer)
+        for title, cost in ((name, plain), (f"{name}, with a stage", staged)):
+            yield Figure(title, cost, "ns", "contextmanager", peer, "<= 0.2x", cost <= peer / 5)
         yield Figure(f"{name}, in a task", task, "ns", "contextmanager", peer)

@@ -52,15 +52,13 @@ static PyObject *construct(PyObject *type, PyObject *const *arguments, size_t co
 {
     struct fl_state *state = fl_state_of(type);
     size_t count = fl_argument_count(count_and_flag);
-    PyObject *stage = NULL;
-    if (!keywords)
-        stage = count == 1 ? Py_None : count == 2 ? arguments[1] : NULL;
-    else if (count == 1 && Py_SIZE(keywords) == 1 &&
-             PyTuple_GetItem(keywords, 0) == state->words[FL_WORD_STAGE])
-        stage = arguments[1];
-    if (stage && PyUnicode_CheckExact(arguments[0]) &&
-        (stage == Py_None || PyUnicode_CheckExact(stage)))
-        return make(state, arguments[0], stage);
+    bool names_stage = keywords && count == 1 && Py_SIZE(keywords) == 1 &&
+                       PyTuple_GetItem(keywords, 0) == state->words[FL_WORD_STAGE];
+    if (names_stage || (!keywords && (count == 1 || count == 2))) {
+        PyObject *name = arguments[0], *stage = names_stage || count == 2 ? arguments[1] : Py_None;
+        if (PyUnicode_CheckExact(name) && (stage == Py_None || PyUnicode_CheckExact(stage)))
+            return make(state, name, stage);
+    }
     return construct_from_vector(type, arguments, (Py_ssize_t)count, keywords);
 }
 

@@ -117,7 +117,7 @@ static void link_node(struct fl_strand *strand, struct fl_node *node)
         if (strand->top[list])
             strand->top[list]->links[list].above = node;
         strand->top[list] = node;
-        if (strand->key.task)
+        if (strand->thread && strand->key.task)
             strand->thread->in_tasks[list]++;
     }
 }
@@ -130,7 +130,7 @@ static void unlink_node(struct fl_node *node)
         if (links.below)
             links.below->links[list].above = links.above;
         *(links.above ? &links.above->links[list].below : &strand->top[list]) = links.below;
-        if (strand->key.task)
+        if (strand->thread && strand->key.task)
             strand->thread->in_tasks[list]--;
     }
     node->strand = NULL;
