@@ -80,9 +80,9 @@ def c_scope(bench: Bench) -> Iterator[Figure]:
 
 
 def record_stream(bench: Bench, seconds: float) -> tuple[Path, float, float]:
-    """A recording, its number of scopes, and their rate. The pace is a hundredth over RATE."""
+    """A recording, its number of scopes, and their rate. The pace is a tenth over RATE."""
     recording = bench.new_path(".flood")
-    command = [compiled(bench, "stream"), str(RATE * seconds), str(RATE * 1.01)]
+    command = [compiled(bench, "stream"), str(RATE * seconds), str(RATE * 1.1)]
     made, took = columns(bench.recorded(command, "--quiet", output=recording))
     return recording, made, made / took
 
@@ -105,4 +105,4 @@ def scope_stream(bench: Bench) -> Iterator[Figure]:
     yield Figure("analyze, events", speed, "M/s", "target", 30, ">= 30 M/s", speed >= 30)
     small = analysis(bench, short)[2]
     name = "analyze, memory for 10x the events"
-    yield Figure(name, peak, "MiB", "1x", small, "<= 1.1x", peak <= 1.1 * small)
+    yield Figure(name, peak, "MiB", "1x", small, "<= +1 MiB", peak <= small + 1)
