@@ -57,12 +57,13 @@ def training(bench: Bench) -> Iterator[Figure]:
 
 
 def python_start(bench: Bench) -> Iterator[Figure]:
-    """With no bytecode cached, as in a read-only installation."""
-    package = bench.new_path("")
-    ignored = shutil.ignore_patterns("__pycache__")
-    shutil.copytree(bench.floodline.parent / "python/floodline", package, ignore=ignored)
-    job = [sys.executable, "-c", TIME_STARTS, str(package / "_boot"), str(len(bench.rounds(100)))]
-    pairs = json.loads(subprocess.check_output(bench.recorded(job, "--quiet")))
-    plain = median(plain for _, plain in pairs) * 1e3
-    extra = median(probed - plain for probed, plain in pairs) * 1e3
-    yield Figure("start of Python", plain + extra, "ms", "unprobed", plain, "<= +5 ms", extra <= 5)
+    """A read-only installation has bytecode only for the Python that it was built with."""
+    built, bare = bench.floodline.parent / "python/floodline", bench.new_path("")
+    shutil.copytree(built, bare, ignore=shutil.ignore_patterns("__pycache__"))
+    count = str(len(bench.rounds(100)))
+    for name, package in (("start of Python", built), ("start of Python, no bytecode", bare)):
+        job = [sys.executable, "-c", TIME_STARTS, str(package / "_boot"), count]
+        pairs = json.loads(subprocess.check_output(bench.recorded(job, "--quiet")))
+        plain = median(plain for _, plain in pairs) * 1e3
+        extra = median(probed - plain for probed, plain in pairs) * 1e3
+        yield Figure(name, plain + extra, "ms", "unprobed", plain, "<= +5 ms", extra <= 5)

@@ -33,6 +33,9 @@ install(FILES "${PROJECT_BINARY_DIR}/floodlineConfigVersion.cmake" DESTINATION l
 # src/launch/injection.c looks for the package here, and wherever pip puts it.
 install_guests(native lib/floodline/python/floodline)
 install(DIRECTORY python/floodline DESTINATION lib/floodline/python PATTERN __pycache__ EXCLUDE)
+if(boot_bytecode)
+    install(FILES "${boot_bytecode}" DESTINATION lib/floodline/python/floodline/_boot/__pycache__)
+endif()
 install(FILES LICENSE DESTINATION share/doc/floodline)
 if(FLOODLINE_NOTICES)
     install(DIRECTORY "${FLOODLINE_NOTICES}/" DESTINATION share/doc/floodline)

@@ -59,4 +59,14 @@ else()
     target_compile_options(extension PRIVATE -fno-plt)
     target_include_directories(extension SYSTEM PRIVATE ${Python_INCLUDE_DIRS})
     target_compile_definitions(extension PRIVATE Py_LIMITED_API=0x03090000)
+
+    # Compiling it is most of what it adds to a Python's start, and an installation may be read-only.
+    set(boot "${package}/_boot/sitecustomize.py")
+    set(boot_tag "cpython-${Python_VERSION_MAJOR}${Python_VERSION_MINOR}")
+    set(boot_bytecode "${package}/_boot/__pycache__/sitecustomize.${boot_tag}.pyc")
+    add_custom_command(OUTPUT "${boot_bytecode}" DEPENDS "${boot}"
+                       COMMAND "${Python_EXECUTABLE}" -I -m compileall -q -f -d _boot
+                               --invalidation-mode checked-hash "${boot}")
+    add_custom_target(bytecode ALL DEPENDS "${boot_bytecode}")
+    add_dependencies(guests bytecode)
 endif()
