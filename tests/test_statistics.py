@@ -1,11 +1,13 @@
 """What `analyze` and the verdict make of scopes."""
 
 import math
+import os
 import random
+import re
 import sys
 
 import pytest
-from support import FLOODLINE, MIB, analyze, floodline, python, run
+from support import FLOODLINE, MIB, PACKAGE_PATH, analyze, floodline, python, run, succeed
 
 RECORDING = "job.flood"
 
@@ -196,3 +198,17 @@ def test_a_python_that_was_not_probed_is_reported(options, command, cause):
     assert ("could not be probed" in job.stderr) == bool(cause)
     assert (cause or "") in job.stderr
     assert analyze(RECORDING)["processes"][0]["probed"] == (not cause and not options)
+
+
+def test_cpu_used_before_recording_is_not_averaged_over_it():
+    code = """
+        import floodline, time
+        while time.process_time() < 0.5:
+            pass
+        floodline.start("job.flood")
+        time.sleep(0.2)
+        floodline.stop()
+    """
+    succeed(python(code), env=os.environ | {"PYTHONPATH": str(PACKAGE_PATH)})
+    cores = re.search(r"([\d.]+) cores on average", floodline("analyze", RECORDING).stdout)
+    assert float(cores[1]) < 0.5

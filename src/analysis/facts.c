@@ -115,6 +115,10 @@ static void take_job_rows(struct fl_node *node, const struct fl_rows *rows)
             node->peak_time = highs[i] == peaks[i] ? rows->times[i] : FL_UNKNOWN;
         }
     }
+    const int64_t *cpu = fl_rows_column(rows, "cpu");
+    if (cpu && node->cpu == FL_UNKNOWN &&
+        strcmp(fl_attrs_text(rows->track->attrs, "mode", ""), "attach") == 0)
+        node->earlier_cpu = fl_or(cpu[0], 0);
     node->cpu = highest(rows, "cpu", node->cpu);
     follow(&node->memory, rows, "memory");
 }

@@ -21,6 +21,7 @@ struct fl_node {
     const char *name;
     const struct fl_process_facts *root;
     int64_t peak, peak_time, limit, cpu, interval;
+    int64_t earlier_cpu; /* the part of `cpu` that was used before we attached */
     int64_t host_total, host_available;
     struct fl_trend memory;
 };

@@ -1,15 +1,17 @@
 #include "probe/resident.h"
 
 #include <sys/auxv.h>
+#include <sys/resource.h>
 
 #include "base/array.h"
 #include "base/units.h"
 #include "probe/kernel.h"
 
-/* A reading takes some ten microseconds. */
+/* A reading takes ten microseconds, or five times that with cold caches. */
 enum {
     BURST = 16,
-    MS_TO_EARN_A_READING = 20,
+    MS_TO_EARN_A_READING = 40,
+    MS_TRUSTED_WITHOUT_FAULTS = 1000,
     FRESH_PER_MS = 20, /* nested spans that end within a twentieth of a millisecond share one */
 };
 
@@ -48,14 +50,29 @@ uint64_t fl_next_reading(const struct fl_thread *thread)
                                 (BURST - 1) * MS_TO_EARN_A_READING * ms);
 }
 
+/* A thread that spends its whole budget first asks a cheaper question: memory grows by faults. */
+static bool needs_reading(struct fl_thread *thread, uint64_t now)
+{
+    uint64_t ms = thread->session->recorder.ticks_per_ms;
+    struct rusage usage;
+    if (thread->readings_paid_at < now + BURST / 2 * MS_TO_EARN_A_READING * ms ||
+        getrusage(RUSAGE_SELF, &usage))
+        return true;
+    long before = thread->faults;
+    thread->faults = usage.ru_minflt + usage.ru_majflt;
+    return thread->faults != before || now > thread->read_at + MS_TRUSTED_WITHOUT_FAULTS * ms;
+}
+
 bool fl_refresh_resident(struct fl_thread *thread, uint64_t now)
 {
     if (now < fl_next_reading(thread) || !thread->session->recorded)
         return false;
-    read_resident(thread);
+    bool needed = needs_reading(thread, now);
+    if (needed)
+        read_resident(thread);
     thread->readings_paid_at = (uint64_t)fl_max((int64_t)thread->readings_paid_at, (int64_t)now) +
                                MS_TO_EARN_A_READING * thread->session->recorder.ticks_per_ms;
-    return true;
+    return needed;
 }
 
 void fl_measure_span(struct fl_thread *thread, const struct fl_resident *at_begin, uint64_t begin,

@@ -44,6 +44,7 @@ struct fl_thread {
     int saved_errno;
     uint64_t unopened; /* calls of floodline_begin that found the stack full */
     uint64_t read_at, readings_paid_at;
+    long faults;                 /* of the process, when last asked */
     uint64_t check_at, check_ms; /* when next to ask whether the recorder of a full ring lives */
     uint16_t open_count[FL_MAX_SCOPES + 1];
 };

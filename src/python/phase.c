@@ -11,6 +11,8 @@
 
 /* A module with more parts than this is a model, whatever they hold. */
 #define MAX_MODULES_SEARCHED 256
+#define KNOWN_MODULES 4
+#define USES_TRUSTED 32
 
 enum phase {
     DATA,
@@ -43,7 +45,8 @@ static struct {
     PyObject *parameters, *modules; /* attribute names */
 } process;
 
-static _Thread_local struct {
+/* Looking it up the general way costs more than all else that most calls do here. */
+static __attribute__((tls_model("initial-exec"))) _Thread_local struct {
     unsigned open; /* phases, as bits */
     bool is_worker;
     bool just_ran_model; /* since the last batch or update */
@@ -134,13 +137,36 @@ static bool has_parameters(PyObject *module, int *budget) /* NOLINT(misc-no-recu
     return found;
 }
 
+/* A loop calls the same few modules for ever. An answer is trusted only for a while, as a module
+ * may change, or another take its address. */
+static bool is_model(PyObject *module)
+{
+    static struct known_module {
+        const void *address, *type;
+        unsigned uses;
+        bool is_model;
+    } known[KNOWN_MODULES];
+    static size_t next;
+    struct known_module *entry = known;
+    while (entry < known + KNOWN_MODULES &&
+           (entry->address != module || entry->type != Py_TYPE(module)))
+        entry++;
+    if (entry == known + KNOWN_MODULES) {
+        entry = &known[next++ % KNOWN_MODULES];
+        *entry = (struct known_module){ .address = module, .type = Py_TYPE(module) };
+    }
+    int budget = MAX_MODULES_SEARCHED;
+    if (entry->uses++ < USES_TRUSTED || entry->uses % USES_TRUSTED == 0)
+        entry->is_model = has_parameters(module, &budget);
+    return entry->is_model;
+}
+
 static PyObject *call_module(const struct fl_call *call)
 {
     if (thread.open & (LOADING | BIT(FORWARD)) || is_in_backward())
         return fl_call_through(call);
     PyObject *module = fl_call_first_argument(call);
-    int budget = MAX_MODULES_SEARCHED;
-    if (!module || !has_parameters(module, &budget))
+    if (!module || !is_model(module))
         return fl_call_through(call);
     thread.just_ran_model = true;
     return call_in_phase(FORWARD, call);

@@ -139,9 +139,11 @@ static void write_job(const struct fl_analysis *analysis, struct fl_buffer *out)
     fl_short_command(&command, analysis->command ? analysis->command : "?", COMMAND_COLUMNS);
     fl_verdict_line(out, "command", "%s", fl_buffer_text(&command));
     fl_buffer_free(&command);
-    if (node->cpu != FL_UNKNOWN && analysis->duration > 0)
-        fl_verdict_line(out, "cpu", "%s, %.1f cores on average", fl_duration(node->cpu).text,
-                        (double)node->cpu / (double)analysis->duration);
+    if (node->cpu != FL_UNKNOWN && analysis->duration > 0) {
+        int64_t cpu = node->cpu - node->earlier_cpu;
+        fl_verdict_line(out, "cpu", "%s, %.1f cores on average", fl_duration(cpu).text,
+                        (double)cpu / (double)analysis->duration);
+    }
     char others[64] = "";
     if (run->runs_in_folder > 1)
         snprintf(others, sizeof others, ", one of %zu here (choose with --run)",
