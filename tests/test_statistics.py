@@ -147,7 +147,7 @@ def test_errors_metadata_counters_and_marks():
     assert result["steps"] == 7
     assert [mark["text"] for mark in result["marks"]] == [f"mark \x1b {n}" for n in range(20, 120)]
     text = floodline("analyze", RECORDING).stdout
-    assert all(word in text for word in ("shard", "loss", "119", "red", "7 steps"))
+    assert all(word in text for word in ("shard", "loss", "119", "red", "step     7"))
     assert "\x1b" not in text and "\x07" not in text
 
 
@@ -164,6 +164,37 @@ def test_the_verdict_names_open_scopes_only_after_a_bad_end():
     assert result["scopes"] == []
     verdict, result = record(code.format("os._exit(0)"))
     assert "in scope" not in verdict and len(result["open_scopes"]) == 2
+
+
+def test_an_open_scope_is_charged_only_its_own_growth():
+    code = """
+        import floodline, os, time
+        earlier = b"x" * (50 << 20)
+        with floodline.scope("eval"):
+            time.sleep(0.5)
+            kept = b"x" * (80 << 20)
+            time.sleep(0.5)
+            os.kill(os.getpid(), 9)
+    """
+    verdict, result = record(code, status=-9)
+    assert result["open_scopes"][0]["retained_bytes"] == pytest.approx(80 * MIB, abs=2 * MIB)
+    assert re.search(r"in scope eval for \S+, growing by (79|80)", verdict)
+
+
+def test_memory_of_only_some_passes_is_marked():
+    record("""
+        import floodline, time
+        for pause in (0.15, 0):
+            with floodline.scope("varies"):
+                time.sleep(pause)
+    """)
+    assert re.search(r"iB\* varies\n(.|\n)*\* Of those", floodline("analyze", RECORDING).stdout)
+
+
+def test_an_empty_trace_is_explained(tmp_path):
+    (tmp_path / "script.py").write_text("pass")
+    assert "passed the filters" in floodline("trace", "--include", "nothing", "script.py").stderr
+    assert "passed the filters" not in floodline("trace", "script.py").stderr
 
 
 def test_an_oom_kill_says_where_the_victim_was(cgroup):

@@ -116,3 +116,12 @@ void fl_groups_free(struct fl_groups *groups)
     free(groups->items);
     free((void *)groups->members.items);
 }
+
+int64_t fl_foreground_time(const struct fl_groups *groups)
+{
+    int64_t time = 0;
+    for (size_t i = 0; i < groups->count; i++)
+        if (!fl_is_background(&groups->items[i].total.scope))
+            time += fl_min(fl_max(groups->items[i].total.self, 0), INT64_MAX - time);
+    return time;
+}

@@ -1,6 +1,8 @@
 /* Totals of scopes, added up by one of their properties. */
 #ifndef FL_GROUPS_H
 #define FL_GROUPS_H
+#include <string.h>
+
 #include "recording/totals.h"
 
 enum fl_grouping {
@@ -14,6 +16,12 @@ enum fl_grouping {
 static inline bool fl_is_phase(const struct fl_scope *scope)
 {
     return scope->origin == FL_ORIGIN_PHASE || scope->origin == FL_ORIGIN_INFERRED_PHASE;
+}
+
+/* The loop does not wait for what DataLoader workers do, except as its own `data` phase. */
+static inline bool fl_is_background(const struct fl_scope *scope)
+{
+    return fl_is_phase(scope) && strcmp(scope->stage, "data workers") == 0;
 }
 
 struct fl_members {
@@ -39,4 +47,7 @@ struct fl_groups {
 /* Free the groups even after a failure. They borrow the totals. 0 or -ENOMEM. */
 int fl_group_totals(struct fl_groups *groups, struct fl_members totals, enum fl_grouping by);
 void fl_groups_free(struct fl_groups *groups);
+
+/* The self time of all that are not in the background. */
+int64_t fl_foreground_time(const struct fl_groups *groups);
 #endif

@@ -13,11 +13,42 @@ struct gathering {
     struct fl_scope_facts *scopes;
     const struct fl_facts *facts;
     struct fl_counter_facts **counters; /* by track index */
+    struct fl_open_facts **open;        /* by the track index of a process */
 };
+
+/* The sample before a span began could hold the growth of the one before it. */
+static void follow_memory(struct fl_open_facts *open, const struct fl_rows *rows)
+{
+    const int64_t *anon = fl_rows_column(rows, "anon");
+    if (!anon || !rows->count)
+        return;
+    int64_t before = open->last_memory;
+    open->last_memory = anon[rows->count - 1];
+    for (size_t i = 0; i < open->track->open_count; i++) {
+        int64_t begin = open->track->open[i].begin;
+        size_t row = 0;
+        if (open->memory_at_begin[i] >= 0 || rows->times[rows->count - 1] < begin)
+            continue;
+        while (rows->times[row] < begin)
+            row++;
+        /* A sample that repeats the one before has no row. */
+        bool repeated = rows->times[row] - begin > 2 * open->process->node->interval;
+        open->memory_at_begin[i] = !repeated ? anon[row] : row ? anon[row - 1] : before;
+    }
+}
+
+int64_t fl_open_growth(const struct fl_open_facts *open, size_t span)
+{
+    int64_t before = open->memory_at_begin[span];
+    return before < 0 || open->last_memory < 0 ? FL_UNKNOWN : open->last_memory - before;
+}
 
 static void take_rows(void *context, const struct fl_rows *rows)
 {
-    struct fl_counter_facts *counter = ((struct gathering *)context)->counters[rows->track->index];
+    const struct gathering *gathering = context;
+    for (struct fl_open_facts *open = gathering->open[rows->track->index]; open; open = open->next)
+        follow_memory(open, rows);
+    struct fl_counter_facts *counter = gathering->counters[rows->track->index];
     const int64_t *values = counter ? fl_rows_column(rows, "value") : NULL;
     for (size_t i = 0; values && i < rows->count; i++) {
         counter->last = values[i];
@@ -50,8 +81,26 @@ static void take_mark(void *context, const struct fl_mark *mark)
     marks[at] = (struct fl_mark_facts){ process, mark->time, text };
 }
 
-/* Whether any track belongs to a probe. */
-static bool list_tracks(struct gathering *gathering)
+static int add_open(struct gathering *gathering, const struct fl_track *track,
+                    const struct fl_process_facts *process)
+{
+    struct fl_open_facts *open = &gathering->scopes->open[gathering->scopes->open_count++];
+    *open = (struct fl_open_facts){
+        .track = track,
+        .process = process,
+        .tid = fl_attrs_number(track->attrs, "tid"),
+        .until = fl_or(process->end, process->node->stream->last_time),
+        .memory_at_begin = malloc(track->open_count * sizeof(int64_t)),
+        .last_memory = FL_UNKNOWN,
+        .next = gathering->open[process->track->index],
+    };
+    gathering->open[process->track->index] = open;
+    for (size_t i = 0; open->memory_at_begin && i < track->open_count; i++)
+        open->memory_at_begin[i] = FL_UNKNOWN;
+    return open->memory_at_begin ? 0 : -ENOMEM;
+}
+
+static int read_tracks(struct gathering *gathering)
 {
     struct fl_scope_facts *scopes = gathering->scopes;
     const struct fl_run_info *run = gathering->facts->run;
@@ -61,11 +110,9 @@ static bool list_tracks(struct gathering *gathering)
         const struct fl_process_facts *process = fl_facts_process(gathering->facts, track);
         if (!process)
             continue;
-        probed |= track != process->track;
-        if (track->open_count)
-            scopes->open[scopes->open_count++] =
-                (struct fl_open_facts){ track, process, fl_attrs_number(track->attrs, "tid"),
-                                        fl_or(process->end, process->node->stream->last_time) };
+        probed |= track != process->track || track->open_count;
+        if (track->open_count && add_open(gathering, track, process))
+            return -ENOMEM;
         if (strcmp(track->kind, "counter") != 0)
             continue;
         gathering->counters[i] = &scopes->counters[scopes->counter_count++];
@@ -73,7 +120,12 @@ static bool list_tracks(struct gathering *gathering)
             (struct fl_counter_facts){ fl_attrs_text(track->attrs, "name", ""), process, FL_UNKNOWN,
                                        FL_UNKNOWN, FL_UNKNOWN };
     }
-    return probed;
+    struct fl_visitor visitor = {
+        .rows = scopes->counter_count || scopes->open_count ? take_rows : NULL,
+        .mark = take_mark,
+        .context = gathering,
+    };
+    return probed ? fl_reader_scan(gathering->facts->reader, &visitor) : 0;
 }
 
 static void count_steps(struct fl_scope_facts *scopes)
@@ -94,9 +146,12 @@ static int add_up(struct fl_scope_facts *scopes, struct fl_reader *reader)
     result = result ? result : fl_group_totals(&scopes->names, all, FL_BY_NAME);
     result = result ? result : fl_group_totals(&scopes->sites, all, FL_BY_SITE);
     result = result ? result : fl_group_totals(&scopes->stages, all, FL_BY_STAGE | FL_AS_STAGE);
-    for (size_t i = 0; i < scopes->stages.count; i++)
-        scopes->stage_time +=
-            fl_min(fl_max(scopes->stages.items[i].total.self, 0), INT64_MAX - scopes->stage_time);
+    scopes->stage_time = fl_foreground_time(&scopes->stages);
+    struct fl_groups ranks = { 0 };
+    result = result ? result : fl_group_totals(&ranks, all, FL_BY_RANK);
+    for (size_t i = 0; i < ranks.count; i++)
+        scopes->rank_count += ranks.items[i].total.rank != FL_UNKNOWN;
+    fl_groups_free(&ranks);
     return result;
 }
 
@@ -106,15 +161,12 @@ int fl_scopes_gather(struct fl_scope_facts *scopes, const struct fl_facts *facts
     *scopes = (struct fl_scope_facts){ .steps = FL_UNKNOWN,
                                        .open = calloc(room, sizeof *scopes->open),
                                        .counters = calloc(room, sizeof *scopes->counters) };
-    struct gathering gathering = { scopes, facts, calloc(room, sizeof(struct fl_counter_facts *)) };
-    int result = scopes->open && scopes->counters && gathering.counters ? 0 : -ENOMEM;
-    if (!result && list_tracks(&gathering))
-        result = fl_reader_scan(facts->reader, &(struct fl_visitor){
-                                                   .rows = scopes->counter_count ? take_rows : NULL,
-                                                   .mark = take_mark,
-                                                   .context = &gathering,
-                                               });
+    struct gathering gathering = { scopes, facts, calloc(room, sizeof(struct fl_counter_facts *)),
+                                   calloc(room, sizeof(struct fl_open_facts *)) };
+    bool ready = scopes->open && scopes->counters && gathering.counters && gathering.open;
+    int result = ready ? read_tracks(&gathering) : -ENOMEM;
     free((void *)gathering.counters);
+    free((void *)gathering.open);
     if (result)
         return result;
     count_steps(scopes);
@@ -129,6 +181,8 @@ void fl_scopes_free(struct fl_scope_facts *scopes)
     fl_totals_free(&scopes->totals);
     for (size_t i = 0; i < scopes->mark_count; i++)
         fl_buffer_free(&scopes->marks[i].text);
+    for (size_t i = 0; i < scopes->open_count; i++)
+        free(scopes->open[i].memory_at_begin);
     free(scopes->open);
     free(scopes->counters);
 }

@@ -27,12 +27,16 @@ struct fl_open_facts {
     const struct fl_process_facts *process;
     int64_t tid;   /* FL_UNKNOWN for scopes that belong to no thread */
     int64_t until; /* when they were last known to be open */
+    /* For each span, the process's anonymous memory in its first sample; and in the last of all. */
+    int64_t *memory_at_begin, last_memory;
+    struct fl_open_facts *next; /* of the same process */
 };
 
 struct fl_scope_facts {
     struct fl_totals totals;
     struct fl_groups names, sites, stages;
-    int64_t stage_time; /* of all stages, each without those inside it */
+    int64_t stage_time; /* of all stages but the background, each without those inside it */
+    size_t rank_count;  /* that have spans */
     int64_t steps;      /* or FL_UNKNOWN */
     struct fl_open_facts *open;
     size_t open_count;
@@ -46,6 +50,8 @@ struct fl_scope_facts {
 int fl_scopes_gather(struct fl_scope_facts *scopes, const struct fl_facts *facts);
 void fl_scopes_free(struct fl_scope_facts *scopes);
 
+/* Bytes that the process gained while one of the spans was open, or FL_UNKNOWN. */
+int64_t fl_open_growth(const struct fl_open_facts *open, size_t span);
 /* The scope that a process entered last and never left, or NULL. Accepts NULL. */
 const struct fl_open_span *fl_scopes_innermost(const struct fl_scope_facts *scopes,
                                                const struct fl_process_facts *process);

@@ -1,4 +1,4 @@
-/* A note on the Python processes that did not load the probe, and so have no scopes or phases. */
+/* Notes on why Python processes have no scopes: they did not load the probe, or were filtered. */
 #include <string.h>
 
 #include "analysis/analysis.h"
@@ -56,8 +56,20 @@ static void explain(struct fl_buffer *out, const struct fl_process_facts *proces
                             "FLOODLINE_PROBE that floodline set");
 }
 
+static void note_empty_trace(struct fl_analysis *analysis)
+{
+    bool traced = false;
+    for (size_t i = 0; i < analysis->facts.process_count; i++)
+        traced |= fl_attrs_number(analysis->facts.processes[i].track->attrs, "traced") == 1;
+    for (size_t i = 0; i < analysis->scopes.sites.count; i++)
+        traced &= analysis->scopes.sites.items[i].total.scope.origin != FL_ORIGIN_CALL;
+    if (traced && !analysis->scopes.open_count)
+        fl_add_note(analysis, "no traced call passed the filters; see 'floodline trace --help'");
+}
+
 int fl_find_unprobed(struct fl_analysis *analysis)
 {
+    note_empty_trace(analysis);
     const struct fl_process_facts *largest = NULL;
     size_t count = 0;
     for (size_t i = 0; i < analysis->facts.process_count; i++) {

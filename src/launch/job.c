@@ -76,7 +76,10 @@ void fl_reap(pid_t pid, struct fl_message *reaped)
 void fl_exit_unstarted(const char *command, int error)
 {
     bool is_path = strchr(command, '/') != NULL;
-    if (error == -ENOENT && !is_path)
+    if (error == -ENOENT && !is_path && access(command, F_OK) == 0)
+        fl_say("%s: command not found; for the file here, write ./ or its interpreter before it",
+               command);
+    else if (error == -ENOENT && !is_path)
         fl_say("%s: command not found", command);
     else if (error == -ENOENT && access(command, F_OK) == 0)
         fl_say("cannot run %s: its interpreter is missing", command);

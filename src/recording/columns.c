@@ -119,18 +119,18 @@ static void put_column(struct fl_buffer *out, struct column column)
     fl_buffer_advance(out, len);
 }
 
-/* The earlier column that this one mostly moves with, as RSS does with its largest part; or NULL.
- */
-static const int64_t *find_base(struct column column, const int64_t *first)
+/* The earlier column that this one mostly moves with, as RSS does with its largest part; or else
+ * its own index. */
+static size_t find_base(struct column column, const int64_t *cells, size_t index)
 {
-    const int64_t *best = NULL;
+    size_t best = index;
     size_t fewest = column.count >= FEWEST_TO_COMPARE ? count_changes(&column) / 2 : 0;
-    for (column.base = first; fewest > FEWEST_TO_COMPARE / 4 && column.base < column.values;
-         column.base++) {
+    for (size_t i = 0; i < index && fewest > FEWEST_TO_COMPARE / 4; i++) {
+        column.base = cells + i;
         size_t changes = count_changes(&column);
         if (changes < fewest) {
             fewest = changes;
-            best = column.base;
+            best = i;
         }
     }
     return best;
@@ -140,10 +140,11 @@ void fl_put_columns(struct fl_buffer *out, const int64_t *cells, size_t rows, si
 {
     for (size_t i = 0; i < width; i++) {
         struct column column = { .values = cells + i, .count = rows, .stride = width };
-        column.base = find_base(column, cells);
-        if (column.base) {
+        size_t base = find_base(column, cells, i);
+        if (base < i) {
+            column.base = cells + base;
             fl_put_unsigned(out, COLUMN_RELATIVE);
-            fl_put_unsigned(out, (uint64_t)(column.base - cells));
+            fl_put_unsigned(out, base);
         }
         put_column(out, column);
     }

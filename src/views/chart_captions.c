@@ -41,6 +41,8 @@ static void describe_ending(const struct fl_chart_page *page, const struct fl_tr
         fl_buffer_puts(text, "; ended");
     else if (state == FL_STREAM_GROWING)
         fl_buffer_puts(text, "; still running");
+    else if (state == FL_STREAM_FINISHED)
+        fl_buffer_puts(text, "; still running when recording stopped");
     else
         fl_buffer_puts(text, "; its end was not recorded");
     if (end != FL_UNKNOWN)

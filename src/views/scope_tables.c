@@ -16,12 +16,17 @@ enum {
     TEXT_COLUMNS = 120,
 };
 
-#define FIGURES "  %9s %7s %7s %7s %7s %7s %7s %10s %10s  "
+#define FIGURES "  %9s %7s %7s %7s %7s %7s %7s %10s %10s%c "
 
 static void write_heading(struct fl_buffer *out, const char *title, const char *last)
 {
     fl_buffer_printf(out, "\n%s\n" FIGURES "%s\n", title, "count", "total", "self", "min", "p50",
-                     "p99", "max", "retained", "peak RSS", last);
+                     "p99", "max", "retained", "peak RSS", ' ', last);
+}
+
+static bool is_partly_measured(const struct fl_total *total)
+{
+    return total->retained != FL_UNKNOWN && total->measured < total->count;
 }
 
 static void write_figures(struct fl_buffer *out, const struct fl_total *total)
@@ -32,7 +37,8 @@ static void write_figures(struct fl_buffer *out, const struct fl_total *total)
                      fl_duration(total->self).text, fl_duration(total->min).text,
                      fl_duration(fl_total_quantile(total, 0.5)).text,
                      fl_duration(fl_total_quantile(total, 0.99)).text, fl_duration(total->max).text,
-                     fl_size(total->retained).text, fl_size(total->peak).text);
+                     fl_size(total->retained).text, fl_size(total->peak).text,
+                     is_partly_measured(total) ? '*' : ' ');
 }
 
 static void write_rest(struct fl_buffer *out, size_t count, size_t shown)
@@ -79,7 +85,10 @@ static void write_stages(struct fl_buffer *out, const struct fl_scope_facts *sco
         struct fl_scope stage = group->total.scope;
         stage.name = stage.stage;
         write_figures(out, &group->total);
-        fl_buffer_printf(out, "%4.0f%%  ", fl_percent(group->total.self, scopes->stage_time));
+        if (fl_is_background(&group->total.scope))
+            fl_buffer_printf(out, "%5s  ", "-");
+        else
+            fl_buffer_printf(out, "%4.0f%%  ", fl_percent(group->total.self, scopes->stage_time));
         fl_name_scope(out, &stage, NAME_COLUMNS);
         fl_buffer_byte(out, '\n');
         write_ranks(out, group, FL_BY_RANK | FL_AS_STAGE);
@@ -135,6 +144,20 @@ static void write_sites(struct fl_buffer *out, const struct fl_groups *sites)
     free(rows);
 }
 
+static void explain_memory(struct fl_buffer *out, const struct fl_groups *sites)
+{
+    bool unknown = false, partly = false;
+    for (size_t i = 0; i < sites->count; i++) {
+        unknown |= sites->items[i].total.retained == FL_UNKNOWN;
+        partly |= is_partly_measured(&sites->items[i].total);
+    }
+    if (unknown || partly)
+        fl_buffer_puts(out, "\n  ? Memory is measured only in passes as long as a sample; a "
+                            "shorter --interval sees more.\n");
+    if (partly)
+        fl_buffer_puts(out, "  * Of those passes only: the others may have kept more.\n");
+}
+
 static void write_errors(struct fl_buffer *out, const struct fl_groups *sites)
 {
     size_t count = 0;
@@ -155,15 +178,15 @@ static void write_errors(struct fl_buffer *out, const struct fl_groups *sites)
 static void write_value(struct fl_buffer *out, int64_t value)
 {
     if (value == FL_UNKNOWN)
-        fl_buffer_printf(out, " %13s", "nan");
+        fl_buffer_printf(out, " %16s", "nan");
     else
-        fl_buffer_printf(out, " %13.7g", fl_number_to_real(value));
+        fl_buffer_printf(out, " %16.10g", fl_number_to_real(value));
 }
 
 static void write_counters(struct fl_buffer *out, const struct fl_scope_facts *scopes)
 {
     if (scopes->counter_count)
-        fl_buffer_printf(out, "\nCounters\n  %7s %13s %13s %13s  %s\n", "pid", "last", "min", "max",
+        fl_buffer_printf(out, "\nCounters\n  %7s %16s %16s %16s  %s\n", "pid", "last", "min", "max",
                          "counter");
     for (size_t i = 0; i < scopes->counter_count && i < MAX_ROWS; i++) {
         const struct fl_counter_facts *counter = &scopes->counters[i];
@@ -196,6 +219,7 @@ void fl_scope_tables(const struct fl_scope_facts *scopes, struct fl_buffer *out)
 {
     write_stages(out, scopes);
     write_sites(out, &scopes->sites);
+    explain_memory(out, &scopes->sites);
     write_errors(out, &scopes->sites);
     write_counters(out, scopes);
     write_marks(out, scopes);

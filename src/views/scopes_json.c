@@ -125,6 +125,8 @@ static void write_breakdown(struct fl_json *json, const struct fl_scope_facts *s
     fl_json_open(json, "breakdown", '{');
     for (size_t i = 0; i < scopes->stages.count; i++) {
         const struct fl_total *total = &scopes->stages.items[i].total;
+        if (fl_is_background(&total->scope))
+            continue;
         fl_json_open(json, total->scope.stage, '{');
         fl_json_seconds(json, "total_time", total->self);
         fl_json_seconds(json, "avg_time", total->self / total->count);
@@ -154,6 +156,7 @@ static void write_open(struct fl_json *json, const struct fl_open_facts *open)
         fl_json_integer(json, "tid", open->tid);
         fl_json_seconds(json, "start_s", span->begin);
         fl_json_seconds(json, "duration_s", fl_max(open->until, span->begin) - span->begin);
+        fl_json_integer(json, "retained_bytes", fl_open_growth(open, i));
         fl_json_close(json, '}');
     }
 }

@@ -1,5 +1,6 @@
 /* Where the job's processes were and where their time went, as lines of the text verdict. */
 #include <inttypes.h>
+#include <signal.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -49,6 +50,8 @@ static int prominence(const struct fl_analysis *analysis, const struct fl_proces
             return 4;
     }
     bool failed = process->signal != FL_UNKNOWN || process->exit_code > 0;
+    if (analysis->exit_code == 0 && process->signal == SIGTERM) /* as a pool ends its workers */
+        return 0;
     if (failed)
         return process == process->node->root ? 3 : 2;
     return process->exit_code == FL_UNKNOWN && analysis->exit_code != 0;
@@ -69,8 +72,12 @@ static void describe_place(struct fl_buffer *out, const struct fl_open_facts *op
         fl_buffer_puts(out, i ? joint : "");
         fl_name_scope(out, &spans[i].scope, NAME_COLUMNS);
     }
-    fl_buffer_printf(
-        out, " for %s: ", fl_duration(fl_max(open->until, latest->begin) - latest->begin).text);
+    fl_buffer_printf(out, " for %s",
+                     fl_duration(fl_max(open->until, latest->begin) - latest->begin).text);
+    int64_t growth = fl_open_growth(open, (size_t)(latest - spans));
+    if (growth >= FL_MIB)
+        fl_buffer_printf(out, ", growing by %s", fl_size(growth).text);
+    fl_buffer_puts(out, ": ");
     if (open->process->rank != FL_UNKNOWN)
         fl_buffer_printf(out, "rank %" PRId64 ", ", open->process->rank);
     fl_buffer_printf(out, "pid %" PRId64, open->process->pid);
@@ -113,6 +120,8 @@ static void list_shares(struct fl_buffer *text, const struct fl_groups *groups, 
     const struct fl_total *top[SHARES_SHOWN + 1];
     size_t count = 0;
     for (size_t i = 0; i < groups->count; i++) {
+        if (fl_is_background(&groups->items[i].total.scope))
+            continue;
         size_t at = count;
         for (; at && top[at - 1]->self < groups->items[i].total.self; at--)
             top[at] = top[at - 1];
@@ -128,19 +137,31 @@ static void list_shares(struct fl_buffer *text, const struct fl_groups *groups, 
     }
 }
 
-void fl_scope_lines(const struct fl_analysis *analysis, bool brief, struct fl_buffer *out)
+static void describe_time(struct fl_buffer *text, const struct fl_analysis *analysis)
 {
     const struct fl_scope_facts *scopes = &analysis->scopes;
+    int64_t all = fl_foreground_time(&scopes->sites);
+    bool stages = scopes->stage_time && scopes->stage_time >= all / 2;
+    list_shares(text, stages ? &scopes->stages : &scopes->sites, stages);
+    if (!text->len)
+        return;
+    fl_buffer_puts(text, stages ? " (by stage" : " (self time");
+    if (scopes->rank_count > 1)
+        fl_buffer_printf(text, ", summed over %zu ranks", scopes->rank_count);
+    int64_t each = all / fl_max((int64_t)scopes->rank_count, 1);
+    if (!scopes->open_count && each < analysis->duration / 4 * 3)
+        fl_buffer_printf(text, "; scopes cover %.0f%% of the run",
+                         fl_percent(each, analysis->duration));
+    fl_buffer_puts(text, scopes->open_count ? "; without open scopes)" : ")");
+}
+
+void fl_scope_lines(const struct fl_analysis *analysis, bool brief, struct fl_buffer *out)
+{
     write_places(analysis, brief, out);
-    int64_t all = 0;
-    for (size_t i = 0; i < scopes->sites.count; i++)
-        all += fl_min(fl_max(scopes->sites.items[i].total.self, 0), INT64_MAX - all);
-    bool stages = scopes->stages.count && scopes->stage_time >= all / 2;
+    if (analysis->scopes.steps != FL_UNKNOWN)
+        fl_verdict_line(out, "step", "%" PRId64, analysis->scopes.steps);
     struct fl_buffer text = { 0 };
-    if (scopes->steps != FL_UNKNOWN)
-        fl_buffer_printf(&text, "%" PRId64 " step%s%s", scopes->steps,
-                         scopes->steps == 1 ? "" : "s", scopes->sites.count ? ": " : "");
-    list_shares(&text, stages ? &scopes->stages : &scopes->sites, stages);
+    describe_time(&text, analysis);
     if (text.len)
         fl_verdict_line(out, "time", "%s", fl_buffer_text(&text));
     fl_buffer_free(&text);
