@@ -118,6 +118,24 @@ def test_memory_goes_to_the_scope_that_took_it():
     assert scopes["brief"]["retained_bytes"] is None
 
 
+def test_a_long_scope_is_not_charged_for_the_brief_ones_before_it():
+    _, result = record("""
+        import floodline, time
+        kept = []
+        for turn in range(6):
+            for _ in range(30):
+                with floodline.scope("busy"):
+                    time.sleep(0.001)
+            with floodline.scope("leaky"):
+                kept.append(b"x" * (4 << 20))
+            with floodline.scope("innocent"):
+                time.sleep(0.12 if turn != 3 else 0)
+    """)
+    innocent = by_name(result["scopes"])["innocent"]
+    assert innocent["measured_count"] >= 4
+    assert abs(innocent["retained_bytes"]) < MIB
+
+
 def test_errors_metadata_counters_and_marks():
     _, result = record("""
         import floodline

@@ -33,7 +33,8 @@ FL_FAST bool fl_try_begin(struct fl_thread *thread, enum fl_thread_mode mode, ui
     fl_set_mode(thread, FL_THREAD_BUSY);
     uint64_t now = fl_ticks_in_mode(mode);
     struct fl_stacked_scope *entry = thread->free_place;
-    bool possible = !FL_RARELY(now >= FL_PEEK(thread->fast_until) || entry == thread->stack_end);
+    bool possible = !FL_RARELY(now >= FL_PEEK(thread->fast_until) || entry == thread->stack_end ||
+                               !thread->scopes[scope].is_brief);
     if (possible)
         *token = fl_push(thread, entry, scope, kind, now);
     fl_set_mode(thread, mode);
@@ -87,7 +88,7 @@ FL_FAST void fl_pop_top(struct fl_thread *thread, const struct fl_top *top)
 {
     struct fl_ring *ring = thread->ring;
     thread->free_place = top->entry;
-    thread->open_count[FL_PEEK(top->entry->open.scope)]--;
+    thread->scopes[FL_PEEK(top->entry->open.scope)].open_count--;
     atomic_store_explicit(&ring->depth, FL_PEEK(ring->depth) - 1, memory_order_release);
 }
 
@@ -105,7 +106,7 @@ FL_FAST void fl_write_top(struct fl_thread *thread, const struct fl_top *top, ui
     thread->covered.all = before + (top->end - top->begin);
     thread->free_place = top->entry;
     uint32_t scope = record->scope = FL_PEEK(top->entry->open.scope);
-    record->flags = flags | (--thread->open_count[scope] ? FL_SPAN_REPEATED : 0);
+    record->flags = flags | (--thread->scopes[scope].open_count ? FL_SPAN_REPEATED : 0);
     struct fl_ring *ring = thread->ring;
     uint32_t depth = FL_PEEK(ring->depth) - 1;
     record->depth = (uint16_t)depth;

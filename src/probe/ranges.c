@@ -49,10 +49,8 @@ static void give_up_place(struct fl_session *session, uint16_t place)
 
 static void start(struct fl_thread *thread, struct range *range, uint32_t scope)
 {
-    uint64_t now = fl_thread_ticks(thread);
-    range->begin = fl_refresh_resident(thread, now) ? thread->read_at : now;
+    range->begin = fl_measure_begin(thread, scope, &range->resident);
     range->session = thread->session;
-    range->resident = thread->resident;
     range->scope = scope;
     range->pid = fl_process->pid;
     struct fl_probe_page *page = thread->session->page;

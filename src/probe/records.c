@@ -221,7 +221,7 @@ void fl_write_span(struct fl_thread *thread, const struct fl_ended_span *span,
         details = &none;
     int64_t retained = details->retained, peak = details->peak;
     if (retained == FL_UNKNOWN && peak == FL_UNKNOWN)
-        fl_measure_span(thread, span->at_begin, span->begin, span->end, &retained, &peak);
+        fl_measure_span(thread, span, &retained, &peak);
 
     size_t error_size = details->error ? fl_cut_length(details->error, FL_MAX_NOTE) : 0;
     size_t metadata_size = metadata_that_fits(details);

@@ -21,7 +21,19 @@ static uint32_t take_pages(const char **text)
     for (; **text >= '0' && **text <= '9'; ++*text)
         pages = pages * 10 + (uint64_t)(**text - '0');
     *text += **text == ' ';
-    return pages > UINT32_MAX ? UINT32_MAX : (uint32_t)pages;
+    return pages > INT32_MAX ? INT32_MAX : (uint32_t)pages;
+}
+
+/* Scopes that begin before the next reading take this one, without looking at its age. */
+static void note_age(struct fl_thread *thread)
+{
+    thread->resident.is_old =
+        fl_next_reading(thread) > thread->read_at + thread->session->recorder.ticks_per_ms;
+}
+
+static bool is_fresh(const struct fl_thread *thread, uint64_t now)
+{
+    return now <= thread->read_at + thread->session->recorder.ticks_per_ms / FRESH_PER_MS;
 }
 
 static void read_resident(struct fl_thread *thread)
@@ -32,8 +44,10 @@ static void read_resident(struct fl_thread *thread)
     take_pages(&text);
     uint32_t resident = take_pages(&text);
     uint32_t shared = take_pages(&text);
-    thread->resident = (struct fl_resident){ resident > shared ? resident - shared : 0, resident };
+    thread->resident = (struct fl_resident){ .anonymous = resident > shared ? resident - shared : 0,
+                                             .peak = resident };
     thread->read_at = fl_thread_ticks(thread);
+    note_age(thread);
 
     /* No scope is to have a lower peak than one inside it. */
     struct fl_stacked_scope *stack = thread->ring->stack;
@@ -63,32 +77,47 @@ static bool needs_reading(struct fl_thread *thread, uint64_t now)
     return thread->faults != before || now > thread->read_at + MS_TRUSTED_WITHOUT_FAULTS * ms;
 }
 
-bool fl_refresh_resident(struct fl_thread *thread, uint64_t now)
+void fl_refresh_resident(struct fl_thread *thread, uint64_t now)
 {
     if (now < fl_next_reading(thread) || !thread->session->recorded)
-        return false;
-    bool needed = needs_reading(thread, now);
-    if (needed)
+        return;
+    if (needs_reading(thread, now))
         read_resident(thread);
     thread->readings_paid_at = (uint64_t)fl_max((int64_t)thread->readings_paid_at, (int64_t)now) +
                                MS_TO_EARN_A_READING * thread->session->recorder.ticks_per_ms;
-    return needed;
+    note_age(thread);
 }
 
-void fl_measure_span(struct fl_thread *thread, const struct fl_resident *at_begin, uint64_t begin,
-                     uint64_t now, int64_t *retained, int64_t *peak)
+uint64_t fl_measure_begin(struct fl_thread *thread, uint32_t scope, struct fl_resident *at_begin)
 {
-    *retained = *peak = FL_UNKNOWN;
-    if (now - begin < thread->long_span || !at_begin->peak) {
+    uint64_t now = fl_thread_ticks(thread);
+    if (thread->scopes[scope].is_brief)
         fl_refresh_resident(thread, now);
+    else if (thread->session->recorded && !is_fresh(thread, now))
+        read_resident(thread);
+    thread->scopes[scope].is_brief = true;
+    *at_begin = thread->resident;
+    at_begin->is_old &= !is_fresh(thread, now);
+    return now > thread->read_at ? now : thread->read_at;
+}
+
+void fl_measure_span(struct fl_thread *thread, const struct fl_ended_span *span, int64_t *retained,
+                     int64_t *peak)
+{
+    const struct fl_resident *at_begin = span->at_begin;
+    *retained = *peak = FL_UNKNOWN;
+    if (span->end - span->begin < thread->long_span || !at_begin->peak) {
+        fl_refresh_resident(thread, span->end);
         return;
     }
-    if (now > thread->read_at + thread->session->recorder.ticks_per_ms / FRESH_PER_MS)
+    thread->scopes[span->scope].is_brief = false;
+    if (!is_fresh(thread, span->end))
         read_resident(thread);
     if (!thread->resident.peak)
         return;
     int64_t page = (int64_t)getauxval(AT_PAGESZ);
-    *retained = ((int64_t)thread->resident.anonymous - at_begin->anonymous) * page;
+    if (!at_begin->is_old)
+        *retained = ((int64_t)thread->resident.anonymous - at_begin->anonymous) * page;
     *peak = fl_max(thread->resident.peak, at_begin->peak) * page;
 }
 

@@ -61,10 +61,10 @@ fl_token fl_begin_carefully(uint32_t scope, uint64_t kind)
     uint32_t depth = thread->ring->depth;
     if (depth < FL_MAX_DEPTH) {
         fl_introduce_thread(thread);
-        uint64_t now = fl_thread_ticks(thread);
-        if (fl_refresh_resident(thread, now))
-            now = thread->read_at;
-        token = fl_push(thread, &thread->ring->stack[depth], scope, kind, now);
+        struct fl_stacked_scope *entry = &thread->ring->stack[depth];
+        struct fl_resident resident;
+        token = fl_push(thread, entry, scope, kind, fl_measure_begin(thread, scope, &resident));
+        entry->resident = resident;
         push_nvtx(thread, depth);
     } else {
         thread->unopened += kind == FL_TOKEN_BY_BEGIN;
@@ -111,7 +111,7 @@ static uint8_t repetition(const struct fl_thread *owner, uint32_t at, uint32_t s
     uint8_t flags =
         stage && fl_is_within_stage(owner->ring, at, stage) ? FL_SPAN_REPEATED_STAGE : 0;
     /* The count includes those above it. */
-    while (owner->open_count[scope] > 1 && at-- > 0)
+    while (owner->scopes[scope].open_count > 1 && at-- > 0)
         if (owner->ring->stack[at].open.scope == scope)
             return flags | FL_SPAN_REPEATED;
     return flags;
@@ -162,7 +162,7 @@ static void remove_entry(struct fl_thread *thread, uint32_t at)
     struct fl_ring *ring = thread->ring;
     struct fl_coverage own = ring->stack[at].own;
     uint32_t last = ring->depth - 1;
-    thread->open_count[fl_stacked_id(&ring->stack[at])]--;
+    thread->scopes[fl_stacked_id(&ring->stack[at])].open_count--;
     add_coverage(&thread->covered, own);
     for (uint32_t i = at; i < last; i++) {
         fl_copy_stacked(&ring->stack[i], &ring->stack[i + 1]);

@@ -43,7 +43,7 @@ static inline fl_token fl_push(struct fl_thread *thread, struct fl_stacked_scope
     atomic_signal_fence(memory_order_seq_cst);
     entry->before.staged = thread->covered.staged;
     entry->resident = thread->resident;
-    thread->open_count[scope]++;
+    thread->scopes[scope].open_count++;
     thread->free_place = entry + 1;
     _Atomic uint32_t *depth = &thread->ring->depth;
     atomic_store_explicit(depth, atomic_load_explicit(depth, memory_order_relaxed) + 1,

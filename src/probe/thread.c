@@ -57,7 +57,7 @@ static void move_to_ring(struct fl_thread *thread, struct fl_ring *ring, size_t 
             copy_stack(ring, thread->ring, same_session);
         } else {
             for (uint32_t i = 0; i < thread->ring->depth; i++)
-                thread->open_count[fl_stacked_id(&thread->ring->stack[i])] = 0;
+                thread->scopes[fl_stacked_id(&thread->ring->stack[i])].open_count = 0;
             thread->unopened = 0;
         }
         munmap(thread->ring, thread->ring_size);

@@ -21,7 +21,7 @@ enum {
 
 /* All zero in the child of a fork. Passed on, with its ring, when the thread ends. */
 struct fl_thread {
-    /* The usual begin and end touch only these, and `open_count`. */
+    /* The usual begin and end touch only these, and `scopes`. */
     volatile uint8_t mode;
     _Atomic uint64_t fast_until; /* ticks; other threads set it to 0 to be noticed */
     struct fl_ring *ring;        /* has no chunks if it is not shared */
@@ -46,7 +46,10 @@ struct fl_thread {
     uint64_t read_at, readings_paid_at;
     long faults;                 /* of the process, when last asked */
     uint64_t check_at, check_ms; /* when next to ask whether the recorder of a full ring lives */
-    uint16_t open_count[FL_MAX_SCOPES + 1];
+    struct {
+        uint16_t open_count;
+        bool is_brief; /* it has run, and its last span was too short to be measured */
+    } scopes[FL_MAX_SCOPES + 1];
 };
 
 /* Never NULL: before its first event, a thread has a constant that is all zero. */

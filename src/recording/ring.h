@@ -138,7 +138,9 @@ struct fl_stacked_scope {
         uint64_t all, staged; /* ticks spent in finished scopes, and in those that have a stage */
     } before;
     struct fl_resident {
-        uint32_t anonymous, peak; /* pages; a peak of 0 is unknown */
+        uint32_t anonymous : 31; /* pages */
+        uint32_t is_old : 1;     /* the process may have grown since */
+        uint32_t peak;           /* pages; 0 is unknown */
     } resident;
     struct fl_coverage own; /* its self times, if another thread has ended it */
 };
