@@ -29,15 +29,21 @@ async def in_task():
         with floodline.scope("task"): pass
 def task():
     asyncio.run(in_task())
+async def may_wait():
+    for turn in turns:
+        with floodline.scope("waiting"):
+            if turn: await turn
+def waiting():
+    asyncio.run(may_wait())
 def cost(blocks):
     begin = time.thread_time_ns()
     blocks()
     return (time.thread_time_ns() - begin) / len(turns)
-kinds = peer, plain, staged, task
+kinds = peer, plain, staged, task, waiting
 rounds = [[cost(kind) for kind in kinds] for _ in range(int(sys.argv[1]))]
 print(json.dumps([min(costs) for costs in zip(*rounds)]))
 """
-SCOPES_A_ROUND = 3 * 20000
+SCOPES_A_ROUND = 4 * 20000
 
 
 def interpreters() -> dict[int, Path]:
@@ -59,11 +65,12 @@ def python_scope(bench: Bench) -> Iterator[Figure]:
     for minor, python in interpreters().items():
         recording = bench.new_path(".flood")
         command = bench.recorded([str(python), "-c", JOB, str(rounds)], "--quiet", output=recording)
-        peer, plain, staged, task = json.loads(subprocess.check_output(command))
+        peer, plain, staged, task, waiting = json.loads(subprocess.check_output(command))
         report = subprocess.check_output([bench.floodline, "analyze", recording, "--json"])
         if sum(scope["count"] for scope in json.loads(report)["scopes"]) != rounds * SCOPES_A_ROUND:
             raise RuntimeError("not every scope was recorded")
         name = f"Python 3.{minor} scope"
-        for title, cost in ((name, plain), (f"{name}, with a stage", staged)):
-            yield Figure(title, cost, "ns", "contextmanager", peer, "<= 0.2x", cost <= peer / 5)
-        yield Figure(f"{name}, in a task", task, "ns", "contextmanager", peer)
+        for kind, cost in (("", plain), (", with a stage", staged), (", in a task", task)):
+            met = cost <= peer / 5
+            yield Figure(name + kind, cost, "ns", "contextmanager", peer, "<= 0.2x", met)
+        yield Figure(f"{name}, able to await", waiting, "ns", "contextmanager", peer)

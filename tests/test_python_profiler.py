@@ -1,6 +1,8 @@
 """floodline.Profiler: its shapes, and the twelve faults of the module that it replaces."""
 
 import asyncio
+import contextlib
+import ctypes
 import itertools
 import json
 import mmap
@@ -17,9 +19,10 @@ from hypothesis import strategies as st
 from python_support import output_of, recorded, scopes_of, script
 from support import MIB, every_python
 
-from floodline import Profiler, profile, profile_context  # isort: skip
+from floodline import Profiler, _system, profile, profile_context  # isort: skip
 
 NAP = 0.02
+GLOBAL, RELAXED = 0, 2  # CUDA's modes of capture
 STATS_KEYS = [
     *("stage_name", "call_count", "total_time", "min_time", "max_time", "avg_time"),
     *("total_memory", "peak_memory", "gpu_total_memory", "gpu_peak_memory", "metadata"),
@@ -297,7 +300,7 @@ class StubCuda:
     """Three devices, the last unused, whose launched work takes time only when waited for."""
 
     def __init__(self):
-        self.initialized, self.capturing = True, False
+        self.initialized, self.capturing, self.current, self.mode = True, set(), 2, GLOBAL
         self.levels, self.highs, self.queued, self.waited = [MIB, MIB, 0], [MIB, MIB, 0], 0, set()
 
     def allocate(self, device, mib):
@@ -323,20 +326,34 @@ class StubCuda:
     def utilization(self, device):
         return [80, 40, 0][device]
 
-    def is_current_stream_capturing(self):
-        return self.capturing
+    @contextlib.contextmanager
+    def device(self, device):
+        self.current = device
+        yield
+        self.current = 2
 
-    def synchronize(self, device):
-        self.waited.add(device)
+    def is_current_stream_capturing(self):
+        return self.current in self.capturing
+
+    def current_stream(self):
+        return types.SimpleNamespace(synchronize=self.wait_for_stream)
+
+    def wait_for_stream(self):
+        self.waited.add((self.current, self.mode))
         time.sleep(self.queued)
         self.queued = 0
+
+    def cuThreadExchangeStreamCaptureMode(self, reference):
+        self.mode, reference._obj.value = reference._obj.value, self.mode
 
 
 @pytest.fixture
 def cuda(profiler, monkeypatch):
     stub = StubCuda()
     monkeypatch.setitem(sys.modules, "torch", types.SimpleNamespace(cuda=stub))
-    return stub
+    monkeypatch.setattr(ctypes, "CDLL", lambda name, mode: stub)
+    yield stub
+    _system._capture_mode_exchanger.cache_clear()
 
 
 def test_fault_9_every_gpu_is_read(profiler, cuda):
@@ -352,15 +369,24 @@ def test_fault_9_every_gpu_is_read(profiler, cuda):
 
 def test_fault_9_the_gpu_stage_waits_for_its_work(profiler, cuda):
     with profile_context("data_loading"):
-        cuda.capturing = True
-        with profile_context("gpu"):
-            pass
-        cuda.capturing = False
+        pass
     assert not cuda.waited
     with profile_context("gpu"):
         cuda.queued = NAP
     assert total(profiler, "gpu") >= NAP
-    assert cuda.waited == {0, 1}
+    assert (cuda.waited, cuda.mode) == ({(0, RELAXED), (1, RELAXED)}, GLOBAL)
+
+
+def test_a_stream_that_is_capturing_a_graph_is_not_waited_for(profiler, cuda):
+    cuda.capturing = {1}
+    profile("gpu")(int)()
+    assert cuda.waited == {(0, RELAXED)}
+
+
+def test_a_wait_that_fails_does_not_raise_into_the_job(profiler, cuda):
+    cuda.wait_for_stream = lambda: 1 / 0
+    assert profile("gpu")(int)("7") == 7
+    assert (profiler.get_stage_stats("gpu").call_count, cuda.mode) == (1, GLOBAL)
 
 
 def test_torch_is_neither_imported_nor_initialised(profiler, cuda):

@@ -68,7 +68,7 @@ def test_the_recording_outlives_a_kill_of_the_whole_process_group():
             os.killpg(os.getpid(), 9)
         """
     output_of(script(job), -signal.SIGKILL)
-    wait_until(lambda: analyze("job.flood")["job"]["status"] != "running")
+    wait_until(lambda: (now := analyze("job.flood"))["job"]["signal"] and now["open_scopes"])
     assert [scope["name"] for scope in analyze("job.flood")["open_scopes"]] == ["fatal"]
 
 

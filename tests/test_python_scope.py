@@ -8,8 +8,11 @@ import inspect
 import json
 import pickle
 import signal
+import sys
 import weakref
+from pathlib import Path
 
+import nvtx_support
 import pytest
 from python_support import output_of, recorded, scopes_of, script
 from support import PYTHONS, ROOT, every_python, run
@@ -33,6 +36,11 @@ def report(request, tmp_path_factory):
 @pytest.fixture
 def scopes(report):
     return scopes_of(report)
+
+
+@pytest.fixture(scope="module")
+def tool(tmp_path_factory):
+    return nvtx_support.build_library("tool.c", tmp_path_factory.mktemp("tool") / "libtool.so.1")
 
 
 def assert_holds(outer, *inner):
@@ -205,25 +213,25 @@ def test_nothing_leaks_and_no_reference_is_lost(interpreter):
 def test_importing_loads_next_to_nothing(interpreter):
     job = "import sys; s = {*sys.modules}; import floodline; print(*sorted({*sys.modules} - s))"
     loaded = output_of([interpreter, "-S", "-c", job]).split()
-    assert loaded == ["__future__", "floodline", "floodline._native", "floodline._profiler"]
+    ours = ["floodline", "floodline._dynamo", "floodline._native", "floodline._profiler"]
+    assert loaded == ["__future__", *ours]
 
 
-def test_scopes_run_and_count_inside_torch_compile():
+def test_torch_compile_makes_the_same_graphs_and_scopes_around_it_count():
     pytest.importorskip("torch")
-    job = """
-        import floodline, torch
-        @floodline.scope("decorated")
-        def decorated(x):
-            return x.sin()
-        def function(x):
-            with floodline.scope("block"):
-                x = x + 1
-            return decorated(x) * 2
-        compiled, x = torch.compile(function, backend="eager"), torch.ones(3)
-        assert all(torch.equal(compiled(x), (x + 1).sin() * 2) for _ in range(3))
-        """
-    scopes = scopes_of(recorded(script(job), PYTHONMALLOC="default"))
-    assert (scopes["block"]["count"], scopes["decorated"]["count"]) == (3, 3)
+    job = [sys.executable, "-W", "error::UserWarning", ROOT / "tests/jobs/torch_compiled_scopes.py"]
+    scopes = scopes_of(recorded(job, PYTHONMALLOC="default"))
+    assert (scopes["around"]["count"], scopes["uncompiled"]["count"]) == (2, 1)
+
+
+@every_python
+def test_only_a_block_that_can_suspend_is_taken_off_the_stack(interpreter, tool):
+    job = [interpreter, ROOT / "tests" / "jobs" / "random_blocks.py"]
+    expected = output_of(job, **{nvtx_support.VARIABLE: str(tool), "TOOL_LOG": "log"}).splitlines()
+    calls = [line.split(" ", 5) for line in Path("log").read_text().splitlines()]
+    begun = [f"{call} {name}" for _, _, call, _, _, name in calls if call in ("push", "start")]
+    assert begun == expected
+    assert {line.split()[0] for line in expected} == {"push", "start"}
 
 
 def test_random_interleavings_of_generators_count_each_moment_at_most_once():

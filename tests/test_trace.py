@@ -112,6 +112,47 @@ def test_self_names_a_method_wherever_it_is_kept(trace, interpreter):
 
 
 @with_monitoring
+def test_a_comprehension_may_put_its_own_self_in_the_place_of_a_cell(trace, interpreter):
+    source = """
+        class Pause:
+            def __await__(self): return iter([None])
+        class K:
+            async def m(self):
+                [await Pause() for self in (1.5,)]
+                return lambda: self
+        running = K().m()
+        running.send(None)
+        try: running.send(None)
+        except StopIteration: pass
+        """
+    assert trace(source, "--include", "*.m", interpreter=interpreter).threads == ["K.m float.m"]
+
+
+@with_monitoring
+def test_calls_that_c_code_reports_have_no_frame_to_read(trace, interpreter):
+    """As Cython does when it is built for profiling, from 3.13 on."""
+    source = """
+        import ctypes
+        def report(code):
+            api, tool_4 = ctypes.pythonapi, ctypes.create_string_buffer(b"\\x10")
+            if hasattr(api, "_PyMonitoring_FirePyStartEvent"):
+                code = ctypes.py_object(code)
+                api._PyMonitoring_FirePyStartEvent(tool_4, code, 0)
+                api._PyMonitoring_FirePyReturnEvent(tool_4, code, 0, code)
+            else:
+                method(None)
+        def method(_):
+            pass
+        def like(self):
+            pass
+        report(like.__code__.replace(co_name="method"))
+        report("not code")
+        """
+    traced = trace(source, "--include", "*method", interpreter=interpreter)
+    assert set(traced.counts) == {"method"}
+
+
+@with_monitoring
 def test_an_unknown_python_is_traced_through_the_public_api(trace, interpreter):
     write("site/sitecustomize.py", "import floodline._trace; floodline._trace.install(minor=99)")
     traced = trace(SELVES, interpreter=interpreter, env={"PYTHONPATH": f"site:{PACKAGE_PATH}"})

@@ -4,6 +4,7 @@
 # which would stop the interpreter from caching `floodline.scope` and slow each use by a sixth.
 from __future__ import annotations
 
+from . import _dynamo
 from ._native import counter, mark, scope
 from ._native import version as __version__
 from ._profiler import Profiler, profile, profile_context
@@ -23,6 +24,8 @@ __all__ = [
     "start",
     "stop",
 ]
+
+_dynamo.install_when_loaded()
 
 
 def start(output: str | PathLike[str] | None = None) -> str:

@@ -9,6 +9,8 @@ import types
 from collections.abc import AsyncGenerator, Awaitable, Callable, Generator
 from typing import TYPE_CHECKING, Any, Protocol
 
+from . import _dynamo
+
 if TYPE_CHECKING:
     from ._native import scope
 
@@ -27,6 +29,8 @@ class Run(Protocol):
 
 def _plain(function: Function, begin: Begin) -> Function:
     def timed(*args: Any, **kwargs: Any) -> Any:
+        if _dynamo.compiling():
+            return function(*args, **kwargs)
         run = begin(BY_CALL)
         try:
             result = function(*args, **kwargs)
@@ -61,6 +65,8 @@ def _generator(function: Function, begin: Begin) -> Function:
     def timed(*args: Any, **kwargs: Any) -> Generator[Any, Any, Any]:
         inner = function(*args, **kwargs)
         del args, kwargs
+        if _dynamo.compiling():
+            return (yield from inner)
         step, passing = inner.send, [None]
         run = begin(BY_GENERATOR)
         try:
@@ -139,7 +145,10 @@ def decorate(
     bodies = (function, type(function).__call__)
     wrap = next((wrap for is_kind, wrap in _KINDS if any(map(is_kind, bodies))), plain)
     copied = functools.WRAPPER_UPDATES if inspect.isroutine(function) else ()
-    return functools.update_wrapper(wrap(function, begin), function, updated=copied)
+    timed = wrap(function, begin)
+    # torch.compile allows one code object only eight variants, and then stops compiling it.
+    timed.__code__ = timed.__code__.replace()
+    return functools.update_wrapper(timed, function, updated=copied)
 
 
 def scoped(block: scope, function: Any) -> Any:

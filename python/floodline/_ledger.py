@@ -101,7 +101,7 @@ class _Call:
         marked = self._marks_errors and isinstance(error, Exception)
         text = _results.text_of(error) if marked else None
         try:
-            # After a failure, a second one from the GPU would hide the first.
+            # After a failure, the work may never end.
             if self._waits and error is None:
                 _system.wait_for_gpus()
         finally:

@@ -4,6 +4,9 @@ from __future__ import annotations
 
 import sys
 
+from . import _dynamo
+from ._native import scope
+
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable, Collection
@@ -17,6 +20,10 @@ if TYPE_CHECKING:
 # Arguments are positional-only so that metadata may have their names. One that is absent is taken
 # from the keywords.
 ABSENT: Any = object()
+
+
+def _no_block() -> Block:
+    return scope("")  # type: ignore[return-value]  # it compiles to nothing
 
 
 class Profiler:
@@ -86,7 +93,7 @@ class Profiler:
         **metadata: Any,
     ) -> None:
         """Adds an entry of `duration` seconds that ends now."""
-        if self._ledger.enabled:
+        if not _dynamo.compiling() and self._ledger.enabled:
             self._ledger.record(sys._getframe(1), function_name, stage, duration, metadata)
 
     def profile(self, stage: str = ABSENT, /, **metadata: Any) -> Callable[[_Function], _Function]:
@@ -97,19 +104,22 @@ class Profiler:
 
     def profile_context(self, stage: str = ABSENT, /, **metadata: Any) -> Block:
         """Like floodline.profile_context, for this profiler."""
+        if _dynamo.compiling():
+            return _no_block()
         return self._ledger.block(sys._getframe(1), stage, metadata)
 
     def start_operation(
         self, function_name: str = ABSENT, stage: str = ABSENT, /, **metadata: Any
     ) -> str:
         """Returns the id to give to end_operation, on any thread; "" when disabled."""
-        if not self._ledger.enabled:
+        if _dynamo.compiling() or not self._ledger.enabled:
             return ""
         return self._ledger.start_operation(sys._getframe(1), function_name, stage, metadata)
 
     def end_operation(self, call_id: str) -> None:
         """Ignores an id that is empty, unknown or already ended."""
-        self._ledger.end_operation(call_id)
+        if call_id:
+            self._ledger.end_operation(call_id)
 
     def get_metrics(self) -> dict[str, Any]:
         return self._ledger.metrics()
@@ -135,4 +145,6 @@ def profile(stage: str = ABSENT, /, **metadata: Any) -> Callable[[_Function], _F
 
 def profile_context(stage: str = ABSENT, /, **metadata: Any) -> Block:
     """Records a `with` block under the name of the function that it is in."""
+    if _dynamo.compiling():
+        return _no_block()
     return Profiler.get_instance()._ledger.block(sys._getframe(1), stage, metadata)

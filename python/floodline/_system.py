@@ -3,16 +3,19 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import os
 import sys
 import time
 from collections import deque
+from collections.abc import Callable
 from typing import Any
 
 from ._native import resident_bytes
 
 MIB = 1 << 20
 SAMPLES_RETURNED = 100
+RELAXED_CAPTURE_MODE = 2  # CU_STREAM_CAPTURE_MODE_RELAXED
 
 
 def _cuda() -> Any:
@@ -43,13 +46,44 @@ def gpu_memory() -> tuple[int, int] | None:
         return None
 
 
+@functools.cache
+def _capture_mode_exchanger() -> Callable[[int], int]:
+    """Sets how this thread's calls treat the capture of a graph, and returns how they did."""
+    import ctypes
+
+    try:
+        exchange = ctypes.CDLL("libcuda.so.1", os.RTLD_NOLOAD).cuThreadExchangeStreamCaptureMode
+    except (OSError, AttributeError):  # another maker's GPU
+        return lambda mode: mode
+
+    def exchange_mode(mode: int) -> int:
+        cell = ctypes.c_int(mode)
+        exchange(ctypes.byref(cell))
+        return cell.value
+
+    return exchange_mode
+
+
 def wait_for_gpus() -> None:
-    """Leaves unused devices alone, as waiting for one would take its memory for a context."""
+    """Waits for this thread's current streams. An error is left for the job's next call to meet.
+
+    Waiting for a whole device would spoil a graph that any of its streams is capturing, and hang on
+    a receive that is still to be answered. An unused device would lose memory to a context.
+    """
     cuda = _cuda()
-    # A graph being captured forbids waiting.
-    if cuda is not None and not cuda.is_current_stream_capturing():
-        for device in _devices_in_use(cuda):
-            cuda.synchronize(device)
+    if cuda is None:
+        return
+    with contextlib.suppress(Exception):
+        exchange_mode = _capture_mode_exchanger()
+        # In any other mode, a wait spoils the captures of other streams and threads too.
+        mode = exchange_mode(RELAXED_CAPTURE_MODE)
+        try:
+            for device in _devices_in_use(cuda):
+                with cuda.device(device):
+                    if not cuda.is_current_stream_capturing():
+                        cuda.current_stream().synchronize()
+        finally:
+            exchange_mode(mode)
 
 
 def _process_clocks() -> tuple[int, float, float]:

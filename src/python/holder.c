@@ -1,16 +1,8 @@
 #include "python/holder.h"
 
+#include "python/block.h"
 #include "python/interpreter.h"
 #include "python/strand.h"
-
-/* In co_flags. */
-enum {
-    GENERATOR = 0x20,
-    COROUTINE = 0x80,
-    ITERABLE_COROUTINE = 0x100,
-    ASYNC_GENERATOR = 0x200,
-    AWAITS = COROUTINE | ITERABLE_COROUTINE | ASYNC_GENERATOR,
-};
 
 /* Gives up its reference to `object`, which may be NULL. */
 static PyObject *follow(PyObject *object, PyObject *name)
@@ -73,22 +65,6 @@ const void *fl_current_task(struct fl_state *state, bool in_coroutine)
     return task ? task : foreign_task(in_coroutine);
 }
 
-static long flags_of(struct fl_state *state, PyObject *frame)
-{
-    PyObject *code = (PyObject *)PyFrame_GetCode((PyFrameObject *)frame);
-    PyObject *value = follow(code, state->words[FL_WORD_FLAGS]);
-    long flags = value ? PyLong_AsLong(value) : 0;
-    Py_XDECREF(value);
-    PyErr_Clear();
-    return flags;
-}
-
-bool fl_in_plain_frame(struct fl_state *state)
-{
-    PyObject *frame = (PyObject *)PyEval_GetFrame();
-    return !frame || !(flags_of(state, frame) & (GENERATOR | AWAITS));
-}
-
 /* A generator that makes a context manager yields to a block that belongs inside its scopes. */
 static bool makes_context(struct fl_state *state, PyObject *frame)
 {
@@ -110,14 +86,16 @@ static struct fl_holder holder_of_block(struct fl_state *state, PyObject *frame,
     if (!fl_may_be_in_generator(PyThreadState_Get()))
         return (struct fl_holder){ 0 };
     frame = frame ? frame : (PyObject *)PyEval_GetFrame();
-    long flags = frame ? flags_of(state, frame) : 0;
-    struct fl_holder holder = { .task = fl_current_task(state, flags & AWAITS) };
-    bool yields = flags & (GENERATOR | ASYNC_GENERATOR);
+    struct fl_block block = fl_block_of(state, frame);
+    bool awaits = block.code_flags & FL_CODE_AWAITS, yields = block.code_flags & FL_CODE_YIELDS;
+    struct fl_holder holder = { .task = fl_current_task(state, awaits) };
+    if (!by_hand && !block.may_suspend)
+        return holder;
     if (yields && !makes_context(state, frame)) {
         holder.generator = fl_innermost_generator();
         holder.interleaves = true;
     } else {
-        holder.interleaves = flags & AWAITS || (holder.task && (yields || by_hand));
+        holder.interleaves = awaits || (holder.task && (yields || by_hand));
     }
     return holder;
 }

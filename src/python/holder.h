@@ -22,8 +22,6 @@ struct fl_holder {
 
 /* `frame` holds the `with` of FL_HELD_BY_BLOCK; NULL for the running frame. Neither raises. */
 struct fl_holder fl_find_holder(struct fl_state *state, enum fl_hold hold, PyObject *frame);
-/* Whether the running frame is a plain function's, which nothing suspends. */
-bool fl_in_plain_frame(struct fl_state *state);
 /* The asyncio task that is running, else the outermost coroutine if it is known to be one. */
 const void *fl_current_task(struct fl_state *state, bool in_coroutine);
 #endif

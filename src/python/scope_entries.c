@@ -3,6 +3,7 @@
 
 #include <structmember.h>
 
+#include "python/block.h"
 #include "python/strand.h"
 
 /* What the type holds as __enter__ or __exit__. */
@@ -18,7 +19,8 @@ static struct fl_spares spare_bindings;
 __attribute__((noinline)) static void begin_with_care(struct fl_scope_object *scope, uint32_t id,
                                                       bool tied, struct fl_scope_entry *entry)
 {
-    if (tied && !fl_thread_has_strand() && fl_in_plain_frame(scope->state)) {
+    if (tied && !fl_thread_has_strand() &&
+        !fl_block_of(scope->state, (PyObject *)PyEval_GetFrame()).may_suspend) {
         entry->span.token = fl_probe->begin(id);
         return;
     }

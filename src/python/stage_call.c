@@ -31,15 +31,27 @@ struct call {
     struct fl_python_span span;
 };
 
-static const struct reading no_reading = { FL_UNKNOWN, FL_UNKNOWN };
+static int64_t read_resident(void)
+{
+    char statm[160];
+    fl_read_small(AT_FDCWD, "/proc/self/statm", statm, sizeof statm);
+    const char *second = strchr(statm, ' ');
+    return second ? fl_proc_number(second) * fl_page_size() : FL_UNKNOWN;
+}
 
+/* The mark is dear to read and can't move far in a millisecond, so it may be that old. */
 static struct reading read_host(void)
 {
-    /* Room for a long list of groups, which comes first. The GIL guards it. */
+    /* Room for a long list of groups, which comes first. The GIL guards these. */
     static char status[32768];
-    if (fl_read_small(AT_FDCWD, "/proc/self/status", status, sizeof status) < 0)
-        return no_reading;
-    return (struct reading){ fl_proc_bytes(status, "VmRSS:"), fl_proc_bytes(status, "VmHWM:") };
+    static int64_t high, stale_at;
+    int64_t now = fl_now();
+    if (now >= stale_at) {
+        fl_read_small(AT_FDCWD, "/proc/self/status", status, sizeof status);
+        high = fl_proc_bytes(status, "VmHWM:");
+        stale_at = now + FL_MILLISECOND;
+    }
+    return (struct reading){ read_resident(), high };
 }
 
 static int convert_reading(PyObject *pair, void *address)
@@ -239,7 +251,7 @@ static void release(PyObject *self)
 
 static PyObject *resident_bytes(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(arguments))
 {
-    int64_t bytes = read_host().level;
+    int64_t bytes = read_resident();
     return bytes == FL_UNKNOWN ? fl_none() : PyLong_FromLongLong(bytes);
 }
 

@@ -9,8 +9,9 @@ static struct fl_state *states; /* the latest used is first */
 int fl_add_state(PyObject *module)
 {
     static const char *const words[FL_WORDS] = {
-        [FL_WORD_STAGE] = "stage",  [FL_WORD_ASYNCIO] = "asyncio", [FL_WORD_FLAGS] = "co_flags",
-        [FL_WORD_NAME] = "co_name", [FL_WORD_BACK] = "f_back",     [FL_WORD_APPEND] = "append",
+        [FL_WORD_STAGE] = "stage",    [FL_WORD_ASYNCIO] = "asyncio", [FL_WORD_FLAGS] = "co_flags",
+        [FL_WORD_NAME] = "co_name",   [FL_WORD_BACK] = "f_back",     [FL_WORD_APPEND] = "append",
+        [FL_WORD_OFFSET] = "f_lasti",
     };
     fl_learn_interpreter();
     struct fl_state *state = calloc(1, sizeof *state);

@@ -39,7 +39,7 @@ static struct fl_strand *buckets[1 << BUCKET_BITS];
 static uint64_t this_thread(void)
 {
     static uint64_t threads;
-    static _Thread_local uint64_t number;
+    __attribute__((tls_model("initial-exec"))) static _Thread_local uint64_t number;
     return number ? number : (number = ++threads);
 }
 

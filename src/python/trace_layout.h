@@ -18,6 +18,7 @@ static const struct fl_python_layout fl_python_layouts[] = {
 };
 
 enum {
+    FL_CODE_OFFSET = 0,      /* in the frame's data, since 3.12 */
     FL_REFERENT_OFFSET = 16, /* of what a cell or a weak reference refers to */
     FL_REFERENCE_TAGS = 3,   /* bits of a variable that are not its address, since 3.14 */
 };

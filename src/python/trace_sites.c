@@ -214,6 +214,8 @@ static struct fl_site *add_site(PyObject *code)
 
 struct fl_site *fl_site_find(PyObject *code, bool add)
 {
+    if (Py_TYPE(code) != &PyCode_Type) /* C code may report anything */
+        return NULL;
     struct fl_site *site = stored_site(code);
     if (!site && add) {
         PyObject *type, *value, *traceback;

@@ -3,6 +3,9 @@
 #define FL_TRACE_SITES_H
 #include "python/trace.h"
 
+/* Exported by every version, though not in the limited API. */
+PyAPI_DATA(PyTypeObject) PyCell_Type, PyCode_Type;
+
 enum fl_site_role {
     FL_SITE_FUNCTION,
     FL_SITE_METHOD, /* it has a variable called `self` */
@@ -73,6 +76,12 @@ static inline void *fl_pointer_at(const void *object, size_t offset)
     return *(void *const *)((const char *)object + offset);
 }
 
+static inline PyObject *fl_reference_at(const void *frame_data, size_t offset)
+{
+    char *tagged = fl_pointer_at(frame_data, offset);
+    return (PyObject *)(tagged - ((uintptr_t)tagged & FL_REFERENCE_TAGS));
+}
+
 /* The entry for this address, or the empty one where it would go. */
 static inline struct fl_class_scope *fl_class_place(const struct fl_site *site,
                                                     const PyTypeObject *type)
@@ -91,9 +100,13 @@ static inline PyObject *fl_site_self(const struct fl_site *site, void *frame)
     void *data = frame ? frame : PyThreadState_Get();
     for (const int *step = layout->path; *step >= 0; step++)
         data = fl_pointer_at(data, *step);
-    char *variable = fl_pointer_at(data, layout->variables + site->self * sizeof(void *));
-    PyObject *self = (PyObject *)(variable - ((uintptr_t)variable & FL_REFERENCE_TAGS));
-    return self && site->self_in_cell ? fl_pointer_at(self, FL_REFERENT_OFFSET) : self;
+    /* C code may report a call that has no frame, as Cython does. */
+    if (!frame && !FL_LIKELY(data && fl_reference_at(data, FL_CODE_OFFSET) == site->code))
+        return NULL;
+    PyObject *self = fl_reference_at(data, layout->variables + site->self * sizeof(void *));
+    /* An inlined comprehension may have put a value of its own in the cell's place. */
+    bool is_cell = self && site->self_in_cell && Py_TYPE(self) == &PyCell_Type;
+    return is_cell ? fl_pointer_at(self, FL_REFERENT_OFFSET) : self;
 }
 
 /* The scope of the call that is beginning. */
