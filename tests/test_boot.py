@@ -139,3 +139,68 @@ def test_read_only_installation_probes_a_user_without_root(unprivileged):
     job = [unprivileged.python, "-c", "import floodline; floodline.mark('here')"]
     succeed(unprivileged.wrap([unprivileged.floodline, "run", "-o", "job.flood", "--", *job]))
     assert [mark["text"] for mark in analyze("job.flood")["marks"]] == ["here"]
+
+
+# Import hooks as libraries write them, and other ways in which jobs come by torch.
+FAKE_TORCH = {
+    "own/torch/__init__.py": "from .nn.modules import module",
+    "own/torch/nn/__init__.py": "",
+    "own/torch/nn/modules/__init__.py": "",
+    "own/torch/nn/modules/module.py": (
+        "class Module:\n _parameters, _modules = {'weight': 1}, {}\n def __call__(self): pass"
+    ),
+}
+HOOK = """
+class Hook:
+    def find_spec(self, name, path=None, target=None):
+        if name == "torch":
+            others = [finder for finder in sys.meta_path if finder is not self]
+            spec = next(filter(None, (finder.find_spec(name, path) for finder in others)))
+            print("hooked")
+            return spec
+"""
+IMPORTS = {
+    "hook_in_front": HOOK + "sys.meta_path.insert(0, Hook())",
+    "hook_behind": HOOK + "sys.meta_path.insert(sys.meta_path.index(PathFinder), Hook())",
+    "loader_is_a_class": """
+class Hook:
+    def find_spec(name, path=None, target=None):
+        if name == "torch":
+            spec = PathFinder.find_spec(name)
+            Hook.source, spec.loader = spec.loader, Hook
+            return spec
+    create_module = staticmethod(lambda spec: None)
+    exec_module = staticmethod(lambda module: Hook.source.exec_module(module))
+sys.meta_path.insert(sys.meta_path.index(PathFinder), Hook)
+import torch
+print(Hook.exec_module.__name__)
+""",
+    "lazy": """
+spec = util.find_spec("torch")
+spec.loader = util.LazyLoader(spec.loader)
+sys.modules["torch"] = util.module_from_spec(spec)
+spec.loader.exec_module(sys.modules["torch"])
+""",
+    "second_try": """
+path, sys.path = sys.path, []
+print(util.find_spec("torch"))
+sys.path = path
+""",
+    "threads": """
+from concurrent.futures import ThreadPoolExecutor
+list(ThreadPoolExecutor(8).map(__import__, ["torch"] * 8))
+""",
+    "metadata": "from importlib import metadata; print(len(list(metadata.distributions())))",
+}
+
+
+@pytest.mark.parametrize("way", IMPORTS)
+def test_torch_is_noticed_however_it_is_imported(way):
+    for path, text in FAKE_TORCH.items():
+        write(path, text)
+    start = "import sys; from importlib import util; from importlib.machinery import PathFinder"
+    end = "import importlib, torch; torch.module.Module()(); importlib.invalidate_caches()"
+    job = [sys.executable, "-Werror", "-c", "\n".join([start, IMPORTS[way], end])]
+    env = with_path("own") | {"FLOODLINE_DEBUG": "1"}
+    assert outcome(recorded(*job, env=env)) == (0, succeed(job, env=env), "")
+    assert [(s["name"], s["count"]) for s in analyze("job.flood")["scopes"]] == [("forward", 1)]

@@ -44,7 +44,11 @@ def install() -> None:
     watch("module", "torch.nn.modules.module:Module", "__call__")
     if HIDES_DIRECT_CALLS:  # for those who spell out `super().__call__(batch)`
         watch("module", "torch.nn.modules.module:Module", "_call_impl")
-    if not watch("backward", "torch.autograd", "_engine_run_backward", called_directly=True):
+    engine = "_engine_run_backward"
+    if watch("backward", "torch.autograd", engine, called_directly=True):
+        if find(f"torch.autograd.graph:{engine}"):  # tracers restore both names from this one
+            setattr(find("torch.autograd.graph"), engine, find(f"torch.autograd:{engine}"))
+    else:
         watch("backward", "torch.autograd", "backward", called_directly=True)  # before torch 2.3
     optimizer = "torch.optim.optimizer:Optimizer"
     watch("step decorator", optimizer, "profile_hook_step", called_directly=True)

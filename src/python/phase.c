@@ -7,12 +7,15 @@
 #include "base/units.h"
 #include "python/phase_calls.h"
 #include "python/phase_steps.h"
+#include "python/text.h"
 #include "recording/ring.h"
 
 /* A module with more parts than this is a model, whatever they hold. */
 #define MAX_MODULES_SEARCHED 256
 #define KNOWN_MODULES 4
 #define USES_TRUSTED 32
+/* Optimizers that take turns may each have a backward pass through one forward pass. */
+#define STEPS_THAT_A_MODEL_SERVES 2
 
 enum phase {
     DATA,
@@ -49,9 +52,9 @@ static struct {
 static __attribute__((tls_model("initial-exec"))) _Thread_local struct {
     unsigned open; /* phases, as bits */
     bool is_worker;
-    bool just_ran_model; /* since the last batch or update */
-    bool trains_models;  /* a backward pass has followed a forward pass that we saw */
-    int64_t last_end;    /* of a phase; 0 before the first */
+    bool just_ran_model;    /* since the last batch or update */
+    unsigned trains_models; /* for so many more steps: a backward pass followed a model's call */
+    int64_t last_end;       /* of a phase; 0 before the first */
 } thread;
 
 static void forget_parent(void)
@@ -61,15 +64,6 @@ static void forget_parent(void)
     process.backward_passes = 0;
 }
 
-static struct fl_probe_details no_details(void)
-{
-    return (struct fl_probe_details){ .retained = FL_UNKNOWN,
-                                      .peak = FL_UNKNOWN,
-                                      .gpu_retained = FL_UNKNOWN,
-                                      .gpu_peak = FL_UNKNOWN,
-                                      .duration = FL_UNKNOWN };
-}
-
 /* Only the type is kept: formatting the exception would run the job's code. */
 static void end_in_error(fl_token token)
 {
@@ -77,7 +71,7 @@ static void end_in_error(fl_token token)
     PyErr_Fetch(&type, &value, &traceback);
     PyObject *name = type ? PyObject_GetAttrString(type, "__name__") : NULL;
     PyObject *bytes = name ? PyUnicode_AsUTF8String(name) : NULL;
-    struct fl_probe_details details = no_details();
+    struct fl_probe_details details = fl_no_details();
     details.error = bytes ? PyBytes_AsString(bytes) : NULL;
     fl_probe->end_with(token, &details);
     Py_XDECREF(bytes);
@@ -116,7 +110,7 @@ static bool is_in_backward(void)
     return inside;
 }
 
-/* Tells a model from a loss, a metric or a transform, without running any Python code. */
+/* Tells a model from a loss, a metric or a transform, and passes by its __getattr__. */
 static bool has_parameters(PyObject *module, int *budget) /* NOLINT(misc-no-recursion) */
 {
     if (--*budget < 0)
@@ -130,8 +124,11 @@ static bool has_parameters(PyObject *module, int *budget) /* NOLINT(misc-no-recu
     PyObject *value;
     for (Py_ssize_t at = 0; parts && !found && PyDict_Next(own, &at, NULL, &value);)
         found = value != Py_None;
-    for (Py_ssize_t at = 0; parts && !found && PyDict_Next(parts, &at, NULL, &value);)
+    for (Py_ssize_t at = 0; parts && !found && PyDict_Next(parts, &at, NULL, &value);) {
+        Py_INCREF(value); /* a subclass may make either attribute a property */
         found = value != Py_None && has_parameters(value, budget);
+        Py_DECREF(value);
+    }
     Py_XDECREF(parts);
     Py_XDECREF(own);
     return found;
@@ -177,25 +174,34 @@ static PyObject *call_module(const struct fl_call *call)
 static void infer_forward(void)
 {
     struct fl_range range = { 0 };
-    struct fl_probe_details details = no_details();
+    struct fl_probe_details details = fl_no_details();
     details.duration = fl_now() - thread.last_end;
     fl_probe->start(&range, process.scopes[INFERRED_FORWARD]);
     fl_probe->finish(&range, 0, 0, 0, &details);
+    if (thread.open & BIT(OPTIMIZER)) /* in a closure */
+        fl_probe->charge(details.duration, true);
+}
+
+static PyObject *run_engine(const struct fl_call *call, bool is_phase)
+{
+    process.backward_passes++;
+    PyObject *result = is_phase ? call_in_phase(BACKWARD, call) : fl_call_through(call);
+    process.backward_passes -= process.backward_passes > 0; /* a fork starts again from 0 */
+    return result;
 }
 
 static PyObject *call_backward(const struct fl_call *call)
 {
-    /* autograd.grad is part of computing a loss, and of compiling. */
-    bool only_returns = fl_call_keyword(call, "accumulate_grad") == Py_False;
-    if (only_returns || thread.open & LOADING || is_in_backward())
+    if (thread.open & LOADING || is_in_backward())
         return fl_call_through(call);
-    thread.trains_models |= thread.just_ran_model;
+    /* autograd.grad is part of computing a loss, and of compiling. */
+    if (fl_call_keyword(call, "accumulate_grad") == Py_False)
+        return run_engine(call, false);
+    if (thread.just_ran_model)
+        thread.trains_models = STEPS_THAT_A_MODEL_SERVES;
     if (!thread.trains_models && thread.last_end)
         infer_forward();
-    process.backward_passes++;
-    PyObject *result = call_in_phase(BACKWARD, call);
-    process.backward_passes -= process.backward_passes > 0; /* a fork starts again from 0 */
-    return result;
+    return run_engine(call, true);
 }
 
 static PyObject *call_step(const struct fl_call *call)
@@ -207,8 +213,11 @@ static PyObject *call_step(const struct fl_call *call)
     if (!thread.trains_models)
         thread.last_end = fl_now(); /* where the forward pass of a closure would begin */
     PyObject *result = call_in_phase(OPTIMIZER, call);
-    if (result && fl_steps_add(&process.steps, fl_call_first_argument(call)))
-        fl_probe->counter(process.step_counter, (double)process.steps.count);
+    if (!result || !fl_steps_add(&process.steps, fl_call_first_argument(call)))
+        return result;
+    fl_probe->counter(process.step_counter, (double)process.steps.count);
+    if (thread.trains_models && !--thread.trains_models)
+        thread.last_end = fl_now();
     return result;
 }
 
@@ -264,7 +273,7 @@ static PyObject *watch_phase(PyObject *module, PyObject *arguments)
 {
     static const struct {
         const char *name;
-        fl_vectorcall *detour;
+        fl_vectorcall detour;
     } roles[] = {
         { "module", module_detour }, { "backward", backward_detour },
         { "next", next_detour },     { "fetch", fetch_detour },

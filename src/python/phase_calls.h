@@ -5,7 +5,7 @@
  * Python code calls the function directly, which is to say without `*arguments` or an operator. */
 #ifndef FL_PYTHON_PHASE_CALLS_H
 #define FL_PYTHON_PHASE_CALLS_H
-#include "python/module.h"
+#include "python/interpreter.h"
 
 /* The arguments of a vectorcall, which the stable ABI has only from 3.12. */
 struct fl_call {
@@ -15,11 +15,8 @@ struct fl_call {
     PyObject *keywords;
 };
 
-typedef PyObject *fl_vectorcall(PyObject *function, PyObject *const *arguments,
-                                size_t flagged_count, PyObject *keywords);
-
 /* False, and nothing changes, unless it is a plain function that nobody else has diverted. */
-bool fl_divert_calls(PyObject *function, fl_vectorcall *detour);
+bool fl_divert_calls(PyObject *function, fl_vectorcall detour);
 
 /* Does what the call would have done. */
 PyObject *fl_call_through(const struct fl_call *call);
