@@ -3,8 +3,8 @@
 import json
 import os
 import socket
-import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from support import FLOODLINE, PACKAGE_PATH, ROOT, analyze, succeed
@@ -34,12 +34,16 @@ LOOPS = {
     "optimizers_in_turn": (0, 0, 2 * N, 0, 2 * N, 2 * N, N),
     "optimizers_in_succession": (0, 0, N, 0, N, N, N),
     "checkpointed": (0, 0, N, 0, N, N, N),
+    "checkpointed_gradient": (0, 0, N, 0, 0, 0, 0),
+    "after_tracing": (0, 0, N, 0, N, N, N),
     "gradient_penalty": (0, 0, N, 0, N, 0, 0),
     "threads": (2 * N, 0, 2 * N, 0, 0, 0, 0),
     "compiled_module": (N, 0, N, 0, N, N, N),
     "compiled_function": (N, 0, 0, N, N, N, N),
     "compiled_step": (N, 0, 0, N, N, N, N),
     "no_modules": (N, 0, 0, N, N, N, N),
+    "closure_without_modules": (0, 0, 0, N, N, N, N),
+    "model_then_none": (0, 0, 1, N - 2, N, N, N),
     "streamed": (N, 0, N, 0, N, N, N),
     "streaming_worker": (N, N, N, 0, N, N, N),
     "forked_workers": (N, N, N, 0, N, N, N),
@@ -55,12 +59,41 @@ LOOPS = {
 }
 
 
+def torchrun():
+    with socket.create_server(("127.0.0.1", 0)) as unused:
+        port = unused.getsockname()[1]
+    address = ["--master-addr=127.0.0.1", f"--master-port={port}"]
+    return [PYTHON, "-m", "torch.distributed.run", "--nproc-per-node=2", *address]
+
+
 @pytest.fixture(scope="module")
-def loops(tmp_path_factory):
+def folder(tmp_path_factory):
+    return tmp_path_factory.mktemp("phases")
+
+
+@pytest.fixture(scope="module")
+def jobs(folder):
+    """{name: future of its output}. They run side by side, as most of their time is importing."""
+    unchanged = [PYTHON, JOBS / "torch_unchanged.py"]
+    ranks = [*torchrun(), JOBS / "torch_distributed.py"]
+    boot = PACKAGE_PATH / "floodline/_boot"
+    commands = {
+        "loops": ["env", f"PYTHONPATH={boot}", PYTHON, JOBS / "torch_loops.py", *LOOPS],
+        "plain": unchanged,
+        "watched": [FLOODLINE, "run", "-o", "watched.flood", "--", *unchanged],
+        "ranks": [FLOODLINE, "run", "-o", "ranks.flood", "--", *ranks],
+    }
+    # After torch.set_num_threads, the autograd threads of a fork would race to rebuild its pool.
+    env = os.environ | {"GLOO_SOCKET_IFNAME": "lo", "OMP_NUM_THREADS": "1", "MKL_NUM_THREADS": "1"}
+    options = {"cwd": folder, "env": env, "timeout": 600}
+    with ThreadPoolExecutor(len(commands)) as pool:
+        yield {name: pool.submit(succeed, argv, **options) for name, argv in commands.items()}
+
+
+@pytest.fixture(scope="module")
+def loops(jobs, folder):
     """{name: verdict}"""
-    folder = tmp_path_factory.mktemp("loops")
-    env = os.environ | {"PYTHONPATH": PACKAGE_PATH / "floodline/_boot"}
-    succeed([PYTHON, JOBS / "torch_loops.py", *LOOPS], cwd=folder, env=env, timeout=600)
+    jobs["loops"].result()
     return {name: analyze(folder / f"{name}.flood") for name in LOOPS}
 
 
@@ -85,6 +118,11 @@ def test_inferred_forward_covers_the_pass_and_not_the_tail(loops):
     assert forward["total_s"] < loops["no_modules"]["job"]["duration_s"] - 0.29
 
 
+def test_inferred_forward_in_a_closure_is_not_the_optimizers_own_time(loops):
+    scopes = {scope["name"]: scope for scope in loops["closure_without_modules"]["scopes"]}
+    assert scopes["optimizer"]["total_s"] - scopes["optimizer"]["self_s"] > N * 0.019
+
+
 def test_only_real_errors_are_counted(loops):
     errors = [
         (name, scope["name"], scope["errors"])
@@ -95,26 +133,17 @@ def test_only_real_errors_are_counted(loops):
     assert errors == [("failing_forward", "forward", [{"text": "RuntimeError", "count": 1}])]
 
 
-def test_job_cannot_tell_that_it_is_watched():
-    job = [PYTHON, JOBS / "torch_unchanged.py"]
-    with subprocess.Popen(job, stdout=subprocess.PIPE) as plain:
-        watched = succeed([FLOODLINE, "run", "-o", "job.flood", "--", *job], timeout=600)
-        expected = json.load(plain.stdout)
+def test_job_cannot_tell_that_it_is_watched(jobs, folder):
+    watched, expected = jobs["watched"].result(), json.loads(jobs["plain"].result())
     assert json.loads(watched) == expected
     assert all(seen["graphs"] for name, seen in expected.items() if name.startswith("compiled"))
     assert len(expected["tracebacks"]) == 4
-    assert analyze("job.flood")["steps"] > 0
+    assert analyze(folder / "watched.flood")["steps"] > 0
 
 
-def test_each_rank_of_torchrun_has_its_phases():
-    with socket.create_server(("127.0.0.1", 0)) as unused:
-        port = unused.getsockname()[1]
-    torchrun = [PYTHON, "-m", "torch.distributed.run", "--nproc-per-node=2"]
-    address = ["--master-addr=127.0.0.1", f"--master-port={port}"]
-    env = os.environ | {"GLOO_SOCKET_IFNAME": "lo"}
-    job = [*torchrun, *address, JOBS / "torch_distributed.py"]
-    succeed([FLOODLINE, "run", "-o", "job.flood", "--", *job], env=env, timeout=600)
-    verdict = analyze("job.flood")
+def test_each_rank_of_torchrun_has_its_phases(jobs, folder):
+    jobs["ranks"].result()
+    verdict = analyze(folder / "ranks.flood")
     counts = {
         scope["name"]: {entry["rank"]: entry["count"] for entry in scope["ranks"]}
         for scope in verdict["scopes"]

@@ -1,5 +1,10 @@
 """Data-parallel training for torchrun, with gloo."""
 
+import gc
+
+# ruff: noqa: E402
+gc.disable()  # collections are a good part of the time that torch takes to import
+
 import torch
 from torch import distributed, nn
 from torch.utils.data import DataLoader, DistributedSampler

@@ -1,12 +1,17 @@
 """Training loops of many shapes. Each that is named runs in a fork and is recorded in NAME.flood,
 so that one import of torch serves them all."""
 
+import contextlib
+import gc
 import multiprocessing
 import os
 import signal
 import sys
 import threading
 import time
+
+# ruff: noqa: E402
+gc.disable()  # collections are a good part of the time that torch takes to import
 
 import floodline
 import torch
@@ -134,6 +139,20 @@ def checkpointed():
     train(repeated(), Thrifty(*make_model()))
 
 
+def checkpointed_gradient():
+    model = make_model()
+    for _ in range(STEPS):
+        loss = checkpoint(model, BATCH, use_reentrant=False).sum()
+        torch.autograd.grad(loss, list(model.parameters()))
+
+
+def after_tracing():
+    """What PyTorch's non-strict tracer does to the backward pass, and undoes."""
+    with getattr(torch.compiler, "_patch_engine_backward", contextlib.nullcontext)():
+        pass
+    no_loader()
+
+
 def gradient_penalty():
     model = make_model()
     for _ in range(STEPS):
@@ -182,6 +201,20 @@ def no_modules():
 
     train(make_loader(), forward, torch.optim.SGD([weight], lr=0.01))
     time.sleep(TAIL_S)
+
+
+def closure_without_modules():
+    weight = torch.ones(4, requires_grad=True)
+    optimizer = torch.optim.SGD([weight], lr=0.01)
+    for _ in range(STEPS):
+        optimizer.step(lambda: time.sleep(PAUSE_S) or weight.sum().backward())
+
+
+def model_then_none():
+    """As when a check of shapes comes before a compiled loop."""
+    model = make_model()
+    model(BATCH)
+    train(repeated(), lambda batch: batch @ model[0].weight, sgd(model))
 
 
 class Stream(IterableDataset):
@@ -255,8 +288,11 @@ def killed_afterwards():
 
 
 if __name__ == "__main__":
-    torch.set_num_threads(1)
-    sgd(make_model())  # imports what every fork would
+    # Prepares what each fork would, but for a backward pass, after which PyTorch cannot fork.
+    sgd(make_model())
+    with torch.no_grad():
+        torch.compile(make_model(), backend="aot_eager")(BATCH)
+    torch._dynamo.reset()
     for name in sys.argv[1:]:
         floodline.start(f"{name}.flood")
         process = multiprocessing.get_context("fork").Process(target=globals()[name])
@@ -264,3 +300,4 @@ if __name__ == "__main__":
         process.join()
         floodline.stop()
         assert process.exitcode == (-signal.SIGKILL if name.startswith("killed") else 0), name
+    os._exit(0)  # PyTorch is slow to tear down

@@ -2,11 +2,17 @@
 
 import copy
 import functools
+import gc
+import importlib.util
 import inspect
 import json
+import os
 import pickle
 import traceback
 import warnings
+
+# ruff: noqa: E402
+gc.disable()  # collections are a good part of the time that torch takes to import
 
 import torch
 from torch import nn
@@ -67,6 +73,14 @@ def compiled_loop(compile):
         optimizer.step()
 
     train()
+    return model
+
+
+def compiled_import(compile):
+    """Every Python function that an import calls here is offered to the compiler."""
+    model, _, _ = setup()
+    look_up = torch.compiler.disable(lambda: importlib.util.find_spec("absent"), recursive=False)
+    compile(lambda batch: look_up() or model(batch))(torch.ones(4))
     return model
 
 
@@ -133,8 +147,10 @@ with warnings.catch_warnings(record=True) as caught:
     parts = [compiled_module, compiled_in_place, compiled_function, compiled_step]
     seen = {choose.__name__: observe_training(train_in_parts(choose)) for choose in parts}
     seen["compiled_loop"] = observe_training(compiled_loop)
+    seen["compiled_import"] = observe_training(compiled_import)
     seen["tracebacks"] = list(tracebacks())
     seen["introspection"] = list(introspection())
 seen["warnings"] = [[item.filename, item.lineno, item.category.__name__] for item in caught]
 seen["cuda"] = torch.cuda.is_initialized()
-print(json.dumps(seen, indent=1))
+print(json.dumps(seen, indent=1), flush=True)
+os._exit(0)  # PyTorch is slow to tear down
