@@ -40,6 +40,5 @@ def find_spec(watcher: "Any", name: str, path: object, target: object) -> object
         machinery = sys.modules["_frozen_importlib_external"]
         return spec if is_found else machinery.spec_from_file_location(name, location)
     if is_found:
-        own = getattr(spec.loader, "__dict__", {}).get("exec_module")
-        _native.install_after_import(spec.loader, own, name)
+        _native.call_after_import(spec.loader, lambda: _native.install(name))
     return spec

@@ -34,10 +34,10 @@ enum {
     LOADER,
     OWN_ATTRIBUTE, /* the exec_module in the loader's own __dict__, or None */
     EXECUTE,
-    NAME
+    CALLBACK
 };
 
-static PyObject *execute_then_install(PyObject *waiting, PyObject *module)
+static PyObject *execute_then_call(PyObject *waiting, PyObject *module)
 {
     Py_INCREF(waiting);
     PyObject *loader = PyTuple_GetItem(waiting, LOADER);
@@ -48,26 +48,37 @@ static PyObject *execute_then_install(PyObject *waiting, PyObject *module)
         PyObject_CallFunctionObjArgs(PyTuple_GetItem(waiting, EXECUTE), module, NULL);
     if (result) {
         Py_DECREF(result);
-        result = install(NULL, PyTuple_GetItem(waiting, NAME));
+        result = PyObject_CallNoArgs(PyTuple_GetItem(waiting, CALLBACK));
     }
     Py_DECREF(waiting);
     return result;
 }
 
-static PyObject *install_after_import(PyObject *module, PyObject *arguments)
+static PyObject *own_attribute(PyObject *loader)
 {
-    static PyMethodDef method = { "exec_module", execute_then_install, METH_O, NULL };
+    PyObject *attributes = PyObject_GetAttrString(loader, "__dict__");
+    PyObject *own = attributes ? PyMapping_GetItemString(attributes, "exec_module") : NULL;
+    Py_XDECREF(attributes);
+    PyErr_Clear();
+    return own ? own : fl_none();
+}
+
+static PyObject *call_after_import(PyObject *module, PyObject *arguments)
+{
+    static PyMethodDef method = { "exec_module", execute_then_call, METH_O, NULL };
     (void)module;
-    PyObject *loader, *own, *name;
-    if (!PyArg_ParseTuple(arguments, "OOU", &loader, &own, &name))
+    PyObject *loader, *callback;
+    if (!PyArg_ParseTuple(arguments, "OO", &loader, &callback))
         return NULL;
+    PyObject *own = own_attribute(loader);
     PyObject *execute = PyObject_GetAttrString(loader, "exec_module");
-    PyObject *waiting = execute ? PyTuple_Pack(4, loader, own, execute, name) : NULL;
+    PyObject *waiting = execute ? PyTuple_Pack(4, loader, own, execute, callback) : NULL;
     PyObject *stand_in = waiting ? PyCFunction_NewEx(&method, waiting, NULL) : NULL;
     bool failed = !stand_in || PyObject_SetAttrString(loader, "exec_module", stand_in);
     Py_XDECREF(stand_in);
     Py_XDECREF(waiting);
     Py_XDECREF(execute);
+    Py_DECREF(own);
     return quietly(failed ? NULL : fl_none());
 }
 
@@ -138,8 +149,8 @@ int fl_add_phase_import(PyObject *module)
         { "watch_imports", watch_imports, METH_NOARGS,
           "Announces this process, and puts a finder first on sys.meta_path." },
         { "install", install, METH_O, "Calls _floodline._NAME.install, whose failure is silent." },
-        { "install_after_import", install_after_import, METH_VARARGS,
-          "Calls install once, when this loader has run a module to its end." },
+        { "call_after_import", call_after_import, METH_VARARGS,
+          "Calls back once, when this loader has run a module to its end." },
         { 0 },
     };
     return PyModule_AddFunctions(module, functions);
