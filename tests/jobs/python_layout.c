@@ -16,6 +16,11 @@
 
 _Static_assert(offsetof(PyCellObject, ob_ref) == FL_REFERENT_OFFSET, "cell");
 _Static_assert(offsetof(PyWeakReference, wr_object) == FL_REFERENT_OFFSET, "weak reference");
+#if PY_MINOR_VERSION == 12
+_Static_assert(offsetof(_PyInterpreterFrame, f_code) == FL_CODE_OFFSET, "code");
+#elif PY_MINOR_VERSION >= 13
+_Static_assert(offsetof(_PyInterpreterFrame, f_executable) == FL_CODE_OFFSET, "code");
+#endif
 #if PY_MINOR_VERSION == 14
 _Static_assert(!(Py_TAG_BITS & ~FL_REFERENCE_TAGS), "tags");
 #endif

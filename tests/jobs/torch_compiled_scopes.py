@@ -64,7 +64,8 @@ graphs.clear()
 assert torch.equal(torch.compile(broken, backend=backend)(x), (x + 1).cos().sin())
 assert graphs == [["add"], ["cos", "sum"], ["sin"]], graphs
 
-# More than the variants that one function's code may have.
-for number in range(10):
+# Decorated functions don't share one limit on their variants.
+torch._dynamo.config.cache_size_limit = 1
+for number in range(2):
     function = floodline.scope("many")(eval(f"lambda x: x + {number}"))
     assert torch.equal(torch.compile(function, backend=backend, fullgraph=True)(x), x + number)
