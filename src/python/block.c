@@ -153,13 +153,13 @@ static long number_of(PyObject *object, PyObject *name)
 static long offset_of(struct fl_state *state, PyObject *frame)
 {
     static int (*get_offset)(PyObject * frame);
-    if (fl_python_minor() >= 11 && !get_offset)
+    if (!get_offset && fl_python_minor() >= 11)
         get_offset = dlsym(RTLD_DEFAULT, "PyFrame_GetLasti");
     return get_offset ? get_offset(frame) : number_of(frame, state->words[FL_WORD_OFFSET]);
 }
 
-static struct fl_block learn(struct fl_state *state, struct fl_known_block set[2], PyObject *code,
-                             long offset)
+__attribute__((noinline)) static struct fl_block
+learn(struct fl_state *state, struct fl_known_block set[2], PyObject *code, long offset)
 {
     struct fl_block block = { .code_flags = (int)number_of(code, state->words[FL_WORD_FLAGS]) };
     block.may_suspend =

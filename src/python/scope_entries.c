@@ -19,7 +19,7 @@ static struct fl_spares spare_bindings;
 __attribute__((noinline)) static void begin_with_care(struct fl_scope_object *scope, uint32_t id,
                                                       bool tied, struct fl_scope_entry *entry)
 {
-    if (tied && !fl_thread_has_strand() &&
+    if (tied && !(fl_threads_with_strands && fl_thread_has_strand()) &&
         !fl_block_of(scope->state, (PyObject *)PyEval_GetFrame()).may_suspend) {
         entry->span.token = fl_probe->begin(id);
         return;
