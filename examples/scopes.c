@@ -43,7 +43,8 @@ int main(void)
 
     floodline_begin("solve");
     for (int step = 1; step <= STEPS; step++) {
-        floodline_counter("residual", relax(rod));
+        double residual = relax(rod);
+        floodline_counter("residual", residual);
         floodline_counter("step", step);
     }
     floodline_end();

@@ -7,14 +7,23 @@
 #define FLOODLINE_H
 #include <stdint.h>
 
+#define FLOODLINE_INLINE_ static inline __attribute__((always_inline, unused))
+
 #ifdef FLOODLINE_DISABLE
 
-/* Arguments are still evaluated, so that their side effects stay. */
-#define FLOODLINE_SCOPE(...) ((void)(__VA_ARGS__))
-#define floodline_begin(...) ((void)(__VA_ARGS__))
-#define floodline_end() ((void)0)
-#define floodline_counter(name, ...) ((void)(name), (void)(__VA_ARGS__))
-#define floodline_mark(...) ((void)(__VA_ARGS__))
+/* A function, so that C++ may put :: before a call. */
+FLOODLINE_INLINE_ void floodline_skip_(int nothing)
+{
+    (void)nothing;
+}
+
+/* Arguments are not evaluated. They are still compiled, so that none is reported as unused. */
+#define FLOODLINE_SKIP_(...) floodline_skip_(0 ? ((void)(__VA_ARGS__), 0) : 0)
+#define FLOODLINE_SCOPE(...) FLOODLINE_SKIP_(__VA_ARGS__)
+#define floodline_begin(...) FLOODLINE_SKIP_(__VA_ARGS__)
+#define floodline_end() floodline_skip_(0)
+#define floodline_counter(name, ...) FLOODLINE_SKIP_((void)(name), (void)(__VA_ARGS__))
+#define floodline_mark(...) FLOODLINE_SKIP_(__VA_ARGS__)
 #define floodline_version() "disabled"
 
 #else
@@ -69,7 +78,6 @@ FLOODLINE_API FLOODLINE_DIRECT_ void floodline_leave(uint64_t token);
 }
 #endif
 
-#define FLOODLINE_INLINE_ static inline __attribute__((always_inline, unused))
 #define FLOODLINE_HEARD_ (__atomic_load_n(&floodline_listeners, __ATOMIC_RELAXED) != 0)
 
 FLOODLINE_INLINE_ void floodline_begin_if_heard_(struct floodline_site *site, int is_literal,
