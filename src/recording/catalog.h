@@ -46,6 +46,8 @@ struct fl_catalog {
     struct fl_catalog_layout *layouts; /* by id */
     size_t layout_count, layout_capacity;
     uint64_t lost, lost_stamp;
+    /* Events that the writer has added to totals in memory, and those of them that it has sent. */
+    uint64_t totalled, released, totalled_stamp;
     uint64_t unreadable;   /* events in the damaged blocks that thinning met */
     uint64_t rank_version; /* rises when any track's rank changes */
     uint64_t stamp;

@@ -11,6 +11,7 @@ enum record_type {
     RECORD_LOST,
     RECORD_OPEN_SPANS = 9,
     RECORD_UNREADABLE,
+    RECORD_TOTALLED,
 };
 
 enum {
@@ -92,6 +93,11 @@ size_t fl_definitions_draft(const struct fl_catalog *catalog, uint64_t since,
         fl_put_unsigned(&drafter.record, catalog->unreadable);
         end_record(&drafter, RECORD_UNREADABLE);
     }
+    if (catalog->totalled && catalog->totalled_stamp >= since) {
+        fl_put_unsigned(&drafter.record, catalog->totalled);
+        fl_put_unsigned(&drafter.record, catalog->released);
+        end_record(&drafter, RECORD_TOTALLED);
+    }
     for (size_t id = 0; id < catalog->layout_count; id++) {
         if (catalog->layouts[id].layout && catalog->layouts[id].stamp >= since) {
             put_layout(&drafter.record, id, catalog->layouts[id].layout);
@@ -170,6 +176,12 @@ static int apply_count(uint64_t *largest, struct fl_cursor *in)
     return in->failed ? -EBADMSG : 0;
 }
 
+static int apply_totalled(struct fl_catalog *catalog, struct fl_cursor *in)
+{
+    int result = apply_count(&catalog->totalled, in);
+    return result ? result : apply_count(&catalog->released, in);
+}
+
 int fl_definitions_apply(struct fl_catalog *catalog, struct fl_cursor in, int64_t shift)
 {
     int result = 0;
@@ -188,6 +200,8 @@ int fl_definitions_apply(struct fl_catalog *catalog, struct fl_cursor in, int64_
             result = apply_open_spans(catalog, &record);
         else if (type == RECORD_UNREADABLE)
             result = apply_count(&catalog->unreadable, &record);
+        else if (type == RECORD_TOTALLED)
+            result = apply_totalled(catalog, &record);
     }
     return result;
 }

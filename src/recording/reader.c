@@ -166,13 +166,21 @@ static int list_tracks(struct fl_reader *reader)
     return 0;
 }
 
+static uint64_t died_with_recorder(const struct fl_stream *stream)
+{
+    const struct fl_catalog *catalog = &stream->catalog;
+    bool held = stream->state == FL_STREAM_ABANDONED && catalog->totalled > catalog->released;
+    return held ? catalog->totalled - catalog->released : 0;
+}
+
 static void count_losses(struct fl_reader *reader)
 {
     uint64_t lost = 0;
     for (size_t i = 0; i < reader->stream_count; i++)
         if (__builtin_add_overflow(lost, reader->streams[i].dropped, &lost) ||
             __builtin_add_overflow(lost, reader->streams[i].unreadable, &lost) ||
-            __builtin_add_overflow(lost, reader->streams[i].catalog.unreadable, &lost))
+            __builtin_add_overflow(lost, reader->streams[i].catalog.unreadable, &lost) ||
+            __builtin_add_overflow(lost, died_with_recorder(&reader->streams[i]), &lost))
             lost = UINT64_MAX;
     reader->info.lost_events = lost < INT64_MAX ? lost : INT64_MAX;
 }

@@ -65,14 +65,14 @@ static bool totals_due(const struct fl_writer *writer, enum fl_parcel_kind kind)
     return count && (kind == FL_PARCEL_LAST || (ripe && !fl_store_full_of_spans(writer->store)));
 }
 
-static void draft_spans(struct fl_writer *writer, struct fl_parcel *parcel)
+static void draft_spans(struct fl_writer *writer, struct fl_parcel *parcel, bool with_totals)
 {
     struct fl_span_batch *spans = &writer->spans;
     size_t others = parcel->drafts.len - parcel->span_bytes;
     bool commit = parcel->kind == FL_PARCEL_COMMIT;
     parcel->events += 2 * fl_span_encoder_count(&spans->encoder);
     fl_span_encoder_draft(&spans->encoder, commit ? FL_BATCH_NEW : FL_BATCH_ALL, &parcel->drafts);
-    if (!commit && totals_due(writer, parcel->kind)) {
+    if (with_totals) {
         writer->totals_sent = writer->now;
         parcel->events += fl_span_batch_draft_totals(spans, fl_quota_totals_size(writer->max_size),
                                                      &parcel->drafts);
@@ -87,12 +87,17 @@ static struct fl_parcel draft_batch(struct fl_writer *writer, enum fl_parcel_kin
     struct fl_batch *batch = &writer->batch;
     struct fl_parcel parcel = { kind, writer->batch_number, fl_batch_events(batch), { 0 }, 0 };
     note_losses(writer);
+    bool with_totals = totals_due(writer, kind);
+    if (with_totals) {
+        batch->catalog.released = batch->catalog.totalled;
+        batch->catalog.totalled_stamp = batch->catalog.stamp;
+    }
     parcel.span_bytes = fl_definitions_draft(
         &batch->catalog, kind == FL_PARCEL_FOLD ? writer->previous_batch_stamp : 0, &parcel.drafts);
     if (kind == FL_PARCEL_OPENING)
         fl_batch_draft_carried(batch, &parcel.drafts);
     fl_batch_draft(batch, FL_BATCH_ALL, &parcel.drafts);
-    draft_spans(writer, &parcel);
+    draft_spans(writer, &parcel, with_totals);
     if (kind == FL_PARCEL_LAST)
         fl_definitions_draft(&batch->catalog, writer->batch_stamp, &parcel.drafts);
     return parcel;
@@ -238,15 +243,19 @@ static void add_spans(struct fl_writer *writer, uint32_t track, const struct fl_
                       size_t count, struct fl_attrs attrs)
 {
     struct fl_span_encoder *encoder = &writer->spans.encoder;
+    struct fl_catalog *catalog = &writer->batch.catalog;
     struct fl_entry *entry = live_track(writer, track);
-    int64_t rank = entry ? fl_catalog_rank(&writer->batch.catalog, entry) : FL_UNKNOWN;
+    int64_t rank = entry ? fl_catalog_rank(catalog, entry) : FL_UNKNOWN;
     size_t limit = (size_t)scaled(writer, BATCH_SPAN_BYTES);
     for (size_t taken = 1; entry && count && taken; spans += taken, count -= taken) {
         if (fl_span_batch_totalling(&writer->spans) ||
-            (!fl_span_encoder_count(encoder) && fl_store_full_of_spans(writer->store)))
+            (!fl_span_encoder_count(encoder) && fl_store_full_of_spans(writer->store))) {
             taken = fl_span_batch_total(&writer->spans, rank, spans, count, attrs);
-        else
+            catalog->totalled += 2 * taken;
+            catalog->totalled_stamp = catalog->stamp;
+        } else {
             taken = fl_span_encoder_add(encoder, track, rank, spans, count, attrs, limit);
+        }
         if (fl_span_encoder_full(encoder, limit))
             fold(writer);
     }
@@ -305,7 +314,7 @@ void fl_writer_commit(struct fl_writer *writer, int64_t now)
         catalog, fl_store_lost_fold(writer->store) ? 0 : catalog->stamp, &parcel.drafts);
     catalog->stamp++;
     fl_batch_draft(&writer->batch, FL_BATCH_NEW, &parcel.drafts);
-    draft_spans(writer, &parcel);
+    draft_spans(writer, &parcel, false);
     if (!parcel.drafts.len && !parcel.drafts.failed)
         parcel = sign_of_life(writer);
     writer->tail_bytes += (int64_t)parcel.drafts.len;

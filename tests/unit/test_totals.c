@@ -244,22 +244,64 @@ static void a_stalled_disk_costs_spans_but_not_their_totals(void **state)
     free(program.given);
 }
 
+/* Returns the limit to restore. */
+static struct rlimit write_to_a_failing_disk(struct program *program)
+{
+    struct rlimit limit;
+    getrlimit(RLIMIT_FSIZE, &limit);
+    setrlimit(RLIMIT_FSIZE, &(struct rlimit){ 8 * FL_KIB, limit.rlim_max });
+    make_spans(program, 3000);
+    write_given(program);
+    for (int64_t deadline = fl_now() + PATIENCE; !program->job.warnings && fl_now() < deadline;)
+        nap();
+    for (int i = 0; i < 100; i++, nap()) {
+        make_spans(program, 1000);
+        write_given(program);
+    }
+    return limit;
+}
+
+static void totals_that_die_with_the_recorder_are_counted(void **state)
+{
+    (void)state;
+    struct program program = { .scope_count = 2 };
+    create_folder(&program.job, PATH, 512 * FL_KIB);
+    int made[2];
+    assert_int_equal(pipe(made), 0);
+    pid_t child = fork();
+    assert_true(child >= 0);
+    if (child == 0) {
+        alarm(PATIENCE / FL_SECOND);
+        start_stream(&program.job, 512 * FL_KIB, WALL_ORIGIN);
+        add_threads(&program);
+        struct rlimit limit = write_to_a_failing_disk(&program);
+        setrlimit(RLIMIT_FSIZE, &limit);
+        fl_writer_line(program.job.writer, program.job.track, 0, "step 0", 6, false);
+        commit(&program.job);
+        fl_write_all(made[1], &program.count, sizeof program.count);
+        for (;;)
+            pause();
+    }
+    close(made[1]);
+    assert_int_equal(read(made[0], &program.count, sizeof program.count), sizeof program.count);
+    close(made[0]);
+    for (int64_t deadline = fl_now() + PATIENCE; !read_job(PATH).lines; nap())
+        assert_true(fl_now() < deadline);
+    uint64_t lost_so_far, lost;
+    count_spans(PATH, &lost_so_far);
+    kill_and_reap(child);
+    fl_close(&program.job.folder.fd);
+    uint64_t count = count_spans(PATH, &lost);
+    assert_int_equal(count + lost / 2, program.count);
+    assert_true(lost > lost_so_far);
+}
+
 static void totals_wait_for_a_failing_disk_to_recover(void **state)
 {
     (void)state;
     struct program program = { .scope_count = 2 };
-    struct rlimit limit;
     start_program(&program, PATH, 512 * FL_KIB);
-    getrlimit(RLIMIT_FSIZE, &limit);
-    setrlimit(RLIMIT_FSIZE, &(struct rlimit){ 8 * FL_KIB, limit.rlim_max });
-    make_spans(&program, 3000);
-    write_given(&program);
-    for (int64_t deadline = fl_now() + PATIENCE; !program.job.warnings && fl_now() < deadline;)
-        nap();
-    for (int i = 0; i < 100; i++, nap()) {
-        make_spans(&program, 1000);
-        write_given(&program);
-    }
+    struct rlimit limit = write_to_a_failing_disk(&program);
     setrlimit(RLIMIT_FSIZE, &limit);
     assert_int_equal(finish_job(&program.job), -EFBIG);
     uint64_t lost, count = count_spans(PATH, &lost);
@@ -278,6 +320,7 @@ int main(void)
         cmocka_unit_test(merging_keeps_the_first_errors_and_the_latest),
         IN_SCRATCH(a_rank_may_come_late_and_outlasts_its_tracks),
         IN_SCRATCH(a_stalled_disk_costs_spans_but_not_their_totals),
+        IN_SCRATCH(totals_that_die_with_the_recorder_are_counted),
         IN_SCRATCH(totals_wait_for_a_failing_disk_to_recover),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
