@@ -68,8 +68,9 @@ def test_scopes_in_a_signal_handler_are_kept_or_counted(jobs):
         ("-v 9000", False),
     ],
 )
-def test_limits_never_harm_the_job(jobs, limit, is_recorded):
-    job = record(*after(f"ulimit {limit}", jobs / "basics", "deep", 1000))
+def test_limits_never_harm_the_job_nor_go_unnoticed(jobs, limit, is_recorded):
+    command = after(f"ulimit {limit}", jobs / "basics", "deep", 1000)
+    job = record(*command, lost=0 if is_recorded else 1)
     assert job.counts == ({"deep": 1000} if is_recorded else {})
 
 
@@ -143,10 +144,9 @@ def test_a_privileged_program_ignores_the_variable(jobs, tmp_path):
 
 
 @contextlib.contextmanager
-def flooding(jobs):
-    """Yields the recorder's pid, and a function that floods the ring and says who listens."""
-    command = [FLOODLINE, "run", "--quiet", "-o", RECORDING, "--"]
-    command += [jobs / "basics", "flood", str(BEYOND_A_RING)]
+def stepped(*job, setup="true"):
+    """Yields the recorder's pid, and a function that lets the job go on and gives its answer."""
+    command = after(setup, FLOODLINE, "run", "--quiet", "-o", RECORDING, "--", *job)
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True, "bufsize": 1}
     with subprocess.Popen(command, **pipes) as supervisor:
 
@@ -161,15 +161,31 @@ def flooding(jobs):
     assert supervisor.returncode == 0
 
 
+def flooding(jobs):
+    """Its step floods the ring, and says who listens."""
+    return stepped(jobs / "basics", "flood", str(BEYOND_A_RING))
+
+
+@contextlib.contextmanager
+def stopped(pid):
+    os.kill(pid, signal.SIGSTOP)
+    try:
+        yield
+    finally:
+        os.kill(pid, signal.SIGCONT)
+
+
+def test_a_stopped_recorder_does_not_keep_the_job_from_passing_descriptors(jobs):
+    job = stepped(jobs / "lifetimes", "passing", "200", setup="ulimit -n 200")
+    with job as (recorder, proceed), stopped(recorder):
+        assert proceed() == "passed"
+
+
 @every_clock
 def test_a_stopped_recorder_loses_history_but_not_state(jobs, monkeypatch, clock):
     monkeypatch.setenv("FLOODLINE_CLOCK", clock)
-    with flooding(jobs) as (recorder, proceed):
-        os.kill(recorder, signal.SIGSTOP)
-        try:
-            assert proceed() == "heard"
-        finally:
-            os.kill(recorder, signal.SIGCONT)
+    with flooding(jobs) as (recorder, proceed), stopped(recorder):
+        assert proceed() == "heard"
     job = Recorded()
     assert job.lost > 0
     assert job.counts["drop"] + job.lost / 2 == BEYOND_A_RING

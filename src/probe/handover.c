@@ -83,7 +83,8 @@ static int map_file(int file, size_t size, void **memory)
     return 0;
 }
 
-static int send_file(int connection, const struct fl_handover *message, int file)
+/* `file` may be -1. */
+static int send_on(int connection, const struct fl_handover *message, int file)
 {
     union {
         struct cmsghdr header;
@@ -99,9 +100,20 @@ static int send_file(int connection, const struct fl_handover *message, int file
         .msg_iov = &body,
         .msg_iovlen = 1,
         .msg_control = &control,
-        .msg_controllen = sizeof control,
+        .msg_controllen = file < 0 ? 0 : sizeof control,
     };
     return syscall(SYS_sendmsg, connection, &packet, MSG_NOSIGNAL | MSG_DONTWAIT) < 0 ? -errno : 0;
+}
+
+static int send_to(const struct fl_recorder_address *to, const struct fl_handover *message,
+                   int file)
+{
+    int connection = connect_to(to);
+    if (connection < 0)
+        return connection;
+    int result = is_trusted(connection) ? send_on(connection, message, file) : -EACCES;
+    fl_close_uncancelled(connection);
+    return result;
 }
 
 int fl_hand_over(const struct fl_recorder_address *to, const struct fl_handover *message,
@@ -117,16 +129,19 @@ int fl_hand_over(const struct fl_recorder_address *to, const struct fl_handover 
     if (result == 0) {
         /* Before connecting, so that the recorder is not woken only to wait. */
         prepare(*memory, size);
-        int connection = result = connect_to(to);
-        if (connection >= 0) {
-            result = is_trusted(connection) ? send_file(connection, message, file) : -EACCES;
-            fl_close_uncancelled(connection);
-        }
+        result = send_to(to, message, file);
         if (result)
             munmap(*memory, size);
     }
     fl_close_uncancelled(file);
     return result;
+}
+
+void fl_send_excuse(const struct fl_recorder_address *to, int result)
+{
+    struct fl_handover excuse = { FL_RING_VERSION, FL_HANDOVER_EXCUSE, to->token,
+                                  (uint64_t)-result };
+    send_to(to, &excuse, -1);
 }
 
 int fl_wake_recorder(const struct fl_recorder_address *address)

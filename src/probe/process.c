@@ -111,7 +111,13 @@ static void *hand_over(struct fl_session *session, struct fl_handover message, s
     if (result == 0)
         return memory;
     session->retry_at = fl_ring_ticks(to->clock) + RETRY_MS * to->ticks_per_ms;
-    if (!fl_handover_may_recover(result))
+    bool hopeless = !fl_handover_may_recover(result);
+    /* Without a page, there is nowhere to count what is lost. */
+    if (hopeless || (result == -ENOMEM && !session->page && !session->excused)) {
+        session->excused = true;
+        fl_send_excuse(to, result);
+    }
+    if (hopeless)
         end_session();
     return NULL;
 }

@@ -94,8 +94,10 @@ static void admit(struct fl_handovers *handovers, int peer, const struct fl_hand
     socklen_t size = sizeof credentials;
     struct fl_mapping mapping = { .image = handover->image };
     /* Any user will do: a job may give up its privileges, and only the job knows the token. */
-    if (getsockopt(peer, SOL_SOCKET, SO_PEERCRED, &credentials, &size) ||
-        !map(fd, handover, &mapping)) {
+    bool known = getsockopt(peer, SOL_SOCKET, SO_PEERCRED, &credentials, &size) == 0;
+    if (known && handover->kind == FL_HANDOVER_EXCUSE)
+        handovers->excuse = (struct fl_excuse){ credentials.pid, (int)handover->image };
+    if (!known || !map(fd, handover, &mapping)) {
         handovers->refused++;
         return;
     }
@@ -182,4 +184,21 @@ enum fl_handover_result fl_handovers_take(struct fl_handovers *handovers, int64_
             return FL_HANDOVERS_STARVED;
     } while (fl_now() < deadline);
     return FL_HANDOVERS_MORE;
+}
+
+void fl_handovers_report(struct fl_handovers *handovers, const struct fl_session *session)
+{
+    struct fl_excuse excuse = handovers->excuse;
+    char room[128];
+    if (excuse.error) {
+        const char *cause = excuse.error == EFBIG ? "ulimit -f is below 10 MiB"
+                                                  : strerror_r(excuse.error, room, sizeof room);
+        fl_writer_annotate(
+            session->writer, session->job,
+            FL_ATTRS(FL_TEXT("probe_error", cause), FL_NUMBER("probe_error_pid", excuse.pid)));
+    }
+    if (handovers->refused)
+        fl_writer_lost(session->writer, handovers->refused);
+    handovers->refused = 0;
+    handovers->excuse.error = 0;
 }

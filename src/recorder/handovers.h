@@ -5,6 +5,7 @@
 #include <sys/types.h>
 
 #include "recorder/probe_port.h"
+#include "recorder/session.h"
 
 enum {
     FL_MAX_SILENT_PEERS = 64
@@ -25,7 +26,11 @@ struct fl_handovers {
     uint64_t token;
     int silent[FL_MAX_SILENT_PEERS]; /* connections that have sent nothing yet, oldest first */
     size_t silent_count;
-    uint64_t refused; /* handovers with the right token that were of no use; others may reset it */
+    uint64_t refused; /* handovers with the right token that were of no use; others may add to it */
+    struct fl_excuse {
+        pid_t pid;
+        int error; /* an errno, or 0 */
+    } excuse;      /* of the latest probe that had nothing to hand over */
     /* Takes over the mapping. */
     void (*receive)(void *context, const struct fl_mapping *mapping);
     void *context;
@@ -44,6 +49,8 @@ bool fl_handovers_open(struct fl_handovers *handovers, const struct fl_probe_por
 void fl_handovers_close(struct fl_handovers *handovers);
 /* `deadline` is on CLOCK_MONOTONIC. */
 enum fl_handover_result fl_handovers_take(struct fl_handovers *handovers, int64_t deadline);
+/* Records the refusals and the excuse since the last call. */
+void fl_handovers_report(struct fl_handovers *handovers, const struct fl_session *session);
 /* Turns later connections away, and keeps those that are pending. */
 void fl_handovers_stop(struct fl_handovers *handovers);
 #endif

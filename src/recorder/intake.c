@@ -17,6 +17,7 @@
 #define STARVED_PAUSE (50 * FL_MILLISECOND)
 /* For the port to empty, before an ended guest is let go all the same. */
 #define PORT_PATIENCE FL_SECOND
+#define ROUNDS_BEFORE_COMMIT 10
 #define NEVER INT64_MAX
 
 struct fl_intake {
@@ -162,9 +163,7 @@ static void take_handovers(struct fl_intake *intake)
 {
     int64_t start = fl_session_now(intake->tree->session);
     enum fl_handover_result result = fl_handovers_take(&intake->handovers, fl_now() + SLICE);
-    if (intake->handovers.refused)
-        fl_writer_lost(intake->tree->session->writer, intake->handovers.refused);
-    intake->handovers.refused = 0;
+    fl_handovers_report(&intake->handovers, intake->tree->session);
     if (result == FL_HANDOVERS_NONE || result == FL_HANDOVERS_TAKEN)
         intake->heard_until = start;
     if (result == FL_HANDOVERS_NONE) {
@@ -286,6 +285,8 @@ void fl_intake_snapshot(struct fl_intake *intake)
 {
     if (!intake || !intake->guest_count)
         return;
+    for (int i = 0; i < ROUNDS_BEFORE_COMMIT && !fl_intake_patience(intake); i++)
+        serve(intake, false);
     calibrate(intake);
     for (size_t i = 0; i < intake->guest_count; i++) {
         fl_guest_flush(intake->guests[i]);

@@ -7,6 +7,7 @@
 #include <string.h>
 #include <sys/auxv.h>
 #include <sys/random.h>
+#include <sys/resource.h>
 #include <sys/socket.h>
 #include <sys/un.h>
 #include <unistd.h>
@@ -18,7 +19,7 @@
 
 #define SHORTEST_TIMING (200 * FL_MICROSECOND)
 /* The kernel lowers this to net.core.somaxconn. */
-#define BACKLOG 65535
+#define LONGEST_BACKLOG 65535
 
 static void draw(uint64_t numbers[2])
 {
@@ -28,6 +29,16 @@ static void draw(uint64_t numbers[2])
     memcpy(numbers, (const void *)getauxval(AT_RANDOM), 2 * sizeof *numbers); // NOLINT
     numbers[0] = (numbers[0] ^ numbers[1] >> 29 ^ (uint64_t)fl_now()) * 0x9e3779b97f4a7c15;
     numbers[1] = (uint64_t)fl_now();
+}
+
+/* Once a user has more descriptors in transit than may be open, the job can pass none either. */
+static int backlog(void)
+{
+    struct rlimit limit;
+    if (getrlimit(RLIMIT_NOFILE, &limit))
+        return LONGEST_BACKLOG;
+    rlim_t share = limit.rlim_cur / 4 * 3;
+    return share < LONGEST_BACKLOG ? (int)share : LONGEST_BACKLOG;
 }
 
 int fl_probe_port_open(struct fl_probe_port *port)
@@ -50,7 +61,7 @@ int fl_probe_port_open(struct fl_probe_port *port)
     struct sockaddr_un address = { .sun_family = AF_UNIX };
     memcpy(address.sun_path + 1, port->address, len);
     socklen_t size = (socklen_t)(offsetof(struct sockaddr_un, sun_path) + 1 + len);
-    if (bind(port->socket, (struct sockaddr *)&address, size) || listen(port->socket, BACKLOG)) {
+    if (bind(port->socket, (struct sockaddr *)&address, size) || listen(port->socket, backlog())) {
         int result = -errno;
         fl_close(&port->socket);
         return result;

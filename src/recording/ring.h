@@ -49,6 +49,7 @@ struct fl_handover {
     enum {
         FL_HANDOVER_PAGE,
         FL_HANDOVER_RING,
+        FL_HANDOVER_EXCUSE, /* no memfd could be shared; `image` is the errno */
     } kind;
     uint64_t token;
     uint64_t image; /* random; new after each fork, exec or reconnection. A ring names its page's */

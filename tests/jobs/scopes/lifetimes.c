@@ -1,6 +1,7 @@
 /* Threads and processes that come and go. */
 #include <signal.h>
 #include <stdatomic.h>
+#include <sys/socket.h>
 #include <sys/syscall.h>
 
 #include "cases.h"
@@ -135,6 +136,35 @@ static void fork_storm(void)
     pthread_join(thread, NULL);
 }
 
+static bool can_pass_a_descriptor(void)
+{
+    int pair[2];
+    CHECK(socketpair(AF_UNIX, SOCK_DGRAM, 0, pair) == 0);
+    union {
+        struct cmsghdr header;
+        char bytes[CMSG_SPACE(sizeof(int))];
+    } control = { .bytes = "" };
+    control.header = (struct cmsghdr){ CMSG_LEN(sizeof(int)), SOL_SOCKET, SCM_RIGHTS };
+    struct msghdr message = { .msg_control = &control, .msg_controllen = sizeof control };
+    return sendmsg(pair[0], &message, 0) == 0;
+}
+
+/* Many children hand over memory; then it passes its standard input, as a data loader might. */
+static void passing(void)
+{
+    CHECK(geteuid() != 0 || setuid(65534) == 0); /* root has no limit */
+    hand_to_test("ready");
+    for (long i = number_argument(); i > 0; i--) {
+        pid_t child = fork();
+        if (child == 0) {
+            repeat("child", 1);
+            _exit(0);
+        }
+        await_success(child);
+    }
+    hand_to_test(can_pass_a_descriptor() ? "passed" : "refused");
+}
+
 static void executed(void)
 {
     long left = number_argument();
@@ -165,7 +195,7 @@ int main(int argc, char **argv)
     static const struct test_case cases[] = {
         { "threads", threads }, { "crowd", crowd },   { "cancelled", cancelled },
         { "fork", forked },     { "clone", cloned },  { "fork-storm", fork_storm },
-        { "exec", executed },   { "vfork", vforked },
+        { "exec", executed },   { "vfork", vforked }, { "passing", passing },
     };
     (void)argc;
     return run_case(cases, FL_COUNT(cases), argv);
