@@ -217,9 +217,10 @@ def test_an_empty_trace_is_explained(tmp_path):
 
 def test_an_oom_kill_says_where_the_victim_was(cgroup):
     code = """
-        import floodline, time
+        import floodline, threading, time
         kept = []
         with floodline.scope("train"), floodline.scope("cache"):
+            threading.Thread(target=floodline.scope("idle")(lambda: time.sleep(60))).start()
             while True:
                 kept.append(b"x" * (4 << 20))
                 time.sleep(0.005)
@@ -238,6 +239,7 @@ def test_an_oom_kill_says_where_the_victim_was(cgroup):
         ([], [sys.executable, "-uI"], "-I keeps the probe out"),
         ([], [sys.executable, "-S"], "-S keeps the probe out"),
         ([], ["env", "-i", sys.executable], "PYTHONPATH"),
+        ([], ["sh", "-c", 'ulimit -f 100; exec "$0" "$@"', sys.executable], "ulimit -f is below"),
     ],
 )
 def test_a_python_that_was_not_probed_is_reported(options, command, cause):

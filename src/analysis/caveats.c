@@ -26,7 +26,8 @@ static void note_losses(struct fl_analysis *analysis)
         fl_add_note(analysis, "%s of output came too fast to be recorded; it was all passed on",
                     fl_size(dropped_output).text);
     else if (run->lost_events && !run->damage_count)
-        fl_add_note(analysis, "%" PRIu64 " events could not be recorded", run->lost_events);
+        fl_add_note(analysis, "%" PRIu64 " event%s could not be recorded", run->lost_events,
+                    run->lost_events == 1 ? "" : "s");
     const struct fl_stream_info *stream = analysis->node ? analysis->node->stream : NULL;
     if (stream && stream->thinned_until != FL_UNKNOWN)
         fl_add_note(analysis, "to fit --max-size, the first %s keep only each %s's extremes",

@@ -190,11 +190,19 @@ void fl_scopes_free(struct fl_scope_facts *scopes)
 const struct fl_open_span *fl_scopes_innermost(const struct fl_scope_facts *scopes,
                                                const struct fl_process_facts *process)
 {
-    const struct fl_open_span *latest = NULL;
-    for (const struct fl_open_facts *open = scopes->open; open < scopes->open + scopes->open_count;
-         open++)
-        for (size_t i = 0; open->process == process && i < open->track->open_count; i++)
-            if (!latest || open->track->open[i].begin >= latest->begin)
-                latest = &open->track->open[i];
-    return latest;
+    const struct fl_open_span *of_main = NULL, *of_others = NULL;
+    size_t others = 0;
+    for (size_t i = 0; i < scopes->open_count; i++) {
+        const struct fl_open_facts *open = &scopes->open[i];
+        if (open->process != process)
+            continue;
+        const struct fl_open_span *innermost = &open->track->open[open->track->open_count - 1];
+        if (open->tid == process->pid) {
+            of_main = innermost;
+        } else {
+            of_others = innermost;
+            others += open->tid == FL_UNKNOWN ? open->track->open_count : 1;
+        }
+    }
+    return of_main ? of_main : others == 1 ? of_others : NULL;
 }

@@ -52,7 +52,8 @@ void fl_scopes_free(struct fl_scope_facts *scopes);
 
 /* Bytes that the process gained while one of the spans was open, or FL_UNKNOWN. */
 int64_t fl_open_growth(const struct fl_open_facts *open, size_t span);
-/* The scope that a process entered last and never left, or NULL. Accepts NULL. */
+/* The innermost open scope of a process's main thread, or else of its only thread or task that has
+ * one; or NULL. Accepts NULL. */
 const struct fl_open_span *fl_scopes_innermost(const struct fl_scope_facts *scopes,
                                                const struct fl_process_facts *process);
 #endif

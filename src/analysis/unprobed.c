@@ -1,4 +1,5 @@
 /* Notes on why Python processes have no scopes: they did not load the probe, or were filtered. */
+#include <inttypes.h>
 #include <string.h>
 
 #include "analysis/analysis.h"
@@ -44,11 +45,19 @@ static bool was_missed(const struct fl_process_facts *process)
            strcmp(fl_attrs_text(process->node->job->attrs, "injection", "outside"), "outside") != 0;
 }
 
+/* Why a probe that did load could not share its memory; or NULL. */
+static const char *refusal(const struct fl_node *node)
+{
+    return node && node->job ? fl_attrs_text(node->job->attrs, "probe_error", NULL) : NULL;
+}
+
 static void explain(struct fl_buffer *out, const struct fl_process_facts *process)
 {
     char option = find_option(after_interpreter(process->command), "IES");
     if (strcmp(fl_attrs_text(process->node->job->attrs, "injection", ""), "missing") == 0)
         fl_buffer_puts(out, "this installation of floodline lacks its Python package");
+    else if (refusal(process->node))
+        fl_buffer_puts(out, refusal(process->node));
     else if (option)
         fl_buffer_printf(out, "Python's -%c keeps the probe out", option);
     else
@@ -77,6 +86,10 @@ int fl_find_unprobed(struct fl_analysis *analysis)
         if (was_missed(process) && (!count++ || process->peak_rss > largest->peak_rss))
             largest = process;
     }
+    if (!largest && refusal(analysis->node))
+        fl_add_note(analysis, "pid %" PRId64 " could not be probed for scopes: %s",
+                    fl_attrs_number(analysis->node->job->attrs, "probe_error_pid"),
+                    refusal(analysis->node));
     if (!largest)
         return 0;
     struct fl_buffer text = { 0 };

@@ -168,8 +168,8 @@ static void write_errors(struct fl_buffer *out, const struct fl_groups *sites)
         fl_buffer_printf(out, "%s  %9" PRId64 "  ", count == 1 ? "\nErrors in scopes\n" : "",
                          total->error_count);
         name_site(out, &total->scope);
-        fl_buffer_puts(out, total->error_kinds > 1 ? ", such as: " : ": ");
-        fl_text_for_terminal(out, total->errors[total->error_kinds - 1].text, TEXT_COLUMNS);
+        fl_buffer_puts(out, total->error_kinds > 1 ? ", last: " : ": ");
+        fl_text_for_terminal(out, total->errors[total->latest_error].text, TEXT_COLUMNS);
         fl_buffer_byte(out, '\n');
     }
     write_rest(out, count, FEW_ROWS);
