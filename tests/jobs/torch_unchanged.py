@@ -35,6 +35,11 @@ def compiled_module(compile, model, optimizer):
 
 
 def compiled_in_place(compile, model, optimizer):
+    class Own(nn.Sequential):
+        def forward(self, batch):  # older releases pass over PyTorch's own
+            return super().forward(batch)
+
+    model = Own(*model)
     model.compile(**compile.keywords)
     return model, optimizer.step
 
@@ -76,7 +81,7 @@ def compiled_loop(compile):
     return model
 
 
-def compiled_import(compile):
+def import_under_compiler(compile):
     """Every Python function that an import calls here is offered to the compiler."""
     model, _, _ = setup()
     look_up = torch.compiler.disable(lambda: importlib.util.find_spec("absent"), recursive=False)
@@ -147,7 +152,7 @@ with warnings.catch_warnings(record=True) as caught:
     parts = [compiled_module, compiled_in_place, compiled_function, compiled_step]
     seen = {choose.__name__: observe_training(train_in_parts(choose)) for choose in parts}
     seen["compiled_loop"] = observe_training(compiled_loop)
-    seen["compiled_import"] = observe_training(compiled_import)
+    seen["import_under_compiler"] = observe_training(import_under_compiler)
     seen["tracebacks"] = list(tracebacks())
     seen["introspection"] = list(introspection())
 seen["warnings"] = [[item.filename, item.lineno, item.category.__name__] for item in caught]
