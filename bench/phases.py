@@ -32,9 +32,21 @@ def median_interval(values: Sequence[float]) -> tuple[float, float]:
 
 
 def training(bench: Bench) -> Iterator[Figure]:
+    """The target is for the small step. The larger shows how the cost of a step is spread."""
+    yield from training_steps(bench, "torch step", 32, "<= 1.01x")
+    yield from training_steps(bench, "larger step", 512, "")
+
+
+def training_steps(bench: Bench, kind: str, batch: int, goal: str) -> Iterator[Figure]:
     """floodline's own processes add their share of a core, which the loop keeps busy."""
     recording = bench.new_path(".flood")
-    job = [sys.executable, "-E", str(SOURCES / "training_job.py"), str(bench.seconds(18))]
+    job = [
+        sys.executable,
+        "-E",
+        str(SOURCES / "training_job.py"),
+        str(bench.seconds(18)),
+        str(batch),
+    ]
     command, pipe = bench.recorded(job, "--quiet", output=recording), subprocess.PIPE
     with subprocess.Popen(command, stdin=pipe, stdout=pipe) as supervisor:
         assert supervisor.stdout is not None
@@ -48,10 +60,10 @@ def training(bench: Bench) -> Iterator[Figure]:
         raise RuntimeError("the probed loop's steps were not recorded")
 
     step = median(plain for _, plain in pairs) * 1e6
-    for name, added, target in (("in the job", 0, ""), ("in all", share, "<= 1.01x")):
+    for name, added, target in (("in the job", 0, ""), ("in all", share, goal)):
         extra = [probed / plain - 1 + added for probed, plain in pairs]
         low, high = median_interval(extra)
-        title = f"torch step {name}, {low:+.2%}..{high:+.2%}"
+        title = f"{kind} {name}, {low:+.2%}..{high:+.2%}"
         cost = median(extra)
         yield Figure(title, step * (1 + cost), "us", "unrecorded", step, target, cost <= 0.01)
 

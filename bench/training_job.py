@@ -1,5 +1,6 @@
 """A small training loop in two forks that take turns, one of them probed. Run it with `python -E`.
 
+Its arguments are the seconds to run for and the size of a batch.
 Separately started Pythons differ by more than is to be measured, through their memory layout.
 It prints a line once both are warm, then the CPU seconds per step of each pair (probed, plain),
 and waits for its stdin to end.
@@ -17,7 +18,7 @@ import torch
 from torch import nn
 from torch.utils.data import DataLoader, TensorDataset
 
-BATCH = 32
+BATCH = int(sys.argv[2])
 STEPS_PER_TURN = 20
 
 

@@ -237,6 +237,7 @@ def test_an_oom_kill_says_where_the_victim_was(cgroup):
         ([], [sys.executable], None),
         (["--outside"], [sys.executable], None),
         ([], [sys.executable, "-uI"], "-I keeps the probe out"),
+        ([], [sys.executable, "-I", "-X", "/torch/_inductor/worker"], None),
         ([], [sys.executable, "-S"], "-S keeps the probe out"),
         ([], ["env", "-i", sys.executable], "PYTHONPATH"),
         ([], ["sh", "-c", 'ulimit -f 100; exec "$0" "$@"', sys.executable], "ulimit -f is below"),
@@ -248,7 +249,7 @@ def test_a_python_that_was_not_probed_is_reported(options, command, cause):
     assert job.returncode == 0
     assert ("could not be probed" in job.stderr) == bool(cause)
     assert (cause or "") in job.stderr
-    assert analyze(RECORDING)["processes"][0]["probed"] == (not cause and not options)
+    assert analyze(RECORDING)["processes"][0]["probed"] == (len(command) == 1 and not options)
 
 
 def test_cpu_used_before_recording_is_not_averaged_over_it():

@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import sys
 
-from . import _native
+from . import _imports, _native
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -59,20 +59,19 @@ def _install() -> None:
 class _Watcher:
     """On sys.meta_path. It asks the others for the compiler, and passes on their answer."""
 
-    searching = False
-
     def find_spec(self, name: str, path: Any = None, target: Any = None) -> Any:
-        if name != COMPILER or self.searching:
+        if name != COMPILER:
             return None
-        self.searching = True
-        try:
-            spec = sys.modules["_frozen_importlib"]._find_spec(name, path, target)
-        finally:
-            self.searching = False
+        spec = _imports.ask_the_rest(self, name, path, target)
         # Only a loader that serves this one file: a frozen program's is shared by all.
         if spec and getattr(spec.loader, "name", None) == name:
-            _native.call_after_import(spec.loader, _install)
+            _native.call_after_import(spec.loader, self.retire)
         return spec
+
+    def retire(self) -> None:
+        """The compiler would be offered our frames. Another thread may be reading the old list."""
+        sys.meta_path = [finder for finder in sys.meta_path if finder is not self]
+        _install()
 
     def invalidate_caches(self) -> None:
         pass

@@ -25,15 +25,21 @@ def _ask(finders: "list[Any]", name: str, path: object, target: object) -> "Any"
     return None
 
 
-def find_spec(watcher: "Any", name: str, path: object, target: object) -> object:
+def ask_the_rest(watcher: "Any", name: str, path: object, target: object) -> "Any":
     """Asks the finders after the watcher. Those before it have declined, or are the ones asking."""
-    if name in _searching:
+    if name in _searching or watcher not in sys.meta_path:
         return None
     _searching.add(name)
     try:
-        spec = _ask(sys.meta_path[sys.meta_path.index(watcher) + 1 :], name, path, target)
+        return _ask(sys.meta_path[sys.meta_path.index(watcher) + 1 :], name, path, target)
     finally:
         _searching.remove(name)
+
+
+def find_spec(watcher: "Any", name: str, path: object, target: object) -> object:
+    if name in _searching:
+        return None
+    spec = ask_the_rest(watcher, name, path, target)
     is_found = spec and spec.origin  # not just a folder of that name
     if name == "floodline":
         location = os.path.join(os.path.dirname(__file__), "__init__.py")

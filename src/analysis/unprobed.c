@@ -35,11 +35,18 @@ static char find_option(const char *words, const char *letters)
     return 0;
 }
 
+/* torch.compile starts these with a PYTHONPATH of its own. They run nothing of the user's. */
+static bool is_compiler_helper(const char *command)
+{
+    return strstr(command, "/torch/_inductor/") || strstr(command, "from ctypes import cdll");
+}
+
 static bool was_missed(const struct fl_process_facts *process)
 {
     const char *options = after_interpreter(process->command);
     int64_t age = fl_or(process->end, fl_or(process->node->stream->last_time, 0)) - process->start;
-    return options && !process->probed && !process->forked && !find_option(options, "Vh") &&
+    return options && !process->probed && !process->forked &&
+           !is_compiler_helper(process->command) && !find_option(options, "Vh") &&
            !fl_starts_with(options, " --version") &&
            (process->exit_code != FL_UNKNOWN || age >= TIME_TO_START) && process->node->job &&
            strcmp(fl_attrs_text(process->node->job->attrs, "injection", "outside"), "outside") != 0;
