@@ -10,8 +10,11 @@ MAKEFLAGS += --no-print-directory
 
 CONFIGURE = cmake -S . --log-level=WARNING -DFLOODLINE_WERROR=$(WERROR)
 C_FILES = $(shell find include src tests bench examples -name '*.[ch]' -o -name '*.cpp')
-PYTHON_HEADERS = $(shell .venv/bin/python -c 'import sysconfig; print(sysconfig.get_path("include"))')
-NVTX_HEADERS = $(wildcard .venv/lib/*/site-packages/nvidia/cu13/include)
+# The shell finds these, as make would look before .venv exists.
+PYTHON_HEADERS = $$(.venv/bin/python -c 'import sysconfig; print(sysconfig.get_path("include"))')
+NVTX_HEADERS = $$(echo .venv/lib/*/site-packages/nvidia/cu13/include)
+TRACY_HEADERS = build/tracy/include/tracy
+TIDY_FILES = $(filter-out %.h $(if $(wildcard $(TRACY_HEADERS)),,%/tracy.cpp),$(C_FILES))
 
 .PHONY: build demo test lint unit-tests install wheel bench format clean
 .NOTPARALLEL:
@@ -25,10 +28,13 @@ demo: build
 	@scripts/setup.sh demo
 	@scripts/demo.sh "$(BUILD)/floodline" "$(BUILD)/demo.flood"
 
+# pytest mostly waits, so the linters and unit tests use the time that it leaves.
 test: WERROR = ON
-test: build lint unit-tests
-	@scripts/setup.sh pythons
-	FLOODLINE="$(BUILD)/floodline" .venv/bin/pytest
+test: build
+	@scripts/setup.sh test pythons
+	@nice -n 19 $(MAKE) --keep-going WERROR=ON lint unit-tests >"$(BUILD)/checks.log" 2>&1 & \
+	FLOODLINE="$(BUILD)/floodline" .venv/bin/pytest; tests=$$?; \
+	wait $$!; checks=$$?; cat "$(BUILD)/checks.log"; exit $$((tests || checks))
 
 unit-tests:
 	@scripts/setup.sh build test
@@ -43,10 +49,10 @@ lint:
 	.venv/bin/ruff check
 	.venv/bin/mypy
 	shellcheck scripts/*.sh .ci/run
-	@echo clang-tidy; printf '%s\n' $(filter-out %.h,$(C_FILES)) | xargs -P $(JOBS) -I FILE \
+	@echo clang-tidy; printf '%s\n' $(TIDY_FILES) | xargs -P $(JOBS) -I FILE \
 	    scripts/tidy.sh "$(BUILD)/tidy" FILE -D_GNU_SOURCE -DFLOODLINE_VERSION='"0"' \
 	    -Iinclude -Isrc -DPy_LIMITED_API=0x03090000 -isystem "$(PYTHON_HEADERS)" \
-	    -isystem "$(NVTX_HEADERS)"
+	    -isystem "$(NVTX_HEADERS)" -isystem $(TRACY_HEADERS)
 
 format:
 	@scripts/setup.sh format

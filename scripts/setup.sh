@@ -113,7 +113,7 @@ install_requirements() {
         [[ -x .venv/bin/pip ]] || python3 -m venv .venv
         cmp -s "$file" ".venv/${file##*/}" && continue
         echo "Installing $file into .venv"
-        .venv/bin/pip install --quiet --disable-pip-version-check -r "$file"
+        .venv/bin/pip install --quiet --no-compile --disable-pip-version-check -r "$file"
         cp "$file" .venv/
     done
 }

@@ -5,7 +5,7 @@
 #include <thread>
 
 struct Lasting {
-    Lasting()
+    Lasting() noexcept
     {
         FLOODLINE_SCOPE("constructed");
     }
@@ -24,7 +24,7 @@ template <int N> static void numbered()
 }
 
 struct Named {
-    std::string name;
+    std::string name; // NOLINT(misc-non-private-member-variables-in-classes)
     void work() const
     {
         FLOODLINE_SCOPE(name.c_str());
