@@ -213,8 +213,8 @@ def test_nothing_leaks_and_no_reference_is_lost(interpreter):
 def test_importing_loads_next_to_nothing(interpreter):
     job = "import sys; s = {*sys.modules}; import floodline; print(*sorted({*sys.modules} - s))"
     loaded = output_of([interpreter, "-S", "-c", job]).split()
-    ours = ["floodline", "floodline._dynamo", "floodline._native", "floodline._profiler"]
-    assert loaded == ["__future__", *ours]
+    parts = [f"floodline.{part}" for part in ("_dynamo", "_imports", "_native", "_profiler")]
+    assert loaded == ["__future__", "floodline", *parts]
 
 
 def test_torch_compile_makes_the_same_graphs_and_scopes_around_it_count():

@@ -1,6 +1,5 @@
 """Answers for the few packages that phase_import.c watches. It imports only built-ins."""
 
-import os
 import sys
 
 from . import _native
@@ -42,7 +41,7 @@ def find_spec(watcher: "Any", name: str, path: object, target: object) -> object
     spec = ask_the_rest(watcher, name, path, target)
     is_found = spec and spec.origin  # not just a folder of that name
     if name == "floodline":
-        location = os.path.join(os.path.dirname(__file__), "__init__.py")
+        location = __file__.rpartition("/")[0] + "/__init__.py"
         machinery = sys.modules["_frozen_importlib_external"]
         return spec if is_found else machinery.spec_from_file_location(name, location)
     if is_found:
