@@ -6,6 +6,7 @@ import subprocess
 import sys
 from collections.abc import Iterator, Sequence
 from pathlib import Path
+from statistics import median
 
 from harness import PROGRAMS, SOURCES, Bench, Figure
 from traced_calls import CALLS
@@ -49,14 +50,14 @@ def traced_times(bench: Bench, interpreter: str) -> tuple[dict[str, float], int]
 
 
 def tracing(bench: Bench) -> Iterator[Figure]:
-    """Each time is the least of all rounds, in which the four take turns."""
+    """The four take turns. Each figure is a median of rounds, as the host's speed comes and goes."""
     found = interpreters()
     if not found:
         raise RuntimeError("tracing is measured on Python 3.12 or later: see docs/building.md")
     for version, interpreter in found.items():
         peers = install_viztracer(version, interpreter)
         rounds, lost = [], 0
-        for _ in bench.rounds(3):
+        for _ in bench.rounds(9):
             times, missing = traced_times(bench, interpreter)
             lost += missing
             others = {
@@ -65,13 +66,14 @@ def tracing(bench: Bench) -> Iterator[Figure]:
             }
             rounds.append(others | {"floodline": times})
         for kind in ("function", "method", "excluded"):
-            least = {tracer: min(each[tracer][kind] for each in rounds) for tracer in rounds[0]}
+            bare = median(each["none"][kind] for each in rounds)
             ours, profile, viz = (
-                least[tracer] - least["none"] for tracer in ("floodline", "cProfile", "viztracer")
+                median(each[tracer][kind] - each["none"][kind] for each in rounds)
+                for tracer in ("floodline", "cProfile", "viztracer")
             )
             name = f"added to {kind} call, {version}"
             if kind == "excluded":
-                yield Figure(name, ours, "ns", "bare call", least["none"])
+                yield Figure(name, ours, "ns", "bare call", bare)
                 continue
             yield Figure(name, ours, "ns", "cProfile", profile, "<= 0.5x", ours <= profile / 2)
             yield Figure(name, ours, "ns", "viztracer", viz, "< 1x", ours < viz)

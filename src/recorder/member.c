@@ -204,6 +204,12 @@ void fl_member_final_hwm(struct fl_member *member, int64_t hwm)
     member->peak_rss = hwm;
 }
 
+/* The last bits of a large count of bytes are noise, and would be a fifth of a recording. */
+static int64_t rounded(int64_t bytes)
+{
+    return bytes >= FL_MIB ? bytes - bytes % FL_KIB : bytes;
+}
+
 void fl_member_write(struct fl_member *member, struct fl_session *session, int64_t now)
 {
     if (!fl_member_holds_memory(member))
@@ -221,8 +227,8 @@ void fl_member_write(struct fl_member *member, struct fl_session *session, int64
         [FL_PROCESS_CPU_SYSTEM] = member->stat.cpu_system,
         [FL_PROCESS_MINOR_FAULTS] = member->stat.minor_faults,
         [FL_PROCESS_MAJOR_FAULTS] = member->stat.major_faults,
-        [FL_PROCESS_READ] = member->io.read,
-        [FL_PROCESS_WRITTEN] = member->io.written,
+        [FL_PROCESS_READ] = rounded(member->io.read),
+        [FL_PROCESS_WRITTEN] = rounded(member->io.written),
         [FL_PROCESS_DISK_READ] = member->io.disk_read,
         [FL_PROCESS_DISK_WRITTEN] = member->io.disk_written,
         [FL_PROCESS_THREADS] = member->stat.threads,
