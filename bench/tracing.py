@@ -50,7 +50,7 @@ def traced_times(bench: Bench, interpreter: str) -> tuple[dict[str, float], int]
 
 
 def tracing(bench: Bench) -> Iterator[Figure]:
-    """The four take turns. Each figure is a median of rounds, as the host's speed comes and goes."""
+    """The four take turns. Each figure is a median of rounds, as the host's speed drifts."""
     found = interpreters()
     if not found:
         raise RuntimeError("tracing is measured on Python 3.12 or later: see docs/building.md")

@@ -21,6 +21,9 @@ static int (*const finders[])(struct fl_analysis *) = {
 #define REQUEST_MARGIN 1.2
 #define REQUEST_EXTRA (16 * FL_MIB)
 #define STARVED_MARGIN 1.5
+/* Processes are read one after another, and PSS is older still. A sum that passes a limit which the
+ * kernel enforces by no more than one part in so many is that error, and not swap. */
+#define ESTIMATE_PARTS 25
 
 struct fl_finding *fl_add_finding(struct fl_analysis *analysis, const char *kind,
                                   enum fl_confidence confidence)
@@ -95,6 +98,10 @@ static void read_nodes(struct fl_analysis *analysis)
     analysis->limit = analysis->node->limit;
     if (analysis->limit != FL_UNKNOWN)
         analysis->limit_source = fl_attrs_text(analysis->node->job->attrs, "limit_source", NULL);
+    if (analysis->limit_source && strcmp(analysis->limit_source, "cgroup") == 0 &&
+        analysis->peak > analysis->limit &&
+        analysis->peak - analysis->limit <= analysis->limit / ESTIMATE_PARTS)
+        analysis->peak = analysis->limit;
     read_ending(analysis);
 }
 
