@@ -299,14 +299,15 @@ def test_rings_are_not_the_jobs_memory(job, start, request, own_cgroup_too):
 
 
 def test_rings_start_no_rounds_of_pss(job, start):
-    script = 'exec 3<&0; "$0" waiting 100000 <&3 & "$0" waiting 100000; wait'
-    process = start(recorded("sh", "-c", script, job))
+    # The rings fill between two samples: until it is handed over, a ring is like any shared memory.
+    script = 'exec 3<&0; sleep 0.3; "$0" waiting 100000 <&3 & "$0" waiting 100000; wait'
+    process = start(recorded("sh", "-c", script, job, options=["--interval", "1s"]))
     assert [process.stdout.readline() for _ in range(2)] == ["ready\n"] * 2
 
     def both_were_read_late():
         probed = [each for each in analyze(RECORDING)["processes"] if each["probed"]]
         ages = [each["pss_time_s"] - each["start_s"] for each in probed if each["pss_time_s"]]
-        return len(ages) == 2 and min(ages) > 0.9
+        return len(ages) == 2 and min(ages) > 1
 
     # Processes that share nothing are read once, after a second. Sharers are read at once, and
     # then not for a minute.

@@ -4,6 +4,7 @@
 #include "recorder/output_log.h"
 
 #include <stdlib.h>
+#include <unistd.h>
 
 #include "base/array.h"
 #include "base/clock.h"
@@ -13,6 +14,7 @@
 #define MAX_REFILL FL_MIB /* each second */
 #define DRAIN_TIME (3 * FL_MILLISECOND)
 #define CLOSE_TIME (250 * FL_MILLISECOND)
+#define BACKLOG_NAP_US 1000
 #define SLICE (4 * FL_KIB) /* fed between looks at the budget and the clock */
 
 /* A skip leaves at least this much, so the job's last words are kept whenever it ends. */
@@ -213,8 +215,13 @@ void fl_output_log_close(struct fl_output_log *log)
         return;
     /* A lingering child may still be printing, hence the deadline. */
     int64_t deadline = fl_now() + CLOSE_TIME;
-    while (fl_output_log_drain(log) && fl_now() < deadline)
-        ;
+    for (bool more = true; more && fl_now() < deadline;) {
+        /* A writer that is only a moment behind must not cost the end of the output. */
+        if (fl_writer_backlogged(log->writer))
+            usleep(BACKLOG_NAP_US);
+        else
+            more = fl_output_log_drain(log) || fl_writer_backlogged(log->writer);
+    }
     int64_t keep = fl_writer_backlogged(log->writer) ? NEWEST : fl_max(NEWEST, log->budget);
     log->throttled = true;
     for (size_t i = 0; i < log->console_count; i++)
