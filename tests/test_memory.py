@@ -104,9 +104,14 @@ def test_a_mapped_file_is_not_memory(interval):
     with open("data", "rb") as file, mmap.mmap(file.fileno(), 0, prot=mmap.PROT_READ) as data:
         data[::4096]
     time.sleep(0.2)
+    with open("status", "w") as status:
+        status.write(open("/proc/self/status").read())
     """
     result = record(python(code), "--interval", interval)
-    assert result["processes"][0]["peak_rss_bytes"] > 400 * MIB
+    # The kernel may take clean pages back at any time, so the job says how many it held.
+    with open("status") as status:
+        held = int(status.read().split("VmHWM:")[1].split()[0]) * 1024
+    assert result["processes"][0]["peak_rss_bytes"] > 0.95 * held
     assert result["memory"]["peak_bytes"] < INTERPRETER
     assert result["memory"]["suggested_request_bytes"] < 100 * MIB
 
