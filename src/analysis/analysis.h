@@ -1,6 +1,7 @@
 /* The verdict on a run, from its recording alone. Any number may be FL_UNKNOWN. */
 #ifndef FL_ANALYSIS_H
 #define FL_ANALYSIS_H
+#include "analysis/blame.h"
 #include "analysis/scopes.h"
 
 enum fl_status {
@@ -17,8 +18,8 @@ enum fl_confidence {
 };
 enum {
     FL_MAX_FINDINGS = 16,
-    FL_MAX_DETAILS = 4,
-    FL_MAX_EVIDENCE = 16,
+    FL_MAX_DETAILS = 8,
+    FL_MAX_EVIDENCE = 24,
     FL_MAX_NOTES = 16
 };
 
@@ -37,6 +38,8 @@ struct fl_finding {
     const struct fl_node *node;
     const struct fl_process_facts *process;
     const char *scope; /* or NULL */
+    struct fl_place place;
+    const struct fl_stack *stack; /* the whole of one that leads to `place`, or NULL */
     int64_t bytes, bytes_per_s;
 };
 

@@ -8,6 +8,7 @@
 
 #include "base/units.h"
 #include "recording/scope.h"
+#include "recording/stacks.h"
 
 enum fl_attr_type {
     FL_ATTR_NUMBER,

@@ -31,8 +31,9 @@ struct fl_run_info {
     size_t stream_count;
     const struct fl_track *const *tracks; /* by stream, then by id */
     size_t track_count;
-    uint64_t lost_events;      /* dropped while recording, or unreadable now */
-    const char *const *damage; /* one sentence for each thing that is missing */
+    size_t stack_count, site_count; /* their indexes are below these */
+    uint64_t lost_events;           /* dropped while recording, or unreadable now */
+    const char *const *damage;      /* one sentence for each thing that is missing */
     size_t damage_count;
 };
 
@@ -48,19 +49,24 @@ const struct fl_run_info *fl_reader_info(const struct fl_reader *reader);
 const struct fl_track *fl_reader_track(const struct fl_reader *reader, const struct fl_track *near,
                                        int64_t id);
 
-/* Data whose callback is NULL is not decoded. Arguments last only for the call, except tracks. */
+/* Data whose callback is NULL is not decoded. Arguments last only for the call, except tracks,
+ * stacks and sites. */
 struct fl_visitor {
     void (*rows)(void *context, const struct fl_rows *rows);
     void (*mark)(void *context, const struct fl_mark *mark);
     void (*line)(void *context, const struct fl_line *line);
     void (*spans)(void *context, const struct fl_spans *spans);
+    /* In thinned data, periodic samples with the same thread, stack and state are added up. */
+    void (*sample)(void *context, const struct fl_track *process, const struct fl_sample *sample,
+                   const struct fl_stack *stack);
+    void (*heap)(void *context, const struct fl_heap_changes *changes);
     void *context;
     size_t last_lines; /* if not 0, lines before each stream's last so many may be skipped */
 };
 
-/* Visits stream after stream. Within one, each track's rows of a layout, the marks, and the lines
- * come oldest first. Spans that are kept only as totals do not come. Memory does not grow with the
- * data. 0 or -ENOMEM. */
+/* Visits stream after stream. Within one, each track's rows of a layout, samples and heap changes,
+ * the marks, and the lines come oldest first. Spans that are kept only as totals do not come.
+ * Memory does not grow with the data. 0 or -ENOMEM. */
 int fl_reader_scan(struct fl_reader *reader, const struct fl_visitor *visitor);
 
 /* Adds up every finished span of the run, those that were thinned away too. A span's rank is that

@@ -55,6 +55,34 @@ void fl_writer_span_with(struct fl_writer *writer, uint32_t track, const struct 
 void fl_writer_open_spans(struct fl_writer *writer, uint32_t track, const struct fl_span *spans,
                           size_t count);
 
+/* Ids under which this writer knows the parts of a stack, which are copied. Equal parts get one id.
+ * 0 is none, and the answer when there is no room. A stack without room keeps its inner frames. */
+uint32_t fl_writer_python_frame(struct fl_writer *writer, const struct fl_location *location);
+uint32_t fl_writer_native_frame(struct fl_writer *writer, const struct fl_module *module,
+                                uint64_t offset);
+/* `frames` is innermost first. */
+uint32_t fl_writer_stack(struct fl_writer *writer, const uint32_t *frames, size_t count);
+/* Names a native frame, innermost first. It applies to what was written before, too. */
+void fl_writer_symbols(struct fl_writer *writer, uint32_t frame,
+                       const struct fl_location *locations, size_t count);
+
+/* `track` is a process's here and below. */
+void fl_writer_sample(struct fl_writer *writer, uint32_t track, const struct fl_sample *sample,
+                      uint32_t stack);
+
+#define FL_NO_SCOPE UINT32_MAX
+
+/* A site that holds something new. `scope` is an id from fl_writer_scope, or FL_NO_SCOPE. */
+struct fl_site_update {
+    uint32_t stack, scope;
+    enum fl_heap_kind kind;
+    struct fl_holding holding;
+};
+/* A track's times must not fall. The writer remembers what each site of a live track holds, so that
+ * no loss of older data loses that. */
+void fl_writer_heap(struct fl_writer *writer, uint32_t track, int64_t time,
+                    const struct fl_site_update *updates, size_t count);
+
 /* Counts events that the caller had to drop. */
 void fl_writer_lost(struct fl_writer *writer, uint64_t events);
 

@@ -1,0 +1,16 @@
+/* Has native frames named by a process of its own, whose answers go to the writer as they come.
+ * Only the recorder's main thread calls these, and only the last one waits. */
+#ifndef FL_RECORDER_SYMBOLS_H
+#define FL_RECORDER_SYMBOLS_H
+#include <sys/types.h>
+
+#include "recorder/session.h"
+
+/* The writer's id for a frame of process `pid`. A new one is queued to be named. */
+uint32_t fl_symbols_frame(struct fl_session *session, pid_t pid, const struct fl_module *module,
+                          uint64_t offset);
+/* At each tick. */
+void fl_symbols_serve(struct fl_session *session);
+/* Waits a little for the answers that are still due. */
+void fl_symbols_finish(struct fl_session *session);
+#endif
