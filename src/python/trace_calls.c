@@ -100,7 +100,7 @@ void fl_call_end_slowly(const struct fl_call *call)
 
 bool fl_call_leave_slowly(PyObject *code)
 {
-    const struct fl_site *site = fl_site_of(code, false);
+    const struct fl_call_site *site = fl_site_of(code, false);
     if (site && site->ends_fork && forked)
         fl_calls_stop();
     if (!site || site->role == FL_SITE_IGNORED)

@@ -42,7 +42,7 @@ void fl_call_log(const char *action, uint32_t scope);
  * hook's, or NULL. */
 static inline bool fl_call_enter(PyObject *code, void *frame)
 {
-    struct fl_site *site = fl_site_of(code, true);
+    struct fl_call_site *site = fl_site_of(code, true);
     if (!FL_LIKELY(site && site->role != FL_SITE_IGNORED))
         return !site;
     struct fl_call call = { .code = code, .level = fl_calls->top->level };

@@ -43,20 +43,21 @@ const char *fl_range_name(uint32_t scope)
     return debug_names && scope <= FL_MAX_SCOPES && debug_names[scope] ? debug_names[scope] : "?";
 }
 
-static void name_range(const struct fl_site *site, const char *class_name, char name[FL_MAX_NAME])
+static void name_range(const struct fl_call_site *site, const char *class_name,
+                       char name[FL_MAX_NAME])
 {
     snprintf(name, FL_MAX_NAME, "%s%s%s%s", site->function.prefix, class_name ? class_name : "",
              class_name ? "." : "", site->function.name);
 }
 
-bool fl_site_passes_without_class(const struct fl_site *site)
+bool fl_site_passes_without_class(const struct fl_call_site *site)
 {
     char name[FL_MAX_NAME];
     name_range(site, NULL, name);
     return fl_filter_passes(site->choice, name);
 }
 
-static uint32_t define(const struct fl_site *site, const char *class_name)
+static uint32_t define(const struct fl_call_site *site, const char *class_name)
 {
     char name[FL_MAX_NAME];
     name_range(site, class_name, name);
@@ -81,7 +82,7 @@ static bool is_alive(const struct fl_class_scope *entry)
     return referent == (PyObject *)entry->type;
 }
 
-void fl_site_forget_classes(struct fl_site *site)
+void fl_site_forget_classes(struct fl_call_site *site)
 {
     for (size_t i = 0; site->classes && i <= site->class_mask; i++)
         Py_XDECREF(site->classes[i].weak);
@@ -89,9 +90,9 @@ void fl_site_forget_classes(struct fl_site *site)
 }
 
 /* Drops the classes that have gone, and leaves room for as many again as remain. */
-static bool rebuild_classes(struct fl_site *site)
+static bool rebuild_classes(struct fl_call_site *site)
 {
-    struct fl_site old = *site;
+    struct fl_call_site old = *site;
     size_t old_places = old.classes ? old.class_mask + 1 : 0;
     size_t living = 0, places = LEAST_CLASS_PLACES;
     for (size_t i = 0; i < old_places; i++)
@@ -113,7 +114,7 @@ static bool rebuild_classes(struct fl_site *site)
     return true;
 }
 
-static void remember_class(struct fl_site *site, PyTypeObject *type, uint32_t scope)
+static void remember_class(struct fl_call_site *site, PyTypeObject *type, uint32_t scope)
 {
     PyObject *weak = PyWeakref_NewRef((PyObject *)type, NULL);
     bool has_room = site->classes && 2 * site->class_count <= site->class_mask;
@@ -127,7 +128,7 @@ static void remember_class(struct fl_site *site, PyTypeObject *type, uint32_t sc
     Py_XDECREF(weak);
 }
 
-static uint32_t define_for_class(struct fl_site *site, PyTypeObject *type)
+static uint32_t define_for_class(struct fl_call_site *site, PyTypeObject *type)
 {
     PyObject *name = PyObject_CallFunctionObjArgs(name_of_type, type, NULL);
     char *class_name = fl_copy_utf8(name);
@@ -139,7 +140,7 @@ static uint32_t define_for_class(struct fl_site *site, PyTypeObject *type)
     return scope;
 }
 
-uint32_t fl_site_define(struct fl_site *site, PyTypeObject *type)
+uint32_t fl_site_define(struct fl_call_site *site, PyTypeObject *type)
 {
     if (!type) {
         site->scope = define(site, NULL);
@@ -155,7 +156,7 @@ uint32_t fl_site_define(struct fl_site *site, PyTypeObject *type)
     return scope;
 }
 
-uint32_t fl_site_scope_by_public_api(struct fl_site *site)
+uint32_t fl_site_scope_by_public_api(struct fl_call_site *site)
 {
     void *frame = get_variable ? PyEval_GetFrame() : NULL;
     PyObject *self = frame ? get_variable(frame, self_name) : NULL;

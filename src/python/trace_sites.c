@@ -8,7 +8,7 @@ enum {
     CODE_IS_FUNCTION = 1 /* CO_OPTIMIZED */
 };
 
-struct fl_site *fl_recent_sites[FL_RECENT_SITES];
+struct fl_call_site *fl_recent_sites[FL_RECENT_SITES];
 
 /* A code object's "extras" hold its site, and tell us when it goes. */
 static int (*get_extra)(PyObject *code, Py_ssize_t index, void **extra);
@@ -17,7 +17,7 @@ static Py_ssize_t extra_index;
 
 static void free_site(void *extra)
 {
-    struct fl_site *site = extra;
+    struct fl_call_site *site = extra;
     if (!site)
         return;
     if (*fl_recent_site(site->code) == site)
@@ -124,7 +124,8 @@ static Py_ssize_t cells_among_locals(PyObject *cells, Py_ssize_t count, PyObject
 }
 
 /* A frame holds its locals, then its cells, then its free variables. */
-static bool place_self(struct fl_site *site, PyObject *locals, PyObject *cells, PyObject *frees)
+static bool place_self(struct fl_call_site *site, PyObject *locals, PyObject *cells,
+                       PyObject *frees)
 {
     Py_ssize_t local = position(locals, "self"), cell = position(cells, "self");
     Py_ssize_t free_variable = position(frees, "self");
@@ -146,7 +147,7 @@ static bool place_self(struct fl_site *site, PyObject *locals, PyObject *cells, 
     return true;
 }
 
-static bool find_self(struct fl_site *site)
+static bool find_self(struct fl_call_site *site)
 {
     if (!(number_attribute(site->code, "co_flags") & CODE_IS_FUNCTION))
         return false;
@@ -161,7 +162,7 @@ static bool find_self(struct fl_site *site)
     return found;
 }
 
-static enum fl_site_role choose_role(struct fl_site *site)
+static enum fl_site_role choose_role(struct fl_call_site *site)
 {
     const struct fl_function *function = &site->function;
     if (fl_starts_with(function->file, "<frozen importlib._bootstrap") ||
@@ -186,16 +187,16 @@ static enum fl_site_role choose_role(struct fl_site *site)
     return fl_site_passes_without_class(site) ? FL_SITE_FUNCTION : FL_SITE_IGNORED;
 }
 
-static struct fl_site *stored_site(PyObject *code)
+static struct fl_call_site *stored_site(PyObject *code)
 {
     void *extra = NULL;
     get_extra(code, extra_index, &extra);
     return extra;
 }
 
-static struct fl_site *add_site(PyObject *code)
+static struct fl_call_site *add_site(PyObject *code)
 {
-    struct fl_site *site = calloc(1, sizeof *site);
+    struct fl_call_site *site = calloc(1, sizeof *site);
     if (!site)
         return NULL;
     site->code = code;
@@ -212,11 +213,11 @@ static struct fl_site *add_site(PyObject *code)
     return stored_site(code);
 }
 
-struct fl_site *fl_site_find(PyObject *code, bool add)
+struct fl_call_site *fl_site_find(PyObject *code, bool add)
 {
     if (Py_TYPE(code) != &PyCode_Type) /* C code may report anything */
         return NULL;
-    struct fl_site *site = stored_site(code);
+    struct fl_call_site *site = stored_site(code);
     if (!site && add) {
         PyObject *type, *value, *traceback;
         PyErr_Fetch(&type, &value, &traceback);

@@ -19,7 +19,7 @@ struct fl_class_scope {
     uint32_t scope; /* 0 if filtered out */
 };
 
-struct fl_site {
+struct fl_call_site {
     PyObject *code; /* not owned */
     enum fl_site_role role;
     uint32_t scope; /* without a class, once `defined`: most code runs only during an import */
@@ -38,34 +38,34 @@ struct fl_site {
 enum {
     FL_RECENT_SITES = 1 << 13
 };
-extern __attribute__((visibility("hidden"))) struct fl_site *fl_recent_sites[FL_RECENT_SITES];
+extern __attribute__((visibility("hidden"))) struct fl_call_site *fl_recent_sites[FL_RECENT_SITES];
 
 /* False, with an exception, if this Python offers no way to keep them. */
 bool fl_sites_start(void);
 
 /* The site of the running code, which is described if `add`; or NULL. There are none before the
  * main program begins. */
-struct fl_site *fl_site_find(PyObject *code, bool add);
+struct fl_call_site *fl_site_find(PyObject *code, bool add);
 
-static inline struct fl_site **fl_recent_site(const PyObject *code)
+static inline struct fl_call_site **fl_recent_site(const PyObject *code)
 {
     return &fl_recent_sites[((uintptr_t)code >> 4 ^ (uintptr_t)code >> 17) % FL_RECENT_SITES];
 }
 
-static inline struct fl_site *fl_site_of(PyObject *code, bool add)
+static inline struct fl_call_site *fl_site_of(PyObject *code, bool add)
 {
-    struct fl_site *site = *fl_recent_site(code);
+    struct fl_call_site *site = *fl_recent_site(code);
     return FL_LIKELY(site && site->code == code) ? site : fl_site_find(code, add);
 }
 
 /* The rest is in trace_names.c. A scope of 0 is one that the filters leave out. */
 bool fl_names_start(void);
 /* `type` is that of `self`, or NULL. */
-uint32_t fl_site_define(struct fl_site *site, PyTypeObject *type);
+uint32_t fl_site_define(struct fl_call_site *site, PyTypeObject *type);
 /* For a Python whose layout is not known. */
-uint32_t fl_site_scope_by_public_api(struct fl_site *site);
-bool fl_site_passes_without_class(const struct fl_site *site);
-void fl_site_forget_classes(struct fl_site *site);
+uint32_t fl_site_scope_by_public_api(struct fl_call_site *site);
+bool fl_site_passes_without_class(const struct fl_call_site *site);
+void fl_site_forget_classes(struct fl_call_site *site);
 /* The name of a scope, with fl_tracer.debug. */
 const char *fl_range_name(uint32_t scope);
 /* A copy of a str in UTF-8, for the caller to free; or NULL, perhaps with an exception. */
@@ -83,7 +83,7 @@ static inline PyObject *fl_reference_at(const void *frame_data, size_t offset)
 }
 
 /* The entry for this address, or the empty one where it would go. */
-static inline struct fl_class_scope *fl_class_place(const struct fl_site *site,
+static inline struct fl_class_scope *fl_class_place(const struct fl_call_site *site,
                                                     const PyTypeObject *type)
 {
     uint32_t i = (uint32_t)((uintptr_t)type * UINT64_C(0x9e3779b97f4a7c15) >> 32);
@@ -94,7 +94,7 @@ static inline struct fl_class_scope *fl_class_place(const struct fl_site *site,
 }
 
 /* `frame` is the profile hook's, or NULL. */
-static inline PyObject *fl_site_self(const struct fl_site *site, void *frame)
+static inline PyObject *fl_site_self(const struct fl_call_site *site, void *frame)
 {
     const struct fl_python_layout *layout = &fl_tracer.layout;
     void *data = frame ? frame : PyThreadState_Get();
@@ -110,7 +110,7 @@ static inline PyObject *fl_site_self(const struct fl_site *site, void *frame)
 }
 
 /* The scope of the call that is beginning. */
-static inline uint32_t fl_site_scope(struct fl_site *site, void *frame)
+static inline uint32_t fl_site_scope(struct fl_call_site *site, void *frame)
 {
     if (site->role == FL_SITE_METHOD) {
         if (!FL_LIKELY(fl_tracer.layout.minor))

@@ -104,7 +104,7 @@ static int list_runs(int recording, struct fl_names *runs)
 }
 
 /* Makes `name` the location if it is a recording with a run newer than the location's. */
-static void consider(const char *name, struct fl_location *location)
+static void consider(const char *name, struct fl_found_run *location)
 {
     struct fl_names runs = { 0 };
     int fd = open_folder(AT_FDCWD, name);
@@ -117,7 +117,7 @@ static void consider(const char *name, struct fl_location *location)
     fl_names_free(&runs);
 }
 
-static int find_newest_recording(struct fl_location *location, struct fl_error *error)
+static int find_newest_recording(struct fl_found_run *location, struct fl_error *error)
 {
     DIR *listing = fl_list_folder(AT_FDCWD);
     if (!listing) {
@@ -166,7 +166,7 @@ static int list_self(const char *path, struct fl_names *runs)
 }
 
 static int choose_run(int folder, const char *run_id, struct fl_names *runs,
-                      struct fl_location *location, struct fl_error *error)
+                      struct fl_found_run *location, struct fl_error *error)
 {
     const char *path = location->path;
     int result = list_runs(folder, runs);
@@ -188,10 +188,10 @@ static int choose_run(int folder, const char *run_id, struct fl_names *runs,
     return location->fd < 0 ? cannot_open(path, location->fd, error) : 0;
 }
 
-int fl_locate(const char *path, const char *run_id, struct fl_location *location,
+int fl_locate(const char *path, const char *run_id, struct fl_found_run *location,
               struct fl_error *error)
 {
-    *location = (struct fl_location){ .fd = -1 };
+    *location = (struct fl_found_run){ .fd = -1 };
     int result = path ? 0 : find_newest_recording(location, error);
     if (result)
         return result;

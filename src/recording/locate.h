@@ -13,14 +13,14 @@ struct fl_names {
 };
 void fl_names_free(struct fl_names *names);
 
-struct fl_location {
+struct fl_found_run {
     char path[PATH_MAX], run_id[NAME_MAX + 1];
     size_t runs;
     int fd; /* the run's folder; the caller closes it */
 };
 
 /* `path` and `run_id` are as for fl_reader_open. */
-int fl_locate(const char *path, const char *run_id, struct fl_location *location,
+int fl_locate(const char *path, const char *run_id, struct fl_found_run *location,
               struct fl_error *error);
 
 /* Lists the streams in a run's folder. 0 or -errno. */

@@ -14,7 +14,7 @@
 
 struct fl_reader {
     struct fl_run_info info;
-    struct fl_location location;
+    struct fl_found_run location;
     struct fl_names names;
     struct fl_loader loader;
     struct fl_stream *streams;
