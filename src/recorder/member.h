@@ -10,6 +10,16 @@
 
 struct fl_cgroup_level;
 struct fl_guest;
+struct fl_subject;
+
+/* The last look at a process's threads. One that is not sampled gets none but surveys and dumps. */
+struct fl_threads_seen {
+    int64_t time;          /* 0 before the first look */
+    int64_t changed_at;    /* when a thread last came, went or had a new stack; 0 if never */
+    int64_t novel_at;      /* when a thread last had a stack that the process had not had lately */
+    int counts[FL_STATES]; /* of threads */
+    enum fl_thread_state main;
+};
 
 /* A rise of the high-water mark that no sample saw. It may have been file pages. */
 struct fl_spike {
@@ -72,6 +82,12 @@ struct fl_member {
         struct fl_memory_trail trail;
         int64_t hwm_held_at; /* the high-water mark had not risen further by then */
     } probe;
+
+    /* For stack_sampler.c */
+    struct {
+        struct fl_subject *subject;
+        struct fl_threads_seen seen;
+    } stacks;
 
     /* For cgroups.c */
     struct fl_cgroup_level *cgroup;

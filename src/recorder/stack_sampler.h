@@ -1,0 +1,29 @@
+/* Samples the stacks of the job's threads. docs/stacks.md explains when. Only the recorder's main
+ * thread calls these; the reading is done in the background. Every function but the first accepts
+ * NULL. What was last seen of each member is in its `stacks.seen`. */
+#ifndef FL_STACK_SAMPLER_H
+#define FL_STACK_SAMPLER_H
+#include "recorder/tree.h"
+
+struct fl_stack_sampler;
+
+/* NULL when out of memory. */
+struct fl_stack_sampler *fl_stack_sampler_open(struct fl_tree *tree,
+                                               const struct fl_recorder_options *options);
+/* Before the tree is closed. */
+void fl_stack_sampler_close(struct fl_stack_sampler *sampler);
+
+/* At each tick: writes what has been read, and plans the next reads. True if there is news that
+ * must not wait for the next regular commit. */
+bool fl_stack_sampler_serve(struct fl_stack_sampler *sampler);
+
+/* Asks for a fresh look at what the threads of every process wait on, Python or not. It pauses
+ * nothing and records nothing. */
+void fl_stack_sampler_survey(struct fl_stack_sampler *sampler);
+/* Asks for that, and for the Python and native stack of every thread, as FL_SAMPLE_DUMP samples
+ * whose time is `time`. A running thread's native stack needs --pstack; with --no-stacks, the
+ * samples have only states. */
+void fl_stack_sampler_dump(struct fl_stack_sampler *sampler, int64_t time);
+/* Whether a survey or a dump is under way. It gives up on a process after 2 s. */
+bool fl_stack_sampler_busy(const struct fl_stack_sampler *sampler);
+#endif
