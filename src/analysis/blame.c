@@ -1,0 +1,146 @@
+#include "analysis/blame.h"
+
+#include <inttypes.h>
+
+#include "analysis/authors.h"
+#include "base/text.h"
+
+enum {
+    NAME_COLUMNS = 100
+};
+
+static const struct fl_location nowhere = { "", "", 0 };
+
+/* Finds an interpreter under any name, and one that is linked into the user's own program. */
+static const struct fl_module *interpreter_in(const struct fl_stack *stack)
+{
+    const struct fl_module *module = NULL;
+    for (; stack && stack->frame->module; stack = stack->caller) {
+        const struct fl_frame *frame = stack->frame;
+        if (!module && frame->location_count &&
+            fl_is_interpreters(frame->locations[frame->location_count - 1].function))
+            module = frame->module;
+    }
+    return stack ? module : NULL;
+}
+
+struct choice {
+    struct fl_place place;
+    enum fl_author author;
+    const char *entry; /* a file of the outermost package, which is the likeliest to be the job */
+};
+
+static void consider(struct choice *choice, const struct fl_frame *frame,
+                     const struct fl_location *location, enum fl_author author)
+{
+    if (author == FL_AUTHOR_PACKAGE)
+        choice->entry = location->file;
+    if (author <= choice->author)
+        return;
+    choice->author = author;
+    choice->place = (struct fl_place){ *location, frame, author >= FL_AUTHOR_USER_WITHOUT_LINE };
+}
+
+static struct fl_place innermost_of_package(const struct fl_stack *stack, const char *file)
+{
+    while (stack->frame->module || !stack->frame->location_count ||
+           !fl_same_package(stack->frame->locations[0].file, file))
+        stack = stack->caller;
+    return (struct fl_place){ stack->frame->locations[0], stack->frame, false };
+}
+
+struct fl_place fl_blame(const struct fl_stack *stack)
+{
+    struct choice choice = { .author = FL_AUTHOR_NOBODY };
+    const struct fl_module *interpreter = interpreter_in(stack);
+    const struct fl_location *callee = NULL;
+    for (const struct fl_stack *at = stack; at && choice.author != FL_AUTHOR_USER;
+         at = at->caller) {
+        const struct fl_frame *frame = at->frame;
+        const struct fl_location *locations = frame->location_count ? frame->locations : &nowhere;
+        if (!frame->module) {
+            consider(&choice, frame, locations, fl_python_author(locations, callee));
+            callee = locations;
+            continue;
+        }
+        bool interprets = interpreter && strcmp(frame->module->path, interpreter->path) == 0;
+        for (size_t i = 0; i == 0 || i < frame->location_count; i++)
+            consider(&choice, frame, &locations[i],
+                     interprets ? FL_AUTHOR_RUNTIME
+                                : fl_native_author(frame->module, &locations[i]));
+    }
+    return choice.author == FL_AUTHOR_PACKAGE ? innermost_of_package(stack, choice.entry)
+                                              : choice.place;
+}
+
+enum precision {
+    NOTHING,
+    OFFSET,
+    FUNCTION,
+    LINE
+};
+
+static enum precision precision_of(const struct fl_place *place)
+{
+    if (!place->frame)
+        return NOTHING;
+    if (!place->frame->module || (place->location.line && *place->location.file))
+        return LINE;
+    return *place->location.function ? FUNCTION : OFFSET;
+}
+
+static int order(uint64_t a, uint64_t b)
+{
+    return (a > b) - (a < b);
+}
+
+int fl_place_compare(const struct fl_place *a, const struct fl_place *b)
+{
+    enum precision precision = precision_of(a);
+    if (precision != precision_of(b) || precision == NOTHING)
+        return order(precision, precision_of(b));
+    if (precision == LINE)
+        return a->location.line != b->location.line ? order(a->location.line, b->location.line)
+                                                    : strcmp(a->location.file, b->location.file);
+    int modules = strcmp(a->frame->module->path, b->frame->module->path);
+    if (modules)
+        return modules;
+    return precision == FUNCTION ? strcmp(a->location.function, b->location.function)
+                                 : order(a->frame->offset, b->frame->offset);
+}
+
+/* With its folder, where the name alone says nothing. */
+static void name_file(struct fl_buffer *out, const char *path)
+{
+    const char *name = strrchr(path, '/');
+    if (name && (strcmp(name, "/__init__.py") == 0 || strcmp(name, "/__main__.py") == 0))
+        name = memrchr(path, '/', (size_t)(name - path));
+    fl_text_for_terminal(out, name ? name + 1 : path, NAME_COLUMNS);
+}
+
+void fl_name_place(struct fl_buffer *out, const struct fl_place *place)
+{
+    const struct fl_location *location = &place->location;
+    switch (precision_of(place)) {
+    case NOTHING:
+        fl_buffer_puts(out, "an unknown place");
+        break;
+    case OFFSET:
+        name_file(out, *place->frame->module->path ? place->frame->module->path : "?");
+        fl_buffer_printf(out, "+0x%" PRIx64, place->frame->offset);
+        break;
+    case FUNCTION:
+        fl_text_for_terminal(out, location->function, NAME_COLUMNS);
+        fl_buffer_puts(out, " (");
+        name_file(out, place->frame->module->path);
+        fl_buffer_byte(out, ')');
+        break;
+    case LINE:
+        name_file(out, location->file);
+        if (location->line)
+            fl_buffer_printf(out, ":%" PRIu32, location->line);
+        fl_buffer_puts(out, *location->function ? " in " : "");
+        fl_text_for_terminal(out, location->function, NAME_COLUMNS);
+        break;
+    }
+}
