@@ -46,6 +46,13 @@ add_guest(nvtx libfloodline-nvtx src/nvtx)
 # Threads that end call back into it.
 target_link_options(nvtx PRIVATE LINKER:-z,nodelete)
 
+add_guest(heap libfloodline-heap src/heap)
+file(GLOB unwind_sources CONFIGURE_DEPENDS src/unwind/*.c)
+target_sources(heap PRIVATE ${unwind_sources})
+# It runs beneath malloc: it can't wait for the loader to bind a symbol, nor be sanitised.
+target_compile_options(heap PRIVATE -fno-plt -fno-sanitize=all -fasynchronous-unwind-tables)
+target_link_options(heap PRIVATE LINKER:-z,nodelete LINKER:-z,now)
+
 # One extension for every CPython from 3.9 on, whichever one's headers it is built with.
 find_package(Python 3.9 COMPONENTS Interpreter Development.Module)
 if(NOT Python_Development.Module_FOUND)

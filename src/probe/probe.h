@@ -36,6 +36,8 @@ struct fl_range {
     uint64_t opaque[6];
 };
 
+struct fl_heap_page;
+
 struct fl_probe {
     size_t size;          /* of this table */
     const int *listeners; /* fl_listener bits; while 0, callers may skip everything */
@@ -76,6 +78,12 @@ struct fl_probe {
     void (*connect)(const char *setting);
     /* Counts events that the caller could not pass on; a span is two. */
     void (*drop)(uint64_t events);
+
+    /* The process's heap page, handed over at the first call. NULL if no recorder has it, for now
+     * or for good. It is another after a fork or a connection; an old one stays mapped. */
+    struct fl_heap_page *(*heap_page)(void);
+    /* The id of the calling thread's innermost open scope, or 0. */
+    uint32_t (*innermost)(void);
 };
 
 /* The NVTX domain that scopes are emitted in, and that is never turned back into scopes. */

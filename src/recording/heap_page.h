@@ -15,6 +15,7 @@ enum {
     FL_PAGE_SITES = 16384,
     FL_PAGE_LARGE_BLOCKS = 16384,
     FL_PAGE_TEXT_BYTES = 1 << 20,
+    FL_LARGE_BLOCK = 12 << 10,
 };
 
 /* Ids start at 1, and 0 is none. An entry is whole before its count covers it, never changes, and
@@ -45,15 +46,28 @@ struct fl_page_site {
     uint32_t stack;
     uint32_t scope;                /* an id of the process's fl_probe_page */
     uint32_t kind;                 /* an fl_heap_kind */
+    _Atomic uint32_t peak_serial;  /* of the peak that `peak_bytes` and `peak_blocks` belong to */
     _Atomic int64_t bytes, blocks; /* live, with its large blocks, touched or not */
+    /* Less what was untouched of the large blocks that have been freed since. */
+    _Atomic int64_t peak_bytes, peak_blocks;
 };
 
-/* A live block that is large enough for the recorder to ask how much of it was touched. */
+/* A live block of FL_LARGE_BLOCK bytes or more: the recorder asks how much of it was touched. */
 struct fl_large_block {
     _Atomic uint32_t serial; /* odd while the entry changes */
     uint32_t site;           /* 0 for a free place */
     uint64_t address, size;
     uint64_t weight; /* what it adds to its site's bytes: its size, unless it was sampled */
+    uint32_t born;   /* the peak's serial at the time: it was live at any peak with another */
+};
+
+/* The moment, just before a free, when the sites' total was highest. A site whose `peak_serial` is
+ * not `serial` has not changed since. The recorder reads the sites, sees that `serial` has stayed
+ * the same, and then stores 0 in `bytes` to ask for the next peak. */
+struct fl_page_peak {
+    _Atomic uint32_t serial; /* 0 before the first */
+    _Atomic int64_t time;    /* CLOCK_MONOTONIC */
+    _Atomic int64_t bytes;
 };
 
 /* Of the first fatal signal that nothing of the job's handled. `signal` is stored last. */
@@ -70,8 +84,9 @@ struct fl_heap_page {
     _Atomic uint64_t dropped; /* samples that found no room */
     _Atomic uint32_t site_count;
     _Atomic uint32_t large_count; /* places from this one on have never been used */
+    struct fl_page_peak peak;
     struct fl_page_crash crash;
-    struct fl_page_site sites[FL_PAGE_SITES];
+    struct fl_page_site sites[FL_PAGE_SITES]; /* by id, from 1 to `site_count` */
     struct fl_large_block large[FL_PAGE_LARGE_BLOCKS];
     struct fl_stack_tables tables;
 };

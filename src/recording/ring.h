@@ -50,6 +50,7 @@ struct fl_handover {
         FL_HANDOVER_PAGE,
         FL_HANDOVER_RING,
         FL_HANDOVER_EXCUSE, /* no memfd could be shared; `image` is the errno */
+        FL_HANDOVER_HEAP,   /* an fl_heap_page, after the page that `image` names */
     } kind;
     uint64_t token;
     uint64_t image; /* random; new after each fork, exec or reconnection. A ring names its page's */

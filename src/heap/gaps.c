@@ -1,0 +1,37 @@
+/* The arithmetic of Poisson sampling, without libm, which a job may not have loaded. */
+
+#include "base/clock.h"
+#include "heap/sampler.h"
+
+#define LN_2 0.6931471805599453
+
+static _Thread_local uint64_t state __attribute__((tls_model("initial-exec")));
+
+/* SplitMix64. The clock keeps threads and forks apart. */
+static uint64_t draw_bits(void)
+{
+    uint64_t bits = state += 0x9e3779b97f4a7c15 + (state ? 0 : (uintptr_t)&state ^ fl_now() << 16);
+    bits = (bits ^ bits >> 30) * 0xbf58476d1ce4e5b9;
+    bits = (bits ^ bits >> 27) * 0x94d049bb133111eb;
+    return bits ^ bits >> 31;
+}
+
+uint64_t fl_heap_draw_gap(uint64_t period)
+{
+    /* -ln(u), where u = m / 2^halvings and m is from 1 to 2. */
+    uint64_t bits = draw_bits() | 1;
+    int zeros = __builtin_clzll(bits);
+    double m = (double)(bits << zeros >> 11) * 0x1p-52;
+    double z = (m - 1) / (m + 1), zz = z * z;
+    double ln_m = 2 * z * (1 + zz * (1. / 3 + zz * (1. / 5 + zz * (1. / 7 + zz * (1. / 9)))));
+    return (uint64_t)(((zeros + 1) * LN_2 - ln_m) * (double)period);
+}
+
+uint64_t fl_heap_weight(size_t size, uint64_t period)
+{
+    /* size / (1 - e^-x), as a series that is good up to x = 2. */
+    double x = (double)size / (double)period, xx = x * x;
+    if (x > 2)
+        return size;
+    return (uint64_t)((double)period * (1 + x / 2 + xx * (1. / 12 - xx * (1. / 720 - xx / 30240))));
+}
