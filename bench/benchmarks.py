@@ -8,6 +8,7 @@ from pathlib import Path
 from statistics import median
 
 from c_scopes import c_scope, scope_stream
+from diagnosis import diagnosis
 from harness import (
     MIB,
     TICK_S,
@@ -160,6 +161,7 @@ BENCHMARKS: dict[str, Callable[[Bench], Iterator[Figure]]] = {
         output,
         disk,
         peak,
+        diagnosis,
         python_start,
         training,
         nvtx,

@@ -1,17 +1,15 @@
 """Fixtures: a working directory for each test, memory cgroups, a user without root, and the
 packages as users install them."""
 
-import contextlib
-import errno
 import os
 import shutil
-import signal
 import sys
 import tempfile
 from dataclasses import dataclass
 from pathlib import Path
 
 import pytest
+from cgroups import find_own_cgroup
 from support import FLOODLINE, PACKAGE_PATH, ROOT, succeed, wait_until
 
 NOBODY = 65534
@@ -22,68 +20,6 @@ def _in_tmp_path(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
 
 
-@dataclass
-class Cgroup:
-    path: Path
-    version: int
-
-    def wrap(self, argv):
-        """The command line that joins this cgroup and then becomes `argv`."""
-        script = 'echo $$ > "$0" && exec "$@"'
-        return ["/bin/sh", "-c", script, str(self.path / "cgroup.procs"), *map(str, argv)]
-
-    def write(self, name, value):
-        (self.path / name).write_text(str(value))
-
-    def members(self):
-        return [int(pid) for pid in (self.path / "cgroup.procs").read_text().split()]
-
-    def add_child(self):
-        child = Cgroup(
-            Path(tempfile.mkdtemp(prefix="floodline-test-", dir=self.path)), self.version
-        )
-        child.path.chmod(0o755)
-        return child
-
-    def limit(self, size):
-        """Swap is ruled out, so that reaching the limit ends in a kill."""
-        if self.version == 1:
-            self.write("memory.limit_in_bytes", size)
-            self.write("memory.swappiness", 0)
-        else:
-            self.write("memory.max", size)
-            if (self.path / "memory.swap.max").exists():
-                self.write("memory.swap.max", 0)
-
-    def try_remove(self):
-        for pid in self.members():
-            with contextlib.suppress(ProcessLookupError):
-                os.kill(pid, signal.SIGKILL)
-        try:
-            self.path.rmdir()
-        except OSError as error:
-            if error.errno != errno.EBUSY:
-                raise
-            return False
-        return True
-
-
-def find_own_cgroup():
-    """The memory cgroup of this process, or None."""
-    lines = Path("/proc/self/cgroup").read_text().splitlines()
-    paths = {
-        name: line.split(":", 2)[2] for line in lines for name in line.split(":")[1].split(",")
-    }
-    version, own = (1, paths["memory"]) if "memory" in paths else (2, paths.get("", "/"))
-    for line in Path("/proc/self/mountinfo").read_text().splitlines():
-        fields = line.split()
-        root, mount, kind, options = fields[3], fields[4], fields[-3], fields[-1].split(",")
-        wanted = kind == "cgroup2" if version == 2 else kind == "cgroup" and "memory" in options
-        if wanted and Path(own).is_relative_to(root):
-            return Cgroup(Path(mount) / Path(own).relative_to(root), version)
-    return None
-
-
 @pytest.fixture(scope="session")
 def own_cgroup():
     """Our memory cgroup, ready to be given children."""
@@ -92,7 +28,7 @@ def own_cgroup():
         pytest.skip("no memory cgroup is mounted")
     if not os.access(own.path, os.W_OK):
         pytest.skip(f"{own.path} is not writable")
-    if own.version == 1 or "memory" in (own.path / "cgroup.subtree_control").read_text():
+    if own.can_have_children():
         yield own
         return
     if "memory" not in (own.path / "cgroup.controllers").read_text():
