@@ -15,6 +15,12 @@ static int (*const finders[])(struct fl_analysis *) = {
     fl_find_unprobed,
 };
 
+/* What ended the job comes first, then what will, then what only wastes memory. */
+static const char *const kinds_by_importance[] = {
+    "oom_kill",    "crash",     "hang", "time_limit",    "preempted", "shared_memory",
+    "descriptors", "thrashing", "leak", "copy_on_write", "spike",     "fragmentation",
+};
+
 /* Schedulers allow up to some minutes between their warning signal and the kill. */
 #define LONGEST_GRACE (600 * FL_SECOND)
 /* Room above the peak for the job's code, for page cache and for runs that differ a little. */
@@ -124,6 +130,28 @@ static int64_t suggest_request(const struct fl_analysis *analysis)
     return round_up((int64_t)((double)need * REQUEST_MARGIN) + REQUEST_EXTRA);
 }
 
+static size_t place_in_order(const struct fl_finding *finding)
+{
+    size_t place = 0;
+    while (place < FL_COUNT(kinds_by_importance) &&
+           strcmp(finding->kind, kinds_by_importance[place]) != 0)
+        place++;
+    return finding->minor ? place + FL_COUNT(kinds_by_importance) : place;
+}
+
+/* Those of one kind stay in the order in which they were added. */
+static void sort_findings(struct fl_analysis *analysis)
+{
+    struct fl_finding *findings = analysis->findings;
+    for (size_t i = 1; i < analysis->finding_count; i++) {
+        struct fl_finding moved = findings[i];
+        size_t at = i;
+        for (; at && place_in_order(&findings[at - 1]) > place_in_order(&moved); at--)
+            findings[at] = findings[at - 1];
+        findings[at] = moved;
+    }
+}
+
 int fl_analyze(struct fl_analysis *analysis, struct fl_reader *reader)
 {
     *analysis = (struct fl_analysis){
@@ -141,6 +169,7 @@ int fl_analyze(struct fl_analysis *analysis, struct fl_reader *reader)
         read_nodes(analysis);
     for (size_t i = 0; i < FL_COUNT(finders) && !result; i++)
         result = finders[i](analysis);
+    sort_findings(analysis);
     analysis->request = suggest_request(analysis);
     return result;
 }

@@ -17,7 +17,7 @@ enum fl_confidence {
     FL_HIGH
 };
 enum {
-    FL_MAX_FINDINGS = 16,
+    FL_MAX_FINDINGS = 32,
     FL_MAX_DETAILS = 8,
     FL_MAX_EVIDENCE = 24,
     FL_MAX_NOTES = 16
@@ -41,6 +41,8 @@ struct fl_finding {
     struct fl_place place;
     const struct fl_stack *stack; /* the whole of one that leads to `place`, or NULL */
     int64_t bytes, bytes_per_s;
+    bool minor; /* it goes after all others, and the brief verdict leaves it out */
+    bool told;  /* the details of the first finding say it already */
 };
 
 struct fl_analysis {

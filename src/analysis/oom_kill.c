@@ -234,6 +234,7 @@ static void add_leak(struct fl_analysis *analysis, const struct fl_growth *growt
     struct fl_finding *finding = fl_add_finding(analysis, "leak", FL_MEDIUM);
     if (!finding)
         return;
+    finding->told = true;
     finding->node = growth->process->node;
     finding->process = growth->process;
     finding->bytes = growth->bytes;
@@ -285,6 +286,7 @@ static int explain(struct fl_analysis *analysis, const struct fl_kills *kills)
         fl_buffer_printf(&finding->summary,
                          "%sout of memory also at %s; victim: ", kill->proven ? "" : "likely ",
                          fl_duration(kill->time).text);
+        finding->minor = true;
         describe_victim(&finding->summary, facts, kill, finding->bytes, false);
         fl_buffer_puts(&finding->advice, "Deal with the first finding first.");
     }

@@ -18,6 +18,8 @@ __attribute__((format(printf, 3, 4))) void fl_verdict_line(struct fl_buffer *out
 /* Appends a scope's name, safe for a terminal, and says so if it was inferred. */
 void fl_name_scope(struct fl_buffer *out, const struct fl_scope *scope, size_t columns);
 void fl_json_attrs(struct fl_json *json, const char *key, struct fl_attrs attrs);
+/* The keys `file`, `line` and `function`. */
+void fl_json_place(struct fl_json *json, const struct fl_place *place);
 
 /* A memory request as each scheduler spells it. */
 struct fl_request_lines {

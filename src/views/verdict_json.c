@@ -31,6 +31,14 @@ void fl_json_attrs(struct fl_json *json, const char *key, struct fl_attrs attrs)
     fl_json_close(json, '}');
 }
 
+void fl_json_place(struct fl_json *json, const struct fl_place *place)
+{
+    const struct fl_location *at = &place->location;
+    fl_json_text(json, "file", at->file && *at->file ? at->file : NULL);
+    fl_json_integer(json, "line", at->line ? (int64_t)at->line : FL_UNKNOWN);
+    fl_json_text(json, "function", at->function && *at->function ? at->function : NULL);
+}
+
 static void write_job(struct fl_json *json, const struct fl_analysis *analysis)
 {
     fl_json_open(json, "job", '{');
@@ -97,6 +105,7 @@ static void write_finding(struct fl_json *json, const struct fl_finding *finding
     fl_json_integer(json, "rank", finding->process ? finding->process->rank : FL_UNKNOWN);
     fl_json_integer(json, "pid", finding->process ? finding->process->pid : FL_UNKNOWN);
     fl_json_text(json, "scope", finding->scope);
+    fl_json_place(json, &finding->place);
     fl_json_integer(json, "bytes", finding->bytes);
     fl_json_integer(json, "bytes_per_s", finding->bytes_per_s);
     fl_json_attrs(json, "evidence",

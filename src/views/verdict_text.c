@@ -64,8 +64,11 @@ static void write_findings(const struct fl_analysis *analysis, bool brief, struc
                 fl_verdict_line(out, finding->details[d].label, "%s",
                                 fl_buffer_text(&finding->details[d].text));
             fl_verdict_line(out, "advice", "%s", fl_buffer_text(&finding->advice));
-        } else if (finding->headline.len || (!brief && strcmp(finding->kind, "leak") != 0)) {
+        } else if (!finding->told && !(brief && finding->minor)) {
             fl_verdict_line(out, "also", "%s", fl_buffer_text(&finding->summary));
+            if (!brief && !finding->minor &&
+                strcmp(fl_buffer_text(&finding->advice), fl_buffer_text(&finding[-1].advice)) != 0)
+                fl_verdict_line(out, "", "%s", fl_buffer_text(&finding->advice));
         }
     }
     const struct fl_event *signal = analysis->last_signal;

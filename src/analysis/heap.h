@@ -1,0 +1,38 @@
+/* The live heap of a job at one moment, by site and by line. Its figures are estimates. */
+#ifndef FL_ANALYSIS_HEAP_H
+#define FL_ANALYSIS_HEAP_H
+#include "analysis/blame.h"
+#include "analysis/facts.h"
+
+/* What one line holds, through all the stacks and scopes that lead to it. */
+struct fl_heap_line {
+    struct fl_place place;
+    struct fl_holding holding;
+    const struct fl_site *site;             /* its largest */
+    const struct fl_process_facts *process; /* that site's */
+    size_t processes;                       /* that hold some of it */
+};
+
+/* Python's arenas are among the sites, but not in lines or totals: their objects are. */
+struct fl_heap {
+    struct fl_site_change *sites; /* those that hold or reserve something; the largest first */
+    size_t site_count;
+    struct fl_heap_line *lines; /* of all processes together; the largest first */
+    size_t line_count;
+    struct fl_holding total;
+};
+
+/* Free the heap even after a failure. It borrows from the reader. Each returns 0 or -ENOMEM. */
+
+/* Each process that lived between the two times, at its fullest then. `only` may be NULL. */
+int fl_heap_between(struct fl_heap *heap, const struct fl_facts *facts,
+                    const struct fl_process_facts *only, int64_t from, int64_t to);
+/* Each host's processes at the job's peak there. */
+int fl_heap_at_peak(struct fl_heap *heap, const struct fl_facts *facts);
+/* Each process as it ended, or as it was last seen. */
+int fl_heap_at_end(struct fl_heap *heap, const struct fl_facts *facts);
+void fl_heap_free(struct fl_heap *heap);
+
+/* "malloc", "mmap", "python", "shared" or "arena". */
+const char *fl_heap_kind_name(enum fl_heap_kind kind);
+#endif

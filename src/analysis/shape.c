@@ -1,0 +1,110 @@
+#include "analysis/shape.h"
+
+#include <math.h>
+#include <stdlib.h>
+
+#include "base/array.h"
+
+/* With this many to each halving of the time left, closing cells lead from a week to 40 ms. */
+#define CELLS_PER_HALVING 8
+
+static int cell_of(const struct fl_shape *shape, int64_t time)
+{
+    if (time >= shape->end)
+        return FL_MAX_POINTS - 1;
+    double left = ((double)shape->end - (double)time) / ((double)shape->end - (double)shape->begin);
+    return (int)(FL_EVEN_CELLS * (1 - left)) +
+           (int)fmin(-CELLS_PER_HALVING * log2(left), FL_CLOSING_CELLS);
+}
+
+bool fl_shape_add(struct fl_shape *shape, int64_t time, int64_t value)
+{
+    if (value < 0)
+        return true;
+    time = fl_min(fl_max(time, shape->count ? shape->points[shape->count - 1].time : shape->begin),
+                  shape->end);
+    int cell = cell_of(shape, time);
+    if (shape->count && cell <= shape->cell) {
+        struct fl_point *last = &shape->points[shape->count - 1];
+        *last =
+            (struct fl_point){ time, value, fl_min(last->low, value), fl_max(last->high, value) };
+        return true;
+    }
+    if (!FL_RESERVE(shape->points, shape->capacity, shape->count + 1))
+        return false;
+    shape->points[shape->count++] = (struct fl_point){ time, value, value, value };
+    shape->cell = cell;
+    return true;
+}
+
+void fl_shape_free(struct fl_shape *shape)
+{
+    free(shape->points);
+}
+
+/* The index of the first point after `time`. */
+static size_t first_after(const struct fl_shape *shape, int64_t time)
+{
+    size_t low = 0, high = shape->count;
+    while (low < high) {
+        size_t middle = (low + high) / 2;
+        if (shape->points[middle].time <= time)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    return low;
+}
+
+int64_t fl_shape_at(const struct fl_shape *shape, int64_t time)
+{
+    size_t after = first_after(shape, time);
+    return after ? shape->points[after - 1].value : 0;
+}
+
+int64_t fl_shape_low(const struct fl_shape *shape, int64_t from, int64_t to)
+{
+    int64_t low = fl_shape_at(shape, from);
+    for (size_t i = first_after(shape, from); i < shape->count && shape->points[i].time <= to; i++)
+        low = fl_min(low, shape->points[i].low);
+    return low;
+}
+
+int64_t fl_shape_high(const struct fl_shape *shape, int64_t from, int64_t to)
+{
+    int64_t high = fl_shape_at(shape, from);
+    for (size_t i = first_after(shape, from); i < shape->count && shape->points[i].time <= to; i++)
+        high = fl_max(high, shape->points[i].high);
+    return high;
+}
+
+struct stay {
+    int64_t value, duration;
+};
+
+static int lowest_first(const void *a, const void *b)
+{
+    const struct stay *first = a, *second = b;
+    return (first->value > second->value) - (first->value < second->value);
+}
+
+int64_t fl_shape_quantile(const struct fl_shape *shape, int64_t from, int64_t to, double share)
+{
+    struct stay stays[FL_MAX_POINTS + 1] = { { fl_shape_at(shape, from), 0 } };
+    size_t count = 1;
+    int64_t since = from;
+    for (size_t i = first_after(shape, from); i < shape->count && shape->points[i].time < to; i++) {
+        stays[count - 1].duration = shape->points[i].time - since;
+        since = shape->points[i].time;
+        stays[count++].value = shape->points[i].value;
+    }
+    stays[count - 1].duration = to - since;
+    qsort(stays, count, sizeof stays[0], lowest_first);
+    size_t at = 0;
+    for (double left = share * (double)(to - from); at + 1 < count; at++) {
+        left -= (double)stays[at].duration;
+        if (left < 0)
+            break;
+    }
+    return stays[at].value;
+}
