@@ -96,8 +96,9 @@ static const struct known_module *find_module(struct fl_stack_tables *tables, ui
     fl_own_module_path(&module, path);
     fl_read_build_id(&(struct fl_space){ fl_own_read, &own }, &module.image, build_id);
     struct known_module *entry = &known.modules[known.module_count++ % FL_COUNT(known.modules)];
-    *entry = (struct known_module){ module.image.start, module.image.end, module.image.bias,
-                                    fl_intern_module(tables, &(struct fl_module){ path, build_id }) };
+    *entry =
+        (struct known_module){ module.image.start, module.image.end, module.image.bias,
+                               fl_intern_module(tables, &(struct fl_module){ path, build_id }) };
     return entry;
 }
 
@@ -124,11 +125,7 @@ static const struct detail {
     unsigned from_percent;
     unsigned of_module, of_file;
 } details[] = {
-    { 25, 32, 32 },
-    { 45, 12, 3 },
-    { 65, 8, 1 },
-    { 85, 4, 1 },
-    { 95, 1, 1 },
+    { 25, 32, 32 }, { 45, 12, 3 }, { 65, 8, 1 }, { 85, 4, 1 }, { 95, 1, 1 },
 };
 
 static size_t reduce(const struct fl_stack_tables *tables, uint32_t *frames, size_t count,
@@ -142,7 +139,8 @@ static size_t reduce(const struct fl_stack_tables *tables, uint32_t *frames, siz
             const struct fl_page_frame *inner = &tables->frames[frames[j]];
             if (inner == frame)
                 room = 0;
-            else if (inner->module == frame->module && (frame->module || inner->file == frame->file))
+            else if (inner->module == frame->module &&
+                     (frame->module || inner->file == frame->file))
                 room--;
         }
         if (room)
@@ -173,7 +171,8 @@ uint32_t fl_intern_capture(struct fl_stack_tables *tables, const struct fl_captu
     static uint32_t frames[2 * FL_MAX_STACK_DEPTH];
     if (known.generation != fl_own_generation())
         forget_addresses();
-    /* Each half ends at a frame that finds no room: to skip it would put the blame on its caller. */
+    /* Each half ends at a frame that finds no room: to skip it would put the blame on its caller.
+     */
     size_t count = 0;
     for (size_t i = 0; i < capture->native_count; i++, count++)
         if (!(frames[count] = intern_address(tables, capture->native[i])))

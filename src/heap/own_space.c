@@ -12,7 +12,11 @@
 
 #include "base/array.h"
 
-enum { SMALLEST_PAGE = 4096, DEEPEST_KNOWN_STACK = 1 << 20, MOST_MODULES = 16384 };
+enum {
+    SMALLEST_PAGE = 4096,
+    DEEPEST_KNOWN_STACK = 1 << 20,
+    MOST_MODULES = 16384
+};
 
 extern void *__libc_stack_end;
 
@@ -56,10 +60,8 @@ static bool is_readable(uint64_t page)
 static void learn_thread_stack(uint64_t here)
 {
     if (!thread_stack.high) {
-        uint64_t self = pthread_self(), first = (uint64_t)__libc_stack_end;
-        uint64_t top = self - here < first - here ? self : first;
-        if (top - here > DEEPEST_KNOWN_STACK)
-            return;
+        bool first = syscall(SYS_gettid) == getpid();
+        uint64_t top = first ? (uint64_t)__libc_stack_end : pthread_self();
         thread_stack.low = page_of(top);
         atomic_signal_fence(memory_order_release);
         thread_stack.high = page_of(top) + SMALLEST_PAGE;

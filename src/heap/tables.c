@@ -4,7 +4,11 @@
 
 #include "heap/capture.h"
 
-enum { FIRST_CAPACITY = 1024, LONGEST_PROBE = 128, LONGEST_TEXT = 4095 };
+enum {
+    FIRST_CAPACITY = 1024,
+    LONGEST_PROBE = 128,
+    LONGEST_TEXT = 4095
+};
 
 /* Finds ids by hash. It starts small and doubles, so that a small job touches little of it. */
 struct index {
@@ -166,7 +170,8 @@ uint32_t fl_intern_frames(struct fl_stack_tables *tables, const uint32_t *frames
                           bool may_add)
 {
     uint32_t stack = 0, found;
-    while (count && (found = find_stack(tables, (struct fl_page_stack){ stack, frames[count - 1] }))) {
+    while (count &&
+           (found = find_stack(tables, (struct fl_page_stack){ stack, frames[count - 1] }))) {
         stack = found;
         count--;
     }

@@ -61,7 +61,13 @@ int64_t fl_dwarf_sleb(struct fl_dwarf *dwarf)
 
 uint64_t fl_dwarf_pointer(struct fl_dwarf *dwarf, unsigned encoding)
 {
-    enum { NATIVE = 0, LEB = 1, LONGEST = 4, SIGNED = 8, RELATIVE = 0x10 };
+    enum {
+        NATIVE = 0,
+        LEB = 1,
+        LONGEST = 4,
+        SIGNED = 8,
+        RELATIVE = 0x10
+    };
     unsigned form = encoding & 7, relation = encoding & 0x70;
     uint64_t base = relation == RELATIVE ? dwarf->at : 0;
     if (form > LONGEST || relation > RELATIVE) {
@@ -164,8 +170,8 @@ static void operate(struct evaluation *evaluation, const struct fl_registers *re
             code->failed = true;
     } else if (operation >= OP_CONST1U && operation <= OP_CONST8S) {
         unsigned bytes = 1U << (operation - OP_CONST1U) / 2;
-        value = operation & 1 ? (uint64_t)fl_dwarf_signed(code, bytes)
-                              : fl_dwarf_unsigned(code, bytes);
+        value =
+            operation & 1 ? (uint64_t)fl_dwarf_signed(code, bytes) : fl_dwarf_unsigned(code, bytes);
     } else if (operation == OP_CONSTU) {
         value = fl_dwarf_uleb(code);
     } else if (operation == OP_CONSTS) {
@@ -191,7 +197,9 @@ bool fl_dwarf_evaluate(const struct fl_space *space, uint64_t address,
                        const struct fl_registers *registers, const uint64_t *first,
                        uint64_t *result)
 {
-    enum { LONGEST = 256 };
+    enum {
+        LONGEST = 256
+    };
     struct evaluation evaluation = { .code = { .space = space, .at = address, .end = UINT64_MAX } };
     struct fl_dwarf *code = &evaluation.code;
     uint64_t length = fl_dwarf_uleb(code);

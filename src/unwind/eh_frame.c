@@ -2,7 +2,10 @@
 
 #include "unwind/dwarf.h"
 
-enum { LONGEST_ENTRY = 1 << 20, MOST_REMEMBERED = 4 };
+enum {
+    LONGEST_ENTRY = 1 << 20,
+    MOST_REMEMBERED = 4
+};
 
 enum instruction {
     CFA_NOP = 0x00,
@@ -49,7 +52,11 @@ struct program {
 /* The address of the last entry that starts at or before `address`, or 0. */
 static uint64_t search_table(struct fl_dwarf *dwarf, uint64_t table, uint64_t address)
 {
-    enum { VERSION = 1, PAIRS_OF_OFFSETS = 0x3b, PAIR_BYTES = 8 };
+    enum {
+        VERSION = 1,
+        PAIRS_OF_OFFSETS = 0x3b,
+        PAIR_BYTES = 8
+    };
     dwarf->at = table;
     dwarf->end = UINT64_MAX;
     uint64_t header = fl_dwarf_unsigned(dwarf, 4);
@@ -240,7 +247,8 @@ static void execute_until(struct program *program, uint64_t address)
 {
     struct fl_dwarf *code = &program->code;
     while (code->at < code->end && !code->failed && program->location <= address) {
-        unsigned byte = fl_dwarf_unsigned(code, 1), instruction = byte & 0xc0, operand = byte & 0x3f;
+        unsigned byte = fl_dwarf_unsigned(code, 1), instruction = byte & 0xc0,
+                 operand = byte & 0x3f;
         if (instruction == CFA_ADVANCE_LOC)
             program->location += operand * program->code_factor;
         else if (instruction == CFA_OFFSET)

@@ -4,7 +4,12 @@
 #include "unwind/machine.h"
 
 /* The registers that are followed from frame to frame, besides the stack pointer. */
-enum fl_followed { FL_FOLLOW_RETURN, FL_FOLLOW_FP, FL_FOLLOW_BASE, FL_FOLLOWED };
+enum fl_followed {
+    FL_FOLLOW_RETURN,
+    FL_FOLLOW_FP,
+    FL_FOLLOW_BASE,
+    FL_FOLLOWED
+};
 
 /* The CFA is the caller's stack pointer. An expression is given by its address. */
 struct fl_frame_rule {

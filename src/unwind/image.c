@@ -3,7 +3,10 @@
 #include <elf.h>
 #include <string.h>
 
-enum { MOST_SEGMENTS = 256, MOST_NOTES = 32 };
+enum {
+    MOST_SEGMENTS = 256,
+    MOST_NOTES = 32
+};
 
 static bool read_segment(const struct fl_space *space, const struct fl_image *image, unsigned index,
                          Elf64_Phdr *segment)

@@ -6,7 +6,10 @@
 /* The path given for code that is in no file, such as a JIT compiler's. Its offsets are 0. */
 #define FL_ANONYMOUS_CODE "[anonymous]"
 
-enum { FL_BUILD_ID_BYTES = 32, FL_BUILD_ID_TEXT = 2 * FL_BUILD_ID_BYTES + 1 };
+enum {
+    FL_BUILD_ID_BYTES = 32,
+    FL_BUILD_ID_TEXT = 2 * FL_BUILD_ID_BYTES + 1
+};
 
 struct fl_image {
     uint64_t bias;        /* what loading added to the file's addresses */

@@ -73,7 +73,9 @@ static size_t indirect_call_length(uint8_t operand, uint8_t scaled)
 
 bool fl_follows_call(const struct fl_space *space, uint64_t pc, uint64_t *target)
 {
-    enum { LONGEST = 7 };
+    enum {
+        LONGEST = 7
+    };
     uint8_t code[LONGEST + 1] = { 0 };
     const uint8_t *end = code + LONGEST;
     *target = 0;

@@ -8,9 +8,21 @@
 /* Registers go by their DWARF numbers. FL_BASE is the one other register in which code is known to
  * keep its frame's address across a call. */
 #if defined(__x86_64__)
-enum { FL_BASE = 3, FL_FP = 6, FL_SP = 7, FL_RETURN = 16, FL_REGISTERS = 17 };
+enum {
+    FL_BASE = 3,
+    FL_FP = 6,
+    FL_SP = 7,
+    FL_RETURN = 16,
+    FL_REGISTERS = 17
+};
 #elif defined(__aarch64__)
-enum { FL_BASE = 19, FL_FP = 29, FL_RETURN = 30, FL_SP = 31, FL_REGISTERS = 32 };
+enum {
+    FL_BASE = 19,
+    FL_FP = 29,
+    FL_RETURN = 30,
+    FL_SP = 31,
+    FL_REGISTERS = 32
+};
 #else
 #error "floodline supports x86-64 and aarch64"
 #endif

@@ -19,10 +19,10 @@ static const unsigned followed_registers[FL_FOLLOWED] = { FL_RETURN, FL_FP, FL_B
 
 enum step_kind {
     STEP_NONE,
-    STEP_PLAIN,     /* as the rest of `step` says */
-    STEP_BY_RULES,  /* which are too involved to keep */
-    STEP_BY_CHAIN,  /* of frame pointers */
-    STEP_SIGNAL,    /* to the code that a signal interrupted */
+    STEP_PLAIN,    /* as the rest of `step` says */
+    STEP_BY_RULES, /* which are too involved to keep */
+    STEP_BY_CHAIN, /* of frame pointers */
+    STEP_SIGNAL,   /* to the code that a signal interrupted */
     STEP_OUTERMOST,
     STEP_NO_CODE,
 };
@@ -153,7 +153,9 @@ static bool step_plainly(const struct fl_unwinder *unwinder, struct fl_registers
 static uint64_t search_return_address(const struct fl_unwinder *unwinder, uint64_t start,
                                       uint64_t function)
 {
-    enum { PATIENCE = 8192 };
+    enum {
+        PATIENCE = 8192
+    };
     uint64_t doubtful = 0, word, target;
     for (uint64_t at = start; at - start < LONGEST_SEARCH && read_word(unwinder, at, &word);
          at += 2 * WORD) {

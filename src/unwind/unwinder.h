@@ -26,7 +26,10 @@ struct fl_unwinder {
 bool fl_unwind_step(const struct fl_unwinder *unwinder, struct fl_registers *registers);
 
 /* A stack of any depth fits in FL_MAX_STACK_DEPTH places, of which the last few go round. */
-enum { FL_OUTER_FRAMES = 64, FL_INNER_FRAMES = FL_MAX_STACK_DEPTH - FL_OUTER_FRAMES };
+enum {
+    FL_OUTER_FRAMES = 64,
+    FL_INNER_FRAMES = FL_MAX_STACK_DEPTH - FL_OUTER_FRAMES
+};
 
 static inline size_t fl_place_of_frame(size_t depth)
 {
