@@ -30,6 +30,11 @@ void fl_capture_python(struct fl_capture *capture);
 bool fl_is_python_loop(uint64_t address);
 /* The frame's id, or 0. */
 uint32_t fl_intern_python_call(struct fl_stack_tables *tables, struct fl_python_call call);
+/* For fl_forget_stacks. */
+void fl_forget_python_calls(void);
+/* Finds a Python that was loaded late. `header` is the address of the ELF header of a module that
+ * is on the calling thread's stack for the first time. */
+void fl_python_notice(uint64_t header);
 /* Equal locations get one id. 0 if there is no room. */
 uint32_t fl_intern_location(struct fl_stack_tables *tables, const struct fl_location *location);
 #endif

@@ -43,9 +43,9 @@ static int read_roots(const struct fl_space *space, struct fl_python_runtime *ru
     if (preface.free_threaded || (preface.finalizing | preface.interpreters | preface.next |
                                   preface.threads) >= LARGEST_STRUCTURE)
         return -ENOTSUP;
-    runtime->layout.roots = (struct fl_python_roots){ (int)preface.finalizing,
-                                                      (int)preface.interpreters, (int)preface.next,
-                                                      (int)preface.threads };
+    runtime->layout.roots =
+        (struct fl_python_roots){ (int)preface.finalizing, (int)preface.interpreters,
+                                  (int)preface.next, (int)preface.threads };
     return 0;
 }
 
