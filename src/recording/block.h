@@ -19,7 +19,11 @@ enum fl_block_kind {
     FL_BLOCK_END,
     FL_BLOCK_CARRIED, /* rows repeated from before, so that a segment stands alone */
     FL_BLOCK_SPANS,
-    FL_BLOCK_TOTALS = 14,
+    FL_BLOCK_SAMPLES = 10,
+    FL_BLOCK_HEAP,
+    FL_BLOCK_PARTS,
+    FL_BLOCK_LIVE, /* holdings repeated from before */
+    FL_BLOCK_TOTALS,
 };
 
 enum {

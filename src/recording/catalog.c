@@ -111,6 +111,8 @@ struct fl_entry *fl_catalog_add(struct fl_catalog *catalog, uint32_t id, uint32_
     *entry = (struct fl_entry){
         .track = { .id = id, .parent = parent, .kind = copy_text(&room, kind) },
         .stamp = catalog->stamp,
+        .heap_time = FL_UNKNOWN,
+        .heap_settled = FL_UNKNOWN,
     };
     catalog->entries[catalog->count++] = entry;
     *slot_for(catalog, id) = entry;
@@ -311,5 +313,7 @@ void fl_catalog_rewind(struct fl_catalog *catalog)
     for (size_t i = 0; i < catalog->count; i++) {
         free_tables(catalog->entries[i]);
         catalog->entries[i]->last_line = 0;
+        catalog->entries[i]->heap_time = FL_UNKNOWN;
+        catalog->entries[i]->first_site = 0;
     }
 }

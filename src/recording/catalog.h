@@ -30,6 +30,10 @@ struct fl_entry {
     uint64_t open_stamp, open_hash;
     int64_t rank;          /* as fl_catalog_rank last found it */
     uint64_t rank_version; /* the catalog's then, plus 1 */
+    /* Times of its heap's latest change, and of the latest before this batch; or FL_UNKNOWN. */
+    int64_t heap_time, heap_settled;
+    bool heap_left_out;  /* while drafting: one of its sites had no room */
+    uint32_t first_site; /* while decoding: of a list of its sites */
 };
 
 struct fl_catalog_layout {
@@ -77,6 +81,6 @@ int fl_catalog_add_layout(struct fl_catalog *catalog, uint32_t id, const struct 
 /* Finds or adds a track's table for a defined layout. NULL when out of memory. */
 struct fl_table *fl_catalog_table(const struct fl_catalog *catalog, struct fl_entry *entry,
                                   uint32_t layout_id);
-/* Frees every table and forgets every `last_line`. */
+/* Frees every table and forgets where each track's lines and heap had got to. */
 void fl_catalog_rewind(struct fl_catalog *catalog);
 #endif

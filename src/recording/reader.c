@@ -70,11 +70,13 @@ static int load_definitions(struct fl_stream *stream, struct fl_loader *loader)
     for (size_t i = 0; i < stream->block_count; i++) {
         const struct fl_stream_file *file = stream->blocks[i].file;
         const struct fl_found *found = &stream->blocks[i].found;
-        if (found->block.kind != FL_BLOCK_DEFINITIONS)
+        if (found->block.kind != FL_BLOCK_DEFINITIONS && found->block.kind != FL_BLOCK_PARTS)
             continue;
         struct fl_cursor payload;
         int result = fl_block_file_load(&file->blocks, loader, found, &payload);
-        if (!result)
+        if (!result && found->block.kind == FL_BLOCK_PARTS)
+            result = fl_stack_table_load(&stream->stacks, payload, file->kind == FL_FILE_ARCHIVE);
+        else if (!result)
             result = fl_definitions_apply(&stream->catalog, payload, stream->shift);
         if (result == -EBADMSG)
             result = fl_stream_add_gap(
@@ -84,6 +86,7 @@ static int load_definitions(struct fl_stream *stream, struct fl_loader *loader)
         if (result)
             return result;
     }
+    stream->unreadable += stream->stacks.left_out;
     if (stream->catalog.lost > stream->dropped)
         stream->dropped = stream->catalog.lost;
     fl_catalog_sort_by_id(&stream->catalog);
@@ -202,6 +205,11 @@ static int load(struct fl_reader *reader)
         struct fl_stream *stream = &reader->streams[i];
         reader->stream_infos[i] = summarise(stream);
         result = load_definitions(stream, &reader->loader);
+        if (!result)
+            result = fl_stack_table_build(&stream->stacks, &stream->catalog,
+                                          reader->info.stack_count, reader->info.site_count);
+        reader->info.stack_count += stream->stacks.stack_count;
+        reader->info.site_count += stream->stacks.site_count;
         if (!result)
             result = describe_damage(reader, stream);
     }

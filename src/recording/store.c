@@ -257,6 +257,19 @@ bool fl_store_full_of_spans(struct fl_store *store)
            store->queued_bytes >= QUEUE_LIMIT / 2 || store->failing;
 }
 
+bool fl_store_failing(struct fl_store *store)
+{
+    return store->failing;
+}
+
+bool fl_store_lacks_fold(struct fl_store *store)
+{
+    pthread_mutex_lock(&store->lock);
+    bool lacks = store->needs_opening;
+    pthread_mutex_unlock(&store->lock);
+    return lacks;
+}
+
 bool fl_store_wants_opening(struct fl_store *store)
 {
     pthread_mutex_lock(&store->lock);

@@ -18,7 +18,7 @@ struct fl_parcel {
     uint32_t batch;
     uint64_t events; /* what is lost if a whole batch is */
     struct fl_buffer drafts;
-    size_t span_bytes; /* the part of the drafts' memory that spans, open spans and totals take */
+    size_t span_bytes; /* the part of the drafts' memory that spans, totals and stacks take */
 };
 
 /* NULL when out of memory or threads. */
@@ -32,6 +32,10 @@ bool fl_store_backlogged(struct fl_store *store);
 /* Whether no more spans or totals should be sent for now, as the disk is behind or failing. They
  * have a part of the queue to themselves, so that they never crowd out the rest. */
 bool fl_store_full_of_spans(struct fl_store *store);
+/* Whether the latest fold failed. */
+bool fl_store_failing(struct fl_store *store);
+/* Whether a fold was lost since the newest opening. */
+bool fl_store_lacks_fold(struct fl_store *store);
 /* Whether the next fold should open a segment. */
 bool fl_store_wants_opening(struct fl_store *store);
 /* These say whether it happened since they were last asked. */

@@ -8,7 +8,8 @@
 #include "base/array.h"
 
 enum {
-    LISTING_ATTEMPTS = 8
+    LISTING_ATTEMPTS = 8,
+    PARTS_LIMIT = 256 << 20,
 };
 
 static int read_head(struct fl_stream *stream, struct fl_stream_file *file,
@@ -136,6 +137,7 @@ int fl_stream_open(struct fl_stream *stream, int folder, const char *name, struc
         .name = name,
         .tail = { .blocks.fd = -1, .kind = FL_FILE_TAIL },
         .state = FL_STREAM_ABANDONED,
+        .stacks.parts.limit = PARTS_LIMIT,
         .outlived = faccessat(folder, fl_outlived_name(name).text, F_OK, 0) == 0,
     };
     /* Whether the recorder lives is settled first: what is read after its death is final. */
@@ -157,6 +159,7 @@ void fl_stream_close(struct fl_stream *stream)
 {
     close_files(stream);
     fl_block_file_close(&stream->tail.blocks);
+    fl_stack_table_free(&stream->stacks);
     fl_catalog_free(&stream->catalog);
     free(stream->files);
     free(stream->blocks);

@@ -6,6 +6,7 @@
 #include "recording/head.h"
 #include "recording/names.h"
 #include "recording/reader.h"
+#include "recording/stack_table.h"
 #include "recording/tally.h"
 
 struct fl_stream_file {
@@ -58,6 +59,7 @@ struct fl_stream {
     struct fl_head head; /* any file's; `version` is 0 if none was readable */
     int64_t shift;       /* from its clock to the run's */
     struct fl_catalog catalog;
+    struct fl_stack_table stacks;
 };
 
 /* Opens a stream's files as they are at one moment, and sets `state` to GROWING if its recorder

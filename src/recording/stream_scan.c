@@ -3,6 +3,7 @@
 
 #include "recording/decode.h"
 #include "recording/span_decoder.h"
+#include "recording/stack_decoder.h"
 #include "recording/stream.h"
 
 struct scan {
@@ -11,6 +12,7 @@ struct scan {
     const struct fl_visitor *visitor;
     struct fl_decoder decoder;
     struct fl_span_decoder spans;
+    struct fl_stack_decoder stacks;
     uint64_t line; /* the place of the latest: its block's number, then its own within that */
     size_t finished_lines;
 };
@@ -44,12 +46,16 @@ static int decode_block(struct scan *scan, size_t at)
 {
     struct fl_stream_block *block = &scan->stream->blocks[at];
     const struct fl_found *found = &block->found;
-    if (!fl_decoder_wants(&scan->decoder, found->block.kind))
+    bool stacks = fl_stack_decoder_wants(&scan->stacks, found->block.kind);
+    if (!stacks && !fl_decoder_wants(&scan->decoder, found->block.kind))
         return 0;
     scan->line = (uint64_t)at << 32;
     struct fl_cursor payload;
     int result = fl_block_file_load(&block->file->blocks, scan->loader, found, &payload);
-    if (!result)
+    if (!result && stacks)
+        result = fl_decode_stacks(&scan->stacks, found->block.kind, payload,
+                                  block->file->kind == FL_FILE_ARCHIVE);
+    else if (!result)
         result = fl_decode(&scan->decoder, found->block.kind, payload);
     if (result != -EBADMSG)
         return result;
@@ -112,8 +118,13 @@ int fl_stream_scan(struct fl_stream *stream, struct fl_loader *loader,
                                         .context = &scan };
     scan.spans = (struct fl_span_decoder){ &stream->catalog, stream->shift,    tally,
                                            visitor->spans,   visitor->context, NULL };
+    scan.stacks.visitor = &(struct fl_visitor){ 0 };
     size_t first_lines = stream->block_count;
     int result = visitor->line ? survey_lines(&scan, &first_lines) : 0;
+    scan.stacks = (struct fl_stack_decoder){ .catalog = &stream->catalog,
+                                             .table = &stream->stacks,
+                                             .shift = stream->shift,
+                                             .visitor = visitor };
     scan.decoder.rows = visitor->rows ? visit_rows : NULL;
     scan.decoder.mark = visitor->mark ? visit_mark : NULL;
     for (size_t at = 0; at < stream->block_count && !result; at++) {
@@ -125,6 +136,7 @@ int fl_stream_scan(struct fl_stream *stream, struct fl_loader *loader,
     }
     fl_decoder_free(&scan.decoder);
     fl_span_decoder_free(&scan.spans);
+    fl_stack_decoder_free(&scan.stacks);
     fl_catalog_rewind(&stream->catalog);
     return result;
 }

@@ -4,12 +4,10 @@
 
 #include "base/array.h"
 #include "base/clock.h"
-#include "recording/batch.h"
 #include "recording/definitions.h"
 #include "recording/open_spans.h"
 #include "recording/quota.h"
-#include "recording/span_batch.h"
-#include "recording/store.h"
+#include "recording/writer_state.h"
 
 #define FOLD_INTERVAL (10 * FL_SECOND)
 #define WAIT_PER_TOTAL (200 * FL_MICROSECOND)
@@ -25,27 +23,6 @@ enum {
     TAIL_BYTES = 1 << 20,
     TAIL_HEAD_BYTES = 512,
 };
-
-struct fl_writer {
-    struct fl_store *store;
-    struct fl_batch batch;
-    struct fl_span_batch spans;
-    int64_t max_size;
-    const struct fl_layout **layouts; /* by id */
-    size_t layout_count, layout_capacity;
-    uint32_t last_track;
-    uint32_t batch_number;
-    int64_t now, batch_started, totals_sent;
-    int64_t new_tracks, tail_bytes; /* in this batch */
-    /* The catalog's stamps at the start of this batch and of the one before. */
-    uint64_t batch_stamp, previous_batch_stamp;
-};
-
-/* A limit on a batch, lowered so that several batches fit in a segment. */
-static int64_t scaled(const struct fl_writer *writer, int64_t limit)
-{
-    return fl_min(limit, writer->max_size / 32);
-}
 
 static void note_losses(struct fl_writer *writer)
 {
@@ -97,18 +74,22 @@ static struct fl_parcel draft_batch(struct fl_writer *writer, enum fl_parcel_kin
     if (kind == FL_PARCEL_OPENING)
         fl_batch_draft_carried(batch, &parcel.drafts);
     fl_batch_draft(batch, FL_BATCH_ALL, &parcel.drafts);
+    fl_writer_draft_stacks(writer, &parcel,
+                           kind == FL_PARCEL_OPENING ||
+                               (kind == FL_PARCEL_LAST && fl_store_lacks_fold(writer->store)));
     draft_spans(writer, &parcel, with_totals);
     if (kind == FL_PARCEL_LAST)
         fl_definitions_draft(&batch->catalog, writer->batch_stamp, &parcel.drafts);
     return parcel;
 }
 
-static void fold(struct fl_writer *writer)
+void fl_writer_fold(struct fl_writer *writer)
 {
     struct fl_catalog *catalog = &writer->batch.catalog;
     bool opening = fl_store_wants_opening(writer->store);
     fl_store_send(writer->store, draft_batch(writer, opening ? FL_PARCEL_OPENING : FL_PARCEL_FOLD));
     fl_batch_clear(&writer->batch);
+    fl_stack_batch_clear(&writer->stacks, catalog);
     fl_span_encoder_clear(&writer->spans.encoder);
     fl_catalog_forget_retired(catalog, writer->batch_stamp);
     writer->previous_batch_stamp = writer->batch_stamp;
@@ -125,11 +106,11 @@ static void added(struct fl_writer *writer, bool succeeded)
     if (!succeeded)
         fl_writer_lost(writer, 1);
     int64_t cells = fl_max(BATCH_CELLS, (int64_t)batch->tables * CELLS_PER_TABLE);
-    if ((int64_t)batch->cells >= scaled(writer, fl_min(cells, FL_MAX_CELLS / 2)) ||
-        (int64_t)fl_batch_note_bytes(batch) >= scaled(writer, BATCH_NOTE_BYTES) ||
+    if ((int64_t)batch->cells >= fl_writer_scaled(writer, fl_min(cells, FL_MAX_CELLS / 2)) ||
+        (int64_t)fl_batch_note_bytes(batch) >= fl_writer_scaled(writer, BATCH_NOTE_BYTES) ||
         writer->new_tracks * BYTES_PER_TRACK >=
-            scaled(writer, (int64_t)BATCH_TRACKS * BYTES_PER_TRACK))
-        fold(writer);
+            fl_writer_scaled(writer, (int64_t)BATCH_TRACKS * BYTES_PER_TRACK))
+        fl_writer_fold(writer);
 }
 
 struct fl_writer *fl_writer_open(const struct fl_writer_options *options)
@@ -146,16 +127,11 @@ struct fl_writer *fl_writer_open(const struct fl_writer_options *options)
         free(writer);
         return NULL;
     }
+    fl_stack_batch_init(&writer->stacks);
     writer->max_size = checked.max_size;
     writer->batch_number = 1;
     fl_writer_commit(writer, 0); /* tells readers who is recording */
     return writer;
-}
-
-static struct fl_entry *live_track(const struct fl_writer *writer, uint32_t id)
-{
-    struct fl_entry *entry = fl_catalog_find(&writer->batch.catalog, id);
-    return entry && !entry->retired ? entry : NULL;
 }
 
 uint32_t fl_writer_track(struct fl_writer *writer, const char *kind, uint32_t parent,
@@ -175,13 +151,13 @@ uint32_t fl_writer_track(struct fl_writer *writer, const char *kind, uint32_t pa
 
 void fl_writer_annotate(struct fl_writer *writer, uint32_t track, struct fl_attrs attrs)
 {
-    struct fl_entry *entry = live_track(writer, track);
+    struct fl_entry *entry = fl_writer_live_track(writer, track);
     added(writer, entry && fl_catalog_annotate(&writer->batch.catalog, entry, attrs) == 0);
 }
 
 void fl_writer_retire(struct fl_writer *writer, uint32_t track, int64_t importance)
 {
-    struct fl_entry *entry = live_track(writer, track);
+    struct fl_entry *entry = fl_writer_live_track(writer, track);
     if (entry)
         fl_catalog_retire(&writer->batch.catalog, entry, importance);
 }
@@ -214,7 +190,7 @@ static struct fl_table *find_table(struct fl_writer *writer, struct fl_entry *en
 void fl_writer_row(struct fl_writer *writer, uint32_t track, const struct fl_layout *layout,
                    int64_t time, const int64_t *values)
 {
-    struct fl_entry *entry = live_track(writer, track);
+    struct fl_entry *entry = fl_writer_live_track(writer, track);
     struct fl_table *table = entry ? find_table(writer, entry, layout) : NULL;
     added(writer, table && fl_batch_row(&writer->batch, table, time, values));
 }
@@ -222,15 +198,15 @@ void fl_writer_row(struct fl_writer *writer, uint32_t track, const struct fl_lay
 void fl_writer_mark(struct fl_writer *writer, uint32_t track, int64_t time, const char *name,
                     struct fl_attrs attrs)
 {
-    const struct fl_entry *entry = live_track(writer, track);
+    const struct fl_entry *entry = fl_writer_live_track(writer, track);
     added(writer, entry && fl_batch_mark(&writer->batch, entry, time, name, attrs));
 }
 
 void fl_writer_line(struct fl_writer *writer, uint32_t track, int64_t time, const char *text,
                     size_t len, bool unfinished)
 {
-    struct fl_entry *entry = live_track(writer, track);
-    len = (size_t)scaled(writer, (int64_t)len);
+    struct fl_entry *entry = fl_writer_live_track(writer, track);
+    len = (size_t)fl_writer_scaled(writer, (int64_t)len);
     added(writer, entry && fl_batch_line(&writer->batch, entry, time, text, len, unfinished));
 }
 
@@ -244,9 +220,9 @@ static void add_spans(struct fl_writer *writer, uint32_t track, const struct fl_
 {
     struct fl_span_encoder *encoder = &writer->spans.encoder;
     struct fl_catalog *catalog = &writer->batch.catalog;
-    struct fl_entry *entry = live_track(writer, track);
+    struct fl_entry *entry = fl_writer_live_track(writer, track);
     int64_t rank = entry ? fl_catalog_rank(catalog, entry) : FL_UNKNOWN;
-    size_t limit = (size_t)scaled(writer, BATCH_SPAN_BYTES);
+    size_t limit = (size_t)fl_writer_scaled(writer, BATCH_SPAN_BYTES);
     for (size_t taken = 1; entry && count && taken; spans += taken, count -= taken) {
         if (fl_span_batch_totalling(&writer->spans) ||
             (!fl_span_encoder_count(encoder) && fl_store_full_of_spans(writer->store))) {
@@ -257,7 +233,7 @@ static void add_spans(struct fl_writer *writer, uint32_t track, const struct fl_
             taken = fl_span_encoder_add(encoder, track, rank, spans, count, attrs, limit);
         }
         if (fl_span_encoder_full(encoder, limit))
-            fold(writer);
+            fl_writer_fold(writer);
     }
     if (count)
         fl_writer_lost(writer, 2 * count);
@@ -278,9 +254,10 @@ void fl_writer_span_with(struct fl_writer *writer, uint32_t track, const struct 
 void fl_writer_open_spans(struct fl_writer *writer, uint32_t track, const struct fl_span *spans,
                           size_t count)
 {
-    struct fl_entry *entry = live_track(writer, track);
-    if (!entry || fl_open_spans_set(&writer->batch.catalog, entry, &writer->spans.encoder.scopes,
-                                    spans, count, (size_t)scaled(writer, OPEN_SPAN_BYTES)))
+    struct fl_entry *entry = fl_writer_live_track(writer, track);
+    if (!entry ||
+        fl_open_spans_set(&writer->batch.catalog, entry, &writer->spans.encoder.scopes, spans,
+                          count, (size_t)fl_writer_scaled(writer, OPEN_SPAN_BYTES)))
         fl_writer_lost(writer, count);
 }
 
@@ -301,19 +278,21 @@ void fl_writer_commit(struct fl_writer *writer, int64_t now)
 {
     struct fl_catalog *catalog = &writer->batch.catalog;
     writer->now = fl_clamp_time(now);
+    fl_stack_batch_tidy(&writer->stacks);
     if (writer->now - writer->batch_started >= FOLD_INTERVAL ||
         fl_store_tail_failed(writer->store)) {
-        fold(writer);
+        fl_writer_fold(writer);
         return;
     }
     if (totals_due(writer, FL_PARCEL_FOLD))
-        fold(writer);
+        fl_writer_fold(writer);
     struct fl_parcel parcel = { .kind = FL_PARCEL_COMMIT, .batch = writer->batch_number };
     note_losses(writer);
-    parcel.span_bytes = fl_definitions_draft(
-        catalog, fl_store_lost_fold(writer->store) ? 0 : catalog->stamp, &parcel.drafts);
+    bool afresh = fl_store_lost_fold(writer->store);
+    parcel.span_bytes = fl_definitions_draft(catalog, afresh ? 0 : catalog->stamp, &parcel.drafts);
     catalog->stamp++;
     fl_batch_draft(&writer->batch, FL_BATCH_NEW, &parcel.drafts);
+    fl_writer_draft_stacks(writer, &parcel, afresh);
     draft_spans(writer, &parcel, false);
     if (!parcel.drafts.len && !parcel.drafts.failed)
         parcel = sign_of_life(writer);
@@ -322,7 +301,7 @@ void fl_writer_commit(struct fl_writer *writer, int64_t now)
     if (writer->tail_bytes + TAIL_HEAD_BYTES >
         fl_min(tail_limit, fl_quota_share(writer->max_size))) {
         fl_buffer_free(&parcel.drafts);
-        fold(writer);
+        fl_writer_fold(writer);
         if (parcel.span_bytes) /* every commit may be this large, and the tail must still change */
             fl_store_send(writer->store, sign_of_life(writer));
         return;
@@ -340,6 +319,7 @@ int fl_writer_close(struct fl_writer *writer, int64_t now, int64_t patience)
     (void)now; /* the data itself says when the stream ended */
     int result = fl_store_close(writer->store, draft_batch(writer, FL_PARCEL_LAST), patience);
     fl_batch_free(&writer->batch);
+    fl_stack_batch_free(&writer->stacks);
     fl_span_batch_free(&writer->spans);
     free((void *)writer->layouts);
     free(writer);

@@ -56,12 +56,16 @@ void fl_writer_open_spans(struct fl_writer *writer, uint32_t track, const struct
                           size_t count);
 
 /* Ids under which this writer knows the parts of a stack, which are copied. Equal parts get one id.
- * 0 is none, and the answer when there is no room. A stack without room keeps its inner frames. */
+ * 0 is none, and the answer when there is no room. A stack without room keeps its inner frames.
+ * Ids rise, and are never used again. */
 uint32_t fl_writer_python_frame(struct fl_writer *writer, const struct fl_location *location);
 uint32_t fl_writer_native_frame(struct fl_writer *writer, const struct fl_module *module,
                                 uint64_t offset);
 /* `frames` is innermost first. */
 uint32_t fl_writer_stack(struct fl_writer *writer, const uint32_t *frames, size_t count);
+/* fl_writer_commit may forget frames and stacks, but not those of a site that holds something. One
+ * that was forgotten counts as 0, and gets a new id when it is given again. */
+bool fl_writer_knows(const struct fl_writer *writer, uint32_t id);
 /* Names a native frame, innermost first. It applies to what was written before, too. */
 void fl_writer_symbols(struct fl_writer *writer, uint32_t frame,
                        const struct fl_location *locations, size_t count);

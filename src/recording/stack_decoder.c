@@ -1,0 +1,229 @@
+#include "recording/stack_decoder.h"
+
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/array.h"
+#include "recording/columns.h"
+#include "recording/stack_blocks.h"
+
+struct fl_site_state {
+    struct fl_holding holding;
+    uint64_t group; /* the latest that listed it */
+    uint32_t next;  /* in its track's list of those that may hold something: a place plus 1 */
+    bool listed;
+};
+
+struct fl_decoded_change {
+    struct fl_holding holding;
+    uint32_t moment, site;
+};
+
+/* One block being read. */
+struct reading {
+    struct fl_stack_decoder *decoder;
+    struct fl_cursor in;
+    bool in_archive;
+    size_t entries_left, moments_left;
+};
+
+void fl_stack_decoder_free(struct fl_stack_decoder *decoder)
+{
+    free(decoder->sites);
+    free(decoder->cells);
+    free(decoder->times);
+    free(decoder->decoded);
+    free(decoder->changes);
+}
+
+bool fl_stack_decoder_wants(const struct fl_stack_decoder *decoder, uint8_t kind)
+{
+    if (kind == FL_BLOCK_SAMPLES)
+        return decoder->visitor->sample != NULL;
+    return (kind == FL_BLOCK_HEAP || kind == FL_BLOCK_LIVE) && decoder->visitor->heap;
+}
+
+static int64_t amount(int64_t stored)
+{
+    return fl_min(fl_max(stored, 0), FL_MAX_AMOUNT);
+}
+
+/* Reads a count of rows, which comes off *left, and then their columns. */
+static int get_rows(struct fl_cursor *in, size_t *left, size_t width, int64_t **cells,
+                    size_t *capacity, size_t *rows)
+{
+    *rows = fl_get_at_most(in, (uint32_t)*left);
+    *left -= *rows;
+    if (!*rows)
+        return -EBADMSG;
+    if (!FL_RESERVE(*cells, *capacity, *rows * width))
+        return -ENOMEM;
+    fl_get_columns(in, *cells, *rows, width);
+    return in->failed ? -EBADMSG : 0;
+}
+
+static int decode_samples(struct reading *reading)
+{
+    struct fl_stack_decoder *decoder = reading->decoder;
+    const struct fl_entry *entry =
+        fl_catalog_find(decoder->catalog, fl_get_at_most(&reading->in, UINT32_MAX));
+    size_t rows;
+    int result = get_rows(&reading->in, &reading->entries_left, FL_SAMPLE_COLUMNS, &decoder->cells,
+                          &decoder->cell_capacity, &rows);
+    for (size_t i = 0; !result && entry && i < rows; i++) {
+        const int64_t *cell = decoder->cells + i;
+        uint64_t state = (uint64_t)cell[FL_SAMPLE_STATE * rows];
+        uint64_t reason = (uint64_t)cell[FL_SAMPLE_REASON * rows];
+        uint64_t stack = (uint64_t)cell[FL_SAMPLE_STACK * rows];
+        if (reason > FL_SAMPLE_CRASH)
+            continue;
+        struct fl_sample sample = {
+            .time = fl_clamp_time(cell[FL_SAMPLE_TIME * rows]) + decoder->shift,
+            .tid = cell[FL_SAMPLE_TID * rows],
+            .weight = amount(cell[FL_SAMPLE_WEIGHT * rows]),
+            .faults = amount(cell[FL_SAMPLE_FAULTS * rows]),
+            .state = state < FL_STATES ? (enum fl_thread_state)state : FL_STATE_UNKNOWN,
+            .reason = (enum fl_sample_reason)reason,
+        };
+        decoder->visitor->sample(decoder->visitor->context, &entry->track, &sample,
+                                 fl_stack_table_stack(decoder->table,
+                                                      stack <= UINT32_MAX ? (uint32_t)stack : 0,
+                                                      reading->in_archive));
+    }
+    return result;
+}
+
+static int add_decoded(struct fl_stack_decoder *decoder, struct fl_decoded_change change)
+{
+    if (!FL_RESERVE(decoder->decoded, decoder->decoded_capacity, decoder->decoded_count + 1))
+        return -ENOMEM;
+    decoder->decoded[decoder->decoded_count++] = change;
+    return 0;
+}
+
+static int get_site(struct reading *reading, const struct fl_entry *entry, uint32_t id,
+                    size_t moments)
+{
+    struct fl_stack_decoder *decoder = reading->decoder;
+    const struct fl_site *site = fl_stack_table_site(decoder->table, id, reading->in_archive);
+    size_t rows;
+    int result = get_rows(&reading->in, &reading->entries_left, FL_CHANGE_COLUMNS, &decoder->cells,
+                          &decoder->cell_capacity, &rows);
+    if (result || !entry || !site || site->track != &entry->track)
+        return result;
+    uint32_t place = (uint32_t)(site - decoder->table->sites);
+    decoder->sites[place].group = decoder->groups;
+    for (size_t i = 0; !result && i < rows; i++) {
+        const int64_t *cell = decoder->cells + i;
+        struct fl_holding holding = { amount(cell[FL_CHANGE_BYTES * rows]),
+                                      amount(cell[FL_CHANGE_UNTOUCHED * rows]),
+                                      amount(cell[FL_CHANGE_BLOCKS * rows]) };
+        uint64_t moment = (uint64_t)cell[FL_CHANGE_MOMENT * rows];
+        if (moment >= moments)
+            return -EBADMSG;
+        result =
+            add_decoded(decoder, (struct fl_decoded_change){ holding, (uint32_t)moment, place });
+    }
+    return result;
+}
+
+/* Empties the track's sites that the group did not list, and takes them off the track's list. */
+static int empty_others(struct fl_stack_decoder *decoder, struct fl_entry *entry)
+{
+    int result = 0;
+    for (uint32_t *link = &entry->first_site; *link && !result;) {
+        struct fl_site_state *state = &decoder->sites[*link - 1];
+        if (state->group == decoder->groups) {
+            link = &state->next;
+            continue;
+        }
+        result = add_decoded(decoder, (struct fl_decoded_change){ .site = *link - 1 });
+        state->listed = false;
+        *link = state->next;
+    }
+    return result;
+}
+
+static int by_moment(const void *left, const void *right)
+{
+    const struct fl_decoded_change *a = left, *b = right;
+    if (a->moment != b->moment)
+        return a->moment < b->moment ? -1 : 1;
+    return (a->site > b->site) - (a->site < b->site);
+}
+
+static bool apply(struct fl_stack_decoder *decoder, struct fl_entry *entry,
+                  const struct fl_decoded_change *change)
+{
+    struct fl_site_state *state = &decoder->sites[change->site];
+    const struct fl_holding *holding = &change->holding;
+    if (memcmp(&state->holding, holding, sizeof *holding) == 0)
+        return false;
+    state->holding = *holding;
+    if (!state->listed && (holding->bytes || holding->untouched || holding->blocks)) {
+        state->listed = true;
+        state->next = entry->first_site;
+        entry->first_site = change->site + 1;
+    }
+    return true;
+}
+
+static int deliver(struct fl_stack_decoder *decoder, struct fl_entry *entry)
+{
+    const struct fl_decoded_change *decoded = decoder->decoded;
+    if (!decoder->decoded_count)
+        return 0;
+    if (!FL_RESERVE(decoder->changes, decoder->change_capacity, decoder->decoded_count))
+        return -ENOMEM;
+    qsort(decoder->decoded, decoder->decoded_count, sizeof *decoded, by_moment);
+    for (size_t first = 0, end = 0; first < decoder->decoded_count; first = end) {
+        struct fl_heap_changes changes = { .track = &entry->track, .items = decoder->changes };
+        for (; end < decoder->decoded_count && decoded[end].moment == decoded[first].moment; end++)
+            if (apply(decoder, entry, &decoded[end]))
+                decoder->changes[changes.count++] =
+                    (struct fl_site_change){ &decoder->table->sites[decoded[end].site],
+                                             decoded[end].holding };
+        if (!changes.count)
+            continue;
+        int64_t time = fl_clamp_time(decoder->times[decoded[first].moment]) + decoder->shift;
+        changes.time = entry->heap_time = fl_max(entry->heap_time, time);
+        decoder->visitor->heap(decoder->visitor->context, &changes);
+    }
+    return 0;
+}
+
+static int decode_changes(struct reading *reading)
+{
+    struct fl_stack_decoder *decoder = reading->decoder;
+    struct fl_cursor *in = &reading->in;
+    struct fl_entry *entry = fl_catalog_find(decoder->catalog, fl_get_at_most(in, UINT32_MAX));
+    bool complete = fl_get_unsigned(in) & FL_GROUP_COMPLETE;
+    size_t moments;
+    int result =
+        get_rows(in, &reading->moments_left, 1, &decoder->times, &decoder->time_capacity, &moments);
+    decoder->groups++;
+    decoder->decoded_count = 0;
+    for (uint32_t id = 0, step; !result && (step = fl_get_at_most(in, UINT32_MAX - id));) {
+        id += step;
+        result = get_site(reading, entry, id, moments);
+    }
+    if (!result && in->failed)
+        result = -EBADMSG;
+    if (!result && entry && complete)
+        result = empty_others(decoder, entry);
+    return result || !entry ? result : deliver(decoder, entry);
+}
+
+int fl_decode_stacks(struct fl_stack_decoder *decoder, uint8_t kind, struct fl_cursor in,
+                     bool in_archive)
+{
+    struct reading reading = { decoder, in, in_archive, FL_MAX_ENTRIES, FL_MAX_ENTRIES };
+    if (kind != FL_BLOCK_SAMPLES && !decoder->sites &&
+        !(decoder->sites = calloc(decoder->table->site_count + 1, sizeof *decoder->sites)))
+        return -ENOMEM;
+    int result = 0;
+    while (reading.in.left && !result)
+        result = kind == FL_BLOCK_SAMPLES ? decode_samples(&reading) : decode_changes(&reading);
+    return result;
+}
