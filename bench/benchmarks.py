@@ -9,6 +9,7 @@ from statistics import median
 
 from c_scopes import c_scope, scope_stream
 from diagnosis import diagnosis
+from harmless import harmless
 from harness import (
     MIB,
     TICK_S,
@@ -162,6 +163,7 @@ BENCHMARKS: dict[str, Callable[[Bench], Iterator[Figure]]] = {
         disk,
         peak,
         diagnosis,
+        harmless,
         python_start,
         training,
         nvtx,

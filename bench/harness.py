@@ -1,11 +1,12 @@
 """Starts jobs, floodline and its peers, and reads what they cost."""
 
+import itertools
 import subprocess
 import sys
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import psutil
@@ -36,7 +37,7 @@ class Bench:
     floodline: Path
     scratch: Path
     quick: bool
-    paths_made: int = 0
+    numbers: Iterator[int] = field(default_factory=itertools.count)
 
     def rounds(self, count: int) -> range:
         return range(1 if self.quick else count)
@@ -45,8 +46,7 @@ class Bench:
         return full / 5 if self.quick else full
 
     def new_path(self, suffix: str) -> Path:
-        self.paths_made += 1
-        return self.scratch / f"{self.paths_made}{suffix}"
+        return self.scratch / f"{next(self.numbers)}{suffix}"
 
     def recorded(
         self, command: Sequence[str], *options: str, output: Path | None = None
