@@ -78,6 +78,7 @@ void fl_forget_stacks(void)
 {
     forget_addresses();
     fl_forget_tables();
+    fl_forget_python_calls();
     whole_stack_count = 0;
 }
 
@@ -93,6 +94,7 @@ static const struct known_module *find_module(struct fl_stack_tables *tables, ui
     fl_own_space_open(&own);
     if (!fl_find_own_module(&own, address, &module))
         return NULL;
+    fl_python_notice(module.image.start);
     fl_own_module_path(&module, path);
     fl_read_build_id(&(struct fl_space){ fl_own_read, &own }, &module.image, build_id);
     struct known_module *entry = &known.modules[known.module_count++ % FL_COUNT(known.modules)];
