@@ -166,6 +166,8 @@ int fl_analyze(struct fl_analysis *analysis, struct fl_reader *reader)
     if (!result)
         result = fl_scopes_gather(&analysis->scopes, &analysis->facts);
     if (!result)
+        result = fl_profile_gather(&analysis->profile, &analysis->facts);
+    if (!result)
         read_nodes(analysis);
     for (size_t i = 0; i < FL_COUNT(finders) && !result; i++)
         result = finders[i](analysis);
@@ -186,6 +188,7 @@ void fl_analysis_free(struct fl_analysis *analysis)
     }
     for (size_t i = 0; i < analysis->note_count; i++)
         fl_buffer_free(&analysis->notes[i]);
+    fl_profile_free(&analysis->profile);
     fl_scopes_free(&analysis->scopes);
     fl_facts_free(&analysis->facts);
 }

@@ -2,6 +2,7 @@
 #ifndef FL_ANALYSIS_H
 #define FL_ANALYSIS_H
 #include "analysis/blame.h"
+#include "analysis/profile.h"
 #include "analysis/scopes.h"
 
 enum fl_status {
@@ -48,6 +49,7 @@ struct fl_finding {
 struct fl_analysis {
     struct fl_facts facts;
     struct fl_scope_facts scopes;
+    struct fl_profile profile;
     const struct fl_node *node; /* the one that speaks for the job, or NULL if none is readable */
     enum fl_status status;
     const char *command; /* or NULL */

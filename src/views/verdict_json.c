@@ -1,5 +1,6 @@
 /* `analyze --json`. Its keys are a promise: add to them, never rename. */
 #include "base/array.h"
+#include "views/time_forms.h"
 #include "views/verdict_forms.h"
 
 static const char *const status_names[] = {
@@ -151,6 +152,8 @@ void fl_verdict_json(const struct fl_analysis *analysis, struct fl_buffer *out)
         fl_json_close(&json, ']');
     }
     fl_scopes_json(&json, &analysis->scopes);
+    fl_time_json(&json, analysis);
+    fl_last_stacks_json(&json, analysis);
     write_output(&json, facts);
     fl_json_open(&json, "notes", '[');
     for (size_t i = 0; i < analysis->note_count; i++)

@@ -6,6 +6,7 @@
 
 #include "base/clock.h"
 #include "base/text.h"
+#include "views/time_forms.h"
 #include "views/verdict_forms.h"
 
 enum {
@@ -184,6 +185,7 @@ void fl_verdict_text(const struct fl_analysis *analysis, bool brief, struct fl_b
     write_headline(analysis, out);
     if (analysis->node) {
         write_findings(analysis, brief, out);
+        fl_where_line(analysis, out);
         fl_scope_lines(analysis, brief, out);
         write_peak(analysis, brief, out);
         write_request(analysis, brief, out);
@@ -196,6 +198,8 @@ void fl_verdict_text(const struct fl_analysis *analysis, bool brief, struct fl_b
     if (!brief) {
         fl_process_table(analysis, out);
         fl_scope_tables(&analysis->scopes, out);
+        fl_time_tables(analysis, out);
+        fl_last_stacks_text(analysis, out);
         write_last_output(&analysis->facts, out);
     }
 }

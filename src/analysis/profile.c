@@ -1,0 +1,290 @@
+#include "analysis/profile.h"
+
+#include <errno.h>
+#include <stdlib.h>
+
+#include "base/array.h"
+#include "base/clock.h"
+#include "recording/dictionary.h"
+
+/* A thread that stays where it is gets a sample at least this often. */
+#define SILENCE_SHORTEST FL_SECOND
+#define SILENCE_LONGEST (20 * FL_SECOND)
+#define SILENCE_PARTS_OF_AGE 25
+
+struct gathering {
+    struct fl_profile *profile;
+    const struct fl_facts *facts;
+    const struct fl_process_facts *only;
+    int64_t from, to;
+    struct fl_dictionary stack_ids, thread_ids;
+    size_t stack_capacity, thread_capacity;
+    int64_t *thread_seen; /* each one's latest time */
+    size_t seen_capacity;
+    enum {
+        UNJUDGED,
+        USERS,
+        OTHERS
+    } * authors; /* by stack index */
+    bool failed;
+};
+
+void fl_add_time(struct fl_time_spent *sum, const struct fl_time_spent *part)
+{
+    sum->running = fl_saturated_sum(sum->running, part->running);
+    sum->waiting = fl_saturated_sum(sum->waiting, part->waiting);
+    sum->idle = fl_saturated_sum(sum->idle, part->idle);
+    sum->faults = fl_saturated_sum(sum->faults, part->faults);
+}
+
+static uint32_t id_in(struct fl_dictionary *ids, const struct fl_process_facts *process,
+                      int64_t detail)
+{
+    int64_t key[] = { (int64_t)process->track->index, detail };
+    return fl_dictionary_id(ids, key, sizeof key, true);
+}
+
+static bool is_users(struct gathering *gathering, const struct fl_stack *stack)
+{
+    if (stack && gathering->authors[stack->index] == UNJUDGED)
+        gathering->authors[stack->index] = fl_blame(stack).is_users ? USERS : OTHERS;
+    return stack && gathering->authors[stack->index] == USERS;
+}
+
+static bool add_time(struct gathering *gathering, const struct fl_process_facts *process,
+                     const struct fl_sample *sample, const struct fl_stack *stack)
+{
+    struct fl_profile *profile = gathering->profile;
+    int64_t begin = fl_max(sample->time - sample->weight, gathering->from);
+    int64_t end = fl_min(sample->time, gathering->to);
+    if (end <= begin)
+        return true;
+    double share = (double)(end - begin) / (double)sample->weight;
+    struct fl_time_spent spent = { .faults = (int64_t)((double)sample->faults * share) };
+    if (sample->state == FL_STATE_RUNNING)
+        spent.running = end - begin;
+    else if (sample->tid == process->pid || is_users(gathering, stack))
+        spent.waiting = end - begin;
+    else
+        spent.idle = end - begin;
+    uint32_t id = id_in(&gathering->stack_ids, process, stack ? (int64_t)stack->index : -1);
+    if (id == FL_NO_ID || !FL_RESERVE(profile->stacks, gathering->stack_capacity, (size_t)id + 1))
+        return false;
+    if (id == profile->stack_count)
+        profile->stacks[profile->stack_count++] = (struct fl_stack_time){ stack, process, { 0 } };
+    fl_add_time(&profile->stacks[id].spent, &spent);
+    return true;
+}
+
+static bool tells_more(const struct fl_last_stack *a, const struct fl_last_stack *b)
+{
+    if (!a->stack != !b->stack)
+        return a->stack;
+    bool crashed = a->sample.reason == FL_SAMPLE_CRASH;
+    if (crashed != (b->sample.reason == FL_SAMPLE_CRASH))
+        return crashed;
+    if (a->sample.time != b->sample.time)
+        return a->sample.time > b->sample.time;
+    return a->sample.reason >= b->sample.reason;
+}
+
+static bool add_thread(struct gathering *gathering, const struct fl_last_stack *seen)
+{
+    struct fl_profile *profile = gathering->profile;
+    int64_t time = seen->sample.time;
+    if (time < gathering->from || time > gathering->to || seen->sample.tid <= 0)
+        return true;
+    uint32_t id = id_in(&gathering->thread_ids, seen->process, seen->sample.tid);
+    if (id == FL_NO_ID ||
+        !FL_RESERVE(profile->threads, gathering->thread_capacity, (size_t)id + 1) ||
+        !FL_RESERVE(gathering->thread_seen, gathering->seen_capacity, (size_t)id + 1))
+        return false;
+    bool first = id == profile->thread_count;
+    profile->thread_count += first;
+    gathering->thread_seen[id] = first ? time : fl_max(gathering->thread_seen[id], time);
+    if (first || tells_more(seen, &profile->threads[id]))
+        profile->threads[id] = *seen;
+    return true;
+}
+
+static void take_sample(void *context, const struct fl_track *track, const struct fl_sample *sample,
+                        const struct fl_stack *stack)
+{
+    struct gathering *gathering = context;
+    const struct fl_process_facts *process = fl_facts_process(gathering->facts, track);
+    if (process && !gathering->failed && (!gathering->only || process == gathering->only))
+        gathering->failed =
+            !add_time(gathering, process, sample, stack) ||
+            !add_thread(gathering, &(struct fl_last_stack){ process, *sample, stack });
+}
+
+static int drop_ended_threads(const struct gathering *gathering)
+{
+    struct fl_profile *profile = gathering->profile;
+    const struct fl_process_facts *processes = gathering->facts->processes;
+    int64_t *latest = calloc(gathering->facts->process_count + 1, sizeof *latest);
+    if (!latest)
+        return -ENOMEM;
+    for (size_t i = 0; i < profile->thread_count; i++) {
+        int64_t *time = &latest[profile->threads[i].process - processes];
+        *time = fl_max(*time, gathering->thread_seen[i]);
+    }
+    size_t kept = 0;
+    for (size_t i = 0; i < profile->thread_count; i++) {
+        const struct fl_last_stack *thread = &profile->threads[i];
+        int64_t last = latest[thread->process - processes];
+        int64_t age = fl_max(last - fl_clamp_time(fl_or(thread->process->start, 0)), 0);
+        int64_t silence = SILENCE_SHORTEST + fl_min(age / SILENCE_PARTS_OF_AGE, SILENCE_LONGEST);
+        if (gathering->thread_seen[i] >= last - silence ||
+            thread->sample.tid == thread->process->pid)
+            profile->threads[kept++] = *thread;
+    }
+    profile->thread_count = kept;
+    free(latest);
+    return 0;
+}
+
+static int stacks_in_order(const void *left, const void *right)
+{
+    const struct fl_stack_time *a = left, *b = right;
+    if (a->process != b->process)
+        return a->process < b->process ? -1 : 1;
+    size_t first = a->stack ? a->stack->index + 1 : 0, second = b->stack ? b->stack->index + 1 : 0;
+    return (first > second) - (first < second);
+}
+
+static int threads_in_order(const void *left, const void *right)
+{
+    const struct fl_last_stack *a = left, *b = right;
+    if (a->process != b->process)
+        return a->process < b->process ? -1 : 1;
+    int64_t first = a->sample.tid == a->process->pid ? 0 : a->sample.tid;
+    int64_t second = b->sample.tid == b->process->pid ? 0 : b->sample.tid;
+    return (first > second) - (first < second);
+}
+
+int fl_profile_between(struct fl_profile *profile, const struct fl_facts *facts,
+                       const struct fl_process_facts *only, int64_t from, int64_t to)
+{
+    *profile = (struct fl_profile){ 0 };
+    struct gathering gathering = {
+        .profile = profile, .facts = facts, .only = only, .from = from, .to = to
+    };
+    gathering.authors = calloc(facts->run->stack_count + 1, sizeof *gathering.authors);
+    struct fl_visitor visitor = { .sample = take_sample, .context = &gathering };
+    int result = gathering.authors ? fl_reader_scan(facts->reader, &visitor) : -ENOMEM;
+    if (!result)
+        result = gathering.failed ? -ENOMEM : drop_ended_threads(&gathering);
+    if (profile->stack_count)
+        qsort(profile->stacks, profile->stack_count, sizeof *profile->stacks, stacks_in_order);
+    if (profile->thread_count)
+        qsort(profile->threads, profile->thread_count, sizeof *profile->threads, threads_in_order);
+    fl_dictionary_free(&gathering.stack_ids);
+    fl_dictionary_free(&gathering.thread_ids);
+    free(gathering.thread_seen);
+    free(gathering.authors);
+    return result;
+}
+
+int fl_profile_gather(struct fl_profile *profile, const struct fl_facts *facts)
+{
+    return fl_profile_between(profile, facts, NULL, INT64_MIN, INT64_MAX);
+}
+
+void fl_profile_free(struct fl_profile *profile)
+{
+    free(profile->stacks);
+    free(profile->threads);
+}
+
+/* How many of the items are of earlier processes. `processes` is the field in the first. */
+static size_t count_before(const struct fl_process_facts *const *processes, size_t count,
+                           size_t item_size, const struct fl_process_facts *process)
+{
+    size_t low = 0;
+    while (low < count) {
+        size_t middle = (low + count) / 2;
+        const char *field = (const char *)processes + middle * item_size;
+        if (*(const struct fl_process_facts *const *)field < process)
+            low = middle + 1;
+        else
+            count = middle;
+    }
+    return low;
+}
+
+struct fl_profile fl_profile_of(const struct fl_profile *profile,
+                                const struct fl_process_facts *process)
+{
+    struct fl_profile part = { 0 };
+    if (profile->stack_count) {
+        size_t first = count_before(&profile->stacks->process, profile->stack_count,
+                                    sizeof *part.stacks, process);
+        part.stacks = profile->stacks + first;
+        part.stack_count = count_before(&profile->stacks->process, profile->stack_count,
+                                        sizeof *part.stacks, process + 1) -
+                           first;
+    }
+    if (profile->thread_count) {
+        size_t first = count_before(&profile->threads->process, profile->thread_count,
+                                    sizeof *part.threads, process);
+        part.threads = profile->threads + first;
+        part.thread_count = count_before(&profile->threads->process, profile->thread_count,
+                                         sizeof *part.threads, process + 1) -
+                            first;
+    }
+    return part;
+}
+
+static int how_telling(const struct fl_last_stack *thread)
+{
+    bool is_main = thread->sample.tid == thread->process->pid;
+    if (thread->sample.reason == FL_SAMPLE_CRASH)
+        return 3;
+    if (thread->sample.state == FL_STATE_RUNNING && (is_main || fl_blame(thread->stack).is_users))
+        return 2;
+    return is_main;
+}
+
+const struct fl_last_stack *fl_telling_thread(const struct fl_profile *profile,
+                                              const struct fl_process_facts *process)
+{
+    struct fl_profile part = fl_profile_of(profile, process);
+    const struct fl_last_stack *best = NULL;
+    for (size_t i = 0; i < part.thread_count; i++)
+        if (part.threads[i].stack && (!best || how_telling(&part.threads[i]) > how_telling(best)))
+            best = &part.threads[i];
+    return best;
+}
+
+struct fl_time_spent fl_profile_total(const struct fl_profile *profile)
+{
+    struct fl_time_spent total = { 0 };
+    for (size_t i = 0; i < profile->stack_count; i++)
+        fl_add_time(&total, &profile->stacks[i].spent);
+    return total;
+}
+
+static const struct {
+    const char *name, *words;
+} states[FL_STATES] = {
+    [FL_STATE_UNKNOWN] = { NULL, "" },
+    [FL_STATE_RUNNING] = { "running", "running" },
+    [FL_STATE_SLEEPING] = { "sleeping", "sleeping" },
+    [FL_STATE_LOCKED] = { "locked", "waiting for a lock or a thread" },
+    [FL_STATE_LISTENING] = { "listening", "waiting for input" },
+    [FL_STATE_EXCHANGING] = { "exchanging", "waiting on a pipe or socket" },
+    [FL_STATE_REAPING] = { "reaping", "waiting for a child" },
+    [FL_STATE_DISK] = { "disk", "waiting for a disk" },
+    [FL_STATE_STOPPED] = { "stopped", "stopped" },
+};
+
+const char *fl_state_name(enum fl_thread_state state)
+{
+    return states[state].name;
+}
+
+const char *fl_state_words(enum fl_thread_state state)
+{
+    return states[state].words;
+}
