@@ -48,10 +48,13 @@ target_link_options(nvtx PRIVATE LINKER:-z,nodelete)
 
 add_guest(heap libfloodline-heap src/heap)
 file(GLOB unwind_sources CONFIGURE_DEPENDS src/unwind/*.c)
-target_sources(heap PRIVATE ${unwind_sources})
+target_sources(heap PRIVATE ${unwind_sources} src/sources/preload.c)
 # It runs beneath malloc: it can't wait for the loader to bind a symbol, nor be sanitised.
-target_compile_options(heap PRIVATE -fno-plt -fno-sanitize=all -fasynchronous-unwind-tables)
+target_compile_options(heap PRIVATE -O2 -fno-plt -fno-sanitize=all -fasynchronous-unwind-tables)
 target_link_options(heap PRIVATE LINKER:-z,nodelete LINKER:-z,now)
+
+add_guest(heap_new libfloodline-new src/heap/new)
+target_compile_options(heap_new PRIVATE -fno-plt -fno-builtin -fno-sanitize=all -fexceptions)
 
 # One extension for every CPython from 3.9 on, whichever one's headers it is built with.
 find_package(Python 3.9 COMPONENTS Interpreter Development.Module)

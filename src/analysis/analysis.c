@@ -9,10 +9,7 @@
 #include "base/clock.h"
 
 static int (*const finders[])(struct fl_analysis *) = {
-    fl_find_oom_kill,
-    fl_find_scheduler_stop,
-    fl_find_caveats,
-    fl_find_unprobed,
+    fl_find_oom_kill, fl_find_scheduler_stop, fl_find_caveats, fl_find_unprobed, fl_find_unsampled,
 };
 
 /* What ended the job comes first, then what will, then what only wastes memory. */

@@ -84,5 +84,6 @@ struct fl_buffer *fl_add_detail(struct fl_finding *finding, const char *label);
 int fl_find_oom_kill(struct fl_analysis *analysis);
 int fl_find_scheduler_stop(struct fl_analysis *analysis);
 int fl_find_unprobed(struct fl_analysis *analysis);
+int fl_find_unsampled(struct fl_analysis *analysis);
 int fl_find_caveats(struct fl_analysis *analysis);
 #endif

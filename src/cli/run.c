@@ -20,7 +20,7 @@ static const struct fl_option outside = {
 
 const struct fl_option fl_no_heap_option = {
     .name = "no-heap",
-    .help = "Do not sample the job's allocations (this version never does)",
+    .help = "Do not sample the job's allocations, and add nothing to its LD_PRELOAD",
 };
 
 static const struct fl_option trace = {
@@ -96,6 +96,7 @@ int fl_run_job(const struct fl_arguments *arguments, char *const *argv, bool tra
         .max_size = fl_option_value(arguments, &fl_max_size_option).number,
         .record_output = !fl_option_value(arguments, &fl_no_output_option).number,
         .outside = fl_option_value(arguments, &outside).number,
+        .heap = !fl_option_value(arguments, &fl_no_heap_option).number,
         .report = fl_option_value(arguments, &fl_quiet_option).number ? NULL : report,
     });
 }

@@ -1,14 +1,14 @@
 /* The arithmetic of Poisson sampling, without libm, which a job may not have loaded. */
 
 #include "base/clock.h"
-#include "heap/sampler.h"
+#include "heap/state.h"
 
 #define LN_2 0.6931471805599453
 
 static _Thread_local uint64_t state __attribute__((tls_model("initial-exec")));
 
-/* SplitMix64. The clock keeps threads and forks apart. */
-static uint64_t draw_bits(void)
+/* SplitMix64. The clock seeds each thread. */
+uint64_t fl_random_bits(void)
 {
     uint64_t bits = state += 0x9e3779b97f4a7c15 + (state ? 0 : (uintptr_t)&state ^ fl_now() << 16);
     bits = (bits ^ bits >> 30) * 0xbf58476d1ce4e5b9;
@@ -19,7 +19,7 @@ static uint64_t draw_bits(void)
 uint64_t fl_heap_draw_gap(uint64_t period)
 {
     /* -ln(u), where u = m / 2^halvings and m is from 1 to 2. */
-    uint64_t bits = draw_bits() | 1;
+    uint64_t bits = fl_random_bits() | 1;
     int zeros = __builtin_clzll(bits);
     double m = (double)(bits << zeros >> 11) * 0x1p-52;
     double z = (m - 1) / (m + 1), zz = z * z;
@@ -34,4 +34,32 @@ uint64_t fl_heap_weight(size_t size, uint64_t period)
     if (x > 2)
         return size;
     return (uint64_t)((double)period * (1 + x / 2 + xx * (1. / 12 - xx * (1. / 720 - xx / 30240))));
+}
+
+void fl_reseed_gaps(void)
+{
+    state = 0;
+    fl_heap_thread.countdown = 0;
+    fl_heap_thread.drawn = false;
+}
+
+/* The countdown never exceeds the period, so that large blocks need no test of their own. */
+uint64_t fl_weigh_request(size_t size)
+{
+    struct fl_heap_thread *thread = &fl_heap_thread;
+    uint64_t gap =
+        thread->drawn ? thread->countdown + thread->beyond : fl_heap_draw_gap(FL_HEAP_PERIOD);
+    thread->drawn = true;
+    uint64_t weight = 0;
+    if (size >= FL_HEAP_PERIOD) {
+        weight = size;
+    } else if (size > gap) {
+        weight = fl_heap_weight(size, FL_HEAP_PERIOD);
+        gap = fl_heap_draw_gap(FL_HEAP_PERIOD);
+    } else {
+        gap -= size;
+    }
+    thread->countdown = gap < FL_HEAP_PERIOD ? gap : FL_HEAP_PERIOD;
+    thread->beyond = gap - thread->countdown;
+    return weight;
 }

@@ -66,16 +66,19 @@ static bool find_package(char package[static PATH_MAX])
     return false;
 }
 
-void fl_injection_prepare(struct fl_injection *injection, bool outside)
+void fl_injection_prepare(struct fl_injection *injection, const struct fl_launch *launch)
 {
-    *injection = (struct fl_injection){ .port.socket = -1, .state = "outside" };
-    if (outside)
+    *injection =
+        (struct fl_injection){ .port.socket = -1, .state = "outside", .heap.state = "off" };
+    if (launch->outside)
         return;
     if (fl_probe_port_open(&injection->port) || !find_package(injection->package))
         injection->package[0] = '\0';
     char extension[sizeof injection->package + sizeof EXTENSION];
     snprintf(extension, sizeof extension, "%s" EXTENSION, injection->package);
     injection->state = injection->package[0] && access(extension, R_OK) == 0 ? "on" : "missing";
+    if (launch->heap)
+        fl_preloading_prepare(&injection->heap, injection->package, launch->argv[0]);
 }
 
 static void export_package(const char *package)
@@ -105,4 +108,5 @@ void fl_injection_export(struct fl_injection *injection, const char *recording, 
     setenv("FLOODLINE_RECORDING", realpath(recording, absolute) ? absolute : recording, true);
     if (injection->package[0])
         export_package(injection->package);
+    fl_preloading_export(&injection->heap);
 }

@@ -4,16 +4,19 @@
 #include <limits.h>
 #include <stdbool.h>
 
+#include "launch/preloading.h"
+#include "launch/supervisor.h"
 #include "recorder/probe_port.h"
 
 struct fl_injection {
     struct fl_probe_port port;
     char package[PATH_MAX]; /* the Python package's folder; empty if it was not found */
     const char *state;      /* as fl_recorder_options has it */
+    struct fl_preloading heap;
 };
 
-/* Opens the port and finds the package, unless the job is to be watched from `outside`. */
-void fl_injection_prepare(struct fl_injection *injection, bool outside);
+/* Opens the port and finds the package, unless the job is to be watched from outside. */
+void fl_injection_prepare(struct fl_injection *injection, const struct fl_launch *launch);
 /* Sets the variables in our own environment, and closes our copy of the port. */
 void fl_injection_export(struct fl_injection *injection, const char *recording, int64_t interval);
 #endif

@@ -95,6 +95,8 @@ static int start_recorder(struct fl_supervisor *supervisor)
         .stop = -1,
         .port = supervisor->injection.port,
         .injection = supervisor->injection.state,
+        .heap = supervisor->injection.heap.state,
+        .root_heap = fl_heap_excuse_name(supervisor->injection.heap.plan.excuse),
         .argv = supervisor->launch->argv,
         .console_count = console->count,
     };
@@ -112,7 +114,7 @@ static int start_recorder(struct fl_supervisor *supervisor)
 static void start_helpers(struct fl_supervisor *supervisor)
 {
     struct fl_helpers *helpers = supervisor->helpers;
-    fl_injection_prepare(&supervisor->injection, supervisor->launch->outside);
+    fl_injection_prepare(&supervisor->injection, supervisor->launch);
     if (supervisor->launch->record_output)
         fl_console_open(&supervisor->console);
     int error = start_recorder(supervisor);

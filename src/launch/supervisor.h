@@ -12,6 +12,7 @@ struct fl_launch {
     int64_t interval, max_size;
     bool record_output;
     bool outside; /* load nothing into the job, and leave its environment as it is */
+    bool heap;    /* sample its allocations */
     /* Prints the verdict on stderr, or NULL. It runs in a child that may be abandoned, and gets
      * the job's wait status in case the recording lacks it. */
     void (*report)(const struct fl_folder *folder, int wait_status);

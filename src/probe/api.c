@@ -109,6 +109,9 @@ const struct fl_probe *floodline_probe(void)
         .announce = fl_announce,
         .connect = fl_connect,
         .drop = drop,
+        .heap_page = fl_share_heap,
+        .innermost = fl_innermost_open,
+        .excuse_heap = fl_excuse_heap,
     };
     return &table;
 }

@@ -128,7 +128,8 @@ int fl_hand_over(const struct fl_recorder_address *to, const struct fl_handover 
     int result = map_file(file, size, memory);
     if (result == 0) {
         /* Before connecting, so that the recorder is not woken only to wait. */
-        prepare(*memory, size);
+        if (prepare)
+            prepare(*memory, size);
         result = send_to(to, message, file);
         if (result)
             munmap(*memory, size);
@@ -137,11 +138,9 @@ int fl_hand_over(const struct fl_recorder_address *to, const struct fl_handover 
     return result;
 }
 
-void fl_send_excuse(const struct fl_recorder_address *to, int result)
+void fl_send_excuse(const struct fl_recorder_address *to, unsigned kind, uint64_t excuse)
 {
-    struct fl_handover excuse = { FL_RING_VERSION, FL_HANDOVER_EXCUSE, to->token,
-                                  (uint64_t)-result };
-    send_to(to, &excuse, -1);
+    send_to(to, &(struct fl_handover){ FL_RING_VERSION, kind, to->token, excuse }, -1);
 }
 
 int fl_wake_recorder(const struct fl_recorder_address *address)

@@ -19,11 +19,11 @@ struct fl_recorder_address {
 
 bool fl_parse_recorder_address(const char *setting, struct fl_recorder_address *address);
 
-/* Maps `size` zeroed bytes, lets `prepare` fill them and sends them. 0 or -errno. */
+/* Maps `size` zeroed bytes, lets any `prepare` fill them and sends them. 0 or -errno. */
 int fl_hand_over(const struct fl_recorder_address *to, const struct fl_handover *message,
                  size_t size, void (*prepare)(void *memory, size_t size), void **memory);
-/* Tells the recorder, if it can be reached, of this result of fl_hand_over. */
-void fl_send_excuse(const struct fl_recorder_address *to, int result);
+/* Sends a message without memory, if the recorder can be reached. */
+void fl_send_excuse(const struct fl_recorder_address *to, unsigned kind, uint64_t excuse);
 /* 0 or -errno. */
 int fl_wake_recorder(const struct fl_recorder_address *address);
 /* Whether trying again later could cure this result of a handover or a wake. */

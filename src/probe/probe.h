@@ -84,6 +84,9 @@ struct fl_probe {
     struct fl_heap_page *(*heap_page)(void);
     /* The id of the calling thread's innermost open scope, or 0. */
     uint32_t (*innermost)(void);
+    /* Tells the recorder of an fl_heap_excuse: a child's, or with a pid of 0 this process's. It may
+     * be called in the child of a vfork. */
+    void (*excuse_heap)(int pid, unsigned excuse);
 };
 
 /* The NVTX domain that scopes are emitted in, and that is never turned back into scopes. */

@@ -19,6 +19,7 @@
 #include "probe/nvtx_out.h"
 #include "probe/probe.h"
 #include "probe/thread.h"
+#include "recording/heap_page.h"
 
 enum {
     RETRY_MS = 10,
@@ -115,7 +116,7 @@ static void *hand_over(struct fl_session *session, struct fl_handover message, s
     /* Without a page, there is nowhere to count what is lost. */
     if (hopeless || (result == -ENOMEM && !session->page && !session->excused)) {
         session->excused = true;
-        fl_send_excuse(to, result);
+        fl_send_excuse(to, FL_HANDOVER_EXCUSE, (uint64_t)-result);
     }
     if (hopeless)
         end_session();
@@ -202,6 +203,32 @@ void fl_announce(unsigned traits)
     if (session && share_page(session))
         session->page->traits = known_traits;
     fl_unlock(&lock);
+}
+
+struct fl_heap_page *fl_share_heap(void)
+{
+    struct fl_session *session = fl_process->session;
+    if (session && session->heap && !session->page->closed)
+        return session->heap;
+    struct fl_lock lock;
+    fl_lock(&lock);
+    session = floodline_listeners & FL_LISTENER_RECORDER ? fl_open_session() : NULL;
+    if (session && session->page && session->page->closed)
+        end_session();
+    else if (session && !session->heap && share_page(session))
+        session->heap = hand_over(session, (struct fl_handover){ .kind = FL_HANDOVER_HEAP },
+                                  sizeof *session->heap, NULL);
+    struct fl_heap_page *heap = session && session == fl_process->session ? session->heap : NULL;
+    fl_unlock(&lock);
+    return heap;
+}
+
+void fl_excuse_heap(int pid, unsigned excuse)
+{
+    int saved_errno = errno;
+    if (floodline_listeners & FL_LISTENER_RECORDER)
+        fl_send_excuse(&recorder, FL_HANDOVER_NO_HEAP, (uint64_t)pid << 8 | excuse);
+    errno = saved_errno;
 }
 
 static void listen_to(const char *setting)

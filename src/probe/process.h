@@ -14,10 +14,11 @@ struct fl_session {
     struct fl_recorder_address recorder;
     uint64_t image;
     struct fl_probe_page *_Atomic page; /* NULL until the recorder has it */
-    _Atomic uint64_t dropped;           /* while there was no page */
-    _Atomic uint64_t retry_at;          /* ticks; no handover is tried before */
-    _Atomic bool refused;               /* by a recorder that was to be woken */
-    bool excused;                       /* the recorder was told why it gets nothing */
+    struct fl_heap_page *_Atomic heap;
+    _Atomic uint64_t dropped;  /* while there was no page */
+    _Atomic uint64_t retry_at; /* ticks; no handover is tried before */
+    _Atomic bool refused;      /* by a recorder that was to be woken */
+    bool excused;              /* the recorder was told why it gets nothing */
     unsigned ring_count;
 
     /* A stack of the page's unused ranges, as places plus 1. The upper half counts changes. */
@@ -53,6 +54,8 @@ struct fl_ring *fl_share_ring(struct fl_session *session, size_t *size);
 void fl_lose_recorder(const struct fl_session *session);
 void fl_announce(unsigned traits);
 void fl_connect(const char *setting);
+struct fl_heap_page *fl_share_heap(void);
 
+void fl_excuse_heap(int pid, unsigned excuse);
 void fl_count_dropped(struct fl_session *session, uint64_t events);
 #endif

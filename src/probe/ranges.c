@@ -47,6 +47,51 @@ static void give_up_place(struct fl_session *session, uint16_t place)
     while (!atomic_compare_exchange_weak(&session->spare_range, &spare, with_top(spare, place)));
 }
 
+/* 0 if it has ended. */
+static uint32_t scope_of(const struct fl_probe_page *page, struct fl_begun_range range)
+{
+    if (!page || !range.place || page->ranges[range.place - 1].begin != range.begin)
+        return 0;
+    return page->ranges[range.place - 1].scope;
+}
+
+/* In place of one that has ended, or else of the oldest. */
+static void remember(struct fl_thread *thread, const struct range *range)
+{
+    struct fl_begun_range *oldest = thread->ranges;
+    for (struct fl_begun_range *at = oldest; at < thread->ranges + FL_RANGES_REMEMBERED; at++) {
+        if (!scope_of(thread->session->page, *at)) {
+            oldest = at;
+            break;
+        }
+        if (at->begin < oldest->begin)
+            oldest = at;
+    }
+    *oldest = (struct fl_begun_range){ range->begin, range->place };
+}
+
+uint32_t fl_innermost_open(void)
+{
+    const struct fl_thread *thread = fl_this_thread;
+    if (!thread->session || thread->session != fl_process->session ||
+        thread->mode == FL_THREAD_BUSY)
+        return 0;
+    uint32_t scope = 0;
+    uint64_t begin = 0;
+    for (uint32_t depth = thread->ring->depth; !scope && depth-- > 0;) {
+        scope = thread->ring->stack[depth].open.scope;
+        begin = scope ? thread->ring->stack[depth].open.begin : 0;
+    }
+    for (int i = 0; i < FL_RANGES_REMEMBERED; i++) {
+        uint32_t free_scope = scope_of(thread->session->page, thread->ranges[i]);
+        if (free_scope && thread->ranges[i].begin > begin) {
+            scope = free_scope;
+            begin = thread->ranges[i].begin;
+        }
+    }
+    return scope;
+}
+
 static void start(struct fl_thread *thread, struct range *range, uint32_t scope)
 {
     range->begin = fl_measure_begin(thread, scope, &range->resident);
@@ -59,6 +104,7 @@ static void start(struct fl_thread *thread, struct range *range, uint32_t scope)
         struct fl_open_scope *open = &page->ranges[range->place - 1];
         atomic_store_explicit(&open->begin, range->begin, memory_order_relaxed);
         atomic_store_explicit(&open->scope, scope, memory_order_release);
+        remember(thread, range);
     }
     range->emitted = thread->emits_nvtx && fl_defined(scope).origin != FL_ORIGIN_NVTX;
     if (range->emitted)

@@ -90,6 +90,7 @@ static bool join_session(struct fl_thread *thread)
         thread->session = session;
         thread->long_span = session->recorder.sample_ms * session->recorder.ticks_per_ms;
         thread->check_at = thread->check_ms = 0;
+        memset(thread->ranges, 0, sizeof thread->ranges);
         fl_forget_resident(thread);
     }
     return true;
@@ -224,6 +225,7 @@ static void release_thread(void *state)
     thread->mode = FL_THREAD_CAREFUL;
     thread->taken = thread->introduced = false;
     thread->unopened = 0;
+    memset(thread->ranges, 0, sizeof thread->ranges);
     fl_unlock(&lock);
 }
 

@@ -19,6 +19,10 @@ enum {
     FL_TOKEN_STEP = 1 << 14,
 };
 
+enum {
+    FL_RANGES_REMEMBERED = 4
+};
+
 /* All zero in the child of a fork. Passed on, with its ring, when the thread ends. */
 struct fl_thread {
     /* The usual begin and end touch only these, and `scopes`. */
@@ -46,6 +50,11 @@ struct fl_thread {
     uint64_t read_at, readings_paid_at;
     long faults;                 /* of the process, when last asked */
     uint64_t check_at, check_ms; /* when next to ask whether the recorder of a full ring lives */
+    /* The last free scopes that it began, which may have ended since. */
+    struct fl_begun_range {
+        uint64_t begin;
+        uint16_t place; /* in the page, plus 1 */
+    } ranges[FL_RANGES_REMEMBERED];
     struct {
         uint16_t open_count;
         bool is_brief; /* it has run, and its last span was too short to be measured */

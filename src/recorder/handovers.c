@@ -95,6 +95,13 @@ static void admit(struct fl_handovers *handovers, int peer, const struct fl_hand
     struct fl_mapping mapping = { .image = handover->image };
     /* Any user will do: a job may give up its privileges, and only the job knows the token. */
     bool known = getsockopt(peer, SOL_SOCKET, SO_PEERCRED, &credentials, &size) == 0;
+    if (known && handover->kind == FL_HANDOVER_NO_HEAP) {
+        pid_t child = (pid_t)(handover->image >> 8);
+        const char *why = fl_heap_excuse_name(handover->image & UINT8_MAX);
+        if (why)
+            handovers->excused(handovers->context, child ? child : credentials.pid, why);
+        return;
+    }
     if (known && handover->kind == FL_HANDOVER_EXCUSE)
         handovers->excuse = (struct fl_excuse){ credentials.pid, (int)handover->image };
     if (!known || !map(fd, handover, &mapping)) {

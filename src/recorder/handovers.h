@@ -33,6 +33,8 @@ struct fl_handovers {
     } excuse;      /* of the latest probe that had nothing to hand over */
     /* Takes over the mapping. */
     void (*receive)(void *context, const struct fl_mapping *mapping);
+    /* For a process whose heap is not sampled. */
+    void (*excused)(void *context, pid_t pid, const char *why);
     void *context;
 };
 

@@ -112,6 +112,16 @@ static void receive(void *context, const struct fl_mapping *mapping)
         intake->handovers.refused++;
 }
 
+static void note_excuse(void *context, pid_t pid, const char *why)
+{
+    struct fl_tree *tree = ((struct fl_intake *)context)->tree;
+    if (tree->root && !fl_tree_find(tree, pid))
+        fl_tree_discover(tree);
+    const struct fl_member *member = fl_tree_find(tree, pid);
+    if (member)
+        fl_writer_annotate(tree->session->writer, member->track, FL_ATTRS(FL_TEXT("heap", why)));
+}
+
 static void listen_once(struct fl_intake *intake, int operation)
 {
     struct epoll_event event = { EPOLLIN | EPOLLONESHOT, { .u64 = intake->tag } };
@@ -136,6 +146,7 @@ struct fl_intake *fl_intake_open(const struct fl_probe_port *port, struct fl_tre
         free(intake);
         return NULL;
     }
+    intake->handovers.excused = note_excuse;
     intake->lodging.session = tree->session;
     intake->lodging.clock = port->clock;
     fl_calibration_start(

@@ -144,6 +144,9 @@ static void on_message(struct recorder *recorder, struct fl_message *message)
     message->text[sizeof message->text - 1] = '\0';
     if (message->kind == FL_MESSAGE_STARTED) {
         fl_tree_start(tree, message->pid, fl_buffer_text(&recorder->command));
+        if (tree->root && recorder->options->root_heap)
+            fl_writer_annotate(session->writer, tree->root->track,
+                               FL_ATTRS(FL_TEXT("heap", recorder->options->root_heap)));
         start_ticking(recorder);
     } else if (message->kind == FL_MESSAGE_REAPED) {
         fl_tree_reaped(tree, message);

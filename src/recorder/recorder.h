@@ -52,6 +52,8 @@ struct fl_recorder_options {
     int64_t interval, max_size;
     struct fl_probe_port port; /* its socket is -1 if there is none; the recorder closes it */
     const char *injection;     /* of the probe into the job: "on", "outside", "missing" or NULL */
+    const char *heap;          /* "on", "off", "missing" or NULL */
+    const char *root_heap;     /* why the first process's heap is not sampled, or NULL */
 
     /* For `attach`: */
     pid_t attach_pid;

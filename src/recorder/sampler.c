@@ -16,7 +16,7 @@ bool fl_sampler_open(struct fl_sampler *sampler, struct fl_session *session, int
         session->writer, "job", session->host,
         FL_ATTRS(FL_TEXT("mode", options->attach_pid ? "attach" : "run"),
                  FL_TEXT("version", FLOODLINE_VERSION), FL_NUMBER("interval", options->interval),
-                 FL_TEXT("injection", options->injection),
+                 FL_TEXT("injection", options->injection), FL_TEXT("heap", options->heap),
                  FL_NUMBER("blind", sampler->tree.visible ? FL_UNKNOWN : 1)));
     fl_cgroups_open(&sampler->cgroups, session, !options->attach_pid);
     fl_accounting_open(&sampler->accounting);

@@ -48,6 +48,7 @@ struct fl_page_site {
     uint32_t kind;                 /* an fl_heap_kind */
     _Atomic uint32_t peak_serial;  /* of the peak that `peak_bytes` and `peak_blocks` belong to */
     _Atomic int64_t bytes, blocks; /* live, with its large blocks, touched or not */
+    _Atomic int64_t small_bytes;   /* without them */
     /* Less what was untouched of the large blocks that have been freed since. */
     _Atomic int64_t peak_bytes, peak_blocks;
 };

@@ -49,12 +49,35 @@ struct fl_handover {
     enum {
         FL_HANDOVER_PAGE,
         FL_HANDOVER_RING,
-        FL_HANDOVER_EXCUSE, /* no memfd could be shared; `image` is the errno */
-        FL_HANDOVER_HEAP,   /* an fl_heap_page, after the page that `image` names */
+        FL_HANDOVER_EXCUSE,  /* no memfd could be shared; `image` is the errno */
+        FL_HANDOVER_HEAP,    /* an fl_heap_page, after the page that `image` names */
+        FL_HANDOVER_NO_HEAP, /* no memfd; `image` is a child's pid or 0, << 8 | an fl_heap_excuse */
     } kind;
     uint64_t token;
     uint64_t image; /* random; new after each fork, exec or reconnection. A ring names its page's */
 };
+
+/* Why a program's heap is not sampled. */
+enum fl_heap_excuse {
+    FL_HEAP_POSSIBLE,
+    FL_NO_HEAP_STATIC,
+    FL_NO_HEAP_SETUID,
+    FL_NO_HEAP_SANITIZER,
+    FL_NO_HEAP_FOREIGN,
+    FL_NO_HEAP_OWN_MALLOC,
+    FL_NO_HEAP_UNREADABLE,
+    FL_NO_HEAP_LIMIT,
+    FL_HEAP_EXCUSES
+};
+
+/* The value of a process's `heap` attribute, or NULL. */
+static inline const char *fl_heap_excuse_name(uint64_t excuse)
+{
+    static const char *const names[FL_HEAP_EXCUSES] = {
+        NULL, "static", "setuid", "sanitizer", "foreign", "own_malloc", "unreadable", "limit",
+    };
+    return excuse < FL_HEAP_EXCUSES ? names[excuse] : NULL;
+}
 
 /* A scope that has begun. 0 for `scope` is an empty place, or one that is not to be shown. */
 struct fl_open_scope {
