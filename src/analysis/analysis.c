@@ -9,7 +9,8 @@
 #include "base/clock.h"
 
 static int (*const finders[])(struct fl_analysis *) = {
-    fl_find_oom_kill, fl_find_scheduler_stop, fl_find_caveats, fl_find_unprobed, fl_find_unsampled,
+    fl_find_oom_kill,  fl_find_scheduler_stop, fl_find_shared_memory, fl_find_descriptors,
+    fl_find_thrashing, fl_find_caveats,        fl_find_unprobed,      fl_find_unsampled,
 };
 
 /* What ended the job comes first, then what will, then what only wastes memory. */
@@ -130,7 +131,7 @@ static int64_t suggest_request(const struct fl_analysis *analysis)
 static size_t place_in_order(const struct fl_finding *finding)
 {
     size_t place = 0;
-    while (place < FL_COUNT(kinds_by_importance) &&
+    while (!finding->explains_crash && place < FL_COUNT(kinds_by_importance) &&
            strcmp(finding->kind, kinds_by_importance[place]) != 0)
         place++;
     return finding->minor ? place + FL_COUNT(kinds_by_importance) : place;

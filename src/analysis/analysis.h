@@ -42,8 +42,9 @@ struct fl_finding {
     struct fl_place place;
     const struct fl_stack *stack; /* the whole of one that leads to `place`, or NULL */
     int64_t bytes, bytes_per_s;
-    bool minor; /* it goes after all others, and the brief verdict leaves it out */
-    bool told;  /* the details of the first finding say it already */
+    bool explains_crash; /* it goes before one */
+    bool minor;          /* it goes after all others, and the brief verdict leaves it out */
+    bool told;           /* the details of the first finding say it already */
 };
 
 struct fl_analysis {
@@ -83,6 +84,9 @@ struct fl_buffer *fl_add_detail(struct fl_finding *finding, const char *label);
 /* Each adds its findings or notes; analysis.c lists them in order. 0 or -ENOMEM. */
 int fl_find_oom_kill(struct fl_analysis *analysis);
 int fl_find_scheduler_stop(struct fl_analysis *analysis);
+int fl_find_shared_memory(struct fl_analysis *analysis);
+int fl_find_descriptors(struct fl_analysis *analysis);
+int fl_find_thrashing(struct fl_analysis *analysis);
 int fl_find_unprobed(struct fl_analysis *analysis);
 int fl_find_unsampled(struct fl_analysis *analysis);
 int fl_find_caveats(struct fl_analysis *analysis);

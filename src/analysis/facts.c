@@ -67,7 +67,7 @@ static void add_track(struct fl_facts *facts, const struct fl_track *track)
     } else if (is(track, "cgroup")) {
         facts->slots[track->index] = facts->cgroup_count;
         facts->cgroups[facts->cgroup_count++] =
-            (struct fl_cgroup_facts){ track, FL_UNKNOWN, no_trend };
+            (struct fl_cgroup_facts){ track, FL_UNKNOWN, no_trend, 0 };
     } else if (is(track, "host")) {
         node->host = track;
         node->name = fl_attrs_text(track->attrs, "name", NULL);
@@ -120,7 +120,25 @@ static void take_job_rows(struct fl_node *node, const struct fl_rows *rows)
         strcmp(fl_attrs_text(rows->track->attrs, "mode", ""), "attach") == 0)
         node->earlier_cpu = fl_or(cpu[0], 0);
     node->cpu = highest(rows, "cpu", node->cpu);
+    node->peak_shmem = highest(rows, "shmem", node->peak_shmem);
     follow(&node->memory, rows, "memory");
+}
+
+static void take_host_rows(struct fl_node *node, const struct fl_rows *rows)
+{
+    const int64_t *available = fl_rows_column(rows, "available");
+    const int64_t *shm = fl_rows_column(rows, "shm_used");
+    if (node->host_total == FL_UNKNOWN) {
+        node->host_least_available = INT64_MAX;
+        node->shm_first = shm ? fl_max(shm[0], 0) : 0;
+    }
+    for (size_t i = 0; available && i < rows->count; i++)
+        if (available[i] >= 0)
+            node->host_least_available = fl_min(node->host_least_available, available[i]);
+    node->host_total = latest(rows, "total");
+    node->host_available = latest(rows, "available");
+    node->shm_size = fl_max(latest(rows, "shm_size"), 0);
+    node->shm_peak = highest(rows, "shm_used", node->shm_peak);
 }
 
 static void take_process_rows(struct fl_process_facts *process, const struct fl_rows *rows)
@@ -131,6 +149,12 @@ static void take_process_rows(struct fl_process_facts *process, const struct fl_
     } else if (strcmp(rows->layout->name, "process") == 0) {
         process->peak_rss = highest(rows, "rss", highest(rows, "hwm", process->peak_rss));
         process->peak_own = highest(rows, "own", process->peak_own);
+        process->peak_shmem = highest(rows, "shmem", process->peak_shmem);
+        process->peak_descriptors = highest(rows, "descriptors", process->peak_descriptors);
+        process->peak_mappings = highest(rows, "mappings", process->peak_mappings);
+        process->major_faults = highest(rows, "major_faults", process->major_faults);
+        process->written_to_memory =
+            fl_max(highest(rows, "written", 0) - highest(rows, "disk_written", 0), 0);
         process->last_own = latest(rows, "own");
         process->last_shmem = latest(rows, "shmem");
         process->last_rss = latest(rows, "rss");
@@ -155,10 +179,10 @@ static void take_rows(void *context, const struct fl_rows *rows)
     } else if (is(track, "cgroup")) {
         struct fl_cgroup_facts *cgroup = &facts->cgroups[facts->slots[track->index]];
         cgroup->limit = latest(rows, "limit");
+        cgroup->peak_usage = highest(rows, "usage", cgroup->peak_usage);
         follow(&cgroup->held, rows, "held");
     } else if (is(track, "host")) {
-        node->host_total = latest(rows, "total");
-        node->host_available = latest(rows, "available");
+        take_host_rows(node, rows);
     }
 }
 
@@ -270,6 +294,14 @@ const struct fl_cgroup_facts *fl_facts_parent_cgroup(const struct fl_facts *fact
     if (track->parent >= track->id) /* only a forged file has cycles */
         return NULL;
     return fl_facts_cgroup(facts, fl_reader_track(facts->reader, track, track->parent));
+}
+
+bool fl_facts_last_said(const struct fl_facts *facts, const char *text)
+{
+    for (size_t i = 0; i < facts->line_count; i++)
+        if (strstr(fl_buffer_text(&facts->lines[i].text), text))
+            return true;
+    return false;
 }
 
 void fl_name_process(struct fl_buffer *out, const struct fl_facts *facts,

@@ -22,7 +22,9 @@ struct fl_node {
     const struct fl_process_facts *root;
     int64_t peak, peak_time, limit, cpu, interval;
     int64_t earlier_cpu; /* the part of `cpu` that was used before we attached */
-    int64_t host_total, host_available;
+    int64_t host_total, host_available, host_least_available;
+    int64_t peak_shmem;
+    int64_t shm_size, shm_first, shm_peak; /* of /dev/shm, with what others have there; or 0 */
     struct fl_trend memory;
 };
 
@@ -36,12 +38,16 @@ struct fl_process_facts {
     int64_t start, end, dying;
     int64_t peak_rss, peak_own, last_own, last_rss, last_shmem, cpu;
     int64_t pss, pss_time;
+    /* These are 0 if unknown. */
+    int64_t peak_shmem, peak_descriptors, peak_mappings, major_faults;
+    int64_t written_to_memory; /* and to pipes and sockets: what went to no disk */
 };
 
 struct fl_cgroup_facts {
     const struct fl_track *track;
     int64_t limit;
     struct fl_trend held;
+    int64_t peak_usage; /* or 0 */
 };
 
 struct fl_event {
@@ -91,6 +97,9 @@ const struct fl_cgroup_facts *fl_facts_cgroup(const struct fl_facts *facts,
                                               const struct fl_track *track);
 const struct fl_cgroup_facts *fl_facts_parent_cgroup(const struct fl_facts *facts,
                                                      const struct fl_cgroup_facts *cgroup);
+
+/* Whether this is in the last lines of output. */
+bool fl_facts_last_said(const struct fl_facts *facts, const char *text);
 
 /* Appends "rank 2, pid 4121 (python train.py)" or the like. */
 void fl_name_process(struct fl_buffer *out, const struct fl_facts *facts,

@@ -22,10 +22,9 @@ static const struct {
 
 static const char *announced(const struct fl_facts *facts)
 {
-    for (size_t line = 0; line < facts->line_count; line++)
-        for (size_t i = 0; i < FL_COUNT(announcements); i++)
-            if (strstr(fl_buffer_text(&facts->lines[line].text), announcements[i].text))
-                return announcements[i].kind;
+    for (size_t i = 0; i < FL_COUNT(announcements); i++)
+        if (fl_facts_last_said(facts, announcements[i].text))
+            return announcements[i].kind;
     return NULL;
 }
 

@@ -10,6 +10,7 @@ enum {
     FL_EXIT_OK = 0,
     FL_EXIT_ERROR = 1,
     FL_EXIT_USAGE = 2,
+    FL_EXIT_CHECK_FAILED = 3,
 };
 
 enum {
@@ -59,7 +60,8 @@ struct fl_command {
 };
 
 extern const struct fl_command fl_run_command, fl_trace_command, fl_attach_command,
-    fl_analyze_command, fl_show_command, fl_info_command, fl_help_command, fl_manual_command;
+    fl_analyze_command, fl_check_command, fl_show_command, fl_info_command, fl_help_command,
+    fl_manual_command;
 
 /* Describes floodline itself, as if it were a command without a name. */
 extern const struct fl_command fl_program;

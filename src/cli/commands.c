@@ -4,9 +4,8 @@
 #include "cli/spelling.h"
 
 const struct fl_command *const fl_commands[] = {
-    &fl_run_command,     &fl_trace_command,  &fl_attach_command,
-    &fl_analyze_command, &fl_show_command,   &fl_info_command,
-    &fl_help_command,    &fl_manual_command, NULL,
+    &fl_run_command,  &fl_trace_command, &fl_attach_command, &fl_analyze_command, &fl_check_command,
+    &fl_show_command, &fl_info_command,  &fl_help_command,   &fl_manual_command,  NULL,
 };
 
 static const struct fl_option version = {
@@ -31,7 +30,7 @@ const struct fl_command fl_program = {
         "output of the whole process tree, and says how the job ended and what it needed, even "
         "when the kernel killed it.\n"
         "Sizes and times take units, as in 2G, 500ms and 1h30m; a bare time is in seconds. The "
-        "exit status is 0 on success, 1 after an error and 2 for bad usage, except that run and "
+        "exit status is 0 on success, 1 after an error, 2 for bad usage and 3 if a check failed, except that run and "
         "trace end as their job ended.",
     .options = { &version },
     .examples = {

@@ -10,6 +10,7 @@
 
 #include "base/array.h"
 #include "base/io.h"
+#include "sources/descriptor_targets.h"
 #include "sources/environment.h"
 
 #define MAX_COMMAND_BYTES (8 * FL_KIB)
@@ -19,6 +20,8 @@
 /* Counting may take this small a part of the time, and is never done more often than this. */
 #define COUNT_BUDGET_DIVISOR 2000
 #define COUNT_PERIOD FL_SECOND
+/* From so many descriptors on, we look at what they are each time their number has doubled. */
+#define MANY_DESCRIPTORS 32
 
 struct inquiry {
     struct fl_task task;
@@ -26,7 +29,8 @@ struct inquiry {
     uint32_t track;
     unsigned offers;
     bool identify, count_mappings, count_descriptors;
-    struct fl_buffer arguments, environment;
+    int64_t descriptors_to_describe; /* or 0 */
+    struct fl_buffer arguments, environment, descriptor_target;
     int64_t mappings, descriptors, descriptor_limit, cost;
 };
 
@@ -75,6 +79,9 @@ static void inquire(struct fl_task *task)
         inquiry->mappings = count_lines(folder, "maps");
     if (inquiry->count_descriptors)
         inquiry->descriptors = count_entries(folder, "fd");
+    if (inquiry->descriptors_to_describe)
+        fl_typical_descriptor(folder, inquiry->descriptors_to_describe,
+                              &inquiry->descriptor_target);
     inquiry->cost = fl_read_clock(CLOCK_THREAD_CPUTIME_ID) - start;
     fl_close(&folder);
 }
@@ -84,6 +91,7 @@ static void release(struct fl_task *task)
     struct inquiry *inquiry = (struct inquiry *)task;
     fl_buffer_free(&inquiry->arguments);
     fl_buffer_free(&inquiry->environment);
+    fl_buffer_free(&inquiry->descriptor_target);
     free(inquiry);
 }
 
@@ -226,6 +234,16 @@ static void record_identity(struct fl_tree *tree, struct fl_member *member, stru
     free(environment);
 }
 
+static void record_descriptor_target(struct fl_session *session, const struct fl_member *member,
+                                     const struct fl_buffer *target)
+{
+    struct fl_buffer masked = { 0 };
+    fl_secrets_mask(&session->secrets, target->data, target->len, &masked);
+    fl_writer_annotate(session->writer, member->track,
+                       FL_ATTRS(FL_TEXT("descriptor_target", fl_buffer_text(&masked))));
+    fl_buffer_free(&masked);
+}
+
 static void record(struct fl_tree *tree, struct inquiry *inquiry, int64_t now)
 {
     struct fl_member *member = fl_tree_find(tree, inquiry->pid);
@@ -234,6 +252,8 @@ static void record(struct fl_tree *tree, struct inquiry *inquiry, int64_t now)
     member->identity.pending = false;
     if (inquiry->identify)
         record_identity(tree, member, inquiry);
+    if (inquiry->descriptor_target.len)
+        record_descriptor_target(tree->session, member, &inquiry->descriptor_target);
     member->mappings = fl_or(inquiry->mappings, member->mappings);
     member->descriptors = fl_or(inquiry->descriptors, member->descriptors);
     member->identity.next_count = now + fl_max(COUNT_PERIOD, inquiry->cost * COUNT_BUDGET_DIVISOR);
@@ -249,8 +269,10 @@ static void ask(struct fl_member *member, struct fl_background *background, int6
     bool due = now >= member->identity.next_count && !member->identity.stale;
     bool mappings = due && member->stat.virtual_size != member->identity.counted_size;
     bool descriptors = due && member->ran && !member->descriptors_are_cheap;
+    bool doubled =
+        member->descriptors >= fl_max(MANY_DESCRIPTORS, 2 * member->identity.described_descriptors);
     struct inquiry *inquiry = NULL;
-    if (member->identity.stale || mappings || descriptors)
+    if (member->identity.stale || mappings || descriptors || doubled)
         inquiry = malloc(sizeof *inquiry);
     if (!inquiry)
         return;
@@ -262,10 +284,13 @@ static void ask(struct fl_member *member, struct fl_background *background, int6
         .identify = member->identity.stale,
         .count_mappings = mappings,
         .count_descriptors = descriptors || !member->descriptors_are_cheap,
+        .descriptors_to_describe = doubled ? member->descriptors : 0,
         .mappings = FL_UNKNOWN,
         .descriptors = FL_UNKNOWN,
         .descriptor_limit = FL_UNKNOWN,
     };
+    if (doubled)
+        member->identity.described_descriptors = member->descriptors;
     if (mappings)
         member->identity.counted_size = member->stat.virtual_size;
     member->identity.stale = false;

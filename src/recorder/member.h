@@ -67,7 +67,7 @@ struct fl_member {
         bool stale, pending;
         unsigned offers; /* made by its probes */
         bool known;      /* its command and environment have been read since the last of those */
-        int64_t next_count, counted_size, descriptor_limit;
+        int64_t next_count, counted_size, descriptor_limit, described_descriptors;
         char *command; /* masked; a fork starts with its parent's */
         struct fl_rank rank;
     } identity;

@@ -1,0 +1,181 @@
+#include "analysis/gate.h"
+
+#include <stdarg.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "analysis/heap.h"
+#include "base/array.h"
+#include "base/text.h"
+
+/* Two runs of one small job differ by this much. */
+#define LEAST_TOLERANCE (8 * FL_MIB)
+
+enum {
+    LINE_COLUMNS = 1000,
+    LINES_NAMED = 3,
+    LINES_COMPARED = 256
+};
+
+static const char *const growing_kinds[] = { "leak", "copy_on_write", "shared_memory",
+                                             "descriptors" };
+
+struct report {
+    struct fl_buffer *out;
+    int failures;
+};
+
+static __attribute__((format(printf, 3, 4))) void say(struct report *report, const char *label,
+                                                      const char *format, ...)
+{
+    char text[2 * LINE_COLUMNS];
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(text, sizeof text, format, arguments);
+    va_end(arguments);
+    fl_buffer_printf(report->out, "  %-8s", label);
+    fl_text_for_terminal(report->out, text, LINE_COLUMNS);
+    fl_buffer_byte(report->out, '\n');
+}
+
+static const char *outcome(struct report *report, bool passed)
+{
+    report->failures += !passed;
+    return passed ? "ok" : "FAILED";
+}
+
+static bool has_kind(const struct fl_analysis *run, const char *kind)
+{
+    for (size_t i = 0; i < run->finding_count; i++)
+        if (!run->findings[i].minor && strcmp(run->findings[i].kind, kind) == 0)
+            return true;
+    return false;
+}
+
+static bool is_growth(const char *kind)
+{
+    for (size_t i = 0; i < FL_COUNT(growing_kinds); i++)
+        if (strcmp(kind, growing_kinds[i]) == 0)
+            return true;
+    return false;
+}
+
+static void check_findings(struct report *report, const struct fl_gate *gate,
+                           const struct fl_analysis *run)
+{
+    bool any = !gate->max_peak && !gate->no_leaks && !gate->baseline;
+    int before = report->failures;
+    for (size_t i = 0; i < run->finding_count; i++) {
+        const struct fl_finding *finding = &run->findings[i];
+        bool is_new = gate->baseline && !has_kind(gate->baseline, finding->kind);
+        if (!finding->minor && (any || is_new || (gate->no_leaks && is_growth(finding->kind))))
+            say(report, outcome(report, false), "%s: %s", finding->kind,
+                fl_buffer_text(&finding->summary));
+    }
+    if (report->failures > before)
+        return;
+    if (any || gate->no_leaks)
+        say(report, "ok", any ? "no finding" : "no leak");
+    if (gate->baseline)
+        say(report, "ok", "no new kind of finding");
+}
+
+static const char *base_name(const char *path)
+{
+    return !path ? "" : strrchr(path, '/') ? strrchr(path, '/') + 1 : path;
+}
+
+/* Line numbers and folders change from one commit or checkout to the next. */
+static bool same_function(const struct fl_location *a, const struct fl_location *b)
+{
+    return strcmp(a->function ? a->function : "", b->function ? b->function : "") == 0 &&
+           strcmp(base_name(a->file), base_name(b->file)) == 0;
+}
+
+static int64_t held_by_function(const struct fl_heap *heap, size_t lines, const struct fl_place *at)
+{
+    int64_t bytes = 0;
+    for (size_t i = 0; i < lines; i++)
+        if (same_function(&heap->lines[i].place.location, &at->location))
+            bytes += heap->lines[i].holding.bytes;
+    return bytes;
+}
+
+/* Each function is named by its largest line. */
+static void name_growth(struct report *report, const struct fl_heap *then,
+                        const struct fl_heap *now, int64_t least)
+{
+    int named = 0;
+    for (size_t i = 0; i < now->line_count && i < LINES_COMPARED && named < LINES_NAMED; i++) {
+        const struct fl_place *place = &now->lines[i].place;
+        int64_t before = held_by_function(then, then->line_count, place);
+        int64_t after = held_by_function(now, now->line_count, place);
+        if (after - before < least || held_by_function(now, i, place))
+            continue;
+        struct fl_buffer name = { 0 };
+        fl_name_place(&name, place);
+        say(report, "", "about %s more from %s (%s, was %s)", fl_size(after - before).text,
+            fl_buffer_text(&name), fl_size(after).text, fl_size(before).text);
+        fl_buffer_free(&name);
+        named++;
+    }
+}
+
+/* Without a baseline, it names the largest lines. */
+static int explain_peak(struct report *report, const struct fl_analysis *baseline,
+                        const struct fl_analysis *run)
+{
+    struct fl_heap then = { 0 }, now = { 0 };
+    int result = fl_heap_at_peak(&now, &run->facts);
+    if (!result && baseline)
+        result = fl_heap_at_peak(&then, &baseline->facts);
+    if (!result && baseline)
+        name_growth(report, &then, &now, (run->peak - baseline->peak) / 8);
+    for (size_t i = 0; !result && !baseline && i < now.line_count && i < LINES_NAMED; i++) {
+        struct fl_buffer name = { 0 };
+        fl_name_place(&name, &now.lines[i].place);
+        if (now.lines[i].holding.bytes >= run->peak / 16)
+            say(report, "", "about %s from %s", fl_size(now.lines[i].holding.bytes).text,
+                fl_buffer_text(&name));
+        fl_buffer_free(&name);
+    }
+    fl_heap_free(&then);
+    fl_heap_free(&now);
+    return result;
+}
+
+static int check_peak(struct report *report, int64_t most, const struct fl_analysis *run)
+{
+    if (run->peak <= most && has_kind(run, "oom_kill")) {
+        say(report, outcome(report, false), "peak unknown: it was killed for lack of memory at %s",
+            fl_size(run->peak).text);
+        return 0;
+    }
+    say(report, outcome(report, run->peak <= most), "peak %s, at most %s", fl_size(run->peak).text,
+        fl_size(most).text);
+    return run->peak <= most ? 0 : explain_peak(report, NULL, run);
+}
+
+static int compare_peaks(struct report *report, const struct fl_gate *gate,
+                         const struct fl_analysis *run)
+{
+    int64_t before = gate->baseline->peak, rise = run->peak - before;
+    bool passed = rise <= LEAST_TOLERANCE || (double)rise <= gate->tolerance * (double)before;
+    say(report, outcome(report, passed), "peak %s, %+.1f%% on the baseline's %s",
+        fl_size(run->peak).text, fl_percent(rise, before), fl_size(before).text);
+    return passed ? 0 : explain_peak(report, gate->baseline, run);
+}
+
+int fl_gate_check(const struct fl_gate *gate, const struct fl_analysis *run, struct fl_buffer *out)
+{
+    struct report report = { out, 0 };
+    if (run->status == FL_INCOMPLETE)
+        say(&report, outcome(&report, false), "the recording stops before the job's end");
+    else if (run->status == FL_RUNNING)
+        say(&report, "note", "the job's end is not recorded yet: this is the run so far");
+    int result = gate->max_peak ? check_peak(&report, gate->max_peak, run) : 0;
+    if (!result && gate->baseline)
+        result = compare_peaks(&report, gate, run);
+    check_findings(&report, gate, run);
+    return result ? result : report.failures;
+}

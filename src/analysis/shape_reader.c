@@ -1,0 +1,58 @@
+#include "analysis/shape_reader.h"
+
+#include <errno.h>
+#include <string.h>
+
+#include "base/array.h"
+
+struct reading {
+    struct fl_wanted_shape *wanted;
+    size_t count;
+    bool failed;
+};
+
+static void take_rows(void *context, const struct fl_rows *rows)
+{
+    struct reading *reading = context;
+    if (strcmp(rows->track->kind, rows->layout->name) != 0)
+        return;
+    for (size_t i = 0; i < reading->count; i++) {
+        struct fl_wanted_shape *wanted = &reading->wanted[i];
+        const int64_t *values =
+            wanted->track == rows->track ? fl_rows_column(rows, wanted->column) : NULL;
+        for (size_t row = 0; values && row < rows->count; row++)
+            reading->failed |= !fl_shape_add(&wanted->shape, rows->times[row], values[row]);
+    }
+}
+
+int fl_shapes_read(const struct fl_facts *facts, struct fl_wanted_shape *wanted, size_t count)
+{
+    for (size_t i = 0; i < count; i++) {
+        if (!wanted[i].track)
+            continue;
+        const struct fl_process_facts *process = fl_facts_process(facts, wanted[i].track);
+        int64_t last = fl_or(facts->nodes[wanted[i].track->stream].stream->last_time, 0);
+        int64_t begin = process ? fl_max(process->start, 0) : 0;
+        int64_t end = process ? fl_or(process->dying, fl_or(process->end, last)) : last;
+        wanted[i].shape = (struct fl_shape){ .begin = begin, .end = fl_max(end, begin + 1) };
+    }
+    struct reading reading = { wanted, count, false };
+    int result =
+        fl_reader_scan(facts->reader, &(struct fl_visitor){ take_rows, .context = &reading });
+    return reading.failed ? -ENOMEM : result;
+}
+
+void fl_shapes_free(struct fl_wanted_shape *wanted, size_t count)
+{
+    for (size_t i = 0; i < count; i++)
+        fl_shape_free(&wanted[i].shape);
+}
+
+int64_t fl_shape_rise(const struct fl_shape *shape, int64_t from, int64_t to)
+{
+    if (!shape->count)
+        return 0;
+    /* It had counted before we looked. */
+    int64_t first = shape->points[0].low;
+    return fl_max(fl_shape_at(shape, to), first) - fl_max(fl_shape_at(shape, from), first);
+}

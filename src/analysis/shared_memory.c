@@ -1,0 +1,259 @@
+/* The finding "shared_memory": segments and files in memory that keep growing, fill /dev/shm or
+ * fill the job's limit. They outlive their process, and no heap profile shows them. */
+#include <signal.h>
+#include <string.h>
+
+#include "analysis/analysis.h"
+#include "analysis/heap.h"
+#include "analysis/shape_reader.h"
+#include "base/array.h"
+#include "base/clock.h"
+
+/* A DataLoader's queue of batches swings by less than this from one step to the next. */
+#define LEAST_GAIN (24 * FL_MIB)
+#define NEARLY_FULL 0.9
+/* Containers get this much by default, and a job fills it between two samples. */
+#define SMALL_SHM FL_GIB
+
+enum {
+    OF_JOB,
+    OF_HOST,
+    SHAPES
+};
+
+struct trouble {
+    enum {
+        NONE,
+        FILLED_SHM,
+        FILLED_LIMIT,
+        GROWS
+    } kind;
+    enum fl_confidence confidence;
+    int64_t bytes;
+    bool climbing, in_shm;
+    struct fl_climb climb;
+};
+
+static const struct fl_process_facts *first_bus_error(const struct fl_facts *facts,
+                                                      const struct fl_node *node)
+{
+    const struct fl_process_facts *first = NULL;
+    for (size_t i = 0; i < facts->process_count; i++) {
+        const struct fl_process_facts *process = &facts->processes[i];
+        if (process->node == node && process->signal == SIGBUS &&
+            (!first || process->end < first->end))
+            first = process;
+    }
+    return first;
+}
+
+/* In PyTorch's and NCCL's words, or a program's own that names the folder. */
+static bool complained(const struct fl_facts *facts)
+{
+    return fl_facts_last_said(facts, "insufficient shared memory") ||
+           fl_facts_last_said(facts, "out of shared memory") ||
+           (fl_facts_last_said(facts, "No space left on device") &&
+            (fl_facts_last_said(facts, "/dev/shm") || fl_facts_last_said(facts, "shared memory") ||
+             fl_facts_last_said(facts, "</torch_")));
+}
+
+/* What a process can have put there: by mapping it, or by writing what reached no disk. */
+static int64_t part_of(const struct fl_process_facts *process)
+{
+    return fl_max(process->peak_shmem, process->written_to_memory);
+}
+
+static const struct fl_process_facts *main_maker(const struct fl_facts *facts,
+                                                 const struct fl_node *node, int64_t bytes)
+{
+    const struct fl_process_facts *most = NULL;
+    for (size_t i = 0; i < facts->process_count; i++) {
+        const struct fl_process_facts *process = &facts->processes[i];
+        if (process->node == node && part_of(process) >= (most ? part_of(most) : bytes / 16))
+            most = process;
+    }
+    return most;
+}
+
+/* Other jobs use /dev/shm too. */
+static bool accounts_for(const struct fl_facts *facts, const struct fl_node *node, int64_t bytes)
+{
+    double made = 0;
+    for (size_t i = 0; i < facts->process_count; i++)
+        if (facts->processes[i].node == node)
+            made += (double)fl_max(facts->processes[i].written_to_memory, 0);
+    return made >= NEARLY_FULL * (double)bytes && made <= 2 * (double)bytes;
+}
+
+static bool was_killed(const struct fl_analysis *analysis, const struct fl_node *node)
+{
+    for (size_t i = 0; i < analysis->finding_count; i++)
+        if (analysis->findings[i].node == node &&
+            strcmp(analysis->findings[i].kind, "oom_kill") == 0)
+            return true;
+    return false;
+}
+
+static struct trouble diagnose(const struct fl_analysis *analysis, const struct fl_node *node,
+                               const struct fl_shape *job, const struct fl_shape *host)
+{
+    const struct fl_facts *facts = &analysis->facts;
+    struct fl_climb_rules rules = { LEAST_GAIN, FL_SECOND, .least_steps = 4 };
+    struct trouble trouble = { .confidence = FL_HIGH, .bytes = node->peak_shmem };
+    struct fl_climb in_shm;
+    trouble.in_shm = fl_shape_climb(host, host->end, rules, &in_shm);
+    trouble.climbing = fl_shape_climb(job, job->end, rules, &trouble.climb);
+    if (!trouble.climbing && trouble.in_shm && accounts_for(facts, node, in_shm.gain)) {
+        trouble = (struct trouble){ NONE, FL_MEDIUM, in_shm.gain, true, true, in_shm };
+    }
+    bool full =
+        node->shm_size > 0 && (double)node->shm_peak >= NEARLY_FULL * (double)node->shm_size;
+    bool bus_error = first_bus_error(facts, node),
+         small = node->shm_size > 0 && node->shm_size <= SMALL_SHM;
+    bool failed = analysis->exit_code != 0 && analysis->status != FL_RUNNING;
+    int64_t added = node->shm_peak - node->shm_first;
+    if (failed && (complained(facts) || (bus_error && (full || (small && added > 0))) ||
+                   (full && added >= node->shm_size / 2))) {
+        trouble.kind = FILLED_SHM;
+        trouble.confidence = full ? FL_HIGH : FL_MEDIUM;
+        trouble.bytes = fl_max(added, trouble.bytes);
+    } else if (node->limit > 0 && trouble.bytes >= node->limit / 2 && was_killed(analysis, node)) {
+        trouble.kind = FILLED_LIMIT;
+    } else if (trouble.climbing) {
+        trouble.kind = GROWS;
+    }
+    return trouble;
+}
+
+/* The line whose mappings grew most, if they are much of it. */
+static int find_line(struct fl_finding *finding, const struct fl_facts *facts,
+                     const struct trouble *trouble)
+{
+    struct fl_heap before = { 0 }, after = { 0 };
+    int64_t from = trouble->climbing ? trouble->climb.from : 0, most = finding->bytes / 16;
+    int result = fl_heap_between(&before, facts, NULL, from, from);
+    if (!result)
+        result = fl_heap_between(&after, facts, NULL, from, INT64_MAX);
+    for (size_t i = 0; i < after.site_count && !result; i++) {
+        const struct fl_site *site = after.sites[i].site;
+        const struct fl_process_facts *process = fl_facts_process(facts, site->track);
+        if (site->kind != FL_HEAP_SHARED || !process || process->node != finding->node)
+            continue;
+        int64_t gain = after.sites[i].holding.bytes;
+        for (size_t j = 0; j < before.site_count; j++)
+            gain -= before.sites[j].site == site ? before.sites[j].holding.bytes : 0;
+        if (gain > most) {
+            most = gain;
+            finding->process = process;
+            finding->stack = site->stack;
+            finding->place = fl_blame(site->stack);
+            finding->scope = site->scope ? site->scope->name : NULL;
+        }
+    }
+    fl_heap_free(&before);
+    fl_heap_free(&after);
+    return result;
+}
+
+static int64_t time_to_limit(const struct fl_node *node, const struct trouble *trouble)
+{
+    int64_t room = fl_or(node->limit, node->host_total) - fl_or(node->peak, 0);
+    if (trouble->in_shm && node->shm_size > 0)
+        room = fl_min(room, node->shm_size - node->shm_peak);
+    if (trouble->kind != GROWS || room <= 0)
+        return FL_UNKNOWN;
+    double seconds = (double)room / fl_climb_per_second(&trouble->climb);
+    return seconds < 1e9 ? (int64_t)(seconds * FL_SECOND) : FL_UNKNOWN;
+}
+
+static void describe(struct fl_finding *finding, const struct fl_facts *facts,
+                     const struct trouble *trouble)
+{
+    const struct fl_node *node = finding->node;
+    if (trouble->kind == FILLED_SHM)
+        fl_buffer_printf(&finding->headline, "%s/dev/shm (%s) is full",
+                         trouble->confidence == FL_HIGH ? "" : "likely ",
+                         fl_size(node->shm_size).text);
+    else
+        fl_buffer_puts(&finding->headline, trouble->kind == GROWS
+                                               ? "its shared memory keeps growing"
+                                               : "shared memory filled its limit");
+    struct fl_buffer *cause = fl_add_detail(finding, "cause");
+    if (finding->process)
+        fl_name_process(cause, facts, finding->process);
+    else
+        fl_buffer_puts(cause, "the job");
+    if (trouble->climbing)
+        fl_buffer_printf(cause, " added %s of shared memory in %s (%s/s)",
+                         fl_size(finding->bytes).text,
+                         fl_duration(trouble->climb.to - trouble->climb.from).text,
+                         fl_size(finding->bytes_per_s).text);
+    else
+        fl_buffer_printf(cause, " was last seen with %s of shared memory",
+                         fl_size(finding->bytes).text);
+    if (finding->stack) {
+        fl_buffer_puts(cause, ", mapped at ");
+        fl_name_place(cause, &finding->place);
+    }
+    int64_t left = time_to_limit(node, trouble);
+    if (left != FL_UNKNOWN)
+        fl_buffer_printf(cause, "; there is room for %s more", fl_duration(left).text);
+    fl_buffer_printf(&finding->summary, "%s: %s", fl_buffer_text(&finding->headline),
+                     fl_buffer_text(cause));
+    fl_buffer_puts(
+        &finding->advice,
+        trouble->climbing
+            ? "Close and unlink each segment or file when it is done with, and keep a "
+              "clone() of a DataLoader's batch, not the batch. What is left in /dev/shm "
+              "stays after the job."
+        : trouble->kind == FILLED_SHM
+            ? "Give it a larger /dev/shm (docker --shm-size; an emptyDir of medium Memory "
+              "in Kubernetes), or use fewer DataLoader workers or a lower prefetch_factor."
+            : "Shared memory and files in a tmpfs count against the limit: write them to "
+              "a disk, or request more memory.");
+    fl_add_evidence(finding, FL_ATTRS(FL_NUMBER("shm_size_bytes", node->shm_size),
+                                      FL_NUMBER("shm_used_bytes", node->shm_peak),
+                                      FL_NUMBER("limit_bytes", node->limit),
+                                      FL_TIME("time_to_limit_s", left)));
+}
+
+static int add(struct fl_analysis *analysis, const struct fl_node *node,
+               const struct trouble *trouble)
+{
+    const struct fl_facts *facts = &analysis->facts;
+    struct fl_finding *finding = fl_add_finding(analysis, "shared_memory", trouble->confidence);
+    if (!finding)
+        return 0;
+    finding->node = node;
+    finding->explains_crash = trouble->kind == FILLED_SHM;
+    finding->bytes = trouble->climbing ? trouble->climb.gain : fl_max(trouble->bytes, 0);
+    if (trouble->climbing)
+        finding->bytes_per_s = (int64_t)fl_climb_per_second(&trouble->climb);
+    finding->process = main_maker(facts, node, finding->bytes);
+    if (!finding->process)
+        finding->process = first_bus_error(facts, node);
+    int result = find_line(finding, facts, trouble);
+    describe(finding, facts, trouble);
+    return result;
+}
+
+int fl_find_shared_memory(struct fl_analysis *analysis)
+{
+    const struct fl_facts *facts = &analysis->facts;
+    int result = 0;
+    for (size_t i = 0; i < facts->node_count && !result; i++) {
+        const struct fl_node *node = &facts->nodes[i];
+        struct fl_wanted_shape wanted[SHAPES] = {
+            [OF_JOB] = { node->job, .column = "shmem" },
+            [OF_HOST] = { node->host, .column = "shm_used" },
+        };
+        if (fl_max(node->peak_shmem, node->shm_peak - node->shm_first) >= LEAST_GAIN)
+            result = fl_shapes_read(facts, wanted, SHAPES);
+        struct trouble trouble =
+            diagnose(analysis, node, &wanted[OF_JOB].shape, &wanted[OF_HOST].shape);
+        if (!result && trouble.kind != NONE)
+            result = add(analysis, node, &trouble);
+        fl_shapes_free(wanted, SHAPES);
+    }
+    return result;
+}

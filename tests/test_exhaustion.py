@@ -1,0 +1,120 @@
+"""Findings for the other things that run out: descriptors, shared memory and room for files."""
+
+import os
+
+import pytest
+from support import FLOODLINE, MIB, analyze, needs_root, python, run
+
+RECORDING = "job.flood"
+
+
+def recorded(command):
+    return [FLOODLINE, "run", "--interval", "20ms", "-o", RECORDING, "--", *command]
+
+
+def findings(command):
+    run(command)
+    return analyze(RECORDING)["findings"]
+
+
+def with_descriptor_limit(code):
+    return recorded(["sh", "-c", 'ulimit -n 256 && exec "$@"', "sh", *python(code)])
+
+
+@pytest.mark.parametrize("pause", [0.004, 0])
+def test_running_out_of_descriptors_comes_before_the_crash_that_it_causes(pause):
+    job = f"""
+        import os, time
+        time.sleep(0.1)
+        while True:
+            os.open("shard", os.O_CREAT)
+            time.sleep({pause})
+    """
+    first = findings(with_descriptor_limit(job))[0]
+    assert (first["kind"], first["evidence"]["exhausted"]) == ("descriptors", True)
+    assert first["pid"] == analyze(RECORDING)["processes"][0]["pid"]
+    assert first["evidence"]["limit"] == 256
+
+
+def test_descriptors_that_keep_growing_are_named_with_the_time_left():
+    job = """
+        import socket, time
+        kept = []
+        for _ in range(180):
+            kept.append(socket.socket(socket.AF_UNIX))
+            end = time.monotonic() + 0.012
+            while time.monotonic() < end:
+                open("/proc/self/stat").read()
+    """
+    (finding,) = findings(with_descriptor_limit(job))
+    assert (finding["kind"], finding["evidence"]["typical"]) == ("descriptors", "socket")
+    assert 0 < finding["evidence"]["time_to_limit_s"] < 30
+
+
+def test_a_pool_of_descriptors_is_healthy():
+    job = """
+        import os, time
+        pool = [os.open("shard", os.O_CREAT) for _ in range(235)]
+        time.sleep(1.2)
+    """
+    assert findings(with_descriptor_limit(job)) == []
+
+
+def test_shared_mappings_that_are_kept_are_named_by_their_line():
+    job = """\
+        import mmap, time
+        kept = []
+        for _ in range(80):
+            kept.append(mmap.mmap(-1, 1 << 20))
+            kept[-1].write(b"x" * (1 << 20))
+            time.sleep(0.025)
+    """
+    (finding,) = findings(recorded(python(job)))
+    assert (finding["kind"], finding["line"]) == ("shared_memory", 4)
+    assert 40 * MIB < finding["bytes"] < 90 * MIB
+
+
+@needs_root
+def test_a_bus_error_in_a_full_dev_shm_is_explained():
+    job = """
+        import time
+        from multiprocessing import shared_memory
+        segment = shared_memory.SharedMemory(create=True, size=100 << 20)
+        for at in range(0, segment.size, 1 << 20):
+            segment.buf[at : at + (1 << 20)] = bytes(1 << 20)
+            time.sleep(0.005)
+    """
+    script = 'mount -t tmpfs -o size=64m tmpfs /dev/shm && exec "$@"'
+    if run(["unshare", "--mount", "true"]).returncode:
+        pytest.skip("mount namespaces are not allowed")
+    first = findings(["unshare", "--mount", "sh", "-c", script, "sh", *recorded(python(job))])[0]
+    assert (first["kind"], first["evidence"]["shm_size_bytes"]) == ("shared_memory", 64 * MIB)
+    assert "--shm-size" in first["advice"]
+
+
+@pytest.mark.parametrize(
+    ("read", "kinds"),
+    [
+        ("mapping[random.randrange(len(mapping))]", ["thrashing"]),
+        ("file.read(1 << 20) or file.seek(0)", []),
+    ],
+    ids=["mapped", "streamed"],
+)
+def test_a_file_that_does_not_fit_thrashes_only_if_it_is_mapped(cgroup, tmp_path, read, kinds):
+    if "tmpfs" in run(["stat", "--file-system", "--format=%T", tmp_path]).stdout:
+        pytest.skip("the pages of a tmpfs can't be evicted")
+    with open("data", "wb") as data:
+        data.write(b"d" * 128 * MIB)
+        os.fsync(data.fileno())
+        os.posix_fadvise(data.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
+    job = f"""
+        import mmap, random, time
+        file = open("data", "rb")
+        mapping = mmap.mmap(file.fileno(), 0, prot=mmap.PROT_READ)
+        end = time.monotonic() + 2.5
+        while time.monotonic() < end:
+            {read}
+    """
+    found = findings(cgroup(48 * MIB).wrap(recorded(python(job))))
+    os.unlink("data")
+    assert [finding["kind"] for finding in found] == kinds
