@@ -52,7 +52,7 @@ lint:
 	@echo clang-tidy; printf '%s\n' $(TIDY_FILES) | xargs -P $(JOBS) -I FILE \
 	    scripts/tidy.sh "$(BUILD)/tidy" FILE -D_GNU_SOURCE -DFLOODLINE_VERSION='"0"' \
 	    -Iinclude -Isrc -DPy_LIMITED_API=0x03090000 -isystem "$(PYTHON_HEADERS)" \
-	    -isystem "$(NVTX_HEADERS)" -isystem $(TRACY_HEADERS)
+	    -isystem "$(NVTX_HEADERS)" -isystem $(TRACY_HEADERS) $$(mpicc --showme:compile)
 
 format:
 	@scripts/setup.sh format

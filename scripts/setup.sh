@@ -54,6 +54,7 @@ list_needs() {
         has_python_headers || required+=(python3-dev)
         need_command g++ g++
         need_command gfortran gfortran
+        need_command mpicc libopenmpi-dev
         need_command pkg-config pkg-config
         need_command git git
         need_command groff groff-base
