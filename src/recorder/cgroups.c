@@ -284,3 +284,14 @@ int64_t fl_cgroup_level_limit(const struct fl_cgroup_level *level)
             smallest = fl_min(fl_or(smallest, INT64_MAX), level->row[FL_CGROUP_LIMIT]);
     return smallest;
 }
+
+int64_t fl_cgroup_level_headroom(const struct fl_cgroup_level *level)
+{
+    int64_t least = FL_UNKNOWN;
+    for (; level; level = level->parent) {
+        int64_t limit = level->row[FL_CGROUP_LIMIT], held = fl_or(level->row[FL_CGROUP_HELD], 0);
+        if (limit != FL_UNKNOWN)
+            least = fl_min(fl_or(least, INT64_MAX), fl_max(limit - held, 0));
+    }
+    return least;
+}

@@ -40,4 +40,6 @@ void fl_cgroups_sample(struct fl_cgroups *cgroups, int64_t now, bool thorough, b
 
 /* The smallest limit on a level or its ancestors, or FL_UNKNOWN. Accepts NULL. */
 int64_t fl_cgroup_level_limit(const struct fl_cgroup_level *level);
+/* What can yet be taken below the limits of a level and its ancestors; likewise. */
+int64_t fl_cgroup_level_headroom(const struct fl_cgroup_level *level);
 #endif

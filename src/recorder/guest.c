@@ -4,6 +4,7 @@
 #include <string.h>
 #include <sys/mman.h>
 
+#include "recorder/heap.h"
 #include "recorder/identity.h"
 
 #define IDENTITY_PATIENCE (100 * FL_MILLISECOND)
@@ -98,6 +99,7 @@ int64_t fl_guest_importance(const struct fl_guest *guest, bool has_open_scopes)
 void fl_guest_close(struct fl_guest *guest)
 {
     struct fl_member *member = guest->member;
+    fl_heap_close(guest->heap);
     fl_guest_flush(guest);
     fl_counters_close(&guest->counters, fl_guest_importance(guest, false));
     member->probe.left_scopes_open |= guest->ranges.shown > 0;

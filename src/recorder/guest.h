@@ -2,6 +2,7 @@
  * again becomes a new guest. The job may write to the page at any time, so all is copied first. */
 #ifndef FL_GUEST_H
 #define FL_GUEST_H
+#include "recorder/block_readings.h"
 #include "recorder/calibration.h"
 #include "recorder/counters.h"
 #include "recorder/handovers.h"
@@ -17,6 +18,7 @@ struct fl_lodging {
     struct fl_session *session;
     enum fl_ring_clock clock;
     struct fl_calibration calibration;
+    struct fl_block_reader reader;
     /* Room to work in. */
     struct fl_span spans[FL_SPAN_BATCH];
     struct fl_span_details details;
@@ -41,6 +43,7 @@ struct fl_guest {
     uint64_t image;
     struct fl_member *member;
     struct fl_lane *lanes; /* a list */
+    struct fl_heap *heap; /* or NULL */
 
     struct fl_guest_scope {
         uint32_t id; /* the writer's */

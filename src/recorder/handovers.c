@@ -14,6 +14,7 @@
 
 #include "base/clock.h"
 #include "base/io.h"
+#include "recording/heap_page.h"
 
 enum hearing {
     HEARD,
@@ -72,6 +73,9 @@ static bool map(int fd, const struct fl_handover *handover, struct fl_mapping *m
         return false;
     if (handover->kind == FL_HANDOVER_PAGE) {
         mapping->size = sizeof(struct fl_probe_page);
+    } else if (handover->kind == FL_HANDOVER_HEAP) {
+        mapping->is_heap = true;
+        mapping->size = sizeof(struct fl_heap_page);
     } else if (handover->kind == FL_HANDOVER_RING) {
         uint32_t count;
         if (pread(fd, &count, sizeof count, offsetof(struct fl_ring, chunk_count)) !=

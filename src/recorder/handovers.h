@@ -11,11 +11,12 @@ enum {
     FL_MAX_SILENT_PEERS = 64
 };
 
-/* A page or a ring, with a size that suits its kind. */
+/* A page, a heap page or a ring, with a size that suits its kind. */
 struct fl_mapping {
     void *memory;
     size_t size;
     uint32_t chunk_count; /* of a ring; 0 for a page */
+    bool is_heap;
     uint64_t image;
     pid_t pid; /* in our namespace; 0 if it has none there */
 };

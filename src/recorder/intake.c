@@ -5,6 +5,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include "recorder/heap.h"
 #include "recorder/identity.h"
 #include "recorder/open_scopes.h"
 #include "recorder/rota.h"
@@ -43,7 +44,7 @@ static void weigh(struct fl_tree *tree, struct fl_guest *guest)
     struct fl_member *member = guest->member;
     if (member->probe.guest != guest)
         return;
-    member->probe.shmem = fl_guest_page_weight(guest);
+    member->probe.shmem = fl_guest_page_weight(guest) + fl_heap_weight(guest->heap);
     for (struct fl_lane *lane = guest->lanes; lane; lane = lane->next)
         member->probe.shmem += fl_lane_weight(lane);
     tree->unseen_probe_shmem = fl_max(tree->unseen_probe_shmem, fl_member_unseen_shmem(member));
@@ -74,6 +75,7 @@ static bool receive_page(struct fl_intake *intake, const struct fl_mapping *page
         /* Its scopes went with it: they must not be taken for where the process ended. */
         former->program_since = NEVER;
         fl_open_scopes_snapshot(former);
+        fl_heap_empty(former->heap, guest->arrived);
     }
     guest->member->probe.guest = intake->guests[intake->guest_count++] = guest;
     intake->newcomers |= !guest->member->ended;
@@ -105,11 +107,25 @@ static bool receive_ring(struct fl_intake *intake, const struct fl_mapping *ring
     return true;
 }
 
+static bool receive_heap(struct fl_intake *intake, const struct fl_mapping *page)
+{
+    struct fl_guest *guest = find_guest(intake, page);
+    if (!guest || guest->heap) {
+        munmap(page->memory, page->size);
+        return false;
+    }
+    guest->heap = fl_heap_create(guest, page);
+    guest->member->probe.weighed_at = FL_UNKNOWN;
+    if (guest->program_since != FL_UNKNOWN)
+        fl_heap_empty(guest->heap, guest->arrived);
+    return guest->heap != NULL;
+}
+
 static void receive(void *context, const struct fl_mapping *mapping)
 {
     struct fl_intake *intake = context;
-    if (!(mapping->chunk_count ? receive_ring(intake, mapping) : receive_page(intake, mapping)))
-        intake->handovers.refused++;
+    bool taken = mapping->is_heap ? receive_heap(intake, mapping) : mapping->chunk_count ? receive_ring(intake, mapping) : receive_page(intake, mapping);
+    intake->handovers.refused += !taken;
 }
 
 static void note_excuse(void *context, pid_t pid, const char *why)
@@ -208,6 +224,7 @@ static bool look_at_guests(struct fl_intake *intake, bool tick)
         if (guest->execs != guest->member->sharing.execs && guest->program_since != NEVER) {
             guest->execs = guest->member->sharing.execs;
             guest->program_since = intake->now;
+            fl_heap_empty(guest->heap, intake->now);
         }
         unheard |= guest->ended >= intake->heard_until;
         awaiting |= fl_guest_awaits_identity(guest, intake->now);
@@ -221,6 +238,11 @@ static bool is_done(const struct fl_intake *intake, const struct fl_guest *guest
 {
     if (guest->ended == FL_UNKNOWN || fl_guest_awaits_identity(guest, intake->now) ||
         (guest->ended >= intake->heard_until && intake->now - guest->ended < PORT_PATIENCE))
+        return false;
+    /* The supervisor is about to tell us the root's last high-water mark. */
+    const struct fl_member *member = guest->member;
+    if (guest->heap && member->root && member->ended && !member->reaped && intake->tree->adopter &&
+        intake->now - guest->ended < PORT_PATIENCE)
         return false;
     for (struct fl_lane *lane = guest->lanes; lane; lane = lane->next)
         if (fl_lane_backlog(lane))
@@ -332,6 +354,18 @@ void fl_intake_weigh(struct fl_intake *intake)
     }
 }
 
+void fl_intake_look_at_heaps(struct fl_intake *intake, int64_t now)
+{
+    if (!intake)
+        return;
+    fl_block_reader_collect(&intake->lodging.reader, now);
+    for (size_t i = 0; i < intake->guest_count; i++) {
+        struct fl_guest *guest = intake->guests[i];
+        if (guest->execs == guest->member->sharing.execs && !fl_guest_awaits_identity(guest, now))
+            fl_heap_look(guest->heap, now);
+    }
+}
+
 void fl_intake_close(struct fl_intake *intake)
 {
     if (!intake)
@@ -349,6 +383,7 @@ void fl_intake_close(struct fl_intake *intake)
              (intake->heard_until < start && intake->now - start < PORT_PATIENCE));
     intake->tree->heard_until = NEVER;
     fl_handovers_close(&intake->handovers);
+    fl_block_reader_close(&intake->lodging.reader);
     fl_span_details_free(&intake->lodging.details);
     fl_buffer_free(&intake->lodging.text);
     free((void *)intake->guests);

@@ -24,4 +24,6 @@ int fl_intake_patience(const struct fl_intake *intake);
 void fl_intake_snapshot(struct fl_intake *intake);
 /* After a sample: tells each member how much of its shared memory is the probe's. */
 void fl_intake_weigh(struct fl_intake *intake);
+/* After a sample, too. */
+void fl_intake_look_at_heaps(struct fl_intake *intake, int64_t now);
 #endif

@@ -68,6 +68,7 @@ void fl_machine_sample(struct fl_machine *machine, int64_t now, bool thorough, b
         return;
     machine->shm_used = fl_or(memory.shm_used, 0);
     fl_host_read_memory(&machine->host, &memory);
+    machine->available = memory.available;
     if (thorough) {
         fl_host_read_load(&machine->host, &machine->load);
         machine->sampled_huge_faults = machine->counters.huge_faults;

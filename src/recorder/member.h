@@ -78,6 +78,7 @@ struct fl_member {
         size_t guests;          /* that are yet to be drained; it stays until they are */
         int64_t shmem;          /* of the probe's page and rings */
         int64_t weighed_at;     /* the shared memory that the process had then */
+        int64_t heap_written_at;
         bool left_scopes_open;
         struct fl_memory_trail trail;
         int64_t hwm_held_at; /* the high-water mark had not risen further by then */

@@ -123,6 +123,7 @@ void fl_sampler_sample(struct fl_sampler *sampler, bool thorough)
     fl_accounting_record(&sampler->accounting, tree, &sampler->machine, now);
     for (size_t i = 0; i < tree->count; i++)
         fl_member_write(tree->members[i], sampler->session, now);
+    fl_intake_look_at_heaps(sampler->intake, now);
     if (thorough || stirred)
         fl_machine_sample(&sampler->machine, now, thorough, moved);
     fl_tree_sweep(tree, now);

@@ -44,6 +44,17 @@ static const struct fl_column pss[FL_PSS_COLUMNS] = {
 };
 const struct fl_layout fl_pss_layout = { "pss", pss, FL_PSS_COLUMNS };
 
+static const struct fl_column heap[FL_HEAP_COLUMNS] = {
+    [FL_HEAP_LIVE] = { "live", "bytes", false, false },
+    [FL_HEAP_IN_MALLOC] = { "malloc", "bytes", false, false },
+    [FL_HEAP_IN_MMAP] = { "mmap", "bytes", false, false },
+    [FL_HEAP_IN_ARENAS] = { "arenas", "bytes", false, false },
+    [FL_HEAP_IN_PYTHON] = { "python", "bytes", false, false },
+    [FL_HEAP_IN_SHARED] = { "shared", "bytes", false, false },
+    [FL_HEAP_UNTOUCHED] = { "untouched", "bytes", false, false },
+};
+const struct fl_layout fl_heap_layout = { "heap", heap, FL_HEAP_COLUMNS };
+
 static const struct fl_column cgroup[FL_CGROUP_COLUMNS] = {
     [FL_CGROUP_LIMIT] = { "limit", "bytes", false, false },
     [FL_CGROUP_USAGE] = { "usage", "bytes", false, false },

@@ -54,6 +54,19 @@ enum {
 };
 extern const struct fl_layout fl_pss_layout;
 
+/* "heap", on the track of a process whose heap is sampled. All but the last count touched bytes. */
+enum {
+    FL_HEAP_LIVE, /* the next three together */
+    FL_HEAP_IN_MALLOC,
+    FL_HEAP_IN_MMAP,
+    FL_HEAP_IN_ARENAS,
+    FL_HEAP_IN_PYTHON,
+    FL_HEAP_IN_SHARED,
+    FL_HEAP_UNTOUCHED,
+    FL_HEAP_COLUMNS
+};
+extern const struct fl_layout fl_heap_layout;
+
 /* "cgroup", on the track of each cgroup that holds a process of the job or limits one. */
 enum {
     FL_CGROUP_LIMIT,

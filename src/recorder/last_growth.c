@@ -1,0 +1,46 @@
+#include "recorder/last_growth.h"
+
+#include <signal.h>
+#include <sys/wait.h>
+
+#include "recorder/cgroups.h"
+
+#define FASTEST_FILL_BYTES_PER_NS 8
+
+struct fl_vitals fl_vitals_of(const struct fl_member *member, int64_t now)
+{
+    const struct fl_memory *memory = &member->memory;
+    return (struct fl_vitals){
+        .time = now,
+        .held = fl_member_held(member),
+        .inherited = member->inherited,
+        .shmem = fl_member_shmem(member),
+        .rss = fl_or(memory->anon, 0) + fl_or(memory->file, 0) + fl_or(memory->shmem, 0),
+        .hwm = fl_or(memory->hwm, 0),
+        .faults = member->faults_at_reading,
+        .headroom = fl_cgroup_level_headroom(member->cgroup),
+    };
+}
+
+static bool may_have_run_out(const struct fl_member *member)
+{
+    int status = member->stat.wait_status;
+    return member->ended && (member->status_known
+                                 ? WIFSIGNALED(status) && WTERMSIG(status) == SIGKILL
+                                 : member->stat.threads > 0);
+}
+
+struct fl_last_growth fl_last_growth(const struct fl_vitals *before, const struct fl_member *member,
+                                     int64_t death)
+{
+    int64_t to_peak = fl_or(member->peak_rss, 0) - before->rss;
+    bool peak_is_final = member->reaped && !member->stat.child_faults;
+    if (peak_is_final)
+        return (struct fl_last_growth){ fl_max(to_peak, 0), member->peak_rss <= before->hwm };
+    /* A huge page is one fault, so these may fall far short. */
+    int64_t bytes = fl_max(fl_member_faults(member) - before->faults, 0) * fl_page_size();
+    if (may_have_run_out(member))
+        bytes = fl_min(fl_or(before->headroom, INT64_MAX),
+                       fl_max(bytes, (death - before->time) * FASTEST_FILL_BYTES_PER_NS));
+    return (struct fl_last_growth){ fl_max(bytes, fl_member_held(member) - before->held), true };
+}
