@@ -2,8 +2,8 @@
 
 #include <inttypes.h>
 
-#include "analysis/authors.h"
 #include "base/text.h"
+#include "symbols/authors.h"
 
 enum {
     NAME_COLUMNS = 100

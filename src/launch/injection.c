@@ -55,7 +55,7 @@ static bool find_in_layout(const char *program, const char *layout, char package
     return resolved;
 }
 
-static bool find_package(char package[static PATH_MAX])
+bool fl_find_package(char package[static PATH_MAX])
 {
     char program[PATH_MAX] = "";
     if (readlink("/proc/self/exe", program, sizeof program - 1) <= 0)
@@ -72,7 +72,7 @@ void fl_injection_prepare(struct fl_injection *injection, const struct fl_launch
         (struct fl_injection){ .port.socket = -1, .state = "outside", .heap.state = "off" };
     if (launch->outside)
         return;
-    if (fl_probe_port_open(&injection->port) || !find_package(injection->package))
+    if (fl_probe_port_open(&injection->port) || !fl_find_package(injection->package))
         injection->package[0] = '\0';
     char extension[sizeof injection->package + sizeof EXTENSION];
     snprintf(extension, sizeof extension, "%s" EXTENSION, injection->package);

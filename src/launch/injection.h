@@ -15,6 +15,8 @@ struct fl_injection {
     struct fl_preloading heap;
 };
 
+/* Where our Python package and the libraries in it were installed. */
+bool fl_find_package(char package[static PATH_MAX]);
 /* Opens the port and finds the package, unless the job is to be watched from outside. */
 void fl_injection_prepare(struct fl_injection *injection, const struct fl_launch *launch);
 /* Sets the variables in our own environment, and closes our copy of the port. */

@@ -49,7 +49,7 @@ static int larger_first(const void *a, const void *b)
 }
 
 /* The size from which on no more than MOST_AT_ONCE blocks are wanted, unless they are all alike. */
-static int64_t smallest_taken(const struct fl_blocks *blocks, size_t *count)
+static int64_t smallest_taken(const struct fl_known_blocks *blocks, size_t *count)
 {
     size_t by_bits[64] = { 0 };
     for (size_t i = 0; i < blocks->count; i++)
@@ -63,7 +63,7 @@ static int64_t smallest_taken(const struct fl_blocks *blocks, size_t *count)
 }
 
 struct fl_block_reading *fl_block_reader_ask(struct fl_block_reader *reader, pid_t pid,
-                                             struct fl_blocks *blocks, int64_t now)
+                                             struct fl_known_blocks *blocks, int64_t now)
 {
     if (reader->owed_until - now > BURST)
         return NULL;
@@ -78,7 +78,7 @@ struct fl_block_reading *fl_block_reader_ask(struct fl_block_reader *reader, pid
     reading->task = (struct fl_task){ .run = read_blocks, .release = release };
     reading->pid = pid;
     for (uint32_t place = 0; place < blocks->count && reading->count < count; place++) {
-        const struct fl_block *block = &blocks->items[place];
+        const struct fl_known_block *block = &blocks->items[place];
         if (block->wanted && block->size >= smallest)
             reading->blocks[reading->count++] = (struct fl_read_block){
                 .address = block->address,

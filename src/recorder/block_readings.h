@@ -4,7 +4,7 @@
 #include <sys/types.h>
 
 #include "recorder/background.h"
-#include "recorder/blocks.h"
+#include "recorder/known_blocks.h"
 #include "sources/pagemap.h"
 
 /* One process's. It is made by the first function, and is the asker's to free once `done`. */
@@ -33,7 +33,7 @@ struct fl_block_reader {
 /* Asks about the blocks that are `wanted`, the largest first, as far as the budget goes. NULL if it
  * asked about none. */
 struct fl_block_reading *fl_block_reader_ask(struct fl_block_reader *reader, pid_t pid,
-                                             struct fl_blocks *blocks, int64_t now);
+                                             struct fl_known_blocks *blocks, int64_t now);
 /* Whether there is time to spare for blocks that have probably not changed. */
 bool fl_block_reader_is_idle(const struct fl_block_reader *reader, int64_t now);
 /* Marks the readings that are done. */

@@ -42,8 +42,8 @@ struct fl_guest {
     struct fl_probe_page *page;
     uint64_t image;
     struct fl_member *member;
-    struct fl_lane *lanes; /* a list */
-    struct fl_heap *heap; /* or NULL */
+    struct fl_lane *lanes;      /* a list */
+    struct fl_heap_watch *heap; /* or NULL */
 
     struct fl_guest_scope {
         uint32_t id; /* the writer's */

@@ -16,7 +16,7 @@
 #define LONGEST_FINE_PERIOD (10 * FL_SECOND)
 #define SWEEP_PERIOD (30 * FL_SECOND)
 
-struct fl_heap {
+struct fl_heap_watch {
     struct fl_guest *guest;
     struct fl_heap_page *page;
     struct fl_heap_sites sites;
@@ -31,21 +31,21 @@ struct fl_heap {
     bool writing, owes_fine, crashed, emptied;
 };
 
-static struct fl_session *session_of(const struct fl_heap *heap)
+static struct fl_session *session_of(const struct fl_heap_watch *heap)
 {
     return heap->guest->lodging->session;
 }
 
-struct fl_heap *fl_heap_create(struct fl_guest *guest, const struct fl_mapping *page)
+struct fl_heap_watch *fl_heap_create(struct fl_guest *guest, const struct fl_mapping *page)
 {
-    struct fl_heap *heap = malloc(sizeof *heap);
+    struct fl_heap_watch *heap = malloc(sizeof *heap);
     if (!heap) {
         munmap(page->memory, page->size);
         return NULL;
     }
     struct fl_session *session = guest->lodging->session;
     struct fl_heap_page *shared = page->memory;
-    *heap = (struct fl_heap){
+    *heap = (struct fl_heap_watch){
         .guest = guest,
         .page = shared,
         .sites = { .guest = guest,
@@ -59,7 +59,7 @@ struct fl_heap *fl_heap_create(struct fl_guest *guest, const struct fl_mapping *
     return heap;
 }
 
-static void record_crash(struct fl_heap *heap, int64_t time)
+static void record_crash(struct fl_heap_watch *heap, int64_t time)
 {
     const volatile struct fl_page_crash *crash = &heap->page->crash;
     int32_t signal = atomic_load_explicit(&heap->page->crash.signal, memory_order_acquire);
@@ -78,7 +78,7 @@ static void record_crash(struct fl_heap *heap, int64_t time)
     fl_writer_sample(writer, track, &sample, fl_page_stack(&heap->sites.stacks, crash->stack));
 }
 
-static void count_dropped(struct fl_heap *heap)
+static void count_dropped(struct fl_heap_watch *heap)
 {
     uint64_t dropped = atomic_load(&heap->page->dropped);
     if (dropped <= heap->dropped || dropped > (uint64_t)FL_MOST_BYTES)
@@ -89,7 +89,7 @@ static void count_dropped(struct fl_heap *heap)
 }
 
 /* Sampling's own error is let through, and so is an excess that the next reading may explain. */
-static void choose_scale(struct fl_heap *heap, int64_t held)
+static void choose_scale(struct fl_heap_watch *heap, int64_t held)
 {
     int64_t known = held - heap->residency.ledgers[0].unexplained;
     heap->looks_over = known > held + held / 8 + 2 * FL_MIB ? heap->looks_over + 1 : 0;
@@ -97,7 +97,7 @@ static void choose_scale(struct fl_heap *heap, int64_t held)
     heap->residency.unsettled |= heap->looks_over && heap->looks_over <= 2;
 }
 
-static int64_t total_of(struct fl_heap *heap, struct fl_holding *holdings)
+static int64_t total_of(struct fl_heap_watch *heap, struct fl_holding *holdings)
 {
     int64_t row[FL_HEAP_COLUMNS];
     for (size_t id = 1; id < heap->sites.count && heap->scale < 1; id++) {
@@ -111,8 +111,8 @@ static int64_t total_of(struct fl_heap *heap, struct fl_holding *holdings)
     return row[FL_HEAP_LIVE] + row[FL_HEAP_IN_SHARED];
 }
 
-static void record_peak(struct fl_heap *heap, uint32_t serial, struct fl_holding *holdings, int64_t total_now,
-                        int64_t now)
+static void record_peak(struct fl_heap_watch *heap, uint32_t serial, struct fl_holding *holdings,
+                        int64_t total_now, int64_t now)
 {
     int64_t time;
     if (!fl_copy_peak(&heap->sites, heap->page, serial, &heap->residency.blocks, holdings, &time))
@@ -131,7 +131,7 @@ static void record_peak(struct fl_heap *heap, uint32_t serial, struct fl_holding
     fl_heap_sites_write(&heap->sites, holdings, fl_min(time, now - 1), FL_HEAP_FINE);
 }
 
-static enum fl_heap_detail detail_due(struct fl_heap *heap, int64_t now)
+static enum fl_heap_detail detail_due(struct fl_heap_watch *heap, int64_t now)
 {
     heap->owes_fine = now < heap->fine_due;
     if (heap->owes_fine)
@@ -142,7 +142,7 @@ static enum fl_heap_detail detail_due(struct fl_heap *heap, int64_t now)
     return FL_HEAP_FINE;
 }
 
-static void look_closely(struct fl_heap *heap, struct fl_look *look, int64_t now)
+static void look_closely(struct fl_heap_watch *heap, struct fl_look *look, int64_t now)
 {
     struct fl_heap_sites *sites = &heap->sites;
     uint32_t peak_serial = atomic_load(&heap->page->peak.serial);
@@ -169,9 +169,9 @@ static void look_closely(struct fl_heap *heap, struct fl_look *look, int64_t now
     int64_t total = total_of(heap, holdings);
     record_peak(heap, peak_serial, holdings + sites->count, total, now);
     heap->highest = fl_max(heap->highest, total);
-    heap->writing |= total >= WORTH_WRITING ||
-                     (!look->guessed &&
-                      look->sides[0].held - look->sides[0].inherited >= 4 * WORTH_WRITING);
+    heap->writing |=
+        total >= WORTH_WRITING ||
+        (!look->guessed && look->sides[0].held - look->sides[0].inherited >= 4 * WORTH_WRITING);
     if (heap->writing)
         fl_heap_sites_write(sites, holdings, now,
                             look->last ? FL_HEAP_EXACT : detail_due(heap, now));
@@ -187,7 +187,7 @@ static struct fl_look look_from(const struct fl_vitals *vitals, const struct fl_
     };
 }
 
-void fl_heap_look(struct fl_heap *heap, int64_t now)
+void fl_heap_look(struct fl_heap_watch *heap, int64_t now)
 {
     if (!heap || heap->emptied || heap->guest->member->ended)
         return;
@@ -210,7 +210,7 @@ void fl_heap_look(struct fl_heap *heap, int64_t now)
                                             &heap->residency.blocks, now);
 }
 
-void fl_heap_empty(struct fl_heap *heap, int64_t now)
+void fl_heap_empty(struct fl_heap_watch *heap, int64_t now)
 {
     if (!heap || heap->emptied)
         return;
@@ -221,7 +221,7 @@ void fl_heap_empty(struct fl_heap *heap, int64_t now)
     free(nothing);
 }
 
-static void look_last(struct fl_heap *heap)
+static void look_last(struct fl_heap_watch *heap)
 {
     const struct fl_member *member = heap->guest->member;
     int64_t now = fl_session_now(session_of(heap));
@@ -238,7 +238,7 @@ static void look_last(struct fl_heap *heap)
     count_dropped(heap);
 }
 
-void fl_heap_close(struct fl_heap *heap)
+void fl_heap_close(struct fl_heap_watch *heap)
 {
     if (!heap)
         return;
@@ -251,7 +251,7 @@ void fl_heap_close(struct fl_heap *heap)
     free(heap);
 }
 
-int64_t fl_heap_weight(const struct fl_heap *heap)
+int64_t fl_heap_weight(const struct fl_heap_watch *heap)
 {
     if (!heap)
         return 0;

@@ -4,17 +4,17 @@
 #define FL_RECORDER_HEAP_H
 #include "recorder/guest.h"
 
-struct fl_heap;
+struct fl_heap_watch;
 
 /* Takes over the mapping, even when it returns NULL. */
-struct fl_heap *fl_heap_create(struct fl_guest *guest, const struct fl_mapping *page);
+struct fl_heap_watch *fl_heap_create(struct fl_guest *guest, const struct fl_mapping *page);
 /* Takes a last look. */
-void fl_heap_close(struct fl_heap *heap);
+void fl_heap_close(struct fl_heap_watch *heap);
 
 /* Right after the process has been sampled. */
-void fl_heap_look(struct fl_heap *heap, int64_t now);
+void fl_heap_look(struct fl_heap_watch *heap, int64_t now);
 /* The process has called exec, and holds none of it any more. */
-void fl_heap_empty(struct fl_heap *heap, int64_t now);
+void fl_heap_empty(struct fl_heap_watch *heap, int64_t now);
 /* Bytes of the page that the job has touched, or a little more. */
-int64_t fl_heap_weight(const struct fl_heap *heap);
+int64_t fl_heap_weight(const struct fl_heap_watch *heap);
 #endif

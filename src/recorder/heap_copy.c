@@ -12,7 +12,7 @@ static bool is_sane(uint64_t bytes)
 }
 
 static void copy_block(const struct fl_heap_sites *sites, const struct fl_large_block *shared,
-                       struct fl_block *block)
+                       struct fl_known_block *block)
 {
     uint32_t serial = atomic_load_explicit(&shared->serial, memory_order_acquire);
     if (block->site && serial == block->serial)
@@ -24,10 +24,10 @@ static void copy_block(const struct fl_heap_sites *sites, const struct fl_large_
     bool whole = serial % 2 == 0 && atomic_load(&shared->serial) == serial;
     if (!whole || site >= sites->count || sites->items[site].kind == FL_HEAP_KINDS ||
         !is_sane(size) || !is_sane(weight)) {
-        *block = (struct fl_block){ 0 };
+        *block = (struct fl_known_block){ 0 };
         return;
     }
-    *block = (struct fl_block){
+    *block = (struct fl_known_block){
         .address = address,
         .size = (int64_t)size,
         .weight = (int64_t)weight,
@@ -38,13 +38,13 @@ static void copy_block(const struct fl_heap_sites *sites, const struct fl_large_
     };
 }
 
-void fl_copy_blocks(const struct fl_heap_sites *sites, struct fl_blocks *blocks)
+void fl_copy_blocks(const struct fl_heap_sites *sites, struct fl_known_blocks *blocks)
 {
     uint32_t used = atomic_load_explicit(&sites->page->large_count, memory_order_acquire);
     size_t count = (size_t)fl_min(used, FL_PAGE_LARGE_BLOCKS);
     if (FL_RESERVE(blocks->items, blocks->capacity, count))
         while (blocks->count < count)
-            blocks->items[blocks->count++] = (struct fl_block){ 0 };
+            blocks->items[blocks->count++] = (struct fl_known_block){ 0 };
     for (size_t place = 0; place < blocks->count; place++)
         copy_block(sites, &sites->page->large[place], &blocks->items[place]);
 }
@@ -55,29 +55,29 @@ void fl_copy_small(const struct fl_heap_sites *sites, struct fl_holding *holding
     for (size_t id = 0; id < sites->count; id++) {
         const struct fl_page_site *site = &sites->page->sites[id];
         enum fl_heap_kind kind = sites->items[id].kind;
-        holdings[id] = (struct fl_holding){ .bytes = sane(&site->small_bytes),
-                                            .blocks = sane(&site->blocks) };
+        holdings[id] =
+            (struct fl_holding){ .bytes = sane(&site->small_bytes), .blocks = sane(&site->blocks) };
         /* Python's small objects lie in its arenas. */
         if (kind != FL_HEAP_KINDS && kind != FL_HEAP_PYTHON)
             look->sides[kind == FL_HEAP_SHARED].small += holdings[id].bytes;
     }
 }
 
-void fl_add_blocks(const struct fl_blocks *blocks, struct fl_holding *holdings)
+void fl_add_blocks(const struct fl_known_blocks *blocks, struct fl_holding *holdings)
 {
     for (size_t place = 0; place < blocks->count; place++) {
-        const struct fl_block *block = &blocks->items[place];
+        const struct fl_known_block *block = &blocks->items[place];
         holdings[block->site].bytes += block->touched;
         holdings[block->site].untouched += fl_block_untouched(block);
     }
 }
 
 /* The sampler has done the same for the blocks that were freed. */
-static void take_off_untouched(const struct fl_blocks *blocks,
-                               uint32_t serial, struct fl_holding *holdings)
+static void take_off_untouched(const struct fl_known_blocks *blocks, uint32_t serial,
+                               struct fl_holding *holdings)
 {
     for (size_t place = 0; place < blocks->count; place++) {
-        const struct fl_block *block = &blocks->items[place];
+        const struct fl_known_block *block = &blocks->items[place];
         if (!block->site || block->born == serial)
             continue;
         struct fl_holding *holding = &holdings[block->site];
@@ -88,7 +88,7 @@ static void take_off_untouched(const struct fl_blocks *blocks,
 }
 
 bool fl_copy_peak(const struct fl_heap_sites *sites, struct fl_heap_page *page, uint32_t serial,
-                  const struct fl_blocks *blocks, struct fl_holding *holdings, int64_t *time)
+                  const struct fl_known_blocks *blocks, struct fl_holding *holdings, int64_t *time)
 {
     if (!serial || !atomic_load(&page->peak.bytes))
         return false;

@@ -5,15 +5,15 @@
 #include "recorder/residency.h"
 
 /* A block that is new starts as untouched. */
-void fl_copy_blocks(const struct fl_heap_sites *sites, struct fl_blocks *blocks);
+void fl_copy_blocks(const struct fl_heap_sites *sites, struct fl_known_blocks *blocks);
 /* Fills `holdings` with the bytes of each site's small blocks, and adds those up in `look`. */
 void fl_copy_small(const struct fl_heap_sites *sites, struct fl_holding *holdings,
                    struct fl_look *look);
-void fl_add_blocks(const struct fl_blocks *blocks, struct fl_holding *holdings);
+void fl_add_blocks(const struct fl_known_blocks *blocks, struct fl_holding *holdings);
 
 /* Fills `holdings` as they were at the peak since the last call, and `time` with its
  * CLOCK_MONOTONIC. `serial` is the peak's from before `blocks` was copied. False if there was none,
  * or a higher one has come since, which is left for the next call. */
 bool fl_copy_peak(const struct fl_heap_sites *sites, struct fl_heap_page *page, uint32_t serial,
-                  const struct fl_blocks *blocks, struct fl_holding *holdings, int64_t *time);
+                  const struct fl_known_blocks *blocks, struct fl_holding *holdings, int64_t *time);
 #endif

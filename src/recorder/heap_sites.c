@@ -26,9 +26,9 @@ bool fl_heap_sites_extend(struct fl_heap_sites *sites)
         return false;
     for (; sites->count < count; sites->count++) {
         uint32_t kind = *(const volatile uint32_t *)&sites->page->sites[sites->count].kind;
-        sites->items[sites->count] = (struct fl_heap_site){
-            .kind = sites->count ? (uint8_t)fl_min(kind, FL_HEAP_KINDS) : FL_HEAP_KINDS
-        };
+        sites->items[sites->count] =
+            (struct fl_heap_site){ .kind = sites->count ? (uint8_t)fl_min(kind, FL_HEAP_KINDS)
+                                                        : FL_HEAP_KINDS };
     }
     return true;
 }
@@ -126,8 +126,8 @@ static void write_row(struct fl_heap_sites *sites, const struct fl_holding *hold
         return;
     sites->has_row = true;
     memcpy(sites->row, row, sizeof row);
-    fl_writer_row(sites->stacks.session->writer, sites->guest->member->track, &fl_heap_layout,
-                  time, row);
+    fl_writer_row(sites->stacks.session->writer, sites->guest->member->track, &fl_heap_layout, time,
+                  row);
 }
 
 void fl_heap_sites_write(struct fl_heap_sites *sites, struct fl_holding *holdings, int64_t time,
@@ -149,8 +149,7 @@ void fl_heap_sites_write(struct fl_heap_sites *sites, struct fl_holding *holding
             (struct fl_site_update){ site->stack, site->scope, site->kind, site->written };
     }
     if (count)
-        fl_writer_heap(sites->stacks.session->writer, member->track, time, updates,
-                       count);
+        fl_writer_heap(sites->stacks.session->writer, member->track, time, updates, count);
     free(updates);
 }
 

@@ -124,7 +124,9 @@ static bool receive_heap(struct fl_intake *intake, const struct fl_mapping *page
 static void receive(void *context, const struct fl_mapping *mapping)
 {
     struct fl_intake *intake = context;
-    bool taken = mapping->is_heap ? receive_heap(intake, mapping) : mapping->chunk_count ? receive_ring(intake, mapping) : receive_page(intake, mapping);
+    bool taken = mapping->is_heap       ? receive_heap(intake, mapping)
+                 : mapping->chunk_count ? receive_ring(intake, mapping)
+                                        : receive_page(intake, mapping);
     intake->handovers.refused += !taken;
 }
 

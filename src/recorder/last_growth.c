@@ -25,8 +25,8 @@ struct fl_vitals fl_vitals_of(const struct fl_member *member, int64_t now)
 static bool may_have_run_out(const struct fl_member *member)
 {
     int status = member->stat.wait_status;
-    return member->ended && (member->status_known
-                                 ? WIFSIGNALED(status) && WTERMSIG(status) == SIGKILL
+    return member->ended &&
+           (member->status_known ? WIFSIGNALED(status) && WTERMSIG(status) == SIGKILL
                                  : member->stat.threads > 0);
 }
 

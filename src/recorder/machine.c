@@ -12,7 +12,9 @@
 
 void fl_machine_open(struct fl_machine *machine, struct fl_session *session)
 {
-    *machine = (struct fl_machine){ .session = session, .kernel_log = fl_kernel_log_open() };
+    *machine = (struct fl_machine){ .session = session,
+                                    .available = FL_UNKNOWN,
+                                    .kernel_log = fl_kernel_log_open() };
     fl_host_open(&machine->host);
     fl_host_read_counters(&machine->host, &machine->counters);
     machine->sampled_huge_faults = machine->counters.huge_faults;

@@ -15,6 +15,7 @@
 #include "recorder/identity.h"
 #include "recorder/output_log.h"
 #include "recorder/sampler.h"
+#include "recorder/symbols.h"
 
 /* However rare samples are, output, new processes and kills are looked for this often. */
 #define LONGEST_TICK (100 * FL_MILLISECOND)
@@ -25,12 +26,13 @@
 
 /* Tags in the epoll set. Anything lower is the pid of a member that has ended. */
 enum {
-    TICK = INT32_MAX - 8,
+    TICK = INT32_MAX - 16,
     MESSAGE,
     WAKE,
     STOP,
     CALLER,
     PROBES,
+    SYMBOLS,
     KERNEL_LOG
 };
 
@@ -200,6 +202,7 @@ static void on_event(struct recorder *recorder, struct epoll_event event)
         recorder->done |= !(event.events & (EPOLLHUP | EPOLLERR));
         break;
     case PROBES:
+    case SYMBOLS:
         break;
     case KERNEL_LOG:
         fl_machine_read_log(&recorder->sampler.machine);
@@ -243,6 +246,8 @@ static void record(struct recorder *recorder)
             on_event(recorder, events[i]);
         fl_sampler_check_deaths(&recorder->sampler);
         fl_intake_serve(recorder->sampler.intake, recorder->ticked);
+        if (fl_symbols_pending(&recorder->session))
+            fl_symbols_serve(&recorder->session, fl_sampler_headroom(&recorder->sampler));
         recorder->ticked = false;
         if (recorder->output_waiting)
             drain_output(recorder);
@@ -291,6 +296,7 @@ static int record_job(struct recorder *recorder)
     for (char **entry = environ; entry && *entry; entry++)
         fl_secrets_learn_variable(&recorder->session.secrets, *entry);
     int result = -ENOMEM;
+    fl_symbols_open(&recorder->session, recorder->events, SYMBOLS);
     if (fl_sampler_open(&recorder->sampler, &recorder->session, recorder->events, options))
         result = options->attach_pid ? attach(recorder) : prepare_to_launch(recorder);
     listen_to(recorder, recorder->timer, TICK);
@@ -302,7 +308,9 @@ static int record_job(struct recorder *recorder)
         record(recorder);
     fl_intake_close(recorder->sampler.intake);
     fl_output_log_close(recorder->output);
+    int64_t headroom = fl_sampler_headroom(&recorder->sampler);
     fl_sampler_close(&recorder->sampler);
+    fl_symbols_finish(&recorder->session, headroom);
     return result;
 }
 

@@ -17,11 +17,11 @@ enum {
 
 /* The blocks of one side that are not wholly touched. */
 struct candidates {
-    struct fl_block **items;
+    struct fl_known_block **items;
     size_t count, capacity;
 };
 
-static int64_t scaled(const struct fl_block *block, int64_t bytes)
+static int64_t scaled(const struct fl_known_block *block, int64_t bytes)
 {
     return bytes >= block->size
                ? block->weight
@@ -36,7 +36,7 @@ static int64_t loose(const struct fl_ledger *ledger, const struct fl_balance *si
 static void take_reading(struct fl_residency *residency, const struct fl_look *look,
                          const struct fl_read_block *read)
 {
-    struct fl_block *block = &residency->blocks.items[read->place];
+    struct fl_known_block *block = &residency->blocks.items[read->place];
     if (!read->valid || !block->site || block->serial != read->serial)
         return;
     struct fl_ledger *ledger = &residency->ledgers[block->shared];
@@ -55,7 +55,7 @@ static void take_reading(struct fl_residency *residency, const struct fl_look *l
     block->wanted = false;
 }
 
-static void give(struct fl_block *block, int64_t most, int64_t *room)
+static void give(struct fl_known_block *block, int64_t most, int64_t *room)
 {
     int64_t bytes = fl_max(fl_min(fl_min(most, fl_block_untouched(block)), *room), 0);
     block->touched += bytes;
@@ -65,16 +65,16 @@ static void give(struct fl_block *block, int64_t most, int64_t *room)
 
 static int lighter_first(const void *a, const void *b)
 {
-    int64_t left = (*(struct fl_block *const *)a)->weight;
-    int64_t right = (*(struct fl_block *const *)b)->weight;
+    int64_t left = (*(struct fl_known_block *const *)a)->weight;
+    int64_t right = (*(struct fl_known_block *const *)b)->weight;
     return (left > right) - (left < right);
 }
 
 /* Within one look, only the order of peaks and of sites tells which came later. */
 static int newer_first(const void *a, const void *b)
 {
-    const struct fl_block *left = *(struct fl_block *const *)a;
-    const struct fl_block *right = *(struct fl_block *const *)b;
+    const struct fl_known_block *left = *(struct fl_known_block *const *)a;
+    const struct fl_known_block *right = *(struct fl_known_block *const *)b;
     if (left->age != right->age)
         return left->age - right->age;
     if (left->born != right->born)
@@ -82,7 +82,7 @@ static int newer_first(const void *a, const void *b)
     return right->site - left->site;
 }
 
-static bool is_unread(const struct fl_block *block)
+static bool is_unread(const struct fl_known_block *block)
 {
     return !block->readings && block->age < YOUNG_LOOKS;
 }
@@ -90,9 +90,10 @@ static bool is_unread(const struct fl_block *block)
 /* Most blocks are filled as soon as they are made, so those that fit are taken to be full. */
 static void fill_new(const struct candidates *candidates, int64_t *room, int64_t reusable)
 {
-    qsort((void *)candidates->items, candidates->count, sizeof(struct fl_block *), lighter_first);
+    qsort((void *)candidates->items, candidates->count, sizeof(struct fl_known_block *),
+          lighter_first);
     for (size_t i = 0; i < candidates->count; i++) {
-        struct fl_block *block = candidates->items[i];
+        struct fl_known_block *block = candidates->items[i];
         int64_t missing = fl_block_untouched(block);
         bool may_reuse = block->size <= LARGEST_REUSED && !block->shared && !block->age;
         if (!is_unread(block) || missing > fl_max(*room, 0) + (may_reuse ? reusable : 0))
@@ -105,9 +106,9 @@ static void fill_new(const struct candidates *candidates, int64_t *room, int64_t
 /* Growth that nothing new explains is an old block's only if no other site can have taken it. */
 static void fill_old(const struct candidates *candidates, int64_t *room)
 {
-    struct fl_block *only = NULL;
+    struct fl_known_block *only = NULL;
     for (size_t i = 0; i < candidates->count && *room >= TELLING_GROWTH; i++) {
-        struct fl_block *block = candidates->items[i];
+        struct fl_known_block *block = candidates->items[i];
         if (fl_block_untouched(block) < *room / 2)
             continue;
         if (only && only->site != block->site)
@@ -123,7 +124,7 @@ static void give_out(const struct fl_residency *residency, const struct candidat
                      const struct fl_look *look, int64_t *room, int64_t reusable)
 {
     for (size_t i = 0; i < candidates->count; i++) {
-        struct fl_block *block = candidates->items[i];
+        struct fl_known_block *block = candidates->items[i];
         int64_t pace = block->gain;
         block->gain = 0;
         give(block, pace, room);
@@ -131,13 +132,14 @@ static void give_out(const struct fl_residency *residency, const struct candidat
     fill_new(candidates, room, reusable);
     if (*room <= 0)
         return;
-    qsort((void *)candidates->items, candidates->count, sizeof(struct fl_block *), newer_first);
+    qsort((void *)candidates->items, candidates->count, sizeof(struct fl_known_block *),
+          newer_first);
     for (size_t i = 0; i < candidates->count; i++)
         if (is_unread(candidates->items[i]))
             give(candidates->items[i], *room, room);
     /* A header's page is no sign that a block is being filled. */
     for (size_t i = 0; i < candidates->count; i++) {
-        struct fl_block *block = candidates->items[i];
+        struct fl_known_block *block = candidates->items[i];
         if (block->gain > *room / 64 || (block->age < YOUNG_LOOKS && block->readings < 2))
             give(block, *room, room);
     }
@@ -152,7 +154,7 @@ static void settle(struct fl_residency *residency, const struct fl_look *look, b
     struct candidates candidates = { 0 };
     int64_t known = side->small;
     for (size_t i = 0; i < residency->blocks.count; i++) {
-        struct fl_block *block = &residency->blocks.items[i];
+        struct fl_known_block *block = &residency->blocks.items[i];
         if (!block->site || block->shared != shared)
             continue;
         known += block->touched;
@@ -191,7 +193,7 @@ void fl_residency_update(struct fl_residency *residency, const struct fl_look *l
         residency->blocks.items[i].age += residency->blocks.items[i].age < UINT8_MAX;
 }
 
-static bool is_in_doubt(const struct fl_block *block)
+static bool is_in_doubt(const struct fl_known_block *block)
 {
     if (!block->readings)
         return block->age > 1 || block->weight >= READ_AT_ONCE;
@@ -212,7 +214,7 @@ void fl_residency_choose(struct fl_residency *residency, bool spare_time, bool a
             ledger->at_sweep = ledger->unexplained;
     }
     for (size_t i = 0; i < residency->blocks.count && !residency->blind; i++) {
-        struct fl_block *block = &residency->blocks.items[i];
+        struct fl_known_block *block = &residency->blocks.items[i];
         if (!block->site)
             continue;
         /* A few large reservations cost little, and are where most can go wrong. */

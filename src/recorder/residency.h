@@ -21,7 +21,7 @@ struct fl_look {
 
 /* Start with `{ 0 }`. */
 struct fl_residency {
-    struct fl_blocks blocks;
+    struct fl_known_blocks blocks;
     struct fl_ledger {
         int64_t unexplained; /* held, less all that the blocks account for */
         int64_t at_sweep;    /* that, when old blocks were last read again */

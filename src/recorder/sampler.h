@@ -30,4 +30,6 @@ void fl_sampler_sample(struct fl_sampler *sampler, bool thorough);
 void fl_sampler_watch(struct fl_sampler *sampler);
 /* After processes have ended: asks the kernel whether it killed them. */
 void fl_sampler_check_deaths(struct fl_sampler *sampler);
+/* The memory that can yet be taken below the job's limits and the host's, or FL_UNKNOWN. */
+int64_t fl_sampler_headroom(const struct fl_sampler *sampler);
 #endif

@@ -7,9 +7,10 @@
 
 struct fl_session {
     struct fl_writer *writer;
-    uint32_t host, job;  /* tracks */
-    int64_t origin;      /* the stream's time 0 on CLOCK_MONOTONIC */
-    int64_t boot_origin; /* and on CLOCK_BOOTTIME, which dates the birth of processes */
+    struct fl_symbols *symbols; /* for symbols.c */
+    uint32_t host, job;         /* tracks */
+    int64_t origin;             /* the stream's time 0 on CLOCK_MONOTONIC */
+    int64_t boot_origin;        /* and on CLOCK_BOOTTIME, which dates the birth of processes */
     int64_t tick;
     struct fl_secrets secrets;
     bool described;          /* the job's command and environment have been recorded */

@@ -6,11 +6,15 @@
 
 #include "recorder/session.h"
 
+/* Answers wake the epoll set `events` under `tag`. Until this is called, frames stay unnamed. */
+void fl_symbols_open(struct fl_session *session, int events, uint64_t tag);
 /* The writer's id for a frame of process `pid`. A new one is queued to be named. */
 uint32_t fl_symbols_frame(struct fl_session *session, pid_t pid, const struct fl_module *module,
                           uint64_t offset);
-/* At each tick. */
-void fl_symbols_serve(struct fl_session *session);
+/* Whether fl_symbols_serve has anything to do. */
+bool fl_symbols_pending(const struct fl_session *session);
+/* At each tick and answer. `headroom` is the memory that the job can yet take, or FL_UNKNOWN. */
+void fl_symbols_serve(struct fl_session *session, int64_t headroom);
 /* Waits a little for the answers that are still due. */
-void fl_symbols_finish(struct fl_session *session);
+void fl_symbols_finish(struct fl_session *session, int64_t headroom);
 #endif

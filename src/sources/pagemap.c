@@ -100,8 +100,8 @@ static struct pages sample_pages(struct probe *probe, int64_t first, int64_t end
     windows[0] = window_at(probe, first);
     for (int64_t i = 1; i <= WINDOWS; i++) {
         /* Uneven, so that a matrix's rows can't fall into step with them, but always the same. */
-        uint64_t shift = ((uint64_t)(i * i) * UINT64_C(0x9e3779b97f4a7c15) >> 24) %
-                         (uint64_t)(stride / 2);
+        uint64_t shift =
+            ((uint64_t)(i * i) * UINT64_C(0x9e3779b97f4a7c15) >> 24) % (uint64_t)(stride / 2);
         int64_t at = first + i * stride - stride / 4 + (int64_t)shift;
         windows[i] = window_at(probe, i == WINDOWS ? end - WINDOW_PAGES : at);
         edges += is_edge(windows[i - 1], windows[i]);

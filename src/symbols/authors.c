@@ -1,4 +1,4 @@
-#include "analysis/authors.h"
+#include "symbols/authors.h"
 
 #include <ctype.h>
 

@@ -1,13 +1,13 @@
 /* The recorder's copy of a process's large blocks, and what it believes each has had touched. */
-#ifndef FL_BLOCKS_H
-#define FL_BLOCKS_H
+#ifndef FL_KNOWN_BLOCKS_H
+#define FL_KNOWN_BLOCKS_H
 #include "base/array.h"
 #include "base/units.h"
 
 /* No figure from the page may be larger, so that sums can't overflow. */
 #define FL_MOST_BYTES (INT64_C(1) << 47)
 
-struct fl_block {
+struct fl_known_block {
     uint64_t address;
     int64_t size, weight;
     int64_t touched; /* of `weight`: the last reading, and what it has been given since */
@@ -19,12 +19,12 @@ struct fl_block {
     bool wanted; /* for the next reading */
 };
 
-struct fl_blocks {
-    struct fl_block *items; /* by place */
+struct fl_known_blocks {
+    struct fl_known_block *items; /* by place */
     size_t count, capacity;
 };
 
-static inline int64_t fl_block_untouched(const struct fl_block *block)
+static inline int64_t fl_block_untouched(const struct fl_known_block *block)
 {
     return block->weight - block->touched;
 }
