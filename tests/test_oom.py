@@ -115,7 +115,8 @@ os.wait()
 """
     run(cgroup(260 * MIB).wrap(recorded(user, user.python, "-c", code)))
     result = analyze(RECORDING)
-    assert kinds(result) == ["oom_kill"] and "copying pages" in result["findings"][0]["summary"]
+    assert kinds(result) == ["oom_kill", "copy_on_write"]
+    assert "copying pages" in result["findings"][0]["summary"]
     assert result["findings"][0]["evidence"]["grower_pid"] == result["processes"][1]["pid"]
 
 

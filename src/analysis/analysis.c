@@ -9,8 +9,8 @@
 #include "base/clock.h"
 
 static int (*const finders[])(struct fl_analysis *) = {
-    fl_find_oom_kill,  fl_find_scheduler_stop, fl_find_shared_memory, fl_find_descriptors,
-    fl_find_thrashing, fl_find_caveats,        fl_find_unprobed,      fl_find_unsampled,
+    fl_find_memory_trouble, fl_find_scheduler_stop, fl_find_shared_memory, fl_find_descriptors,
+    fl_find_thrashing,      fl_find_caveats,        fl_find_unprobed,      fl_find_unsampled,
 };
 
 /* What ended the job comes first, then what will, then what only wastes memory. */
@@ -135,6 +135,15 @@ static size_t place_in_order(const struct fl_finding *finding)
            strcmp(finding->kind, kinds_by_importance[place]) != 0)
         place++;
     return finding->minor ? place + FL_COUNT(kinds_by_importance) : place;
+}
+
+bool fl_ending_is_explained(const struct fl_analysis *analysis)
+{
+    const struct fl_finding last_ending = { .kind = "preempted" };
+    for (size_t i = 0; i < analysis->finding_count; i++)
+        if (place_in_order(&analysis->findings[i]) <= place_in_order(&last_ending))
+            return true;
+    return false;
 }
 
 /* Those of one kind stay in the order in which they were added. */

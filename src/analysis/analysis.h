@@ -80,9 +80,11 @@ void fl_add_note(struct fl_analysis *analysis, const char *format, ...)
     __attribute__((format(printf, 2, 3)));
 /* The text of a new line under `label`. A finding has at most FL_MAX_DETAILS. */
 struct fl_buffer *fl_add_detail(struct fl_finding *finding, const char *label);
+/* Whether a finding so far says why the job or a process of it stopped, as a leak does not. */
+bool fl_ending_is_explained(const struct fl_analysis *analysis);
 
 /* Each adds its findings or notes; analysis.c lists them in order. 0 or -ENOMEM. */
-int fl_find_oom_kill(struct fl_analysis *analysis);
+int fl_find_memory_trouble(struct fl_analysis *analysis);
 int fl_find_scheduler_stop(struct fl_analysis *analysis);
 int fl_find_shared_memory(struct fl_analysis *analysis);
 int fl_find_descriptors(struct fl_analysis *analysis);

@@ -41,7 +41,7 @@ static void note_unexplained_sigkill(struct fl_analysis *analysis)
     bool whole = !analysis->facts.run->damage_count && !analysis->facts.run->lost_events;
     bool counted =
         whole && root && root->cgroup && fl_attrs_number(root->cgroup->attrs, "counts_kills") == 1;
-    if (analysis->finding_count ||
+    if (fl_ending_is_explained(analysis) ||
         (analysis->signal != SIGKILL && analysis->exit_code != SHELL_SIGKILL_STATUS))
         return;
     fl_add_note(analysis, counted ? "the kernel's OOM killer took no process of this job"
@@ -97,7 +97,7 @@ static void note_buffered_output(struct fl_analysis *analysis)
     for (size_t i = 0; i < facts->process_count; i++) {
         const struct fl_process_facts *process = &facts->processes[i];
         bool mattered =
-            fl_attrs_number(process->track->attrs, "root") == 1 || analysis->finding_count;
+            fl_attrs_number(process->track->attrs, "root") == 1 || fl_ending_is_explained(analysis);
         const char *python = strstr(process->command, "python");
         python_killed |= mattered && process->signal != FL_UNKNOWN && process->signal != SIGINT &&
                          python && python < process->command + strcspn(process->command, " ") &&

@@ -304,6 +304,12 @@ bool fl_facts_last_said(const struct fl_facts *facts, const char *text)
     return false;
 }
 
+int64_t fl_page_size_of(const struct fl_node *node)
+{
+    int64_t size = node->host ? number(node->host, "page_size") : FL_UNKNOWN;
+    return size > 0 && size <= FL_MIB ? size : 4 * FL_KIB;
+}
+
 void fl_name_process(struct fl_buffer *out, const struct fl_facts *facts,
                      const struct fl_process_facts *process)
 {

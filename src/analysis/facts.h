@@ -100,6 +100,7 @@ const struct fl_cgroup_facts *fl_facts_parent_cgroup(const struct fl_facts *fact
 
 /* Whether this is in the last lines of output. */
 bool fl_facts_last_said(const struct fl_facts *facts, const char *text);
+int64_t fl_page_size_of(const struct fl_node *node);
 
 /* Appends "rank 2, pid 4121 (python train.py)" or the like. */
 void fl_name_process(struct fl_buffer *out, const struct fl_facts *facts,

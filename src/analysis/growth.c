@@ -5,14 +5,9 @@
 #include "base/array.h"
 #include "base/clock.h"
 
-/* Sustained growth is judged on this many steps, over the last half of the run. */
-enum {
-    STEPS = 8
-};
 /* The final rise is the time that the last part, one in this many, of the memory took to fill. */
 #define FINAL_PART 8
 #define NOTABLE_PART 50
-#define SHORTEST_SUSTAINED FL_SECOND
 
 struct search {
     const struct fl_facts *facts;
@@ -55,7 +50,7 @@ static int64_t recent_rise(const struct search *search, const struct fl_process_
     const struct fl_history *history = search->history;
     const struct fl_series *own = own_series(search, process);
     int64_t from = history->moment - 3 * history->node->interval;
-    return own ? final_value(search, process) - fl_history_low(history, own, from, history->moment)
+    return own ? final_value(search, process) - fl_shape_low(&own->shape, from, history->moment)
                : 0;
 }
 
@@ -85,65 +80,30 @@ static int64_t unseen_growth(const struct search *search, int64_t limit)
     return others_were_growing && unseen <= fl_max(others_pace, limit / FINAL_PART) ? 0 : unseen;
 }
 
+/* A point holds for as long as nothing changes, but the change began at most this much earlier. */
+static int64_t cell_before(const struct search *search, int64_t time)
+{
+    return fl_max(search->history->node->interval, (search->history->moment - time) / 8);
+}
+
 static int64_t find_rise_start(const struct search *search)
 {
     const struct fl_series *total = search->held ? search->held : search->memory;
-    size_t probe = FL_PROBES - 1;
-    while (probe && total->value[probe] < total->high_before) /* the kill had already begun */
-        probe--;
-    while (probe && total->value[probe] > search->total - search->total / FINAL_PART)
-        probe--;
-    return search->history->probes[probe];
+    const struct fl_point *points = total->shape.points;
+    size_t count = total->shape.count;
+    while (count && points[count - 1].high < total->high_before) /* the kill had already begun */
+        count--;
+    int64_t rose = search->history->moment;
+    while (count && points[count - 1].value > search->total - search->total / FINAL_PART)
+        rose = points[--count].time;
+    return count ? fl_max(points[count - 1].time, rose - cell_before(search, rose)) : 0;
 }
 
 static int64_t final_rise(const struct search *search, const struct fl_process_facts *process)
 {
     const struct fl_series *own = own_series(search, process);
-    return final_value(search, process) -
-           (own ? fl_history_at(search->history, own, search->rise_start) : 0);
+    return final_value(search, process) - (own ? fl_shape_at(&own->shape, search->rise_start) : 0);
 }
-
-static int64_t step_length(const struct search *search)
-{
-    return search->history->moment / FL_EVEN_PROBES * (FL_EVEN_PROBES / 2 / STEPS);
-}
-
-/* How much the floor of a series rose in the step that ended `back` steps before the moment.
- * Floors ignore what is taken and given back, as by each batch. */
-static int64_t floor_rise(const struct search *search, const struct fl_series *series, int back)
-{
-    int64_t step = step_length(search), end = search->history->moment - back * step;
-    return fl_history_low(search->history, series, end - step, end) -
-           fl_history_low(search->history, series, end - 2 * step, end - step);
-}
-
-static int by_size(const void *a, const void *b)
-{
-    int64_t first = *(const int64_t *)a, second = *(const int64_t *)b;
-    return (first > second) - (first < second);
-}
-
-/* The usual rise per step, if it went on to the end. A median ignores a one-off, like loading. */
-static int64_t sustained_step(const struct search *search, const struct fl_process_facts *process)
-{
-    const struct fl_series *own = own_series(search, process);
-    if (!own || STEPS * step_length(search) < SHORTEST_SUSTAINED)
-        return 0;
-    int64_t rises[STEPS];
-    for (int back = 0; back < STEPS; back++)
-        rises[back] = floor_rise(search, own, back);
-    int64_t lately = rises[0] + rises[1];
-    qsort(rises, STEPS, sizeof rises[0], by_size);
-    int64_t usual = rises[STEPS / 2 - 1];
-    return lately >= usual / 2 ? fl_max(usual, 0) : 0;
-}
-
-static int64_t sustained_rise(const struct search *search, const struct fl_process_facts *process)
-{
-    return STEPS * sustained_step(search, process);
-}
-
-typedef int64_t measure(const struct search *search, const struct fl_process_facts *process);
 
 static bool are_one_pool(const struct fl_process_facts *a, const struct fl_process_facts *b)
 {
@@ -151,28 +111,27 @@ static bool are_one_pool(const struct fl_process_facts *a, const struct fl_proce
 }
 
 /* The workers that one process forked run the same code, so they are weighed together. */
-static int64_t pool_growth(const struct search *search, measure *growth_of,
-                           const struct fl_process_facts *member)
+static int64_t pool_growth(const struct search *search, const struct fl_process_facts *member)
 {
     int64_t bytes = 0;
     for (size_t i = 0; i < search->facts->process_count; i++)
         if (are_one_pool(member, &search->facts->processes[i]))
-            bytes += fl_max(growth_of(search, &search->facts->processes[i]), 0);
+            bytes += fl_max(final_rise(search, &search->facts->processes[i]), 0);
     return bytes;
 }
 
-static struct fl_growth largest(const struct search *search, measure *growth_of)
+static struct fl_growth largest(const struct search *search)
 {
     const struct fl_facts *facts = search->facts;
     struct fl_growth growth = { .source = FL_GROWTH_PROCESS };
     int64_t leading_pool = 0;
     for (size_t i = 0; i < facts->process_count; i++) {
         const struct fl_process_facts *process = &facts->processes[i];
-        int64_t bytes = growth_of(search, process);
+        int64_t bytes = final_rise(search, process);
         if (bytes <= 0)
             continue;
         bool same_pool = growth.process && are_one_pool(process, growth.process);
-        int64_t pool = same_pool ? leading_pool : pool_growth(search, growth_of, process);
+        int64_t pool = same_pool ? leading_pool : pool_growth(search, process);
         if (pool > leading_pool || (same_pool && bytes > growth.bytes)) {
             leading_pool = pool;
             growth.bytes = bytes;
@@ -181,12 +140,12 @@ static struct fl_growth largest(const struct search *search, measure *growth_of)
     }
     for (size_t i = 0; growth.process && i < facts->process_count; i++) {
         const struct fl_process_facts *process = &facts->processes[i];
-        int64_t bytes = growth_of(search, process);
+        int64_t bytes = final_rise(search, process);
         if (process == growth.process || bytes <= 0)
             continue;
         if (bytes * 2 >= growth.bytes ||
             (!are_one_pool(process, growth.process) && bytes * 8 >= growth.bytes &&
-             pool_growth(search, growth_of, process) * 2 >= leading_pool)) {
+             pool_growth(search, process) * 2 >= leading_pool)) {
             growth.peers++;
             growth.peers_bytes += bytes;
         }
@@ -199,18 +158,17 @@ static struct fl_growth last_to_rise(struct search *search)
 {
     const struct fl_history *history = search->history;
     for (;;) {
-        struct fl_growth growth = largest(search, final_rise);
+        struct fl_growth growth = largest(search);
         const struct fl_series *own = growth.process ? own_series(search, growth.process) : NULL;
         if (!own)
             return growth;
         int64_t level = final_value(search, growth.process) - growth.bytes / NOTABLE_PART;
-        size_t probe = FL_PROBES - 1;
-        while (probe && own->value[probe] >= level && own->value[probe - 1] >= level)
-            probe--;
         struct search later = *search;
-        later.rise_start = history->probes[probe];
+        later.rise_start = history->moment;
+        for (size_t i = own->shape.count; i && own->shape.points[i - 1].value >= level; i--)
+            later.rise_start = own->shape.points[i - 1].time;
         int64_t pause = history->moment - later.rise_start;
-        struct fl_growth successor = largest(&later, final_rise);
+        struct fl_growth successor = largest(&later);
         if (later.rise_start <= search->rise_start || pause < 5 * history->node->interval ||
             pause < (history->moment - search->rise_start) / 4 ||
             successor.bytes + successor.peers_bytes < search->total / NOTABLE_PART)
@@ -226,17 +184,17 @@ static void trace_back(const struct search *search, struct fl_growth *growth, in
     const struct fl_history *history = search->history;
     const struct fl_series *own = own_series(search, growth->process);
     int64_t final = final_value(search, growth->process);
-    int64_t base = own ? fl_history_at(history, own, start) : 0;
-    for (size_t probe = FL_PROBES; own && probe--;) {
-        int64_t time = history->probes[probe], age = history->moment - start;
-        if (start - time < fl_max(age / 8, 2 * history->node->interval))
-            continue;
+    int64_t base = own ? fl_shape_at(&own->shape, start) : 0;
+    while (own && start > 0) {
+        int64_t age = history->moment - start;
+        int64_t time = fl_max(start - fl_max(age / 8, 2 * history->node->interval), 0);
+        int64_t value = fl_shape_at(&own->shape, time);
         double pace = (double)(final - base) / (double)fl_max(age, 1);
-        double earlier = (double)(base - own->value[probe]) / (double)(start - time);
-        if (earlier < pace / 3 || earlier > pace * 3)
+        double earlier = (double)(base - value) / (double)(start - time);
+        if (earlier <= pace / 3 || earlier > pace * 3)
             break;
         start = time;
-        base = own->value[probe];
+        base = value;
     }
     if (final > base) {
         growth->peers_bytes =
@@ -244,21 +202,11 @@ static void trace_back(const struct search *search, struct fl_growth *growth, in
         growth->bytes = final - base;
     }
     growth->duration = history->moment - fl_max(start, growth->process->start);
-    const struct fl_series *anon =
-        fl_history_series(history, growth->process->track, FL_SERIES_ANON);
-    if (anon && growth->process->forked) {
-        /* A fork's first reading is all that it inherited. */
-        int64_t first = fl_history_at(history, anon, start);
-        for (size_t probe = 0; !first && probe < FL_PROBES; probe++)
-            first = anon->value[probe];
-        growth->copied = first >= growth->bytes && anon->high_before - first < growth->bytes / 4 &&
-                         growth->process->last_shmem < growth->bytes / 2;
-    }
 }
 
 static int64_t rise_to(const struct search *search, const struct fl_series *series, int64_t value)
 {
-    return value - fl_history_at(search->history, series, search->rise_start);
+    return value - fl_shape_at(&series->shape, search->rise_start);
 }
 
 /* Memory under the limit that no process of the job took. */
@@ -290,7 +238,7 @@ static struct fl_growth elsewhere(const struct search *search,
 
 struct fl_growth fl_find_growth(const struct fl_facts *facts, const struct fl_history *history,
                                 const struct fl_cgroup_facts *limiter,
-                                const struct fl_process_facts *victim)
+                                const struct fl_process_facts *victim, struct fl_growth slow)
 {
     struct search search = {
         .facts = facts,
@@ -299,7 +247,7 @@ struct fl_growth fl_find_growth(const struct fl_facts *facts, const struct fl_hi
         .memory = fl_history_series(history, history->node->job, FL_SERIES_MEMORY),
         .held = fl_history_series(history, limiter ? limiter->track : NULL, FL_SERIES_HELD),
     };
-    if (!search.memory || !search.memory->seen)
+    if (!search.memory || !search.memory->shape.count)
         return (struct fl_growth){ .victim_bytes = victim ? victim->peak_rss : FL_UNKNOWN };
     search.victim_unseen = unseen_growth(&search, limiter ? limiter->limit : 0);
     search.total = search.victim_unseen + (search.held ? search.held : search.memory)->high_before;
@@ -308,24 +256,23 @@ struct fl_growth fl_find_growth(const struct fl_facts *facts, const struct fl_hi
     search.rise_start = find_rise_start(&search);
 
     struct fl_growth growth = last_to_rise(&search);
-    struct fl_growth slow = largest(&search, sustained_rise), other = elsewhere(&search, limiter);
-    int64_t rise = growth.bytes + growth.peers_bytes, start = search.rise_start;
+    struct fl_growth other = elsewhere(&search, limiter);
+    int64_t rise = growth.bytes + growth.peers_bytes;
     /* A burst that was only the last straw does not outweigh what was filling the limit. */
-    bool outweighs = slow.bytes + slow.peers_bytes >=
-                     fl_max(fl_max(rise, other.bytes), search.total / NOTABLE_PART);
-    bool agrees =
-        slow.process == growth.process && slow.bytes * 2 >= growth.bytes && rise >= other.bytes;
-    if (slow.process && (outweighs || agrees)) {
+    int64_t kept = slow.bytes + slow.peers_bytes;
+    bool outweighs =
+        kept >= fl_max(fl_min(rise, search.total / FINAL_PART), search.total / NOTABLE_PART);
+    bool agrees = slow.process == growth.process && kept * 2 >= rise;
+    if (slow.process && (outweighs || agrees) && fl_max(kept, rise) >= other.bytes) {
         growth = slow;
         growth.sustained = true;
-        start = history->moment - STEPS * step_length(&search);
     } else if (other.bytes > rise && other.source != FL_GROWTH_UNKNOWN) {
         growth = other;
     } else if (rise < fl_max(search.total / NOTABLE_PART, other.bytes / 2)) {
         growth = (struct fl_growth){ 0 };
     }
-    if (growth.process)
-        trace_back(&search, &growth, start);
+    if (growth.process && !growth.sustained)
+        trace_back(&search, &growth, search.rise_start);
     growth.duration = fl_max(growth.duration, fl_min(history->node->interval, history->moment));
     growth.victim_bytes = victim ? final_value(&search, victim) : FL_UNKNOWN;
     growth.victim_steady = victim && victim != growth.process &&

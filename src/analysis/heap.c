@@ -176,21 +176,22 @@ static struct window while_alive(const struct fl_process_facts *process, int64_t
 }
 
 struct period {
-    const struct fl_process_facts *only;
+    const struct fl_node *node;
     int64_t from, to;
 };
 
 static struct window in_period(const struct fl_process_facts *process, const void *context)
 {
     const struct period *period = context;
-    return period->only && period->only != process ? (struct window){ 0 }
-                                                   : while_alive(process, period->from, period->to);
+    return period->node && period->node != process->node
+               ? (struct window){ 0 }
+               : while_alive(process, period->from, period->to);
 }
 
-int fl_heap_between(struct fl_heap *heap, const struct fl_facts *facts,
-                    const struct fl_process_facts *only, int64_t from, int64_t to)
+int fl_heap_between(struct fl_heap *heap, const struct fl_facts *facts, const struct fl_node *node,
+                    int64_t from, int64_t to)
 {
-    return read_heap(heap, facts, in_period, &(struct period){ only, from, to });
+    return read_heap(heap, facts, in_period, &(struct period){ node, from, to });
 }
 
 /* A peak between two samples is dated by the second, and heaps are read at other moments than

@@ -24,9 +24,9 @@ struct fl_heap {
 
 /* Free the heap even after a failure. It borrows from the reader. Each returns 0 or -ENOMEM. */
 
-/* Each process that lived between the two times, at its fullest then. `only` may be NULL. */
-int fl_heap_between(struct fl_heap *heap, const struct fl_facts *facts,
-                    const struct fl_process_facts *only, int64_t from, int64_t to);
+/* Each process that lived between the two times, at its fullest then. `node` may be NULL. */
+int fl_heap_between(struct fl_heap *heap, const struct fl_facts *facts, const struct fl_node *node,
+                    int64_t from, int64_t to);
 /* Each host's processes at the job's peak there. */
 int fl_heap_at_peak(struct fl_heap *heap, const struct fl_facts *facts);
 /* Each process as it ended, or as it was last seen. */

@@ -7,9 +7,6 @@
 #include "base/array.h"
 #include "base/clock.h"
 
-/* Each closing probe is this much nearer the moment: 64 of them lead from a week to a second. */
-#define CLOSING_RATIO 0.8
-
 static const struct {
     const char *layout, *column;
     enum fl_series_kind kind;
@@ -25,32 +22,15 @@ static const struct {
     { "host", "available", FL_SERIES_AVAILABLE },
 };
 
-static int by_time(const void *a, const void *b)
-{
-    int64_t first = *(const int64_t *)a, second = *(const int64_t *)b;
-    return (first > second) - (first < second);
-}
-
-/* Holds the current value through every probe before `time`. */
-static void advance(const struct fl_history *history, struct fl_series *series, int64_t time)
-{
-    for (; series->filled < FL_PROBES - 1 && history->probes[series->filled] < time;
-         series->filled++)
-        series->value[series->filled + 1] = series->low[series->filled + 1] =
-            series->value[series->filled];
-}
-
-static void add_value(const struct fl_history *history, struct fl_series *series, int64_t time,
+static void add_value(struct fl_history *history, struct fl_series *series, int64_t time,
                       int64_t value)
 {
     int64_t near = history->node->interval * 3 / 2 + FL_SECOND / 20;
-    advance(history, series, time);
     if (time <= history->moment) {
         series->high_before =
             time > history->moment - near ? fl_max(series->high_before, value) : value;
-        series->value[series->filled] = series->high_after = value;
-        series->low[series->filled] = fl_min(series->low[series->filled], value);
-        series->seen = true;
+        series->high_after = value;
+        history->failed |= !fl_shape_add(&series->shape, time, value);
     } else if (time <= history->settled + near) {
         series->high_after = fl_max(series->high_after, value);
         if (time > history->settled)
@@ -62,7 +42,7 @@ static struct fl_series *new_series(struct fl_history *history)
 {
     struct fl_series *series = calloc(1, sizeof *series);
     if (series)
-        series->settled = FL_UNKNOWN;
+        *series = (struct fl_series){ .shape.end = history->moment, .settled = FL_UNKNOWN };
     history->failed |= !series;
     return series;
 }
@@ -97,26 +77,18 @@ int fl_history_read(struct fl_history *history, const struct fl_facts *facts,
     if (!(history->series = calloc(count, sizeof(struct fl_series *))))
         return -ENOMEM;
     history->series_count = count;
-    double age = (double)moment;
-    for (int i = 0; i < FL_EVEN_PROBES; i++)
-        history->probes[i] = moment / FL_EVEN_PROBES * i;
-    for (int i = 0; i < FL_CLOSING_PROBES; i++)
-        history->probes[FL_EVEN_PROBES + i] = moment - (int64_t)(age *= CLOSING_RATIO);
-    history->probes[FL_PROBES - 1] = moment;
-    qsort(history->probes, FL_PROBES, sizeof history->probes[0], by_time);
-
     int result = fl_reader_scan(facts->reader,
                                 &(struct fl_visitor){ .rows = take_rows, .context = history });
-    for (size_t i = 0; i < count; i++)
-        if (history->series[i])
-            advance(history, history->series[i], INT64_MAX);
     return history->failed ? -ENOMEM : result;
 }
 
 void fl_history_free(struct fl_history *history)
 {
-    for (size_t i = 0; i < history->series_count; i++)
+    for (size_t i = 0; i < history->series_count; i++) {
+        if (history->series[i])
+            fl_shape_free(&history->series[i]->shape);
         free(history->series[i]);
+    }
     free(history->series);
 }
 
@@ -124,23 +96,4 @@ const struct fl_series *fl_history_series(const struct fl_history *history,
                                           const struct fl_track *track, enum fl_series_kind kind)
 {
     return track ? history->series[track->index * FL_SERIES_KINDS + kind] : NULL;
-}
-
-int64_t fl_history_at(const struct fl_history *history, const struct fl_series *series,
-                      int64_t time)
-{
-    size_t probe = 0;
-    while (probe + 1 < FL_PROBES && history->probes[probe + 1] <= time)
-        probe++;
-    return series->value[probe];
-}
-
-int64_t fl_history_low(const struct fl_history *history, const struct fl_series *series,
-                       int64_t from, int64_t to)
-{
-    int64_t low = fl_history_at(history, series, to);
-    for (size_t probe = 0; probe < FL_PROBES; probe++)
-        if (history->probes[probe] > from && history->probes[probe] <= to)
-            low = fl_min(low, series->low[probe]);
-    return low;
 }

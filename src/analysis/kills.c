@@ -15,6 +15,7 @@
 /* How much of the end a recorder takes with it, and a little more. */
 #define UNRECORDED_END 0.3
 #define NEAR_LIMIT 0.9
+#define SAME_SHORTAGE (2 * FL_SECOND)
 
 static int add(struct fl_kills *kills, struct fl_kill kill)
 {
@@ -172,7 +173,7 @@ static int match_never_sampled(const struct fl_facts *facts, const struct fl_eve
     }
     if (faults && held && memory && high) {
         int64_t room = node->limit - fl_series_last(held);
-        int64_t page = fl_or(fl_attrs_number(node->host->attrs, "page_size"), 0);
+        int64_t page = fl_page_size_of(node);
         int64_t faulted = (faults->high_after - fl_series_last(faults)) * page;
         int64_t unseen =
             fl_max(faulted, high->high_after - fl_max(memory->high_after, fl_series_last(high)));
@@ -257,4 +258,14 @@ int fl_find_kills(const struct fl_facts *facts, struct fl_kills *kills)
     for (size_t i = 0; i < facts->node_count && !result && !kills->count; i++)
         result = infer_from_end(facts, &facts->nodes[i], kills);
     return result;
+}
+
+const struct fl_kill *fl_leading_kill(const struct fl_kills *kills,
+                                      const struct fl_process_facts *root, int64_t exit_code)
+{
+    const struct fl_kill *lead = &kills->items[kills->count - 1];
+    int64_t gap = lead->victim == root ? SAME_SHORTAGE : FL_CLEAN_UP_TIME;
+    while (lead > kills->items && (exit_code == 0 || lead->time - lead[-1].time <= gap))
+        lead--;
+    return lead;
 }

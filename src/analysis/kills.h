@@ -2,6 +2,10 @@
 #ifndef FL_KILLS_H
 #define FL_KILLS_H
 #include "analysis/facts.h"
+#include "base/clock.h"
+
+/* Launchers give the other ranks up to half a minute before killing them. */
+#define FL_CLEAN_UP_TIME (60 * FL_SECOND)
 
 enum fl_kill_evidence {
     FL_KILL_LOGGED,         /* the kernel's log names its pid */
@@ -30,4 +34,9 @@ struct fl_kills {
 
 /* 0 or -ENOMEM. The caller frees `items`. */
 int fl_find_kills(const struct fl_facts *facts, struct fl_kills *kills);
+/* Kills come in episodes, in which the first leads to the rest. The one to explain begins the
+ * episode that ended the job; if the job succeeded all the same, the very first. There must be one.
+ */
+const struct fl_kill *fl_leading_kill(const struct fl_kills *kills,
+                                      const struct fl_process_facts *root, int64_t exit_code);
 #endif

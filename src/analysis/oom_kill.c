@@ -1,17 +1,11 @@
-/* The finding "oom_kill", and the "leak" that led to it. */
+/* The finding "oom_kill". oom_cause.c words its cause. */
 #include <inttypes.h>
 #include <signal.h>
-#include <stdlib.h>
 
-#include "analysis/analysis.h"
-#include "analysis/growth.h"
-#include "analysis/kills.h"
+#include "analysis/memory.h"
 #include "base/array.h"
 #include "base/clock.h"
 
-/* Launchers give the other ranks up to half a minute before killing them. */
-#define CLEAN_UP_TIME (60 * FL_SECOND)
-#define SAME_SHORTAGE (2 * FL_SECOND)
 enum {
     MAX_KILLS_LISTED = 8
 };
@@ -54,7 +48,7 @@ static const struct fl_cgroup_facts *find_limiter(const struct fl_facts *facts,
     }
     const struct fl_series *host =
         fl_history_series(history, kill->node->host, FL_SERIES_AVAILABLE);
-    return host && host->seen && fl_series_last(host) < least_room ? NULL : limiter;
+    return host && host->shape.count && fl_series_last(host) < least_room ? NULL : limiter;
 }
 
 static void describe_limit(struct fl_buffer *out, const struct fl_analysis *analysis,
@@ -74,48 +68,6 @@ static void describe_limit(struct fl_buffer *out, const struct fl_analysis *anal
         fl_buffer_puts(out, "under a limit that floodline could not see");
     else
         fl_buffer_printf(out, "the host's %s", fl_size(node->host_total).text);
-}
-
-static int64_t pace(const struct fl_growth *growth)
-{
-    if (!growth->process || growth->duration <= 0)
-        return FL_UNKNOWN;
-    return (int64_t)((double)growth->bytes / fl_seconds(growth->duration));
-}
-
-static void describe_growth(struct fl_buffer *out, const struct fl_growth *growth)
-{
-    fl_buffer_printf(out, " grew %s in the last %s", fl_size(growth->bytes).text,
-                     fl_duration(growth->duration).text);
-    if (growth->duration >= FL_SECOND) {
-        int64_t rate = pace(growth);
-        bool slow = rate < FL_MIB / 4 && growth->duration > 3600 * FL_SECOND;
-        fl_buffer_printf(out, " (%s/%s)", fl_size(slow ? rate * 3600 : rate).text,
-                         slow ? "h" : "s");
-    }
-    if (growth->copied)
-        fl_buffer_puts(out, " by copying pages that it shared with its parent");
-    if (growth->peers)
-        fl_buffer_printf(out, "; %zu more process%s grew alike", growth->peers,
-                         growth->peers > 1 ? "es" : "");
-}
-
-static void describe_cause(struct fl_buffer *out, const struct fl_facts *facts,
-                           const struct fl_kill *kill, const struct fl_growth *growth)
-{
-    if (growth->source == FL_GROWTH_UNKNOWN) {
-        fl_buffer_puts(out, "no sample shows a process of the job growing before the kill");
-        return;
-    }
-    if (growth->source == FL_GROWTH_TMPFS)
-        fl_buffer_puts(out, "files in memory (/dev/shm or another tmpfs)");
-    else if (growth->source == FL_GROWTH_NEIGHBOURS)
-        fl_buffer_puts(out, "processes outside this job, under the same limit,");
-    else if (growth->process == kill->victim && kill->evidence != FL_KILL_RECORDER_DIED)
-        fl_buffer_puts(out, "the victim itself");
-    else
-        fl_name_process(out, facts, growth->process);
-    describe_growth(out, growth);
 }
 
 static void describe_victim(struct fl_buffer *out, const struct fl_facts *facts,
@@ -139,11 +91,11 @@ static void describe_aftermath(struct fl_finding *finding, const struct fl_facts
     for (size_t i = 0; i < facts->process_count; i++) {
         const struct fl_process_facts *process = &facts->processes[i];
         signaled += process->signal != FL_UNKNOWN && process->end >= first->time &&
-                    process->end <= first->time + CLEAN_UP_TIME;
+                    process->end <= first->time + FL_CLEAN_UP_TIME;
     }
     for (size_t i = 0; i < kills->count; i++)
         signaled -= kills->items[i].victim && kills->items[i].victim->signal != FL_UNKNOWN &&
-                    kills->items[i].victim->end <= first->time + CLEAN_UP_TIME;
+                    kills->items[i].victim->end <= first->time + FL_CLEAN_UP_TIME;
     if (kills->count == 1 && signaled <= 0)
         return;
     struct fl_buffer *out = fl_add_detail(finding, "then");
@@ -153,20 +105,6 @@ static void describe_aftermath(struct fl_finding *finding, const struct fl_facts
     if (signaled > 0)
         fl_buffer_printf(out, "%" PRId64 " other process%s ended by a signal, as in a clean-up",
                          signaled, signaled > 1 ? "es" : "");
-}
-
-static const char *advice_for(const struct fl_growth *growth)
-{
-    if (growth->source == FL_GROWTH_NEIGHBOURS)
-        return "Run the job under a limit of its own: it did not take this memory.";
-    if (growth->source == FL_GROWTH_TMPFS)
-        return "Files in a tmpfs count against the limit: remove them or write them to a disk.";
-    if (growth->copied)
-        return "Use fewer workers, or share data that is never written, such as NumPy arrays: "
-               "Python writes to every object that it reads.";
-    if (growth->sustained)
-        return "Find what it keeps: while it grows like this, more memory only delays the kill.";
-    return "Request more memory, or lower the job's peak (smaller batches, fewer workers).";
 }
 
 static struct fl_finding *add_kill(struct fl_analysis *analysis, const struct fl_kill *kill)
@@ -189,10 +127,11 @@ static struct fl_finding *add_kill(struct fl_analysis *analysis, const struct fl
     return finding;
 }
 
-static void explain_first_kill(struct fl_analysis *analysis, struct fl_finding *finding,
-                               const struct fl_kills *kills, const struct fl_cgroup_facts *limiter,
-                               const struct fl_growth *growth)
+static int explain_first_kill(struct fl_memory_case *memory, struct fl_finding *finding,
+                              const struct fl_kills *kills, const struct fl_cgroup_facts *limiter,
+                              const struct fl_growth *growth)
 {
+    struct fl_analysis *analysis = memory->analysis;
     const struct fl_kill *kill = &kills->items[0];
     const struct fl_process_facts *grower = growth->process;
     bool inferred = kill->evidence == FL_KILL_RECORDER_DIED;
@@ -205,14 +144,16 @@ static void explain_first_kill(struct fl_analysis *analysis, struct fl_finding *
     fl_buffer_byte(&finding->headline, ')');
 
     struct fl_buffer *victim = fl_add_detail(finding, inferred ? "largest" : "victim");
-    struct fl_buffer *cause = fl_add_detail(finding, "cause");
     describe_victim(victim, &analysis->facts, kill, growth->victim_bytes, growth->victim_steady);
-    describe_cause(cause, &analysis->facts, kill, growth);
+    int result = fl_explain_cause(memory, finding, growth,
+                                  limiter ? limiter->limit : fl_or(kill->node->peak, 0));
+    fl_buffer_printf(&finding->summary, "%s; %s: %s; cause: %s", fl_buffer_text(&finding->headline),
+                     finding->details[0].label, fl_buffer_text(victim),
+                     fl_buffer_text(&finding->details[1].text));
+    if (finding->detail_count > 2)
+        fl_buffer_printf(&finding->summary, "; %s", fl_buffer_text(&finding->details[2].text));
     describe_aftermath(finding, &analysis->facts, kills);
     fl_buffer_puts(fl_add_detail(finding, "evidence"), evidence_texts[kill->evidence].explanation);
-    fl_buffer_printf(&finding->summary, "%s; %s: %s; cause: %s", fl_buffer_text(&finding->headline),
-                     finding->details[0].label, fl_buffer_text(victim), fl_buffer_text(cause));
-    fl_buffer_puts(&finding->advice, advice_for(growth));
     finding->bytes = growth->victim_bytes;
     const struct fl_open_span *open = fl_scopes_innermost(&analysis->scopes, kill->victim);
     finding->scope = open ? open->scope.name : NULL;
@@ -227,42 +168,16 @@ static void explain_first_kill(struct fl_analysis *analysis, struct fl_finding *
             FL_NUMBER("growth_bytes", growth->source ? growth->bytes : FL_UNKNOWN),
             FL_TIME("growth_s", growth->source ? growth->duration : FL_UNKNOWN)));
     analysis->starved = growth->source != FL_GROWTH_NEIGHBOURS;
+    return result;
 }
 
-static void add_leak(struct fl_analysis *analysis, const struct fl_growth *growth)
+static int explain(struct fl_memory_case *memory)
 {
-    struct fl_finding *finding = fl_add_finding(analysis, "leak", FL_MEDIUM);
-    if (!finding)
-        return;
-    finding->told = true;
-    finding->node = growth->process->node;
-    finding->process = growth->process;
-    finding->bytes = growth->bytes;
-    finding->bytes_per_s = pace(growth);
-    fl_name_process(&finding->summary, &analysis->facts, growth->process);
-    describe_growth(&finding->summary, growth);
-    fl_buffer_puts(&finding->advice, advice_for(growth));
-    fl_add_evidence(finding, FL_ATTRS(FL_TIME("growth_s", growth->duration),
-                                      FL_NUMBER("alike", (int64_t)growth->peers)));
-}
-
-/* Kills come in episodes, in which the first leads to the rest. The one to explain begins the
- * episode that ended the job; if the job succeeded all the same, the very first. */
-static size_t leading_kill(const struct fl_analysis *analysis, const struct fl_kills *kills)
-{
-    size_t lead = kills->count - 1;
-    int64_t gap = kills->items[lead].victim == analysis->node->root ? SAME_SHORTAGE : CLEAN_UP_TIME;
-    while (lead && (analysis->exit_code == 0 ||
-                    kills->items[lead].time - kills->items[lead - 1].time <= gap))
-        lead--;
-    return lead;
-}
-
-static int explain(struct fl_analysis *analysis, const struct fl_kills *kills)
-{
+    struct fl_analysis *analysis = memory->analysis;
     const struct fl_facts *facts = &analysis->facts;
-    size_t lead = leading_kill(analysis, kills);
-    const struct fl_kill *first = &kills->items[lead];
+    const struct fl_kills *kills = &memory->kills;
+    const struct fl_kill *first = memory->kill;
+    size_t lead = (size_t)(first - kills->items);
     const struct fl_kills episode = { .items = kills->items + lead, .count = kills->count - lead };
     if (!first->node->job)
         return 0;
@@ -272,10 +187,9 @@ static int explain(struct fl_analysis *analysis, const struct fl_kills *kills)
     struct fl_finding *finding = result ? NULL : add_kill(analysis, first);
     if (finding) {
         const struct fl_cgroup_facts *limiter = find_limiter(facts, &history, first);
-        struct fl_growth growth = fl_find_growth(facts, &history, limiter, first->victim);
-        explain_first_kill(analysis, finding, &episode, limiter, &growth);
-        if (growth.sustained && !growth.copied)
-            add_leak(analysis, &growth);
+        struct fl_growth growth =
+            fl_find_growth(facts, &history, limiter, first->victim, fl_slow_growth(memory));
+        result = explain_first_kill(memory, finding, &episode, limiter, &growth);
     }
     fl_history_free(&history);
     for (size_t i = 0; i < kills->count && !result; i++) {
@@ -293,19 +207,12 @@ static int explain(struct fl_analysis *analysis, const struct fl_kills *kills)
     return result;
 }
 
-int fl_find_oom_kill(struct fl_analysis *analysis)
+int fl_report_oom_kills(struct fl_memory_case *memory)
 {
-    if (!analysis->node)
-        return 0;
-    struct fl_kills kills;
-    int result = fl_find_kills(&analysis->facts, &kills);
-    if (!result && kills.count)
-        result = explain(analysis, &kills);
-    if (kills.neighbour)
-        fl_add_note(analysis,
+    if (memory->kills.neighbour)
+        fl_add_note(memory->analysis,
                     "at %s the kernel killed a process that shares the job's cgroup; nothing "
                     "shows that it was the job's",
-                    fl_duration(kills.neighbour->time).text);
-    free(kills.items);
-    return result;
+                    fl_duration(memory->kills.neighbour->time).text);
+    return memory->kill ? explain(memory) : 0;
 }

@@ -90,7 +90,7 @@ int fl_find_scheduler_stop(struct fl_analysis *analysis)
     else if (analysis->signal == SIGXCPU)
         add(analysis, "time_limit", FL_MEDIUM, "a limit on CPU time",
             "the kernel sends SIGXCPU at the limit that `ulimit -t` shows", SIGXCPU);
-    else if (scheduled && terminated && !succeeded && !analysis->finding_count)
+    else if (scheduled && terminated && !succeeded && !fl_ending_is_explained(analysis))
         add(analysis, "preempted", FL_LOW,
             left == FL_UNKNOWN
                 ? "stopped by the scheduler (time limit, pre-emption or cancellation)"

@@ -7,6 +7,8 @@
 
 /* With this many to each halving of the time left, closing cells lead from a week to 40 ms. */
 #define CELLS_PER_HALVING 8
+/* No real series comes near this, and sums of such values stay in range. */
+#define MOST (INT64_C(1) << 48)
 
 static int cell_of(const struct fl_shape *shape, int64_t time)
 {
@@ -19,8 +21,9 @@ static int cell_of(const struct fl_shape *shape, int64_t time)
 
 bool fl_shape_add(struct fl_shape *shape, int64_t time, int64_t value)
 {
-    if (value < 0)
+    if (value < 0 || (shape->count && value == shape->points[shape->count - 1].value))
         return true;
+    value = fl_min(value, MOST);
     time = fl_min(fl_max(time, shape->count ? shape->points[shape->count - 1].time : shape->begin),
                   shape->end);
     int cell = cell_of(shape, time);

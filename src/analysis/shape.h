@@ -13,14 +13,14 @@ enum {
 };
 
 struct fl_point {
-    int64_t time, value; /* of its last row */
+    int64_t time, value; /* of its last change */
     int64_t low, high;   /* of all its rows */
 };
 
 /* Start with `{ .begin = ..., .end = ... }`. A series is 0 before its first row. */
 struct fl_shape {
     int64_t begin, end;
-    struct fl_point *points; /* oldest first; only where there were rows */
+    struct fl_point *points; /* oldest first; only where it changed */
     size_t count, capacity;
     int cell; /* of the last point */
 };

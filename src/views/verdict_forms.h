@@ -11,6 +11,8 @@ void fl_process_table(const struct fl_analysis *analysis, struct fl_buffer *out)
 void fl_scope_lines(const struct fl_analysis *analysis, bool brief, struct fl_buffer *out);
 void fl_scope_tables(const struct fl_scope_facts *scopes, struct fl_buffer *out);
 void fl_scopes_json(struct fl_json *json, const struct fl_scope_facts *scopes);
+void fl_heap_tables(const struct fl_facts *facts, struct fl_buffer *out);
+void fl_heap_json(struct fl_json *json, const struct fl_facts *facts);
 
 /* Everything is escaped here, so the job's own words can go anywhere in a line. */
 __attribute__((format(printf, 3, 4))) void fl_verdict_line(struct fl_buffer *out, const char *label,

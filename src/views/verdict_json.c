@@ -1,5 +1,6 @@
 /* `analyze --json`. Its keys are a promise: add to them, never rename. */
 #include "base/array.h"
+#include "views/stack_forms.h"
 #include "views/time_forms.h"
 #include "views/verdict_forms.h"
 
@@ -111,6 +112,7 @@ static void write_finding(struct fl_json *json, const struct fl_finding *finding
     fl_json_integer(json, "bytes_per_s", finding->bytes_per_s);
     fl_json_attrs(json, "evidence",
                   (struct fl_attrs){ finding->evidence, finding->evidence_count });
+    fl_stack_json(json, "stack", finding->stack);
     fl_json_close(json, '}');
 }
 
@@ -154,6 +156,7 @@ void fl_verdict_json(const struct fl_analysis *analysis, struct fl_buffer *out)
     fl_scopes_json(&json, &analysis->scopes);
     fl_time_json(&json, analysis);
     fl_last_stacks_json(&json, analysis);
+    fl_heap_json(&json, facts);
     write_output(&json, facts);
     fl_json_open(&json, "notes", '[');
     for (size_t i = 0; i < analysis->note_count; i++)

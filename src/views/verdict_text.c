@@ -6,6 +6,7 @@
 
 #include "base/clock.h"
 #include "base/text.h"
+#include "views/stack_forms.h"
 #include "views/time_forms.h"
 #include "views/verdict_forms.h"
 
@@ -13,7 +14,8 @@ enum {
     LINE_COLUMNS = 1000,
     COMMAND_COLUMNS = 200,
     OUTPUT_COLUMNS = 160,
-    OUTPUT_LINES = 10
+    OUTPUT_LINES = 10,
+    STACK_LINES = 12,
 };
 
 void fl_verdict_line(struct fl_buffer *out, const char *label, const char *format, ...)
@@ -79,6 +81,23 @@ static void write_findings(const struct fl_analysis *analysis, bool brief, struc
             snprintf(sender, sizeof sender, " from pid %" PRId64, signal->sender);
         fl_verdict_line(out, "signal", "%s%s at %s", fl_signal_name((int)signal->signal).text,
                         sender, fl_duration(signal->time).text);
+    }
+}
+
+/* An OOM kill has the stack of its cause, which is a finding too. */
+static void write_stacks(const struct fl_analysis *analysis, struct fl_buffer *out)
+{
+    const struct fl_finding *findings = analysis->findings;
+    for (size_t i = 0; i < analysis->finding_count; i++) {
+        bool repeated = false;
+        for (size_t later = i + 1; later < analysis->finding_count; later++)
+            repeated |= findings[later].stack == findings[i].stack;
+        if (!findings[i].stack || repeated)
+            continue;
+        fl_buffer_printf(out, "\nStack of the %s at ", findings[i].kind);
+        fl_name_place(out, &findings[i].place);
+        fl_buffer_byte(out, '\n');
+        fl_stack_text(out, findings[i].stack, 2, STACK_LINES);
     }
 }
 
@@ -196,7 +215,9 @@ void fl_verdict_text(const struct fl_analysis *analysis, bool brief, struct fl_b
         fl_verdict_line(out, "note", "%s", fl_buffer_text(&analysis->notes[i]));
     write_next(analysis->facts.run, brief, out);
     if (!brief) {
+        write_stacks(analysis, out);
         fl_process_table(analysis, out);
+        fl_heap_tables(&analysis->facts, out);
         fl_scope_tables(&analysis->scopes, out);
         fl_time_tables(analysis, out);
         fl_last_stacks_text(analysis, out);

@@ -1,0 +1,73 @@
+#include "analysis/memory.h"
+
+#include <math.h>
+#include <stdlib.h>
+
+#include "base/array.h"
+#include "base/clock.h"
+#include "base/text.h"
+
+enum {
+    NAME_COLUMNS = 60
+};
+
+void fl_describe_pace(struct fl_buffer *out, double bytes_per_s)
+{
+    bool slow = bytes_per_s < (double)FL_MIB / 4;
+    fl_buffer_printf(out, "%s/%s", fl_size(llround(bytes_per_s * (slow ? 3600 : 1))).text,
+                     slow ? "h" : "s");
+}
+
+void fl_describe_scope(struct fl_buffer *out, const struct fl_scope *scope)
+{
+    if (!scope)
+        return;
+    fl_buffer_printf(out, ", in %s \"", fl_is_phase(scope) ? "phase" : "scope");
+    fl_text_for_terminal(out, scope->name, NAME_COLUMNS);
+    fl_buffer_byte(out, '"');
+}
+
+void fl_point_to_site(struct fl_finding *finding, const struct fl_site *site)
+{
+    finding->place = fl_blame(site->stack);
+    finding->stack = site->stack;
+    finding->scope = site->scope ? site->scope->name : NULL;
+}
+
+void fl_summarize(struct fl_finding *finding)
+{
+    fl_buffer_printf(&finding->summary, "%s: ", fl_buffer_text(&finding->headline));
+    for (size_t i = 0; i < finding->detail_count; i++)
+        fl_buffer_printf(&finding->summary, "%s%s", i ? "; " : "",
+                         fl_buffer_text(&finding->details[i].text));
+}
+
+static int examine(struct fl_memory_case *memory)
+{
+    const struct fl_analysis *analysis = memory->analysis;
+    int result = fl_find_kills(&analysis->facts, &memory->kills);
+    if (!result && memory->kills.count)
+        memory->kill = fl_leading_kill(&memory->kills, analysis->node->root, analysis->exit_code);
+    result = result ? result : fl_usage_gather(&memory->usage, &analysis->facts);
+    result = result ? result : fl_seek_copying(memory);
+    return result ? result : fl_seek_leaks(memory);
+}
+
+int fl_find_memory_trouble(struct fl_analysis *analysis)
+{
+    if (!analysis->node)
+        return 0;
+    struct fl_memory_case memory = { .analysis = analysis };
+    int result = examine(&memory);
+    result = result ? result : fl_report_oom_kills(&memory);
+    if (!result) {
+        fl_report_leaks(&memory);
+        fl_report_copying(&memory);
+        if (!memory.kill)
+            fl_report_spike(&memory, FL_UNKNOWN);
+        fl_report_fragmentation(&memory);
+    }
+    fl_usage_free(&memory.usage);
+    free(memory.kills.items);
+    return result;
+}

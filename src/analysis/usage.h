@@ -1,0 +1,68 @@
+/* How each process's memory, and each of its lines', went over its life. */
+#ifndef FL_USAGE_H
+#define FL_USAGE_H
+#include "analysis/blame.h"
+#include "analysis/facts.h"
+#include "analysis/shape.h"
+
+enum {
+    FL_SITES_PER_LINE = 6
+};
+
+struct fl_line_usage {
+    struct fl_place place;
+    bool imports; /* these are the modules that it loaded; what else it holds is another's entry */
+    struct fl_shape shape;
+    int64_t most_reserved, reserved_at; /* touched or not, and when it first was about that much */
+    struct fl_site_usage {
+        const struct fl_site *site;
+        struct fl_shape shape;  /* empty if it is the only one */
+    } sites[FL_SITES_PER_LINE]; /* the largest */
+    size_t site_count;
+    struct fl_holding now; /* while reading */
+};
+
+/* The shapes of a process that stayed small are empty. */
+struct fl_process_usage {
+    const struct fl_process_facts *process;
+    struct fl_shape anon; /* resident or swapped out, with what a fork inherited */
+    struct fl_shape hwm;
+    struct fl_shape own, faults; /* of a fork; `own` leaves out shared memory */
+    struct fl_shape steps;       /* of its optimizer */
+    struct fl_shape live;        /* its private heap; empty if that was not sampled */
+    struct fl_shape arenas;
+    struct fl_line_usage *lines; /* those that ever held much; shared memory is left out */
+    size_t line_count;
+};
+
+struct fl_usage {
+    struct fl_process_usage *processes; /* as in the facts */
+    size_t process_count;
+    const struct fl_process_usage **steppers; /* those that count steps */
+    size_t stepper_count;
+    struct fl_shape *highs; /* of the job, by node */
+    size_t node_count;
+    struct fl_line_usage *lines;
+    size_t line_count;
+};
+
+/* Free it even after a failure. 0 or -ENOMEM. */
+int fl_usage_gather(struct fl_usage *usage, const struct fl_facts *facts);
+void fl_usage_free(struct fl_usage *usage);
+/* The part of fl_usage_gather that fills `live`, `arenas` and the lines. */
+int fl_usage_gather_heap(struct fl_usage *usage, const struct fl_facts *facts);
+
+/* The site of a line that rose most between two times. */
+const struct fl_site *fl_line_site(const struct fl_line_usage *line, int64_t from, int64_t to);
+/* The line that rose most between two times, if by `least` or more; else one that had just reserved
+ * that much, and may have filled it unseen; else NULL. */
+const struct fl_line_usage *fl_rising_line(const struct fl_process_usage *usage, int64_t from,
+                                           int64_t to, int64_t least);
+/* Whether the blamed frame of a stack is in the middle of importing a Python module. */
+bool fl_is_importing(const struct fl_stack *stack, const struct fl_place *place);
+
+static inline int64_t fl_shape_rise(const struct fl_shape *shape, int64_t from, int64_t to)
+{
+    return fl_shape_high(shape, from, to) - fl_shape_at(shape, from);
+}
+#endif

@@ -1,0 +1,164 @@
+/* The largest lines of the live heap, at the job's peak and as each process ended. */
+#include <inttypes.h>
+#include <stdlib.h>
+
+#include "analysis/heap.h"
+#include "base/array.h"
+#include "views/stack_forms.h"
+#include "views/verdict_forms.h"
+
+enum {
+    TEXT_LINES = 8,
+    TEXT_SCOPES = 4,
+    JSON_LINES = 20,
+    MAX_SCOPES = 64,
+    NAME_COLUMNS = 40,
+};
+/* Less is a sample or two, and says little. */
+#define SMALLEST_SHOWN (2 * FL_MIB)
+
+static const struct {
+    const char *key, *title;
+    int (*read)(struct fl_heap *, const struct fl_facts *);
+} moments[] = {
+    { "at_peak", "Live heap at the peak", fl_heap_at_peak },
+    { "at_end", "Live heap as each process ended", fl_heap_at_end },
+};
+
+/* What was allocated directly in each scope, however short its passes. */
+struct by_scope {
+    struct scope_share {
+        const struct fl_scope *scope;
+        int64_t bytes;
+    } items[MAX_SCOPES];
+    size_t count;
+};
+
+static int largest_first(const void *a, const void *b)
+{
+    const struct scope_share *first = a, *second = b;
+    return (first->bytes < second->bytes) - (first->bytes > second->bytes);
+}
+
+static void add_up_scopes(struct by_scope *shares, const struct fl_heap *heap)
+{
+    shares->count = 0;
+    for (size_t i = 0; i < heap->site_count; i++) {
+        const struct fl_scope *scope = heap->sites[i].site->scope;
+        if (!scope || !heap->sites[i].holding.bytes || heap->sites[i].site->kind == FL_HEAP_ARENA)
+            continue;
+        size_t at = 0;
+        while (at < shares->count && strcmp(shares->items[at].scope->name, scope->name) != 0)
+            at++;
+        if (at == MAX_SCOPES)
+            continue;
+        if (at == shares->count)
+            shares->items[shares->count++] = (struct scope_share){ scope, 0 };
+        shares->items[at].bytes =
+            fl_saturated_sum(shares->items[at].bytes, heap->sites[i].holding.bytes);
+    }
+    qsort(shares->items, shares->count, sizeof shares->items[0], largest_first);
+}
+
+static void write_line(struct fl_buffer *out, const struct fl_heap_line *line, bool name_process)
+{
+    fl_buffer_printf(out, "  %10s  ", fl_size(line->holding.bytes).text);
+    fl_name_place(out, &line->place);
+    if (line->site->kind == FL_HEAP_SHARED)
+        fl_buffer_puts(out, ", shared");
+    if (line->site->scope) {
+        fl_buffer_puts(out, ", in ");
+        fl_name_scope(out, line->site->scope, NAME_COLUMNS);
+    }
+    if (line->processes > 1)
+        fl_buffer_printf(out, ", %zu processes", line->processes);
+    else if (name_process)
+        fl_buffer_printf(out, ", pid %" PRId64, line->process->pid);
+    fl_buffer_byte(out, '\n');
+}
+
+static void write_table(struct fl_buffer *out, const struct fl_facts *facts, const char *title,
+                        const struct fl_heap *heap)
+{
+    fl_buffer_printf(out, "\n%s (estimates): %s", title, fl_size(heap->total.bytes).text);
+    if (heap->total.untouched >= fl_max(SMALLEST_SHOWN, heap->total.bytes / 10))
+        fl_buffer_printf(out, ", and %s reserved but never touched",
+                         fl_size(heap->total.untouched).text);
+    fl_buffer_byte(out, '\n');
+    int64_t least = fl_max(SMALLEST_SHOWN, heap->total.bytes / 100);
+    for (size_t i = 0; i < heap->line_count && i < TEXT_LINES; i++)
+        if (heap->lines[i].holding.bytes >= least)
+            write_line(out, &heap->lines[i], facts->process_count > 1);
+    struct by_scope shares;
+    add_up_scopes(&shares, heap);
+    size_t shown = 0;
+    for (; shown < shares.count && shown < TEXT_SCOPES && shares.items[shown].bytes >= least;
+         shown++) {
+        fl_buffer_puts(out, shown ? ", " : "  by innermost scope: ");
+        fl_name_scope(out, shares.items[shown].scope, NAME_COLUMNS);
+        fl_buffer_printf(out, " %s", fl_size(shares.items[shown].bytes).text);
+    }
+    fl_buffer_puts(out, shown ? "\n" : "");
+}
+
+void fl_heap_tables(const struct fl_facts *facts, struct fl_buffer *out)
+{
+    for (size_t i = 0; i < FL_COUNT(moments); i++) {
+        struct fl_heap heap;
+        out->failed |= moments[i].read(&heap, facts) != 0;
+        if (heap.total.bytes >= SMALLEST_SHOWN)
+            write_table(out, facts, moments[i].title, &heap);
+        fl_heap_free(&heap);
+    }
+}
+
+static void write_line_json(struct fl_json *json, const struct fl_heap_line *line)
+{
+    fl_json_open(json, NULL, '{');
+    fl_json_place(json, &line->place);
+    fl_json_integer(json, "bytes", line->holding.bytes);
+    fl_json_integer(json, "untouched_bytes", line->holding.untouched);
+    fl_json_integer(json, "blocks", line->holding.blocks);
+    fl_json_integer(json, "processes", (int64_t)line->processes);
+    fl_json_text(json, "host", line->process->node->name);
+    fl_json_integer(json, "rank", line->process->rank);
+    fl_json_integer(json, "pid", line->process->pid);
+    fl_json_text(json, "scope", line->site->scope ? line->site->scope->name : NULL);
+    fl_json_text(json, "allocator", fl_heap_kind_name(line->site->kind));
+    fl_stack_json(json, "stack", line->site->stack);
+    fl_json_close(json, '}');
+}
+
+static void write_json(struct fl_json *json, const char *key, const struct fl_heap *heap)
+{
+    fl_json_open(json, key, '{');
+    fl_json_integer(json, "bytes", heap->sites ? heap->total.bytes : FL_UNKNOWN);
+    fl_json_integer(json, "untouched_bytes", heap->sites ? heap->total.untouched : FL_UNKNOWN);
+    fl_json_open(json, "lines", '[');
+    for (size_t i = 0; i < heap->line_count && i < JSON_LINES; i++)
+        write_line_json(json, &heap->lines[i]);
+    fl_json_close(json, ']');
+    struct by_scope shares;
+    add_up_scopes(&shares, heap);
+    fl_json_open(json, "scopes", '[');
+    for (size_t i = 0; i < shares.count; i++) {
+        fl_json_open(json, NULL, '{');
+        fl_json_text(json, "name", shares.items[i].scope->name);
+        fl_json_integer(json, "bytes", shares.items[i].bytes);
+        fl_json_close(json, '}');
+    }
+    fl_json_close(json, ']');
+    fl_json_close(json, '}');
+}
+
+void fl_heap_json(struct fl_json *json, const struct fl_facts *facts)
+{
+    fl_json_open(json, "heap", '{');
+    for (size_t i = 0; i < FL_COUNT(moments); i++) {
+        struct fl_heap heap;
+        json->out->failed |= moments[i].read(&heap, facts) != 0;
+        write_json(json, moments[i].key, &heap);
+        fl_heap_free(&heap);
+    }
+    fl_json_close(json, '}');
+}
