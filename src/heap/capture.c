@@ -10,6 +10,7 @@
 enum {
     STEP_CACHE_BITS = 12,
     FRAME_CACHE_BITS = 12,
+    DEEPEST_HANDLER = 16,
     LONGEST_WALK = 1024,
     LONGEST_LAST_WALK = 1 << 20, /* to the far end of a stack that has overflowed */
 };
@@ -24,18 +25,38 @@ static uint64_t find_frame_table(void *own, uint64_t address)
     return fl_find_own_module(own, address, &module) ? module.image.frame_table : 0;
 }
 
-void fl_capture_stack(struct fl_capture *capture, const void *context)
+static struct fl_unwinder open_unwinder(struct fl_own_space *own)
 {
     static struct fl_cached_step cache[1 << STEP_CACHE_BITS];
+    fl_own_space_open(own);
+    return (struct fl_unwinder){ .space = { fl_own_read, own },
+                                 .find_frame_table = find_frame_table,
+                                 .cache = cache,
+                                 .cache_bits = STEP_CACHE_BITS,
+                                 .generation = fl_own_generation() };
+}
+
+const void *fl_find_signal_context(const void *context)
+{
     struct fl_own_space own;
-    const struct fl_unwinder unwinder = { .space = { fl_own_read, &own },
-                                          .find_frame_table = find_frame_table,
-                                          .cache = cache,
-                                          .cache_bits = STEP_CACHE_BITS,
-                                          .generation = fl_own_generation() };
+    const struct fl_unwinder unwinder = open_unwinder(&own);
+    struct fl_registers registers;
+    bool going = fl_read_context(&unwinder.space, (uint64_t)context, &registers);
+    for (int i = 0; going && i < DEEPEST_HANDLER; i++) {
+        uint64_t sp = registers.values[FL_SP];
+        going = fl_unwind_step(&unwinder, &registers);
+        if (going && registers.interrupted)
+            return (const void *)fl_signal_context(sp); // NOLINT(performance-no-int-to-ptr)
+    }
+    return NULL;
+}
+
+void fl_capture_stack(struct fl_capture *capture, const void *context)
+{
+    struct fl_own_space own;
+    const struct fl_unwinder unwinder = open_unwinder(&own);
     struct fl_registers registers;
     fl_capture_python(capture);
-    fl_own_space_open(&own);
     if (!context || !fl_read_context(&unwinder.space, (uint64_t)context, &registers))
         fl_own_registers(&registers);
     size_t depth = 0, steps_left = context ? LONGEST_LAST_WALK : LONGEST_WALK;

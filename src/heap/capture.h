@@ -18,6 +18,8 @@ struct fl_capture {
 
 /* Needs no lock. Our own frames are left out. `context` is a signal handler's, or NULL. */
 void fl_capture_stack(struct fl_capture *capture, const void *context);
+/* If a signal's `context` is itself within a handler, the context of that handler; else NULL. */
+const void *fl_find_signal_context(const void *context);
 /* The stack's id, or 0. Calls must not overlap, and come from the thread that took the capture. */
 uint32_t fl_intern_capture(struct fl_stack_tables *tables, const struct fl_capture *capture);
 /* Before other tables are used, as in the child of a fork. */

@@ -1,6 +1,5 @@
 #include "heap/own_space.h"
 
-#include <dlfcn.h>
 #include <errno.h>
 #include <link.h>
 #include <pthread.h>
@@ -11,6 +10,7 @@
 #include <unistd.h>
 
 #include "base/array.h"
+#include "heap/interposed.h"
 
 enum {
     SMALLEST_PAGE = 4096,
@@ -84,8 +84,8 @@ void fl_own_space_open(struct fl_own_space *own)
     if (!thread_stack.high || here < thread_stack.low)
         learn_thread_stack(here);
     bool at_home = here >= thread_stack.low && here < thread_stack.high;
-    own->stack_low = here;
-    own->stack_high = at_home ? thread_stack.high : here + SMALLEST_PAGE;
+    own->stack_start = here;
+    own->stack_reach = (at_home ? thread_stack.high - here : SMALLEST_PAGE) - sizeof(uint64_t) + 1;
     own->page_count = 0;
 }
 
@@ -115,7 +115,7 @@ __attribute__((noinline)) static bool read_anywhere(struct fl_own_space *own, ui
 bool fl_own_read(void *context, uint64_t address, void *out, size_t size)
 {
     struct fl_own_space *own = context;
-    if (size != sizeof(uint64_t) || address < own->stack_low || address > own->stack_high - size)
+    if (size != sizeof(uint64_t) || address - own->stack_start >= own->stack_reach)
         return read_anywhere(own, address, out, size);
     memcpy(out, pointer(address), sizeof(uint64_t));
     return true;
@@ -225,12 +225,10 @@ uint32_t fl_own_generation(void)
     return atomic_load_explicit(&generation, memory_order_relaxed);
 }
 
-__attribute__((visibility("default"))) int dlclose(void *handle)
+FL_INTERPOSED int dlclose(void *handle)
 {
-    static int (*_Atomic next)(void *);
-    if (!next)
-        next = (int (*)(void *))dlsym(RTLD_NEXT, "dlclose");
-    int result = next(handle);
+    static void *_Atomic next;
+    int result = ((int (*)(void *))fl_next_function(&next, "dlclose"))(handle);
     generation++;
     return result;
 }

@@ -7,11 +7,12 @@
 
 /* The context of fl_own_read. It remembers what is readable, so it is for one walk only. */
 struct fl_own_space {
-    uint64_t stack_low, stack_high;
+    uint64_t stack_start, stack_reach; /* a word that starts in this range needs no check */
     uint64_t pages[8];
     unsigned page_count;
 };
 
+/* One that is merely zeroed works too, but checks even the stack. */
 void fl_own_space_open(struct fl_own_space *own);
 bool fl_own_read(void *own, uint64_t address, void *out, size_t size);
 

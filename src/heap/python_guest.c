@@ -4,6 +4,7 @@
 #include <pthread.h>
 
 #include "heap/capture.h"
+#include "heap/own_space.h"
 
 enum stage {
     ABSENT,
@@ -15,6 +16,7 @@ static _Atomic enum stage stage;
 static struct fl_python_runtime runtime;
 static void *(*this_thread)(void);
 static _Atomic uint32_t visitors;
+static _Atomic bool distrusted;
 
 static bool read_own(void *context, uint64_t address, void *out, size_t size)
 {
@@ -63,7 +65,10 @@ static bool is_doomed(uint64_t thread)
 static bool read_unless_doomed(void *context, uint64_t address, void *out, size_t size)
 {
     const struct fl_python_visit *visit = context;
-    read_own(NULL, address, out, size);
+    if (!distrusted)
+        read_own(NULL, address, out, size);
+    else if (!fl_own_read(&(struct fl_own_space){ 0 }, address, out, size))
+        return false;
     atomic_thread_fence(memory_order_acquire);
     return !is_doomed(visit->thread);
 }
@@ -86,6 +91,11 @@ bool fl_python_visit_begin(struct fl_python_visit *visit)
 void fl_python_visit_end(void)
 {
     atomic_fetch_sub(&visitors, 1);
+}
+
+void fl_distrust_python(void)
+{
+    distrusted = true;
 }
 
 static int notice_module(struct dl_phdr_info *module, size_t size, void *context)

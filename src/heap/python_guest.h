@@ -19,4 +19,6 @@ struct fl_python_visit {
 /* False if the thread has no state in Python, or Python is shutting down under it. */
 bool fl_python_visit_begin(struct fl_python_visit *visit);
 void fl_python_visit_end(void);
+/* From now on every read is checked: whatever crashed may have damaged Python's frames. */
+void fl_distrust_python(void);
 #endif
