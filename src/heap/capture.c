@@ -201,8 +201,8 @@ uint32_t fl_intern_capture(struct fl_stack_tables *tables, const struct fl_captu
         if (!(frames[count] = intern_address(tables, capture->native[i])))
             break;
     /* However deep the native half is, Python's innermost frames are not the ones left out. */
-    if (capture->python_count && count > FL_INNER_FRAMES / 2)
-        count = FL_INNER_FRAMES / 2;
+    if (count + capture->python_count > FL_MAX_STACK_DEPTH)
+        count = fl_min(count, FL_INNER_FRAMES / 3);
     for (size_t i = 0; i < capture->python_count; i++, count++)
         if (!(frames[count] = fl_intern_python_call(tables, capture->python[i])))
             break;

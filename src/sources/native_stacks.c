@@ -5,7 +5,7 @@
 #include <string.h>
 
 #include "base/array.h"
-#include "sources/code_map.h"
+#include "sources/caller_search.h"
 #include "sources/thread_copy.h"
 #include "unwind/unwinder.h"
 
@@ -72,11 +72,6 @@ static uint64_t find_frame_table(void *context, uint64_t address)
     return range ? range->frame_table : 0;
 }
 
-static bool is_code(void *context, uint64_t address)
-{
-    return fl_code_map_holds(((struct walk *)context)->map, address);
-}
-
 static struct fl_native_call describe(struct fl_code_map *map, uint64_t address)
 {
     static const struct fl_module no_file = { FL_ANONYMOUS_CODE, "" };
@@ -90,11 +85,22 @@ static struct fl_native_call describe(struct fl_code_map *map, uint64_t address)
     };
 }
 
+static bool step(const struct fl_unwinder *unwinder, struct fl_code_map *map,
+                 struct fl_registers *registers)
+{
+    if (fl_register_is_known(registers, FL_FP))
+        return fl_unwind_step(unwinder, registers);
+    struct fl_registers before = *registers;
+    if (fl_unwind_step(unwinder, registers))
+        return true;
+    *registers = before;
+    return !fl_is_outermost(unwinder, registers) && fl_search_for_caller(unwinder, map, registers);
+}
+
 static int unwind(struct fl_native_stacks *stacks, struct walk *walk, struct fl_native_call *calls)
 {
     struct fl_unwinder unwinder = { .space = { read_memory, walk },
                                     .find_frame_table = find_frame_table,
-                                    .is_code = is_code,
                                     .cache = stacks->cache,
                                     .cache_bits = CACHE_BITS };
     struct fl_registers *registers = &walk->copy.registers;
@@ -106,7 +112,7 @@ static int unwind(struct fl_native_stacks *stacks, struct walk *walk, struct fl_
             break;
         addresses[fl_place_of_frame(depth++)] = address;
         unwinder.generation = walk->map->generation;
-    } while (depth < LONGEST_WALK && fl_unwind_step(&unwinder, registers));
+    } while (depth < LONGEST_WALK && step(&unwinder, walk->map, registers));
     size_t count = fl_settle_frames(addresses, depth);
     for (size_t i = 0; i < count; i++)
         calls[i] = describe(walk->map, addresses[i]);

@@ -15,6 +15,7 @@ enum {
     FL_RETURN = 16,
     FL_REGISTERS = 17
 };
+#define FL_CALLS_PUSH true /* their return address */
 #elif defined(__aarch64__)
 enum {
     FL_BASE = 19,
@@ -23,6 +24,7 @@ enum {
     FL_SP = 31,
     FL_REGISTERS = 32
 };
+#define FL_CALLS_PUSH false
 #else
 #error "floodline supports x86-64 and aarch64"
 #endif

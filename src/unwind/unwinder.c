@@ -6,14 +6,7 @@
 enum {
     WORD = sizeof(uint64_t),
     LARGEST_CHAINED_FRAME = 1 << 20, /* a frame pointer further away than this is just a number */
-    LONGEST_SEARCH = 1 << 20,
 };
-
-#if defined(__x86_64__)
-static const bool calls_push = true;
-#else
-static const bool calls_push = false;
-#endif
 
 static const unsigned followed_registers[FL_FOLLOWED] = { FL_RETURN, FL_FP, FL_BASE };
 
@@ -147,57 +140,9 @@ static bool step_plainly(const struct fl_unwinder *unwinder, struct fl_registers
            arrive(registers, cfa, pc);
 }
 
-/* Searches up from `start` for where a call to `function` left its return address; 0 if nowhere.
- * Calls that have ended leave theirs behind too, so one to another function counts only at `start`
- * or for want of any better: it may have jumped here. `function` is 0 if it is not known. */
-static uint64_t search_return_address(const struct fl_unwinder *unwinder, uint64_t start,
-                                      uint64_t function)
-{
-    enum {
-        PATIENCE = 8192
-    };
-    uint64_t doubtful = 0, word, target;
-    for (uint64_t at = start; at - start < LONGEST_SEARCH && read_word(unwinder, at, &word);
-         at += 2 * WORD) {
-        if (doubtful && at - doubtful > PATIENCE)
-            break;
-        word = fl_plain_address(word);
-        if (!unwinder->is_code(unwinder->space.context, word) ||
-            !fl_follows_call(&unwinder->space, word, &target))
-            continue;
-        if (!function || !target || target == function || at == start)
-            return at;
-        if (!doubtful)
-            doubtful = at;
-    }
-    return doubtful;
-}
-
-/* The kernel tells only the stack pointer of a waiting thread. A frame pointer points at the saved
- * one, which the return address follows, and that can be recognised. */
-__attribute__((noinline)) static bool recover_frame_pointer(const struct fl_unwinder *unwinder,
-                                                            struct fl_registers *registers,
-                                                            bool is_own)
-{
-    if (!unwinder->is_code)
-        return false;
-    uint64_t start = registers->values[FL_SP] + WORD;
-    struct fl_frame_rules rules;
-    if (!is_own || !find_rules(unwinder, fl_frame_address(registers), &rules))
-        rules.function = 0;
-    else if (calls_push && rules.saved_bytes >= 2 * WORD && rules.saved_bytes < LONGEST_SEARCH)
-        start += rules.saved_bytes - 2 * WORD + fl_size_of_locals(&unwinder->space, rules.function);
-    /* Calls are made with the stack pointer at a multiple of two words. */
-    uint64_t found = search_return_address(unwinder, start | WORD, rules.function);
-    if (found)
-        fl_set_register(registers, FL_FP, found - WORD);
-    return found;
-}
-
 static bool step_by_chain(const struct fl_unwinder *unwinder, struct fl_registers *registers)
 {
-    if (!fl_register_is_known(registers, FL_FP) &&
-        !recover_frame_pointer(unwinder, registers, false))
+    if (!fl_register_is_known(registers, FL_FP))
         return false;
     uint64_t fp = registers->values[FL_FP], pc, target;
     if (fp % WORD || fp - registers->values[FL_SP] > LARGEST_CHAINED_FRAME ||
@@ -207,27 +152,22 @@ static bool step_by_chain(const struct fl_unwinder *unwinder, struct fl_register
     if (!arrive(registers, fp + 2 * WORD, pc))
         return false;
     /* On aarch64 the record may be anywhere in its frame, so the stack pointer is only a bound. */
-    if (!calls_push)
+    if (!FL_CALLS_PUSH)
         registers->known &= ~(1U << FL_SP);
     return fl_follows_call(&unwinder->space, registers->pc, &target) ||
            fl_is_signal_return(&unwinder->space, registers->pc);
 }
 
-static bool find_cfa(const struct fl_unwinder *unwinder, struct fl_registers *registers,
-                     union step step, uint64_t *cfa)
+static bool find_cfa(const struct fl_registers *registers, union step step, uint64_t *cfa)
 {
     unsigned number = step.cfa_register;
     uint64_t distance = step.cfa_distance;
-    if (!fl_register_is_known(registers, number)) {
-        if (number == FL_SP && step.fp_distance) {
-            number = FL_FP;
-            distance = step.fp_distance;
-        } else if (number != FL_FP || !recover_frame_pointer(unwinder, registers, true)) {
-            return false;
-        }
+    if (number == FL_SP && !fl_register_is_known(registers, number) && step.fp_distance) {
+        number = FL_FP;
+        distance = step.fp_distance;
     }
     *cfa = registers->values[number] + distance * WORD;
-    return true;
+    return fl_register_is_known(registers, number);
 }
 
 /* `cfa` is NULL for the rule that gives it. */
@@ -283,9 +223,9 @@ __attribute__((noinline)) static bool step_by_rules(const struct fl_unwinder *un
 static bool step_from_nowhere(const struct fl_unwinder *unwinder, struct fl_registers *registers)
 {
     uint64_t sp = registers->values[FL_SP], pc = registers->values[FL_RETURN];
-    if (!registers->interrupted || (calls_push && !read_word(unwinder, sp, &pc)))
+    if (!registers->interrupted || (FL_CALLS_PUSH && !read_word(unwinder, sp, &pc)))
         return false;
-    return arrive(registers, sp + (calls_push ? WORD : 0), pc);
+    return arrive(registers, sp + (FL_CALLS_PUSH ? WORD : 0), pc);
 }
 
 bool fl_unwind_step(const struct fl_unwinder *unwinder, struct fl_registers *registers)
@@ -294,7 +234,7 @@ bool fl_unwind_step(const struct fl_unwinder *unwinder, struct fl_registers *reg
     uint64_t cfa;
     switch (step.kind) {
     case STEP_PLAIN:
-        return find_cfa(unwinder, registers, step, &cfa) &&
+        return find_cfa(registers, step, &cfa) &&
                step_plainly(unwinder, registers, step, cfa);
     case STEP_BY_RULES:
         return step_by_rules(unwinder, registers);
@@ -308,6 +248,11 @@ bool fl_unwind_step(const struct fl_unwinder *unwinder, struct fl_registers *reg
     default:
         return false;
     }
+}
+
+bool fl_is_outermost(const struct fl_unwinder *unwinder, const struct fl_registers *registers)
+{
+    return find_step(unwinder, registers).kind == STEP_OUTERMOST;
 }
 
 static void reverse(uint64_t *frames, size_t count)

@@ -15,8 +15,6 @@ struct fl_unwinder {
     struct fl_space space;
     /* The .eh_frame_hdr of the module at `address`, or 0. It is given the space's context. */
     uint64_t (*find_frame_table)(void *context, uint64_t address);
-    /* Whether `address` is in code. Given this, registers that are not known are searched for. */
-    bool (*is_code)(void *context, uint64_t address);
     struct fl_cached_step *cache;
     unsigned cache_bits; /* it has 2 to this power entries */
     uint32_t generation; /* must change when code is unloaded */
@@ -24,6 +22,8 @@ struct fl_unwinder {
 
 /* Turns a frame's registers into its caller's. False if it has none, or none can be found. */
 bool fl_unwind_step(const struct fl_unwinder *unwinder, struct fl_registers *registers);
+/* Whether a thread or fiber began with this frame. */
+bool fl_is_outermost(const struct fl_unwinder *unwinder, const struct fl_registers *registers);
 
 /* A stack of any depth fits in FL_MAX_STACK_DEPTH places, of which the last few go round. */
 enum {

@@ -20,3 +20,7 @@ endforeach()
 file(GLOB nvtx_sources CONFIGURE_DEPENDS "${PROJECT_SOURCE_DIR}/src/nvtx/*.c")
 list(FILTER nvtx_sources EXCLUDE REGEX "/injection\\.c$")
 target_sources(test_nvtx PRIVATE ${nvtx_sources})
+
+target_sources(test_stack_tables PRIVATE ../jobs/native/no_python.c ../../src/heap/capture.c
+               ../../src/heap/own_space.c ../../src/heap/tables.c)
+target_link_libraries(test_stack_tables PRIVATE ${CMAKE_DL_LIBS})
