@@ -10,7 +10,9 @@
 #include "heap/python_guest.h"
 #include "heap/sampler.h"
 
-enum { MOST_NAPS = 2000 };
+enum {
+    MOST_NAPS = 2000
+};
 
 /* The process in which a thread is recording. A child of vfork shares this with its parent. */
 static _Atomic pid_t dying;
@@ -25,7 +27,12 @@ static struct {
 static void describe_fault(const ucontext_t *context, int number, struct fl_page_crash *crash)
 {
 #if defined(__x86_64__)
-    enum { INVALID_OPCODE = 6, PROTECTION = 13, PAGE_FAULT = 14, WAS_PRESENT = 1 };
+    enum {
+        INVALID_OPCODE = 6,
+        PROTECTION = 13,
+        PAGE_FAULT = 14,
+        WAS_PRESENT = 1
+    };
     const greg_t *registers = context->uc_mcontext.gregs;
     greg_t trap = registers[REG_TRAPNO];
     if (trap == PAGE_FAULT && (number == SIGSEGV || number == SIGBUS)) {

@@ -1,4 +1,5 @@
-/* Records a fatal signal that the job has left to its default action. docs/unwinding.md explains. */
+/* Records a fatal signal that the job has left to its default action. docs/unwinding.md explains.
+ */
 #ifndef FL_HEAP_CRASH_H
 #define FL_HEAP_CRASH_H
 #include <signal.h>

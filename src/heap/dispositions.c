@@ -109,7 +109,7 @@ static void watch(int number)
     errno = saved;
 }
 
-FL_INTERPOSED int sigaction(int number, const struct sigaction *action, struct sigaction *old)
+FL_EXPORTED int sigaction(int number, const struct sigaction *action, struct sigaction *old)
 {
     int result = real_sigaction(number, action, old);
     if (result || !is_watched(number))
@@ -133,10 +133,11 @@ static sighandler_t set_handler(void *function, int number, sighandler_t handler
 }
 
 /* glibc's own reach the kernel without passing through sigaction(). */
-#define HANDLER_SETTERS(X) X(signal) X(ssignal) X(bsd_signal) X(sysv_signal) X(__sysv_signal) X(sigset)
+#define HANDLER_SETTERS(X)                                                                         \
+    X(signal) X(ssignal) X(bsd_signal) X(sysv_signal) X(__sysv_signal) X(sigset)
 #define INTERPOSE(name)                                                                            \
     static void *_Atomic next_##name;                                                              \
-    FL_INTERPOSED sighandler_t name(int number, sighandler_t handler)                              \
+    FL_EXPORTED sighandler_t name(int number, sighandler_t handler)                                \
     {                                                                                              \
         return set_handler(fl_next_function(&next_##name, #name), number, handler);                \
     }

@@ -3,7 +3,7 @@
 #define FL_HEAP_INTERPOSED_H
 #include <dlfcn.h>
 
-#define FL_INTERPOSED __attribute__((visibility("default")))
+#include "heap/state.h"
 
 /* The first call with a given `cache` takes the loader's lock and clears dlerror(). */
 static inline void *fl_next_function(void *_Atomic *cache, const char *name)

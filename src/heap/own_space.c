@@ -225,7 +225,7 @@ uint32_t fl_own_generation(void)
     return atomic_load_explicit(&generation, memory_order_relaxed);
 }
 
-FL_INTERPOSED int dlclose(void *handle)
+FL_EXPORTED int dlclose(void *handle)
 {
     static void *_Atomic next;
     int result = ((int (*)(void *))fl_next_function(&next, "dlclose"))(handle);

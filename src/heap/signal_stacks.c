@@ -107,8 +107,8 @@ __attribute__((constructor)) static void find_thread_creator(void)
     fl_next_function(&next_create, "pthread_create");
 }
 
-FL_INTERPOSED int pthread_create(pthread_t *thread, const pthread_attr_t *attributes,
-                                 void *(*routine)(void *), void *argument)
+FL_EXPORTED int pthread_create(pthread_t *thread, const pthread_attr_t *attributes,
+                               void *(*routine)(void *), void *argument)
 {
     find_thread_creator();
     __typeof__(pthread_create) *create = next_create;
@@ -123,7 +123,7 @@ FL_INTERPOSED int pthread_create(pthread_t *thread, const pthread_attr_t *attrib
     return result;
 }
 
-FL_INTERPOSED int sigaltstack(const stack_t *stack, stack_t *old)
+FL_EXPORTED int sigaltstack(const stack_t *stack, stack_t *old)
 {
     int result = real_sigaltstack(stack, old);
     if (result || !own_loan)

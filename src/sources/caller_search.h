@@ -1,5 +1,6 @@
 /* The kernel tells only the stack pointer of a waiting thread. Where a frame is described by its
- * frame pointer, that is found again: it points at the saved one, which a return address follows. */
+ * frame pointer, that is found again: it points at the saved one, which a return address follows.
+ */
 #ifndef FL_CALLER_SEARCH_H
 #define FL_CALLER_SEARCH_H
 #include "sources/code_map.h"

@@ -234,8 +234,7 @@ bool fl_unwind_step(const struct fl_unwinder *unwinder, struct fl_registers *reg
     uint64_t cfa;
     switch (step.kind) {
     case STEP_PLAIN:
-        return find_cfa(registers, step, &cfa) &&
-               step_plainly(unwinder, registers, step, cfa);
+        return find_cfa(registers, step, &cfa) && step_plainly(unwinder, registers, step, cfa);
     case STEP_BY_RULES:
         return step_by_rules(unwinder, registers);
     case STEP_BY_CHAIN:

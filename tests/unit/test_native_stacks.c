@@ -39,7 +39,7 @@ static struct {
     _Atomic long turns, signals, interruptions, sent;
     _Atomic pid_t tracer;
     _Atomic bool stop_sending;
-} *shared;
+} * shared;
 
 static pid_t child;
 static struct fl_native_stacks *stacks;
@@ -219,7 +219,8 @@ static void a_wait_that_is_just_beginning_is_not_cut_short(void **state)
     /* Pausing it whatever its state meets it in the wait nearly every time. */
     static struct fl_thread_copy copy;
     for (int i = 0; i < 100; i++)
-        assert_int_equal(fl_copy_running_thread(child, &(struct fl_space){ read_child, NULL }, &copy), 0);
+        assert_int_equal(
+            fl_copy_running_thread(child, &(struct fl_space){ read_child, NULL }, &copy), 0);
     assert_int_equal(shared->interruptions, 0);
 }
 
@@ -276,7 +277,8 @@ int main(void)
         cmocka_unit_test_teardown(no_signal_is_lost_or_added, end_child),
         cmocka_unit_test_teardown(a_wait_that_is_just_beginning_is_not_cut_short, end_child),
         cmocka_unit_test_teardown(job_control_is_undisturbed, end_child),
-        cmocka_unit_test_teardown(the_thread_goes_on_when_its_reader_is_stopped_or_killed, end_child),
+        cmocka_unit_test_teardown(the_thread_goes_on_when_its_reader_is_stopped_or_killed,
+                                  end_child),
         cmocka_unit_test_teardown(failures_have_clear_reasons, end_child),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

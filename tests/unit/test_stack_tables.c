@@ -52,7 +52,9 @@ static uint32_t innermost_line_in(uint32_t stack, const char *file)
 static void stacks_read_back_and_keep_their_ids(void **state)
 {
     (void)state;
-    enum { KEPT = 1500 };
+    enum {
+        KEPT = 1500
+    };
     static uint32_t ids[KEPT];
     for (unsigned i = 0; i < KEPT; i++) {
         random_capture(i, 1 + i % 30, 3000);
@@ -79,7 +81,8 @@ static void assert_a_new_line_is_kept(void)
 {
     capture.native_count = capture.python_count = 0;
     while (capture.native_count < 200) {
-        capture.native[capture.native_count] = (uint64_t)cmocka_set_message_output + capture.native_count;
+        capture.native[capture.native_count] =
+            (uint64_t)cmocka_set_message_output + capture.native_count;
         capture.native_count++;
     }
     for (int i = 1; i < 100; i++)

@@ -12,7 +12,11 @@
 #include "unwind/eh_frame.h"
 #include "unwind/unwinder.h"
 
-enum { START = 0x1000, CODE = START + 0x100, STACK = START + 0x200 };
+enum {
+    START = 0x1000,
+    CODE = START + 0x100,
+    STACK = START + 0x200
+};
 
 static uint8_t memory[0x400];
 
@@ -68,7 +72,9 @@ static void the_expression_of_a_plt_is_understood(void **state)
 {
     (void)state;
     /* r7 + 8 + (((r16 & 15) >= 11) << 3) */
-    static const uint8_t code[] = { 11, 0x77, 8, 0x80, 0, 0x3f, 0x1a, 0x3b, 0x2a, 0x33, 0x24, 0x22 };
+    static const uint8_t code[] = {
+        11, 0x77, 8, 0x80, 0, 0x3f, 0x1a, 0x3b, 0x2a, 0x33, 0x24, 0x22
+    };
     struct fl_registers registers = { 0 };
     uint64_t cfa;
     memcpy(memory, code, sizeof code);

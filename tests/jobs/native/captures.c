@@ -131,7 +131,8 @@ static void interrupted(void)
     compare();
     sigaltstack(&(stack_t){ .ss_sp = stack, .ss_size = sizeof stack }, NULL);
     for (int round = 1; round <= 2; round++) {
-        struct sigaction action = { .sa_handler = on_tick, .sa_flags = round == 2 ? SA_ONSTACK : 0 };
+        struct sigaction action = { .sa_handler = on_tick,
+                                    .sa_flags = round == 2 ? SA_ONSTACK : 0 };
         sigaction(SIGALRM, &action, NULL);
         ualarm(200, 200);
         for (char text[32]; ticks < 500 * round;) {
@@ -164,7 +165,9 @@ static void run_fiber(void (*function)(void), char *stack, size_t size)
 /* Prints how much of its stack the first capture of all needs. */
 static void fiber(void)
 {
-    enum { SIZE = 1 << 16 };
+    enum {
+        SIZE = 1 << 16
+    };
     char *stack = memset(guarded(SIZE), 1, SIZE);
     run_fiber(only_capture, stack, SIZE);
     CHECK(capture.native_count >= 1 && capture.native_count <= 2);
@@ -197,7 +200,9 @@ FRAME static void scrambled_fiber(void)
 
 static void scrambled(void)
 {
-    enum { SIZE = 1 << 16 };
+    enum {
+        SIZE = 1 << 16
+    };
     char *stack = guarded(SIZE);
     interrupted();
     for (int round = 0; round < 3000; round++) {

@@ -10,7 +10,10 @@
 #define FRAME __attribute__((noinline))
 /* After a call, keeps it from becoming a jump. */
 #define STAY() __asm__ volatile("" ::: "memory")
-#define CASE(name) { #name, name }
+#define CASE(name)                                                                                 \
+    {                                                                                              \
+#name, name                                                                                \
+    }
 
 struct named_case {
     const char *name;

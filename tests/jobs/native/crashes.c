@@ -107,7 +107,8 @@ static void raise_again(int number)
 
 static void handled_and_raised(void)
 {
-    sigaction(SIGSEGV, &(struct sigaction){ .sa_handler = raise_again, .sa_flags = SA_NODEFER }, NULL);
+    sigaction(SIGSEGV, &(struct sigaction){ .sa_handler = raise_again, .sa_flags = SA_NODEFER },
+              NULL);
     bad_write();
 }
 
@@ -143,7 +144,10 @@ static void survived(void)
 
 static const char *name_of(sighandler_t handler)
 {
-    return handler == SIG_DFL ? "default" : handler == SIG_IGN ? "ignored" : handler == note ? "note" : "other";
+    return handler == SIG_DFL   ? "default"
+           : handler == SIG_IGN ? "ignored"
+           : handler == note    ? "note"
+                                : "other";
 }
 
 static void print_signal_stack(void)
@@ -169,7 +173,8 @@ static void inspected(void)
             continue;
         }
         int result = sigaction(number, choice == 2 ? &action : NULL, &old);
-        printf("%d %s %x %lx\n", result, name_of(old.sa_handler), old.sa_flags, old.sa_mask.__val[0]);
+        printf("%d %s %x %lx\n", result, name_of(old.sa_handler), old.sa_flags,
+               old.sa_mask.__val[0]);
         if (choice == 3 && old.sa_handler == note)
             raise(number);
     }
@@ -185,10 +190,14 @@ static void inspected(void)
 int main(int argc, char **argv)
 {
     static const struct named_case cases[] = {
-        CASE(bad_write), CASE(bad_call), CASE(short_file), CASE(bad_instruction),
-        CASE(failed_assertion), CASE(raised), CASE(double_free), CASE(overflow),
-        CASE(overflow_in_thread), CASE(all_at_once), CASE(handled_and_raised), CASE(handled_once),
-        CASE(small_signal_stack), CASE(survived), CASE(inspected), { 0 },
+        CASE(bad_write),          CASE(bad_call),
+        CASE(short_file),         CASE(bad_instruction),
+        CASE(failed_assertion),   CASE(raised),
+        CASE(double_free),        CASE(overflow),
+        CASE(overflow_in_thread), CASE(all_at_once),
+        CASE(handled_and_raised), CASE(handled_once),
+        CASE(small_signal_stack), CASE(survived),
+        CASE(inspected),          { 0 },
     };
     CHECK(argc == 2);
     return run_case(cases, argv[1]);
