@@ -91,5 +91,6 @@ int fl_find_descriptors(struct fl_analysis *analysis);
 int fl_find_thrashing(struct fl_analysis *analysis);
 int fl_find_unprobed(struct fl_analysis *analysis);
 int fl_find_unsampled(struct fl_analysis *analysis);
+int fl_find_unnamed(struct fl_analysis *analysis);
 int fl_find_caveats(struct fl_analysis *analysis);
 #endif

@@ -1,13 +1,10 @@
 #include "analysis/blame.h"
 
 #include <inttypes.h>
+#include <string.h>
 
-#include "base/text.h"
 #include "symbols/authors.h"
-
-enum {
-    NAME_COLUMNS = 100
-};
+#include "symbols/location_name.h"
 
 static const struct fl_location nowhere = { "", "", 0 };
 
@@ -109,15 +106,6 @@ int fl_place_compare(const struct fl_place *a, const struct fl_place *b)
                                  : order(a->frame->offset, b->frame->offset);
 }
 
-/* With its folder, where the name alone says nothing. */
-static void name_file(struct fl_buffer *out, const char *path)
-{
-    const char *name = strrchr(path, '/');
-    if (name && (strcmp(name, "/__init__.py") == 0 || strcmp(name, "/__main__.py") == 0))
-        name = memrchr(path, '/', (size_t)(name - path));
-    fl_text_for_terminal(out, name ? name + 1 : path, NAME_COLUMNS);
-}
-
 void fl_name_place(struct fl_buffer *out, const struct fl_place *place)
 {
     const struct fl_location *location = &place->location;
@@ -126,21 +114,17 @@ void fl_name_place(struct fl_buffer *out, const struct fl_place *place)
         fl_buffer_puts(out, "an unknown place");
         break;
     case OFFSET:
-        name_file(out, *place->frame->module->path ? place->frame->module->path : "?");
+        fl_name_file(out, *place->frame->module->path ? place->frame->module->path : "?");
         fl_buffer_printf(out, "+0x%" PRIx64, place->frame->offset);
         break;
     case FUNCTION:
-        fl_text_for_terminal(out, location->function, NAME_COLUMNS);
+        fl_name_function(out, location->function);
         fl_buffer_puts(out, " (");
-        name_file(out, place->frame->module->path);
+        fl_name_file(out, place->frame->module->path);
         fl_buffer_byte(out, ')');
         break;
     case LINE:
-        name_file(out, location->file);
-        if (location->line)
-            fl_buffer_printf(out, ":%" PRIu32, location->line);
-        fl_buffer_puts(out, *location->function ? " in " : "");
-        fl_text_for_terminal(out, location->function, NAME_COLUMNS);
+        fl_name_location(out, location);
         break;
     }
 }

@@ -1,6 +1,7 @@
 #include <unistd.h>
 
 #include "cli/common.h"
+#include "launch/injection.h"
 #include "views/capabilities.h"
 #include "views/screen.h"
 
@@ -8,7 +9,8 @@ static int info(const struct fl_arguments *arguments)
 {
     (void)arguments;
     struct fl_buffer text = { 0 };
-    fl_capabilities(fl_prose_width(STDOUT_FILENO), &text);
+    char package[PATH_MAX];
+    fl_capabilities(fl_prose_width(STDOUT_FILENO), fl_find_package(package) ? package : "", &text);
     return fl_print(&text);
 }
 

@@ -251,6 +251,11 @@ void fl_heap_close(struct fl_heap_watch *heap)
     free(heap);
 }
 
+bool fl_heap_growing_line(struct fl_heap_watch *heap, struct fl_buffer *out)
+{
+    return heap && fl_heap_sites_growing_line(&heap->sites, out);
+}
+
 int64_t fl_heap_weight(const struct fl_heap_watch *heap)
 {
     if (!heap)

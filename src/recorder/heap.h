@@ -15,6 +15,8 @@ void fl_heap_close(struct fl_heap_watch *heap);
 void fl_heap_look(struct fl_heap_watch *heap, int64_t now);
 /* The process has called exec, and holds none of it any more. */
 void fl_heap_empty(struct fl_heap_watch *heap, int64_t now);
+/* As fl_heap_sites_growing_line. */
+bool fl_heap_growing_line(struct fl_heap_watch *heap, struct fl_buffer *out);
 /* Bytes of the page that the job has touched, or a little more. */
 int64_t fl_heap_weight(const struct fl_heap_watch *heap);
 #endif

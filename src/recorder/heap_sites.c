@@ -12,6 +12,12 @@ static const struct threshold {
     [FL_HEAP_EXACT] = { 1, INT64_MAX },
 };
 
+#define LEAST_GROWTH (4 * FL_MIB)
+
+enum {
+    STEADY_RISES = 3
+};
+
 static const size_t column_of_kind[FL_HEAP_KINDS] = {
     [FL_HEAP_MALLOC] = FL_HEAP_IN_MALLOC, [FL_HEAP_MMAP] = FL_HEAP_IN_MMAP,
     [FL_HEAP_PYTHON] = FL_HEAP_IN_PYTHON, [FL_HEAP_SHARED] = FL_HEAP_IN_SHARED,
@@ -130,6 +136,21 @@ static void write_row(struct fl_heap_sites *sites, const struct fl_holding *hold
                   row);
 }
 
+/* They grow further apart, so that "of late" is always about the last half of the process's life.
+ */
+static void pass_milestone(struct fl_heap_sites *sites, int64_t time)
+{
+    if (time < sites->next_milestone)
+        return;
+    sites->next_milestone = time + fl_max((time - sites->guest->arrived) / 2, FL_SECOND / 2);
+    for (size_t id = 1; id < sites->count; id++) {
+        struct fl_heap_site *site = &sites->items[id];
+        site->earlier = site->lately;
+        site->lately = site->written.bytes;
+        site->rises = site->lately > site->earlier ? site->rises : 0;
+    }
+}
+
 void fl_heap_sites_write(struct fl_heap_sites *sites, struct fl_holding *holdings, int64_t time,
                          enum fl_heap_detail detail)
 {
@@ -137,6 +158,7 @@ void fl_heap_sites_write(struct fl_heap_sites *sites, struct fl_holding *holding
     time = member->probe.heap_written_at = fl_max(time, member->probe.heap_written_at);
     write_row(sites, holdings, time, detail);
     gather(sites, holdings, detail);
+    pass_milestone(sites, time);
     struct fl_site_update *updates = NULL;
     size_t count = 0, capacity = 0;
     for (size_t id = 1; id < sites->count; id++) {
@@ -144,6 +166,10 @@ void fl_heap_sites_write(struct fl_heap_sites *sites, struct fl_holding *holding
         if (site->leader != id || !has_changed(site->written, holdings[id], detail) ||
             !FL_RESERVE(updates, capacity, count + 1))
             continue;
+        if (holdings[id].bytes > site->written.bytes)
+            site->rises += site->rises < UINT8_MAX;
+        else if (holdings[id].bytes < site->written.bytes / 2)
+            site->rises = 0;
         site->written = holdings[id];
         updates[count++] =
             (struct fl_site_update){ site->stack, site->scope, site->kind, site->written };
@@ -151,6 +177,23 @@ void fl_heap_sites_write(struct fl_heap_sites *sites, struct fl_holding *holding
     if (count)
         fl_writer_heap(sites->stacks.session->writer, member->track, time, updates, count);
     free(updates);
+}
+
+bool fl_heap_sites_growing_line(struct fl_heap_sites *sites, struct fl_buffer *out)
+{
+    int64_t most = 0, all = 0;
+    size_t grower = 0;
+    for (size_t id = 1; id < sites->count; id++) {
+        const struct fl_heap_site *site = &sites->items[id];
+        int64_t growth = site->kind == FL_HEAP_ARENA ? 0 : site->written.bytes - site->earlier;
+        all += growth;
+        if (growth > most && site->rises >= STEADY_RISES) {
+            most = growth;
+            grower = id;
+        }
+    }
+    return most >= LEAST_GROWTH && most >= all / 3 &&
+           fl_page_stack_users_line(&sites->stacks, sites->page->sites[grower].stack, out);
 }
 
 void fl_heap_sites_free(struct fl_heap_sites *sites)

@@ -368,6 +368,11 @@ void fl_intake_look_at_heaps(struct fl_intake *intake, int64_t now)
     }
 }
 
+bool fl_intake_growing_place(const struct fl_member *member, struct fl_buffer *out)
+{
+    return member->probe.guest && fl_heap_growing_line(member->probe.guest->heap, out);
+}
+
 void fl_intake_close(struct fl_intake *intake)
 {
     if (!intake)

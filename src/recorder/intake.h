@@ -26,4 +26,7 @@ void fl_intake_snapshot(struct fl_intake *intake);
 void fl_intake_weigh(struct fl_intake *intake);
 /* After a sample, too. */
 void fl_intake_look_at_heaps(struct fl_intake *intake, int64_t now);
+/* Appends the user's line, as "train.py:88 in step", at which a process has been growing. False if
+ * that is not clear. */
+bool fl_intake_growing_place(const struct fl_member *member, struct fl_buffer *out);
 #endif

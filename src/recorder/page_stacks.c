@@ -2,9 +2,12 @@
 
 #include <limits.h>
 #include <stdlib.h>
+#include <string.h>
 
 #include "recorder/guest.h"
 #include "recorder/symbols.h"
+#include "symbols/authors.h"
+#include "symbols/location_name.h"
 
 static bool is_defined(uint32_t id, const _Atomic uint32_t *count, uint32_t capacity)
 {
@@ -24,19 +27,25 @@ static const char *copy_text(const struct fl_stack_tables *tables, uint32_t offs
     return text;
 }
 
+/* Its texts are in `masked`. */
+static struct fl_location python_location(const struct fl_page_stacks *stacks,
+                                          struct fl_page_frame frame, struct fl_buffer *masked)
+{
+    const struct fl_secrets *secrets = &stacks->session->secrets;
+    char text[PATH_MAX];
+    fl_append_masked(masked, secrets, copy_text(stacks->tables, frame.function, text));
+    size_t file = masked->len;
+    fl_append_masked(masked, secrets, copy_text(stacks->tables, frame.file, text));
+    return masked->failed ? (struct fl_location){ "", "", 0 }
+                          : (struct fl_location){ masked->data, masked->data + file, frame.line };
+}
+
 static uint32_t python_frame(const struct fl_page_stacks *stacks, struct fl_page_frame frame)
 {
-    struct fl_session *session = stacks->session;
-    struct fl_buffer masked = { 0 };
-    char text[PATH_MAX];
-    fl_append_masked(&masked, &session->secrets, copy_text(stacks->tables, frame.function, text));
-    size_t file = masked.len;
-    fl_append_masked(&masked, &session->secrets, copy_text(stacks->tables, frame.file, text));
-    uint32_t id = 0;
-    if (!masked.failed)
-        id = fl_writer_python_frame(
-            session->writer, &(struct fl_location){ masked.data, masked.data + file, frame.line });
-    fl_buffer_free(&masked);
+    struct fl_buffer texts = { 0 };
+    struct fl_location location = python_location(stacks, frame, &texts);
+    uint32_t id = fl_writer_python_frame(stacks->session->writer, &location);
+    fl_buffer_free(&texts);
     return id;
 }
 
@@ -53,36 +62,74 @@ static uint32_t native_frame(const struct fl_page_stacks *stacks, struct fl_page
     return fl_symbols_frame(stacks->session, stacks->pid, &module, frame.offset);
 }
 
+static struct fl_page_frame copy_frame(const struct fl_stack_tables *tables, uint32_t id)
+{
+    return *(const volatile struct fl_page_frame *)&tables->frames[id];
+}
+
 static uint32_t frame_of(struct fl_page_stacks *stacks, uint32_t id)
 {
-    if (!is_defined(id, &stacks->tables->frame_count, FL_PAGE_FRAMES) ||
-        !FL_RESERVE(stacks->frames, stacks->frame_capacity, id + 1))
+    if (!FL_RESERVE(stacks->frames, stacks->frame_capacity, id + 1))
         return 0;
     while (stacks->frame_count <= id)
         stacks->frames[stacks->frame_count++] = 0;
     uint32_t *known = &stacks->frames[id];
     if (!*known || !fl_writer_knows(stacks->session->writer, *known)) {
-        struct fl_page_frame frame =
-            *(const volatile struct fl_page_frame *)&stacks->tables->frames[id];
+        struct fl_page_frame frame = copy_frame(stacks->tables, id);
         *known = frame.module ? native_frame(stacks, frame) : python_frame(stacks, frame);
     }
     return *known;
 }
 
-uint32_t fl_page_stack(struct fl_page_stacks *stacks, uint32_t id)
+/* The page's ids, innermost first. */
+static size_t copy_frames(const struct fl_stack_tables *tables, uint32_t id,
+                          uint32_t frames[static FL_MAX_STACK_DEPTH])
 {
-    const struct fl_stack_tables *tables = stacks->tables;
-    uint32_t frames[FL_MAX_STACK_DEPTH];
     size_t count = 0;
-    for (size_t depth = 0;
-         depth < FL_MAX_STACK_DEPTH && is_defined(id, &tables->stack_count, FL_PAGE_STACKS);
-         depth++) {
+    while (count < FL_MAX_STACK_DEPTH && is_defined(id, &tables->stack_count, FL_PAGE_STACKS)) {
         struct fl_page_stack entry = *(const volatile struct fl_page_stack *)&tables->stacks[id];
-        frames[count] = frame_of(stacks, entry.frame);
-        count += frames[count] != 0;
+        frames[count] = entry.frame;
+        count += is_defined(entry.frame, &tables->frame_count, FL_PAGE_FRAMES);
         id = entry.caller < id ? entry.caller : 0;
     }
-    return count ? fl_writer_stack(stacks->session->writer, frames, count) : 0;
+    return count;
+}
+
+uint32_t fl_page_stack(struct fl_page_stacks *stacks, uint32_t id)
+{
+    uint32_t frames[FL_MAX_STACK_DEPTH];
+    size_t count = copy_frames(stacks->tables, id, frames), known = 0;
+    for (size_t i = 0; i < count; i++) {
+        frames[known] = frame_of(stacks, frames[i]);
+        known += frames[known] != 0;
+    }
+    return known ? fl_writer_stack(stacks->session->writer, frames, known) : 0;
+}
+
+static bool name_if_users(struct fl_page_stacks *stacks, uint32_t id, struct fl_buffer *out)
+{
+    struct fl_page_frame frame = copy_frame(stacks->tables, id);
+    if (frame.module)
+        return fl_symbols_users_line(stacks->session, frame_of(stacks, id), out);
+    struct fl_buffer texts = { 0 };
+    struct fl_location location = python_location(stacks, frame, &texts);
+    /* A script in a bin folder may be pip's. */
+    bool users =
+        fl_python_author(&location, NULL) == FL_AUTHOR_USER && !strstr(location.file, "/bin/");
+    if (users)
+        fl_name_location(out, &location);
+    fl_buffer_free(&texts);
+    return users;
+}
+
+bool fl_page_stack_users_line(struct fl_page_stacks *stacks, uint32_t id, struct fl_buffer *out)
+{
+    uint32_t frames[FL_MAX_STACK_DEPTH];
+    size_t count = copy_frames(stacks->tables, id, frames);
+    for (size_t i = 0; i < count; i++)
+        if (name_if_users(stacks, frames[i], out))
+            return true;
+    return false;
 }
 
 static int64_t weight_of(const _Atomic uint32_t *count, int64_t capacity, size_t size)

@@ -2,11 +2,13 @@
 
 #include <poll.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/epoll.h>
 
 #include "base/array.h"
 #include "recorder/span_details.h"
 #include "symbols/backlog.h"
+#include "symbols/location_name.h"
 #include "symbols/namer_link.h"
 
 /* With less left to the job than this, no namer runs. */
@@ -21,7 +23,8 @@
 #define LIBRARY_PATIENCE (250 * FL_MILLISECOND)
 
 enum {
-    REST_PER_WORK = 20
+    REST_PER_WORK = 20,
+    MOST_USERS_LINES = 128 << 10, /* bytes */
 };
 
 struct fl_symbols {
@@ -30,6 +33,7 @@ struct fl_symbols {
     uint64_t tag;
     struct fl_backlog backlog;
     struct fl_namer_link namer;
+    struct fl_buffer users_lines; /* each a frame's id, and its name with a NUL */
     uint32_t newest_frame;
     bool leaving, finishing;
     int64_t active_at, next_start;
@@ -71,6 +75,35 @@ static struct fl_waiting_module *asked_module(const struct fl_symbols *symbols)
     return &symbols->backlog.modules[symbols->module];
 }
 
+static void keep_users_line(struct fl_symbols *symbols, uint32_t frame,
+                            const struct fl_location *locations, size_t count)
+{
+    const struct fl_module module = { asked_module(symbols)->path, "" };
+    struct fl_buffer *lines = &symbols->users_lines;
+    for (size_t i = 0; i < count && lines->len < MOST_USERS_LINES; i++) {
+        if (fl_native_author(&module, &locations[i]) != FL_AUTHOR_USER)
+            continue;
+        fl_buffer_append(lines, &frame, sizeof frame);
+        fl_name_location(lines, &locations[i]);
+        fl_buffer_byte(lines, '\0');
+        return;
+    }
+}
+
+bool fl_symbols_users_line(const struct fl_session *session, uint32_t frame, struct fl_buffer *out)
+{
+    const struct fl_buffer *lines = session->symbols ? &session->symbols->users_lines : NULL;
+    for (size_t at = 0; lines && !lines->failed && at < lines->len;) {
+        const char *name = lines->data + at + sizeof frame;
+        if (memcmp(lines->data + at, &frame, sizeof frame) == 0) {
+            fl_buffer_puts(out, name);
+            return true;
+        }
+        at += sizeof frame + strlen(name) + 1;
+    }
+    return false;
+}
+
 static void store(struct fl_symbols *symbols, uint32_t index, struct fl_location *locations,
                   size_t count)
 {
@@ -87,9 +120,11 @@ static void store(struct fl_symbols *symbols, uint32_t index, struct fl_location
         locations[i].function = texts.data + starts[i][0];
         locations[i].file = texts.data + starts[i][1];
     }
-    if (!texts.failed && index < symbols->request.count)
-        fl_writer_symbols(session->writer, asked_module(symbols)->frames[index].id, locations,
-                          count);
+    if (!texts.failed && index < symbols->request.count) {
+        uint32_t frame = asked_module(symbols)->frames[index].id;
+        fl_writer_symbols(session->writer, frame, locations, count);
+        keep_users_line(symbols, frame, locations, count);
+    }
     fl_buffer_free(&texts);
 }
 
@@ -256,6 +291,7 @@ void fl_symbols_finish(struct fl_session *session, int64_t headroom)
     }
     fl_namer_close(&symbols->namer);
     fl_backlog_free(&symbols->backlog);
+    fl_buffer_free(&symbols->users_lines);
     free(symbols);
     session->symbols = NULL;
 }

@@ -19,7 +19,9 @@
 #include "sources/environment.h"
 #include "sources/host.h"
 #include "sources/kernel_log.h"
+#include "sources/pagemap.h"
 #include "sources/process.h"
+#include "symbols/lines.h"
 #include "views/screen.h"
 
 enum {
@@ -288,6 +290,31 @@ static void report_limits(struct report *report)
     fl_close(&log);
 }
 
+static void report_symbols(struct report *report, const char *package)
+{
+    if (fl_libdw_load(package))
+        item(report, "native lines", YES, "libdw reads them from programs built with -g");
+    else if (fl_has_addr2line())
+        item(report, "native lines", PARTLY,
+             "libdw (elfutils 0.171 or later) was not found, so addr2line reads them, more slowly");
+    else
+        item(report, "native lines", NO,
+             "neither libdw (elfutils) nor addr2line (binutils) was found, so C, C++ and Fortran "
+             "get only their functions' names");
+}
+
+static void report_pagemap(struct report *report)
+{
+    struct fl_touched touched;
+    int pagemap = open("/proc/self/pagemap", O_RDONLY | O_CLOEXEC);
+    if (fl_pagemap_touched(pagemap, (uintptr_t)report, sizeof *report, false, &touched))
+        item(report, "touched pages", YES, "memory that was only reserved is told apart");
+    else
+        item(report, "touched pages", PARTLY,
+             "/proc/PID/pagemap cannot be read, so they are inferred from each process's growth");
+    fl_close(&pagemap);
+}
+
 static void report_folder(struct report *report)
 {
     struct statfs disk;
@@ -305,7 +332,7 @@ static void report_folder(struct report *report)
              fl_size((int64_t)(disk.f_bavail * (uint64_t)disk.f_bsize)).text);
 }
 
-void fl_capabilities(size_t width, struct fl_buffer *out)
+void fl_capabilities(size_t width, const char *package, struct fl_buffer *out)
 {
     struct report report = { .out = out, .width = width };
     struct fl_host host;
@@ -321,6 +348,9 @@ void fl_capabilities(size_t width, struct fl_buffer *out)
     report_processes(&report);
     fl_buffer_puts(out, "\nLimits and OOM kills\n");
     report_limits(&report);
+    fl_buffer_puts(out, "\nLines\n");
+    report_symbols(&report, package);
+    report_pagemap(&report);
     fl_buffer_puts(out, "\nRecordings\n");
     report_folder(&report);
 }

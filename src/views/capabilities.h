@@ -4,5 +4,6 @@
 #include "base/buffer.h"
 
 /* Tries each source now, and appends a report that is `width` columns wide. */
-void fl_capabilities(size_t width, struct fl_buffer *out);
+/* `package` is the folder of our Python package, or "". */
+void fl_capabilities(size_t width, const char *package, struct fl_buffer *out);
 #endif
