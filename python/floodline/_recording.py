@@ -41,7 +41,7 @@ class _Recorder:
         program = find_program()
         if program is None:
             raise RuntimeError(f"cannot start recording: {MISSING}")
-        command = [str(program), "attach", "--quiet", "--setting-fd", str(link)]
+        command = [str(program), "attach", "--quiet", "--no-warnings", "--setting-fd", str(link)]
         command += [] if output is None else ["-o", output]
         # The shell leaves at once, so the recorder is no child for the program to wait for.
         subprocess.run(

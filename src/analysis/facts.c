@@ -190,6 +190,7 @@ static void take_mark(void *context, const struct fl_mark *mark)
 {
     struct fl_facts *facts = context;
     struct fl_event event = { .track = mark->track, .time = mark->time };
+    fl_alert_log_take(&facts->alerts, mark);
     if (strcmp(mark->name, "oom_counter") == 0) {
         event.kind = FL_EVENT_KILL_COUNTED;
         event.since = fl_or(fl_attrs_number(mark->attrs, "since"), mark->time);
@@ -266,6 +267,7 @@ void fl_facts_free(struct fl_facts *facts)
 {
     for (size_t i = 0; i < FL_LAST_LINES; i++)
         fl_buffer_free(&facts->lines[i].text);
+    fl_alert_log_free(&facts->alerts);
     free(facts->nodes);
     free(facts->processes);
     free(facts->cgroups);
@@ -322,19 +324,4 @@ void fl_name_process(struct fl_buffer *out, const struct fl_facts *facts,
         fl_buffer_puts(out, "a fork of ");
     fl_short_command(out, process->command, NAME_COLUMNS);
     fl_buffer_byte(out, ')');
-}
-
-void fl_short_command(struct fl_buffer *out, const char *command, size_t columns)
-{
-    struct fl_buffer shortened = { 0 };
-    bool fits = strlen(command) <= columns;
-    for (const char *word = command; *word;) {
-        size_t len = strcspn(word, " ");
-        const char *slash = !fits && word[0] == '/' ? memrchr(word, '/', len - 1) : NULL;
-        const char *from = slash ? slash + 1 : word;
-        word += len + (word[len] == ' ');
-        fl_buffer_append(&shortened, from, (size_t)(word - from));
-    }
-    fl_text_for_terminal(out, fl_buffer_text(&shortened), columns);
-    fl_buffer_free(&shortened);
 }

@@ -2,7 +2,8 @@
  * FL_UNKNOWN. */
 #ifndef FL_FACTS_H
 #define FL_FACTS_H
-#include "base/buffer.h"
+#include "analysis/alert_log.h"
+#include "base/text.h"
 #include "recording/reader.h"
 
 enum {
@@ -82,6 +83,7 @@ struct fl_facts {
     size_t event_count, event_capacity;
     struct fl_output_line lines[FL_LAST_LINES]; /* oldest first */
     size_t line_count;
+    struct fl_alert_log alerts;
     size_t *slots; /* by track index: its place among processes or cgroups */
 };
 
@@ -105,6 +107,4 @@ int64_t fl_page_size_of(const struct fl_node *node);
 /* Appends "rank 2, pid 4121 (python train.py)" or the like. */
 void fl_name_process(struct fl_buffer *out, const struct fl_facts *facts,
                      const struct fl_process_facts *process);
-/* Appends a command, safe for a terminal. If it is too long, the folders of its paths go first. */
-void fl_short_command(struct fl_buffer *out, const char *command, size_t columns);
 #endif

@@ -100,3 +100,18 @@ void fl_text_for_shell(struct fl_buffer *out, const char *word)
     }
     fl_buffer_byte(out, '\'');
 }
+
+void fl_short_command(struct fl_buffer *out, const char *command, size_t columns)
+{
+    struct fl_buffer shortened = { 0 };
+    bool fits = strlen(command) <= columns;
+    for (const char *word = command; *word;) {
+        size_t len = strcspn(word, " ");
+        const char *slash = !fits && word[0] == '/' ? memrchr(word, '/', len - 1) : NULL;
+        const char *from = slash ? slash + 1 : word;
+        word += len + (word[len] == ' ');
+        fl_buffer_append(&shortened, from, (size_t)(word - from));
+    }
+    fl_text_for_terminal(out, fl_buffer_text(&shortened), columns);
+    fl_buffer_free(&shortened);
+}

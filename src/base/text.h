@@ -13,6 +13,9 @@ size_t fl_utf8_next(const char *text, uint32_t *code_point);
  * cut to `max_columns` with "...". Returns the columns used. */
 size_t fl_text_for_terminal(struct fl_buffer *out, const char *text, size_t max_columns);
 
+/* Appends a command, safe for a terminal. If it is too long, the folders of its paths go first. */
+void fl_short_command(struct fl_buffer *out, const char *command, size_t columns);
+
 /* Appends a quoted JSON string. Invalid bytes become U+FFFD. */
 void fl_text_for_json(struct fl_buffer *out, const char *text);
 

@@ -9,6 +9,7 @@
 
 #include "base/clock.h"
 #include "base/io.h"
+#include "cli/alert_options.h"
 #include "cli/common.h"
 #include "recorder/recorder.h"
 
@@ -120,6 +121,9 @@ static int record(const struct fl_arguments *arguments, pid_t pid, int stop, int
         .socket = -1,
         .wake = -1,
     };
+    int status = fl_alert_settings(arguments, &options.alerts);
+    if (status)
+        return status;
     struct fl_error error;
     const char *path = fl_option_value(arguments, &fl_output_option).text;
     if (check_process(pid, &error) || open_port(&options, &error) ||
@@ -177,9 +181,9 @@ const struct fl_command fl_attach_command = {
         "Records PID and its descendants until it ends, --duration passes, or floodline gets "
         "Ctrl-C, SIGTERM or SIGHUP. Then it prints a brief verdict on standard error and exits "
         "with 0, however the process ended.\n"
-        "The process is never stopped or signalled, and its output is not recorded.",
+        "The process is never stopped, nor signalled unless --on-critical or --on-hang asks for that. Its output is not recorded.",
     .options = { &fl_output_option, &fl_interval_option, &fl_max_size_option, &duration,
-                 &fl_quiet_option, &setting_fd },
+                 &fl_quiet_option, FL_ALERT_OPTIONS, &setting_fd },
     .examples = {
         { "Record until the process ends", "floodline attach 4121" },
         { "Watch the oldest python for ten minutes",

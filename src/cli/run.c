@@ -84,7 +84,10 @@ static int export_trace_settings(const struct fl_arguments *arguments)
 
 int fl_run_job(const struct fl_arguments *arguments, char *const *argv, bool traced)
 {
-    int status = traced ? export_trace_settings(arguments) : FL_EXIT_OK;
+    struct fl_alert_settings alerts;
+    int status = fl_alert_settings(arguments, &alerts);
+    if (!status && traced)
+        status = export_trace_settings(arguments);
     if (status)
         return status;
     if (disabled())
@@ -94,6 +97,7 @@ int fl_run_job(const struct fl_arguments *arguments, char *const *argv, bool tra
         .output = fl_option_value(arguments, &fl_output_option).text,
         .interval = fl_option_value(arguments, &fl_interval_option).number,
         .max_size = fl_option_value(arguments, &fl_max_size_option).number,
+        .alerts = alerts,
         .record_output = !fl_option_value(arguments, &fl_no_output_option).number,
         .outside = fl_option_value(arguments, &outside).number,
         .heap = !fl_option_value(arguments, &fl_no_heap_option).number,
@@ -131,6 +135,8 @@ const struct fl_command fl_run_command = {
         { "Record a training script", "floodline run -- python train.py --epochs 10" },
         { "Record for days, in at most 100 MiB",
           "floodline run -o solver.flood --interval 1s --max-size 100M -- ./solver" },
+        { "Have the job checkpoint before memory runs out, and end it if it hangs",
+          "floodline run --on-critical USR1 --on-hang TERM -- python train.py" },
         { "Record a pipeline", "floodline run -- sh -c 'zcat data.gz | sort > sorted'" },
         { "Trace the Python calls of every rank",
           "floodline run --trace --depth 4 -- torchrun --nproc-per-node 2 train.py" },

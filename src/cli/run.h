@@ -1,15 +1,16 @@
 /* What `run` shares with `trace`. */
 #ifndef FL_CLI_RUN_H
 #define FL_CLI_RUN_H
+#include "cli/alert_options.h"
 #include "cli/common.h"
 
 extern const struct fl_option fl_no_output_option, fl_no_heap_option;
 
 #define FL_RUN_OPTIONS                                                                             \
     &fl_output_option, &fl_interval_option, &fl_max_size_option, &fl_quiet_option,                 \
-        &fl_no_output_option, &fl_no_heap_option
+        &fl_no_output_option, &fl_no_heap_option, FL_ALERT_OPTIONS
 
 /* Records the command `argv` and ends as it ended. Returns, with the exit status, only if the
- * options for tracing are wrong. */
+ * options are wrong. */
 int fl_run_job(const struct fl_arguments *arguments, char *const *argv, bool traced);
 #endif

@@ -10,9 +10,9 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "base/descriptors.h"
 #include "base/io.h"
 #include "launch/deadline.h"
-#include "launch/descriptors.h"
 #include "launch/helper.h"
 
 #define RESTART_PERIOD (100 * FL_MILLISECOND)

@@ -73,6 +73,7 @@ int fl_events_open(struct fl_supervisor *supervisor)
     if (!supervisor->helpers)
         return -errno;
     supervisor->console.helpers = supervisor->recorder.helpers = supervisor->helpers;
+    supervisor->recorder.notices = (struct fl_notices){ &supervisor->console, -1 };
     prctl(PR_SET_CHILD_SUBREAPER, 1);
     return fl_signals_capture(&supervisor->signals);
 }

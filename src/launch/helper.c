@@ -12,8 +12,8 @@
 #include <unistd.h>
 
 #include "base/array.h"
+#include "base/descriptors.h"
 #include "base/io.h"
-#include "launch/descriptors.h"
 
 struct fl_helpers *fl_helpers_create(void)
 {

@@ -86,6 +86,8 @@ static void act_on(struct fl_recorder_link *link, const struct fl_message *messa
     } else if (message->kind == FL_MESSAGE_WARNING) {
         link->warned = true;
         fl_warn(link->helpers, "%.*s", (int)sizeof message->text, message->text);
+    } else if (message->kind == FL_MESSAGE_NOTICE) {
+        fl_notices_send(&link->notices, message->text);
     } else if (message->kind == FL_MESSAGE_FINISHED) {
         link->finished = true;
         fl_close(&link->socket);

@@ -1,7 +1,7 @@
 /* The supervisor's side of the recorder: starts it and talks to it without ever waiting. */
 #ifndef FL_RECORDER_LINK_H
 #define FL_RECORDER_LINK_H
-#include "recorder/recorder.h"
+#include "launch/notices.h"
 
 enum {
     FL_MAX_UNSENT = 128
@@ -9,6 +9,7 @@ enum {
 
 struct fl_recorder_link {
     struct fl_helpers *helpers;
+    struct fl_notices notices;
     pid_t pid;       /* 0 if none runs */
     int socket;      /* -1 once the recorder has finished or died */
     int wake;        /* the relays' end of its pipe; -1 if it never started */

@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <string.h>
 #include <sys/socket.h>
 #include <unistd.h>
 
@@ -23,6 +24,9 @@ struct copier {
     ssize_t small_read; /* napping after one this small leaves the pipe room; 0: never nap */
     int64_t period_end, period_bytes;
     bool was_busy;
+    bool mid_line;
+    struct fl_buffer notices; /* that wait for the end of the line */
+    int64_t notices_due;
 };
 
 void fl_relay_wake_recorder(struct fl_relay *relay)
@@ -38,13 +42,15 @@ void fl_relay_publish(struct fl_relay *relay, size_t len)
         fl_relay_wake_recorder(relay);
 }
 
-bool fl_relay_take_request(struct fl_relay *relay)
+bool fl_relay_take_request(struct fl_relay *relay, struct fl_buffer *notices)
 {
-    char request;
-    if (recv(relay->control, &request, sizeof request, 0) > 0)
-        return true;
-    fl_close(&relay->control);
-    return false;
+    char request[FL_NOTICE_MAX];
+    ssize_t len = recv(relay->control, request, sizeof request, 0);
+    if (len <= 0)
+        fl_close(&relay->control);
+    else if (len > 1 && notices)
+        fl_buffer_append(notices, request, (size_t)len);
+    return len == 1;
 }
 
 void fl_relay_answer(struct fl_relay *relay, int result)
@@ -76,6 +82,32 @@ static bool deliver(struct copier *copier, const char *bytes, size_t len)
     return true;
 }
 
+static void deliver_notices(struct copier *copier)
+{
+    if (!copier->notices.len)
+        return;
+    if (copier->mid_line)
+        deliver(copier, "\n", 1);
+    deliver(copier, copier->notices.data, copier->notices.len);
+    fl_buffer_clear(&copier->notices);
+    copier->mid_line = false;
+}
+
+/* With any notices after the last whole line. */
+static bool deliver_output(struct copier *copier, const char *bytes, size_t len)
+{
+    const char *newline = copier->notices.len ? memrchr(bytes, '\n', len) : NULL;
+    size_t lines = newline ? (size_t)(newline + 1 - bytes) : 0;
+    if (newline) {
+        if (!deliver(copier, bytes, lines))
+            return false;
+        copier->mid_line = false;
+        deliver_notices(copier);
+    }
+    copier->mid_line = bytes[len - 1] != '\n';
+    return deliver(copier, bytes + lines, len - lines);
+}
+
 /* The number of bytes passed on, 0 if none were waiting, or CLOSED. */
 static ssize_t copy_chunk(struct copier *copier)
 {
@@ -89,7 +121,7 @@ static ssize_t copy_chunk(struct copier *copier)
     if (len <= 0)
         return empty ? 0 : CLOSED;
     fl_relay_publish(relay, (size_t)len);
-    return deliver(copier, bytes, (size_t)len) ? len : CLOSED;
+    return deliver_output(copier, bytes, (size_t)len) ? len : CLOSED;
 }
 
 /* Passes on what is waiting now, without chasing a writer that goes on. False once closed. */
@@ -124,25 +156,44 @@ static void pace(struct copier *copier, ssize_t len)
         fl_nap(NAP);
 }
 
+static void copy_until_closed(struct copier *copier)
+{
+    struct fl_relay *relay = copier->relay;
+    for (;;) {
+        struct pollfd watched[] = { { .fd = relay->source, .events = POLLIN },
+                                    { .fd = relay->control, .events = POLLIN },
+                                    { .fd = relay->destination } };
+        int64_t deadline = relay->kind == FL_RELAY_TERMINAL ? fl_now() + MIRROR_PERIOD : FL_NEVER;
+        bool waited = copier->notices.len;
+        fl_poll_until(watched, FL_COUNT(watched),
+                      waited ? fl_min(deadline, copier->notices_due) : deadline);
+        ssize_t len = copy_chunk(copier);
+        if (len == CLOSED || watched[2].revents)
+            return;
+        if (watched[1].revents && fl_relay_take_request(relay, &copier->notices)) {
+            if (!catch_up(copier))
+                return;
+            deliver_notices(copier);
+            fl_relay_answer(relay, 0);
+        }
+        if (copier->notices.len && !waited)
+            copier->notices_due = fl_now() + FL_LINE_END_PATIENCE;
+        if (copier->notices.len && (!copier->mid_line || fl_now() >= copier->notices_due))
+            deliver_notices(copier);
+        pace(copier, len);
+    }
+}
+
 void fl_relay_copy(struct fl_relay *relay)
 {
     struct copier copier = { .relay = relay };
     if (relay->kind == FL_RELAY_PIPE && fcntl(relay->source, F_GETPIPE_SZ) >= FL_RELAY_PIPE_SIZE)
         copier.small_read = FL_OUTPUT_CHUNK_MAX / 2;
-    for (;;) {
-        struct pollfd watched[] = { { .fd = relay->source, .events = POLLIN },
-                                    { .fd = relay->control, .events = POLLIN },
-                                    { .fd = relay->destination } };
-        fl_poll_until(watched, FL_COUNT(watched),
-                      relay->kind == FL_RELAY_TERMINAL ? fl_now() + MIRROR_PERIOD : FL_NEVER);
-        ssize_t len = copy_chunk(&copier);
-        if (len == CLOSED || watched[2].revents)
-            return;
-        if (watched[1].revents && fl_relay_take_request(relay)) {
-            if (!catch_up(&copier))
-                return;
-            fl_relay_answer(relay, 0);
-        }
-        pace(&copier, len);
-    }
+    copy_until_closed(&copier);
+    /* Later notices fail to be sent, and take another way. */
+    shutdown(relay->control, SHUT_RD);
+    while (relay->control >= 0)
+        fl_relay_take_request(relay, &copier.notices);
+    deliver_notices(&copier);
+    fl_buffer_free(&copier.notices);
 }

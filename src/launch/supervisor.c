@@ -7,9 +7,9 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "base/descriptors.h"
 #include "base/units.h"
 #include "launch/deadline.h"
-#include "launch/descriptors.h"
 #include "launch/events.h"
 #include "launch/helper.h"
 
@@ -92,6 +92,7 @@ static int start_recorder(struct fl_supervisor *supervisor)
         .folder = &supervisor->folder,
         .interval = supervisor->launch->interval,
         .max_size = supervisor->launch->max_size,
+        .alerts = supervisor->launch->alerts,
         .stop = -1,
         .port = supervisor->injection.port,
         .injection = supervisor->injection.state,
@@ -257,6 +258,7 @@ void fl_supervise(const struct fl_launch *launch)
 
     flush_output(&supervisor);
     bool readable = finish_recording(&supervisor);
+    fl_notices_close(&supervisor.recorder.notices);
     fl_events_await(&supervisor, helpers_have_left, HELPER_EXIT_PATIENCE);
     bool wanted = launch->report || job_outlived_recorder(&supervisor);
     if (!(wanted && readable && report_in_helper(&supervisor)) && launch->report)

@@ -4,12 +4,14 @@
 #include <stdbool.h>
 #include <stdint.h>
 
+#include "recorder/alert_settings.h"
 #include "recording/folder.h"
 
 struct fl_launch {
     char *const *argv;
     const char *output; /* the recording's path, or NULL for a new name */
     int64_t interval, max_size;
+    struct fl_alert_settings alerts;
     bool record_output;
     bool outside; /* load nothing into the job, and leave its environment as it is */
     bool heap;    /* sample its allocations */

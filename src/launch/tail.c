@@ -101,7 +101,7 @@ void fl_relay_tail(struct fl_relay *relay)
         fl_poll_until(watched, FL_COUNT(watched), now + (gathering ? GATHER_PERIOD : period));
         if (watched[0].revents)
             return;
-        bool asked = watched[1].revents && fl_relay_take_request(relay);
+        bool asked = watched[1].revents && fl_relay_take_request(relay, NULL);
         gathering = watched[2].revents != 0;
         if (gathering)
             discard_events(changes);

@@ -13,7 +13,7 @@
 void fl_machine_open(struct fl_machine *machine, struct fl_session *session)
 {
     *machine = (struct fl_machine){ .session = session,
-                                    .available = FL_UNKNOWN,
+                                    .memory.available = FL_UNKNOWN,
                                     .kernel_log = fl_kernel_log_open() };
     fl_host_open(&machine->host);
     fl_host_read_counters(&machine->host, &machine->counters);
@@ -70,7 +70,7 @@ void fl_machine_sample(struct fl_machine *machine, int64_t now, bool thorough, b
         return;
     machine->shm_used = fl_or(memory.shm_used, 0);
     fl_host_read_memory(&machine->host, &memory);
-    machine->available = memory.available;
+    machine->memory = memory;
     if (thorough) {
         fl_host_read_load(&machine->host, &machine->load);
         machine->sampled_huge_faults = machine->counters.huge_faults;

@@ -9,9 +9,9 @@ struct fl_machine {
     struct fl_host host;
     int kernel_log; /* negative if it can't be read */
     struct fl_host_load load;
+    struct fl_host_memory memory; /* as in the last row */
     struct fl_host_counters counters;
     int64_t counters_read_at, shm_used;
-    int64_t available; /* as last read */
     int64_t sampled_huge_faults;
 };
 

@@ -4,6 +4,8 @@
 #include "base/array.h"
 #include "recorder/memory_trail.h"
 #include "recorder/session.h"
+#include "recorder/stall_grade.h"
+#include "recorder/trend.h"
 #include "recording/schema.h"
 #include "sources/environment.h"
 #include "sources/process.h"
@@ -89,6 +91,18 @@ struct fl_member {
         struct fl_subject *subject;
         struct fl_threads_seen seen;
     } stacks;
+
+    /* For motion.c and scene.c */
+    struct fl_member_motion {
+        int64_t clock, main_clock, faults, io; /* at the last look */
+        int64_t ran_at, moved_at; /* the last looks before which a thread, and the main one, ran */
+        bool busy, bystander, in_scene;
+        enum fl_posture posture;
+        bool bound, held; /* it was in that posture, and has not run or moved since */
+    } motion;
+
+    /* For memory_watch.c */
+    struct fl_growth_marks growth;
 
     /* For cgroups.c */
     struct fl_cgroup_level *cgroup;

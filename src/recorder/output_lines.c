@@ -73,6 +73,7 @@ static void store(struct fl_output_lines *lines, size_t len, bool unfinished)
 {
     struct fl_buffer *masked = &lines->masked;
     size_t body = key_body_start(lines, len);
+    fl_pulses_line(lines->pulses, lines->text, len, lines->time);
     fl_buffer_clear(masked);
     fl_secrets_mask(lines->secrets, lines->text, body < len ? body : len, masked);
     if (body < len)

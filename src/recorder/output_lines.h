@@ -2,15 +2,17 @@
 #ifndef FL_OUTPUT_LINES_H
 #define FL_OUTPUT_LINES_H
 #include "base/secrets.h"
+#include "recorder/pulses.h"
 #include "recording/writer.h"
 
 #define FL_LINE_MAX 8192
 
-/* Set the first three members and zero the rest. */
+/* Set the first four members and zero the rest. */
 struct fl_output_lines {
     struct fl_writer *writer;
     uint32_t track;
     const struct fl_secrets *secrets;
+    struct fl_pulses *pulses; /* or NULL */
 
     int64_t stored_bytes, dropped_bytes; /* totals, for the caller to read */
 

@@ -74,6 +74,12 @@ struct fl_output_log *fl_output_log_open(const struct fl_recorder_options *optio
     return log;
 }
 
+void fl_output_log_share(struct fl_output_log *log, struct fl_pulses *pulses)
+{
+    for (size_t i = 0; log && i < log->console_count; i++)
+        log->consoles[i].lines.pulses = pulses;
+}
+
 static int64_t left_in_chunk(const struct console *console)
 {
     return (int64_t)(console->chunk.len - console->used);

@@ -3,6 +3,7 @@
 #ifndef FL_OUTPUT_LOG_H
 #define FL_OUTPUT_LOG_H
 #include "base/secrets.h"
+#include "recorder/pulses.h"
 #include "recorder/recorder.h"
 #include "recording/writer.h"
 
@@ -13,6 +14,9 @@ struct fl_output_log;
 struct fl_output_log *fl_output_log_open(const struct fl_recorder_options *options,
                                          struct fl_writer *writer, uint32_t job,
                                          const struct fl_secrets *secrets, int64_t origin);
+
+/* From now on, tells `pulses` of each line. Accepts a NULL log. */
+void fl_output_log_share(struct fl_output_log *log, struct fl_pulses *pulses);
 
 /* Stores what the rings hold, in a bounded time. True if more is waiting and worth an early call.
  */

@@ -12,6 +12,7 @@
 
 #include "base/array.h"
 #include "base/io.h"
+#include "recorder/alerts.h"
 #include "recorder/identity.h"
 #include "recorder/output_log.h"
 #include "recorder/sampler.h"
@@ -40,6 +41,7 @@ struct recorder {
     const struct fl_recorder_options *options;
     struct fl_session session;
     struct fl_sampler sampler;
+    struct fl_alerts alerts;
     struct fl_output_log *output;
     struct fl_buffer command;
     int events, timer;
@@ -237,6 +239,7 @@ static void record(struct recorder *recorder)
         struct epoll_event events[64];
         int wait = time_to_wait(recorder);
         wait = sooner(wait, fl_intake_patience(recorder->sampler.intake));
+        wait = sooner(wait, fl_alerts_patience(&recorder->alerts));
         int count = epoll_wait(recorder->events, events, FL_COUNT(events), wait);
         /* First, so that a tick does not forget a process whose handover is pending. */
         for (int i = 0; i < count; i++)
@@ -248,6 +251,7 @@ static void record(struct recorder *recorder)
         fl_intake_serve(recorder->sampler.intake, recorder->ticked);
         if (fl_symbols_pending(&recorder->session))
             fl_symbols_serve(&recorder->session, fl_sampler_headroom(&recorder->sampler));
+        fl_alerts_serve(&recorder->alerts, recorder->ticked);
         recorder->ticked = false;
         if (recorder->output_waiting)
             drain_output(recorder);
@@ -299,6 +303,8 @@ static int record_job(struct recorder *recorder)
     fl_symbols_open(&recorder->session, recorder->events, SYMBOLS);
     if (fl_sampler_open(&recorder->sampler, &recorder->session, recorder->events, options))
         result = options->attach_pid ? attach(recorder) : prepare_to_launch(recorder);
+    fl_alerts_open(&recorder->alerts, &recorder->sampler, options);
+    fl_output_log_share(recorder->output, recorder->session.pulses);
     listen_to(recorder, recorder->timer, TICK);
     listen_to(recorder, options->socket, MESSAGE);
     listen_to(recorder, options->wake, WAKE);
@@ -309,6 +315,7 @@ static int record_job(struct recorder *recorder)
     fl_intake_close(recorder->sampler.intake);
     fl_output_log_close(recorder->output);
     int64_t headroom = fl_sampler_headroom(&recorder->sampler);
+    fl_alerts_close(&recorder->alerts);
     fl_sampler_close(&recorder->sampler);
     fl_symbols_finish(&recorder->session, headroom);
     return result;

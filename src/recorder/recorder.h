@@ -7,6 +7,7 @@
 #include <stdint.h>
 #include <sys/types.h>
 
+#include "recorder/alert_settings.h"
 #include "recorder/probe_port.h"
 #include "recording/folder.h"
 #include "recording/output_ring.h"
@@ -38,6 +39,7 @@ struct fl_message {
         FL_MESSAGE_FINISH,   /* to the recorder: all output is in the rings; close the stream */
         FL_MESSAGE_READY,    /* to the supervisor: counters are read; the job may start */
         FL_MESSAGE_WARNING,  /* to the supervisor: print `text` */
+        FL_MESSAGE_NOTICE,   /* to the supervisor: print `text` between the job's lines */
         FL_MESSAGE_FINISHED, /* to the supervisor: `status` is 0 or the disk's -errno */
     } kind;
     pid_t pid;
@@ -54,6 +56,7 @@ struct fl_recorder_options {
     const char *injection;     /* of the probe into the job: "on", "outside", "missing" or NULL */
     const char *heap;          /* "on", "off", "missing" or NULL */
     const char *root_heap;     /* why the first process's heap is not sampled, or NULL */
+    struct fl_alert_settings alerts;
 
     /* For `attach`: */
     pid_t attach_pid;

@@ -1,6 +1,7 @@
 #include "recorder/rota.h"
 
 #include "recorder/drain.h"
+#include "recorder/pulses.h"
 
 #define MAX_LANES 32768
 #define SLICE FL_MILLISECOND
@@ -88,6 +89,7 @@ static bool serve(struct round *round, struct fl_lane *lane)
     lane->drained_at = round->now;
     if (fl_drain(lane, TURN_RECORDS) < backlog)
         come_back_in(round, 0);
+    fl_pulses_step(lane->guest->lodging->session->pulses, lane->track, round->now);
     return true;
 }
 

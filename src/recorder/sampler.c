@@ -127,13 +127,14 @@ void fl_sampler_sample(struct fl_sampler *sampler, bool thorough)
     if (thorough || stirred)
         fl_machine_sample(&sampler->machine, now, thorough, moved);
     fl_tree_sweep(tree, now);
+    sampler->sampled_at = now;
     sampler->urgent |= moved; /* the next thing to happen may be our death, with the job's */
 }
 
 int64_t fl_sampler_headroom(const struct fl_sampler *sampler)
 {
     const struct fl_accounting *accounting = &sampler->accounting;
-    int64_t least = fl_or(sampler->machine.available, INT64_MAX);
+    int64_t least = fl_or(sampler->machine.memory.available, INT64_MAX);
     least = fl_min(least, fl_or(fl_cgroup_level_headroom(sampler->cgroups.ours), INT64_MAX));
     /* A scheduler may enforce its limit without a cgroup. */
     if (accounting->limit != FL_UNKNOWN)

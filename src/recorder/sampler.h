@@ -14,6 +14,7 @@ struct fl_sampler {
     struct fl_background *inquiries;
     struct fl_intake *intake; /* or NULL; the recorder's */
     struct fl_accounting accounting;
+    int64_t sampled_at;
     int64_t next_due, calm_periods; /* of thorough samples */
     bool calm;                      /* nothing has stirred in this period */
     bool urgent; /* there is news that must not wait for the next regular commit */

@@ -5,6 +5,8 @@
 #include "base/secrets.h"
 #include "recording/writer.h"
 
+struct fl_pulses;
+
 struct fl_session {
     struct fl_writer *writer;
     struct fl_symbols *symbols; /* for symbols.c */
@@ -12,6 +14,7 @@ struct fl_session {
     int64_t origin;             /* the stream's time 0 on CLOCK_MONOTONIC */
     int64_t boot_origin;        /* and on CLOCK_BOOTTIME, which dates the birth of processes */
     int64_t tick;
+    struct fl_pulses *pulses; /* told of the job's steps; or NULL */
     struct fl_secrets secrets;
     bool described;          /* the job's command and environment have been recorded */
     int64_t scheduler_limit; /* the memory that a scheduler's variable grants, or FL_UNKNOWN */

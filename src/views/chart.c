@@ -164,6 +164,8 @@ static void draw_event(struct chart *chart, const struct fl_chart_event *event)
     struct fl_buffer text = { 0 };
     if (event->kind == FL_CHART_DEATH)
         describe_death(event, &text);
+    else if (event->kind == FL_CHART_ALERT)
+        fl_buffer_puts(&text, event->alert);
     else if (event->kind == FL_CHART_SIGNAL)
         fl_buffer_printf(&text, "the job was sent %s", fl_signal_name((int)event->signal).text);
     else

@@ -9,6 +9,7 @@ enum {
 
 /* From the least to the most worth keeping when a bucket is crowded. */
 enum fl_chart_event_kind {
+    FL_CHART_ALERT,
     FL_CHART_DEATH,
     FL_CHART_SIGNAL,
     FL_CHART_OOM_COUNTER,
@@ -18,6 +19,7 @@ struct fl_chart_event {
     enum fl_chart_event_kind kind;
     int64_t time, signal;
     const struct fl_track *process; /* the one that died */
+    const char *alert;              /* a constant that says what it was about */
 };
 
 /* With several streams, the figures are sums of each stream's own. */
@@ -43,7 +45,7 @@ struct fl_buckets {
 int fl_buckets_gather(struct fl_reader *reader, const struct fl_track *process, size_t most,
                       struct fl_buckets *buckets);
 
-/* Adds deaths by signal, and the marks that explain them. 0 or -ENOMEM. */
+/* Adds deaths by signal, the marks that explain them, and alerts. 0 or -ENOMEM. */
 int fl_buckets_add_events(struct fl_reader *reader, const struct fl_track *process,
                           struct fl_buckets *buckets);
 

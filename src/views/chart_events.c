@@ -1,6 +1,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/array.h"
 #include "views/chart_buckets.h"
 
 struct collection {
@@ -40,6 +41,23 @@ static bool concerns_chart(const struct collection *collection, const struct fl_
                                     mark->time >= buckets->start && mark->time < end);
 }
 
+static void add_alert(struct fl_buckets *buckets, const struct fl_mark *mark)
+{
+    static const struct {
+        const char *kind, *caption;
+    } alerts[] = {
+        { "trend", "warning: memory is heading for the limit" },
+        { "warning", "memory passed the warning threshold" },
+        { "critical", "memory passed the critical threshold" },
+        { "stall", "warning: progress has stalled" },
+        { "resumed", "progress resumed" },
+    };
+    for (size_t i = 0; i < FL_COUNT(alerts); i++)
+        if (strcmp(fl_attrs_text(mark->attrs, "kind", ""), alerts[i].kind) == 0)
+            add_event(buckets, (struct fl_chart_event){ FL_CHART_ALERT, mark->time, 0, NULL,
+                                                        alerts[i].caption });
+}
+
 static void add_mark(void *context, const struct fl_mark *mark)
 {
     const struct collection *collection = context;
@@ -49,10 +67,12 @@ static void add_mark(void *context, const struct fl_mark *mark)
     /* The host's counter rises for every job on it. */
     if (strcmp(mark->name, "oom_counter") == 0 && strcmp(mark->track->kind, "host") != 0)
         add_event(collection->buckets,
-                  (struct fl_chart_event){ FL_CHART_OOM_COUNTER, mark->time, 0, NULL });
+                  (struct fl_chart_event){ FL_CHART_OOM_COUNTER, mark->time, 0, NULL, NULL });
     else if (strcmp(mark->name, "signal") == 0 && signal > 0)
         add_event(collection->buckets,
-                  (struct fl_chart_event){ FL_CHART_SIGNAL, mark->time, signal, NULL });
+                  (struct fl_chart_event){ FL_CHART_SIGNAL, mark->time, signal, NULL, NULL });
+    else if (strcmp(mark->name, "alert") == 0)
+        add_alert(collection->buckets, mark);
 }
 
 static void add_death(struct fl_buckets *buckets, const struct fl_track *track)
@@ -60,7 +80,7 @@ static void add_death(struct fl_buckets *buckets, const struct fl_track *track)
     int64_t signal = fl_attrs_number(track->attrs, "signal");
     int64_t end = fl_attrs_number(track->attrs, "end");
     if (strcmp(track->kind, "process") == 0 && signal > 0 && end != FL_UNKNOWN)
-        add_event(buckets, (struct fl_chart_event){ FL_CHART_DEATH, end, signal, track });
+        add_event(buckets, (struct fl_chart_event){ FL_CHART_DEATH, end, signal, track, NULL });
 }
 
 static int by_time(const void *left, const void *right)

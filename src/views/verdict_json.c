@@ -157,6 +157,7 @@ void fl_verdict_json(const struct fl_analysis *analysis, struct fl_buffer *out)
     fl_time_json(&json, analysis);
     fl_last_stacks_json(&json, analysis);
     fl_heap_json(&json, facts);
+    fl_alerts_json(&json, facts);
     write_output(&json, facts);
     fl_json_open(&json, "notes", '[');
     for (size_t i = 0; i < analysis->note_count; i++)

@@ -221,6 +221,7 @@ void fl_verdict_text(const struct fl_analysis *analysis, bool brief, struct fl_b
         fl_scope_tables(&analysis->scopes, out);
         fl_time_tables(analysis, out);
         fl_last_stacks_text(analysis, out);
+        fl_alerts_text(&analysis->facts, out);
         write_last_output(&analysis->facts, out);
     }
 }

@@ -1,0 +1,126 @@
+#include "cli/alert_options.h"
+
+#include <errno.h>
+#include <signal.h>
+#include <stdlib.h>
+#include <strings.h>
+
+#include "base/clock.h"
+#include "base/text.h"
+#include "base/units.h"
+
+const struct fl_option fl_warning_threshold_option = {
+    .name = "warning-threshold",
+    .type = FL_OPTION_TEXT,
+    .placeholder = "LEVEL",
+    .fallback = "80",
+    .help = "Warn at this percentage of the nearest memory limit, or at a size such as 30G",
+};
+
+const struct fl_option fl_critical_threshold_option = {
+    .name = "critical-threshold",
+    .type = FL_OPTION_TEXT,
+    .placeholder = "LEVEL",
+    .fallback = "95",
+    .help = "Warn again at this percentage or size, and do --on-critical",
+};
+
+const struct fl_option fl_on_critical_option = {
+    .name = "on-critical",
+    .type = FL_OPTION_TEXT,
+    .placeholder = "ACTION",
+    .help = "At the critical threshold, send the job a signal such as USR1, or run a shell command",
+};
+
+const struct fl_option fl_hang_timeout_option = {
+    .name = "hang-timeout",
+    .type = FL_OPTION_DURATION,
+    .placeholder = "TIME",
+    .least = 100 * FL_MILLISECOND,
+    .most = FL_SECOND * 3600 * 24 * 365,
+    .help = "Call it a stall after this long without progress (default: by the job's own rhythm)",
+};
+
+const struct fl_option fl_on_hang_option = {
+    .name = "on-hang",
+    .type = FL_OPTION_TEXT,
+    .placeholder = "ACTION",
+    .help = "When the job hangs, send it a signal such as TERM, or run a shell command",
+};
+
+const struct fl_option fl_no_warnings_option = {
+    .name = "no-warnings",
+    .help = "Record warnings of memory and stalls, but do not print them",
+};
+
+static int parse_threshold(const struct fl_arguments *arguments, const struct fl_option *option,
+                           struct fl_threshold *threshold, struct fl_error *error)
+{
+    const char *text = fl_option_value(arguments, option).text;
+    const char *unit = text + strspn(text, "0123456789.");
+    char *end;
+    double percent = strtod(text, &end);
+    if (*unit && strcmp(unit, "%") != 0) {
+        if (fl_parse_size(text, &threshold->bytes) && threshold->bytes > 0)
+            return 0;
+    } else if (end == unit && percent > 0 && percent <= 100) {
+        threshold->percent = percent;
+        return 0;
+    }
+    return fl_fail(error, -EINVAL,
+                   "--%s takes a percentage above 0 and up to 100, or a size such as 30G, not '%s'",
+                   option->name, text);
+}
+
+/* 0 if there is none of this name. */
+static int signal_named(const char *name)
+{
+    name += strncasecmp(name, "SIG", 3) == 0 ? 3 : 0;
+    if (strcasecmp(name, "RTMIN") == 0)
+        return SIGRTMIN;
+    for (int number = 1; number <= SIGRTMAX; number++)
+        if (strcasecmp(name, fl_signal_name(number).text + 3) == 0)
+            return number;
+    return 0;
+}
+
+static bool is_upper_case_word(const char *text)
+{
+    return !text[strspn(text, "ABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789+-")];
+}
+
+static int parse_action(const struct fl_arguments *arguments, const struct fl_option *option,
+                        struct fl_action *action, struct fl_error *error)
+{
+    const char *text = fl_option_value(arguments, option).text;
+    if (!text)
+        return 0;
+    const char *name = fl_starts_with(text, "signal:") ? text + strlen("signal:") : text;
+    int64_t number;
+    if (!fl_parse_integer(name, &number))
+        number = signal_named(name);
+    if (number > 0 && number <= SIGRTMAX)
+        action->signal = (int)number;
+    else if (name == text && !is_upper_case_word(text))
+        action->command = text;
+    else /* a slip must not wait for the crisis to show */
+        return fl_fail(error, -EINVAL,
+                       "--%s takes a signal such as USR1, or a shell command; '%s' is no signal",
+                       option->name, text);
+    return 0;
+}
+
+int fl_alert_settings(const struct fl_arguments *arguments, struct fl_alert_settings *settings)
+{
+    *settings = (struct fl_alert_settings){
+        .hang_timeout = fl_option_value(arguments, &fl_hang_timeout_option).number,
+        .silent = fl_option_value(arguments, &fl_no_warnings_option).number,
+    };
+    struct fl_error error;
+    if (parse_threshold(arguments, &fl_warning_threshold_option, &settings->warning, &error) ||
+        parse_threshold(arguments, &fl_critical_threshold_option, &settings->critical, &error) ||
+        parse_action(arguments, &fl_on_critical_option, &settings->on_critical, &error) ||
+        parse_action(arguments, &fl_on_hang_option, &settings->on_hang, &error))
+        return fl_bad_usage(arguments->command, &error);
+    return FL_EXIT_OK;
+}
