@@ -2,7 +2,8 @@
 # No installed file holds an absolute path, so the tree works wherever it is moved.
 include(CMakePackageConfigHelpers)
 
-set(FLOODLINE_NOTICES "" CACHE PATH "Folder of the licences of statically linked libraries")
+set(FLOODLINE_NOTICES "" CACHE PATH "Folder of the licences of the libraries that come with it")
+set(FLOODLINE_LIBDW_FOLDER "" CACHE PATH "Folder of a libdw to install too, with what it needs")
 
 configure_file(cmake/floodline.pc.in floodline.pc @ONLY)
 write_basic_package_version_file(floodlineConfigVersion.cmake COMPATIBILITY SameMajorVersion)
@@ -22,6 +23,10 @@ endfunction()
 function(install_guests component folder)
     install(TARGETS ${guest_targets} LIBRARY DESTINATION "${folder}" COMPONENT ${component})
     install(PROGRAMS "${package}/libfloodline.so.0" DESTINATION "${folder}" COMPONENT ${component})
+    if(FLOODLINE_LIBDW_FOLDER)
+        install(DIRECTORY "${FLOODLINE_LIBDW_FOLDER}/" DESTINATION "${folder}/libdw"
+                USE_SOURCE_PERMISSIONS COMPONENT ${component})
+    endif()
 endfunction()
 
 set(CMAKE_INSTALL_DEFAULT_COMPONENT_NAME native)

@@ -7,6 +7,7 @@
 #include "base/clock.h"
 #include "base/io.h"
 #include "recording/writer.h"
+#include "symbols/late_names.h"
 #include "views/verdict.h"
 
 const struct fl_option fl_output_option = {
@@ -55,8 +56,10 @@ struct fl_reader *fl_open_input(const struct fl_arguments *arguments)
     struct fl_reader *reader;
     struct fl_error error;
     const char *run_id = fl_option_value(arguments, &fl_run_option).text;
-    if (fl_reader_open(arguments->operands[0], run_id, &reader, &error) == 0)
+    if (fl_reader_open(arguments->operands[0], run_id, &reader, &error) == 0) {
+        fl_name_late(reader);
         return reader;
+    }
     fl_say("%s", error.text);
     return NULL;
 }

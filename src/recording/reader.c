@@ -282,6 +282,19 @@ const struct fl_track *fl_reader_track(const struct fl_reader *reader, const str
     return entry ? &entry->track : NULL;
 }
 
+const struct fl_frame *fl_reader_frames(const struct fl_reader *reader, size_t stream,
+                                        size_t *count)
+{
+    *count = reader->streams[stream].stacks.frame_count;
+    return reader->streams[stream].stacks.frames;
+}
+
+void fl_reader_name_frame(struct fl_reader *reader, size_t stream, size_t frame,
+                          const struct fl_location *locations, size_t count)
+{
+    fl_stack_table_name(&reader->streams[stream].stacks, frame, locations, count);
+}
+
 static int scan(struct fl_reader *reader, const struct fl_visitor *visitor, struct fl_tally *tally)
 {
     int result = 0;

@@ -49,6 +49,13 @@ const struct fl_run_info *fl_reader_info(const struct fl_reader *reader);
 const struct fl_track *fl_reader_track(const struct fl_reader *reader, const struct fl_track *near,
                                        int64_t id);
 
+/* Every frame of a stream, for naming those that its recorder did not. The names are copied, and
+ * last as long as the reader. */
+const struct fl_frame *fl_reader_frames(const struct fl_reader *reader, size_t stream,
+                                        size_t *count);
+void fl_reader_name_frame(struct fl_reader *reader, size_t stream, size_t frame,
+                          const struct fl_location *locations, size_t count);
+
 /* Data whose callback is NULL is not decoded. Arguments last only for the call, except tracks,
  * stacks and sites. */
 struct fl_visitor {

@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <stdlib.h>
+#include <string.h>
 
 #include "base/array.h"
 
@@ -11,6 +12,9 @@ enum {
 
 void fl_stack_table_free(struct fl_stack_table *table)
 {
+    for (size_t i = 0; table->late_names && i < table->frame_count; i++)
+        free(table->late_names[i]);
+    free((void *)table->late_names);
     fl_parts_free(&table->parts);
     fl_dictionary_free(&table->stored_ids);
     void *arrays[] = { table->ids,      table->places,   table->modules, table->locations,
@@ -171,6 +175,7 @@ int fl_stack_table_build(struct fl_stack_table *table, const struct fl_catalog *
         !ALLOCATE(stack_ids, counts[FL_PART_STACK]) || !ALLOCATE(sites, counts[FL_PART_SITE]) ||
         !ALLOCATE(site_ids, counts[FL_PART_SITE]))
         return -ENOMEM;
+    table->frame_count = counts[FL_PART_NATIVE_FRAME];
     table->stack_count = counts[FL_PART_STACK];
     table->site_count = counts[FL_PART_SITE];
     struct builder builder = { table, catalog, first_stack, first_site,
@@ -178,6 +183,29 @@ int fl_stack_table_build(struct fl_stack_table *table, const struct fl_catalog *
     for (size_t i = 0; i < table->parts.bodies.count; i++)
         build_part(&builder, &table->parts.items[i]);
     return 0;
+}
+
+void fl_stack_table_name(struct fl_stack_table *table, size_t frame,
+                         const struct fl_location *locations, size_t count)
+{
+    size_t size = count * sizeof *locations;
+    for (size_t i = 0; i < count; i++)
+        size += strlen(locations[i].function) + strlen(locations[i].file) + 2;
+    if (!table->late_names)
+        table->late_names = (void **)calloc(table->frame_count, sizeof(void *));
+    struct fl_location *copies = table->late_names && count ? malloc(size) : NULL;
+    if (!copies)
+        return;
+    char *text = (char *)(copies + count);
+    for (size_t i = 0; i < count; i++) {
+        char *file = stpcpy(text, locations[i].function) + 1;
+        copies[i] = (struct fl_location){ text, file, locations[i].line };
+        text = stpcpy(file, locations[i].file) + 1;
+    }
+    free(table->late_names[frame]);
+    table->late_names[frame] = copies;
+    table->frames[frame].locations = copies;
+    table->frames[frame].location_count = count;
 }
 
 const struct fl_stack *fl_stack_table_stack(struct fl_stack_table *table, uint32_t id,

@@ -21,7 +21,8 @@ struct fl_stack_table {
     struct fl_stack *stacks;
     struct fl_site *sites; /* `track` is NULL if the catalog lacks it */
     uint32_t *stack_ids, *site_ids;
-    size_t stack_count, site_count;
+    size_t frame_count, stack_count, site_count;
+    void **late_names; /* by frame, once any has been named by the next function */
 };
 void fl_stack_table_free(struct fl_stack_table *table);
 
@@ -31,6 +32,10 @@ int fl_stack_table_load(struct fl_stack_table *table, struct fl_cursor in, bool 
 /* Makes the objects, whose indexes start as given. Nothing may be loaded later. 0 or -ENOMEM. */
 int fl_stack_table_build(struct fl_stack_table *table, const struct fl_catalog *catalog,
                          size_t first_stack, size_t first_site);
+
+/* Gives a frame a copy of these locations, if there is memory for one. */
+void fl_stack_table_name(struct fl_stack_table *table, size_t frame,
+                         const struct fl_location *locations, size_t count);
 
 /* By stored id. NULL if there is none. */
 const struct fl_stack *fl_stack_table_stack(struct fl_stack_table *table, uint32_t id,
