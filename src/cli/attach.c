@@ -11,6 +11,7 @@
 #include "base/io.h"
 #include "cli/alert_options.h"
 #include "cli/common.h"
+#include "cli/stack_options.h"
 #include "recorder/recorder.h"
 
 static const struct fl_option duration = {
@@ -91,6 +92,7 @@ static int open_port(struct fl_recorder_options *options, struct fl_error *error
     if (options->caller < 0)
         return 0;
     int result = fl_probe_port_open(&options->port);
+    options->port.stacks = options->stacks.depth;
     return result ? fl_fail(error, result, "cannot listen for probes: %s", strerror(-result)) : 0;
 }
 
@@ -122,6 +124,8 @@ static int record(const struct fl_arguments *arguments, pid_t pid, int stop, int
         .wake = -1,
     };
     int status = fl_alert_settings(arguments, &options.alerts);
+    if (!status)
+        status = fl_read_stack_options(arguments, &options.stacks);
     if (status)
         return status;
     struct fl_error error;
@@ -181,9 +185,10 @@ const struct fl_command fl_attach_command = {
         "Records PID and its descendants until it ends, --duration passes, or floodline gets "
         "Ctrl-C, SIGTERM or SIGHUP. Then it prints a brief verdict on standard error and exits "
         "with 0, however the process ended.\n"
-        "The process is never stopped, nor signalled unless --on-critical or --on-hang asks for that. Its output is not recorded.",
+        "The process is paused only with --pstack, and signalled only if --on-critical or "
+        "--on-hang asks for that. Its output is not recorded.",
     .options = { &fl_output_option, &fl_interval_option, &fl_max_size_option, &duration,
-                 &fl_quiet_option, FL_ALERT_OPTIONS, &setting_fd },
+                 &fl_quiet_option, FL_STACK_OPTIONS, FL_ALERT_OPTIONS, &setting_fd },
     .examples = {
         { "Record until the process ends", "floodline attach 4121" },
         { "Watch the oldest python for ten minutes",

@@ -86,6 +86,9 @@ int fl_run_job(const struct fl_arguments *arguments, char *const *argv, bool tra
 {
     struct fl_alert_settings alerts;
     int status = fl_alert_settings(arguments, &alerts);
+    struct fl_stack_options stacks;
+    if (!status)
+        status = fl_read_stack_options(arguments, &stacks);
     if (!status && traced)
         status = export_trace_settings(arguments);
     if (status)
@@ -98,6 +101,7 @@ int fl_run_job(const struct fl_arguments *arguments, char *const *argv, bool tra
         .interval = fl_option_value(arguments, &fl_interval_option).number,
         .max_size = fl_option_value(arguments, &fl_max_size_option).number,
         .alerts = alerts,
+        .stacks = stacks,
         .record_output = !fl_option_value(arguments, &fl_no_output_option).number,
         .outside = fl_option_value(arguments, &outside).number,
         .heap = !fl_option_value(arguments, &fl_no_heap_option).number,

@@ -3,12 +3,13 @@
 #define FL_CLI_RUN_H
 #include "cli/alert_options.h"
 #include "cli/common.h"
+#include "cli/stack_options.h"
 
 extern const struct fl_option fl_no_output_option, fl_no_heap_option;
 
 #define FL_RUN_OPTIONS                                                                             \
     &fl_output_option, &fl_interval_option, &fl_max_size_option, &fl_quiet_option,                 \
-        &fl_no_output_option, &fl_no_heap_option, FL_ALERT_OPTIONS
+        &fl_no_output_option, &fl_no_heap_option, FL_STACK_OPTIONS, FL_ALERT_OPTIONS
 
 /* Records the command `argv` and ends as it ended. Returns, with the exit status, only if the
  * options are wrong. */

@@ -93,6 +93,7 @@ static int start_recorder(struct fl_supervisor *supervisor)
         .interval = supervisor->launch->interval,
         .max_size = supervisor->launch->max_size,
         .alerts = supervisor->launch->alerts,
+        .stacks = supervisor->launch->stacks,
         .stop = -1,
         .port = supervisor->injection.port,
         .injection = supervisor->injection.state,
@@ -116,6 +117,7 @@ static void start_helpers(struct fl_supervisor *supervisor)
 {
     struct fl_helpers *helpers = supervisor->helpers;
     fl_injection_prepare(&supervisor->injection, supervisor->launch);
+    supervisor->injection.port.stacks = supervisor->launch->stacks.depth;
     if (supervisor->launch->record_output)
         fl_console_open(&supervisor->console);
     int error = start_recorder(supervisor);

@@ -4,7 +4,7 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-#include "recorder/alert_settings.h"
+#include "recorder/recorder.h"
 #include "recording/folder.h"
 
 struct fl_launch {
@@ -12,6 +12,7 @@ struct fl_launch {
     const char *output; /* the recording's path, or NULL for a new name */
     int64_t interval, max_size;
     struct fl_alert_settings alerts;
+    struct fl_stack_options stacks;
     bool record_output;
     bool outside; /* load nothing into the job, and leave its environment as it is */
     bool heap;    /* sample its allocations */

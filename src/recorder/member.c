@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "base/array.h"
+#include "base/io.h"
 
 /* A tickless CPU updates a busy process's clock only once a second. */
 #define STAYS_BUSY (1200 * FL_MILLISECOND)
@@ -34,6 +35,7 @@ struct fl_member *fl_member_create(pid_t pid)
         .peak_rss = FL_UNKNOWN,
         .last_busy = -STAYS_BUSY,
         .identity = { .stale = true, .rank = { .rank = FL_UNKNOWN } },
+        .stacks.lent = -1,
         .cgroup_stale = true,
     };
     return member;
@@ -44,6 +46,7 @@ void fl_member_free(struct fl_member *member)
     if (!member)
         return;
     fl_process_close(&member->process);
+    fl_close(&member->stacks.lent);
     free(member->identity.command);
     fl_memory_trail_free(&member->probe.trail);
     free(member);
@@ -122,6 +125,8 @@ static void begin_new_program(struct fl_member *member)
     member->inherited = member->shmem_share = 0;
     member->sharing.has_forked = member->sharing.ever_read = false;
     member->sharing.execs++;
+    member->stacks.is_python = false;
+    member->stacks.next_search = member->stacks.searched_size = 0;
     member->identity.stale = member->cgroup_stale = true;
 }
 

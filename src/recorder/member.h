@@ -88,7 +88,10 @@ struct fl_member {
 
     /* For stack_sampler.c */
     struct {
-        struct fl_subject *subject;
+        struct fl_subject *subject; /* the member stays while it has one */
+        int lent;                   /* its /proc/self/mem, until a look takes it; or -1 */
+        bool is_python;
+        int64_t next_search, searched_size; /* for an interpreter */
         struct fl_threads_seen seen;
     } stacks;
 

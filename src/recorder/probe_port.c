@@ -84,8 +84,8 @@ static uint64_t ticks_per_millisecond(const struct fl_probe_port *port)
 struct fl_probe_setting fl_probe_port_setting(const struct fl_probe_port *port, int64_t interval)
 {
     struct fl_probe_setting setting;
-    snprintf(setting.text, sizeof setting.text, "%s:%" PRIx64 ":%d:%" PRIu64 ":%" PRId64,
+    snprintf(setting.text, sizeof setting.text, "%s:%" PRIx64 ":%d:%" PRIu64 ":%" PRId64 ":%d",
              port->address, port->token, (int)port->clock, ticks_per_millisecond(port),
-             fl_max(interval / FL_MILLISECOND, 1));
+             fl_max(interval / FL_MILLISECOND, 1), (int)port->stacks);
     return setting;
 }

@@ -240,6 +240,7 @@ static void record(struct recorder *recorder)
         int wait = time_to_wait(recorder);
         wait = sooner(wait, fl_intake_patience(recorder->sampler.intake));
         wait = sooner(wait, fl_alerts_patience(&recorder->alerts));
+        wait = sooner(wait, fl_stack_sampler_patience(recorder->sampler.stacks));
         int count = epoll_wait(recorder->events, events, FL_COUNT(events), wait);
         /* First, so that a tick does not forget a process whose handover is pending. */
         for (int i = 0; i < count; i++)
@@ -251,6 +252,8 @@ static void record(struct recorder *recorder)
         fl_intake_serve(recorder->sampler.intake, recorder->ticked);
         if (fl_symbols_pending(&recorder->session))
             fl_symbols_serve(&recorder->session, fl_sampler_headroom(&recorder->sampler));
+        if (fl_stack_sampler_serve(recorder->sampler.stacks, recorder->ticked))
+            recorder->sampler.urgent = true;
         fl_alerts_serve(&recorder->alerts, recorder->ticked);
         recorder->ticked = false;
         if (recorder->output_waiting)

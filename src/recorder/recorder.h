@@ -49,9 +49,15 @@ struct fl_message {
     char text[1024]; /* REAPED: its /proc/PID/stat just before reaping, or empty */
 };
 
+struct fl_stack_options {
+    enum fl_stack_depth depth;
+    int64_t interval; /* 0 leaves it to us */
+};
+
 struct fl_recorder_options {
     const struct fl_folder *folder;
     int64_t interval, max_size;
+    struct fl_stack_options stacks;
     struct fl_probe_port port; /* its socket is -1 if there is none; the recorder closes it */
     const char *injection;     /* of the probe into the job: "on", "outside", "missing" or NULL */
     const char *heap;          /* "on", "off", "missing" or NULL */

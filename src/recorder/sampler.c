@@ -19,12 +19,14 @@ bool fl_sampler_open(struct fl_sampler *sampler, struct fl_session *session, int
                  FL_TEXT("injection", options->injection), FL_TEXT("heap", options->heap),
                  FL_NUMBER("blind", sampler->tree.visible ? FL_UNKNOWN : 1)));
     fl_cgroups_open(&sampler->cgroups, session, !options->attach_pid);
+    sampler->stacks = fl_stack_sampler_open(&sampler->tree, options);
     fl_accounting_open(&sampler->accounting);
     return fl_pss_open(&sampler->pss) && sampler->inquiries;
 }
 
 void fl_sampler_close(struct fl_sampler *sampler)
 {
+    fl_stack_sampler_close(sampler->stacks);
     fl_pss_close(&sampler->pss);
     fl_background_abandon(sampler->inquiries);
     fl_tree_close(&sampler->tree);

@@ -4,6 +4,7 @@
 #include "recorder/accounting.h"
 #include "recorder/intake.h"
 #include "recorder/pss.h"
+#include "recorder/stack_sampler.h"
 
 struct fl_sampler {
     struct fl_session *session;
@@ -13,6 +14,7 @@ struct fl_sampler {
     struct fl_pss pss;
     struct fl_background *inquiries;
     struct fl_intake *intake; /* or NULL; the recorder's */
+    struct fl_stack_sampler *stacks;
     struct fl_accounting accounting;
     int64_t sampled_at;
     int64_t next_due, calm_periods; /* of thorough samples */

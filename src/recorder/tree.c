@@ -154,6 +154,7 @@ static int add(struct fl_tree *tree, pid_t pid, struct fl_member *parent, struct
         return -ENOMEM;
     if (parent && member->stat.forked) {
         parent->sharing.has_forked = true;
+        member->stacks.is_python = parent->stacks.is_python;
         if (!fl_member_sample(parent, tree->session, fl_session_now(tree->session), false))
             end(tree, parent);
     }
@@ -350,7 +351,7 @@ int64_t fl_tree_importance(const struct fl_member *member, bool has_open_scopes)
 static bool is_needed(const struct fl_tree *tree, const struct fl_member *member, int64_t now)
 {
     int64_t kept = member->ended_at < tree->heard_until ? KEPT_AFTER_END : LONGEST_KEPT;
-    return !member->ended || member->root || member->probe.guests ||
+    return !member->ended || member->root || member->probe.guests || member->stacks.subject ||
            now - member->last_present < kept;
 }
 

@@ -6,8 +6,9 @@
 #include <stdint.h>
 #include <time.h>
 
-/* "ADDRESS:TOKEN:CLOCK:TICKS_PER_MS:SAMPLE_MS": the recorder's abstract SEQPACKET socket, a hex
- * number that a handover must repeat, an fl_ring_clock, its rough rate, and the recorder's tick. */
+/* "ADDRESS:TOKEN:CLOCK:TICKS_PER_MS:SAMPLE_MS:STACKS": the recorder's abstract SEQPACKET socket, a
+ * hex number that a handover must repeat, an fl_ring_clock, its rough rate, the recorder's tick,
+ * and an fl_stack_depth. */
 #define FL_PROBE_VARIABLE "FLOODLINE_PROBE"
 
 enum {
@@ -22,6 +23,12 @@ enum {
     FL_MAX_NOTE = 4096, /* bytes that follow one record */
     FL_IDENTITY_BYTES = 2048,
     FL_OVERFLOW_COUNTS = 32,
+};
+
+enum fl_stack_depth {
+    FL_STACKS_OFF,
+    FL_STACKS_PYTHON,
+    FL_STACKS_NATIVE,
 };
 
 enum fl_ring_clock {

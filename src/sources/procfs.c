@@ -112,6 +112,7 @@ bool fl_parse_stat(const char *text, struct fl_stat *stat)
     if (n <= EXIT_SIGNAL)
         return false;
     *stat = (struct fl_stat){
+        .state = close[2],
         .parent = (pid_t)field[PARENT],
         .zombie = close[2] == 'Z' || close[2] == 'X',
         .thread = field[EXIT_SIGNAL] < 0,

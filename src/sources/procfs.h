@@ -22,6 +22,7 @@ int64_t fl_ticks_to_time(int64_t clock_ticks);
 /* /proc/PID/stat */
 struct fl_stat {
     char comm[16];
+    char state; /* the kernel's letter */
     pid_t parent;
     bool zombie; /* its first thread has ended; others may live */
     bool thread; /* not a process at all */
