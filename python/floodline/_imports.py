@@ -44,6 +44,8 @@ def find_spec(watcher: "Any", name: str, path: object, target: object) -> object
         location = __file__.rpartition("/")[0] + "/__init__.py"
         machinery = sys.modules["_frozen_importlib_external"]
         return spec if is_found else machinery.spec_from_file_location(name, location)
-    if is_found:
+    if is_found and name == "multiprocessing.process":
+        _native.call_after_import(spec.loader, _native.watch_workers)
+    elif is_found:
         _native.call_after_import(spec.loader, lambda: _native.install(name))
     return spec

@@ -3,6 +3,7 @@
 
 #include "base/array.h"
 #include "probe/fast_path.h"
+#include "probe/inspection.h"
 #include "probe/nvtx_out.h"
 #include "probe/ranges.h"
 #include "probe/records.h"
@@ -112,6 +113,8 @@ const struct fl_probe *floodline_probe(void)
         .heap_page = fl_share_heap,
         .innermost = fl_innermost_open,
         .excuse_heap = fl_excuse_heap,
+        .lend_memory = fl_lend_memory,
+        .uncaught = fl_report_uncaught,
     };
     return &table;
 }

@@ -37,6 +37,7 @@ bool fl_parse_recorder_address(const char *setting, struct fl_recorder_address *
         !take_number(&rest, 10, &address->ticks_per_ms) ||
         !take_number(&rest, 10, &address->sample_ms) || (*rest && *rest != ':'))
         return false;
+    take_number(&rest, 10, &address->stacks);
     address->clock = (enum fl_ring_clock)clock;
     return clock <= FL_CLOCK_COUNTER && address->ticks_per_ms &&
            address->ticks_per_ms <= UINT32_MAX && address->sample_ms <= UINT32_MAX;
@@ -55,13 +56,31 @@ static int connect_to(const struct fl_recorder_address *address)
     return result;
 }
 
-/* Any user may take an abstract address once the recorder has gone. */
-static bool is_trusted(int connection)
+static struct ucred peer_of(int connection)
 {
     struct ucred peer;
     socklen_t size = sizeof peer;
-    return getsockopt(connection, SOL_SOCKET, SO_PEERCRED, &peer, &size) == 0 &&
-           (peer.uid == 0 || peer.uid == geteuid() || peer.uid == getuid());
+    return getsockopt(connection, SOL_SOCKET, SO_PEERCRED, &peer, &size)
+               ? (struct ucred){ .uid = (uid_t)-1 }
+               : peer;
+}
+
+/* Any user may take an abstract address once the recorder has gone. Our memory is for our own. */
+static bool is_trusted(int connection, const struct fl_handover *message)
+{
+    uid_t uid = peer_of(connection).uid;
+    return uid == geteuid() ||
+           (message->kind != FL_HANDOVER_MEMORY && (uid == 0 || uid == getuid()));
+}
+
+pid_t fl_recorder_owner(const struct fl_recorder_address *address)
+{
+    int connection = connect_to(address);
+    if (connection < 0)
+        return 0;
+    struct ucred peer = peer_of(connection);
+    fl_close_uncancelled(connection);
+    return peer.uid == geteuid() ? peer.pid : 0;
 }
 
 uint64_t fl_largest_handover(void)
@@ -83,8 +102,7 @@ static int map_file(int file, size_t size, void **memory)
     return 0;
 }
 
-/* `file` may be -1. */
-static int send_on(int connection, const struct fl_handover *message, int file)
+static int send_on(int connection, const struct iovec *parts, size_t count, int file)
 {
     union {
         struct cmsghdr header;
@@ -95,25 +113,30 @@ static int send_on(int connection, const struct fl_handover *message, int file)
     control.header.cmsg_level = SOL_SOCKET;
     control.header.cmsg_type = SCM_RIGHTS;
     memcpy(CMSG_DATA(&control.header), &file, sizeof file);
-    struct iovec body = { (void *)message, sizeof *message };
     struct msghdr packet = {
-        .msg_iov = &body,
-        .msg_iovlen = 1,
+        .msg_iov = (struct iovec *)parts,
+        .msg_iovlen = count,
         .msg_control = &control,
         .msg_controllen = file < 0 ? 0 : sizeof control,
     };
     return syscall(SYS_sendmsg, connection, &packet, MSG_NOSIGNAL | MSG_DONTWAIT) < 0 ? -errno : 0;
 }
 
-static int send_to(const struct fl_recorder_address *to, const struct fl_handover *message,
-                   int file)
+int fl_send_to(const struct fl_recorder_address *to, const struct iovec *parts, size_t count,
+               int file)
 {
     int connection = connect_to(to);
     if (connection < 0)
         return connection;
-    int result = is_trusted(connection) ? send_on(connection, message, file) : -EACCES;
+    int result = is_trusted(connection, parts[0].iov_base) ? send_on(connection, parts, count, file) : -EACCES;
     fl_close_uncancelled(connection);
     return result;
+}
+
+static int send_to(const struct fl_recorder_address *to, const struct fl_handover *message,
+                   int file)
+{
+    return fl_send_to(to, &(struct iovec){ (void *)message, sizeof *message }, 1, file);
 }
 
 int fl_hand_over(const struct fl_recorder_address *to, const struct fl_handover *message,

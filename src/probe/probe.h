@@ -87,6 +87,11 @@ struct fl_probe {
     /* Tells the recorder of an fl_heap_excuse: a child's, or with a pid of 0 this process's. It may
      * be called in the child of a vfork. */
     void (*excuse_heap)(int pid, unsigned excuse);
+
+    /* Gives the recorder a way to read this process's stacks. To announce Python does so too. */
+    void (*lend_memory)(void);
+    /* Tells the recorder of an exception, as in fl_uncaught. It takes no memory. */
+    void (*uncaught)(const char *traceback, size_t len, uint32_t scope);
 };
 
 /* The NVTX domain that scopes are emitted in, and that is never turned back into scopes. */

@@ -14,6 +14,7 @@
 #include "base/array.h"
 #include "base/clock.h"
 #include "probe/identity.h"
+#include "probe/inspection.h"
 #include "probe/kernel.h"
 #include "probe/names.h"
 #include "probe/nvtx_out.h"
@@ -202,6 +203,8 @@ void fl_announce(unsigned traits)
         floodline_listeners & FL_LISTENER_RECORDER ? fl_open_session() : NULL;
     if (session && share_page(session))
         session->page->traits = known_traits;
+    if (session && known_traits & FL_TRAIT_PYTHON)
+        fl_lend_session_memory(session);
     fl_unlock(&lock);
 }
 
@@ -236,6 +239,7 @@ static void listen_to(const char *setting)
     if (!setting || !fl_parse_recorder_address(setting, &recorder))
         return;
     fl_remember_rank();
+    fl_allow_tracing(&recorder);
     __atomic_fetch_or(&floodline_listeners, FL_LISTENER_RECORDER, __ATOMIC_SEQ_CST);
 }
 
@@ -253,6 +257,7 @@ static void forget_parent(void)
 {
     *fl_process = (struct fl_process){ .pid = getpid() };
     fl_forget_thread();
+    fl_allow_tracing(&recorder);
 }
 
 /* Early, in case it is linked into a program whose own constructors have scopes. */

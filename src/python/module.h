@@ -20,6 +20,7 @@ int fl_add_tally(PyObject *module);
 int fl_add_trace(PyObject *module);
 int fl_add_phase(PyObject *module);
 int fl_add_phase_import(PyObject *module);
+int fl_add_uncaught(PyObject *module);
 
 static inline PyObject *fl_new_reference(PyObject *object)
 {

@@ -4,6 +4,7 @@
 
 #include "base/array.h"
 #include "python/module.h"
+#include "python/uncaught.h"
 #include "recording/ring.h"
 
 /* A result of NULL becomes None, unless the job is being interrupted. */
@@ -84,7 +85,7 @@ static PyObject *call_after_import(PyObject *module, PyObject *arguments)
 
 static bool is_watched(PyObject *name)
 {
-    static const char *const names[] = { "torch", "nvtx", "floodline" };
+    static const char *const names[] = { "torch", "nvtx", "floodline", "multiprocessing.process" };
     for (size_t i = 0; PyUnicode_Check(name) && i < FL_COUNT(names); i++)
         if (PyUnicode_CompareWithASCIIString(name, names[i]) == 0)
             return true;
@@ -127,6 +128,7 @@ static PyObject *watch_imports(PyObject *module, PyObject *unused)
                                       slots };
     (void)unused;
     fl_probe->announce(FL_TRAIT_PYTHON);
+    fl_watch_uncaught();
     PyObject *finders = PySys_GetObject("meta_path");
     if (!finders)
         return fl_none();

@@ -1,6 +1,7 @@
 /* Counters, marks, and the link to the recorder. */
 #include "python/state.h"
 #include "python/text.h"
+#include "python/uncaught.h"
 #include "recording/ring.h"
 
 static PyObject *counter(PyObject *module, PyObject *arguments, PyObject *keywords)
@@ -37,6 +38,7 @@ static PyObject *announce(PyObject *Py_UNUSED(module), PyObject *arguments)
     if (!PyArg_ParseTuple(arguments, "I", &traits))
         return NULL;
     fl_probe->announce(traits);
+    fl_watch_uncaught();
     return fl_none();
 }
 

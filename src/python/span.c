@@ -5,6 +5,7 @@
 #include "python/interpreter.h"
 #include "python/strand.h"
 #include "python/text.h"
+#include "python/uncaught.h"
 #include "recording/ring.h"
 
 enum {
@@ -82,12 +83,19 @@ void fl_python_span_end(struct fl_python_span *span, const struct fl_probe_detai
     *span = (struct fl_python_span){ 0 };
 }
 
+void fl_python_span_fail(const struct fl_python_span *span, PyObject *error, const char *text)
+{
+    if (text)
+        fl_note_failed_scope(error, text, span->free ? span->free->node.scope : 0);
+}
+
 void fl_python_span_end_by(struct fl_python_span *span, PyObject *error)
 {
     char text[FL_MAX_NAME];
     struct fl_probe_details details = fl_no_details();
     if (error != Py_None && (span->free || span->token))
         details.error = fl_describe_error(error, text, sizeof text);
+    fl_python_span_fail(span, error, details.error);
     fl_python_span_end(span, details.error ? &details : NULL);
 }
 

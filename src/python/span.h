@@ -17,6 +17,8 @@ struct fl_python_span fl_python_span_begin(uint32_t scope, PyObject *stage,
 void fl_python_span_end(struct fl_python_span *span, const struct fl_probe_details *details);
 /* `error` is the exception that passed through it, or None. */
 void fl_python_span_end_by(struct fl_python_span *span, PyObject *error);
+/* Before it ends with `error`, which fl_describe_error gave as `text`; that may be NULL. */
+void fl_python_span_fail(const struct fl_python_span *span, PyObject *error, const char *text);
 /* Lets go of it, and leaves it open in the recording. */
 void fl_python_span_abandon(struct fl_python_span *span);
 void fl_python_span_suspend(struct fl_python_span *span);

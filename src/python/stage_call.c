@@ -135,6 +135,7 @@ static void end_span(struct call *call, const struct fl_outcome *outcome, PyObje
         .metadata_size = fl_pack_metadata(outcome->metadata, metadata, sizeof metadata),
         .duration = duration,
     };
+    fl_python_span_fail(&call->span, exception, details.error);
     fl_python_span_end(&call->span, &details);
 }
 

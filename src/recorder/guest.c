@@ -6,6 +6,7 @@
 
 #include "recorder/heap.h"
 #include "recorder/identity.h"
+#include "recorder/uncaught.h"
 
 #define IDENTITY_PATIENCE (100 * FL_MILLISECOND)
 /* About 1,000 short marks a second, after the first 100,000. */
@@ -114,6 +115,7 @@ void fl_guest_close(struct fl_guest *guest)
     fl_guest_turn_away(&(struct fl_mapping){ .memory = guest->page, .size = sizeof *guest->page });
     fl_buffer_free(&guest->late_mark.text);
     free(guest->ranges.places);
+    free(guest->uncaught);
     free(guest->scopes);
     free(guest);
 }
@@ -139,6 +141,7 @@ void fl_guest_flush(struct fl_guest *guest)
                                FL_ATTRS(FL_NUMBER(trait_attributes[i].attribute, 1)));
     guest->traits |= traits;
     count_dropped(guest);
+    fl_uncaught_flush(guest);
     fl_counters_flush(&guest->counters);
     fl_guest_flush_mark(guest, guest->late_mark.track);
 }
@@ -214,6 +217,12 @@ struct fl_guest_scope *fl_guest_scope(struct fl_guest *guest, uint32_t id)
         place->known = true;
     }
     return place;
+}
+
+const char *fl_guest_scope_name(struct fl_guest *guest, uint32_t id)
+{
+    struct fl_scope scope;
+    return read_scope(guest, id, &scope) ? scope.name : NULL;
 }
 
 bool fl_guest_counter(struct fl_guest *guest, uint32_t id, int64_t time, double value)

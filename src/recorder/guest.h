@@ -61,6 +61,8 @@ struct fl_guest {
         int64_t time;
     } late_mark;
 
+    struct fl_uncaught_report *uncaught; /* until it can be written; or NULL */
+
     uint64_t dropped;
     uint32_t traits;
     unsigned execs;
@@ -89,6 +91,9 @@ int64_t fl_guest_page_weight(const struct fl_guest *guest);
 
 /* NULL if the page does not define it. Valid until the next call. */
 struct fl_guest_scope *fl_guest_scope(struct fl_guest *guest, uint32_t id);
+
+/* Likewise, masked. */
+const char *fl_guest_scope_name(struct fl_guest *guest, uint32_t id);
 
 /* False if it can't be kept. */
 bool fl_guest_counter(struct fl_guest *guest, uint32_t id, int64_t time, double value);

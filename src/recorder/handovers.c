@@ -92,7 +92,7 @@ static bool map(int fd, const struct fl_handover *handover, struct fl_mapping *m
 }
 
 static void admit(struct fl_handovers *handovers, int peer, const struct fl_handover *handover,
-                  int fd)
+                  int *fd)
 {
     struct ucred credentials;
     socklen_t size = sizeof credentials;
@@ -108,7 +108,12 @@ static void admit(struct fl_handovers *handovers, int peer, const struct fl_hand
     }
     if (known && handover->kind == FL_HANDOVER_EXCUSE)
         handovers->excuse = (struct fl_excuse){ credentials.pid, (int)handover->image };
-    if (!known || !map(fd, handover, &mapping)) {
+    if (known && handover->version == FL_RING_VERSION &&
+        (handover->kind == FL_HANDOVER_MEMORY || handover->kind == FL_HANDOVER_UNCAUGHT)) {
+        handovers->receive_other(handovers->context, handover, credentials.pid, peer, fd);
+        return;
+    }
+    if (!known || !map(*fd, handover, &mapping)) {
         handovers->refused++;
         return;
     }
@@ -141,7 +146,7 @@ static enum hearing hear(struct fl_handovers *handovers, int peer)
     if (invited && fd < 0 && message.msg_flags & MSG_CTRUNC)
         return NO_DESCRIPTOR;
     if (invited)
-        admit(handovers, peer, &handover, fd);
+        admit(handovers, peer, &handover, &fd);
     fl_close(&fd);
     return HEARD;
 }

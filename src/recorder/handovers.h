@@ -36,6 +36,9 @@ struct fl_handovers {
     void (*receive)(void *context, const struct fl_mapping *mapping);
     /* For a process whose heap is not sampled. */
     void (*excused)(void *context, pid_t pid, const char *why);
+    /* For what brings no mapping. It may take *fd, and read the message from `connection`. */
+    void (*receive_other)(void *context, const struct fl_handover *handover, pid_t pid,
+                          int connection, int *fd);
     void *context;
 };
 

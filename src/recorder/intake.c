@@ -9,6 +9,8 @@
 #include "recorder/identity.h"
 #include "recorder/open_scopes.h"
 #include "recorder/rota.h"
+#include "recorder/stack_sampler.h"
+#include "recorder/uncaught.h"
 
 /* Each guest and each ring is a mapping, and the kernel allows 65,530 by default. */
 #define MAX_GUESTS 16384
@@ -140,6 +142,16 @@ static void note_excuse(void *context, pid_t pid, const char *why)
         fl_writer_annotate(tree->session->writer, member->track, FL_ATTRS(FL_TEXT("heap", why)));
 }
 
+static void receive_other(void *context, const struct fl_handover *handover, pid_t pid,
+                          int connection, int *fd)
+{
+    struct fl_intake *intake = context;
+    if (handover->kind == FL_HANDOVER_MEMORY)
+        fl_stack_sampler_borrow(intake->tree, pid, fd);
+    else
+        fl_uncaught_receive(intake->tree, pid, connection);
+}
+
 static void listen_once(struct fl_intake *intake, int operation)
 {
     struct epoll_event event = { EPOLLIN | EPOLLONESHOT, { .u64 = intake->tag } };
@@ -165,6 +177,7 @@ struct fl_intake *fl_intake_open(const struct fl_probe_port *port, struct fl_tre
         return NULL;
     }
     intake->handovers.excused = note_excuse;
+    intake->handovers.receive_other = receive_other;
     intake->lodging.session = tree->session;
     intake->lodging.clock = port->clock;
     fl_calibration_start(

@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <stdlib.h>
+#include <unistd.h>
 
 #include "base/io.h"
 #include "recorder/background.h"
@@ -72,6 +73,12 @@ struct fl_stack_sampler *fl_stack_sampler_open(struct fl_tree *tree,
     return sampler;
 }
 
+/* Memory matters more than stacks, and every process needs descriptors for that. */
+static bool is_spare(int fd)
+{
+    return fd >= 0 && fd < sysconf(_SC_OPEN_MAX) / 2;
+}
+
 static void take_look(struct fl_task *task)
 {
     fl_look_take(&((struct fl_subject *)task)->look);
@@ -89,7 +96,8 @@ static struct fl_subject *subject_for(struct fl_stack_sampler *sampler, struct f
         return member->stacks.subject;
     struct fl_subject *subject = calloc(1, sizeof *subject);
     int folder = subject ? fcntl(member->process.folder, F_DUPFD_CLOEXEC, 0) : -1;
-    if (folder < 0) {
+    if (!is_spare(folder)) {
+        fl_close(&folder);
         free(subject);
         return NULL;
     }
@@ -310,6 +318,21 @@ int fl_stack_sampler_patience(const struct fl_stack_sampler *sampler)
         return -1;
     int64_t left = fl_max(sampler->next_round - fl_session_now(sampler->session), 0);
     return (int)((left + FL_MILLISECOND - 1) / FL_MILLISECOND);
+}
+
+void fl_stack_sampler_borrow(struct fl_tree *tree, pid_t pid, int *memory)
+{
+    if (!fl_tree_find(tree, pid))
+        fl_tree_discover(tree);
+    struct fl_member *member = fl_tree_find(tree, pid);
+    if (!member || member->ended)
+        return;
+    member->stacks.is_python = true;
+    if (!fl_may_be_memory_file(*memory) || !is_spare(*memory))
+        return;
+    fl_close(&member->stacks.lent);
+    member->stacks.lent = *memory;
+    *memory = -1;
 }
 
 static void run_errand(struct fl_stack_sampler *sampler, enum errand errand)

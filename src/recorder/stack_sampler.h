@@ -1,5 +1,5 @@
 /* Samples the stacks of the job's threads. docs/stacks.md explains when. Only the recorder's main
- * thread calls these; the reading is done in the background. Every function but the first accepts
+ * thread calls these; the reading is done in the background. A sampler may be
  * NULL. What was last seen of each member is in its `stacks.seen`. */
 #ifndef FL_STACK_SAMPLER_H
 #define FL_STACK_SAMPLER_H
@@ -18,6 +18,9 @@ void fl_stack_sampler_close(struct fl_stack_sampler *sampler);
 bool fl_stack_sampler_serve(struct fl_stack_sampler *sampler, bool tick);
 /* Milliseconds until work is due, or -1. */
 int fl_stack_sampler_patience(const struct fl_stack_sampler *sampler);
+
+/* Takes *memory, the /proc/self/mem that a Python process has lent, if it is of use. */
+void fl_stack_sampler_borrow(struct fl_tree *tree, pid_t pid, int *memory);
 
 /* Asks for a fresh look at what the threads of every process wait on, Python or not. It pauses
  * nothing and records nothing. */

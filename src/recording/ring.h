@@ -21,6 +21,7 @@ enum {
     FL_SCOPE_BYTES = 8 << 20,
     FL_MAX_NAME = 1024, /* bytes of a name, stage or file, with its NUL */
     FL_MAX_NOTE = 4096, /* bytes that follow one record */
+    FL_MAX_TRACEBACK = 64 << 10,
     FL_IDENTITY_BYTES = 2048,
     FL_OVERFLOW_COUNTS = 32,
 };
@@ -59,6 +60,8 @@ struct fl_handover {
         FL_HANDOVER_EXCUSE,  /* no memfd could be shared; `image` is the errno */
         FL_HANDOVER_HEAP,    /* an fl_heap_page, after the page that `image` names */
         FL_HANDOVER_NO_HEAP, /* no memfd; `image` is a child's pid or 0, << 8 | an fl_heap_excuse */
+        FL_HANDOVER_MEMORY, /* in place of a memfd, the /proc/self/mem of a Python process */
+        FL_HANDOVER_UNCAUGHT, /* no descriptor; it begins an fl_uncaught */
     } kind;
     uint64_t token;
     uint64_t image; /* random; new after each fork, exec or reconnection. A ring names its page's */
@@ -85,6 +88,14 @@ static inline const char *fl_heap_excuse_name(uint64_t excuse)
     };
     return excuse < FL_HEAP_EXCUSES ? names[excuse] : NULL;
 }
+
+/* An exception that ends a process. Its traceback follows, as Python would print it. */
+struct fl_uncaught {
+    struct fl_handover handover;
+    int64_t time;             /* on CLOCK_MONOTONIC */
+    int32_t tid, pid, parent; /* in its own namespace */
+    uint32_t scope;           /* the innermost that it ended, or 0 */
+};
 
 /* A scope that has begun. 0 for `scope` is an empty place, or one that is not to be shown. */
 struct fl_open_scope {

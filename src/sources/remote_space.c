@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <stdio.h>
+#include <string.h>
 #include <sys/prctl.h>
 #include <sys/uio.h>
 #include <unistd.h>
@@ -55,6 +56,14 @@ int fl_remote_space_open(struct fl_remote_space *remote, pid_t pid, int lent)
 void fl_remote_space_close(struct fl_remote_space *remote)
 {
     fl_close(&remote->file);
+}
+
+bool fl_may_be_memory_file(int fd)
+{
+    char path[32], target[64] = "";
+    snprintf(path, sizeof path, "/proc/self/fd/%d", fd);
+    ssize_t len = readlink(path, target, sizeof target - 1);
+    return len > 4 && strstr(target, "/proc/") && strcmp(target + len - 4, "/mem") == 0;
 }
 
 int64_t fl_ptrace_scope(void)

@@ -16,6 +16,9 @@ struct fl_remote_space {
 int fl_remote_space_open(struct fl_remote_space *remote, pid_t pid, int lent);
 void fl_remote_space_close(struct fl_remote_space *remote);
 
+/* False for a file that a read could wait on for ever, or take something from. */
+bool fl_may_be_memory_file(int fd);
+
 /* Yama's ptrace_scope, or FL_UNKNOWN without Yama. */
 int64_t fl_ptrace_scope(void);
 #endif
