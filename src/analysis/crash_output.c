@@ -1,0 +1,277 @@
+/* Finds tracebacks in the job's output, and the failed Python process that printed each. */
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "analysis/crashes.h"
+#include "base/array.h"
+#include "base/clock.h"
+#include "base/text.h"
+#include "base/traceback.h"
+
+enum {
+    LINES = 2000, /* the last so many are searched */
+    MOST_TRACEBACKS = 64
+};
+/* Output is timed when the recorder reads it, and a large Python takes a while to end. */
+#define OUTPUT_DELAY FL_SECOND
+#define SHUTDOWN (15 * FL_SECOND)
+
+struct line {
+    const struct fl_track *track;
+    int64_t time;
+    struct fl_buffer text;
+    bool used;
+};
+
+struct lines {
+    struct line items[LINES]; /* a ring */
+    size_t count;             /* ever */
+};
+
+struct printed {
+    struct fl_buffer text;
+    const struct line *first;
+    int64_t rank;
+    bool by_worker; /* of multiprocessing, which names itself first */
+};
+
+static void on_line(void *context, const struct fl_line *line)
+{
+    struct lines *lines = context;
+    struct line *kept = &lines->items[lines->count++ % LINES];
+    kept->track = line->track;
+    kept->time = line->time;
+    fl_buffer_clear(&kept->text);
+    fl_buffer_puts(&kept->text, line->text);
+}
+
+/* The length of what launchers put before each line: "[rank3]: ", "[1,0]<stderr>:" or "3: ". */
+static size_t label_length(const char *text)
+{
+    size_t len = strspn(text, "0123456789");
+    if (*text == '[')
+        len = strcspn(text, ": ");
+    if (!len || text[len] != ':')
+        return 0;
+    len += 1 + (text[len + 1] == ' ' && !fl_starts_with(text + len + 1, "  File"));
+    return len;
+}
+
+static bool same_writer(const struct line *a, const struct line *b)
+{
+    const char *text = fl_buffer_text(&a->text), *other = fl_buffer_text(&b->text);
+    size_t len = label_length(text) ? strcspn(text, ":") : 0;
+    return a->track == b->track &&
+           (len ? strncmp(text, other, len + 1) == 0 : !label_length(other));
+}
+
+static const char *body_of(const struct line *line)
+{
+    return fl_buffer_text(&line->text) + label_length(fl_buffer_text(&line->text));
+}
+
+/* Whether a traceback belongs with the one before. `previous` is the last line that had text. */
+static bool continues(const char *heading, const char *previous)
+{
+    return strstr(previous, FL_TRACEBACK_CAUSE) || strstr(previous, FL_TRACEBACK_CONTEXT) ||
+           strstr(previous, "terminated with the following error") ||
+           fl_starts_with(heading, "Original ") ||
+           (*heading == ' ' && !fl_starts_with(heading, "  + Exception Group"));
+}
+
+static void collect(struct lines *lines, size_t at, struct fl_buffer *text)
+{
+    const struct line *first = &lines->items[at % LINES];
+    const char *previous = "";
+    for (; at < lines->count; at++) {
+        struct line *line = &lines->items[at % LINES];
+        const char *body = body_of(line);
+        if (!same_writer(first, line))
+            continue;
+        if (line != first && strstr(body, FL_TRACEBACK_HEADING) && !continues(body, previous))
+            return;
+        line->used = true;
+        fl_buffer_printf(text, "%s\n", body);
+        previous = *body ? body : previous;
+    }
+}
+
+static const char *line_before(const struct lines *lines, size_t oldest, size_t at)
+{
+    for (size_t i = at; i-- > oldest;)
+        if (same_writer(&lines->items[at % LINES], &lines->items[i % LINES]))
+            return body_of(&lines->items[i % LINES]);
+    return "";
+}
+
+/* Python and `logging` introduce the tracebacks that end nothing. */
+static bool is_merely_told(const char *introduction)
+{
+    return fl_starts_with(introduction, "Exception in ") ||
+           fl_starts_with(introduction, "Exception ignored") || strstr(introduction, "ERROR") ||
+           strstr(introduction, "CRITICAL");
+}
+
+static bool starts_at_the_top(const struct fl_traceback *traceback)
+{
+    static const char *const tops[] = { "<module>", "_run_module_as_main", "_bootstrap" };
+    for (size_t i = 0; i < FL_COUNT(tops) && traceback->call_count; i++)
+        if (strcmp(traceback->calls[traceback->call_count - 1].function, tops[i]) == 0)
+            return true;
+    return false;
+}
+
+static bool has_probe(const struct fl_facts *facts, const struct fl_process_facts *process)
+{
+    while (process && fl_attrs_number(process->track->attrs, "python") != 1)
+        process = process->forked ? fl_parent_of(facts, process) : NULL;
+    return process;
+}
+
+static bool is_suspect(const struct fl_facts *facts, const struct fl_process_facts *process)
+{
+    const char *python = strstr(process->command, "python");
+    bool is_python = (python && (size_t)(python - process->command) < strcspn(process->command, " ")) ||
+                     fl_attrs_text(process->track->attrs, "stacks", NULL);
+    return is_python && process->end != FL_UNKNOWN && process->exit_code != 0 &&
+           process->signal == FL_UNKNOWN && !has_probe(facts, process);
+}
+
+/* Of those that could have printed it, the one that ended nearest to it. */
+static const struct fl_process_facts *printer_of(const struct fl_facts *facts,
+                                                 const struct fl_crashes *crashes,
+                                                 const struct printed *printed)
+{
+    const struct fl_process_facts *best = NULL;
+    int64_t time = printed->first->time, nearest = SHUTDOWN;
+    for (size_t i = 0; i < facts->process_count; i++) {
+        const struct fl_process_facts *process = &facts->processes[i];
+        bool is_root = process == process->node->root;
+        if (process->track->stream != printed->first->track->stream ||
+            process->end < time - OUTPUT_DELAY || (printed->by_worker && is_root) ||
+            (printed->rank != FL_UNKNOWN && printed->rank != fl_or(process->rank, printed->rank)) ||
+            !is_suspect(facts, process) || fl_crash_of(crashes, process))
+            continue;
+        int64_t distance = llabs(process->end - time);
+        /* A parent ends after its worker, and a worker ends in `os._exit` with no delay. */
+        if (process->exit_code == FL_UNKNOWN || (process->forked && !printed->by_worker))
+            distance += SHUTDOWN / 2;
+        if (distance < nearest) {
+            nearest = distance;
+            best = process;
+        }
+    }
+    return best;
+}
+
+static const struct fl_stack *make_stack(struct fl_analysis *analysis,
+                                         const struct fl_traceback *traceback)
+{
+    struct call {
+        struct fl_stack stack;
+        struct fl_frame frame;
+        struct fl_location location;
+    } *calls = fl_analysis_allocate(analysis, traceback->call_count * sizeof *calls);
+    for (size_t i = 0; calls && i < traceback->call_count; i++) {
+        const struct fl_traceback_call *call = &traceback->calls[i];
+        calls[i] = (struct call){
+            .stack = { .caller = i + 1 < traceback->call_count ? &calls[i + 1].stack : NULL,
+                       .frame = &calls[i].frame },
+            .frame = { .locations = &calls[i].location, .location_count = 1 },
+            .location = { call->function, call->file, call->line },
+        };
+    }
+    return calls ? &calls->stack : NULL;
+}
+
+static bool was_reported(const struct fl_crashes *crashes, const struct fl_traceback *traceback)
+{
+    for (size_t i = 0; i < crashes->count; i++) {
+        const struct fl_crash *crash = &crashes->items[i];
+        if (crash->source == FL_CRASH_CAUGHT && strcmp(crash->exception, traceback->origin.type) == 0 &&
+            strcmp(crash->message, traceback->origin.message) == 0)
+            return true;
+    }
+    return false;
+}
+
+static int add_printed(struct fl_analysis *analysis, struct fl_crashes *crashes,
+                       const struct printed *printed)
+{
+    const struct fl_process_facts *process = printer_of(&analysis->facts, crashes, printed);
+    if (!process)
+        return 0;
+    char *text = fl_analysis_allocate(analysis, printed->text.len + 1);
+    if (!text)
+        return -ENOMEM;
+    memcpy(text, fl_buffer_text(&printed->text), printed->text.len + 1);
+    struct fl_traceback traceback;
+    if (!fl_parse_traceback(text, &traceback) || !starts_at_the_top(&traceback) ||
+        strcmp(traceback.last.type, "KeyboardInterrupt") == 0 ||
+        strcmp(traceback.last.type, "SystemExit") == 0 || was_reported(crashes, &traceback))
+        return 0;
+    struct fl_crash *crash =
+        fl_begin_crash(crashes, process, fl_min(printed->first->time, process->end));
+    if (!crash)
+        return -ENOMEM;
+    crash->source = FL_CRASH_PRINTED;
+    crash->exception = traceback.origin.type;
+    crash->message = traceback.origin.message;
+    if (traceback.last.type != traceback.origin.type) {
+        crash->raised_as = traceback.last.type;
+        crash->raised_with = traceback.last.message;
+    }
+    crash->remote = traceback.remote;
+    crash->stack = make_stack(analysis, &traceback);
+    return 0;
+}
+
+static int match(struct fl_analysis *analysis, struct fl_crashes *crashes, struct lines *lines)
+{
+    struct printed found[MOST_TRACEBACKS] = { 0 }; /* a ring */
+    size_t count = 0, oldest = lines->count > LINES ? lines->count - LINES : 0;
+    for (size_t at = oldest; at < lines->count; at++) {
+        const struct line *line = &lines->items[at % LINES];
+        if (line->used || !strstr(body_of(line), FL_TRACEBACK_HEADING))
+            continue;
+        const char *introduction = line_before(lines, oldest, at);
+        const char *text = fl_buffer_text(&line->text);
+        struct printed *printed = &found[count % MOST_TRACEBACKS];
+        fl_buffer_clear(&printed->text);
+        collect(lines, at, &printed->text);
+        printed->first = line;
+        printed->rank = fl_starts_with(text, "[rank") ? strtol(text + 5, NULL, 10) : FL_UNKNOWN;
+        printed->by_worker = fl_starts_with(introduction, "Process ");
+        count += !is_merely_told(introduction);
+    }
+    /* The newest first: of a process's tracebacks, it is the last that ended it. */
+    int result = 0;
+    for (size_t i = count; i-- && count - i < MOST_TRACEBACKS && !result;)
+        result = add_printed(analysis, crashes, &found[i % MOST_TRACEBACKS]);
+    for (size_t i = 0; i < MOST_TRACEBACKS; i++)
+        fl_buffer_free(&found[i].text);
+    return result;
+}
+
+int fl_read_printed_crashes(struct fl_analysis *analysis, struct fl_crashes *crashes)
+{
+    const struct fl_facts *facts = &analysis->facts;
+    bool needed = false;
+    for (size_t i = 0; i < facts->process_count && !needed; i++)
+        needed = is_suspect(facts, &facts->processes[i]);
+    if (!needed || !facts->line_count)
+        return 0;
+    struct lines *lines = calloc(1, sizeof *lines);
+    if (!lines)
+        return -ENOMEM;
+    int result = fl_reader_scan(
+        facts->reader,
+        &(struct fl_visitor){ .line = on_line, .context = lines, .last_lines = LINES });
+    if (!result)
+        result = match(analysis, crashes, lines);
+    for (size_t i = 0; i < LINES; i++)
+        fl_buffer_free(&lines->items[i].text);
+    free(lines);
+    return result;
+}

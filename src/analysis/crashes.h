@@ -1,0 +1,57 @@
+/* Every process that a fault or an uncaught exception ended, not yet judged. */
+#ifndef FL_CRASHES_H
+#define FL_CRASHES_H
+#include "analysis/analysis.h"
+
+struct fl_crash {
+    enum {
+        FL_CRASH_CAUGHT,  /* inside the process, as it happened */
+        FL_CRASH_PRINTED, /* from a traceback in the output */
+        FL_CRASH_STATUS,  /* from how it ended; the stack is its last sample's */
+        FL_CRASH_SHELL,   /* likewise, from the status of the shell that ran it */
+    } source;
+    const struct fl_process_facts *process;
+    int64_t time, tid;
+    int64_t signal, code, address, sender; /* FL_UNKNOWN for an exception */
+    /* Those below are "" where they don't apply. */
+    const char *exception, *message;
+    const char *raised_as, *raised_with; /* the type and message that it became */
+    const char *scope;
+    bool remote; /* it was raised in a worker, and raised again in `process` */
+    const struct fl_stack *stack;
+    int64_t stack_time;
+};
+
+struct fl_crashes {
+    struct fl_crash *items; /* oldest first, and one for each process at most */
+    size_t count, capacity;
+};
+
+/* What they point to is the analysis's. The caller frees `items`. 0 or -ENOMEM. */
+int fl_gather_crashes(struct fl_analysis *analysis, struct fl_crashes *crashes);
+/* NULL if it has none. */
+struct fl_crash *fl_crash_of(const struct fl_crashes *crashes,
+                             const struct fl_process_facts *process);
+/* The process's crash, with nothing known of it. NULL when out of memory. */
+struct fl_crash *fl_begin_crash(struct fl_crashes *crashes, const struct fl_process_facts *process,
+                                int64_t time);
+/* NULL if it was not seen. */
+const struct fl_process_facts *fl_parent_of(const struct fl_facts *facts,
+                                            const struct fl_process_facts *process);
+
+/* In crash_output.c: adds those of Python processes that had no probe to tell us. 0 or -ENOMEM. */
+int fl_read_printed_crashes(struct fl_analysis *analysis, struct fl_crashes *crashes);
+
+/* In crash_causes.c. */
+struct fl_crash_cause {
+    const char *name;  /* for programs: "null_pointer" */
+    const char *words; /* for people, of a signal; may be NULL */
+    const char *advice;
+    const char *printed; /* the line of output that says more, or NULL */
+};
+struct fl_crash_cause fl_cause_of_crash(const struct fl_facts *facts, const struct fl_crash *crash);
+/* Whether it is the kind of exception that the end of another process brings about. */
+bool fl_crash_may_follow(const struct fl_crash *crash);
+/* Whether it is no more than a launcher's word that one of its workers failed. */
+bool fl_crash_is_launchers(const struct fl_crash *crash);
+#endif
