@@ -3,15 +3,16 @@
 #include <assert.h>
 #include <stdarg.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 
 #include "base/array.h"
 #include "base/clock.h"
 
 static int (*const finders[])(struct fl_analysis *) = {
-    fl_find_memory_trouble, fl_find_scheduler_stop, fl_find_shared_memory,
+    fl_find_memory_trouble, fl_find_crash, fl_find_scheduler_stop, fl_find_shared_memory,
     fl_find_descriptors,    fl_find_thrashing,      fl_find_caveats,
-    fl_find_unprobed,       fl_find_unsampled,      fl_find_unnamed,
+    fl_find_unprobed,       fl_find_unsampled, fl_find_unread_stacks,      fl_find_unnamed,
 };
 
 /* What ended the job comes first, then what will, then what only wastes memory. */
@@ -64,6 +65,16 @@ void fl_add_note(struct fl_analysis *analysis, const char *format, ...)
     va_end(arguments);
     if (analysis->note_count < FL_MAX_NOTES)
         fl_buffer_puts(&analysis->notes[analysis->note_count++], text);
+}
+
+void *fl_analysis_allocate(struct fl_analysis *analysis, size_t size)
+{
+    struct fl_analysis_block *block = malloc(sizeof *block + size);
+    if (!block)
+        return NULL;
+    block->next = analysis->blocks;
+    analysis->blocks = block;
+    return block + 1;
 }
 
 static void read_ending(struct fl_analysis *analysis)
@@ -196,6 +207,11 @@ void fl_analysis_free(struct fl_analysis *analysis)
     }
     for (size_t i = 0; i < analysis->note_count; i++)
         fl_buffer_free(&analysis->notes[i]);
+    while (analysis->blocks) {
+        struct fl_analysis_block *block = analysis->blocks;
+        analysis->blocks = block->next;
+        free(block);
+    }
     fl_profile_free(&analysis->profile);
     fl_scopes_free(&analysis->scopes);
     fl_facts_free(&analysis->facts);

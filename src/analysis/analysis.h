@@ -65,6 +65,9 @@ struct fl_analysis {
     size_t finding_count;
     struct fl_buffer notes[FL_MAX_NOTES]; /* what limits or qualifies the verdict */
     size_t note_count;
+    struct fl_analysis_block {
+        struct fl_analysis_block *next;
+    } *blocks;
 };
 
 /* Free the analysis even after a failure. It borrows from the reader. 0 or -ENOMEM. */
@@ -78,6 +81,8 @@ struct fl_finding *fl_add_finding(struct fl_analysis *analysis, const char *kind
 void fl_add_evidence(struct fl_finding *finding, struct fl_attrs evidence);
 void fl_add_note(struct fl_analysis *analysis, const char *format, ...)
     __attribute__((format(printf, 2, 3)));
+/* Memory that lasts as long as the analysis, or NULL. */
+void *fl_analysis_allocate(struct fl_analysis *analysis, size_t size);
 /* The text of a new line under `label`. A finding has at most FL_MAX_DETAILS. */
 struct fl_buffer *fl_add_detail(struct fl_finding *finding, const char *label);
 /* Whether a finding so far says why the job or a process of it stopped, as a leak does not. */
@@ -85,6 +90,7 @@ bool fl_ending_is_explained(const struct fl_analysis *analysis);
 
 /* Each adds its findings or notes; analysis.c lists them in order. 0 or -ENOMEM. */
 int fl_find_memory_trouble(struct fl_analysis *analysis);
+int fl_find_crash(struct fl_analysis *analysis);
 int fl_find_scheduler_stop(struct fl_analysis *analysis);
 int fl_find_shared_memory(struct fl_analysis *analysis);
 int fl_find_descriptors(struct fl_analysis *analysis);
@@ -92,5 +98,6 @@ int fl_find_thrashing(struct fl_analysis *analysis);
 int fl_find_unprobed(struct fl_analysis *analysis);
 int fl_find_unsampled(struct fl_analysis *analysis);
 int fl_find_unnamed(struct fl_analysis *analysis);
+int fl_find_unread_stacks(struct fl_analysis *analysis);
 int fl_find_caveats(struct fl_analysis *analysis);
 #endif
