@@ -67,7 +67,7 @@ struct fl_analysis {
     size_t note_count;
     struct fl_analysis_block {
         struct fl_analysis_block *next;
-    } *blocks;
+    } * blocks;
 };
 
 /* Free the analysis even after a failure. It borrows from the reader. 0 or -ENOMEM. */

@@ -214,15 +214,15 @@ static void add_evidence(struct fl_finding *finding, const struct episode *episo
     const struct fl_crash *crash = episode->first;
     fl_add_evidence(
         finding,
-        FL_ATTRS(FL_TEXT("source", sources[crash->source]), FL_TEXT("cause", cause->name),
-                 FL_TIME("time_s", crash->time), FL_NUMBER("tid", crash->tid),
-                 FL_NUMBER("signal", crash->signal), FL_NUMBER("code", crash->code),
-                 FL_NUMBER("address", crash->address),
-                 FL_TEXT("exception", or_null(crash->exception)),
-                 FL_TEXT("message", or_null(crash->message)),
-                 FL_TEXT("raised_as", or_null(crash->raised_as)),
-                 FL_TEXT("printed", cause->printed), FL_NUMBER("alike", (int64_t)episode->alike),
-                 FL_TIME("stack_age_s", crash->stack ? crash->time - crash->stack_time : FL_UNKNOWN)));
+        FL_ATTRS(
+            FL_TEXT("source", sources[crash->source]), FL_TEXT("cause", cause->name),
+            FL_TIME("time_s", crash->time), FL_NUMBER("tid", crash->tid),
+            FL_NUMBER("signal", crash->signal), FL_NUMBER("code", crash->code),
+            FL_NUMBER("address", crash->address), FL_TEXT("exception", or_null(crash->exception)),
+            FL_TEXT("message", or_null(crash->message)),
+            FL_TEXT("raised_as", or_null(crash->raised_as)), FL_TEXT("printed", cause->printed),
+            FL_NUMBER("alike", (int64_t)episode->alike),
+            FL_TIME("stack_age_s", crash->stack ? crash->time - crash->stack_time : FL_UNKNOWN)));
 }
 
 static void add(struct fl_analysis *analysis, const struct episode *episode,
@@ -284,8 +284,8 @@ static bool did_the_work(const struct fl_facts *facts, const struct fl_process_f
     bool busiest = true;
     for (size_t i = 0; i < facts->process_count; i++)
         busiest &= facts->processes[i].cpu <= process->cpu;
-    return busiest || (process->rank != FL_UNKNOWN && !process->forked &&
-                       process->node->root && process->node->root->rank == FL_UNKNOWN);
+    return busiest || (process->rank != FL_UNKNOWN && !process->forked && process->node->root &&
+                       process->node->root->rank == FL_UNKNOWN);
 }
 
 static void judge(struct fl_analysis *analysis, const struct episode *episode, bool latest)

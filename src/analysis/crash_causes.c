@@ -44,7 +44,8 @@ static const struct sign exception_signs[] = {
     { "No space left on device",
       { "disk_full", .advice = "A file system is full: check the one written to, /tmp and "
                                "/dev/shm with `df`." } },
-    { "Disk quota exceeded", { "disk_full", .advice = "Free some of your quota, or ask for more." } },
+    { "Disk quota exceeded",
+      { "disk_full", .advice = "Free some of your quota, or ask for more." } },
     { "can't start new thread",
       { "threads", .advice = "Start fewer threads, or raise `ulimit -u` and `ulimit -v`." } },
     { "ModuleNotFoundError",
@@ -104,8 +105,7 @@ static const struct {
     { SIGSYS,
       { "system_call", "a forbidden system call",
         .advice = "A seccomp filter refused it: check the container's or sandbox's profile." } },
-    { SIGXFSZ,
-      { "file_size", "a file beyond the size limit", .advice = "Raise `ulimit -f`." } },
+    { SIGXFSZ, { "file_size", "a file beyond the size limit", .advice = "Raise `ulimit -f`." } },
 };
 
 static bool mentions(const struct fl_crash *crash, const char *text)
@@ -134,11 +134,25 @@ bool fl_crash_is_launchers(const struct fl_crash *crash)
 bool fl_crash_may_follow(const struct fl_crash *crash)
 {
     static const char *const texts[] = {
-        "ProcessRaisedException", "ChildFailedError", "CalledProcessError",  "BrokenProcessPool",
-        "BrokenPipeError",        "BrokenBarrier",    "EOFError",            "ConnectionReset",
-        "ConnectionRefused",      "DistNetworkError", "DistBackendError",    "DistStoreError",
-        "TerminatedWorkerError",  "WorkerLostError",  "DataLoader worker (", "by peer",
-        "NCCL communicator",      "remote process",   "exited unexpectedly",
+        "ProcessRaisedException",
+        "ChildFailedError",
+        "CalledProcessError",
+        "BrokenProcessPool",
+        "BrokenPipeError",
+        "BrokenBarrier",
+        "EOFError",
+        "ConnectionReset",
+        "ConnectionRefused",
+        "DistNetworkError",
+        "DistBackendError",
+        "DistStoreError",
+        "TerminatedWorkerError",
+        "WorkerLostError",
+        "DataLoader worker (",
+        "by peer",
+        "NCCL communicator",
+        "remote process",
+        "exited unexpectedly",
     };
     return fl_crash_is_launchers(crash) || mentions_any(crash, texts, FL_COUNT(texts));
 }
@@ -168,7 +182,8 @@ static bool explain_abort(const struct fl_facts *facts, const struct fl_crash *c
 {
     for (size_t i = 0; i < FL_COUNT(abort_signs); i++) {
         const char *printed = printed_near(facts, crash->time, abort_signs[i].text);
-        if (printed || (crash->stack_time == crash->time && calls(crash->stack, abort_signs[i].text))) {
+        if (printed ||
+            (crash->stack_time == crash->time && calls(crash->stack, abort_signs[i].text))) {
             *cause = abort_signs[i].cause;
             cause->printed = printed;
             return true;
@@ -213,7 +228,7 @@ struct fl_crash_cause fl_cause_of_crash(const struct fl_facts *facts, const stru
             return exception_signs[i].cause;
     if (fl_crash_may_follow(crash) && !crash->remote && !mentions(crash, "EOFError"))
         return (struct fl_crash_cause){ "lost_peer", .advice = FOLLOWED };
-    return (struct fl_crash_cause){ "exception",
-                                    .advice = "Fix what raises it, or catch it. `floodline "
-                                              "analyze` shows the stack." };
+    return (struct fl_crash_cause){ "exception", .advice =
+                                                     "Fix what raises it, or catch it. `floodline "
+                                                     "analyze` shows the stack." };
 }

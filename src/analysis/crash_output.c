@@ -132,8 +132,9 @@ static bool has_probe(const struct fl_facts *facts, const struct fl_process_fact
 static bool is_suspect(const struct fl_facts *facts, const struct fl_process_facts *process)
 {
     const char *python = strstr(process->command, "python");
-    bool is_python = (python && (size_t)(python - process->command) < strcspn(process->command, " ")) ||
-                     fl_attrs_text(process->track->attrs, "stacks", NULL);
+    bool is_python =
+        (python && (size_t)(python - process->command) < strcspn(process->command, " ")) ||
+        fl_attrs_text(process->track->attrs, "stacks", NULL);
     return is_python && process->end != FL_UNKNOWN && process->exit_code != 0 &&
            process->signal == FL_UNKNOWN && !has_probe(facts, process);
 }
@@ -189,7 +190,8 @@ static bool was_reported(const struct fl_crashes *crashes, const struct fl_trace
 {
     for (size_t i = 0; i < crashes->count; i++) {
         const struct fl_crash *crash = &crashes->items[i];
-        if (crash->source == FL_CRASH_CAUGHT && strcmp(crash->exception, traceback->origin.type) == 0 &&
+        if (crash->source == FL_CRASH_CAUGHT &&
+            strcmp(crash->exception, traceback->origin.type) == 0 &&
             strcmp(crash->message, traceback->origin.message) == 0)
             return true;
     }

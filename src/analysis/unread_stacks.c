@@ -11,13 +11,13 @@ enum {
 static const struct {
     const char *outcome, *what, *why, *why_under_yama;
 } troubles[] = {
-    { "denied", "stacks",
-      "the kernel does not let floodline read its memory; see 'floodline info'",
+    { "denied", "stacks", "the kernel does not let floodline read its memory; see 'floodline info'",
       "kernel.yama.ptrace_scope keeps floodline out of a process that has no probe; use 'floodline "
       "run' without --outside, or ask for ptrace_scope 0" },
     { "native_denied", "native stacks",
       "ptrace is denied, or a debugger holds it; in a container, add the SYS_PTRACE capability",
-      "kernel.yama.ptrace_scope allows that only in 'floodline run --pstack' with the probe loaded" },
+      "kernel.yama.ptrace_scope allows that only in 'floodline run --pstack' with the probe "
+      "loaded" },
     { "private", "stacks",
       "it is another user's, or has made itself non-dumpable, which floodline respects", NULL },
     { "unsupported", "Python stacks", "that takes CPython 3.9 to 3.14 with its GIL", NULL },
@@ -31,7 +31,8 @@ int fl_find_unread_stacks(struct fl_analysis *analysis)
         size_t count = 0;
         for (size_t i = 0; i < facts->process_count; i++) {
             const struct fl_process_facts *process = &facts->processes[i];
-            if (strcmp(fl_attrs_text(process->track->attrs, "stacks", ""), troubles[t].outcome) == 0 &&
+            if (strcmp(fl_attrs_text(process->track->attrs, "stacks", ""), troubles[t].outcome) ==
+                    0 &&
                 (!count++ || process->peak_rss > largest->peak_rss))
                 largest = process;
         }
@@ -42,9 +43,9 @@ int fl_find_unread_stacks(struct fl_analysis *analysis)
         fl_name_process(&name, facts, largest);
         if (count > 1)
             fl_buffer_printf(&name, " and %zu more", count - 1);
-        fl_add_note(analysis, "%s of %s could not be read: %s", troubles[t].what,
-                    fl_buffer_text(&name),
-                    yama && troubles[t].why_under_yama ? troubles[t].why_under_yama : troubles[t].why);
+        fl_add_note(
+            analysis, "%s of %s could not be read: %s", troubles[t].what, fl_buffer_text(&name),
+            yama && troubles[t].why_under_yama ? troubles[t].why_under_yama : troubles[t].why);
         fl_buffer_free(&name);
     }
     return 0;

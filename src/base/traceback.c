@@ -117,7 +117,8 @@ static bool read_line(struct parser *parser, char *line)
         return true;
     }
     bool heading = ends_with(text, FL_TRACEBACK_HEADING);
-    if (parser->is_open && indent < parser->call_indent && read_raised(text, &parser->open.raised)) {
+    if (parser->is_open && indent < parser->call_indent &&
+        read_raised(text, &parser->open.raised)) {
         close_part(parser);
         /* A message may be nothing but another traceback. */
         if (heading)
@@ -152,7 +153,8 @@ static size_t calls_outside(const struct parser *parser, const struct part *part
 {
     for (size_t i = part->call_count; catcher && i--;) {
         const struct fl_traceback_call *call = &parser->calls[part->first_call + i];
-        if (strcmp(call->function, catcher->function) == 0 && strcmp(call->file, catcher->file) == 0)
+        if (strcmp(call->function, catcher->function) == 0 &&
+            strcmp(call->file, catcher->file) == 0)
             return i;
     }
     return part->call_count;

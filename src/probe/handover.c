@@ -128,7 +128,8 @@ int fl_send_to(const struct fl_recorder_address *to, const struct iovec *parts, 
     int connection = connect_to(to);
     if (connection < 0)
         return connection;
-    int result = is_trusted(connection, parts[0].iov_base) ? send_on(connection, parts, count, file) : -EACCES;
+    int result = is_trusted(connection, parts[0].iov_base) ? send_on(connection, parts, count, file)
+                                                           : -EACCES;
     fl_close_uncancelled(connection);
     return result;
 }

@@ -19,7 +19,7 @@ struct fl_session {
     _Atomic uint64_t retry_at; /* ticks; no handover is tried before */
     _Atomic bool refused;      /* by a recorder that was to be woken */
     bool excused;              /* the recorder was told why it gets nothing */
-    bool lent;                          /* the recorder was offered our memory */
+    bool lent;                 /* the recorder was offered our memory */
     unsigned ring_count;
 
     /* A stack of the page's unused ranges, as places plus 1. The upper half counts changes. */

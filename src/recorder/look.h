@@ -61,7 +61,7 @@ struct fl_look {
     int64_t clock; /* the process's CPU time just before, or -1 */
     int64_t cost;  /* our own, without what is spent only once */
     int memory_error, python_error, native_error;
-    bool is_private; /* it is another user's, or has asked not to be inspected */
+    bool is_private;                /* it is another user's, or has asked not to be inspected */
     struct fl_seen_thread *threads; /* by tid */
     size_t thread_count, thread_capacity;
     struct fl_seen_call *calls;

@@ -136,7 +136,8 @@ void fl_look_at_threads(struct fl_look *look)
 static pid_t read_inner_tid(const struct fl_look *look, pid_t tid)
 {
     char text[16384]; /* the list of groups comes first, and can be long */
-    char *line = read_text(look, tid, "status", text, sizeof text) ? strstr(text, "\nNSpid:") : NULL;
+    char *line =
+        read_text(look, tid, "status", text, sizeof text) ? strstr(text, "\nNSpid:") : NULL;
     const char *last = line ? memrchr(line, '\t', strcspn(line + 1, "\n") + 1) : NULL;
     return last ? (pid_t)fl_proc_number(last) : tid;
 }

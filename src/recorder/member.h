@@ -94,7 +94,7 @@ struct fl_member {
         struct fl_subject *subject; /* the member stays while it has one */
         int lent;                   /* its /proc/self/mem, until a look takes it; or -1 */
         bool is_python;
-        unsigned exceptions; /* that it has reported as uncaught */
+        unsigned exceptions;                /* that it has reported as uncaught */
         int64_t next_search, searched_size; /* for an interpreter */
         struct fl_threads_seen seen;
     } stacks;

@@ -8,7 +8,7 @@ struct fl_probe_port {
     uint64_t token;
     enum fl_ring_clock clock;
     enum fl_stack_depth stacks; /* for whoever opened it to set */
-    uint64_t opened_ticks; /* with `opened_at`, the first point of the clock's calibration */
+    uint64_t opened_ticks;      /* with `opened_at`, the first point of the clock's calibration */
     int64_t opened_at;
     char address[32];
 };

@@ -65,12 +65,11 @@ static uint32_t define_stack(struct fl_session *session, const struct fl_look *l
             continue;
         const struct fl_seen_call *call = &look->calls[thread->first_call + i];
         const char *texts = look->texts.data;
-        frames[count] =
-            call->module
-                ? fl_symbols_frame(session, look->pid, call->module, call->offset)
-                : fl_masked_python_frame(session, &(struct fl_location){ texts + call->function,
-                                                                         texts + call->file,
-                                                                         call->line });
+        frames[count] = call->module
+                            ? fl_symbols_frame(session, look->pid, call->module, call->offset)
+                            : fl_masked_python_frame(
+                                  session, &(struct fl_location){ texts + call->function,
+                                                                  texts + call->file, call->line });
         count += frames[count] != 0;
     }
     return fl_writer_stack(session->writer, frames, count);

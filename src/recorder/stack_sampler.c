@@ -199,7 +199,8 @@ static void take_back(struct fl_stack_sampler *sampler, struct fl_subject *subje
 
 static void collect(struct fl_stack_sampler *sampler)
 {
-    for (struct fl_task *task; sampler->away && (task = fl_background_collect(sampler->background));) {
+    for (struct fl_task *task;
+         sampler->away && (task = fl_background_collect(sampler->background));) {
         struct fl_subject *subject = (struct fl_subject *)task;
         subject->away = false;
         sampler->away--;
@@ -269,8 +270,9 @@ static bool has_rested(const struct fl_subject *subject)
 {
     const struct fl_member *member = subject->log.member;
     /* The clock of a thread that is running may lag. */
-    return !subject->seek_python && !subject->log.forgotten && !member->stacks.seen.counts[FL_STATE_RUNNING] &&
-           subject->look.clock >= 0 && fl_process_cpu_clock(&member->process) == subject->look.clock;
+    return !subject->seek_python && !subject->log.forgotten &&
+           !member->stacks.seen.counts[FL_STATE_RUNNING] && subject->look.clock >= 0 &&
+           fl_process_cpu_clock(&member->process) == subject->look.clock;
 }
 
 /* All that are due share one wake of ours and one thread. */

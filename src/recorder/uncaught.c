@@ -58,15 +58,15 @@ static void write_report(struct fl_session *session, struct fl_member *member,
     bool same_image = guest && guest->image == head->handover.image;
     fl_writer_mark(
         session->writer, member->track, head->time, "crash",
-        FL_ATTRS(FL_NUMBER("tid", sample.tid),
-                 FL_TEXT("exception", masked(session, &texts[0], traceback.origin.type)),
-                 FL_TEXT("message", masked(session, &texts[1], traceback.origin.message)),
-                 FL_TEXT("raised_as",
-                         chained ? masked(session, &texts[2], traceback.last.type) : NULL),
-                 FL_TEXT("raised_with",
-                         chained ? masked(session, &texts[3], traceback.last.message) : NULL),
-                 FL_NUMBER("remote", traceback.remote ? 1 : FL_UNKNOWN),
-                 FL_TEXT("scope", same_image ? fl_guest_scope_name(guest, head->scope) : NULL)));
+        FL_ATTRS(
+            FL_NUMBER("tid", sample.tid),
+            FL_TEXT("exception", masked(session, &texts[0], traceback.origin.type)),
+            FL_TEXT("message", masked(session, &texts[1], traceback.origin.message)),
+            FL_TEXT("raised_as", chained ? masked(session, &texts[2], traceback.last.type) : NULL),
+            FL_TEXT("raised_with",
+                    chained ? masked(session, &texts[3], traceback.last.message) : NULL),
+            FL_NUMBER("remote", traceback.remote ? 1 : FL_UNKNOWN),
+            FL_TEXT("scope", same_image ? fl_guest_scope_name(guest, head->scope) : NULL)));
     for (size_t i = 0; i < FL_COUNT(texts); i++)
         fl_buffer_free(&texts[i]);
 }

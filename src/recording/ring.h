@@ -60,7 +60,7 @@ struct fl_handover {
         FL_HANDOVER_EXCUSE,  /* no memfd could be shared; `image` is the errno */
         FL_HANDOVER_HEAP,    /* an fl_heap_page, after the page that `image` names */
         FL_HANDOVER_NO_HEAP, /* no memfd; `image` is a child's pid or 0, << 8 | an fl_heap_excuse */
-        FL_HANDOVER_MEMORY, /* in place of a memfd, the /proc/self/mem of a Python process */
+        FL_HANDOVER_MEMORY,  /* in place of a memfd, the /proc/self/mem of a Python process */
         FL_HANDOVER_UNCAUGHT, /* no descriptor; it begins an fl_uncaught */
     } kind;
     uint64_t token;

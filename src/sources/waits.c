@@ -65,8 +65,8 @@ static bool listens_in(int folder, const char *table, uint64_t inode)
         return false;
     }
     bool local = strstr(table, "unix"), stream = strstr(table, "tcp"), listens = false;
-    const char *format = local ? "%*s %*s %*s %15s %*s %*s %23s"
-                               : "%*s %*s %*s %15s %*s %*s %*s %*s %*s %23s";
+    const char *format =
+        local ? "%*s %*s %*s %15s %*s %*s %23s" : "%*s %*s %*s %15s %*s %*s %*s %*s %*s %23s";
     const char *listening = local ? "00010000" : stream ? "0A" : "07";
     char line[512], state[16], number[24];
     for (int i = 0; i < MOST_SOCKETS_LISTED && !listens && fgets(line, sizeof line, file); i++) {
@@ -118,7 +118,8 @@ static bool peek(const struct fl_waits *waits, uint64_t address, void *out, size
 }
 
 /* To poll one descriptor is how a read gets a timeout, and to poll none is a way to sleep. */
-static enum fl_thread_state in_poll(struct fl_waits *waits, uint64_t list, uint32_t count, struct fl_wait *wait)
+static enum fl_thread_state in_poll(struct fl_waits *waits, uint64_t list, uint32_t count,
+                                    struct fl_wait *wait)
 {
     struct pollfd only;
     if (count == 1 && peek(waits, list, &only, sizeof only))
@@ -126,7 +127,8 @@ static enum fl_thread_state in_poll(struct fl_waits *waits, uint64_t list, uint3
     return count ? FL_STATE_LISTENING : FL_STATE_SLEEPING;
 }
 
-static enum fl_thread_state in_select(struct fl_waits *waits, uint32_t bits, const uint64_t *sets, struct fl_wait *wait)
+static enum fl_thread_state in_select(struct fl_waits *waits, uint32_t bits, const uint64_t *sets,
+                                      struct fl_wait *wait)
 {
     if (bits > FD_SETSIZE)
         return FL_STATE_LISTENING;
@@ -146,7 +148,8 @@ static enum fl_thread_state in_select(struct fl_waits *waits, uint32_t bits, con
     return only < 0 ? FL_STATE_SLEEPING : on_descriptor(waits, only, wait);
 }
 
-static enum fl_thread_state in_call(struct fl_waits *waits, long call, const uint64_t *arguments, struct fl_wait *wait)
+static enum fl_thread_state in_call(struct fl_waits *waits, long call, const uint64_t *arguments,
+                                    struct fl_wait *wait)
 {
     switch (call) {
     case SYS_nanosleep:
