@@ -73,6 +73,8 @@ enum fl_pick_for {
 /* Picks a part with all that it needs, and takes their stored size from *budget. If that is too
  * small, nothing is picked and the answer is false. Accepts 0. */
 bool fl_parts_pick(struct fl_parts *parts, uint32_t id, enum fl_pick_for purpose, int64_t *budget);
+/* The same whatever the size. False when out of memory. */
+bool fl_parts_pick_anyway(struct fl_parts *parts, uint32_t id, enum fl_pick_for purpose);
 /* Picks those that the file has only once. */
 void fl_parts_pick_repeats(struct fl_parts *parts);
 /* Whether the part is picked or already written. */

@@ -60,6 +60,12 @@ bool fl_parts_pick(struct fl_parts *parts, uint32_t id, enum fl_pick_for purpose
     return fits;
 }
 
+bool fl_parts_pick_anyway(struct fl_parts *parts, uint32_t id, enum fl_pick_for purpose)
+{
+    int64_t budget = INT64_MAX;
+    return fl_parts_pick(parts, id, purpose, &budget);
+}
+
 void fl_parts_pick_repeats(struct fl_parts *parts)
 {
     for (size_t i = 0; i < parts->bodies.count; i++)

@@ -101,8 +101,7 @@ void fl_stack_batch_clear(struct fl_stack_batch *batch, struct fl_catalog *catal
 
 static bool keep(struct fl_stack_batch *batch, uint32_t id)
 {
-    int64_t budget = INT64_MAX;
-    return fl_parts_pick(&batch->parts, id, FL_PICK_TO_KEEP, &budget);
+    return fl_parts_pick_anyway(&batch->parts, id, FL_PICK_TO_KEEP);
 }
 
 static bool pick_those_in_use(struct fl_stack_batch *batch)

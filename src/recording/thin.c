@@ -7,14 +7,12 @@
 #include <unistd.h>
 
 #include "base/array.h"
-#include "base/clock.h"
 #include "base/io.h"
-#include "recording/block_file.h"
 #include "recording/bucket.h"
 #include "recording/decode.h"
 #include "recording/definitions.h"
-#include "recording/names.h"
 #include "recording/span_decoder.h"
+#include "recording/thin_input.h"
 #include "recording/totals_block.h"
 
 #define FINEST_RESOLUTION (INT64_C(1) << 30)
@@ -39,7 +37,7 @@ struct thinner {
     struct fl_sealer sealer;
     struct fl_buffer drafts;
     struct fl_span_decoder spans;
-    struct fl_buffer totals; /* drafted once, for every attempt */
+    struct fl_buffer summaries; /* totals and stacks: drafted once, for every attempt */
     int fd, result;
     size_t retired;         /* how many such tracks to keep */
     size_t tracks_at_prune; /* in the catalog after it was last capped */
@@ -54,12 +52,6 @@ struct thinner {
         char text[MAX_LINE + 1];
     } line; /* the latest of the current bucket */
 };
-
-static struct fl_file_name input_name(const struct fl_thinning *job, uint32_t index)
-{
-    bool archive = index == job->archived;
-    return fl_file_name(job->head.stream, archive ? FL_FILE_ARCHIVE : FL_FILE_SEGMENT, index);
-}
 
 static void check(struct thinner *thinner, int result)
 {
@@ -164,14 +156,15 @@ static void cap_retired(struct thinner *thinner)
     thinner->tracks_at_prune = thinner->batch.catalog.count;
 }
 
-static int read_definitions(struct thinner *thinner, const struct fl_block_file *file,
-                            const struct fl_found *found)
+static int read_definitions(void *context, const struct fl_input_block *input)
 {
+    struct thinner *thinner = context;
+    const struct fl_found *found = &input->found;
     fl_block_cover(&thinner->span, found->block.first, found->block.last);
     if (found->block.kind != FL_BLOCK_DEFINITIONS)
         return 0;
     struct fl_cursor payload;
-    int result = fl_block_file_load(file, &thinner->loader, found, &payload);
+    int result = fl_block_file_load(input->file, &thinner->loader, found, &payload);
     if (!result)
         result = fl_definitions_apply(&thinner->batch.catalog, payload, 0);
     if (thinner->batch.catalog.count > thinner->tracks_at_prune + MAX_RETIRED / 2)
@@ -179,36 +172,23 @@ static int read_definitions(struct thinner *thinner, const struct fl_block_file 
     return result;
 }
 
-static int read_data(struct thinner *thinner, const struct fl_block_file *file,
-                     const struct fl_found *found)
+static int read_data(void *context, const struct fl_input_block *input)
 {
+    struct thinner *thinner = context;
+    const struct fl_found *found = &input->found;
     if (!fl_decoder_wants(&thinner->decoder, found->block.kind))
         return 0;
     struct fl_cursor payload;
-    int result = fl_block_file_load(file, &thinner->loader, found, &payload);
-    return result ? result : fl_decode(&thinner->decoder, found->block.kind, payload);
+    int result = fl_block_file_load(input->file, &thinner->loader, found, &payload);
+    if (!result)
+        result = fl_decode(&thinner->decoder, found->block.kind, payload);
+    return thinner->result ? thinner->result : result;
 }
 
-/* Passes every block of the input to `read`. Damaged blocks and missing files are passed over. */
-static void read_input(struct thinner *thinner,
-                       int (*read)(struct thinner *, const struct fl_block_file *,
-                                   const struct fl_found *))
+static void read_input(struct thinner *thinner, int (*read)(void *, const struct fl_input_block *))
 {
-    const struct fl_thinning *job = thinner->job;
-    for (uint32_t index = job->archived; index <= job->head.index && !thinner->result; index++) {
-        struct fl_block_file file;
-        int result = fl_block_file_open(job->folder, input_name(job, index).text, &file);
-        for (int64_t offset = 0; !thinner->result && (!result || result == -EBADMSG);) {
-            struct fl_found found;
-            result = fl_block_file_skim(&file, &thinner->loader, &offset, &found);
-            if (!result)
-                result = read(thinner, &file, &found);
-            check(thinner, *job->cancelled ? -ECANCELED : 0);
-            *job->progress = fl_now();
-        }
-        check(thinner, result == -ENODATA || result == -ENOENT ? 0 : result);
-        fl_block_file_close(&file);
-    }
+    if (!thinner->result)
+        check(thinner, fl_thin_read(thinner->job, &thinner->loader, read, thinner));
 }
 
 static void read_with(struct thinner *thinner, struct fl_decoder callbacks)
@@ -220,13 +200,14 @@ static void read_with(struct thinner *thinner, struct fl_decoder callbacks)
     fl_decoder_free(&thinner->decoder);
 }
 
-static int read_spans(struct thinner *thinner, const struct fl_block_file *file,
-                      const struct fl_found *found)
+static int read_spans(void *context, const struct fl_input_block *input)
 {
+    struct thinner *thinner = context;
+    const struct fl_found *found = &input->found;
     if (!fl_span_decoder_wants(&thinner->spans, found->block.kind))
         return 0;
     struct fl_cursor payload;
-    int result = fl_block_file_load(file, &thinner->loader, found, &payload);
+    int result = fl_block_file_load(input->file, &thinner->loader, found, &payload);
     if (!result)
         result = fl_decode_spans(&thinner->spans, found->block.kind, payload);
     if (result == -EBADMSG)
@@ -242,7 +223,7 @@ static void total_spans(struct thinner *thinner)
     read_input(thinner, read_spans);
     fl_span_decoder_free(&thinner->spans);
     if (!thinner->result)
-        fl_totals_draft(&tally, thinner->job->totals_budget, &thinner->totals);
+        fl_totals_draft(&tally, thinner->job->totals_budget, &thinner->summaries);
     fl_tally_free(&tally);
 }
 
@@ -265,7 +246,7 @@ static void write_archive(struct thinner *thinner)
     fl_seal_head(&thinner->sealer, &thinner->job->head);
     write_definitions(thinner);
     thinner->definitions_size = thinner->job->size;
-    fl_seal_drafts(&thinner->sealer, &thinner->totals);
+    fl_seal_drafts(&thinner->sealer, &thinner->summaries);
     write_sealed(thinner);
     read_with(thinner, (struct fl_decoder){ .mark = measure_mark });
     read_with(thinner,
@@ -280,12 +261,17 @@ static void write_archive(struct thinner *thinner)
     write_sealed(thinner);
 }
 
+static int64_t duration_of(const struct thinner *thinner)
+{
+    return fl_or(thinner->span.last, 0) - fl_or(thinner->span.first, 0);
+}
+
 /* Gives up some detail for the next attempt: retired tracks when they crowd out the rest,
  * otherwise resolution. Live tracks stay even if they alone exceed the budget. */
 static void coarsen(struct thinner *thinner)
 {
     struct fl_thinning *job = thinner->job;
-    int64_t span = fl_or(thinner->span.last, 0) - fl_or(thinner->span.first, 0);
+    int64_t span = duration_of(thinner);
     int64_t buckets = job->head.resolution < FL_MAX_TIME ? span / job->head.resolution : 0;
     bool crowded = thinner->definitions_size > job->budget / 5 || buckets < FEW_BUCKETS;
     thinner->retired = fl_catalog_cap_retired(&thinner->batch.catalog, thinner->retired);
@@ -314,6 +300,9 @@ static int fill_archive(struct fl_thinning *job, int fd)
     total_spans(&thinner);
     cap_retired(&thinner);
     if (!thinner.result)
+        thinner.result = fl_thin_read_stacks(job, &thinner.loader, &thinner.batch.catalog,
+                                             duration_of(&thinner), &thinner.summaries);
+    if (!thinner.result)
         write_archive(&thinner);
     while (thinner.result == TOO_BIG) {
         coarsen(&thinner);
@@ -323,7 +312,7 @@ static int fill_archive(struct fl_thinning *job, int fd)
     fl_loader_free(&thinner.loader);
     fl_buffer_free(&thinner.sealer.bytes);
     fl_buffer_free(&thinner.drafts);
-    fl_buffer_free(&thinner.totals);
+    fl_buffer_free(&thinner.summaries);
     return thinner.result;
 }
 
@@ -345,6 +334,6 @@ int fl_thin(struct fl_thinning *thinning)
         return result;
     }
     for (uint32_t index = thinning->archived; index <= head->index; index++)
-        unlinkat(folder, input_name(thinning, index).text, 0);
+        unlinkat(folder, fl_thin_input_name(thinning, index).text, 0);
     return 0;
 }

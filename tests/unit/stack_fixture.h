@@ -2,7 +2,7 @@
  * reader makes of it. */
 #ifndef STACK_FIXTURE_H
 #define STACK_FIXTURE_H
-#include "recording_fixture.h"
+#include "damage_fixture.h"
 
 enum {
     PROCESSES = 3,
@@ -96,11 +96,11 @@ static inline void write_heap(struct heap_job *job, int process)
     for (int site = 0; site < job->site_count; site++) {
         int64_t bytes = bytes_at(job, process, site, job->job.ticks);
         if (bytes != job->written[process][site])
-            updates[count++] = (struct fl_site_update){
-                stack_for(job, site),
-                site % 2 ? fl_writer_scope(job->job.writer, &data) : FL_NO_SCOPE,
-                (enum fl_heap_kind)(site % 3), holding_of(bytes)
-            };
+            updates[count++] =
+                (struct fl_site_update){ stack_for(job, site),
+                                         site % 2 ? fl_writer_scope(job->job.writer, &data)
+                                                  : FL_NO_SCOPE,
+                                         (enum fl_heap_kind)(site % 3), holding_of(bytes) };
         job->written[process][site] = bytes;
     }
     fl_writer_heap(job->job.writer, job->tracks[process], job->job.ticks * TICK, updates, count);
@@ -140,9 +140,10 @@ struct heap_seen {
     int64_t thinned_until;
     int64_t bytes[PROCESSES][MOST_SITES];
     const struct fl_site *sites[PROCESSES][MOST_SITES];
-    int64_t time[PROCESSES], peak[PROCESSES];
+    int64_t time[PROCESSES];
     int64_t changes, samples, weight, unnamed;
     int64_t weight_by_site[MOST_SITES];
+    int sites_by_reason[FL_SAMPLE_CRASH + 1];
     uint64_t lost;
     size_t damage_count;
     void (*after_moment)(struct heap_seen *seen, int process);
@@ -186,9 +187,11 @@ static inline void see_heap(void *context, const struct fl_heap_changes *changes
         assert_true(!seen->sites[process][site] || seen->sites[process][site] == change->site);
         struct fl_holding expected = holding_of(change->holding.bytes);
         assert_memory_equal(&change->holding, &expected, sizeof expected);
-        if (changes->time > seen->thinned_until)
-            assert_int_equal(expected.bytes,
-                             bytes_at(seen->job, process, site, changes->time / TICK));
+        /* A moment that is too large for one fold comes in two halves. */
+        int64_t tick = changes->time / TICK;
+        if (changes->time > seen->thinned_until &&
+            expected.bytes != bytes_at(seen->job, process, site, tick - 1))
+            assert_int_equal(expected.bytes, bytes_at(seen->job, process, site, tick));
         seen->sites[process][site] = change->site;
         seen->bytes[process][site] = expected.bytes;
         seen->changes++;
@@ -201,6 +204,10 @@ static inline void see_sample(void *context, const struct fl_track *process,
                               const struct fl_sample *sample, const struct fl_stack *stack)
 {
     struct heap_seen *seen = context;
+    if (sample->reason != FL_SAMPLE_PERIODIC) {
+        seen->sites_by_reason[sample->reason] = check_stack(seen, stack);
+        return;
+    }
     assert_int_equal(sample->tid, fl_attrs_number(process->attrs, "pid"));
     seen->samples++;
     seen->weight += sample->weight;
