@@ -3,11 +3,13 @@
 #include <stdlib.h>
 
 #include "base/array.h"
+#include "base/clock.h"
+
+#define TIGHT_INTERVAL (10 * FL_SECOND)
 
 enum {
     PARTS_LIMIT = 16 << 20,
     PARTS_SLACK = 2 << 20,
-    PARTS_LEAST_GAIN = 64 << 10,
 };
 
 void fl_stack_batch_init(struct fl_stack_batch *batch)
@@ -124,13 +126,12 @@ static bool pick_those_in_use(struct fl_stack_batch *batch)
     return picked;
 }
 
-void fl_stack_batch_tidy(struct fl_stack_batch *batch)
+void fl_stack_batch_tidy(struct fl_stack_batch *batch, int64_t now)
 {
     struct fl_parts *parts = &batch->parts;
     size_t size = fl_parts_size(parts);
     bool gathered = size >= 2 * batch->kept_size + PARTS_SLACK;
-    bool tight = size >= FL_PARTS_PLENTY / 4 * 3 && (size >= batch->kept_size + PARTS_LEAST_GAIN ||
-                                                     (size >= PARTS_LIMIT && !batch->change_count));
+    bool tight = size >= FL_PARTS_PLENTY / 4 * 3 && now - batch->kept_at >= TIGHT_INTERVAL;
     if (!gathered && !tight)
         return;
     if (!pick_those_in_use(batch))
@@ -138,5 +139,6 @@ void fl_stack_batch_tidy(struct fl_stack_batch *batch)
             parts->items[i].picked = true;
     fl_parts_keep_picked(parts);
     batch->kept_size = fl_parts_size(parts);
+    batch->kept_at = now;
     batch->kept_last = parts->last_id;
 }

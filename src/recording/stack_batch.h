@@ -22,10 +22,11 @@ struct fl_stack_batch {
     size_t change_count, change_capacity, changes_sent;
     struct fl_live_site *live;
     size_t live_count, live_capacity;
-    uint32_t *symbols; /* that came after their frames were written */
+    uint32_t *symbols; /* that came in this batch */
     size_t symbol_count, symbol_capacity;
     size_t kept_size;   /* of the parts, after some were last forgotten */
     uint32_t kept_last; /* the last id then */
+    int64_t kept_at;
 };
 
 enum {
@@ -52,5 +53,5 @@ void fl_stack_batch_draft(struct fl_stack_batch *batch, struct fl_catalog *catal
 /* Starts the next batch. */
 void fl_stack_batch_clear(struct fl_stack_batch *batch, struct fl_catalog *catalog);
 /* Forgets the parts that are not in use, if enough have gathered. */
-void fl_stack_batch_tidy(struct fl_stack_batch *batch);
+void fl_stack_batch_tidy(struct fl_stack_batch *batch, int64_t now);
 #endif

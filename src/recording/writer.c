@@ -278,7 +278,7 @@ void fl_writer_commit(struct fl_writer *writer, int64_t now)
 {
     struct fl_catalog *catalog = &writer->batch.catalog;
     writer->now = fl_clamp_time(now);
-    fl_stack_batch_tidy(&writer->stacks);
+    fl_stack_batch_tidy(&writer->stacks, writer->now);
     if (writer->now - writer->batch_started >= FOLD_INTERVAL ||
         fl_store_tail_failed(writer->store)) {
         fl_writer_fold(writer);
