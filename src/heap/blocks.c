@@ -130,6 +130,9 @@ static void count_block(struct fl_heap *heap, const struct fl_block *block, int6
     else
         POKE(site->small_bytes, PEEK(site->small_bytes) + sign * (int64_t)block->weight);
     heap->ledger.total += sign * (int64_t)block->weight;
+    if (site->kind == FL_HEAP_PYTHON)
+        POKE(heap->ledger.object_bytes,
+             PEEK(heap->ledger.object_bytes) + sign * (int64_t)block->weight);
     POKE(page->changes, PEEK(page->changes) + 1);
 }
 

@@ -12,7 +12,8 @@ struct fl_capture {
     uint64_t native[FL_MAX_STACK_DEPTH];
     struct fl_python_call {
         uint64_t code;
-        int64_t instruction;
+        int32_t instruction;
+        uint32_t stamp; /* nearly always differs from that of earlier code at this address */
     } python[FL_MAX_STACK_DEPTH];
 };
 

@@ -39,11 +39,18 @@ static uint64_t weigh(const void *block, size_t size, struct fl_origin origin)
 
 static void *consider(void *block, size_t size, struct fl_origin origin)
 {
-    uint64_t weight = weigh(block, size, origin);
-    if (weight)
-        fl_record_sample(
-            &(struct fl_block){ .address = (uintptr_t)block, .size = size, .weight = weight },
-            FL_HEAP_MALLOC, origin, NULL);
+    struct fl_heap_thread *thread = &fl_heap_thread;
+    struct fl_block sample = { .address = (uintptr_t)block, .size = thread->object_size };
+    enum fl_heap_kind kind = sample.size ? FL_HEAP_PYTHON : FL_HEAP_MALLOC;
+    if (kind == FL_HEAP_PYTHON) {
+        thread->object_size = 0;
+        sample.weight = block && fl_wants_sample(thread->object_weight) ? thread->object_weight : 0;
+    } else {
+        sample.size = size;
+        sample.weight = weigh(block, size, origin);
+    }
+    if (sample.weight)
+        fl_record_sample(&sample, kind, origin, NULL);
     return block;
 }
 

@@ -11,6 +11,7 @@
 
 #include "base/array.h"
 #include "heap/interposed.h"
+#include "heap/python_guest.h"
 
 enum {
     SMALLEST_PAGE = 4096,
@@ -228,6 +229,7 @@ uint32_t fl_own_generation(void)
 FL_EXPORTED int dlclose(void *handle)
 {
     static void *_Atomic next;
+    fl_python_pin();
     int result = ((int (*)(void *))fl_next_function(&next, "dlclose"))(handle);
     generation++;
     return result;

@@ -2,6 +2,7 @@
 #include "heap/capture.h"
 #include "heap/python_guest.h"
 #include "unwind/python_code.h"
+#include "unwind/unwinder.h"
 
 enum {
     KNOWN_BITS = 12
@@ -14,6 +15,12 @@ static struct known_call {
     uint32_t lines_used, frame, era;
 } known_calls[1 << KNOWN_BITS];
 static uint32_t era = 1;
+
+static uint32_t stamp_of(const struct fl_python_code *code)
+{
+    uint64_t names = code->file ^ code->name << 7 ^ code->lines << 13;
+    return (uint32_t)(names >> 4 ^ names >> 36) + code->serial + ((uint32_t)code->first_line << 16);
+}
 
 void fl_capture_python(struct fl_capture *capture)
 {
@@ -29,12 +36,11 @@ void fl_capture_python(struct fl_capture *capture)
     while (sound && fl_python_walk_next(&walk, &frame) > 0) {
         sound = fl_python_read_code(visit.view, frame.code, &code);
         if (sound && fl_python_has_begun(&frame, &code))
-            capture->python[fl_python_place(depth++, FL_MAX_STACK_DEPTH)] =
-                (struct fl_python_call){ frame.code, frame.instruction };
+            capture->python[fl_place_of_frame(depth++)] =
+                (struct fl_python_call){ frame.code, frame.instruction, stamp_of(&code) };
     }
     fl_python_visit_end();
-    capture->python_count =
-        fl_python_close_gap(capture->python, sizeof *capture->python, depth, FL_MAX_STACK_DEPTH);
+    capture->python_count = fl_settle_places(capture->python, sizeof *capture->python, depth);
 }
 
 bool fl_is_python_loop(uint64_t address)
@@ -48,7 +54,7 @@ static uint64_t identity_of(struct fl_python_view view, const struct fl_python_c
 {
     /* Each interpreter counts serials of its own, hence the names' addresses. */
     if (code->serial)
-        return (uint64_t)code->serial << 32 ^ code->file ^ code->name << 7 ^ code->lines << 13;
+        return (uint64_t)code->serial << 32 | stamp_of(code);
     return fl_python_fingerprint(view, code, lines_used);
 }
 
@@ -64,12 +70,12 @@ static uint32_t intern(struct fl_stack_tables *tables, struct fl_python_view vie
     if (known->era == era && known->code == call.code && known->instruction == call.instruction &&
         known->identity == identity_of(view, &code, known->lines_used))
         return known->frame;
-    if (!fl_python_locate(view, &code, (int32_t)call.instruction, &location))
+    if (!fl_python_locate(view, &code, call.instruction, &location))
         return 0;
     *known = (struct known_call){
         .code = call.code,
         .identity = identity_of(view, &code, location.lines_used),
-        .instruction = (int32_t)call.instruction,
+        .instruction = call.instruction,
         .lines_used = location.lines_used,
         .frame = fl_intern_location(
             tables, &(struct fl_location){ location.function, location.file, location.line }),

@@ -17,10 +17,13 @@ bool fl_heap_is_on(void);
 uint64_t fl_heap_draw_gap(uint64_t period);
 /* The bytes that a block stands for if such a gap ended within it. */
 uint64_t fl_heap_weight(size_t size, uint64_t period);
-/* Records a block that malloc has just returned under the calling thread's stack and scope, in
- * place of any sample that malloc took of it. It counts as `weight / size` blocks, until free or
- * realloc. */
-void fl_heap_adopt(void *block, size_t size, uint64_t weight, enum fl_heap_kind kind);
+/* The next block that this thread gets from malloc or calloc is a sample of Python's small objects.
+ * It counts as `weight / size` of them, until free or realloc. */
+void fl_heap_expect_object(size_t size, uint64_t weight);
+/* Ends that, and says whether there was such a block. */
+bool fl_heap_object_came(void);
+/* What this process's small objects are thought to hold. */
+int64_t fl_heap_object_bytes(void);
 /* While set, what this thread maps or allocates is FL_HEAP_ARENA. */
 void fl_heap_expect_arena(bool expected);
 

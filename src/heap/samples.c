@@ -2,6 +2,8 @@
 
 #include <errno.h>
 
+#include "heap/python_objects.h"
+
 enum {
     MOST_RESERVATIONS = 2048
 };
@@ -99,6 +101,7 @@ void fl_note_free(uint64_t address)
     if (!block)
         return;
     int saved_errno = errno;
+    bool is_object = heap->page->sites[block->site].kind == FL_HEAP_PYTHON;
     if (fl_enter_heap(heap)) {
         if (block->address == address && !block->moving && !block->mapped) { /* or was thinned */
             fl_before_release(heap, block, address, block->size, true);
@@ -108,6 +111,8 @@ void fl_note_free(uint64_t address)
     } else {
         leave_for_sweep(heap, block, address);
     }
+    if (is_object)
+        fl_after_object_freed();
     errno = saved_errno;
 }
 
@@ -207,12 +212,26 @@ bool fl_take_reserved(uint64_t *address, uint64_t *size)
     return block;
 }
 
-void fl_heap_adopt(void *block, size_t size, uint64_t weight, enum fl_heap_kind kind)
+void fl_heap_expect_object(size_t size, uint64_t weight)
 {
-    if (!block || !size || !fl_wants_sample(weight))
-        return;
-    struct fl_block sample = { .address = (uintptr_t)block, .size = size, .weight = weight };
-    fl_record_sample(&sample, kind, FL_ORIGIN, NULL);
+    struct fl_heap_thread *thread = &fl_heap_thread;
+    thread->object_size = size;
+    thread->object_weight = weight;
+    thread->beyond += thread->countdown;
+    thread->countdown = 0;
+}
+
+bool fl_heap_object_came(void)
+{
+    bool came = !fl_heap_thread.object_size;
+    fl_heap_thread.object_size = 0;
+    return came;
+}
+
+int64_t fl_heap_object_bytes(void)
+{
+    const struct fl_heap *heap = fl_heap;
+    return heap ? heap->ledger.object_bytes : 0;
 }
 
 void fl_heap_expect_arena(bool expected)

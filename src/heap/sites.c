@@ -17,8 +17,8 @@ static uint64_t route_key(const struct fl_capture *capture, struct fl_origin ori
         fl_mix(fl_mix(scope_and_kind, (uintptr_t)origin.caller), (uintptr_t)origin.frame);
     key = fl_mix(key, (uint64_t)__builtin_clzll(size | FL_LARGE_BLOCK));
     for (size_t i = 0; i < capture->python_count; i++)
-        key =
-            fl_mix(key, capture->python[i].code + ((uint64_t)capture->python[i].instruction << 40));
+        key = fl_mix(key ^ (uint64_t)capture->python[i].stamp << 24,
+                     capture->python[i].code + ((uint64_t)capture->python[i].instruction << 40));
     return key | 1;
 }
 

@@ -45,6 +45,7 @@ struct fl_heap {
     /* All that refers to the page. */
     struct fl_ledger {
         int64_t total;
+        _Atomic int64_t object_bytes;
         int64_t tried_total, tried_at; /* the last time that it might have been a peak */
         uint32_t quota;                /* samples that stand for a site; 0 until blocks run out */
         uint32_t site_count, reservation_count;
@@ -68,6 +69,7 @@ extern FL_HIDDEN struct fl_heap *_Atomic fl_heap; /* NULL until the first sample
 struct fl_heap_thread {
     uint64_t countdown; /* a request of this size or more takes the slow path */
     uint64_t beyond;    /* what the gap has left after that */
+    uint64_t object_size, object_weight; /* of the one that is expected */
     bool drawn;
     bool expects_arena;
     bool has_seized;

@@ -1,7 +1,6 @@
 /* What floodline._trace calls to start and stop tracing. */
 #include "python/trace_calls.h"
 
-#include "base/array.h"
 #include "recording/ring.h"
 
 struct fl_tracer fl_tracer;
@@ -20,9 +19,14 @@ static bool copy_globs(PyObject *list, struct fl_globs *globs)
 
 static void choose_layout(void)
 {
-    for (size_t i = 0; i < FL_COUNT(fl_python_layouts); i++)
-        if (fl_python_layouts[i].minor == fl_tracer.minor && sizeof(void *) == 8)
-            fl_tracer.layout = fl_python_layouts[i];
+    const struct fl_python_layout *layout = fl_python_layout_of(fl_tracer.minor);
+    if (!layout)
+        return;
+    bool from_thread = layout->minor >= 12;
+    fl_tracer.layout = *layout;
+    fl_tracer.path[0] = from_thread ? layout->thread.frame : layout->frame.data;
+    fl_tracer.path[1] = from_thread ? layout->thread.frame_within : -1;
+    fl_tracer.path[2] = -1;
 }
 
 static PyObject *start(PyObject *Py_UNUSED(module), PyObject *arguments)

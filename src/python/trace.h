@@ -6,7 +6,7 @@
 #ifndef FL_TRACE_H
 #define FL_TRACE_H
 #include "python/module.h"
-#include "python/trace_layout.h"
+#include "unwind/python_layout.h"
 
 #define FL_LIKELY(condition) __builtin_expect(!!(condition), 1)
 
@@ -22,6 +22,9 @@ struct fl_tracer {
     bool begun; /* the main program has */
     int minor;
     struct fl_python_layout layout; /* with `minor` 0 if this Python's is not known */
+    /* The pointers to follow to a frame's data, ended by -1: from the profile hook's frame object
+     * before 3.12, and from the thread's state since. */
+    int path[3];
     struct fl_globs include, exclude;
     char *own_folder; /* the package's, with a slash at its end */
 };

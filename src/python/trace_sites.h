@@ -98,12 +98,12 @@ static inline PyObject *fl_site_self(const struct fl_call_site *site, void *fram
 {
     const struct fl_python_layout *layout = &fl_tracer.layout;
     void *data = frame ? frame : PyThreadState_Get();
-    for (const int *step = layout->path; *step >= 0; step++)
+    for (const int *step = fl_tracer.path; *step >= 0; step++)
         data = fl_pointer_at(data, *step);
     /* C code may report a call that has no frame, as Cython does. */
-    if (!frame && !FL_LIKELY(data && fl_reference_at(data, FL_CODE_OFFSET) == site->code))
+    if (!frame && !FL_LIKELY(data && fl_reference_at(data, layout->frame.code) == site->code))
         return NULL;
-    PyObject *self = fl_reference_at(data, layout->variables + site->self * sizeof(void *));
+    PyObject *self = fl_reference_at(data, layout->frame.variables + site->self * sizeof(void *));
     /* An inlined comprehension may have put a value of its own in the cell's place. */
     bool is_cell = self && site->self_in_cell && Py_TYPE(self) == &PyCell_Type;
     return is_cell ? fl_pointer_at(self, FL_REFERENT_OFFSET) : self;

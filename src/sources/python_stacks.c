@@ -7,6 +7,7 @@
 #include "base/units.h"
 #include "sources/python_locations.h"
 #include "unwind/python_runtime.h"
+#include "unwind/unwinder.h"
 
 enum {
     MOST_INTERPRETERS = 256,
@@ -216,10 +217,10 @@ static int take_frames(struct fl_python_stacks *stacks, uint64_t thread)
     size_t depth = 0;
     int result;
     while ((result = fl_python_walk_next(&walk, &frame)) > 0)
-        stacks->frames[fl_python_place(depth++, FL_MAX_STACK_DEPTH)] = frame;
+        stacks->frames[fl_place_of_frame(depth++)] = frame;
     if (result == -EFAULT)
         return -EAGAIN;
-    return (int)fl_python_close_gap(stacks->frames, sizeof frame, depth, FL_MAX_STACK_DEPTH);
+    return (int)fl_settle_places(stacks->frames, sizeof frame, depth);
 }
 
 static bool same_call(const struct fl_python_frame *a, const struct fl_python_frame *b)

@@ -48,24 +48,3 @@ int fl_python_walk_next(struct fl_python_walk *walk, struct fl_python_frame *fra
     }
     return 0;
 }
-
-static void reverse(unsigned char *bytes, size_t size)
-{
-    for (size_t i = 0; i < size / 2; i++) {
-        unsigned char first = bytes[i];
-        bytes[i] = bytes[size - 1 - i];
-        bytes[size - 1 - i] = first;
-    }
-}
-
-size_t fl_python_close_gap(void *items, size_t item_size, size_t depth, size_t capacity)
-{
-    if (depth <= capacity)
-        return depth;
-    size_t half = capacity / 2 * item_size, turn = depth % (capacity / 2) * item_size;
-    unsigned char *outer = (unsigned char *)items + half;
-    reverse(outer, turn);
-    reverse(outer + turn, half - turn);
-    reverse(outer, half);
-    return capacity;
-}

@@ -33,15 +33,6 @@ bool fl_python_walk_start(struct fl_python_walk *walk, struct fl_python_view vie
  * FL_PYTHON_LONGEST_WALK of them. Frames that stand for C code are passed over. */
 int fl_python_walk_next(struct fl_python_walk *walk, struct fl_python_frame *frame);
 
-/* Where the frame `depth` from the innermost goes in a list of `capacity`, which is even, so that
- * the list keeps both ends of a deeper stack. */
-static inline size_t fl_python_place(size_t depth, size_t capacity)
-{
-    return depth < capacity ? depth : capacity / 2 + depth % (capacity / 2);
-}
-/* Puts such a list in order once `depth` frames were placed, and returns how many it holds. */
-size_t fl_python_close_gap(void *items, size_t item_size, size_t depth, size_t capacity);
-
 /* False also for an address at which no object could be. */
 static inline bool fl_python_read(struct fl_python_view view, uint64_t object, int offset,
                                   void *out, size_t size)

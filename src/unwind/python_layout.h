@@ -67,6 +67,40 @@ enum {
     FL_OWNED_BY_SHIM = 3, /* or more: the frame stands for C code */
 };
 
+/* What it takes to keep an object off a free list. */
+enum {
+    FL_DEALLOCATOR_OFFSET = 48, /* in a type */
+    FL_LARGEST_TYPE = 512,
+    FL_DICT_WATCHERS_OFFSET = 24, /* a byte, since 3.12 */
+    FL_DICT_KEYS_OFFSET = 32,
+    FL_DICT_VALUES_OFFSET = 40,
+    FL_KEYS_SIZE_OFFSET = 8, /* since 3.11, a byte with its logarithm */
+    FL_LEAST_KEYS = 8,
+    /* Before 3.11. No installed header has these, so a test tries them out. */
+    FL_OLD_KEYS_COUNT_OFFSET = 32,
+    FL_OLD_KEYS_INDICES_OFFSET = 40,
+    FL_OLD_KEYS_ENTRY_SIZE = 24,
+};
+
+enum {
+    FL_DOMAIN_BUFFERS = 1,
+    FL_DOMAIN_OBJECTS = 2,
+};
+
+struct fl_python_allocator {
+    void *context;
+    void *(*malloc)(void *context, size_t size);
+    void *(*calloc)(void *context, size_t count, size_t size);
+    void *(*realloc)(void *context, void *old, size_t size);
+    void (*free)(void *context, void *block);
+};
+
+struct fl_python_arena_allocator {
+    void *context;
+    void *(*alloc)(void *context, size_t size);
+    void (*free)(void *context, void *arena, size_t size);
+};
+
 /* How the runtime begins since 3.13. */
 struct fl_python_preface {
     char cookie[8];

@@ -254,23 +254,23 @@ bool fl_is_outermost(const struct fl_unwinder *unwinder, const struct fl_registe
     return find_step(unwinder, registers).kind == STEP_OUTERMOST;
 }
 
-static void reverse(uint64_t *frames, size_t count)
+static void reverse(unsigned char *bytes, size_t size)
 {
-    for (size_t i = 0; i < count / 2; i++) {
-        uint64_t frame = frames[i];
-        frames[i] = frames[count - 1 - i];
-        frames[count - 1 - i] = frame;
+    for (size_t i = 0; i < size / 2; i++) {
+        unsigned char first = bytes[i];
+        bytes[i] = bytes[size - 1 - i];
+        bytes[size - 1 - i] = first;
     }
 }
 
-size_t fl_settle_frames(uint64_t frames[static FL_MAX_STACK_DEPTH], size_t depth)
+size_t fl_settle_places(void *frames, size_t frame_size, size_t depth)
 {
     if (depth <= FL_MAX_STACK_DEPTH)
         return depth;
-    uint64_t *outer = frames + FL_INNER_FRAMES;
-    size_t oldest = fl_place_of_frame(depth) - FL_INNER_FRAMES;
+    unsigned char *outer = (unsigned char *)frames + FL_INNER_FRAMES * frame_size;
+    size_t oldest = (fl_place_of_frame(depth) - FL_INNER_FRAMES) * frame_size;
     reverse(outer, oldest);
-    reverse(outer + oldest, FL_OUTER_FRAMES - oldest);
-    reverse(outer, FL_OUTER_FRAMES);
+    reverse(outer + oldest, FL_OUTER_FRAMES * frame_size - oldest);
+    reverse(outer, FL_OUTER_FRAMES * frame_size);
     return FL_MAX_STACK_DEPTH;
 }

@@ -38,5 +38,10 @@ static inline size_t fl_place_of_frame(size_t depth)
 }
 
 /* Puts the places in order once all `depth` frames are stored, and returns how many were kept. */
-size_t fl_settle_frames(uint64_t frames[static FL_MAX_STACK_DEPTH], size_t depth);
+size_t fl_settle_places(void *frames, size_t frame_size, size_t depth);
+
+static inline size_t fl_settle_frames(uint64_t frames[static FL_MAX_STACK_DEPTH], size_t depth)
+{
+    return fl_settle_places(frames, sizeof *frames, depth);
+}
 #endif
