@@ -16,7 +16,7 @@ NVTX_HEADERS = $$(echo .venv/lib/*/site-packages/nvidia/cu13/include)
 TRACY_HEADERS = build/tracy/include/tracy
 TIDY_FILES = $(filter-out %.h $(if $(wildcard $(TRACY_HEADERS)),,%/tracy.cpp),$(C_FILES))
 
-.PHONY: build demo test lint unit-tests install wheel bench format clean
+.PHONY: build demo test lint unit-tests heavy-tests install wheel bench format clean
 .NOTPARALLEL:
 
 build:
@@ -28,13 +28,17 @@ demo: build
 	@scripts/setup.sh demo
 	@scripts/demo.sh "$(BUILD)/floodline" "$(BUILD)/demo.flood"
 
-# pytest mostly waits, so the linters and unit tests use the time that it leaves.
+# Most tests mostly wait. The linters, unit tests and heavy tests use the time that they leave.
 test: WERROR = ON
 test: build
 	@scripts/setup.sh test pythons
-	@nice -n 19 $(MAKE) --keep-going WERROR=ON lint unit-tests >"$(BUILD)/checks.log" 2>&1 & \
-	FLOODLINE="$(BUILD)/floodline" .venv/bin/pytest; tests=$$?; \
+	@nice -n 19 $(MAKE) --keep-going WERROR=ON lint unit-tests heavy-tests \
+	    >"$(BUILD)/checks.log" 2>&1 & \
+	FLOODLINE="$(BUILD)/floodline" .venv/bin/pytest -m "not heavy"; tests=$$?; \
 	wait $$!; checks=$$?; cat "$(BUILD)/checks.log"; exit $$((tests || checks))
+
+heavy-tests:
+	FLOODLINE="$(BUILD)/floodline" .venv/bin/pytest -m heavy -p no:cacheprovider
 
 unit-tests:
 	@scripts/setup.sh build test

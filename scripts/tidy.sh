@@ -13,6 +13,8 @@ key=$({
 } | sha256sum)
 stamp=$cache/${key%% *}
 [[ -e $stamp ]] && exit
-clang-tidy --quiet "$file" -- "-std=$standard" "$@" -fno-caret-diagnostics
+# The analyser's default budget for one function, 225,000, takes three times as long.
+clang-tidy --quiet "$file" -- "-std=$standard" "$@" -fno-caret-diagnostics \
+    -Xclang -analyzer-config -Xclang max-nodes=60000
 mkdir -p "$cache"
 touch "$stamp"

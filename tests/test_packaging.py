@@ -13,6 +13,8 @@ from pathlib import Path
 import pytest
 from support import FLOODLINE, ROOT, every_python, run, succeed
 
+pytestmark = pytest.mark.heavy
+
 VERSION = re.search(r"project\(floodline VERSION (\S+)", (ROOT / "CMakeLists.txt").read_text())[1]
 GLIBC_LIBRARY = re.compile(r"(libc|libm|libdl|librt|libpthread|libutil|ld-linux[-\w]*)\.so\.\d")
 CLIENT = """

@@ -9,6 +9,8 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 from support import FLOODLINE, PACKAGE_PATH, ROOT, analyze, succeed
 
+pytestmark = pytest.mark.heavy
+
 JOBS = ROOT / "tests/jobs"
 # To try another release of PyTorch, name a Python that has it.
 PYTHON = os.environ.get("FLOODLINE_TORCH_PYTHON", sys.executable)

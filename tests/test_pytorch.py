@@ -8,6 +8,8 @@ import sys
 import pytest
 from support import FLOODLINE, MIB, ROOT, run, succeed
 
+pytestmark = pytest.mark.heavy
+
 TRAIN = [sys.executable, ROOT / "examples/train.py"]
 # Room for healthy training, which takes about 500 MiB, and for some eighty steps of the leak.
 LIMIT = 1024 * MIB

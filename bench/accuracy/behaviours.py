@@ -177,9 +177,9 @@ def fragmentation(draft: Draft) -> None:
 def thrashing(draft: Draft) -> None:
     draft.everyone = False
     room = draft.random.randint(40, 80)
-    draft.data_mib = room * 4
+    draft.data_mib = room * 4 + draft.runtime.idle_mib
     draft.limit_mib = int(draft.runtime.idle_mib + draft.held_mib + room)
-    draft.add("special", fill(draft.runtime.language.touch_mapping, bytes=room * MIB))
+    draft.add("special", fill(draft.runtime.language.touch_mapping, bytes=room * MIB), guilty=True)
     draft.stop_after_s = draft.steps * draft.pause
 
 

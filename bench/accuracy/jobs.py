@@ -117,6 +117,9 @@ def needs_limit(job: Job) -> bool:
 def record(job: Job, folder: Path, floodline: Path, options: list[str]) -> None:
     draft = job.draft
     command = prepare(job, folder)
+    if draft.runtime.name == "torch" and not job.behaviour.kind:
+        # Otherwise glibc's posix_memalign can fragment without bound, which is not healthy.
+        command = ["env", "MALLOC_MMAP_THRESHOLD_=131072", *command]
     if draft.descriptor_limit:
         command = ["sh", "-c", f'ulimit -n {draft.descriptor_limit} && exec "$@"', "sh", *command]
     command = [str(floodline), "run", "-o", "job.flood", *options, "--", *command]

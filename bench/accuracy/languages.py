@@ -183,7 +183,9 @@ def python_family(keepers: tuple[Keeper, ...]) -> Language:
         call="$name(step)",
         reserve="global $store\n$store = bytes($bytes)",
         read_file="read_file($bytes)",
-        touch_mapping="touch_mapping($bytes)",
+        touch_mapping="""\
+data, at = mapping_and_offset($bytes)
+@data[at:at + $bytes:4096]""",
         write_file="write_file($bytes)",
         compute="compute($seconds)",
         serve="serve()",

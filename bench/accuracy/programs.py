@@ -146,12 +146,12 @@ def read_file(size):
     for _ in range(size >> 16):
         file.read(1 << 16) or file.seek(0)
 
-def touch_mapping(size):
+def mapping_and_offset(size):
     if 'map' not in files:
         files['map'] = mmap.mmap(os.open('data', os.O_RDONLY), 0, prot=mmap.PROT_READ)
     data, at = files['map'], files.get('at', 0)
-    data[at:at + size:4096]
     files['at'] = (at + size) % len(data)
+    return data, at
 
 def write_file(size):
     with open('checkpoint', 'wb') as file:
@@ -271,5 +271,5 @@ RUNTIMES = (
     Runtime("python", PYTHON, PYTHON_PROGRAM, idle_mib=12),
     Runtime("numpy", NUMPY, PYTHON_PROGRAM, "import numpy as np", 25),
     Runtime("workers", PYTHON, WORKERS_PROGRAM, "import multiprocessing.connection", 60, True),
-    Runtime("torch", TORCH, TRAINING_PROGRAM, "import numpy as np\nimport torch", 330, True),
+    Runtime("torch", TORCH, TRAINING_PROGRAM, "import numpy as np\nimport torch", 440, True),
 )

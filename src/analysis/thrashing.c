@@ -1,7 +1,9 @@
 /* The finding "thrashing": at its limit, the job spends its time reading back pages that the kernel
  * has just taken from it. Reading a large file once, or with read(), evicts pages too, but is not
  * made to wait for them one fault at a time. */
+#include <errno.h>
 #include <inttypes.h>
+#include <stdlib.h>
 
 #include "analysis/analysis.h"
 #include "analysis/shape_reader.h"
@@ -115,14 +117,36 @@ static bool is_thrashing(const struct scene *scene, const struct episode *episod
             (double)usual(scene, MAPPED, episode) >= MAPPED_SHARE * (double)room);
 }
 
-static void add(struct fl_analysis *analysis, const struct scene *scene,
-                const struct episode *episode, int64_t room)
+/* Only a line that has both the most faults and the most time: either alone can be innocent. */
+static int find_line(struct fl_finding *finding, const struct fl_facts *facts,
+                     const struct episode *episode)
+{
+    struct fl_profile profile;
+    struct fl_hot_spots by_faults = { 0 }, by_time = { 0 };
+    int result = fl_profile_between(&profile, facts, finding->process, episode->from, episode->to);
+    if (!result)
+        result = fl_hot_lines(&by_faults, &profile, FL_BY_FAULTS);
+    if (!result)
+        result = fl_hot_lines(&by_time, &profile, FL_BY_TIME);
+    if (!result && by_faults.count && by_time.count &&
+        fl_place_compare(&by_faults.items->place, &by_time.items->place) == 0) {
+        finding->place = by_time.items->place;
+        finding->stack = by_time.items->stack;
+    }
+    free(by_faults.items);
+    free(by_time.items);
+    fl_profile_free(&profile);
+    return result;
+}
+
+static int add(struct fl_analysis *analysis, const struct scene *scene,
+               const struct episode *episode, int64_t room)
 {
     bool counted = shape_of(scene, REFAULTS)->count, timed = shape_of(scene, STALL)->count;
     struct fl_finding *finding =
         fl_add_finding(analysis, "thrashing", counted && scene->cgroup ? FL_HIGH : FL_MEDIUM);
     if (!finding)
-        return;
+        return 0;
     analysis->starved = true;
     finding->process = scene->process;
     finding->node = scene->process->node;
@@ -135,6 +159,11 @@ static void add(struct fl_analysis *analysis, const struct scene *scene,
     fl_buffer_printf(cause, " kept reading back pages that had been evicted: %s in %s (%s/s)",
                      fl_size(finding->bytes).text, fl_duration(episode->duration).text,
                      fl_size(finding->bytes_per_s).text);
+    int result = find_line(finding, &analysis->facts, episode);
+    if (finding->stack) {
+        fl_buffer_puts(cause, ", at ");
+        fl_name_place(cause, &finding->place);
+    }
     fl_buffer_printf(&finding->summary, "%s: %s", fl_buffer_text(&finding->headline),
                      fl_buffer_text(cause));
     struct fl_buffer *evidence = fl_add_detail(finding, "evidence");
@@ -156,6 +185,7 @@ static void add(struct fl_analysis *analysis, const struct scene *scene,
                                       FL_TIME("duration_s", episode->duration),
                                       FL_NUMBER("limit_bytes", scene->limit),
                                       FL_NUMBER("room_bytes", room)));
+    return result;
 }
 
 /* 1 if it added a finding, else 0 or -ENOMEM. */
@@ -188,9 +218,8 @@ static int look_at(struct fl_analysis *analysis, const struct fl_node *node,
     if (episode.duration) {
         int64_t room = cgroup ? fl_max(limit - usual(&scene, HELD, &episode), 0)
                               : usual(&scene, ROOM, &episode);
-        result = is_thrashing(&scene, &episode, room);
-        if (result)
-            add(analysis, &scene, &episode, room);
+        if (is_thrashing(&scene, &episode, room))
+            result = add(analysis, &scene, &episode, room) ? -ENOMEM : 1;
     }
     fl_shapes_free(scene.series, SHAPES);
     return result;
