@@ -3,14 +3,47 @@
 #include <stdlib.h>
 #include <string.h>
 
+/* No real time is later, and sums of such times do not overflow. */
+#define LATEST (INT64_MAX / 8)
+
 static void release(struct fl_alert *alert)
 {
     free(alert->kind);
     free(alert->text);
 }
 
+static bool is_time(int64_t time)
+{
+    return time >= 0 && time <= LATEST;
+}
+
+static void take_silence(struct fl_alert_log *log, const struct fl_mark *mark)
+{
+    int64_t grade = fl_attrs_number(mark->attrs, "grade");
+    int64_t since = fl_attrs_number(mark->attrs, "since"),
+            dump = fl_attrs_number(mark->attrs, "dump");
+    int64_t step = fl_attrs_number(mark->attrs, "step");
+    struct fl_silence_facts *last =
+        log->silence_count ? &log->silences[log->silence_count - 1] : NULL;
+    bool open = last && last->job == mark->track && last->until == FL_UNKNOWN;
+    if (open)
+        last->until = mark->time;
+    if (grade <= FL_STALL_NONE || grade >= FL_STALL_GRADES || !is_time(since) || !is_time(dump))
+        return;
+    if (open && last->since == since)
+        log->silence_count--;
+    else if (log->silence_count == FL_KEPT_SILENCES)
+        memmove(log->silences, log->silences + 1, --log->silence_count * sizeof *last);
+    log->silences[log->silence_count++] = (struct fl_silence_facts){
+        mark->track, (enum fl_stall_grade)grade,        since, dump,
+        FL_UNKNOWN,  is_time(step) ? step : FL_UNKNOWN,
+    };
+}
+
 void fl_alert_log_take(struct fl_alert_log *log, const struct fl_mark *mark)
 {
+    if (strcmp(mark->name, "silence") == 0 && is_time(mark->time))
+        take_silence(log, mark);
     if (strcmp(mark->name, "alert") != 0)
         return;
     struct fl_alert alert = {

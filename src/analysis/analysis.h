@@ -91,6 +91,7 @@ bool fl_ending_is_explained(const struct fl_analysis *analysis);
 /* Each adds its findings or notes; analysis.c lists them in order. 0 or -ENOMEM. */
 int fl_find_memory_trouble(struct fl_analysis *analysis);
 int fl_find_crash(struct fl_analysis *analysis);
+int fl_find_hang(struct fl_analysis *analysis);
 int fl_find_scheduler_stop(struct fl_analysis *analysis);
 int fl_find_shared_memory(struct fl_analysis *analysis);
 int fl_find_descriptors(struct fl_analysis *analysis);

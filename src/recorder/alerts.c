@@ -8,11 +8,15 @@ void fl_alerts_open(struct fl_alerts *alerts, struct fl_sampler *sampler,
         .herald = { .session = sampler->session, .options = options },
         .actions = { .herald = &alerts->herald, .tree = &sampler->tree },
         .memory = { .sampler = sampler, .herald = &alerts->herald, .actions = &alerts->actions },
+        .stalls = { sampler, &alerts->herald, &alerts->actions,
+                    .patience.timeout = options->alerts.hang_timeout },
     };
+    sampler->session->pulses = &alerts->stalls.pulses;
 }
 
 void fl_alerts_close(struct fl_alerts *alerts)
 {
+    fl_stall_watch_close(&alerts->stalls);
     fl_actions_close(&alerts->actions);
 }
 
@@ -28,6 +32,7 @@ void fl_alerts_serve(struct fl_alerts *alerts, bool tick)
     }
     fl_memory_watch_update(memory);
     if (tick) {
+        fl_stall_watch_tick(&alerts->stalls);
         fl_actions_serve(&alerts->actions);
     }
     sampler->urgent |= alerts->herald.news;

@@ -2,12 +2,14 @@
 #ifndef FL_ALERTS_H
 #define FL_ALERTS_H
 #include "recorder/memory_watch.h"
+#include "recorder/stall_watch.h"
 
 struct fl_alerts {
     struct fl_sampler *sampler;
     struct fl_herald herald;
     struct fl_actions actions;
     struct fl_memory_watch memory;
+    struct fl_stall_watch stalls;
 };
 
 void fl_alerts_open(struct fl_alerts *alerts, struct fl_sampler *sampler,

@@ -30,6 +30,14 @@ static const struct fl_member *find_grower(const struct fl_memory_watch *watch,
     return grower;
 }
 
+static void name_growing_place(struct fl_buffer *text, const struct fl_member *member)
+{
+    struct fl_buffer place = { 0 };
+    if (fl_intake_growing_place(member, &place))
+        fl_buffer_printf(text, ", at %s", fl_buffer_text(&place));
+    fl_buffer_free(&place);
+}
+
 static void give_forecast(struct fl_memory_watch *watch, const struct fl_forecast *forecast)
 {
     const struct fl_gauge *gauge = &watch->gauge;
@@ -43,6 +51,7 @@ static void give_forecast(struct fl_memory_watch *watch, const struct fl_forecas
     if (grower) {
         fl_buffer_puts(&text, ", most of it in ");
         fl_name_member(&text, grower);
+        name_growing_place(&text, grower);
     }
     fl_herald_alert(watch->herald, "trend", fl_buffer_text(&text),
                     FL_ATTRS(FL_NUMBER("bytes", gauge->job), FL_NUMBER("limit", gauge->limit),
@@ -108,6 +117,8 @@ static void announce(struct fl_memory_watch *watch, const char *kind, struct fl_
     fl_buffer_puts(&text, "; ");
     fl_name_member(&text, holder);
     fl_buffer_printf(&text, " holds %s%s", fl_size(holder->own).text, grows ? " and grows" : "");
+    if (grows)
+        name_growing_place(&text, holder);
     struct fl_occasion occasion = {
         .option = "--on-critical",
         .kind = kind,

@@ -12,7 +12,7 @@ static const struct {
     int64_t dump, warn, act, steps;
 } floors[FL_STALL_GRADES] = {
     [FL_STALL_UNCLEAR] = { 2, 0, 0, 20 },
-    [FL_STALL_POSSIBLE] = { 1, 30, 1800, 20 },
+    [FL_STALL_POSSIBLE] = { 1, 10, 600, 20 },
     [FL_STALL_LIKELY] = { 1, 6, 300, 10 },
     [FL_STALL_CERTAIN] = { 1, 4, 8, 3 },
 };
@@ -44,7 +44,7 @@ struct fl_deadlines fl_patience_deadlines(const struct fl_patience *patience,
         deadlines.act =
             patience->timeout +
             (grade == FL_STALL_CERTAIN ? fl_min(patience->timeout, FL_SECOND) : patience->timeout);
-    } else if (floors[grade].warn) {
+    } else if (floors[grade].warn && (grade > FL_STALL_POSSIBLE || gap)) {
         deadlines.warn = fl_max(floors[grade].warn * FL_SECOND, usual);
         deadlines.act = fl_max(floors[grade].act * FL_SECOND, 2 * usual);
     }

@@ -1,0 +1,159 @@
+#include <inttypes.h>
+
+#include "analysis/hang.h"
+#include "base/text.h"
+
+enum {
+    SHOWN_GROUPS = 4,
+    SCOPE_COLUMNS = 60
+};
+
+static void describe_thread(struct fl_buffer *out, const struct fl_still_thread *thread)
+{
+    fl_buffer_puts(out, fl_wait_words(thread->wait));
+    if (!thread->place.frame)
+        return;
+    fl_buffer_puts(out, " at ");
+    fl_name_place(out, &thread->place);
+}
+
+static void describe_stuck(struct fl_buffer *out, const struct fl_facts *facts,
+                           const struct fl_hang *hang)
+{
+    fl_name_process(out, facts, hang->process);
+    if (hang->standstill.culprit) {
+        fl_buffer_puts(out, ", ");
+        describe_thread(out, hang->standstill.culprit);
+    }
+    if (hang->scope) {
+        fl_buffer_puts(out, ", in \"");
+        fl_text_for_terminal(out, hang->scope, SCOPE_COLUMNS);
+        fl_buffer_byte(out, '"');
+    }
+}
+
+static void describe_others(struct fl_buffer *out, const struct fl_facts *facts,
+                            const struct fl_hang *hang)
+{
+    const struct fl_standstill *standstill = &hang->standstill;
+    const struct fl_process_facts *departed = hang->departed;
+    if (standstill->majority) {
+        size_t count = standstill->majority_count;
+        bool ranks = standstill->majority->process->rank != hang->process->rank;
+        fl_buffer_printf(out, "%zu other %s%s ", count, ranks ? "rank" : "process",
+                         count == 1 ? " is"
+                         : ranks    ? "s are"
+                                    : "es are");
+        describe_thread(out, standstill->majority);
+        return;
+    }
+    fl_name_process(out, facts, departed);
+    if (departed->signal != FL_UNKNOWN)
+        fl_buffer_printf(out, " was killed by %s", fl_signal_name((int)departed->signal).text);
+    else if (departed->exit_code != FL_UNKNOWN)
+        fl_buffer_printf(out, " exited with status %" PRId64, departed->exit_code);
+    else
+        fl_buffer_puts(out, " ended");
+    fl_buffer_printf(out, " at %s, as the stall began", fl_duration(departed->end).text);
+}
+
+static bool is_grouped_with(const struct fl_still_thread *a, const struct fl_still_thread *b)
+{
+    return a->wait == b->wait && a->place.is_users == b->place.is_users &&
+           fl_place_compare(&a->place, &b->place) == 0;
+}
+
+/* Threads that run the user's code, by where they are; the culprit's group first. */
+static void list_groups(struct fl_finding *finding, const struct fl_standstill *standstill)
+{
+    const struct fl_still_thread *groups[SHOWN_GROUPS] = { standstill->culprit };
+    size_t counts[SHOWN_GROUPS] = { 0 }, count = 1, rest = 0;
+    for (size_t i = 0; i < standstill->count; i++) {
+        const struct fl_still_thread *thread = &standstill->threads[i];
+        size_t group = 0;
+        while (group < count && !is_grouped_with(groups[group], thread))
+            group++;
+        if (group == count && count < SHOWN_GROUPS && thread->place.is_users)
+            groups[count++] = thread;
+        if (group < count)
+            counts[group]++;
+        else
+            rest++;
+    }
+    for (size_t i = 0; i < count && standstill->count > 1; i++) {
+        struct fl_buffer *text = fl_add_detail(finding, i ? "" : "threads");
+        fl_buffer_printf(text, "%zu ", counts[i]);
+        describe_thread(text, groups[i]);
+        if (i + 1 == count && rest)
+            fl_buffer_printf(text, "; %zu elsewhere", rest);
+    }
+}
+
+static const char *advice_for(const struct fl_hang *hang)
+{
+    const struct fl_standstill *standstill = &hang->standstill;
+    if (standstill->majority && standstill->majority->wait == FL_WAIT_BARRIER)
+        return fl_wait_advice(FL_WAIT_BARRIER);
+    if (hang->departed && standstill->culprit->wait != FL_WAIT_BARRIER)
+        return "Find why that process ended, and have the rest notice it: give their waits a "
+               "timeout.";
+    return fl_wait_advice(standstill->culprit ? standstill->culprit->wait : FL_WAIT_UNKNOWN);
+}
+
+static void add_evidence(struct fl_finding *finding, const struct fl_hang *hang)
+{
+    const struct fl_standstill *standstill = &hang->standstill;
+    const struct fl_still_thread *culprit = standstill->culprit, *majority = standstill->majority;
+    bool placed = majority && majority->place.location.line;
+    fl_add_evidence(
+        finding,
+        FL_ATTRS(FL_TEXT("source", culprit && culprit->stack ? "stacks" : "series"),
+                 FL_TIME("since_s", hang->silence->since), FL_TIME("stalled_s", hang->length),
+                 FL_TIME("usual_step_s", hang->silence->step),
+                 FL_NUMBER("tid", culprit ? culprit->tid : FL_UNKNOWN),
+                 FL_TEXT("state", culprit ? fl_state_name(culprit->state) : NULL),
+                 FL_TEXT("wait", culprit ? fl_wait_words(culprit->wait) : NULL),
+                 FL_NUMBER("threads", (int64_t)standstill->count),
+                 FL_NUMBER("others_waiting", (int64_t)standstill->majority_count),
+                 FL_TEXT("others_file", placed ? majority->place.location.file : NULL),
+                 FL_NUMBER("others_line", placed ? majority->place.location.line : FL_UNKNOWN),
+                 FL_NUMBER("stuck_pid", hang->process->pid),
+                 FL_NUMBER("departed_pid", hang->departed ? hang->departed->pid : FL_UNKNOWN)));
+}
+
+void fl_report_hang(struct fl_analysis *analysis, const struct fl_hang *hang)
+{
+    struct fl_finding *finding = fl_add_finding(analysis, "hang", hang->confidence);
+    if (!finding)
+        return;
+    const struct fl_facts *facts = &analysis->facts;
+    const struct fl_still_thread *culprit = hang->standstill.culprit;
+    bool skipped = hang->departed && (culprit->wait == FL_WAIT_BARRIER ||
+                                      hang->departed->rank != hang->process->rank);
+    finding->node = hang->process->node;
+    finding->process = skipped ? hang->departed : hang->process;
+    finding->scope = hang->scope;
+    finding->stack = culprit ? culprit->stack : NULL;
+    finding->place = fl_blame(finding->stack);
+
+    fl_buffer_printf(&finding->headline, "%s, with no progress for %s",
+                     hang->confidence == FL_HIGH ? "a hang" : "likely a hang",
+                     fl_duration(hang->length).text);
+    struct fl_buffer *stuck = fl_add_detail(finding, "stuck");
+    describe_stuck(stuck, facts, hang);
+    fl_buffer_printf(&finding->summary, "%s: %s", fl_buffer_text(&finding->headline),
+                     fl_buffer_text(stuck));
+    if (hang->standstill.majority || hang->departed) {
+        struct fl_buffer *others = fl_add_detail(finding, hang->departed ? "gone" : "while");
+        describe_others(others, facts, hang);
+        fl_buffer_printf(&finding->summary, "; %s", fl_buffer_text(others));
+    }
+    struct fl_buffer *since = fl_add_detail(finding, "since");
+    fl_buffer_printf(since, "%s into the run", fl_duration(hang->silence->since).text);
+    if (hang->silence->step != FL_UNKNOWN)
+        fl_buffer_printf(since, ", after a step every %s", fl_duration(hang->silence->step).text);
+    if (finding->stack)
+        list_groups(finding, &hang->standstill);
+    fl_buffer_puts(&finding->advice, advice_for(hang));
+    add_evidence(finding, hang);
+}
