@@ -17,7 +17,7 @@ enum {
 
 /* The linker's names for the bounds of this library's code. */
 extern const char __ehdr_start[] __attribute__((visibility("hidden")));
-extern const char __etext[] __attribute__((visibility("hidden")));
+extern const char _etext[] __attribute__((visibility("hidden")));
 
 static uint64_t find_frame_table(void *own, uint64_t address)
 {
@@ -64,7 +64,7 @@ void fl_capture_stack(struct fl_capture *capture, const void *context)
         uint64_t address = fl_frame_address(&registers);
         if (capture->python_count && fl_is_python_loop(address))
             break;
-        if (address < (uint64_t)__ehdr_start || address >= (uint64_t)__etext)
+        if (address < (uint64_t)__ehdr_start || address >= (uint64_t)_etext)
             capture->native[fl_place_of_frame(depth++)] = address;
     } while (--steps_left && fl_unwind_step(&unwinder, &registers));
     capture->native_count = fl_settle_frames(capture->native, depth);

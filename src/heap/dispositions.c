@@ -13,7 +13,8 @@ static const uint32_t fatal_signals = 1U << SIGSEGV | 1U << SIGBUS | 1U << SIGFP
 
 static bool watching;
 static struct disposition {
-    struct sigaction hidden; /* what the job set, while the kernel has a handler of ours */
+    /* Kept apart, since a child of vfork that resets its handlers writes here too. */
+    struct sigaction by_default, once;
     bool had_handler;
 } dispositions[32];
 
@@ -62,25 +63,24 @@ static void watch(int number);
 /* In place of a handler with SA_RESETHAND, which the kernel removes without telling us. */
 static void handle_once(int number, siginfo_t *info, void *context)
 {
-    struct sigaction *hidden = &dispositions[number].hidden;
-    void (*handler)(int, siginfo_t *, void *) = hidden->sa_sigaction;
-    bool is_function = hidden->sa_handler != SIG_DFL;
     watch(number);
-    if (is_function)
-        handler(number, info, context);
+    dispositions[number].once.sa_sigaction(number, info, context);
 }
 
-static bool is_ours(sighandler_t handler)
+/* What the job set, if the kernel has a handler of ours in its place; else NULL. */
+static struct sigaction *hidden_by(int number, sighandler_t handler)
 {
     struct sigaction action = { .sa_handler = handler };
-    return action.sa_sigaction == die || action.sa_sigaction == handle_once;
+    if (action.sa_sigaction == die)
+        return &dispositions[number].by_default;
+    return action.sa_sigaction == handle_once ? &dispositions[number].once : NULL;
 }
 
 /* Looks at what the kernel has now, and steps in if that is, or will become, the default. */
 static void stand_in(int number)
 {
     struct sigaction found, ours, replaced;
-    if (real_sigaction(number, NULL, &found) || is_ours(found.sa_handler) ||
+    if (real_sigaction(number, NULL, &found) || hidden_by(number, found.sa_handler) ||
         found.sa_handler == SIG_IGN)
         return;
     ours = found;
@@ -96,7 +96,7 @@ static void stand_in(int number)
             return;
         ours.sa_sigaction = handle_once;
     }
-    dispositions[number].hidden = found;
+    *hidden_by(number, ours.sa_handler) = found;
     /* Another thread may have set something in between. */
     if (!real_sigaction(number, &ours, &replaced) && replaced.sa_handler != found.sa_handler)
         real_sigaction(number, &replaced, NULL);
@@ -114,8 +114,9 @@ FL_EXPORTED int sigaction(int number, const struct sigaction *action, struct sig
     int result = real_sigaction(number, action, old);
     if (result || !is_watched(number))
         return result;
-    if (old && is_ours(old->sa_handler))
-        *old = dispositions[number].hidden;
+    const struct sigaction *hidden = old ? hidden_by(number, old->sa_handler) : NULL;
+    if (hidden)
+        *old = *hidden;
     if (action)
         watch(number);
     return 0;
@@ -126,8 +127,9 @@ static sighandler_t set_handler(void *function, int number, sighandler_t handler
     sighandler_t old = ((sighandler_t(*)(int, sighandler_t))function)(number, handler);
     if (!is_watched(number))
         return old;
-    if (is_ours(old))
-        old = dispositions[number].hidden.sa_handler;
+    const struct sigaction *hidden = hidden_by(number, old);
+    if (hidden)
+        old = hidden->sa_handler;
     watch(number);
     return old;
 }

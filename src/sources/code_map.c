@@ -1,11 +1,16 @@
 #include "sources/code_map.h"
 
+#include <elf.h>
+#include <fcntl.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "base/array.h"
 #include "base/clock.h"
+#include "base/io.h"
+#include "unwind/eh_frame.h"
 
 enum {
     MOST_RANGES = 16384,
@@ -133,6 +138,34 @@ static const struct fl_module *keep_module(struct fl_code_map *map, const char *
     return map->modules[map->module_count++] = module;
 }
 
+static bool read_section(int fd, const Elf64_Ehdr *file, unsigned index, Elf64_Shdr *section)
+{
+    return pread(fd, section, sizeof *section, file->e_shoff + index * sizeof *section) ==
+           sizeof *section;
+}
+
+/* A static program has no .eh_frame_hdr, and only its file says where its .eh_frame is. */
+static uint64_t find_unindexed_frames(const struct fl_code_map *map, const struct fl_image *image)
+{
+    char path[64], name[sizeof ".eh_frame"];
+    snprintf(path, sizeof path, "/proc/%d/task/%d/exe", map->pid, map->tid);
+    int fd = open(path, O_RDONLY | O_CLOEXEC);
+    Elf64_Ehdr file;
+    Elf64_Shdr names, section;
+    uint64_t found = 0;
+    if (fd >= 0 && pread(fd, &file, sizeof file, 0) == sizeof file && file.e_type == ET_EXEC &&
+        file.e_entry >= image->start && file.e_entry < image->end &&
+        read_section(fd, &file, file.e_shstrndx, &names)) {
+        for (unsigned i = 0; !found && i < file.e_shnum && read_section(fd, &file, i, &section);
+             i++)
+            if (pread(fd, name, sizeof name, names.sh_offset + section.sh_name) == sizeof name &&
+                !memcmp(name, ".eh_frame", sizeof name))
+                found = section.sh_addr + FL_UNINDEXED;
+    }
+    fl_close(&fd);
+    return found;
+}
+
 /* False if something else has been loaded in its place. */
 static bool check(struct fl_code_map *map, struct fl_code_range *range)
 {
@@ -147,14 +180,14 @@ static bool check(struct fl_code_map *map, struct fl_code_range *range)
     fl_read_build_id(map->space, &image, build_id);
     range->checked_in = map->round;
     if (range->module)
-        return range->frame_table == image.frame_table &&
-               !strcmp(range->module->build_id, build_id);
+        return range->image_end == image.end && !strcmp(range->module->build_id, build_id);
     /* An old map may name a file that was there before. */
     if (map->read_in != map->round && is_old(map))
         return false;
     range->module = keep_module(map, map->paths.data + range->path, build_id);
     range->bias = image.bias;
-    range->frame_table = image.frame_table;
+    range->image_end = image.end;
+    range->frame_table = image.frame_table ? image.frame_table : find_unindexed_frames(map, &image);
     struct fl_exports exports;
     if (fl_exports_open(map->space, range->header, &exports))
         range->python_loop = fl_exports_find(map->space, &exports, "_PyEval_EvalFrameDefault");

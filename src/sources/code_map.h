@@ -15,7 +15,7 @@ struct fl_code_range {
     /* The rest is filled in when the range is first found. */
     uint64_t checked_in; /* a round */
     const struct fl_module *module;
-    uint64_t bias, frame_table;
+    uint64_t bias, image_end, frame_table;
     struct fl_export python_loop;
 };
 

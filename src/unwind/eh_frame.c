@@ -89,6 +89,22 @@ static uint64_t open_entry(struct fl_dwarf *dwarf, uint64_t entry)
     return distance ? entry + 4 - distance : 0;
 }
 
+static uint64_t scan_entries(struct fl_dwarf *dwarf, uint64_t entry, uint64_t address)
+{
+    enum {
+        USUAL_ENCODING = 0x1b,
+        MOST_ENTRIES = 1 << 20
+    };
+    for (int i = 0; i < MOST_ENTRIES && !dwarf->failed; i++, entry = dwarf->end) {
+        if (!open_entry(dwarf, entry))
+            continue;
+        uint64_t start = fl_dwarf_pointer(dwarf, USUAL_ENCODING);
+        if (address - start < fl_dwarf_unsigned(dwarf, 4))
+            return entry;
+    }
+    return 0;
+}
+
 /* Skips a length and as many bytes, and returns where the length was. */
 static uint64_t skip_block(struct fl_dwarf *dwarf)
 {
@@ -266,7 +282,8 @@ bool fl_find_frame_rules(const struct fl_space *space, uint64_t table, uint64_t 
     struct program program = { .code.space = space, .rules = rules };
     struct fl_dwarf *code = &program.code;
     *rules = (struct fl_frame_rules){ .cfa.kind = FL_RULE_UNDEFINED };
-    uint64_t entry = search_table(code, table, address);
+    uint64_t entry = table & FL_UNINDEXED ? scan_entries(code, table - FL_UNINDEXED, address)
+                                          : search_table(code, table, address);
     uint64_t common = entry ? open_entry(code, entry) : 0;
     if (!common || open_entry(code, common) || !read_common_header(&program))
         return false;

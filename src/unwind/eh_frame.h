@@ -32,6 +32,9 @@ struct fl_frame_rules {
     uint64_t saved_bytes; /* how far below the CFA it has saved registers */
 };
 
+/* Added to the address of an .eh_frame, lets it stand for the .eh_frame_hdr that it lacks. */
+#define FL_UNINDEXED (UINT64_C(1) << 63)
+
 /* `table` is the address of the module's .eh_frame_hdr. False if nothing sound covers `address`. */
 bool fl_find_frame_rules(const struct fl_space *space, uint64_t table, uint64_t address,
                          struct fl_frame_rules *rules);

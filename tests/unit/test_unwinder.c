@@ -64,6 +64,9 @@ static void rules_follow_the_code(void **state)
         assert_int_equal(rules.followed[FL_FOLLOW_RETURN].operand, -8);
         assert_int_equal(rules.followed[FL_FOLLOW_FP].operand, cases[i].saves_fp ? -16 : 0);
     }
+    assert_true(fl_find_frame_rules(&space, START + 20 + FL_UNINDEXED, CODE + 8, &rules));
+    assert_int_equal(rules.cfa.number, FL_FP);
+    assert_false(fl_find_frame_rules(&space, START + 20 + FL_UNINDEXED, CODE + 32, &rules));
     assert_false(fl_find_frame_rules(&space, START, CODE - 1, &rules));
     assert_false(fl_find_frame_rules(&space, START, CODE + 32, &rules));
 }

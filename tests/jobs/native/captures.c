@@ -15,6 +15,7 @@
 
 #include "cases.h"
 #include "heap/capture.h"
+#include "unwind/machine.h"
 
 static struct fl_stack_tables tables;
 static struct fl_capture capture;
@@ -35,7 +36,8 @@ FRAME static void compare(void)
         errno = EDOM;
         fl_capture_stack(&capture, NULL);
         CHECK(fl_intern_capture(&tables, &capture) && errno == EDOM);
-        CHECK(capture.native_count == kept);
+        /* aarch64 has no rules for its PLT, where only backtrace() gives up. */
+        CHECK(capture.native_count == kept || (!FL_CALLS_PUSH && count == 4));
         for (size_t i = 1; i < kept; i++)
             CHECK(is_at(capture.native[i], expected[i < 192 ? i : count - kept + i]));
     }
@@ -134,14 +136,16 @@ static void interrupted(void)
         struct sigaction action = { .sa_handler = on_tick,
                                     .sa_flags = round == 2 ? SA_ONSTACK : 0 };
         sigaction(SIGALRM, &action, NULL);
-        ualarm(200, 200);
-        for (char text[32]; ticks < 500 * round;) {
-            struct timespec now;
-            clock_gettime(CLOCK_MONOTONIC, &now);
-            snprintf(text, sizeof text, "%ld", now.tv_nsec);
+        while (ticks < 300 * round) {
+            int before = ticks;
+            ualarm(50, 0);
+            for (char text[32]; ticks == before;) {
+                struct timespec now;
+                clock_gettime(CLOCK_MONOTONIC, &now);
+                snprintf(text, sizeof text, "%ld", now.tv_nsec);
+            }
         }
     }
-    ualarm(0, 0);
 }
 
 static char *guarded(size_t size)
@@ -188,6 +192,7 @@ FRAME static void capture_scrambled(void)
     memcpy(words, scrambled_words, count * sizeof *words);
     only_capture();
     memcpy(words, saved, count * sizeof *words);
+    STAY();
 }
 
 FRAME static void scrambled_fiber(void)

@@ -115,6 +115,11 @@ static void handled_and_raised(void)
 static void handled_once(void)
 {
     sysv_signal(SIGSEGV, note);
+    /* As Python's subprocess does. */
+    if (!vfork()) {               // NOLINT(*vfork,*Vfork)
+        signal(SIGSEGV, SIG_DFL); // NOLINT(*Vfork)
+        _exit(0);
+    }
     bad_write();
 }
 
