@@ -72,6 +72,7 @@ def test_modules_are_told_apart_and_have_absolute_paths(program, built):
     files = [built / "small.so", built / "large.so"] * 2 + [program]
     assert [path for path, _, _ in frames] == [str(file) for file in files]
     assert frames[0][2] == frames[1][2]
-    for (path, build_id, offset), function in zip(frames, ["call_back"] * 4 + ["compare"]):
+    for path, build_id, offset in frames:
+        function = "compare" if path == str(program) else "call_back"
         assert re.search(f"Build ID: {build_id}\n", succeed(["readelf", "-n", path]))
         assert succeed(["addr2line", "-f", "-e", path, offset]).split()[0] == function

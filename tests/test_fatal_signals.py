@@ -51,7 +51,8 @@ def functions(crash):
 )
 def test_the_stack_is_recorded(crashes, case, function):
     (crash,) = run_both_ways(crashes, case)
-    assert crash["place"]["function"] == function
+    assert crash["evidence"]["source"] == "caught"
+    assert crash["function"] == function
     assert {"main", "in_thread"} & set(functions(crash))
 
 
@@ -67,7 +68,8 @@ def test_the_first_signal_is_recorded_under_faulthandler():
         "ctypes.string_at(24)\n"
     )
     (crash,) = run_both_ways(sys.executable, "-X", "faulthandler", "job.py")
-    assert (Path(crash["place"]["file"]).name, crash["place"]["line"]) == ("job.py", 3)
+    assert (Path(crash["file"]).name, crash["line"]) == ("job.py", 3)
+    assert crash["evidence"]["address"] == 24
     assert not any("raise" in (function or "") for function in functions(crash))
 
 

@@ -107,7 +107,8 @@ uint32_t fl_intern_module(struct fl_stack_tables *tables, const struct fl_module
     if (++count == FL_PAGE_MODULES)
         return 0;
     tables->modules[count] = entry;
-    return tables->module_count = count;
+    tables->module_count = count;
+    return count;
 }
 
 static uint32_t hash_frame(const struct fl_page_frame *frame)
@@ -130,7 +131,8 @@ static uint32_t intern_frame(struct fl_stack_tables *tables, struct fl_page_fram
             insert(&frame_index, hash_frame(&tables->frames[id]), id);
     tables->frames[++count] = frame;
     insert(&frame_index, hash, count);
-    return tables->frame_count = count;
+    tables->frame_count = count;
+    return count;
 }
 
 uint32_t fl_intern_offset(struct fl_stack_tables *tables, uint32_t module, uint64_t offset)

@@ -16,7 +16,7 @@ static uint8_t next_byte(struct fl_dwarf *dwarf)
 
 static int64_t extend_sign(uint64_t value, unsigned bits)
 {
-    return bits < 64 ? (int64_t)(value << (64 - bits)) >> (64 - bits) : (int64_t)value;
+    return bits && bits < 64 ? (int64_t)(value << (64 - bits)) >> (64 - bits) : (int64_t)value;
 }
 
 uint64_t fl_dwarf_unsigned(struct fl_dwarf *dwarf, unsigned bytes)

@@ -194,11 +194,11 @@ static void no_signal_is_lost_or_added(void **state)
     (void)state;
     start_child(spin);
     pid_t sender = fork_for_test();
-    for (; !sender; usleep(20)) {
-        if (shared->stop_sending)
-            _exit(0);
-        for (int i = 0; i < 20 && shared->sent - shared->signals < 100; i++)
-            shared->sent += !sigqueue(child, SIGRTMIN, (union sigval){ 0 });
+    if (!sender) {
+        for (; !shared->stop_sending; usleep(20))
+            for (int i = 0; i < 20 && shared->sent - shared->signals < 100; i++)
+                shared->sent += !sigqueue(child, SIGRTMIN, (union sigval){ 0 });
+        _exit(0);
     }
     for (int i = 0; i < 300; i++)
         fl_native_stacks_read(stacks, child, true, calls);

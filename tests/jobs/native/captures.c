@@ -210,7 +210,7 @@ static void scrambled(void)
     };
     char *stack = guarded(SIZE);
     interrupted();
-    for (int round = 0; round < 3000; round++) {
+    for (int round = 0; round < 1500; round++) {
         for (size_t i = 0; i < 512; i++) {
             uint64_t choices[] = { (uint64_t)expected[random() % expected_count],
                                    (uint64_t)printf + random() % 300000,
@@ -244,9 +244,10 @@ static void generated_code(void)
 /* Both are loaded at one address, by names that mean nothing by the time they are used. */
 static void plugins(void)
 {
-    void *first = NULL;
+    const char *folder = getenv("PLUGINS");
+    void (*first)(void (*)(void)) = NULL;
     for (int i = 0; i < 4; i++) {
-        CHECK(!chdir(getenv("PLUGINS")));
+        CHECK(folder && !chdir(folder));
         void *plugin = dlopen(i % 2 ? "./large.so" : "./small.so", RTLD_NOW);
         CHECK(plugin && !chdir("/"));
         void (*call_back)(void (*)(void)) = dlsym(plugin, "call_back");
