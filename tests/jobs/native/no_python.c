@@ -26,3 +26,7 @@ void fl_python_notice(uint64_t header)
 {
     (void)header;
 }
+
+void fl_python_pin(void)
+{
+}
