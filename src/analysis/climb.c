@@ -171,8 +171,10 @@ static bool lasts_to_the_end(const struct floor *floor, const struct knot *from,
     double rest = (double)(floor->knots[floor->count - 1].level - to->level);
     if (rest > gain / SLICES && rest * duration < BURST_PACE * gain * pause)
         return false; /* it went on, so this is not its end */
-    bool big_step = (to->level - to[-1].level) * SLICES >= to->level - from->level;
-    return (big_step && pause <= PAUSE_IN_GAPS * (double)(to->time - to[-1].time)) ||
+    int64_t gap = 0;
+    for (const struct knot *at = to; at->time > part_way(from, to, 3, QUARTERS); at--)
+        gap = fl_max(gap, at->time - at[-1].time);
+    return pause <= PAUSE_IN_GAPS * (double)gap ||
            (pause <= PAUSE_SHARE * duration &&
             pause <= LONG_PAUSE_SHARE * duration + (double)LONG_PAUSE_EXTRA);
 }
@@ -260,8 +262,11 @@ bool fl_shape_climb(const struct fl_shape *shape, int64_t end, struct fl_climb_r
         end - shape->begin < rules.least_duration)
         return false;
     int64_t teardown = teardown_start(shape, end);
+    int64_t lowest = fl_shape_low(shape, teardown, end);
+    /* After a tooth of a saw, it would be rising again. */
     if (teardown < end && climb_until(shape, teardown, rules, climb) &&
-        fl_shape_low(shape, teardown, end) < climb->base + climb->gain / 4 * 3) {
+        lowest < climb->base + climb->gain / 4 * 3 &&
+        fl_shape_at(shape, end) - lowest <= climb->gain / SLICES) {
         climb->released = true;
         return true;
     }

@@ -36,7 +36,7 @@ static const struct fl_climb_rules series_rules = { 6 * FL_MIB, FL_SECOND / 2, 5
 enum {
     PEAK_PARTS = 200,   /* a leak is at least one part in so many of the job's peak */
     SMALLER_PARTS = 20, /* and of the largest leak */
-    RANKS_LISTED = 4,   /* with the same line; the others are folded into the first */
+    RANKS_LISTED = 4,   /* with the same line; more are folded into one finding */
 };
 
 struct search {
@@ -185,14 +185,24 @@ static int by_total(const void *a, const void *b)
     return first->total > second->total ? -1 : 1;
 }
 
-/* Among the leaks of one cause, the largest of each rank speaks for it. */
-static struct fl_leak *speaker_for(struct fl_leak *const *speakers, size_t count,
+/* Among the leaks of one cause, the largest of each rank speaks for it, or one for them all. */
+static struct fl_leak *speaker_for(struct fl_leak *const *speakers, size_t count, bool by_rank,
                                    const struct fl_leak *leak)
 {
     for (size_t i = 0; i < count; i++)
-        if (speakers[i]->usage->process->rank == leak->usage->process->rank)
+        if (!by_rank || speakers[i]->usage->process->rank == leak->usage->process->rank)
             return speakers[i];
-    return count == RANKS_LISTED ? speakers[0] : NULL;
+    return NULL;
+}
+
+static bool has_few_ranks(struct fl_leak *leaks, size_t count)
+{
+    struct fl_leak *speakers[RANKS_LISTED + 1];
+    size_t ranks = 0;
+    for (size_t i = 0; i < count && ranks <= RANKS_LISTED; i++)
+        if (!speaker_for(speakers, ranks, true, &leaks[i]))
+            speakers[ranks++] = &leaks[i];
+    return ranks <= RANKS_LISTED;
 }
 
 /* Those that are folded into another are left with no processes. */
@@ -200,8 +210,9 @@ static void fold(struct fl_leak *leaks, size_t count)
 {
     struct fl_leak *speakers[RANKS_LISTED];
     size_t speaker_count = 0;
+    bool by_rank = has_few_ranks(leaks, count);
     for (struct fl_leak *leak = leaks; leak < leaks + count; leak++) {
-        struct fl_leak *speaker = speaker_for(speakers, speaker_count, leak);
+        struct fl_leak *speaker = speaker_for(speakers, speaker_count, by_rank, leak);
         if (!speaker) {
             speaker = speakers[speaker_count++] = leak;
             speaker->first = leak->climb.from;
@@ -212,7 +223,7 @@ static void fold(struct fl_leak *leaks, size_t count)
         speaker->last = fl_max(speaker->last, leak->climb.to);
     }
     for (const struct fl_leak *leak = leaks; leak < leaks + count; leak++) {
-        struct fl_leak *speaker = speaker_for(speakers, speaker_count, leak);
+        struct fl_leak *speaker = speaker_for(speakers, speaker_count, by_rank, leak);
         if (leak->usage->anon.end < speaker->last - length(&leak->climb) / 4 ||
             leak->usage->process->node != speaker->usage->process->node)
             continue;
