@@ -10,6 +10,7 @@
 /* It lay unused for this long and for this part of the process's life. Exiting takes less. */
 #define SHORTEST_UNUSED (FL_SECOND * 6 / 10)
 #define LIFE_PARTS 10
+#define SURVIVOR_PARTS 200
 /* An allocator's slack grows a little as any job warms up, so it takes much to show creep. */
 static const struct fl_climb_rules creep_rules = { 48 * FL_MIB, 2 * FL_SECOND, 6 };
 
@@ -19,6 +20,16 @@ struct retention {
     int64_t before, full, freed; /* when the heap was yet to rise, at its top, and down again */
     bool creeping;
 };
+
+/* All that was seen to be freed. */
+static int64_t fall_during(const struct fl_shape *shape, int64_t from, int64_t to)
+{
+    int64_t fallen = 0;
+    for (const struct fl_point *at = shape->points + 1; at < shape->points + shape->count; at++)
+        if (at->time > from && at->time <= to)
+            fallen += fl_max(at[-1].value, at->high) - at->value;
+    return fallen;
+}
 
 bool fl_gap_climbs(const struct fl_process_usage *usage, struct fl_climb *climb, bool *by_allocator)
 {
@@ -39,13 +50,11 @@ bool fl_gap_climbs(const struct fl_process_usage *usage, struct fl_climb *climb,
     if (!fl_shape_climb(&gap, gap.end, creep_rules, climb) || climb->gain < growth / 2 ||
         climb->gain < fl_shape_at(anon, climb->to) / PROCESS_PARTS)
         return false;
-    /* An allocator can only have kept what was once in use. */
-    int64_t turnover = 0;
-    for (size_t i = 1; i < live->count; i++)
-        if (live->points[i].time > climb->from && live->points[i].time <= climb->to)
-            turnover +=
-                fl_max(live->points[i - 1].value, live->points[i].high) - live->points[i].value;
-    *by_allocator = turnover >= climb->gain / 2;
+    /* An allocator can only have kept what was once in use. Blocks that replace one another hardly
+     * show, so any fall will do, unless the growth is in Python's arenas: those may hold objects
+     * that were not sampled. */
+    bool in_arenas = fl_shape_rise(&usage->arenas, climb->from, climb->to) >= climb->gain / 2;
+    *by_allocator = fall_during(live, climb->from, climb->to) >= (in_arenas ? climb->gain / 2 : FL_MIB);
     return true;
 }
 
@@ -113,30 +122,54 @@ static bool measure(const struct fl_process_usage *usage, struct retention *rete
     return true;
 }
 
-/* The line with the most survivors of that time pins the pages. Failing that, the one that was
- * freed still says where to look. */
-static const struct fl_line_usage *find_line(const struct retention *retention, int64_t *survivors)
+/* The line with the most survivors of that time pins the pages. */
+static const struct fl_line_usage *pinning_line(const struct retention *retention,
+                                                int64_t *survivors)
 {
     const struct fl_process_usage *usage = retention->usage;
     const struct fl_line_usage *pinning = NULL;
     int64_t from = retention->before - usage->process->node->interval;
-    *survivors = 0;
-    for (size_t i = 0; i < usage->line_count; i++) {
-        const struct fl_line_usage *line = &usage->lines[i];
-        const struct fl_shape *shape = &line->shape;
-        int64_t later = retention->creeping
-                            ? fl_shape_at(shape, retention->full)
-                            : fl_shape_quantile(shape, retention->freed, shape->end, 0.25);
-        int64_t stayed =
-            fl_min(later, fl_shape_high(shape, from, fl_max(retention->full, retention->freed))) -
-            fl_shape_high(shape, shape->begin, from);
-        /* Survivors are few: many would not have left so much free. */
-        if (stayed > *survivors && stayed <= retention->bytes / 4 && !line->imports) {
+    for (size_t i = 0; i < usage->line_count && !retention->creeping; i++) {
+        const struct fl_shape *shape = &usage->lines[i].shape;
+        int64_t stayed = fl_min(fl_shape_quantile(shape, retention->freed, shape->end, 0.25),
+                                fl_shape_high(shape, from, retention->freed)) -
+                         fl_shape_high(shape, shape->begin, from);
+        /* Survivors are few: many would not have left so much free. Fewer still are chance. */
+        if (stayed > fl_max(*survivors, retention->bytes / SURVIVOR_PARTS) &&
+            stayed <= retention->bytes / 4 && !usage->lines[i].imports) {
             *survivors = stayed;
-            pinning = line;
+            pinning = &usage->lines[i];
         }
     }
-    return pinning ? pinning : fl_rising_line(usage, from, retention->full, retention->bytes / 3);
+    return pinning;
+}
+
+static const struct fl_line_usage *freed_line(const struct retention *retention)
+{
+    const struct fl_process_usage *usage = retention->usage;
+    const struct fl_line_usage *freed = NULL;
+    int64_t most = 0, until = fl_max(retention->full, retention->freed);
+    for (size_t i = 0; i < usage->line_count; i++) {
+        int64_t fallen = fall_during(&usage->lines[i].shape, retention->before, until);
+        freed = fallen > most ? &usage->lines[i] : freed;
+        most = fl_max(most, fallen);
+    }
+    return freed;
+}
+
+static const char *advice_for(const struct retention *retention, bool in_arenas)
+{
+    if (in_arenas)
+        return "This is no leak: one live object keeps its whole arena. Make what lasts before or "
+               "after the temporary objects, keep bulk data in arrays, or do this stage in a "
+               "subprocess.";
+    if (retention->creeping)
+        return "This is no leak: malloc can't reuse the holes between live blocks. Set "
+               "MALLOC_MMAP_THRESHOLD_=131072 so that large blocks are returned, reuse buffers, or "
+               "preload jemalloc or tcmalloc.";
+    return "This is no leak: live blocks lie between the free ones. Call malloc_trim(0) after "
+           "freeing, allocate what lasts apart from what does not, or preload jemalloc. With many "
+           "threads, try MALLOC_ARENA_MAX=2.";
 }
 
 static void report(const struct fl_memory_case *memory, const struct retention *retention,
@@ -164,7 +197,8 @@ static void report(const struct fl_memory_case *memory, const struct retention *
     if (processes > 1)
         fl_buffer_printf(text, "; %zu more process%s did too, %s in all", processes - 1,
                          processes > 2 ? "es" : "", fl_size(total).text);
-    const struct fl_line_usage *line = find_line(retention, &survivors);
+    const struct fl_line_usage *line = pinning_line(retention, &survivors);
+    line = line ? line : freed_line(retention);
     if (line) {
         fl_point_to_site(finding, fl_line_site(line, retention->before, retention->full));
         text = fl_add_detail(finding, "");
@@ -176,14 +210,7 @@ static void report(const struct fl_memory_case *memory, const struct retention *
         fl_name_place(text, &finding->place);
     }
     fl_summarize(finding);
-    fl_buffer_puts(&finding->advice,
-                   in_arenas ? "This is no leak: one live object keeps its whole arena. Make what "
-                               "lasts before or after the temporary objects, keep bulk data in "
-                               "arrays, or do this stage in a subprocess."
-                             : "This is no leak: live blocks lie between the free ones. Call "
-                               "malloc_trim(0) after freeing, allocate what lasts apart from what "
-                               "does not, or preload jemalloc. With many threads, try "
-                               "MALLOC_ARENA_MAX=2.");
+    fl_buffer_puts(&finding->advice, advice_for(retention, in_arenas));
     fl_add_evidence(finding,
                     FL_ATTRS(FL_TEXT("allocator", in_arenas ? "python" : "malloc"),
                              FL_NUMBER("live_bytes", retention->live),

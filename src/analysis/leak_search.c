@@ -239,10 +239,12 @@ static bool matters(const struct fl_memory_case *memory, const struct fl_leak *l
     const struct fl_shape *job = &memory->usage.highs[node - memory->analysis->facts.nodes];
     int64_t span = leak->last - leak->first, peak = fl_or(node->peak, 0);
     int64_t least = fl_max(leak->line ? LEAST_LEAK : LEAST_SERIES_LEAK, peak / PEAK_PARTS);
+    bool until_the_end = job->end - leak->last <= span;
     bool brief = !leak->line && !lived_at_kill(memory, leak->usage);
     return fl_max(leak->total, beside) >= least &&
            span >= (brief ? SHORTEST_SERIES_LEAK : SHORTEST_LEAK) &&
-           (span >= (job->end - job->begin) / LIFE_PARTS || leak->total >= peak / 10);
+           (until_the_end || span >= (job->end - job->begin) / LIFE_PARTS ||
+ leak->total >= peak / 10);
 }
 
 /* The shortest of the scopes that retained about what was leaked, as that is the innermost. */

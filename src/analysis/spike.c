@@ -14,8 +14,8 @@
 #define SETTLED_BEFORE_KILL (FL_SECOND / 2)
 #define SETTLED_BEFORE_EXIT (3 * FL_SECOND)
 #define TIMES_BEFORE_EXIT 10
-/* Two rises this slow are the teeth of a saw. */
-#define SLOW_RISE (150.0 * FL_MIB)
+/* A rise this slow for much of the run is a stage of the job. Two at thrice the pace are a saw. */
+#define SLOW_RISE (50.0 * FL_MIB)
 
 /* A stretch of the job's memory above a threshold. */
 struct hill {
@@ -119,8 +119,9 @@ static bool find_spike(const struct fl_memory_case *memory, const struct fl_node
         (double)skyline.time_above > LONGEST_SHARE * (double)(end - shape->begin))
         return false;
     int64_t rise = hill->top_time - hill->from;
-    if (hill[1].top - level > spike->height / 2 && rise > (end - shape->begin) / 32 &&
-        (double)spike->height < SLOW_RISE * fl_seconds(rise))
+    bool twice = hill[1].top - level > spike->height / 2;
+    if (rise > (end - shape->begin) / 32 &&
+        (double)spike->height < (twice ? 3 : 1) * SLOW_RISE * fl_seconds(rise))
         return false;
     return killed ? was_settled(shape, spike, SETTLED_BEFORE_KILL) : is_passing(shape, spike);
 }
@@ -195,7 +196,10 @@ struct fl_finding *fl_report_spike(const struct fl_memory_case *memory, int64_t 
     const struct fl_process_usage *riser = who_rose(&memory->usage, node, from, to, &rise);
     if (killed && rise < spike.height / 4 && memory->kill->victim)
         riser = &memory->usage.processes[memory->kill->victim - memory->analysis->facts.processes];
-    if (!riser)
+    const struct fl_shape *steps = riser ? fl_steps_of(&memory->usage, riser) : NULL;
+    /* After a slow start, all of the training can be a small part of the run. */
+    if (!riser || (steps && (double)fl_shape_rise(steps, hill->from, hill->to) >
+                                LONGEST_SHARE * (double)fl_shape_at(steps, steps->end)))
         return NULL;
     const struct fl_line_usage *line =
         fl_rising_line(riser, from, to, fl_max(rise, LEAST_HEIGHT) / 3);

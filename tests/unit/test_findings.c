@@ -69,8 +69,10 @@ static struct fl_site_update site(struct job *job, uint32_t line, uint32_t calle
         fl_writer_python_frame(job->writer, &(struct fl_location){ "work", "/job/a.py", line }),
         fl_writer_python_frame(job->writer, &(struct fl_location){ "main", "/job/a.py", caller }),
     };
-    return (struct fl_site_update){ fl_writer_stack(job->writer, frames, 2), FL_NO_SCOPE,
-                                    FL_HEAP_MALLOC, { (int64_t)(mib * 2) * FL_MIB / 2, 0, 1 } };
+    return (struct fl_site_update){ fl_writer_stack(job->writer, frames, 2),
+                                    FL_NO_SCOPE,
+                                    FL_HEAP_MALLOC,
+                                    { (int64_t)(mib * 2) * FL_MIB / 2, 0, 1 } };
 }
 
 static int64_t write_process(struct job *job, const struct model *model, uint32_t track, bool odd,
@@ -156,11 +158,13 @@ static int64_t evidence(const struct fl_finding *finding, const char *key)
     return fl_attrs_number((struct fl_attrs){ finding->evidence, finding->evidence_count }, key);
 }
 
-#define assert_near(value, expected) assert_in_range(value, (expected) / 100 * 85, (expected) / 100 * 115)
+#define assert_near(value, expected)                                                               \
+    assert_in_range(value, (expected) / 100 * 85, (expected) / 100 * 115)
 
 static struct model five_days(holding *odd)
 {
-    return (struct model){ DAYS_5, 10000, 256 * FL_KIB, 3, false, { ballast, epochs, wandering }, odd };
+    return (struct model){ DAYS_5, 10000, 256 * FL_KIB, 3, false, { ballast, epochs, wandering },
+                           odd };
 }
 
 static void a_slow_leak_is_named_in_five_days_as_in_five_seconds(void **state)

@@ -126,8 +126,8 @@ static void growth_is_found_with_its_pace(void **state)
 static void what_levels_off_or_swings_is_no_climb(void **state)
 {
     (void)state;
-    course *const courses[] = { warm_up, filling_cache, saw,
-                                uneven_saw, churn, two_stages, warm_up_then_freed };
+    course *const courses[] = { warm_up,    filling_cache,     saw, uneven_saw, churn,
+                                two_stages, warm_up_then_freed };
     int wrong = 0;
     for (size_t i = 0; i < FL_COUNT(courses); i++)
         for (uint64_t seed = 0; seed < SEEDS; seed++)
@@ -143,7 +143,9 @@ static void a_long_series_keeps_its_extremes_and_its_end(void **state)
     struct fl_shape shape = { .end = rows * TICK };
     for (int64_t i = 0; i <= rows; i++)
         assert_true(fl_shape_add(&shape, i * TICK,
-                                 i == 123456 ? 1 : i == 654321 ? FL_GIB : FL_MIB + noise_at(i)));
+                                 i == 123456   ? 1
+                                 : i == 654321 ? FL_GIB
+                                               : FL_MIB + noise_at(i)));
     assert_in_range(shape.count, FL_EVEN_CELLS, FL_MAX_POINTS);
     assert_int_equal(fl_shape_low(&shape, TICK * rows / 50, shape.end), 1);
     assert_int_equal(fl_shape_high(&shape, 0, shape.end), FL_GIB);
