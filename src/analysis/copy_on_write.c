@@ -3,16 +3,17 @@
 #include <math.h>
 #include <stdlib.h>
 
-#include "analysis/faulting.h"
 #include "analysis/memory.h"
 #include "base/array.h"
 #include "base/clock.h"
 
-/* Any fork copies some pages: a DataLoader's worker about a tenth of an interpreter with PyTorch.
- * Each fork that counts copied this much, and this part of what it inherited or a large amount. */
+/* Any fork copies some pages at once: a DataLoader's worker a thirtieth of an interpreter with
+ * PyTorch. One that counts copied this much, and besides this part of what it inherited, or a large
+ * amount, or bit by bit. */
 #define LEAST_EACH (16 * FL_MIB)
-#define INHERITED_PARTS 5
+#define INHERITED_PARTS 7
 #define ALWAYS_MUCH FL_GIB
+static const struct fl_climb_rules bit_by_bit = { 24 * FL_MIB, FL_SECOND, 5 };
 /* Those that lived at one time did this much together, and this part of the job's peak. */
 #define LEAST_TOTAL (48 * FL_MIB)
 #define PEAK_PARTS 10
@@ -84,8 +85,12 @@ static bool measure(const struct fl_memory_case *memory, const struct fl_process
     for (size_t i = first; i < own->count && own->points[i].time < copier->to; i++)
         if (copied_at(copier, own->points[i].time) <= copier->bytes / 5)
             copier->from = own->points[i].time;
-    return copier->bytes >=
-           fl_min(fl_max(LEAST_EACH, copier->inherited / INHERITED_PARTS), ALWAYS_MUCH);
+    struct fl_climb climb;
+    return copier->bytes >= fl_min(fl_max(LEAST_EACH, inherited / INHERITED_PARTS), ALWAYS_MUCH) ||
+           (copier->bytes >= bit_by_bit.least_gain &&
+            fl_shape_climb(own, copier->to, bit_by_bit, &climb) &&
+            copied_at(copier, climb.to) - copied_at(copier, climb.from) >=
+                fl_max(bit_by_bit.least_gain, climb.gain / 2));
 }
 
 static int largest_first(const void *a, const void *b)
@@ -94,9 +99,32 @@ static int largest_first(const void *a, const void *b)
     return (first->bytes < second->bytes) - (first->bytes > second->bytes);
 }
 
+/* The workers of one parent run the same loop, so their samples are taken together. */
+static int find_loop(struct fl_copying *copying, const struct fl_facts *facts)
+{
+    const struct fl_process_facts *lead = copying->usage->process;
+    struct fl_profile profile;
+    struct fl_hot_spots lines = { 0 };
+    int result = fl_profile_between(&profile, facts, NULL, copying->from, copying->to);
+    size_t kept = 0;
+    for (size_t i = 0; i < profile.stack_count; i++) {
+        const struct fl_process_facts *process = profile.stacks[i].process;
+        if (process->forked && process->node == lead->node && process->ppid == lead->ppid)
+            profile.stacks[kept++] = profile.stacks[i];
+    }
+    profile.stack_count = kept;
+    result = result ? result : fl_hot_lines(&lines, &profile, FL_BY_FAULTS);
+    if (lines.count && lines.items->spent.faults > fl_profile_total(&profile).faults / 2) {
+        copying->place = lines.items->place;
+        copying->stack = lines.items->stack;
+    }
+    free(lines.items);
+    fl_profile_free(&profile);
+    return result;
+}
+
 static int fold(struct fl_memory_case *memory, const struct copier *copiers, size_t count)
 {
-    const struct fl_facts *facts = &memory->analysis->facts;
     const struct copier *lead = copiers;
     const struct fl_node *node = lead->usage->process->node;
     struct fl_copying copying = { .usage = lead->usage,
@@ -104,31 +132,18 @@ static int fold(struct fl_memory_case *memory, const struct copier *copiers, siz
                                   .inherited = lead->inherited,
                                   .from = lead->from,
                                   .to = lead->to };
-    struct fl_period *periods = calloc(facts->process_count, sizeof *periods);
-    if (!periods)
-        return -ENOMEM;
     for (const struct copier *each = copiers; each < copiers + count; each++) {
         const struct fl_shape *life = &each->usage->own;
-        periods[each->usage->process - facts->processes] =
-            (struct fl_period){ each->from, each->to };
         if (each->usage->process->node == node && life->begin < lead->to &&
             life->end > lead->from) {
             copying.processes++;
             copying.total = fl_saturated_sum(copying.total, each->bytes);
         }
     }
-    int result = 0;
-    if (copying.total >= fl_max(LEAST_TOTAL, fl_or(node->peak, 0) / PEAK_PARTS)) {
-        struct fl_faulting faulting;
-        result = fl_find_faulting(&faulting, facts, periods);
-        if (faulting.share > 0.5) {
-            copying.place = faulting.place;
-            copying.stack = faulting.stack;
-        }
-        memory->copying = copying;
-    }
-    free(periods);
-    return result;
+    if (copying.total < fl_max(LEAST_TOTAL, fl_or(node->peak, 0) / PEAK_PARTS))
+        return 0;
+    memory->copying = copying;
+    return find_loop(&memory->copying, &memory->analysis->facts);
 }
 
 int fl_seek_copying(struct fl_memory_case *memory)

@@ -54,7 +54,8 @@ bool fl_gap_climbs(const struct fl_process_usage *usage, struct fl_climb *climb,
      * show, so any fall will do, unless the growth is in Python's arenas: those may hold objects
      * that were not sampled. */
     bool in_arenas = fl_shape_rise(&usage->arenas, climb->from, climb->to) >= climb->gain / 2;
-    *by_allocator = fall_during(live, climb->from, climb->to) >= (in_arenas ? climb->gain / 2 : FL_MIB);
+    *by_allocator =
+        fall_during(live, climb->from, climb->to) >= (in_arenas ? climb->gain / 2 : FL_MIB);
     return true;
 }
 

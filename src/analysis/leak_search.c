@@ -5,7 +5,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "analysis/faulting.h"
 #include "analysis/memory.h"
 #include "base/array.h"
 #include "base/clock.h"
@@ -30,8 +29,8 @@ static const struct fl_climb_rules series_rules = { 6 * FL_MIB, FL_SECOND / 2, 5
 /* Memory that fills faster than this is being initialised: one block, or anything at all. */
 #define FILLING_BLOCK (100.0 * FL_MIB)
 #define FILLING_ANYTHING (600.0 * FL_MIB)
-/* Samples name a line only if this many of them, with this share of the faults, agree. */
-#define AGREEING_SAMPLES 5
+/* Samples name a line only if they saw it run for this long, with this share of the faults. */
+#define AGREEING_TIME (FL_SECOND / 2)
 #define AGREEING_SHARE 0.75
 enum {
     PEAK_PARTS = 200,   /* a leak is at least one part in so many of the job's peak */
@@ -244,7 +243,7 @@ static bool matters(const struct fl_memory_case *memory, const struct fl_leak *l
     return fl_max(leak->total, beside) >= least &&
            span >= (brief ? SHORTEST_SERIES_LEAK : SHORTEST_LEAK) &&
            (until_the_end || span >= (job->end - job->begin) / LIFE_PARTS ||
- leak->total >= peak / 10);
+            leak->total >= peak / 10);
 }
 
 /* The shortest of the scopes that retained about what was leaked, as that is the innermost. */
@@ -268,20 +267,27 @@ static const struct fl_scope *retaining_scope(const struct fl_memory_case *memor
 static int consult_samples(const struct fl_memory_case *memory, struct fl_leak *leak, bool *imports)
 {
     const struct fl_facts *facts = &memory->analysis->facts;
-    struct fl_period *periods = calloc(facts->process_count, sizeof *periods);
-    if (!periods)
-        return -ENOMEM;
-    periods[leak->usage->process - facts->processes] =
-        (struct fl_period){ leak->climb.from, leak->climb.to };
-    struct fl_faulting faulting;
-    int result = fl_find_faulting(&faulting, facts, periods);
-    free(periods);
-    *imports = faulting.imports > 0.5;
-    if (faulting.samples >= AGREEING_SAMPLES && faulting.share >= AGREEING_SHARE &&
-        faulting.bytes <= 2.0 * (double)leak->climb.gain) {
-        leak->place = faulting.place;
-        leak->stack = faulting.stack;
+    struct fl_profile profile;
+    struct fl_hot_spots lines = { 0 };
+    const struct fl_process_facts *process = leak->usage->process;
+    int result = fl_profile_between(&profile, facts, process, leak->climb.from, leak->climb.to);
+    result = result ? result : fl_hot_lines(&lines, &profile, FL_BY_FAULTS);
+    double faults = (double)fl_profile_total(&profile).faults, importing = 0;
+    for (size_t i = 0; i < profile.stack_count; i++) {
+        struct fl_place place = fl_blame(profile.stacks[i].stack);
+        if (fl_is_importing(profile.stacks[i].stack, &place))
+            importing += (double)profile.stacks[i].spent.faults;
     }
+    *imports = importing > faults / 2;
+    /* Many more faults than the growth needs are some other line's churn. */
+    if (lines.count && lines.items->spent.running >= AGREEING_TIME &&
+        (double)lines.items->spent.faults >= AGREEING_SHARE * faults &&
+        faults * (double)fl_page_size_of(process->node) <= 2 * (double)leak->climb.gain) {
+        leak->place = lines.items->place;
+        leak->stack = lines.items->stack;
+    }
+    free(lines.items);
+    fl_profile_free(&profile);
     leak->scope = retaining_scope(memory, leak);
     return result;
 }
