@@ -99,14 +99,14 @@ static bool is_noise(const struct fl_climb *climb)
 /* Turning one data set into another makes one line grow as another drains. */
 static bool was_moved(const struct fl_process_usage *usage, const struct fl_climb *climb)
 {
-    int64_t drained = 0, fifth = length(climb) / 5;
+    int64_t drained = 0, fifth = length(climb) / 5, start = climb->from + fifth / 4;
     for (size_t i = 0; i < usage->line_count; i++) {
         const struct fl_shape *shape = &usage->lines[i].shape;
-        int64_t first = fl_shape_low(shape, climb->from, climb->from + fifth);
+        int64_t first = fl_shape_low(shape, start, climb->from + fifth);
         int64_t middle = fl_shape_high(shape, climb->from + 2 * fifth, climb->to - 2 * fifth);
         int64_t last = fl_shape_high(shape, climb->to - fifth, climb->to);
         if (first - middle > (first - last) / 8 && middle - last > (first - last) / 8)
-            drained += fl_max(fl_shape_at(shape, climb->from) - fl_shape_at(shape, climb->to), 0);
+            drained += fl_max(fl_shape_at(shape, start) - fl_shape_at(shape, climb->to), 0);
     }
     return drained >= climb->gain / 3 * 2;
 }
