@@ -7,8 +7,7 @@
 #include "base/clock.h"
 
 #define NULL_PAGES (64 * FL_KIB)
-/* Calls in a stack that has overflowed by recursion. */
-#define DEEP_STACK (FL_MAX_STACK_DEPTH / 2)
+#define STACK_REACH (64 * FL_KIB)
 /* Output is timed when the recorder reads it. */
 #define OUTPUT_SPREAD (5 * FL_SECOND)
 
@@ -192,18 +191,24 @@ static bool explain_abort(const struct fl_facts *facts, const struct fl_crash *c
     return false;
 }
 
+/* A call writes just below the stack pointer, and a local array starts just above it. */
+static bool is_beside_the_stack(const struct fl_crash *crash)
+{
+    if (crash->address <= 0 || crash->stack_pointer <= 0)
+        return false;
+    int64_t above = crash->address - crash->stack_pointer;
+    return above > -STACK_REACH && above < 4 * FL_KIB;
+}
+
 static bool explain_bad_access(const struct fl_crash *crash, struct fl_crash_cause *cause)
 {
-    size_t depth = 0;
-    for (const struct fl_stack *stack = crash->stack; stack; stack = stack->caller)
-        depth++;
     bool has_address = crash->code == SEGV_MAPERR || crash->code == SEGV_ACCERR;
     if (has_address && crash->address >= 0 && crash->address < NULL_PAGES)
         *cause = (struct fl_crash_cause){
             "null_pointer", "a null pointer",
             .advice = "Find why the pointer is null: an allocation or a lookup may have failed."
         };
-    else if (has_address && depth >= DEEP_STACK)
+    else if (has_address && is_beside_the_stack(crash))
         *cause = (struct fl_crash_cause){
             "stack_overflow", "a stack overflow",
             .advice = "Look for recursion that does not end, or a large local array. If the job "

@@ -139,29 +139,35 @@ static bool is_suspect(const struct fl_facts *facts, const struct fl_process_fac
            process->signal == FL_UNKNOWN && !has_probe(facts, process);
 }
 
-/* Of those that could have printed it, the one that ended nearest to it. */
+/* Each sign against a process counts for more than any distance in time. */
+static int64_t doubt(const struct fl_process_facts *process, const struct printed *printed,
+                     const struct fl_traceback *traceback)
+{
+    const char *file = traceback->calls[traceback->call_count - 1].file,
+               *slash = strrchr(file, '/');
+    bool is_worker = process->forked || strstr(process->command, "--multiprocessing-fork");
+    int signs = 2 * (is_worker != printed->by_worker) + (process->exit_code == FL_UNKNOWN) +
+                !strstr(process->command, slash ? slash + 1 : file);
+    return signs * SHUTDOWN + llabs(process->end - printed->first->time);
+}
+
 static const struct fl_process_facts *printer_of(const struct fl_facts *facts,
                                                  const struct fl_crashes *crashes,
-                                                 const struct printed *printed)
+                                                 const struct printed *printed,
+                                                 const struct fl_traceback *traceback)
 {
     const struct fl_process_facts *best = NULL;
-    int64_t time = printed->first->time, nearest = SHUTDOWN;
+    int64_t time = printed->first->time;
     for (size_t i = 0; i < facts->process_count; i++) {
         const struct fl_process_facts *process = &facts->processes[i];
-        bool is_root = process == process->node->root;
         if (process->track->stream != printed->first->track->stream ||
-            process->end < time - OUTPUT_DELAY || (printed->by_worker && is_root) ||
+            process->end < time - OUTPUT_DELAY || process->end > time + SHUTDOWN ||
+            (printed->by_worker && process == process->node->root) ||
             (printed->rank != FL_UNKNOWN && printed->rank != fl_or(process->rank, printed->rank)) ||
             !is_suspect(facts, process) || fl_crash_of(crashes, process))
             continue;
-        int64_t distance = llabs(process->end - time);
-        /* A parent ends after its worker, and a worker ends in `os._exit` with no delay. */
-        if (process->exit_code == FL_UNKNOWN || (process->forked && !printed->by_worker))
-            distance += SHUTDOWN / 2;
-        if (distance < nearest) {
-            nearest = distance;
+        if (!best || doubt(process, printed, traceback) < doubt(best, printed, traceback))
             best = process;
-        }
     }
     return best;
 }
@@ -201,9 +207,6 @@ static bool was_reported(const struct fl_crashes *crashes, const struct fl_trace
 static int add_printed(struct fl_analysis *analysis, struct fl_crashes *crashes,
                        const struct printed *printed)
 {
-    const struct fl_process_facts *process = printer_of(&analysis->facts, crashes, printed);
-    if (!process)
-        return 0;
     char *text = fl_analysis_allocate(analysis, printed->text.len + 1);
     if (!text)
         return -ENOMEM;
@@ -212,6 +215,10 @@ static int add_printed(struct fl_analysis *analysis, struct fl_crashes *crashes,
     if (!fl_parse_traceback(text, &traceback) || !starts_at_the_top(&traceback) ||
         strcmp(traceback.last.type, "KeyboardInterrupt") == 0 ||
         strcmp(traceback.last.type, "SystemExit") == 0 || was_reported(crashes, &traceback))
+        return 0;
+    const struct fl_process_facts *process =
+        printer_of(&analysis->facts, crashes, printed, &traceback);
+    if (!process)
         return 0;
     struct fl_crash *crash =
         fl_begin_crash(crashes, process, fl_min(printed->first->time, process->end));

@@ -46,6 +46,7 @@ struct fl_crash *fl_begin_crash(struct fl_crashes *crashes, const struct fl_proc
         .signal = FL_UNKNOWN,
         .code = FL_UNKNOWN,
         .address = FL_UNKNOWN,
+        .stack_pointer = FL_UNKNOWN,
         .sender = FL_UNKNOWN,
         .exception = "",
         .message = "",
@@ -95,6 +96,7 @@ static void on_mark(void *context, const struct fl_mark *mark)
     crash->signal = signal;
     crash->code = fl_attrs_number(mark->attrs, "code");
     crash->address = fl_attrs_number(mark->attrs, "address");
+    crash->stack_pointer = fl_attrs_number(mark->attrs, "stack_pointer");
     crash->sender = fl_attrs_number(mark->attrs, "sender");
     crash->exception = keep(gathering, mark->attrs, "exception");
     crash->message = keep(gathering, mark->attrs, "message");

@@ -12,7 +12,7 @@ struct fl_crash {
     } source;
     const struct fl_process_facts *process;
     int64_t time, tid;
-    int64_t signal, code, address, sender; /* FL_UNKNOWN for an exception */
+    int64_t signal, code, address, stack_pointer, sender; /* FL_UNKNOWN for an exception */
     /* Those below are "" where they don't apply. */
     const char *exception, *message;
     const char *raised_as, *raised_with; /* the type and message that it became */

@@ -72,6 +72,11 @@ static void record(void)
         fatal.handled && crash->sender == getpid() ? fl_find_signal_context(context) : NULL;
     if (first)
         describe_fault(context = first, info->si_signo, crash);
+#if defined(__x86_64__)
+    crash->stack_pointer = (uint64_t)context->uc_mcontext.gregs[REG_RSP];
+#else
+    crash->stack_pointer = context->uc_mcontext.sp;
+#endif
     if (may_intern) {
         fl_distrust_python();
         fl_capture_stack(&capture, context);

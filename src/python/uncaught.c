@@ -1,15 +1,13 @@
-/* All of this is C, so it adds nothing to a traceback, and sys.excepthook is left alone. */
+/* All of this is C, so it adds nothing to a traceback. An audit hook would be simpler, but any such
+ * hook slows copy.deepcopy by a fifth. */
 #include "python/uncaught.h"
 
 #include <stdatomic.h>
 #include <stddef.h>
 
+#include "base/array.h"
 #include "python/text.h"
 #include "recording/ring.h"
-
-/* Exported by every version, though not in the limited API. */
-PyAPI_FUNC(int) PySys_AddAuditHook(int (*hook)(const char *, PyObject *, void *), void *context);
-PyAPI_FUNC(PyObject *) PyInstanceMethod_New(PyObject *function);
 
 /* The first scope that the latest exception has ended. Holding the exception would keep its frames
  * alive, so its text tells it from another at the same address. */
@@ -50,7 +48,7 @@ static uint32_t scope_of(PyObject *error)
 }
 
 /* The process may be out of memory, so the text has its place already. */
-static void report(PyObject *error, PyObject *traceback)
+void fl_report_uncaught(PyObject *error, PyObject *traceback)
 {
     static char text[FL_MAX_TRACEBACK];
     static atomic_flag busy = ATOMIC_FLAG_INIT;
@@ -66,15 +64,74 @@ static void report(PyObject *error, PyObject *traceback)
     atomic_flag_clear(&busy);
 }
 
-/* Python raises this event before it calls the hook, whichever that is by then. A library that
- * prints an error and goes on has a Python caller, and a prompt goes on too. */
-static int audit(const char *event, PyObject *arguments, void *context)
+/* Python sets sys.last_value before it calls any hook. So do prompts, test runners and libraries
+ * that print an error and go on, but theirs did not reach the top of the program. */
+static void report_last_value(void)
 {
-    (void)context;
-    if (event[0] == 's' && strcmp(event, "sys.excepthook") == 0 && !PyEval_GetFrame() &&
-        !PySys_GetObject("ps1") && PyTuple_Size(arguments) == 4)
-        report(PyTuple_GetItem(arguments, 2), PyTuple_GetItem(arguments, 3));
-    return 0;
+    static const void *reported;
+    PyObject *error = PySys_GetObject("last_value"), *traceback = PySys_GetObject("last_traceback");
+    if (!error || error == reported || PySys_GetObject("ps1") || !fl_reached_the_top(traceback))
+        return;
+    reported = error;
+    Py_INCREF(error);
+    Py_XINCREF(traceback);
+    fl_report_uncaught(error, traceback);
+    Py_XDECREF(traceback);
+    Py_DECREF(error);
+}
+
+static PyObject *pythons_hook;
+
+static PyObject *excepthook(PyObject *sys, PyObject *arguments)
+{
+    (void)sys;
+    report_last_value();
+    return PyObject_Call(pythons_hook, arguments, NULL);
+}
+
+/* The default hook, under both its names, becomes one that looks the same. */
+static void watch_default_hook(void)
+{
+    static char doc[256];
+    static PyMethodDef method = { "excepthook", excepthook, METH_VARARGS, doc };
+    PyObject *hook = PySys_GetObject("__excepthook__");
+    if (!hook || !PyCFunction_Check(hook))
+        return;
+    char signature[96], text[128];
+    fl_copy_attribute(hook, "__text_signature__", signature, sizeof signature);
+    fl_copy_attribute(hook, "__doc__", text, sizeof text);
+    snprintf(doc, sizeof doc, "excepthook%s\n--\n\n%s", signature, text);
+    PyObject *name = PyObject_GetAttrString(hook, "__module__");
+    PyObject *ours = name ? PyCFunction_NewEx(&method, PyCFunction_GetSelf(hook), name) : NULL;
+    pythons_hook = fl_new_reference(hook);
+    if (ours && PySys_SetObject("__excepthook__", ours) == 0 &&
+        PySys_GetObject("excepthook") == hook)
+        PySys_SetObject("excepthook", ours);
+    Py_XDECREF(ours);
+    Py_XDECREF(name);
+}
+
+static PyObject *at_exit(PyObject *self, PyObject *unused)
+{
+    (void)self;
+    (void)unused;
+    report_last_value();
+    return fl_none();
+}
+
+/* For a job whose own hook does not call the default one. */
+static void watch_exit(void)
+{
+    static PyMethodDef method = { "at_exit", at_exit, METH_NOARGS, NULL };
+    PyObject *modules = PyImport_GetModuleDict();
+    bool was_imported = PyDict_GetItemString(modules, "atexit");
+    /* Never released: in Python 3.9 it holds the callbacks. */
+    PyObject *module = PyImport_ImportModule("atexit");
+    if (!module)
+        return;
+    if (!was_imported)
+        PyDict_DelItemString(modules, "atexit");
+    Py_DecRef(PyObject_CallMethod(module, "register", "N", PyCFunction_NewEx(&method, NULL, NULL)));
 }
 
 static PyObject *after_fork(PyObject *self, PyObject *unused)
@@ -101,76 +158,18 @@ static void watch_forks(void)
     Py_XDECREF(posix);
 }
 
-/* Stands in the worker's __dict__ for its `run` until it is called. */
-static PyObject *run_worker(PyObject *process, PyObject *unused)
-{
-    (void)unused;
-    Py_INCREF(process);
-    if (PyObject_SetAttrString(process, "run", NULL))
-        PyErr_Clear();
-    PyObject *result = PyObject_CallMethod(process, "run", NULL);
-    Py_DECREF(process);
-    if (result)
-        return result;
-    PyObject *type, *error, *traceback;
-    PyErr_Fetch(&type, &error, &traceback);
-    PyErr_NormalizeException(&type, &error, &traceback);
-    if (error)
-        report(error, traceback);
-    PyErr_Restore(type, error, traceback);
-    return NULL;
-}
-
-static void stand_in_for_run(PyObject *process)
-{
-    static PyMethodDef method = { "run", run_worker, METH_NOARGS, NULL };
-    PyObject *attributes = PyObject_GetAttrString(process, "__dict__");
-    PyObject *stand_in = NULL;
-    if (attributes && PyDict_Check(attributes) && !PyDict_GetItemString(attributes, "run"))
-        stand_in = PyCFunction_NewEx(&method, process, NULL);
-    if (stand_in)
-        PyDict_SetItemString(attributes, "run", stand_in);
-    Py_XDECREF(stand_in);
-    Py_XDECREF(attributes);
-    PyErr_Clear();
-}
-
-/* multiprocessing prints a worker's exception by itself, in _bootstrap, and calls no hook. */
-static PyObject *bootstrap(PyObject *original, PyObject *arguments, PyObject *keywords)
-{
-    if (PyTuple_Size(arguments) > 0)
-        stand_in_for_run(PyTuple_GetItem(arguments, 0));
-    return PyObject_Call(original, arguments, keywords);
-}
-
-static void watch_workers(void)
-{
-    static PyMethodDef method = { "_bootstrap", (PyCFunction)(void (*)(void))bootstrap,
-                                  METH_VARARGS | METH_KEYWORDS, NULL };
-    PyObject *module = PyDict_GetItemString(PyImport_GetModuleDict(), "multiprocessing.process");
-    PyObject *type = module ? PyObject_GetAttrString(module, "BaseProcess") : NULL;
-    PyObject *original = type ? PyObject_GetAttrString(type, "_bootstrap") : NULL;
-    PyObject *function = original ? PyCFunction_NewEx(&method, original, NULL) : NULL;
-    PyObject *unbound = function ? PyInstanceMethod_New(function) : NULL;
-    if (unbound)
-        PyObject_SetAttrString(type, "_bootstrap", unbound);
-    Py_XDECREF(unbound);
-    Py_XDECREF(function);
-    Py_XDECREF(original);
-    Py_XDECREF(type);
-    PyErr_Clear();
-}
-
 void fl_watch_uncaught(void)
 {
+    static void (*const steps[])(void) = { watch_default_hook, watch_exit, watch_forks,
+                                           fl_watch_workers };
     static bool watching;
     if (watching || !probe_is_new_enough())
         return;
     watching = true;
-    if (PySys_AddAuditHook(audit, NULL) == 0)
-        watch_forks();
-    PyErr_Clear();
-    watch_workers();
+    for (size_t i = 0; i < FL_COUNT(steps); i++) {
+        steps[i]();
+        PyErr_Clear();
+    }
 }
 
 static PyObject *watch_new_workers(PyObject *module, PyObject *unused)
@@ -178,7 +177,7 @@ static PyObject *watch_new_workers(PyObject *module, PyObject *unused)
     (void)module;
     (void)unused;
     if (probe_is_new_enough())
-        watch_workers();
+        fl_watch_workers();
     return fl_none();
 }
 

@@ -40,7 +40,7 @@ static PyObject *attribute(PyObject *object, const char *name)
     return NULL;
 }
 
-static void copy_attribute(PyObject *object, const char *name, char *text, size_t size)
+void fl_copy_attribute(PyObject *object, const char *name, char *text, size_t size)
 {
     PyObject *value = attribute(object, name);
     fl_copy_str(value && PyUnicode_Check(value) ? value : NULL, text, size);
@@ -60,12 +60,28 @@ static void put_call(struct page *page, PyObject *traceback)
 {
     char file[FL_MAX_NAME], function[FL_MAX_NAME];
     PyObject *frame = attribute(traceback, "tb_frame"), *code = attribute(frame, "f_code");
-    copy_attribute(code, "co_filename", file, sizeof file);
-    copy_attribute(code, "co_name", function, sizeof function);
+    fl_copy_attribute(code, "co_filename", file, sizeof file);
+    fl_copy_attribute(code, "co_name", function, sizeof function);
     put(page, "  File \"%s\", line %ld, in %s\n", file, number_attribute(traceback, "tb_lineno"),
         function);
     Py_XDECREF(code);
     Py_XDECREF(frame);
+}
+
+bool fl_reached_the_top(PyObject *traceback)
+{
+    if (!traceback || !PyTraceBack_Check(traceback)) /* the program could not be compiled */
+        return true;
+    char function[32];
+    PyObject *frame = attribute(traceback, "tb_frame"), *code = attribute(frame, "f_code");
+    PyObject *caller = attribute(frame, "f_back");
+    fl_copy_attribute(code, "co_name", function, sizeof function);
+    bool top = !caller &&
+               (strcmp(function, "<module>") == 0 || strcmp(function, "_run_module_as_main") == 0);
+    Py_XDECREF(caller);
+    Py_XDECREF(code);
+    Py_XDECREF(frame);
+    return top;
 }
 
 /* Takes the reference, and returns one to the next. */
@@ -106,8 +122,8 @@ static void put_message(struct page *page, PyObject *error)
 static void put_type(struct page *page, PyObject *error)
 {
     char module[FL_MAX_NAME], name[FL_MAX_NAME];
-    copy_attribute((PyObject *)Py_TYPE(error), "__module__", module, sizeof module);
-    copy_attribute((PyObject *)Py_TYPE(error), "__name__", name, sizeof name);
+    fl_copy_attribute((PyObject *)Py_TYPE(error), "__module__", module, sizeof module);
+    fl_copy_attribute((PyObject *)Py_TYPE(error), "__name__", name, sizeof name);
     if (*module && strcmp(module, "builtins") != 0 && !strstr(module, "main__"))
         put(page, "%s.", module);
     put(page, "%s: ", name);
@@ -121,7 +137,7 @@ static void put_exception(struct page *page, PyObject *error, PyObject *tracebac
         put_calls(page, traceback);
     if (PyErr_GivenExceptionMatches(error, PyExc_SyntaxError)) {
         char file[FL_MAX_NAME];
-        copy_attribute(error, "filename", file, sizeof file);
+        fl_copy_attribute(error, "filename", file, sizeof file);
         if (*file)
             put(page, "  File \"%s\", line %ld\n", file, number_attribute(error, "lineno"));
     }

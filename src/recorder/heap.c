@@ -74,6 +74,7 @@ static void record_crash(struct fl_heap_watch *heap, int64_t time)
                    FL_ATTRS(FL_NUMBER("tid", sample.tid), FL_NUMBER("signal", signal),
                             FL_NUMBER("code", crash->code),
                             FL_NUMBER("address", sender ? FL_UNKNOWN : (int64_t)crash->address),
+                            FL_NUMBER("stack_pointer", (int64_t)crash->stack_pointer),
                             FL_NUMBER("sender", sender ? sender : FL_UNKNOWN)));
     fl_writer_sample(writer, track, &sample, fl_page_stack(&heap->sites.stacks, crash->stack));
 }

@@ -76,7 +76,7 @@ struct fl_page_crash {
     _Atomic int32_t signal;
     int32_t code, tid, sender; /* `sender` is a pid, or 0 if the kernel raised it */
     uint32_t stack;
-    uint64_t address;
+    uint64_t address, stack_pointer;
 };
 
 /* One for each process, handed over as FL_HANDOVER_HEAP after its fl_probe_page. */

@@ -5,7 +5,9 @@
 #include <stdio.h>
 #include <string.h>
 #include <sys/prctl.h>
+#include <sys/ptrace.h>
 #include <sys/uio.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 #include "base/io.h"
@@ -64,6 +66,22 @@ bool fl_may_be_memory_file(int fd)
     snprintf(path, sizeof path, "/proc/self/fd/%d", fd);
     ssize_t len = readlink(path, target, sizeof target - 1);
     return len > 4 && strstr(target, "/proc/") && strcmp(target + len - 4, "/mem") == 0;
+}
+
+enum fl_inspection fl_try_inspection(void)
+{
+    pid_t self = getpid(), child = fork();
+    if (child == 0) {
+        struct fl_remote_space memory;
+        if (fl_remote_space_open(&memory, self, -1))
+            _exit(FL_MAY_NOT_INSPECT);
+        _exit(ptrace(PTRACE_SEIZE, self, NULL, NULL) ? FL_MAY_READ : FL_MAY_TRACE);
+    }
+    int status;
+    if (child < 0 || waitpid(child, &status, 0) < 0)
+        return FL_MAY_NOT_INSPECT;
+    /* A seccomp filter may have killed it for ptrace. */
+    return WIFEXITED(status) ? (enum fl_inspection)WEXITSTATUS(status) : FL_MAY_READ;
 }
 
 int64_t fl_ptrace_scope(void)

@@ -19,6 +19,13 @@ void fl_remote_space_close(struct fl_remote_space *remote);
 /* False for a file that a read could wait on for ever, or take something from. */
 bool fl_may_be_memory_file(int fd);
 
+enum fl_inspection {
+    FL_MAY_NOT_INSPECT,
+    FL_MAY_READ,
+    FL_MAY_TRACE
+};
+/* What we may do to a process of our user that is not our descendant. It forks, and waits. */
+enum fl_inspection fl_try_inspection(void);
 /* Yama's ptrace_scope, or FL_UNKNOWN without Yama. */
 int64_t fl_ptrace_scope(void);
 #endif

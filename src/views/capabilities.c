@@ -21,6 +21,7 @@
 #include "sources/kernel_log.h"
 #include "sources/pagemap.h"
 #include "sources/process.h"
+#include "sources/remote_space.h"
 #include "symbols/lines.h"
 #include "views/screen.h"
 
@@ -163,6 +164,28 @@ static void report_exit_status(struct report *report)
     fl_process_close(&process);
 }
 
+static void report_stacks(struct report *report)
+{
+    enum fl_inspection allowed = fl_try_inspection();
+    int64_t scope = fl_ptrace_scope();
+    if (allowed != FL_MAY_NOT_INSPECT)
+        item(report, "Python stacks", YES, "of all your processes, without pausing them");
+    else
+        item(report, "Python stacks", PARTLY,
+             "only of processes that load the probe, so not with attach or --outside%s",
+             scope > 0 ? " (kernel.yama.ptrace_scope is not 0)" : "");
+    if (allowed == FL_MAY_TRACE)
+        item(report, "native stacks", YES, "of all threads, with --pstack");
+    else if (allowed == FL_MAY_READ)
+        item(report, "native stacks", PARTLY,
+             "only of threads that wait: ptrace is denied, so --pstack cannot pause the others");
+    else if (scope == 1)
+        item(report, "native stacks", PARTLY,
+             "only in 'floodline run --pstack' (kernel.yama.ptrace_scope is 1)");
+    else
+        item(report, "native stacks", NO, "ptrace is denied; a crash's own stack is still caught");
+}
+
 static void report_processes(struct report *report)
 {
     report_procfs(report);
@@ -171,6 +194,7 @@ static void report_processes(struct report *report)
     /* If SIGCHLD is ignored, the child is gone before it can be watched. */
     sighandler_t inherited = signal(SIGCHLD, SIG_DFL);
     report_exit_status(report);
+    report_stacks(report);
     signal(SIGCHLD, inherited);
 }
 
