@@ -25,7 +25,8 @@ static int start_empty(void **state)
 
 static void add_call(const char *file, int line)
 {
-    capture.python[capture.python_count++] = (struct fl_python_call){ (uint64_t)file, line };
+    capture.python[capture.python_count++] =
+        (struct fl_python_call){ .code = (uint64_t)file, .instruction = line };
 }
 
 static void random_capture(unsigned seed, size_t depth, int lines)
