@@ -20,6 +20,7 @@ enum {
     SIGNAL_STATUS = 128,
     USUAL_PASSES = 10, /* of a scope, to know how long it takes */
     OVERDUE_TIMES = 20,
+    OVERDUE_STEPS = 100,
 };
 
 static const int64_t shortest[FL_STALL_GRADES] = {
@@ -54,26 +55,47 @@ static bool was_interrupted(const struct fl_facts *facts, const struct fl_silenc
     return false;
 }
 
-/* How long it lasted, if the job did not get over it; otherwise 0. */
-static int64_t fatal_length(const struct fl_facts *facts, const struct fl_silence_facts *silence)
+static bool has_resumed(const struct fl_facts *facts, const struct fl_silence_facts *silence)
 {
-    const struct fl_node *node = &facts->nodes[silence->job->stream];
-    struct fl_attrs job = silence->job->attrs;
-    int64_t end = fl_attrs_number(job, "end"), code = fl_attrs_number(job, "exit_code");
-    struct fl_silence_facts whole = *silence;
-    whole.until = fl_or(silence->until, fl_or(end, fl_or(node->stream->last_time, 0)));
-    int64_t length = whole.until - whole.since;
-    if (end == FL_UNKNOWN) {
-        bool sure = silence->grade == FL_STALL_CERTAIN || length >= SHORTEST_WHILE_RUNNING;
-        return silence->until == FL_UNKNOWN && sure ? length : 0;
+    for (size_t i = 0; i < facts->alerts.count; i++) {
+        const struct fl_alert *alert = &facts->alerts.items[i];
+        if (alert->job == silence->job && alert->time >= silence->until &&
+            strcmp(alert->kind, "resumed") == 0)
+            return true;
     }
-    bool killed = fl_attrs_number(job, "signal") != FL_UNKNOWN || code == TIMEOUT_STATUS ||
-                  code > SIGNAL_STATUS;
-    /* A watchdog, or a collective's timeout, makes it fail. */
-    bool gave_up = code > 0 && silence->grade >= FL_STALL_LIKELY;
-    if ((killed || gave_up) && end - whole.until <= (killed ? DYING : REACTION))
-        return length;
-    return end - whole.until <= LONG_STALL && was_interrupted(facts, &whole) ? length : 0;
+    return false;
+}
+
+/* Whether the job's end is what ended it. Dying takes time, and looks like progress. */
+static bool lasted_to_end(const struct fl_analysis *analysis, const struct fl_silence_facts *silence,
+                          int64_t end)
+{
+    const struct fl_facts *facts = &analysis->facts;
+    int64_t code = fl_attrs_number(silence->job->attrs, "exit_code");
+    int64_t signal = fl_attrs_number(silence->job->attrs, "signal"), after = end - silence->until;
+    if (was_interrupted(facts, silence))
+        return after <= LONG_STALL && !(code == 0 && has_resumed(facts, silence));
+    if (analysis->last_signal || signal == SIGKILL)
+        return code != 0 && after <= REACTION;
+    if (signal != FL_UNKNOWN || code == TIMEOUT_STATUS || code > SIGNAL_STATUS)
+        return after <= DYING && !has_resumed(facts, silence);
+    /* A watchdog, or a collective's timeout, makes it fail. Attached, we may not know its status. */
+    return code != 0 && silence->grade >= FL_STALL_LIKELY && after <= REACTION &&
+           (code != FL_UNKNOWN || silence->grade == FL_STALL_CERTAIN);
+}
+
+/* How long it lasted, if the job did not get over it; otherwise 0. */
+static int64_t fatal_length(const struct fl_analysis *analysis, const struct fl_silence_facts *silence)
+{
+    const struct fl_node *node = &analysis->facts.nodes[silence->job->stream];
+    int64_t end = fl_attrs_number(silence->job->attrs, "end");
+    struct fl_silence_facts whole = *silence;
+    whole.until = fl_max(fl_or(silence->until, fl_or(end, node->stream->last_time)), 0);
+    int64_t length = whole.until - whole.since;
+    if (end != FL_UNKNOWN)
+        return end >= 0 && lasted_to_end(analysis, &whole, end) ? length : 0;
+    bool sure = silence->grade == FL_STALL_CERTAIN || length >= SHORTEST_WHILE_RUNNING;
+    return silence->until == FL_UNKNOWN && sure ? length : 0;
 }
 
 static const struct fl_group *scope_named(const struct fl_scope_facts *scopes, const char *name)
@@ -129,9 +151,10 @@ static bool is_overdue(const struct fl_analysis *analysis, const struct fl_hang 
     const struct fl_group *group = hang->scope ? scope_named(&analysis->scopes, hang->scope) : NULL;
     if (!group || group->total.count < USUAL_PASSES)
         return false;
-    int64_t others = group->total.sum - (group->total.max >= hang->length ? group->total.max : 0);
-    return others / group->total.count < hang->length / OVERDUE_TIMES / OVERDUE_TIMES * 2 &&
-           (group->total.max < hang->length / OVERDUE_TIMES || group->total.max >= hang->length);
+    const struct fl_total *total = &group->total;
+    bool unwound = total->max >= hang->length; /* the longest is this very pass */
+    int64_t usual = unwound ? (total->sum - total->max) / (total->count - 1) : total->max;
+    return usual < hang->length / OVERDUE_TIMES;
 }
 
 /* Whether the stacks show what the states could not: a meeting that nobody is on the way to, or
@@ -176,6 +199,21 @@ static const struct fl_process_facts *find_departed(const struct fl_facts *facts
     return departed;
 }
 
+static bool all_ranks_run(const struct fl_standstill *standstill)
+{
+    const struct fl_still_thread *culprit = standstill->culprit;
+    bool several = false;
+    for (size_t i = 0; i < standstill->count; i++) {
+        const struct fl_still_thread *thread = &standstill->threads[i];
+        if (!thread->telling || thread->process->rank == FL_UNKNOWN)
+            continue;
+        if (thread->wait != FL_WAIT_NONE || thread->stack)
+            return false;
+        several |= thread->process->rank != culprit->process->rank;
+    }
+    return several;
+}
+
 /* False if it is not to be reported. */
 static bool weigh(const struct fl_analysis *analysis, struct fl_hang *hang)
 {
@@ -193,7 +231,9 @@ static bool weigh(const struct fl_analysis *analysis, struct fl_hang *hang)
         return shown || hang->silence->step != FL_UNKNOWN || hang->length >= LONG_STALL;
     default:
         hang->confidence = FL_LOW;
-        return shown || hang->warned || is_overdue(analysis, hang);
+        return shown || hang->warned || is_overdue(analysis, hang) ||
+               (hang->all_run &&
+                hang->length / OVERDUE_STEPS > fl_or(hang->silence->step, INT64_MAX));
     }
 }
 
@@ -211,13 +251,14 @@ static int consider(struct fl_analysis *analysis, const struct fl_silence_facts 
 {
     const struct fl_facts *facts = &analysis->facts;
     struct fl_hang hang = { .silence = silence,
-                            .length = fatal_length(facts, silence),
+                            .length = fatal_length(analysis, silence),
                             .warned = was_warned_of(facts, silence) };
     if (hang.length < (hang.warned ? 1 : shortest[silence->grade]))
         return 0;
     int result = fl_standstill_read(&hang.standstill, facts, silence);
     const struct fl_still_thread *culprit = hang.standstill.culprit;
     hang.process = culprit ? culprit->process : facts->nodes[silence->job->stream].root;
+    hang.all_run = culprit && all_ranks_run(&hang.standstill);
     if (!result && hang.process)
         result = find_scope(analysis, &hang);
     if (!result && hang.process && weigh(analysis, &hang)) {

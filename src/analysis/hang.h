@@ -8,6 +8,7 @@ struct fl_hang {
     const struct fl_silence_facts *silence;
     int64_t length;
     bool warned;
+    bool all_run; /* several ranks do, and no stack says where */
     enum fl_confidence confidence;
     struct fl_standstill standstill;
     const struct fl_process_facts *process;  /* that is stuck */

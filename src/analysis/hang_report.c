@@ -20,6 +20,10 @@ static void describe_thread(struct fl_buffer *out, const struct fl_still_thread 
 static void describe_stuck(struct fl_buffer *out, const struct fl_facts *facts,
                            const struct fl_hang *hang)
 {
+    if (hang->all_run) {
+        fl_buffer_puts(out, "every rank keeps a core busy, as MPI does while it waits");
+        return;
+    }
     fl_name_process(out, facts, hang->process);
     if (hang->standstill.culprit) {
         fl_buffer_puts(out, ", ");
@@ -131,7 +135,7 @@ void fl_report_hang(struct fl_analysis *analysis, const struct fl_hang *hang)
     bool skipped = hang->departed && (culprit->wait == FL_WAIT_BARRIER ||
                                       hang->departed->rank != hang->process->rank);
     finding->node = hang->process->node;
-    finding->process = skipped ? hang->departed : hang->process;
+    finding->process = skipped ? hang->departed : hang->all_run ? NULL : hang->process;
     finding->scope = hang->scope;
     finding->stack = culprit ? culprit->stack : NULL;
     finding->place = fl_blame(finding->stack);

@@ -64,7 +64,7 @@ static const struct {
     [FL_WAIT_STOPPED] = { "stopped", "Continue it with SIGCONT, and find what stopped it." },
     [FL_WAIT_DISK] = { "waiting in the kernel",
                        "Check the file system or device that it uses; dmesg may say more." },
-    [FL_WAIT_NONE] = { "running in one place",
+    [FL_WAIT_NONE] = { "running",
                        "Check what ends that loop or call. With --pstack, its native stack is "
                        "recorded too." },
 };

@@ -22,7 +22,7 @@ static enum fl_stall_grade grade_busy(const struct fl_scene *scene)
         return FL_STALL_UNCLEAR;
     if (principals[FL_POSTURE_BUSY] > 1 && waiting(principals))
         return scene->ranks ? FL_STALL_LIKELY : FL_STALL_UNCLEAR;
-    bool all_spin = scene->ranks && scene->frozen_busy && !waiting(principals);
+    bool all_spin = scene->ranks && (scene->frozen_busy || scene->overdue) && !waiting(principals);
     return principals[FL_POSTURE_ASLEEP] || all_spin ? FL_STALL_POSSIBLE : FL_STALL_UNCLEAR;
 }
 

@@ -28,6 +28,7 @@ struct fl_scene {
     bool frozen_busy;  /* those that are busy have Python stacks that do not change */
     bool rhythm;       /* the job was stepping steadily */
     bool main_stepped; /* and a principal's main thread was running then */
+    bool overdue;      /* it has been silent for very many steps */
     bool murmur;       /* a side thread prints or writes */
 };
 

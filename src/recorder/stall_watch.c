@@ -13,6 +13,8 @@
 #define LONGEST_SURVEY_PERIOD (10 * FL_SECOND)
 /* We were stopped, frozen or starved for this long, and so perhaps was the job. */
 #define ABSENCE (3 * FL_SECOND)
+#define OVERDUE (60 * FL_SECOND)
+#define OVERDUE_STEPS 100
 #define STEADY_AGAIN FL_SECOND
 
 static void mark(struct fl_stall_watch *watch, enum fl_stall_grade grade, int64_t gap)
@@ -168,6 +170,7 @@ static void judge(struct fl_stall_watch *watch, const struct fl_pulse *rhythm, i
     int64_t now = watch->motion.time;
     struct fl_scene_notes notes = fl_scene_survey(&scene, &watch->sampler->tree, rhythm, now);
     scene.murmur = silence->murmur;
+    scene.overdue = now - silence->since >= fl_max(OVERDUE, OVERDUE_STEPS * gap);
     enum fl_stall_grade before = silence->grade;
     set_grade(silence, notes.paused ? FL_STALL_NONE : fl_grade_scene(&scene), notes.moved_at);
     silence->judged_at = now;

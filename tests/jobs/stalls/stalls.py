@@ -4,6 +4,7 @@ import contextlib
 import multiprocessing
 import os
 import queue
+import signal
 import socket
 import subprocess
 import sys
@@ -40,7 +41,7 @@ def crossed_locks():
 
 
 def empty_queue():
-    import floodline  # noqa: PLC0415
+    import floodline
 
     steps()
     with floodline.scope("load"):
@@ -169,8 +170,6 @@ def working_threads():
 
 def recovers():
     """It is stuck until it gets SIGUSR1."""
-    import signal  # noqa: PLC0415
-
     signal.signal(signal.SIGUSR1, signal.default_int_handler)
     steps()
     with contextlib.suppress(KeyboardInterrupt):
