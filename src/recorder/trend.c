@@ -14,19 +14,6 @@
 #define LEAST_SHARE 0.5
 #define LEAST_FINAL_SHARE 0.7
 
-/* Warm-up looks like a leak until it stops. So a rise is believed only so many times as far ahead
- * as it has lasted: the longer, the further. */
-static const struct {
-    int64_t span;
-    double reach;
-} reaches[] = {
-    { 3600 * FL_SECOND, 3 },
-    { 600 * FL_SECOND, 2 },
-    { 15 * FL_SECOND, 1 },
-    { 5 * FL_SECOND, 0.75 },
-    { 0, 0.5 },
-};
-
 static struct fl_trend_bucket join(struct fl_trend_bucket a, struct fl_trend_bucket b)
 {
     return (struct fl_trend_bucket){ fl_min(a.low, b.low), fl_max(a.high, b.high) };
@@ -92,12 +79,11 @@ static bool is_tooth(const struct fl_memory_trend *trend, size_t index, int64_t 
            range(&trend->scales[index + 2], 0, FL_TREND_BUCKETS).high > high;
 }
 
+/* Warm-up looks like a leak until it stops. So a rise is believed only as far ahead as it has
+ * lasted, and a brief one less. */
 static double reach(int64_t span)
 {
-    size_t i = 0;
-    while (span < reaches[i].span)
-        i++;
-    return reaches[i].reach;
+    return span >= 15 * FL_SECOND ? 1 : span >= 5 * FL_SECOND ? 0.75 : 0.5;
 }
 
 static bool judge(const struct fl_memory_trend *trend, size_t index, int64_t part, int64_t headroom,

@@ -82,7 +82,7 @@ static double age_when_warned(shape *used, int64_t life, struct fl_forecast *for
 {
     static struct fl_memory_trend trend;
     memset(&trend, 0, sizeof trend);
-    int64_t interval = fl_max(TICK, life / 100000);
+    int64_t interval = fl_max(TICK, life / 20000);
     for (int64_t time = interval; time < life; time += interval) {
         double age = (double)time / (double)life;
         int64_t bytes = (int64_t)(used(age) * (double)LIMIT) + (rand() % 10 ? 0 : LIMIT / 50);
@@ -102,7 +102,7 @@ static void leaks_are_foreseen_in_time(void **state)
         for (size_t l = 0; l < FL_COUNT(lives); l++) {
             struct fl_forecast forecast = { 0 };
             double age = age_when_warned(leaks[i], lives[l], &forecast);
-            double latest = leaks[i] == late_leak ? 0.9 : lives[l] > HOUR ? 0.4 : 0.75;
+            double latest = leaks[i] == late_leak ? 0.9 : lives[l] >= HOUR ? 0.6 : 0.7;
             assert_in_range(lround(100 * age), 10, lround(100 * latest));
             double left = (1 - age) * (double)lives[l];
             assert_in_range(lround(100 * (double)forecast.time_left / left), 65, 135);
@@ -113,17 +113,12 @@ static void leaks_are_foreseen_in_time(void **state)
 static void healthy_shapes_are_not(void **state)
 {
     (void)state;
-    shape *const healthy[] = { bounded_cache, sawtooth, one_jump, harmless_drift };
+    shape *const healthy[] = { warm_up, bounded_cache, sawtooth, one_jump, harmless_drift };
     struct fl_forecast forecast;
     srand(2);
-    for (size_t l = 0; l < FL_COUNT(lives); l++) {
+    for (size_t l = 0; l < FL_COUNT(lives); l++)
         for (size_t i = 0; i < FL_COUNT(healthy); i++)
-            assert_true(
-                age_when_warned(healthy[i],
-                                fl_min(lives[l], healthy[i] == bounded_cache ? HOUR : INT64_MAX),
-                                &forecast) < 0);
-        assert_true(age_when_warned(warm_up, fl_min(lives[l], HOUR), &forecast) < 0);
-    }
+            assert_true(age_when_warned(healthy[i], lives[l], &forecast) < 0);
 }
 
 static void a_process_has_a_rate_over_any_span(void **state)
