@@ -67,8 +67,8 @@ static bool has_resumed(const struct fl_facts *facts, const struct fl_silence_fa
 }
 
 /* Whether the job's end is what ended it. Dying takes time, and looks like progress. */
-static bool lasted_to_end(const struct fl_analysis *analysis, const struct fl_silence_facts *silence,
-                          int64_t end)
+static bool lasted_to_end(const struct fl_analysis *analysis,
+                          const struct fl_silence_facts *silence, int64_t end)
 {
     const struct fl_facts *facts = &analysis->facts;
     int64_t code = fl_attrs_number(silence->job->attrs, "exit_code");
@@ -79,13 +79,15 @@ static bool lasted_to_end(const struct fl_analysis *analysis, const struct fl_si
         return code != 0 && after <= REACTION;
     if (signal != FL_UNKNOWN || code == TIMEOUT_STATUS || code > SIGNAL_STATUS)
         return after <= DYING && !has_resumed(facts, silence);
-    /* A watchdog, or a collective's timeout, makes it fail. Attached, we may not know its status. */
+    /* A watchdog, or a collective's timeout, makes it fail. Attached, we may not know its status.
+     */
     return code != 0 && silence->grade >= FL_STALL_LIKELY && after <= REACTION &&
            (code != FL_UNKNOWN || silence->grade == FL_STALL_CERTAIN);
 }
 
 /* How long it lasted, if the job did not get over it; otherwise 0. */
-static int64_t fatal_length(const struct fl_analysis *analysis, const struct fl_silence_facts *silence)
+static int64_t fatal_length(const struct fl_analysis *analysis,
+                            const struct fl_silence_facts *silence)
 {
     const struct fl_node *node = &analysis->facts.nodes[silence->job->stream];
     int64_t end = fl_attrs_number(silence->job->attrs, "end");
