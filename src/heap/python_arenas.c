@@ -13,6 +13,7 @@ enum {
     ROOM_TO_REST = 6 << 20,
     ROOM_TO_WAKE = 8 << 20,
     GROWN = 8 << 20, /* beyond what starting up takes */
+    SAMPLING_NOISE = 3 << 20,
     FIRST_ROUND = 64,
     LONGEST_ROUND = 1 << 24,
     RUNTIME_HEAD = 4096, /* holds the allocators, since 3.12 */
@@ -24,13 +25,16 @@ static _Atomic int64_t held;
 
 /* Interpreters with a GIL of their own get here at the same time. One of them is enough. */
 static atomic_flag deciding = ATOMIC_FLAG_INIT;
+/* Time is counted in rounds of so many samples. */
 static struct {
-    int64_t ceiling;    /* the most that was held in this round or the last */
-    int64_t round_most; /* in this one */
+    struct level {
+        int64_t ceiling;    /* beyond this it has grown */
+        int64_t round_most; /* which the ceiling comes down to */
+    } arenas, objects;
     uint32_t samples, round_length;
-    bool grew;    /* in this round */
-    bool resting; /* the hooks are out */
-    bool hooked;  /* they are known to be in */
+    bool grew;   /* in this round */
+    bool calm;   /* nor in the last */
+    bool hooked; /* the hooks are known to be in */
 } policy = { .round_length = FIRST_ROUND };
 
 static void decide(void (*decision)(void))
@@ -45,55 +49,69 @@ static void decide(void (*decision)(void))
 
 static int64_t room(void)
 {
-    return policy.ceiling - fl_heap_object_bytes();
+    return policy.arenas.ceiling - fl_heap_object_bytes();
 }
 
-static void wake(void)
+static void note_level(struct level *level, int64_t now, int64_t margin)
 {
-    policy.resting = false;
+    level->round_most = fl_max(level->round_most, now);
+    if (now <= level->ceiling + margin)
+        return;
+    level->ceiling = now;
+    /* The round was too short to see this growth. A slow leak makes it long in a few steps. */
+    if (policy.calm && policy.round_length < LONGEST_ROUND)
+        policy.round_length *= 4;
+    policy.calm = false;
+    policy.grew = true;
     if (!policy.hooked)
         policy.hooked = fl_sample_objects(true);
-}
-
-static void after_new_arena(void)
-{
-    int64_t now = held;
-    policy.round_most = fl_max(policy.round_most, now);
-    if (now <= policy.ceiling)
-        return;
-    /* The round was too short to see this growth. A slow leak makes it long in a few steps. */
-    if (policy.resting && policy.round_length < LONGEST_ROUND)
-        policy.round_length *= 4;
-    policy.ceiling = now;
-    policy.grew = true;
-    wake();
-    if (policy.hooked && now > GROWN)
+    if (policy.hooked && held > GROWN)
         fl_bypass_free_lists(true);
 }
 
-static void after_sample(void)
+static void lower_ceiling(struct level *level, int64_t now)
 {
-    if (++policy.samples < policy.round_length)
-        return;
-    policy.ceiling = policy.round_most;
-    if (!policy.grew) {
-        fl_bypass_free_lists(false);
-        /* Hooks are changed only while the one GIL keeps others from changing them. */
-        bool alone = fl_python_api.newest_interpreter() == fl_python_api.main_interpreter();
-        if (alone && room() <= ROOM_TO_REST) {
-            policy.resting = fl_sample_objects(false);
-            policy.hooked = false;
-        }
-    }
-    policy.samples = 0;
-    policy.grew = false;
-    policy.round_most = held;
+    level->ceiling = fl_min(level->ceiling, level->round_most);
+    level->round_most = now;
 }
 
 static void after_free(void)
 {
     if (!policy.hooked && room() > ROOM_TO_WAKE)
-        wake();
+        policy.hooked = fl_sample_objects(true);
+}
+
+static void after_new_arena(void)
+{
+    note_level(&policy.arenas, held, 0);
+    /* The child of a fork is not told when what it inherited is freed. */
+    after_free();
+}
+
+static void rest(void)
+{
+    fl_bypass_free_lists(false);
+    /* Hooks are taken out only while one GIL keeps everybody else from changing them. */
+    if (room() <= ROOM_TO_REST &&
+        fl_python_api.newest_interpreter() == fl_python_api.main_interpreter()) {
+        fl_sample_objects(false);
+        policy.hooked = false;
+    }
+}
+
+static void after_sample(void)
+{
+    int64_t objects = fl_heap_object_bytes();
+    note_level(&policy.objects, objects, SAMPLING_NOISE + objects / 32);
+    if (++policy.samples < policy.round_length)
+        return;
+    lower_ceiling(&policy.arenas, held);
+    lower_ceiling(&policy.objects, objects);
+    policy.calm = !policy.grew;
+    policy.grew = false;
+    policy.samples = 0;
+    if (policy.calm)
+        rest();
 }
 
 void fl_after_object_sampled(void)
@@ -147,8 +165,8 @@ static void after_restart(void)
 {
     resettable->free = return_arena;
     resettable->alloc = take_arena;
-    policy.hooked = policy.resting = false;
-    policy.ceiling = 0;
+    policy.hooked = false;
+    policy.arenas.ceiling = 0;
 }
 
 void fl_keep_watching_arenas(void)

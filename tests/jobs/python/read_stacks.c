@@ -1,5 +1,5 @@
-/* python_stacks PID COUNT: reads the process's Python stacks COUNT times, and prints one line of
- * JSON for each thread each time. */
+/* read_stacks PID: for each byte of input, prints the process's Python stacks as a line of JSON.
+ * Exits with the errno if it has none that can be read. */
 #include <errno.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -29,12 +29,12 @@ static void print_stack(struct fl_python_stacks *stacks, const struct fl_python_
     for (int i = 0; i < count; i++)
         printf("%s[\"%s\", \"%s\", %u]", i ? ", " : "", calls[i].function, calls[i].file,
                calls[i].line);
-    puts("]}");
+    fputs("]}", stdout);
 }
 
 int main(int argc, char **argv)
 {
-    if (argc != 3)
+    if (argc != 2)
         return 2;
     pid = (pid_t)strtol(argv[1], NULL, 10);
     struct fl_space space = { .read = read_remote };
@@ -42,11 +42,16 @@ int main(int argc, char **argv)
     int result = fl_python_stacks_open(pid, &space, &stacks);
     if (result != 0)
         return -result;
-    for (long rounds = strtol(argv[2], NULL, 10); rounds > 0; rounds--) {
+    while (getchar() != EOF) {
         struct fl_python_thread threads[64];
         int count = fl_python_stacks_threads(stacks, threads, 64);
-        for (int i = 0; i < count; i++)
+        putchar('[');
+        for (int i = 0; i < count; i++) {
+            fputs(i ? ", " : "", stdout);
             print_stack(stacks, &threads[i]);
+        }
+        puts("]");
+        fflush(stdout);
     }
     fl_python_stacks_close(stacks);
     return 0;
