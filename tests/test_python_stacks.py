@@ -8,7 +8,7 @@ from collections import Counter
 
 import pytest
 from c_jobs import BUILD, RECORDING, build
-from support import FLOODLINE, ROOT, every_python, run, succeed
+from support import FLOODLINE, ROOT, every_python, run, succeed, wait_until
 
 JOBS = ROOT / "tests" / "jobs" / "python"
 
@@ -44,14 +44,18 @@ def folded_python_calls(line):
 def test_stacks_of_allocations_are_pythons_own(interpreter):
     """In a fork's child, with and without the GIL, and where sitecustomize does not run."""
     job = [interpreter, "-IB", JOBS / "allocate_everywhere.py"]
-    stacks = json.loads(succeed([FLOODLINE, "run", "--quiet", "-o", RECORDING, "--", *job]))
-    folded = succeed([FLOODLINE, "export", RECORDING, "--format", "folded", "--at", "end"])
+    command = [FLOODLINE, "run", "--quiet", "-o", RECORDING, "--", *job]
+    export = [FLOODLINE, "export", RECORDING, "--format", "folded", "--at", "end"]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as process:
+        stacks = json.loads(process.stdout.readline())
+        # Only a living process shows that its blocks were touched.
+        wait_until(lambda: "last.py" in run(export).stdout)
     held = Counter()
-    for line in folded.splitlines():
+    for line in succeed(export).splitlines():
         if calls := folded_python_calls(line):
             held[calls[:100]] += int(line.rpartition(" ")[2])
     expected = Counter(tuple(map(tuple, stack[:100])) for stack in stacks)
-    # A small object that was sampled on the way stands for less than a block.
+    # A small object may have been sampled there too.
     assert all(held[stack] >= count * (320 << 10) for stack, count in expected.items())
     assert set(held) == set(expected)
 

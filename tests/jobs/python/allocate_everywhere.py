@@ -1,4 +1,5 @@
-"""Keeps a large block from each kind of place, and prints the stacks that Python saw there."""
+"""Keeps a large block from each kind of place, and prints the stacks that Python saw there.
+It ends when its input does."""
 
 import ctypes
 import json
@@ -28,5 +29,7 @@ if not os.fork():
     ballast = b"x" * (10 << 20)
     visit_all(here, 20)
     print(json.dumps(stacks), flush=True)
+    exec(compile("last = b'x' * (4 << 20)", "last.py", "exec"))
+    sys.stdin.read()
     os._exit(0)
 os.wait()

@@ -1,10 +1,8 @@
 """Calls `here` from every kind of place that a Python stack can be taken at."""
 
 import asyncio
-import os
+import importlib.util
 import random
-import runpy
-import sys
 import threading
 from pathlib import Path
 
@@ -62,9 +60,10 @@ def kinds_of_name(here):
     code = compile("here()", "subclass.py", "exec")
     exec(code.replace(co_filename=Name("of/a/subclass.py")), {"here": here})
     # The import system's frames are frozen.
-    module = Path(f"imported{os.getpid()}.py")
-    module.write_text("here()\n")
-    runpy.run_path(str(module), {"here": here})
+    Path("imported.py").write_text("import places\nplaces.visitor()\n")
+    globals()["visitor"] = here
+    specification = importlib.util.spec_from_file_location("imported", "imported.py")
+    specification.loader.exec_module(importlib.util.module_from_spec(specification))
 
 
 def deep(here, depth=400):
@@ -104,4 +103,3 @@ def visit_all(here, count):
     deep(here)
     random_lines(here, count)
     reused_addresses(here, 2 * count)
-    sys.stdout.flush()
