@@ -29,6 +29,7 @@ from harness import (
 )
 from nvtx_ranges import nvtx
 from phases import python_start, training
+from python_heap import python_heap
 from python_scope import python_scope
 from tracing import tracing
 
@@ -171,5 +172,6 @@ BENCHMARKS: dict[str, Callable[[Bench], Iterator[Figure]]] = {
         c_scope,
         scope_stream,
         python_scope,
+        python_heap,
     )
 }

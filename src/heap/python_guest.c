@@ -7,9 +7,9 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-#include "heap/own_space.h"
 #include "base/clock.h"
 #include "heap/next.h"
+#include "heap/own_space.h"
 #include "heap/python_objects.h"
 
 enum stage {

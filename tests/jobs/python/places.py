@@ -53,9 +53,8 @@ def kinds_of_name(here):
     class Name(str):
         pass
 
-    names = ["café", "σάρωση", "函数", "𐐨𐐩"]
-    files = ["relative.py", "<stdin>", "<string>", "/data/naïve/🌊.py"]
-    for name, file in zip(names, files):
+    files = {"café": "relative.py", "σάρωση": "<stdin>", "函数": "<string>", "𐐨𐐩": "/naïve/🌊.py"}
+    for name, file in files.items():
         exec(compile(f"def {name}():\n    here()\n{name}()", file, "exec"), {"here": here})
     code = compile("here()", "subclass.py", "exec")
     exec(code.replace(co_filename=Name("of/a/subclass.py")), {"here": here})

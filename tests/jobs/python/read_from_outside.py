@@ -53,7 +53,7 @@ def left():
 
 
 def right():
-    return sum(map(lambda x: leaf() or x, [1]))
+    return sorted([1], key=lambda x: leaf() or x)
 
 
 def spin(began):
@@ -72,10 +72,9 @@ def is_possible(calls):
         ("right", right.__code__.co_firstlineno + 1): "<lambda>",
         ("<lambda>", right.__code__.co_firstlineno + 1): "leaf",
     }
-    ours = calls[:-3]
-    return [call[0] for call in calls[-4:]] == ["spin", "run", "_bootstrap_inner", "_bootstrap"] and all(
-        callees.get((outer[0], outer[2])) == inner[0] for inner, outer in zip(ours, ours[1:])
-    )
+    if [call[0] for call in calls[-4:]] != ["spin", "run", "_bootstrap_inner", "_bootstrap"]:
+        return False
+    return all(callees.get(tuple(calls[i + 1][::2])) == calls[i][0] for i in range(len(calls) - 4))
 
 
 def read_busy_thread(count):

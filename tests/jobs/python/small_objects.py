@@ -10,7 +10,7 @@ def churn(count):
 
 
 def leak(kept, turn):
-    kept[turn] = {"pair": (None, None, turn > 0), "list": [None], "text": "x" * (turn % 2 + 96)}  # leaks
+    kept[turn] = {"pair": (0, 0, kept), "list": [None], "text": "x" * (turn % 2 + 96)}  # leaks
 
 
 def row_bytes():

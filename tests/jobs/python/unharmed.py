@@ -59,7 +59,9 @@ def interpreters_run_side_by_side():
 
     def work():
         interpreter = module.create()
-        failures.append(module.run_string(interpreter, "rows = [(str(i), [i]) for i in range(40000)]"))
+        failures.append(
+            module.run_string(interpreter, "rows = [(str(i), [i]) for i in range(40000)]")
+        )
         module.destroy(interpreter)
 
     threads = [threading.Thread(target=work) for _ in range(2)]
