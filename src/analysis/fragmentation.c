@@ -106,7 +106,7 @@ static bool measure(const struct fl_process_usage *usage, struct retention *rete
                          before) -
             fl_shape_at(live, before);
         retention->live = fl_shape_quantile(live, retention->freed, live->end, 0.5);
-        int64_t freed = fl_shape_high(live, retention->full, retention->freed) - retention->live;
+        int64_t freed = fl_shape_high(live, retention->before, retention->freed) - retention->live;
         int64_t returned = fl_shape_high(anon, retention->before, retention->freed) - held;
         retention->bytes =
             fl_min(freed - fl_max(returned, 0), held - retention->live - fl_max(slack, 0));

@@ -19,6 +19,7 @@ static const struct fl_climb_rules series_rules = { 6 * FL_MIB, FL_SECOND / 2, 5
 #define LEAST_SERIES_LEAK (16 * FL_MIB)
 #define SHORTEST_LEAK FL_SECOND
 #define SHORTEST_SERIES_LEAK (3 * FL_SECOND / 2)
+#define CUT_SHORT (FL_SECOND / 2) /* by a kill */
 /* Growth for less of a process's life than one part in so many, unless for this long, is a last
  * stage, such as gathering results. */
 #define LIFE_PARTS 6
@@ -29,6 +30,7 @@ static const struct fl_climb_rules series_rules = { 6 * FL_MIB, FL_SECOND / 2, 5
 /* Memory that fills faster than this is being initialised: one block, or anything at all. */
 #define FILLING_BLOCK (100.0 * FL_MIB)
 #define FILLING_ANYTHING (600.0 * FL_MIB)
+#define FILLING_TIME (2 * FL_SECOND)
 /* Samples name a line only if they saw it run for this long, with this share of the faults. */
 #define AGREEING_TIME (FL_SECOND / 2)
 #define AGREEING_SHARE 0.75
@@ -115,8 +117,8 @@ static bool is_filling(const struct fl_line_usage *line, const struct fl_climb *
 {
     bool one_block = line && line->reserved_at <= climb->from;
     double pace = fl_climb_per_second(climb);
-    return one_block ? pace >= FILLING_BLOCK
-                     : pace >= FILLING_ANYTHING && length(climb) < 3 * SHORTEST_LEAK;
+    return one_block ? pace >= FILLING_BLOCK || length(climb) < FILLING_TIME
+                     : pace >= FILLING_ANYTHING && length(climb) < 2 * FILLING_TIME;
 }
 
 static int add(struct search *search, const struct fl_process_usage *usage,
@@ -239,9 +241,10 @@ static bool matters(const struct fl_memory_case *memory, const struct fl_leak *l
     int64_t span = leak->last - leak->first, peak = fl_or(node->peak, 0);
     int64_t least = fl_max(leak->line ? LEAST_LEAK : LEAST_SERIES_LEAK, peak / PEAK_PARTS);
     bool until_the_end = job->end - leak->last <= span;
-    bool brief = !leak->line && !lived_at_kill(memory, leak->usage);
-    return fl_max(leak->total, beside) >= least &&
-           span >= (brief ? SHORTEST_SERIES_LEAK : SHORTEST_LEAK) &&
+    int64_t shortest = leak->line ? SHORTEST_LEAK : SHORTEST_SERIES_LEAK;
+    if (lived_at_kill(memory, leak->usage) && leak->climb.steps >= series_rules.least_steps)
+        shortest -= CUT_SHORT;
+    return fl_max(leak->total, beside) >= least && span >= shortest &&
            (until_the_end || span >= (job->end - job->begin) / LIFE_PARTS ||
             leak->total >= peak / 10);
 }
