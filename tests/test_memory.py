@@ -53,7 +53,8 @@ def test_forks(before, in_each, mib):
     result = record(forks(before, in_each))
     assert_peak(result, mib)
     assert len(result["processes"]) == 5
-    assert result["findings"] == []
+    kinds = [finding["kind"] for finding in result["findings"]]
+    assert kinds == ["copy_on_write"] * ("bytearray" in before)
 
 
 def test_spawning_from_a_large_parent_does_not_double_it():

@@ -2,6 +2,7 @@
 #include <errno.h>
 #include <math.h>
 #include <stdlib.h>
+#include <string.h>
 
 #include "analysis/memory.h"
 #include "base/array.h"
@@ -99,6 +100,17 @@ static int largest_first(const void *a, const void *b)
     return (first->bytes < second->bytes) - (first->bytes > second->bytes);
 }
 
+/* A worker's stack goes on into the parent's line that started it, which says nothing. */
+static bool is_in_users_work(const struct fl_stack *stack)
+{
+    struct fl_place place = fl_blame(stack);
+    for (; place.is_users && stack->frame != place.frame; stack = stack->caller)
+        if (stack->frame->location_count &&
+            strstr(stack->frame->locations[0].file, "multiprocessing/popen_fork.py"))
+            return false;
+    return place.is_users;
+}
+
 /* The workers of one parent run the same loop, so their samples are taken together. */
 static int find_loop(struct fl_copying *copying, const struct fl_facts *facts)
 {
@@ -109,7 +121,8 @@ static int find_loop(struct fl_copying *copying, const struct fl_facts *facts)
     size_t kept = 0;
     for (size_t i = 0; i < profile.stack_count; i++) {
         const struct fl_process_facts *process = profile.stacks[i].process;
-        if (process->forked && process->node == lead->node && process->ppid == lead->ppid)
+        if (process->forked && process->node == lead->node && process->ppid == lead->ppid &&
+            is_in_users_work(profile.stacks[i].stack))
             profile.stacks[kept++] = profile.stacks[i];
     }
     profile.stack_count = kept;
