@@ -27,6 +27,7 @@ from harness import (
     run_silently,
     running,
 )
+from heap import heap_estimates, heap_loop, heap_torch
 from nvtx_ranges import nvtx
 from phases import python_start, training
 from python_heap import python_heap
@@ -165,6 +166,9 @@ BENCHMARKS: dict[str, Callable[[Bench], Iterator[Figure]]] = {
         peak,
         diagnosis,
         harmless,
+        heap_loop,
+        heap_torch,
+        heap_estimates,
         python_start,
         training,
         nvtx,
