@@ -33,6 +33,9 @@ def jobs(tmp_path_factory):
     folder = tmp_path_factory.mktemp("heap")
     for name in ("cases", "holder", "starter", "plain"):
         build("cc", JOBS / f"{name}.c", folder / name, *OPTIONS, "-Wl,--as-needed", *LINK)
+    passer = folder / "passer.c"
+    passer.write_text("#include <unistd.h>\nint main(int c, char **v) { execv(v[1], v + 1); }")
+    build("cc", passer, folder / "passer", "-static")
     held = build("cc", JOBS / "held.c", folder / "held.o", "-c", *OPTIONS)
     build("c++", JOBS / "operators.cpp", folder / "operators", "-std=c++17", held, *LINK)
     return folder
@@ -127,7 +130,7 @@ def test_only_a_process_that_allocates_hands_anything_over(jobs):
         ("clang", "-fsanitize=memory", "sanitizer"),
     ],
 )
-def test_it_steps_aside_and_says_why(compiler, option, reason):
+def test_it_steps_aside_and_says_why(jobs, compiler, option, reason):
     if run(["sh", "-c", f"{compiler} {JOBS}/plain.c -o plain {option} && ./plain"]).returncode:
         pytest.skip(f"{compiler} {option} does not work here")
     assert output_of("./plain") == "ready\n"
@@ -141,13 +144,8 @@ def test_it_steps_aside_and_says_why(compiler, option, reason):
         wait_until(lambda: "not sampled" in floodline("analyze", RECORDING).stdout)
         assert job.communicate() == (b"", b"")
     assert reason in heap_notes()[0]
-
-
-def test_address_sanitizer_survives_a_static_parent():
-    Path("pass.c").write_text("#include <unistd.h>\nint main(int c, char **v) { execv(v[1], v + 1); }")
-    build("gcc", "pass.c", "pass", "-static")
-    build("gcc", JOBS / "plain.c", "plain", "-fsanitize=address")
-    assert output_of("./pass", "./plain") == "ready\n"
+    # A static parent passes the library on to any program.
+    assert output_of(jobs / "passer", "./plain") == "ready\n"
 
 
 def test_a_program_with_another_loader_is_not_given_the_library():

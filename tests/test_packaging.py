@@ -147,7 +147,7 @@ def test_release_needs_only_glibc_2_28(tarball, wheel_venv):
         for needed in re.findall(r"Name: (GLIBC_\S+)", listing):
             assert int(re.fullmatch(r"GLIBC_2\.(\d+)(\.\d+)?", needed)[1]) <= 28, binary
         search_paths = re.findall(r"\(R(?:UN)?PATH\).*\[(.*)\]", listing)
-        is_guest = binary.name in ["_native.abi3.so", "libfloodline-nvtx.so"]
+        is_guest = binary.name == "_native.abi3.so" or binary.name.startswith("libfloodline-")
         assert search_paths == (["$ORIGIN"] if is_guest else []), binary
 
 
@@ -208,7 +208,8 @@ def test_build_without_python_warns_and_goes_on():
     assert "Python's headers were not found" in result.stderr
     succeed(["cmake", "--build", "build", "--target", "guests"], timeout=300)
     libraries = sorted(path.name for path in Path("build/python/floodline").glob("*.so*"))
-    assert libraries == ["libfloodline-nvtx.so", "libfloodline.so.0"]
+    guests = [f"libfloodline-{name}.so" for name in ("heap", "new", "nvtx")]
+    assert libraries == [*guests, "libfloodline.so.0"]
 
 
 def test_pip_installs_the_typed_package(venv):

@@ -159,6 +159,7 @@ def test_environment_gains_only_the_probes_variables():
     assert seen(plain, "--outside") == plain
     ours = seen(plain | {"PYTHONPATH": ""})
     added = {"FLOODLINE_PROBE", "FLOODLINE_RECORDING", "PYTHONPATH", "NVTX_INJECTION64_PATH"}
+    added |= {"FLOODLINE_HEAP", "LD_PRELOAD"}
     assert {name: value for name, value in ours.items() if name not in added} == plain
     assert os.path.samefile(ours["FLOODLINE_RECORDING"], RECORDING)
     assert "sitecustomize.py" in os.listdir(ours["PYTHONPATH"])

@@ -1,16 +1,27 @@
 /* The arithmetic of Poisson sampling, without libm, which a job may not have loaded. */
 
-#include "base/clock.h"
+#include <sys/syscall.h>
+#include <time.h>
+#include <unistd.h>
+
 #include "heap/state.h"
 
 #define LN_2 0.6931471805599453
 
 static _Thread_local uint64_t state __attribute__((tls_model("initial-exec")));
 
-/* SplitMix64. The clock seeds each thread. */
+/* Not by clock_gettime: a library that stands in for it may be the one that called malloc. */
+static uint64_t seed(void)
+{
+    struct timespec now = { 0 };
+    syscall(SYS_clock_gettime, CLOCK_MONOTONIC, &now);
+    return fl_mix(fl_mix((uintptr_t)&state, (uint64_t)now.tv_sec), (uint64_t)now.tv_nsec);
+}
+
+/* SplitMix64. */
 uint64_t fl_random_bits(void)
 {
-    uint64_t bits = state += 0x9e3779b97f4a7c15 + (state ? 0 : (uintptr_t)&state ^ fl_now() << 16);
+    uint64_t bits = state = (state ? state : seed()) + 0x9e3779b97f4a7c15;
     bits = (bits ^ bits >> 30) * 0xbf58476d1ce4e5b9;
     bits = (bits ^ bits >> 27) * 0x94d049bb133111eb;
     return bits ^ bits >> 31;

@@ -111,7 +111,8 @@ static __attribute__((noinline)) void find_all(void)
         fl_next.posix_spawnp = dlvsym(RTLD_NEXT, "posix_spawnp", "GLIBC_2.15");
     }
 #endif
-    dl_iterate_phdr(note_module, &(size_t){ 0 });
+    if (!fl_is_sanitised()) /* whose stand-ins for libc may not be ready yet */
+        dl_iterate_phdr(note_module, &(size_t){ 0 });
 }
 
 bool fl_find_next(void)

@@ -49,7 +49,7 @@ FL_EXPORTED const char *__asan_default_options(void)
 }
 /* NOLINTEND(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp) */
 
-static bool is_sanitised(void)
+bool fl_is_sanitised(void)
 {
     return &__asan_init || &__hwasan_init || &__msan_init || &__tsan_init || &__lsan_do_leak_check;
 }
@@ -63,7 +63,7 @@ const struct fl_probe *fl_listening_probe(void)
 
 bool fl_heap_is_on(void)
 {
-    return !is_sanitised() && fl_listening_probe();
+    return !fl_is_sanitised() && fl_listening_probe();
 }
 
 uint32_t fl_innermost_scope(void)
@@ -226,7 +226,7 @@ static __attribute__((constructor(102))) void start_sampler(void)
     int saved_errno = errno;
     fl_find_next();
     if (fl_listening_probe()) {
-        if (is_sanitised())
+        if (fl_is_sanitised())
             step_aside(FL_NO_HEAP_SANITIZER);
         else if (!fl_malloc_is_ours())
             step_aside(FL_NO_HEAP_OWN_MALLOC);

@@ -90,6 +90,7 @@ void fl_leave_heap(struct fl_heap *heap);
 /* Whether a sample of this weight is wanted. A process's first few are not. */
 bool fl_wants_sample(uint64_t weight);
 uint32_t fl_innermost_scope(void);
+bool fl_is_sanitised(void);
 /* NULL unless a recorder listens. */
 const struct fl_probe *fl_listening_probe(void);
 
