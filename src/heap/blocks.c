@@ -7,20 +7,24 @@
 
 _Static_assert((int)FL_MAX_BLOCKS <= (int)FL_PAGE_LARGE_BLOCKS, "every block may be a large one");
 
-_Atomic uint8_t fl_filter[FL_FILTER_SIZE];
+_Atomic uint64_t fl_filter[FL_FILTER_PLACES / 64];
 
 void fl_clear_filter(void)
 {
-    for (size_t i = 0; i < FL_FILTER_SIZE; i++)
+    for (size_t i = 0; i < FL_FILTER_PLACES / 64; i++)
         if (PEEK(fl_filter[i]))
             POKE(fl_filter[i], 0);
 }
 
-static void count_in_filter(uint64_t address, int change)
+static void count_in_filter(struct fl_heap *heap, uint64_t address, int change)
 {
-    _Atomic uint8_t *count = fl_filter_of(address);
-    if (PEEK(*count) != UINT8_MAX) /* which it then stays at */
-        POKE(*count, PEEK(*count) + change);
+    size_t place = fl_filter_place(address);
+    uint8_t *count = &heap->ledger.filter_counts[place];
+    if (*count == UINT8_MAX) /* which it then stays at */
+        return;
+    *count += change;
+    uint64_t bit = UINT64_C(1) << place % 64, word = PEEK(fl_filter[place / 64]);
+    POKE(fl_filter[place / 64], *count ? word | bit : word & ~bit);
 }
 
 static uint16_t take_number(struct fl_numbers *numbers)
@@ -63,7 +67,7 @@ static bool index_block(struct fl_heap *heap, uint64_t address, uint16_t number,
     for (int i = 0; i < FL_BUCKET_PLACES; i++) {
         if (PEEK(bucket[i]) == (on ? 0 : tag | number)) {
             POKE(bucket[i], on ? tag | number : 0);
-            count_in_filter(address, on ? 1 : -1);
+            count_in_filter(heap, address, on ? 1 : -1);
             return true;
         }
     }

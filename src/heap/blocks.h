@@ -3,17 +3,19 @@
 #define FL_HEAP_BLOCKS_H
 #include "heap/state.h"
 
-enum {
-    FL_FILTER_SIZE = 1 << 17
-};
-
-/* Counts the samples whose addresses fall on each place, so that most frees look no further. */
-extern FL_HIDDEN _Atomic uint8_t fl_filter[FL_FILTER_SIZE];
+/* A bit for each place that a sample's address falls on, so that most frees look no further. */
+extern FL_HIDDEN _Atomic uint64_t fl_filter[FL_FILTER_PLACES / 64];
 
 /* Neighbours in the heap are neighbours here, which spares the cache. */
-static inline _Atomic uint8_t *fl_filter_of(uint64_t address)
+static inline size_t fl_filter_place(uint64_t address)
 {
-    return &fl_filter[((address >> 4) + (address >> 21)) % FL_FILTER_SIZE];
+    return ((address >> 5) + (address >> 23)) % FL_FILTER_PLACES;
+}
+
+static inline bool fl_may_be_sampled(uint64_t address)
+{
+    size_t place = fl_filter_place(address);
+    return atomic_load_explicit(&fl_filter[place / 64], memory_order_relaxed) >> place % 64 & 1;
 }
 
 void fl_clear_filter(void);

@@ -1,4 +1,4 @@
-/* The malloc family. Most calls only count down, or look at one byte, and jump to the next. */
+/* The malloc family. Most calls only count down, or look at one bit, and jump to the next. */
 #include <errno.h>
 #include <malloc.h>
 #include <stdlib.h>
@@ -20,8 +20,7 @@ FAST bool is_usual(size_t size)
 
 FAST bool may_be_sampled(const void *block)
 {
-    return __builtin_expect(
-        atomic_load_explicit(fl_filter_of((uintptr_t)block), memory_order_relaxed), 0);
+    return __builtin_expect(fl_may_be_sampled((uintptr_t)block), 0);
 }
 
 static void *out_of_memory(void)

@@ -11,6 +11,7 @@ enum {
     FL_MAX_BLOCKS = 16384,
     FL_BUCKETS = 4096,
     FL_BUCKET_PLACES = 16,
+    FL_FILTER_PLACES = 1 << 18,
     FL_ROUTES = 2048,
     FL_CAPTURES = 64,
 };
@@ -55,6 +56,7 @@ struct fl_heap {
         uint16_t mappings[FL_MAX_BLOCKS]; /* blocks, by address */
         /* A hash's upper half and a block. Entries never move, so looking needs no lock. */
         _Alignas(64) _Atomic uint32_t buckets[FL_BUCKETS][FL_BUCKET_PLACES];
+        uint8_t filter_counts[FL_FILTER_PLACES];
         uint16_t site_index[2 * FL_PAGE_SITES];
         uint16_t owed[FL_PAGE_SITES]; /* for thinning */
         struct fl_route {
