@@ -90,6 +90,7 @@ def heap_torch(bench: Bench) -> Iterator[Figure]:
     for round_ in bench.rounds(5):
         commands = {"bare": [sys.executable, script]}
         commands["floodline"] = bench.recorded(commands["bare"], "--quiet", "--no-output")
+        commands["--no-heap"] = bench.recorded(commands["bare"], "-q", "--no-output", "--no-heap")
         for name, prefix in peers(bench).items() if round_ == 0 else ():
             commands[name] = [*prefix, *([script] if name == "memray" else commands["bare"])]
         pipe, null = subprocess.PIPE, subprocess.DEVNULL
@@ -105,9 +106,11 @@ def heap_torch(bench: Bench) -> Iterator[Figure]:
         for name in jobs.keys() - {"bare"}:
             ratios.setdefault(name, []).append(median(turn[name] / turn["bare"] for turn in turns))
     step, ours = median(steps) * 1e6, median(ratios.pop("floodline"))
-    yield Figure("torch step, large tensors", step * ours, "us", "bare", step, "<= 1.02x", ours <= 1.02)
-    for name, [ratio] in sorted(ratios.items()):
-        yield Figure(f"same, under {name}", step * ratio, "us", "bare", step)
+    yield Figure(
+        "torch step, large tensors", step * ours, "us", "bare", step, "<= 1.02x", ours <= 1.02
+    )
+    for name, theirs in sorted(ratios.items()):
+        yield Figure(f"same, under {name}", step * median(theirs), "us", "bare", step)
 
 
 def heap_estimates(bench: Bench) -> Iterator[Figure]:

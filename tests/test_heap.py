@@ -151,7 +151,9 @@ def test_it_steps_aside_and_says_why(jobs, compiler, option, reason):
 def test_a_program_with_another_loader_is_not_given_the_library():
     headers = succeed(["readelf", "-l", FLOODLINE])
     shutil.copy(headers.partition("interpreter: ")[2].partition("]")[0], "loader")
-    Path("show.c").write_text('char *getenv(const char *); int main() { return !!getenv("LD_PRELOAD"); }')
+    Path("show.c").write_text(
+        'char *getenv(const char *); int main() { return !!getenv("LD_PRELOAD"); }'
+    )
     build("cc", "show.c", "show", f"-Wl,--dynamic-linker={Path.cwd()}/loader")
     output_of("sh", "-c", "./show && true")
     output_of("./show")

@@ -3,10 +3,8 @@
 #include <errno.h>
 #include <linux/futex.h>
 #include <pthread.h>
-#include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
-#include <sys/resource.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -14,11 +12,10 @@
 #include "heap/blocks.h"
 #include "heap/next.h"
 #include "probe/probe.h"
-#include "recording/ring.h"
+#include "sources/preload.h"
 
 enum {
     GRACE = 1 << 20, /* bytes that a process allocates before it hands anything over */
-    LEAST_ADDRESS_SPACE = 128 << 20,
     SPINS = 200,
     NAPS = 50,
     NAP_MS = 10,
@@ -160,16 +157,10 @@ static void begin_page(struct fl_heap *heap, struct fl_heap_page *page)
     heap->page = page;
 }
 
-static bool is_short_of_addresses(void)
-{
-    struct rlimit space;
-    return getrlimit(RLIMIT_AS, &space) == 0 && space.rlim_cur < LEAST_ADDRESS_SPACE;
-}
-
 struct fl_heap *fl_open_heap(void)
 {
     struct fl_heap *heap = fl_heap;
-    if (!heap && is_short_of_addresses()) {
+    if (!heap && fl_is_short_of_addresses()) {
         step_aside(FL_NO_HEAP_LIMIT);
         return NULL;
     }

@@ -69,8 +69,8 @@ struct fl_heap {
 extern FL_HIDDEN struct fl_heap *_Atomic fl_heap; /* NULL until the first sample */
 
 struct fl_heap_thread {
-    uint64_t countdown; /* a request of this size or more takes the slow path */
-    uint64_t beyond;    /* what the gap has left after that */
+    uint64_t countdown;                  /* a request of this size or more takes the slow path */
+    uint64_t beyond;                     /* what the gap has left after that */
     uint64_t object_size, object_weight; /* of the one that is expected */
     bool drawn;
     bool expects_arena;

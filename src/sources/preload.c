@@ -5,6 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/auxv.h>
+#include <sys/resource.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
 #include <unistd.h>
@@ -19,6 +20,7 @@ enum {
     MOST_SEGMENTS = 24,
     MOST_DYNAMIC_ENTRIES = 512,
     MOST_INTERPRETERS = 3,
+    LEAST_ADDRESS_SPACE = 128 << 20,
 };
 
 struct program {
@@ -215,12 +217,20 @@ static bool locate(const char *program, bool search, char path[static LONGEST_PA
     }
 }
 
+bool fl_is_short_of_addresses(void)
+{
+    struct rlimit space;
+    return getrlimit(RLIMIT_AS, &space) == 0 && space.rlim_cur < LEAST_ADDRESS_SPACE;
+}
+
 struct fl_preload_plan fl_plan_preload(const char *program, bool search, const char *list)
 {
     /* These pass the environment on to another system's files, where we can't follow. */
     static const char *const containers[] = { "apptainer", "singularity", NULL };
     struct fl_preload_plan plan = { 0 };
     const char *name = base_name(program, strlen(program));
+    if (fl_is_short_of_addresses())
+        leave_out(&plan, FL_NO_HEAP_LIMIT);
     if (begins_with_any(name, containers))
         leave_out(&plan, FL_NO_HEAP_FOREIGN);
     if (begins_with_any(name, (const char *const[]){ "valgrind", NULL }))

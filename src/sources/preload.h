@@ -11,6 +11,9 @@
 #define FL_HEAP_VARIABLE "FLOODLINE_HEAP"
 #define FL_HEAP_LIBRARY "libfloodline-heap.so"
 
+/* Whether `ulimit -v` leaves too little for the library's tables not to matter. */
+bool fl_is_short_of_addresses(void);
+
 struct fl_preload_plan {
     enum fl_heap_excuse excuse;
     bool leaves_out;    /* the library would do harm */

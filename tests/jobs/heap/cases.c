@@ -248,8 +248,12 @@ int main(int argc, char **argv)
         const char *name;
         void (*run)(void);
     } cases[] = {
-        { "family", family },   { "resizing", resizing },           { "mappings", mappings },
-        { "peak", peak },       { "random_ranges", random_ranges }, { "threads", threads },
+        { "family", family },
+        { "resizing", resizing },
+        { "mappings", mappings },
+        { "peak", peak },
+        { "random_ranges", random_ranges },
+        { "threads", threads },
         { "leak_in_churn", leak_in_churn },
     };
     void *volatile first = malloc(2 * MIB); /* past what a short process is spared */

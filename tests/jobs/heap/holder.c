@@ -31,8 +31,8 @@ int main(int argc, char **argv)
     uint32_t background = enter("background");
     size_t wanted = (size_t)atol(argv[1]) * MIB;
     for (size_t size = 0; size < wanted; size += 4 * MIB)
-        CHECK(mmap(NULL, 4 * MIB, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE,
-                   -1, 0) != MAP_FAILED);
+        CHECK(mmap(NULL, 4 * MIB, PROT_READ | PROT_WRITE,
+                   MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0) != MAP_FAILED);
     CHECK(!wanted || is_near(held(background, FL_HEAP_MMAP), wanted, 0.1));
     uint32_t line = enter("line");
     for (int trial = 0; trial < atoi(argv[2]); trial++) {

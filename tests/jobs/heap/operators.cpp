@@ -18,7 +18,8 @@ struct Plain {
 int main()
 {
     size_t before = held_here();
-    Plain *plain[] = { new Plain, new (std::nothrow) Plain, new Plain[1], new (std::nothrow) Plain[1] };
+    Plain *plain[] = { new Plain, new (std::nothrow) Plain, new Plain[1],
+                       new (std::nothrow) Plain[1] };
     Aligned *aligned[] = { new Aligned, new (std::nothrow) Aligned, new Aligned[1],
                            new (std::nothrow) Aligned[1] };
     size_t during = held_here(), misaligned = 0;
