@@ -54,6 +54,10 @@ list_needs() {
         has_python_headers || required+=(python3-dev)
         need_command g++ g++
         need_command gfortran gfortran
+        need_command pgrep procps
+        compgen -G '/usr/lib*/*/libjemalloc.so.2' >/dev/null || preferred+=(libjemalloc2)
+        compgen -G '/usr/lib*/*/libtcmalloc_minimal.so.4' >/dev/null ||
+            preferred+=(libtcmalloc-minimal4)
         need_command mpicc libopenmpi-dev
         need_command pkg-config pkg-config
         need_command git git
@@ -73,6 +77,7 @@ list_needs() {
         ;;
     bench)
         need_command g++ g++
+        command -v heaptrack >/dev/null || preferred+=(heaptrack)
         need_venv scripts/requirements-torch.txt
         ;;
     *)

@@ -134,11 +134,23 @@ FL_EXPORTED void *realloc(void *block, size_t size)
                                                     : slow_realloc(block, size);
 }
 
-/* It calls whichever realloc the program has, as the one in libc does. */
+/* These call whichever realloc and free the program has. */
 FL_EXPORTED void *reallocarray(void *block, size_t count, size_t size)
 {
     size_t bytes;
     return __builtin_mul_overflow(count, size, &bytes) ? out_of_memory() : realloc(block, bytes);
+}
+
+FL_EXPORTED void free_sized(void *block, size_t size)
+{
+    (void)size;
+    free(block);
+}
+
+FL_EXPORTED void free_aligned_sized(void *block, size_t alignment, size_t size)
+{
+    (void)alignment;
+    free_sized(block, size);
 }
 /* NOLINTEND(readability-inconsistent-declaration-parameter-name) */
 
