@@ -160,6 +160,7 @@ static void on_message(struct recorder *recorder, struct fl_message *message)
                        FL_ATTRS(FL_NUMBER("signal", message->status),
                                 FL_NUMBER("sender", message->pid),
                                 FL_NUMBER("from_job", sender != NULL)));
+        fl_stall_watch_signal(&recorder->alerts.stalls, message->status);
         recorder->sampler.urgent = true;
     } else if (message->kind == FL_MESSAGE_FINISH) {
         recorder->done = true;

@@ -1,5 +1,6 @@
 #include "recorder/stall_watch.h"
 
+#include <signal.h>
 #include <stdio.h>
 
 #include "base/text.h"
@@ -16,6 +17,7 @@
 #define OVERDUE (60 * FL_SECOND)
 #define OVERDUE_STEPS 100
 #define STEADY_AGAIN FL_SECOND
+#define STEADY_AFTER_SIGNAL (30 * FL_SECOND)
 
 static void mark(struct fl_stall_watch *watch, enum fl_stall_grade grade, int64_t gap)
 {
@@ -54,7 +56,8 @@ static void note_progress(struct fl_stall_watch *watch, int64_t now)
     *silence = (struct fl_silence){ .since = now };
     if (episode->warned && !episode->stirred_at)
         episode->stirred_at = now;
-    else if (episode->warned && now - episode->stirred_at >= STEADY_AGAIN)
+    else if (episode->warned &&
+             now - episode->stirred_at >= (episode->ending ? STEADY_AFTER_SIGNAL : STEADY_AGAIN))
         say_resumed(watch);
 }
 
@@ -134,6 +137,7 @@ static void raise_alarm(struct fl_stall_watch *watch, const struct fl_scene *sce
     if (act) {
         episode->acted = true;
         episode->stirred_at = 0;
+        fl_stall_watch_signal(watch, options->alerts.on_hang.signal);
         fl_actions_take(watch->actions, &options->alerts.on_hang,
                         &(struct fl_occasion){ "--on-hang", "stall", fl_buffer_text(&text), suspect,
                                                FL_UNKNOWN, FL_UNKNOWN, length });
@@ -239,11 +243,17 @@ void fl_stall_watch_tick(struct fl_stall_watch *watch)
     }
 }
 
+void fl_stall_watch_signal(struct fl_stall_watch *watch, int signal)
+{
+    watch->episode.ending |= signal && signal != SIGUSR1 && signal != SIGUSR2;
+}
+
 void fl_stall_watch_close(struct fl_stall_watch *watch)
 {
     const struct fl_member *root = watch->sampler->tree.root;
     struct fl_stall_episode *episode = &watch->episode;
-    if (!episode->warned || episode->acted || !root->status_known || root->stat.wait_status)
+    if (!episode->warned || episode->acted || episode->ending || !root->status_known ||
+        root->stat.wait_status)
         return;
     episode->stirred_at = episode->stirred_at ? episode->stirred_at : root->ended_at;
     say_resumed(watch);

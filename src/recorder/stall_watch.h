@@ -31,10 +31,13 @@ struct fl_stall_watch {
     /* From a warning until progress is steady again: what a dying job prints is none. */
     struct fl_stall_episode {
         bool warned, acted;
+        bool ending; /* it has been told to end */
         int64_t since, stirred_at;
     } episode;
 };
 
 void fl_stall_watch_tick(struct fl_stall_watch *watch);
+/* Takes note that the job was sent a signal. */
+void fl_stall_watch_signal(struct fl_stall_watch *watch, int signal);
 void fl_stall_watch_close(struct fl_stall_watch *watch);
 #endif

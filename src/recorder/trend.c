@@ -1,5 +1,7 @@
 #include "recorder/trend.h"
 
+#include <math.h>
+
 #include "base/array.h"
 #include "base/clock.h"
 #include "base/units.h"
@@ -7,12 +9,10 @@
 #define SHORTEST_BUCKET (125 * FL_MILLISECOND)
 #define SHORTEST_MARK_PERIOD (500 * FL_MILLISECOND)
 #define SMALLEST_RISE (4 * FL_MIB)
-/* A span is judged in parts of so many buckets. Each must rise by a share of the mean, and the
- * last by more: a cache slows down as it fills. */
+/* A span is judged in parts of so many buckets. Each must rise by a share of the mean. */
 #define PARTS 4
 #define SHORTEST_PART 4
 #define LEAST_SHARE 0.5
-#define LEAST_FINAL_SHARE 0.7
 
 static struct fl_trend_bucket join(struct fl_trend_bucket a, struct fl_trend_bucket b)
 {
@@ -54,8 +54,16 @@ void fl_trend_add(struct fl_memory_trend *trend, int64_t time, int64_t bytes)
     trend->last = bytes;
 }
 
+/* Whether rises that go on shrinking as these have, newest first, stay within `room`. */
+static bool levels_off(const int64_t *floors, int64_t room)
+{
+    double last = (double)(floors[0] - floors[1]);
+    double ratio = sqrt(last / (double)(floors[PARTS - 2] - floors[PARTS - 1]));
+    return ratio < 1 && last * ratio * ratio / (1 - ratio) < (double)room;
+}
+
 /* The mean rise of the floor from each part to the next; 0 unless it is steady to the end. */
-static double steady_rise(const struct fl_trend_scale *scale, int64_t part)
+static double steady_rise(const struct fl_trend_scale *scale, int64_t part, int64_t room)
 {
     int64_t floors[PARTS];
     for (int64_t i = 0; i < PARTS; i++)
@@ -64,8 +72,10 @@ static double steady_rise(const struct fl_trend_scale *scale, int64_t part)
     if (mean * PARTS < SMALLEST_RISE)
         return 0;
     for (size_t i = 0; i + 1 < PARTS; i++)
-        if ((double)(floors[i] - floors[i + 1]) < mean * (i ? LEAST_SHARE : LEAST_FINAL_SHARE))
+        if ((double)(floors[i] - floors[i + 1]) < mean * LEAST_SHARE)
             return 0;
+    if (levels_off(floors, room))
+        return 0;
     /* A part's floor is at its beginning, so the last part may have levelled off unseen. */
     int64_t end = part / 2;
     double expected = mean * (double)(part - end) / (double)part;
@@ -90,7 +100,7 @@ static bool judge(const struct fl_memory_trend *trend, size_t index, int64_t par
                   struct fl_forecast *forecast)
 {
     const struct fl_trend_scale *scale = &trend->scales[index];
-    double rise = steady_rise(scale, part);
+    double rise = steady_rise(scale, part, headroom);
     int64_t high = fl_max(range(scale, 0, PARTS * part).high, trend->last);
     if (rise <= 0 || is_tooth(trend, index, high))
         return false;

@@ -54,7 +54,7 @@ static double leak_in_steps(double age)
 
 static double warm_up(double age)
 {
-    return 0.45 * fmin(age * 50, 1);
+    return 0.4 * fmin(age * 50, 1);
 }
 
 static double bounded_cache(double age)
