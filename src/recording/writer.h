@@ -70,7 +70,7 @@ bool fl_writer_knows(const struct fl_writer *writer, uint32_t id);
 void fl_writer_symbols(struct fl_writer *writer, uint32_t frame,
                        const struct fl_location *locations, size_t count);
 
-/* `track` is a process's here and below. */
+/* `track` is a process's here and below. A periodic sample is cut to whole milliseconds. */
 void fl_writer_sample(struct fl_writer *writer, uint32_t track, const struct fl_sample *sample,
                       uint32_t stack);
 

@@ -1,6 +1,7 @@
 /* The writer's functions for stacks, samples and the heap. */
 #include <string.h>
 
+#include "base/clock.h"
 #include "recording/writer_state.h"
 
 enum {
@@ -127,11 +128,21 @@ static void make_room(struct fl_writer *writer, size_t wanted)
         fl_writer_fold(writer);
 }
 
+/* Finer times are noise that would double a sample's size. Neighbours still meet. */
+static void round_ends(struct fl_sample *sample)
+{
+    int64_t begin = sample->time - fl_clamp_time(fl_max(sample->weight, 0));
+    sample->time -= sample->time % FL_MILLISECOND;
+    sample->weight = sample->time - (begin - begin % FL_MILLISECOND);
+}
+
 void fl_writer_sample(struct fl_writer *writer, uint32_t track, const struct fl_sample *sample,
                       uint32_t stack)
 {
     struct fl_sample_entry entry = { *sample, track, known_stack(writer, stack) };
     entry.sample.time = fl_clamp_time(sample->time);
+    if (sample->reason == FL_SAMPLE_PERIODIC)
+        round_ends(&entry.sample);
     make_room(writer, 1);
     if (!fl_writer_live_track(writer, track) || !fl_stack_batch_sample(&writer->stacks, entry))
         fl_writer_lost(writer, 1);
