@@ -191,7 +191,7 @@ void fl_writer_draft_stacks(struct fl_writer *writer, struct fl_parcel *parcel, 
         .for_tail = parcel->kind == FL_PARCEL_COMMIT,
         .afresh = afresh,
         .last = parcel->kind == FL_PARCEL_LAST,
-        .budget = fl_min(FOLD_BUDGET, writer->max_size / 8),
+        .budget = fl_min(FOLD_BUDGET, writer->max_size / 16),
     };
     if (parcel->kind == FL_PARCEL_OPENING) /* it repeats nothing */
         how.budget *= 2;

@@ -55,9 +55,8 @@ static enum fate fate_of(const struct fl_analysis *analysis, const struct fl_pro
         return ENDED_WELL;
     if (finding_on(analysis, process, NULL))
         return NAMED;
-    /* Pools and loaders end their workers with a signal. */
-    if (analysis->status == FL_EXITED && analysis->exit_code == 0 && process->end != FL_UNKNOWN &&
-        !crashed(analysis, process) &&
+    /* Pools and loaders end their workers with a signal, or leave them behind. */
+    if (analysis->status == FL_EXITED && analysis->exit_code == 0 && !crashed(analysis, process) &&
         (process->signal == SIGTERM || process->signal == FL_UNKNOWN))
         return ENDED_WELL;
     return process == process->node->root ? ROOT : violent ? KILLED : STOPPED;
