@@ -110,10 +110,14 @@ static void take_job_rows(struct fl_node *node, const struct fl_rows *rows)
 {
     const int64_t *peaks = fl_rows_column(rows, "peak"), *highs = fl_rows_column(rows, "high");
     for (size_t i = 0; peaks && highs && i < rows->count; i++) {
-        if (peaks[i] > fl_max(node->peak, 0)) {
-            node->peak = peaks[i];
-            node->peak_time = highs[i] == peaks[i] ? rows->times[i] : FL_UNKNOWN;
+        /* Thinning may put a spike in another row than the one in which the peak rose. */
+        int64_t peak = fl_max(peaks[i], highs[i]);
+        if (peak > fl_max(node->peak, 0)) {
+            node->peak = peak;
+            node->peak_time = FL_UNKNOWN;
         }
+        if (peak > 0 && highs[i] == node->peak)
+            node->peak_time = fl_or(node->peak_time, rows->times[i]);
     }
     const int64_t *cpu = fl_rows_column(rows, "cpu");
     if (cpu && node->cpu == FL_UNKNOWN &&

@@ -182,6 +182,22 @@ static void folded_stacks_are_escaped_and_added_up(void **state)
     end();
 }
 
+/* Without its time there is no heap at the peak. */
+static void a_thinned_peak_keeps_its_time(void **state)
+{
+    (void)state;
+    static const struct fl_column columns[] = { { "high", "bytes", false, false },
+                                                { "peak", "bytes", true, false } };
+    static const struct fl_layout layout = { "job", columns, 2 };
+    begin();
+    fl_writer_row(job.writer, job.track, &layout, FL_SECOND, (int64_t[]){ FL_GIB, FL_MIB });
+    fl_writer_row(job.writer, job.track, &layout, 2 * FL_SECOND, (int64_t[]){ FL_MIB, FL_GIB });
+    analyse();
+    assert_int_equal(analysis.peak, FL_GIB);
+    assert_int_equal(analysis.node->peak_time, FL_SECOND);
+    end();
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -190,6 +206,7 @@ int main(void)
         IN_SCRATCH(the_verdict_says_where_a_killed_process_was),
         IN_SCRATCH(a_long_stack_is_cut_around_the_users_line),
         IN_SCRATCH(folded_stacks_are_escaped_and_added_up),
+        IN_SCRATCH(a_thinned_peak_keeps_its_time),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
