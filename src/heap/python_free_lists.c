@@ -103,30 +103,24 @@ static const struct {
     [INT] = { "PyLong_Type", drop_int, 14 },
 };
 
-static void learn_types(void)
+/* False for a type that Python has not made ready, whose copy could free nothing. */
+static bool learn_type(enum kind kind)
 {
-    minor = fl_own_python()->layout.minor;
-    for (int kind = 0; kind < KINDS; kind++) {
-        struct fl_export type = fl_python_export(hooks[kind].symbol);
-        if (minor < hooks[kind].since || !type.address || type.size > FL_LARGEST_TYPE ||
-            type.size <= FL_DEALLOCATOR_OFFSET)
-            continue;
-        types[kind].type = fl_python_pointer(type.address);
-        memcpy(types[kind].twin, types[kind].type, type.size);
-        types[kind].plain = *(deallocator **)field(types[kind].twin, FL_DEALLOCATOR_OFFSET);
-    }
+    struct fl_export type = fl_python_export(hooks[kind].symbol);
+    if (minor < hooks[kind].since || type.size > FL_LARGEST_TYPE || type.size <= FL_FREE_OFFSET ||
+        !*(void **)fl_python_pointer(type.address + FL_FREE_OFFSET))
+        return false;
+    types[kind].type = fl_python_pointer(type.address);
+    memcpy(types[kind].twin, types[kind].type, type.size);
+    types[kind].plain = *(deallocator **)field(types[kind].twin, FL_DEALLOCATOR_OFFSET);
+    return true;
 }
 
 void fl_bypass_free_lists(bool on)
 {
-    static bool is_on;
-    if (on == is_on)
-        return;
-    is_on = on;
-    if (!minor)
-        learn_types();
-    for (int kind = 0; kind < KINDS; kind++) {
-        if (!types[kind].type)
+    minor = fl_own_python()->layout.minor;
+    for (enum kind kind = 0; kind < KINDS; kind++) {
+        if (!types[kind].type && (!on || !learn_type(kind)))
             continue;
         deallocator *_Atomic *slot = field(types[kind].type, FL_DEALLOCATOR_OFFSET);
         deallocator *from = on ? types[kind].plain : hooks[kind].hook;

@@ -225,7 +225,7 @@ static int take_frames(struct fl_python_stacks *stacks, uint64_t thread)
 
 static bool same_call(const struct fl_python_frame *a, const struct fl_python_frame *b)
 {
-    return a->address == b->address && a->code == b->code;
+    return a->address == b->address && a->code == b->code && !a->is_idle && !b->is_idle;
 }
 
 /* Walks again, and returns the innermost of the frames taken that is still there with all its

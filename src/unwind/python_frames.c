@@ -3,7 +3,7 @@
 #include <errno.h>
 
 enum {
-    FRAME_HEAD = 112, /* enough for the fields that we read, in every version */
+    FRAME_HEAD = 120, /* enough for the fields that we read, in every version */
 };
 
 bool fl_python_walk_start(struct fl_python_walk *walk, struct fl_python_view view, uint64_t thread)
@@ -24,6 +24,14 @@ static int64_t instruction_of(const struct fl_python_layout *layout, const unsig
     return (int64_t)fl_python_int(copy, layout->frame.instruction) * (layout->minor == 9 ? 1 : 2);
 }
 
+static bool is_idle(const struct fl_python_layout *layout, const unsigned char *copy)
+{
+    if (layout->frame.state < 0)
+        return false;
+    int state = copy[layout->frame.state];
+    return layout->minor == 9 ? !state : state != FL_FRAME_EXECUTING;
+}
+
 int fl_python_walk_next(struct fl_python_walk *walk, struct fl_python_frame *frame)
 {
     const struct fl_python_layout *layout = walk->view.layout;
@@ -40,6 +48,7 @@ int fl_python_walk_next(struct fl_python_walk *walk, struct fl_python_frame *fra
         if (owner >= FL_OWNED_BY_SHIM)
             continue;
         frame->in_generator = owner == FL_OWNED_BY_GENERATOR;
+        frame->is_idle = is_idle(layout, copy);
         frame->code = fl_python_word(copy, layout->frame.code) & ~(uint64_t)FL_REFERENCE_TAGS;
         int64_t instruction = instruction_of(layout, copy, frame->code);
         /* A frame that C code made up, as Cython's are, may point anywhere. */

@@ -19,6 +19,7 @@ struct fl_python_frame {
     uint64_t address, code;
     int32_t instruction; /* in bytes; negative before the first */
     bool in_generator;
+    bool is_idle; /* known to have ended, or not to have begun */
 };
 
 struct fl_python_walk {

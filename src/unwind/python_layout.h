@@ -22,7 +22,7 @@ struct fl_python_layout {
     } thread;
     struct {
         int data; /* the pointer to the rest, in a frame object, where the two are apart */
-        int code, previous, instruction, owner, variables;
+        int code, previous, instruction, owner, state, variables;
     } frame;
     struct {
         int first_line, file, name, lines, serial, first_traceable, instructions;
@@ -34,17 +34,17 @@ struct fl_python_layout {
 
 /* clang-format off */
 static const struct fl_python_layout fl_python_layouts[] = {
-    { 9,  { 16, 32, 0, 8 },   40, { 176, -1, 24, -1 },  { -1, 32, 24, 104, -1, 360 },
+    { 9,  { 16, 32, 0, 8 },   40, { 176, -1, 24, -1 },  { -1, 32, 24, 104, -1, 116, 360 },
       { 40, 104, 112, 120, -1, -1, -1 },   { 48, 72 } },
-    { 10, { 16, 32, 0, 8 },   40, { 176, -1, 24, -1 },  { -1, 32, 24, 96, -1, 352 },
+    { 10, { 16, 32, 0, 8 },   40, { 176, -1, 24, -1 },  { -1, 32, 24, 96, -1, 108, 352 },
       { 40, 104, 112, 120, -1, -1, -1 },   { 48, 72 } },
-    { 11, { 24, 40, 0, 16 },  40, { 152, 160, 56, 8 },  { 24, 32, 48, 56, 69, 72 },
+    { 11, { 24, 40, 0, 16 },  40, { 152, 160, 56, 8 },  { 24, 32, 48, 56, 69, -1, 72 },
       { 72, 112, 120, 136, -1, 168, 184 }, { 48, 72 } },
-    { 12, { 24, 40, 0, 72 },  24, { 136, 144, 56, 0 },  { 24, 0, 8, 56, 70, 72 },
+    { 12, { 24, 40, 0, 72 },  24, { 136, 144, 56, 0 },  { 24, 0, 8, 56, 70, -1, 72 },
       { 68, 112, 120, 136, 92, 176, 192 }, { 40, 56 } },
-    { 13, { -1, -1, -1, -1 }, 24, { 152, 160, 72, -1 }, { 24, 0, 8, 56, 70, 72 },
+    { 13, { -1, -1, -1, -1 }, 24, { 152, 160, 72, -1 }, { 24, 0, 8, 56, 70, -1, 72 },
       { 68, 112, 120, 136, 92, 184, 200 }, { 40, 56 } },
-    { 14, { -1, -1, -1, -1 }, 24, { 152, 160, 72, -1 }, { 24, 0, 8, 56, 74, 80 },
+    { 14, { -1, -1, -1, -1 }, 24, { 152, 160, 72, -1 }, { 24, 0, 8, 56, 74, -1, 80 },
       { 68, 112, 120, 136, 92, 192, 208 }, { 40, 56 } },
 };
 /* clang-format on */
@@ -63,6 +63,7 @@ enum {
     FL_REFERENCE_TAGS = 3,   /* bits of a variable that are not its address, since 3.14 */
     FL_NEXT_THREAD_OFFSET = 8,
     FL_INTERPRETER_OFFSET = 16, /* in a thread's state */
+    FL_FRAME_EXECUTING = 0,     /* its state in 3.10; in 3.9 that is a flag */
     FL_OWNED_BY_GENERATOR = 1,
     FL_OWNED_BY_SHIM = 3, /* or more: the frame stands for C code */
 };
@@ -70,6 +71,7 @@ enum {
 /* What it takes to keep an object off a free list. */
 enum {
     FL_DEALLOCATOR_OFFSET = 48, /* in a type */
+    FL_FREE_OFFSET = 320,
     FL_LARGEST_TYPE = 512,
     FL_DICT_WATCHERS_OFFSET = 24, /* a byte, since 3.12 */
     FL_DICT_KEYS_OFFSET = 32,

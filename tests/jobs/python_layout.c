@@ -81,6 +81,7 @@ static void check_frame(const struct fl_python_layout *layout)
     AT(layout->frame.previous, _PyInterpreterFrame, previous);
     AT(layout->frame.owner, _PyInterpreterFrame, owner);
     AT(layout->frame.variables, _PyInterpreterFrame, localsplus);
+    EQUAL(layout->frame.state, -1);
     EQUAL(FL_OWNED_BY_GENERATOR, FRAME_OWNED_BY_GENERATOR);
     EQUAL(FL_OWNED_BY_SHIM, FRAME_OWNED_BY_FRAME_OBJECT + 1);
 #if PY_MINOR_VERSION >= 13
@@ -96,6 +97,12 @@ static void check_frame(const struct fl_python_layout *layout)
     AT(layout->frame.previous, PyFrameObject, f_back);
     AT(layout->frame.instruction, PyFrameObject, f_lasti);
     AT(layout->frame.variables, PyFrameObject, f_localsplus);
+#if PY_MINOR_VERSION == 10
+    AT(layout->frame.state, PyFrameObject, f_state);
+    EQUAL(FL_FRAME_EXECUTING, FRAME_EXECUTING);
+#else
+    AT(layout->frame.state, PyFrameObject, f_executing);
+#endif
 #endif
 #if PY_MINOR_VERSION >= 14
     EQUAL(Py_TAG_BITS | FL_REFERENCE_TAGS, FL_REFERENCE_TAGS);
@@ -133,6 +140,7 @@ static void check_objects(const struct fl_python_layout *layout)
     AT(FL_TYPE_OFFSET, PyObject, ob_type);
     AT(FL_TYPE_NAME_OFFSET, PyTypeObject, tp_name);
     AT(FL_DEALLOCATOR_OFFSET, PyTypeObject, tp_dealloc);
+    AT(FL_FREE_OFFSET, PyTypeObject, tp_free);
     EQUAL(FL_LARGEST_TYPE >= sizeof(PyTypeObject), true);
     AT(FL_LENGTH_OFFSET, PyVarObject, ob_size);
     AT(FL_LENGTH_OFFSET, PyASCIIObject, length);
