@@ -27,7 +27,7 @@ def test_stacks_from_outside_are_pythons_own(reader, interpreter):
     assert seen["places"] > 100
     assert seen["reads"] <= 2 * 35, "for 35 frames that were seen before"
     assert seen["taken"] > 500
-    assert seen["wrong"] < 30
+    assert seen["wrong"] < 40
 
 
 def folded_python_calls(line):

@@ -261,6 +261,11 @@ int fl_python_stacks_read(struct fl_python_stacks *stacks, const struct fl_pytho
     if (count <= 0)
         return count;
     int first = first_steady(stacks, thread->state, count);
+    /* Frames that are read one by one agree by chance more often. */
+    if (first >= 0 && stacks->view.layout->minor < 11) {
+        int again = first_steady(stacks, thread->state, count);
+        first = again < 0 || again > first ? again : first;
+    }
     if (first < 0)
         return first;
     return fl_python_locations_find(stacks->locations, stacks->frames + first,
