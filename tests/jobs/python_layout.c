@@ -168,7 +168,8 @@ static void check_dicts(void)
     AT(0, PyDictKeysObject, dk_refcnt);
     AT(FL_KEYS_SIZE_OFFSET, PyDictKeysObject, dk_log2_size);
     PyDictKeysObject keys = { .dk_log2_size = 4, .dk_log2_index_bytes = 3, .dk_kind = 1 };
-    EQUAL((char *)DK_UNICODE_ENTRIES(&keys) - keys.dk_indices, FL_LEAST_KEYS);
+    PyDictKeysObject *changed = &keys;
+    EQUAL((char *)DK_UNICODE_ENTRIES(changed) - keys.dk_indices, FL_LEAST_KEYS);
 #endif
 }
 

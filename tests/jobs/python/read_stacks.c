@@ -15,6 +15,7 @@ static bool read_remote(void *context, uint64_t address, void *out, size_t size)
 {
     (void)context;
     reads++;
+    // NOLINTNEXTLINE(performance-no-int-to-ptr)
     struct iovec here = { out, size }, there = { (void *)(uintptr_t)address, size };
     return process_vm_readv(pid, &here, 1, &there, 1, 0) == (ssize_t)size;
 }
