@@ -159,7 +159,15 @@ def test_release_runs_on_glibc_2_28(tarball):
 def test_release_is_tagged_and_carries_its_licences(release, tarball):
     wheel = release / f"floodline-{VERSION}-cp39-abi3-manylinux_2_28_{platform.machine()}.whl"
     with zipfile.ZipFile(wheel) as archive:
-        for name, holder in [("", "floodline authors"), (".zstd", "Meta"), (".zlib", "Mark Adler")]:
+        for name, holder in [
+            ("", "floodline authors"),
+            (".zstd", "Meta"),
+            (".zlib", "Mark Adler"),
+            (".elfutils", "LESSER"),
+            (".GPL-3", "Version 3"),
+            (".bzip2", "Seward"),
+            (".liblzma", "Permission"),
+        ]:
             in_wheel = archive.read(f"floodline-{VERSION}.dist-info/licenses/LICENSE{name}")
             assert holder.encode() in in_wheel
             assert (tarball / f"share/doc/floodline/LICENSE{name}").read_bytes() == in_wheel
@@ -250,3 +258,16 @@ def test_demo_tells_victim_from_grower_and_removes_its_cgroup(cgroup):
     ranks = {process["pid"]: process["rank"] for process in verdict["processes"]}
     kill = verdict["findings"][0]
     assert (ranks[kill["pid"]], ranks[kill["evidence"]["grower_pid"]]) == (0, 2)
+
+
+@pytest.mark.parametrize("installation", ["tarball", "wheel_venv"])
+def test_release_reads_lines_with_its_own_libdw(installation, request):
+    program = request.getfixturevalue(installation) / "bin/floodline"
+    succeed(["cc", "-g", "-gz", ROOT / "tests/jobs/symbols/hold.c", "-o", "job"])
+    env = {"PATH": "/nowhere", "LD_DEBUG": "libs", "LD_DEBUG_OUTPUT": "loaded"}
+    succeed([program, "run", "-o", "job.flood", "--", "./job"], env=env)
+    heap = json.loads(succeed([program, "analyze", "job.flood", "--json"]))["heap"]
+    assert heap["at_end"]["lines"][0]["file"].endswith("hold.c")
+    log = "".join(path.read_text() for path in Path().glob("loaded.*"))
+    loaded = re.findall(r"calling init: (\S+/lib(?:dw|elf|bz2|lzma|z|zstd)\.so\S*)", log)
+    assert {Path(library).parent.name for library in loaded} == {"libdw"}

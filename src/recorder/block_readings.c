@@ -7,6 +7,7 @@
 
 #include "base/clock.h"
 #include "base/io.h"
+#include "sources/procfs.h"
 
 /* Readings may take a two-hundredth of the time, and 100 ms at once. */
 #define BUDGET_DIVISOR 200
@@ -33,6 +34,8 @@ static void read_blocks(struct fl_task *task)
             break;
     }
     fl_close(&pagemap);
+    struct fl_stat stat;
+    reading->dying = !fl_read_stat(reading->pid, &stat) || stat.dying || stat.exiting;
     reading->cost = fl_read_clock(CLOCK_THREAD_CPUTIME_ID) - start;
 }
 

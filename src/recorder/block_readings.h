@@ -13,6 +13,7 @@ struct fl_block_reading {
     pid_t pid;
     bool done, abandoned; /* the main thread's own */
     bool denied;
+    bool dying; /* the kernel may have begun to take its pages */
     int64_t cost;
     size_t count;
     struct fl_read_block {

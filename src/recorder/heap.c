@@ -112,11 +112,10 @@ static int64_t total_of(struct fl_heap_watch *heap, struct fl_holding *holdings)
     return row[FL_HEAP_LIVE] + row[FL_HEAP_IN_SHARED];
 }
 
-static void record_peak(struct fl_heap_watch *heap, uint32_t serial, struct fl_holding *holdings,
-                        int64_t total_now, int64_t now)
+static void record_peak(struct fl_heap_watch *heap, struct fl_peak peak,
+                        struct fl_holding *holdings, int64_t total_now, int64_t now)
 {
-    int64_t time;
-    if (!fl_copy_peak(&heap->sites, heap->page, serial, &heap->residency.blocks, holdings, &time))
+    if (!fl_copy_peak(&heap->sites, heap->page, &heap->residency.blocks, holdings, &peak))
         return;
     const int64_t *row = heap->sites.row;
     int64_t total = total_of(heap, holdings);
@@ -128,7 +127,7 @@ static void record_peak(struct fl_heap_watch *heap, uint32_t serial, struct fl_h
     heap->writing = true;
     heap->highest = fl_max(heap->highest, total);
     heap->peak_written_at = now;
-    time = fl_max(time, session_of(heap)->origin) - session_of(heap)->origin;
+    int64_t time = fl_max(peak.time, session_of(heap)->origin) - session_of(heap)->origin;
     fl_heap_sites_write(&heap->sites, holdings, fl_min(time, now - 1), FL_HEAP_FINE);
 }
 
@@ -143,10 +142,18 @@ static enum fl_heap_detail detail_due(struct fl_heap_watch *heap, int64_t now)
     return FL_HEAP_FINE;
 }
 
+static int64_t most_held(const struct fl_member *member)
+{
+    if (member->ended && !fl_peak_is_final(member))
+        return FL_MOST_BYTES;
+    return fl_or(member->peak_rss, FL_MOST_BYTES) + fl_or(member->memory.swap, 0);
+}
+
 static void look_closely(struct fl_heap_watch *heap, struct fl_look *look, int64_t now)
 {
     struct fl_heap_sites *sites = &heap->sites;
-    uint32_t peak_serial = atomic_load(&heap->page->peak.serial);
+    struct fl_peak peak = { atomic_load(&heap->page->peak.serial), most_held(heap->guest->member),
+                            0 };
     struct fl_holding *holdings =
         fl_heap_sites_extend(sites) ? malloc(2 * sites->count * sizeof *holdings) : NULL;
     if (!holdings)
@@ -168,7 +175,7 @@ static void look_closely(struct fl_heap_watch *heap, struct fl_look *look, int64
         choose_scale(heap, look->sides[0].held);
     }
     int64_t total = total_of(heap, holdings);
-    record_peak(heap, peak_serial, holdings + sites->count, total, now);
+    record_peak(heap, peak, holdings + sites->count, total, now);
     heap->highest = fl_max(heap->highest, total);
     heap->writing |=
         total >= WORTH_WRITING ||
@@ -230,9 +237,10 @@ static void look_last(struct fl_heap_watch *heap)
     record_crash(heap, member->ended ? member->ended_at : now);
     int64_t time = fl_or(member->dying_since, now);
     struct fl_look look = look_from(&heap->vitals, member);
-    struct fl_last_growth growth = fl_last_growth(&heap->vitals, member, time);
+    int64_t freed = fl_heap_sites_extend(&heap->sites) ? fl_freed_since_peak(&heap->sites) : 0;
+    struct fl_last_growth growth = fl_last_growth(&heap->vitals, member, time, freed);
     look.sides[0].held += growth.bytes;
-    look.sides[1].held += growth.bytes;
+    look.sides[1].held += fl_max(growth.bytes, 0);
     look.guessed = growth.guessed;
     look.last = true;
     look_closely(heap, &look, time);

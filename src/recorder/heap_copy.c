@@ -72,39 +72,69 @@ void fl_add_blocks(const struct fl_known_blocks *blocks, struct fl_holding *hold
     }
 }
 
+static int64_t take_off(struct fl_holding *holding, int64_t untouched)
+{
+    untouched = fl_max(fl_min(untouched, holding->bytes), 0);
+    holding->bytes -= untouched;
+    holding->untouched += untouched;
+    return untouched;
+}
+
 /* The sampler has done the same for the blocks that were freed. */
-static void take_off_untouched(const struct fl_known_blocks *blocks, uint32_t serial,
+static void take_off_untouched(const struct fl_heap_sites *sites,
+                               const struct fl_known_blocks *blocks, const struct fl_peak *peak,
                                struct fl_holding *holdings)
 {
     for (size_t place = 0; place < blocks->count; place++) {
         const struct fl_known_block *block = &blocks->items[place];
-        if (!block->site || block->born == serial)
-            continue;
-        struct fl_holding *holding = &holdings[block->site];
-        int64_t untouched = fl_min(fl_block_untouched(block), holding->bytes);
-        holding->bytes -= untouched;
-        holding->untouched += untouched;
+        if (block->site && block->born != peak->serial)
+            take_off(&holdings[block->site], fl_block_untouched(block));
+    }
+    /* What the kernel's count has no room for was touched after the peak. */
+    int64_t row[FL_HEAP_COLUMNS];
+    fl_heap_sites_total(sites, holdings, row);
+    int64_t excess = row[FL_HEAP_LIVE] - peak->most;
+    for (size_t place = 0; place < blocks->count && excess > 0; place++) {
+        const struct fl_known_block *block = &blocks->items[place];
+        if (block->site && block->born != peak->serial)
+            excess -= take_off(&holdings[block->site], fl_min(block->gain, excess));
     }
 }
 
-bool fl_copy_peak(const struct fl_heap_sites *sites, struct fl_heap_page *page, uint32_t serial,
-                  const struct fl_known_blocks *blocks, struct fl_holding *holdings, int64_t *time)
+static struct fl_holding at_peak(const struct fl_page_site *site, uint32_t serial)
 {
-    if (!serial || !atomic_load(&page->peak.bytes))
+    struct fl_holding now = { .bytes = sane(&site->bytes), .blocks = sane(&site->blocks) };
+    atomic_thread_fence(memory_order_acquire);
+    if (atomic_load_explicit(&site->peak_serial, memory_order_acquire) != serial)
+        return now;
+    return (struct fl_holding){ .bytes = sane(&site->peak_bytes),
+                                .blocks = sane(&site->peak_blocks) };
+}
+
+bool fl_copy_peak(const struct fl_heap_sites *sites, struct fl_heap_page *page,
+                  const struct fl_known_blocks *blocks, struct fl_holding *holdings,
+                  struct fl_peak *peak)
+{
+    if (!peak->serial || !atomic_load(&page->peak.bytes))
         return false;
-    *time = atomic_load(&page->peak.time);
-    for (size_t id = 0; id < sites->count; id++) {
-        const struct fl_page_site *site = &page->sites[id];
-        holdings[id] =
-            (struct fl_holding){ .bytes = sane(&site->bytes), .blocks = sane(&site->blocks) };
-        atomic_thread_fence(memory_order_acquire);
-        if (atomic_load_explicit(&site->peak_serial, memory_order_acquire) == serial)
-            holdings[id] = (struct fl_holding){ .bytes = sane(&site->peak_bytes),
-                                                .blocks = sane(&site->peak_blocks) };
-    }
-    take_off_untouched(blocks, serial, holdings);
-    if (atomic_load(&page->peak.serial) != serial)
+    peak->time = atomic_load(&page->peak.time);
+    for (size_t id = 0; id < sites->count; id++)
+        holdings[id] = at_peak(&page->sites[id], peak->serial);
+    take_off_untouched(sites, blocks, peak, holdings);
+    if (atomic_load(&page->peak.serial) != peak->serial)
         return false;
     atomic_store(&page->peak.bytes, 0);
     return true;
+}
+
+int64_t fl_freed_since_peak(const struct fl_heap_sites *sites)
+{
+    const struct fl_heap_page *page = sites->page;
+    uint32_t serial = atomic_load(&page->peak.serial);
+    int64_t freed = 0;
+    for (size_t id = 1; id < sites->count && atomic_load(&page->peak.bytes); id++)
+        if (sites->items[id].kind != FL_HEAP_PYTHON && sites->items[id].kind != FL_HEAP_SHARED)
+            freed +=
+                fl_max(at_peak(&page->sites[id], serial).bytes - sane(&page->sites[id].bytes), 0);
+    return freed;
 }

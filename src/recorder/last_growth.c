@@ -31,16 +31,17 @@ static bool may_have_run_out(const struct fl_member *member)
 }
 
 struct fl_last_growth fl_last_growth(const struct fl_vitals *before, const struct fl_member *member,
-                                     int64_t death)
+                                     int64_t death, int64_t freed)
 {
     int64_t to_peak = fl_or(member->peak_rss, 0) - before->rss;
-    bool peak_is_final = member->reaped && !member->stat.child_faults;
-    if (peak_is_final)
-        return (struct fl_last_growth){ fl_max(to_peak, 0), member->peak_rss <= before->hwm };
+    if (fl_peak_is_final(member))
+        return (struct fl_last_growth){ fl_max(to_peak, 0) - freed,
+                                        member->peak_rss <= before->hwm };
     /* A huge page is one fault, so these may fall far short. */
     int64_t bytes = fl_max(fl_member_faults(member) - before->faults, 0) * fl_page_size();
+    bytes = fl_max(bytes, fl_member_held(member) - before->held) - freed;
     if (may_have_run_out(member))
         bytes = fl_min(fl_or(before->headroom, INT64_MAX),
                        fl_max(bytes, (death - before->time) * FASTEST_FILL_BYTES_PER_NS));
-    return (struct fl_last_growth){ fl_max(bytes, fl_member_held(member) - before->held), true };
+    return (struct fl_last_growth){ bytes, true };
 }

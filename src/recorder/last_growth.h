@@ -11,10 +11,16 @@ struct fl_vitals {
 };
 struct fl_vitals fl_vitals_of(const struct fl_member *member, int64_t now);
 
+static inline bool fl_peak_is_final(const struct fl_member *member)
+{
+    return member->reaped && !member->stat.child_faults;
+}
+
 struct fl_last_growth {
-    int64_t bytes;
-    bool guessed; /* it can't have been more, but may have been nothing */
+    int64_t bytes; /* negative if it shrank */
+    bool guessed;  /* it can't have been more, but may have been nothing */
 };
+/* `freed` is what it has freed since its heap was at its highest. */
 struct fl_last_growth fl_last_growth(const struct fl_vitals *before, const struct fl_member *member,
-                                     int64_t death);
+                                     int64_t death, int64_t freed);
 #endif

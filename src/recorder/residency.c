@@ -34,7 +34,7 @@ static int64_t loose(const struct fl_ledger *ledger, const struct fl_balance *si
 }
 
 static void take_reading(struct fl_residency *residency, const struct fl_look *look,
-                         const struct fl_read_block *read)
+                         const struct fl_read_block *read, bool dying)
 {
     struct fl_known_block *block = &residency->blocks.items[read->place];
     if (!read->valid || !block->site || block->serial != read->serial)
@@ -44,8 +44,7 @@ static void take_reading(struct fl_residency *residency, const struct fl_look *l
     int64_t touched = fl_min(fl_max(block->touched, least), most);
     if (look->has_forked && most - touched <= loose(ledger, &look->sides[block->shared]))
         touched = most;
-    /* The kernel may have begun to take a dying process's pages. */
-    if (look->last)
+    if (dying)
         touched = fl_max(touched, block->touched);
     int64_t correction = touched - block->touched;
     ledger->unexplained -= correction;
@@ -186,7 +185,7 @@ void fl_residency_update(struct fl_residency *residency, const struct fl_look *l
     residency->begun = true;
     residency->blind |= reading && reading->denied;
     for (size_t i = 0; reading && i < reading->count; i++)
-        take_reading(residency, look, &reading->blocks[i]);
+        take_reading(residency, look, &reading->blocks[i], reading->dying);
     settle(residency, look, false);
     settle(residency, look, true);
     for (size_t i = 0; i < residency->blocks.count; i++)

@@ -137,10 +137,9 @@ static const char *const library_sources[] = { "/usr/include/",     "/usr/local/
                                                "/vcpkg_installed/", "/.conan",
                                                "/.cargo/registry/", NULL };
 
-static const char *const runtime_functions[] = {
-    "std::",  "__gnu_cxx::", "operator new", "__libc_", "__cxa_", "_gfortran_",
-    "__Pyx_", "alloc::",     "core::",       "__rust_", NULL
-};
+static const char *const runtime_functions[] = { "std::",   "__gnu_cxx::", "operator new",
+                                                 "__libc_", "__cxa_",      "_gfortran_",
+                                                 "__Pyx_",  "__rust_",     NULL };
 
 static const char *const library_functions[] = {
     "boost::", "Eigen::", "pybind11::", "nanobind::", "absl::",   "nlohmann::", "thrust::",
