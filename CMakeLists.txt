@@ -41,7 +41,8 @@ file(GLOB core_sources CONFIGURE_DEPENDS ${patterns})
 list(FILTER core_sources EXCLUDE REGEX "/src/cli/main\\.c$")
 add_library(core STATIC ${core_sources})
 target_include_directories(core PUBLIC src)
-target_link_libraries(core PUBLIC compression::zstd compression::z Threads::Threads m)
+target_link_libraries(core PUBLIC compression::zstd compression::z Threads::Threads m
+                      ${CMAKE_DL_LIBS})
 
 add_executable(floodline src/cli/main.c)
 target_link_libraries(floodline PRIVATE core)

@@ -7,6 +7,14 @@
 
 #define FASTEST_FILL_BYTES_PER_NS 8
 
+static int64_t kills_around(const struct fl_member *member)
+{
+    int64_t kills = 0;
+    for (const struct fl_cgroup_level *level = member->cgroup; level; level = level->parent)
+        kills += fl_or(level->kills, 0);
+    return kills;
+}
+
 struct fl_vitals fl_vitals_of(const struct fl_member *member, int64_t now)
 {
     const struct fl_memory *memory = &member->memory;
@@ -18,30 +26,31 @@ struct fl_vitals fl_vitals_of(const struct fl_member *member, int64_t now)
         .rss = fl_or(memory->anon, 0) + fl_or(memory->file, 0) + fl_or(memory->shmem, 0),
         .hwm = fl_or(memory->hwm, 0),
         .faults = member->faults_at_reading,
+        .kills = kills_around(member),
         .headroom = fl_cgroup_level_headroom(member->cgroup),
     };
 }
 
-static bool may_have_run_out(const struct fl_member *member)
+static bool may_have_run_out(const struct fl_vitals *before, const struct fl_member *member)
 {
     int status = member->stat.wait_status;
-    return member->ended &&
-           (member->status_known ? WIFSIGNALED(status) && WTERMSIG(status) == SIGKILL
-                                 : member->stat.threads > 0);
+    bool sigkill = WIFSIGNALED(status) && WTERMSIG(status) == SIGKILL;
+    return member->ended && (sigkill || !member->status_known) &&
+           kills_around(member) > before->kills;
 }
 
 struct fl_last_growth fl_last_growth(const struct fl_vitals *before, const struct fl_member *member,
                                      int64_t death, int64_t freed)
 {
-    int64_t to_peak = fl_or(member->peak_rss, 0) - before->rss;
-    if (fl_peak_is_final(member))
-        return (struct fl_last_growth){ fl_max(to_peak, 0) - freed,
-                                        member->peak_rss <= before->hwm };
+    int64_t to_peak = fl_max(fl_or(member->peak_rss, 0) - before->rss, 0) - freed;
+    bool is_final = fl_peak_is_final(member);
+    if (is_final && member->peak_rss > before->hwm)
+        return (struct fl_last_growth){ to_peak, false };
     /* A huge page is one fault, so these may fall far short. */
     int64_t bytes = fl_max(fl_member_faults(member) - before->faults, 0) * fl_page_size();
     bytes = fl_max(bytes, fl_member_held(member) - before->held) - freed;
-    if (may_have_run_out(member))
+    if (may_have_run_out(before, member))
         bytes = fl_min(fl_or(before->headroom, INT64_MAX),
                        fl_max(bytes, (death - before->time) * FASTEST_FILL_BYTES_PER_NS));
-    return (struct fl_last_growth){ bytes, true };
+    return (struct fl_last_growth){ is_final ? fl_min(bytes, to_peak) : bytes, true };
 }

@@ -7,6 +7,7 @@
 struct fl_vitals {
     int64_t time;
     int64_t held, inherited, shmem, rss, hwm, faults;
+    int64_t kills;    /* that its cgroups have counted */
     int64_t headroom; /* below its cgroups' limits, or FL_UNKNOWN */
 };
 struct fl_vitals fl_vitals_of(const struct fl_member *member, int64_t now);

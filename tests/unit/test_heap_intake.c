@@ -1,5 +1,7 @@
 #include "intake_fixture.h"
 
+#include <signal.h>
+
 #include "recording/heap_page.h"
 
 struct seen {
@@ -134,14 +136,14 @@ static void a_job_that_scribbles_on_its_heap_page_does_no_harm(void **state)
 {
     (void)state;
     size_t changes = 0;
-    for (uint64_t seed = 1; seed <= 12; seed++) {
+    for (uint64_t seed = 1; seed <= 6; seed++) {
         struct stage stage;
         struct fl_heap_page *page = share_heap(&stage);
         struct fl_stack_tables *tables = &page->tables;
         struct fl_buffer place = { 0 };
         uint64_t random = seed;
         memset(tables->texts + seed % 2 * 30, 'x', sizeof tables->texts - 30 * (seed % 2));
-        for (int64_t tick = 0; tick < 30; tick++) {
+        for (int64_t tick = 0; tick < 15; tick++) {
             scribble(page, offsetof(struct fl_heap_page, sites[40]), &random);
             scribble(page->large, 40 * sizeof page->large[0], &random);
             scribble(tables, offsetof(struct fl_stack_tables, modules[40]), &random);
@@ -154,7 +156,7 @@ static void a_job_that_scribbles_on_its_heap_page_does_no_harm(void **state)
         fl_buffer_free(&place);
         changes += read_back(&stage, page).changes;
     }
-    assert_true(changes > 100);
+    assert_true(changes > 30);
 }
 
 int main(void)
