@@ -54,6 +54,7 @@ list_needs() {
         has_python_headers || required+=(python3-dev)
         need_command g++ g++
         need_command gfortran gfortran
+        has_header elfutils/libdw.h || required+=(libdw-dev)
         need_command pgrep procps
         compgen -G '/usr/lib*/*/libjemalloc.so.2' >/dev/null || preferred+=(libjemalloc2)
         compgen -G '/usr/lib*/*/libtcmalloc_minimal.so.4' >/dev/null ||

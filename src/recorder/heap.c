@@ -242,6 +242,7 @@ static void look_last(struct fl_heap_watch *heap)
     look.sides[0].held += growth.bytes;
     look.sides[1].held += fl_max(growth.bytes, 0);
     look.guessed = growth.guessed;
+    look.unseen = growth.unseen;
     look.last = true;
     look_closely(heap, &look, time);
     count_dropped(heap);

@@ -45,12 +45,13 @@ struct fl_last_growth fl_last_growth(const struct fl_vitals *before, const struc
     int64_t to_peak = fl_max(fl_or(member->peak_rss, 0) - before->rss, 0) - freed;
     bool is_final = fl_peak_is_final(member);
     if (is_final && member->peak_rss > before->hwm)
-        return (struct fl_last_growth){ to_peak, false };
+        return (struct fl_last_growth){ to_peak, false, 0 };
     /* A huge page is one fault, so these may fall far short. */
     int64_t bytes = fl_max(fl_member_faults(member) - before->faults, 0) * fl_page_size();
     bytes = fl_max(bytes, fl_member_held(member) - before->held) - freed;
+    int64_t fastest = fl_max(death - before->time, FL_MILLISECOND) * FASTEST_FILL_BYTES_PER_NS;
     if (may_have_run_out(before, member))
-        bytes = fl_min(fl_or(before->headroom, INT64_MAX),
-                       fl_max(bytes, (death - before->time) * FASTEST_FILL_BYTES_PER_NS));
-    return (struct fl_last_growth){ is_final ? fl_min(bytes, to_peak) : bytes, true };
+        bytes = fl_min(fl_or(before->headroom, INT64_MAX), fl_max(bytes, fastest));
+    return (struct fl_last_growth){ is_final ? fl_min(bytes, to_peak) : bytes, true,
+                                    is_final || member->stat.zombie ? 0 : fastest };
 }

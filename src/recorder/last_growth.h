@@ -18,8 +18,9 @@ static inline bool fl_peak_is_final(const struct fl_member *member)
 }
 
 struct fl_last_growth {
-    int64_t bytes; /* negative if it shrank */
-    bool guessed;  /* it can't have been more, but may have been nothing */
+    int64_t bytes;  /* negative if it shrank */
+    bool guessed;   /* it can't have been more, but may have been nothing */
+    int64_t unseen; /* what it had time to touch beyond that, if not even its faults were read */
 };
 /* `freed` is what it has freed since its heap was at its highest. */
 struct fl_last_growth fl_last_growth(const struct fl_vitals *before, const struct fl_member *member,

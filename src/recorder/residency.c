@@ -6,6 +6,7 @@
 #define LARGEST_REUSED (32 * FL_MIB)
 /* A lighter block is read only if it lives to a second look. */
 #define READ_AT_ONCE (4 * FL_MIB)
+#define LARGEST_HEADER (128 * FL_KIB)
 #define RISE_FOR_SWEEP FL_MIB
 #define FALL_FOR_SWEEP (2 * FL_MIB)
 /* Less growth than this may be anything. */
@@ -102,6 +103,26 @@ static void fill_new(const struct candidates *candidates, int64_t *room, int64_t
     }
 }
 
+/* The block that was being filled before a new one was made has most likely been finished. */
+static void finish_filling(const struct candidates *candidates, int64_t *room)
+{
+    for (size_t i = 0; i < candidates->count; i++) {
+        struct fl_known_block *block = candidates->items[i];
+        int64_t missing = fl_block_untouched(block);
+        bool just_begun = block->age < YOUNG_LOOKS && block->gain > LARGEST_HEADER;
+        if (missing <= *room + *room / 16 && (just_begun || missing <= 3 * block->gain))
+            give(block, missing, room);
+    }
+}
+
+/* With nothing to go by, light blocks count as small ones do. */
+static void presume_light(const struct candidates *candidates, int64_t unseen)
+{
+    for (size_t i = 0; i < candidates->count && unseen; i++)
+        if (!candidates->items[i]->readings && candidates->items[i]->size < READ_AT_ONCE)
+            give(candidates->items[i], unseen, &unseen);
+}
+
 /* Growth that nothing new explains is an old block's only if no other site can have taken it. */
 static void fill_old(const struct candidates *candidates, int64_t *room)
 {
@@ -129,6 +150,8 @@ static void give_out(const struct fl_residency *residency, const struct candidat
         give(block, pace, room);
     }
     fill_new(candidates, room, reusable);
+    finish_filling(candidates, room);
+    presume_light(candidates, look->unseen);
     if (*room <= 0)
         return;
     qsort((void *)candidates->items, candidates->count, sizeof(struct fl_known_block *),

@@ -130,6 +130,21 @@ static void the_last_growth_goes_to_the_block_that_took_it(void **state)
     }
 }
 
+static void a_block_is_finished_before_the_next_is_begun(void **state)
+{
+    (void)state;
+    for (int64_t begun = 1; begun < 60; begun++) {
+        struct model model = { 0 };
+        look(&model, false);
+        size_t first = allocate(&model, 60 * FL_MIB, begun * FL_MIB);
+        look(&model, false);
+        model.truth[first] = 60 * FL_MIB;
+        allocate(&model, FL_GIB, 0);
+        look(&model, true);
+        assert_right(&model, FL_KIB);
+    }
+}
+
 static void growth_that_two_old_blocks_may_have_taken_goes_to_neither(void **state)
 {
     (void)state;
@@ -149,6 +164,7 @@ int main(void)
         cmocka_unit_test(the_ends_of_a_vast_block_are_measured_exactly),
         cmocka_unit_test(rows_that_are_partly_touched_are_estimated),
         cmocka_unit_test(the_last_growth_goes_to_the_block_that_took_it),
+        cmocka_unit_test(a_block_is_finished_before_the_next_is_begun),
         cmocka_unit_test(growth_that_two_old_blocks_may_have_taken_goes_to_neither),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
