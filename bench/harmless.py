@@ -1,11 +1,12 @@
 """Runs CPython's own tests bare and under floodline, and compares each case's outcome."""
 
-import importlib.util
+import functools
 import re
 import subprocess
 import sys
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 from harness import Bench, Figure
 
@@ -18,9 +19,21 @@ QUICK_SUITES = ("test_mmap",)
 CASE = re.compile(r'<testcase name="([^"]+)"[^>]*?(?:/>|>(.*?)</testcase>)', re.DOTALL)
 
 
+@functools.cache
+def python_with(suite: str) -> str | None:
+    """Many installations leave out some or all of their tests."""
+    others = sorted(Path.home().glob(".pyenv/versions/3.1[0-4]*/bin/python3"), reverse=True)
+    check = f"import importlib.util as u; assert u.find_spec('test.{suite}')"
+    for python in (sys.executable, *map(str, others), "/usr/bin/python3"):
+        if subprocess.run([python, "-c", check], capture_output=True).returncode == 0:
+            return python
+    print(f"no Python here has {suite}", file=sys.stderr)
+    return None
+
+
 def outcomes(bench: Bench, suite: str, recorded: bool, cases: Sequence[str] = ()) -> dict[str, str]:
     report = bench.new_path(".xml")
-    command = [sys.executable, "-m", "test", f"--junit-xml={report}", suite]
+    command = [str(python_with(suite)), "-m", "test", f"--junit-xml={report}", suite]
     command += [f"--match={case}" for case in cases]
     null = subprocess.DEVNULL
     subprocess.run(
@@ -40,10 +53,7 @@ def differences(bench: Bench, suite: str, cases: Sequence[str] = ()) -> tuple[in
 
 
 def harmless(bench: Bench) -> Iterator[Figure]:
-    if not importlib.util.find_spec("test.test_mmap"):
-        print(f"{sys.executable} came without its tests", file=sys.stderr)
-        return
-    suites = QUICK_SUITES if bench.quick else SUITES
+    suites = list(filter(python_with, QUICK_SUITES if bench.quick else SUITES))
     with ThreadPoolExecutor(3) as pool:
         results = list(pool.map(lambda suite: differences(bench, suite), suites))
     for suite, (count, different) in zip(suites, results, strict=True):
