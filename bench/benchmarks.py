@@ -32,6 +32,7 @@ from nvtx_ranges import nvtx
 from phases import python_start, training
 from python_heap import python_heap
 from python_scope import python_scope
+from stack_sampling import stacks
 from tracing import tracing
 
 PSRECORD_START_S = 1.5
@@ -160,6 +161,7 @@ BENCHMARKS: dict[str, Callable[[Bench], Iterator[Figure]]] = {
     for benchmark in (
         cpu,
         memory,
+        stacks,
         startup,
         output,
         disk,

@@ -139,15 +139,24 @@ static bool is_suspect(const struct fl_facts *facts, const struct fl_process_fac
            process->signal == FL_UNKNOWN && !has_probe(facts, process);
 }
 
+/* Whether a program that starts with this call could have been run so. */
+static bool fits_command(const struct fl_traceback_call *outermost, const char *command)
+{
+    if (strcmp(outermost->function, "_run_module_as_main") == 0)
+        return strstr(command, " -m");
+    if (strcmp(outermost->file, "<string>") == 0)
+        return strstr(command, " -c");
+    const char *slash = strrchr(outermost->file, '/');
+    return strstr(command, slash ? slash + 1 : outermost->file);
+}
+
 /* Each sign against a process counts for more than any distance in time. */
 static int64_t doubt(const struct fl_process_facts *process, const struct printed *printed,
                      const struct fl_traceback *traceback)
 {
-    const char *file = traceback->calls[traceback->call_count - 1].file,
-               *slash = strrchr(file, '/');
     bool is_worker = process->forked || strstr(process->command, "--multiprocessing-fork");
     int signs = 2 * (is_worker != printed->by_worker) + (process->exit_code == FL_UNKNOWN) +
-                !strstr(process->command, slash ? slash + 1 : file);
+                !fits_command(&traceback->calls[traceback->call_count - 1], process->command);
     return signs * SHUTDOWN + llabs(process->end - printed->first->time);
 }
 

@@ -8,6 +8,7 @@
 #include "python/phase_calls.h"
 #include "python/phase_steps.h"
 #include "python/text.h"
+#include "python/uncaught.h"
 #include "recording/ring.h"
 
 /* A module with more parts than this is a model, whatever they hold. */
@@ -73,6 +74,8 @@ static void end_in_error(fl_token token)
     PyObject *bytes = name ? PyUnicode_AsUTF8String(name) : NULL;
     struct fl_probe_details details = fl_no_details();
     details.error = bytes ? PyBytes_AsString(bytes) : NULL;
+    if (value && details.error)
+        fl_note_failed_scope(value, details.error, 0);
     fl_probe->end_with(token, &details);
     Py_XDECREF(bytes);
     Py_XDECREF(name);

@@ -24,7 +24,9 @@ static bool probe_is_new_enough(void)
 
 static bool is_failed(PyObject *error, const char *text)
 {
-    return failed.error == error && strncmp(failed.text, text, sizeof failed.text - 1) == 0;
+    /* Either may be the type alone. */
+    size_t len = strnlen(text, strlen(failed.text));
+    return failed.error == error && strncmp(failed.text, text, len) == 0;
 }
 
 void fl_note_failed_scope(PyObject *error, const char *text, uint32_t scope)

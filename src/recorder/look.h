@@ -24,7 +24,7 @@ struct fl_seen_thread {
     pid_t inner_tid; /* in its own pid namespace; 0 until it is needed */
     int64_t cpu, turns, faults;
     int64_t ran_at;
-    struct fl_wait wait;
+    enum fl_thread_state state;
     struct fl_python_thread python; /* its `state` is 0 if it has none */
     bool gone;                      /* the next look forgets it */
     bool moved;                     /* it may have, since its stack was read */

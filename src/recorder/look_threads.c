@@ -43,7 +43,7 @@ static void check_if_run(const struct fl_look *look, struct fl_seen_thread *thre
         for (size_t i = 0; i < FL_COUNT(counts); i++)
             counts[i] = strtoll(at, &at, 10);
     if (!counts[2] || counts[0] != thread->cpu || counts[2] != thread->turns ||
-        thread->wait.state == FL_STATE_RUNNING)
+        thread->state == FL_STATE_RUNNING)
         thread->ran_at = look->time;
     thread->cpu = counts[0];
     thread->turns = counts[2];
@@ -61,7 +61,7 @@ static void read_state(struct fl_look *look, struct fl_seen_thread *thread)
     if (look->is_private)
         look->waits.space = NULL;
     thread->faults = stat.minor_faults + stat.major_faults;
-    thread->wait = fl_thread_wait(&look->waits, thread->tid, stat.state);
+    thread->state = fl_thread_state(&look->waits, thread->tid, stat.state);
     thread->moved = true;
 }
 

@@ -20,10 +20,7 @@ struct fl_threads_seen {
     int64_t changed_at;    /* when a thread last came, went or had a new stack; 0 if never */
     int64_t novel_at;      /* when a thread last had a stack that the process had not had lately */
     int counts[FL_STATES]; /* of threads */
-    int timed;             /* of the FL_STATE_LOCKED, those whose wait has a timeout */
     enum fl_thread_state main;
-    int main_fd;     /* that the main thread waits on, or -1 */
-    bool main_timed; /* its wait has a timeout, as far as we may see */
 };
 
 /* A rise of the high-water mark that no sample saw. It may have been file pages. */

@@ -253,7 +253,9 @@ static void record(struct recorder *recorder)
         fl_intake_serve(recorder->sampler.intake, recorder->ticked);
         if (fl_symbols_pending(&recorder->session))
             fl_symbols_serve(&recorder->session, fl_sampler_headroom(&recorder->sampler));
-        if (fl_stack_sampler_serve(recorder->sampler.stacks, recorder->ticked))
+        if (recorder->ticked)
+            fl_stack_sampler_plan(recorder->sampler.stacks, fl_sampler_headroom(&recorder->sampler));
+        if (fl_stack_sampler_serve(recorder->sampler.stacks))
             recorder->sampler.urgent = true;
         fl_alerts_serve(&recorder->alerts, recorder->ticked);
         recorder->ticked = false;

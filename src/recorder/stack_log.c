@@ -134,19 +134,14 @@ static void finish(struct fl_stack_log *log, struct fl_look *look)
     struct fl_threads_seen *seen = &log->member->stacks.seen;
     *seen = (struct fl_threads_seen){ .time = look->time - log->session->origin,
                                       .changed_at = seen->changed_at,
-                                      .novel_at = seen->novel_at,
-                                      .main_fd = -1 };
+                                      .novel_at = seen->novel_at };
     for (size_t i = 0; i < look->thread_count; i++) {
         const struct fl_seen_thread *thread = &look->threads[i];
         if (thread->gone)
             continue;
-        seen->counts[thread->wait.state]++;
-        seen->timed += thread->wait.state == FL_STATE_LOCKED && thread->wait.timed;
-        if (thread->tid != look->pid)
-            continue;
-        seen->main = thread->wait.state;
-        seen->main_fd = thread->wait.fd;
-        seen->main_timed = thread->wait.timed;
+        seen->counts[thread->state]++;
+        if (thread->tid == look->pid)
+            seen->main = thread->state;
     }
     free(look->calls);
     look->calls = NULL;
@@ -172,11 +167,11 @@ static bool move_on(struct fl_stack_log *log, const struct fl_look *look,
                          : logged->stack;
     if (is_new || thread->gone || stack != logged->stack)
         log->member->stacks.seen.changed_at = now;
-    else if (thread->stack != FL_STACK_MISSED && thread->wait.state == logged->state)
+    else if (thread->stack != FL_STACK_MISSED && thread->state == logged->state)
         return false;
     write_thread(log, thread);
     logged->stack = stack;
-    logged->state = thread->wait.state;
+    logged->state = thread->state;
     return true;
 }
 
@@ -194,7 +189,7 @@ void fl_stack_log_look(struct fl_stack_log *log, struct fl_look *look)
             continue;
         thread->logged.seen_until = now;
         /* A line that waits causes no faults, so they go to the next that is seen at work. */
-        if (thread->wait.state == FL_STATE_RUNNING || thread->wait.state == FL_STATE_DISK)
+        if (thread->state == FL_STATE_RUNNING || thread->state == FL_STATE_DISK)
             thread->logged.seen_faults = fl_max(thread->faults, thread->logged.seen_faults);
         if (arrived[i])
             write_thread(log, thread);
@@ -218,7 +213,7 @@ void fl_stack_log_dump(struct fl_stack_log *log, struct fl_look *look, int64_t t
     for (size_t i = 0; i < look->thread_count; i++) {
         const struct fl_seen_thread *thread = &look->threads[i];
         struct fl_sample sample = {
-            .time = time, .tid = thread->tid, .state = thread->wait.state, .reason = FL_SAMPLE_DUMP
+            .time = time, .tid = thread->tid, .state = thread->state, .reason = FL_SAMPLE_DUMP
         };
         uint32_t stack = thread->stack == FL_STACK_READ && thread->call_count
                              ? define_stack(log->session, look, thread)

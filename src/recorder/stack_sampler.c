@@ -240,15 +240,19 @@ static void review(struct fl_stack_sampler *sampler, struct fl_member *member, i
     }
 }
 
-static void plan(struct fl_stack_sampler *sampler, int64_t now)
+void fl_stack_sampler_plan(struct fl_stack_sampler *sampler, int64_t headroom)
 {
+    if (!sampler)
+        return;
+    collect(sampler);
+    int64_t now = fl_session_now(sampler->session);
     struct fl_tree *tree = sampler->tree;
     struct fl_stack_costs costs = { 0 };
     for (size_t i = 0; i < tree->count; i++) {
         struct fl_member *member = tree->members[i];
         review(sampler, member, now);
         if (member->stacks.subject && member->stacks.subject->sampled)
-            fl_pace_update(&member->stacks.subject->pace, member, now, &costs);
+            fl_pace_update(&member->stacks.subject->pace, member, now, headroom, &costs);
     }
     int64_t shortest = NEVER;
     for (size_t i = 0; i < tree->count; i++) {
@@ -297,14 +301,12 @@ static void start_round(struct fl_stack_sampler *sampler, int64_t now)
     }
 }
 
-bool fl_stack_sampler_serve(struct fl_stack_sampler *sampler, bool tick)
+bool fl_stack_sampler_serve(struct fl_stack_sampler *sampler)
 {
-    if (!sampler || (!tick && !sampler->away && sampler->next_round == NEVER))
+    if (!sampler || (!sampler->urgent && !sampler->away && sampler->next_round == NEVER))
         return false;
     collect(sampler);
     int64_t now = fl_session_now(sampler->session);
-    if (tick)
-        plan(sampler, now);
     if (now >= sampler->next_round)
         start_round(sampler, now);
     bool urgent = sampler->urgent;

@@ -13,9 +13,11 @@ struct fl_stack_sampler *fl_stack_sampler_open(struct fl_tree *tree,
 /* Before the tree is closed. */
 void fl_stack_sampler_close(struct fl_stack_sampler *sampler);
 
-/* Writes what has been read, and starts the reads that are due. At a `tick` it plans the next. True
- * if there is news that must not wait for the next regular commit. */
-bool fl_stack_sampler_serve(struct fl_stack_sampler *sampler, bool tick);
+/* At each tick: decides whom to read, and when. `headroom` is the job's, in bytes. */
+void fl_stack_sampler_plan(struct fl_stack_sampler *sampler, int64_t headroom);
+/* Writes what has been read, and starts the reads that are due. True if there is news that must not
+ * wait for the next regular commit. */
+bool fl_stack_sampler_serve(struct fl_stack_sampler *sampler);
 /* Milliseconds until work is due, or -1. */
 int fl_stack_sampler_patience(const struct fl_stack_sampler *sampler);
 

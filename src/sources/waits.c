@@ -47,7 +47,8 @@ static const struct {
     { "pause", FL_STATE_LISTENING },
 };
 
-enum fl_thread_state fl_state_of_wait_channel(const char *function)
+/* We may read `wchan` even where `syscall` is denied. */
+static enum fl_thread_state in_function(const char *function)
 {
     for (size_t i = 0; i < FL_COUNT(channels); i++)
         if (strstr(function, channels[i].part))
@@ -65,8 +66,8 @@ static bool listens_in(int folder, const char *table, uint64_t inode)
         return false;
     }
     bool local = strstr(table, "unix"), stream = strstr(table, "tcp"), listens = false;
-    const char *format =
-        local ? "%*s %*s %*s %15s %*s %*s %23s" : "%*s %*s %*s %15s %*s %*s %*s %*s %*s %23s";
+    const char *format = local ? "%*s %*s %*s %15s %*s %*s %23s"
+                               : "%*s %*s %*s %15s %*s %*s %*s %*s %*s %23s";
     const char *listening = local ? "00010000" : stream ? "0A" : "07";
     char line[512], state[16], number[24];
     for (int i = 0; i < MOST_SOCKETS_LISTED && !listens && fgets(line, sizeof line, file); i++) {
@@ -95,9 +96,8 @@ static enum fl_thread_state on_socket(struct fl_waits *waits, uint64_t inode)
 }
 
 /* By the link's text alone: to stat the file could wait for its file system. */
-static enum fl_thread_state on_descriptor(struct fl_waits *waits, int fd, struct fl_wait *wait)
+static enum fl_thread_state on_descriptor(struct fl_waits *waits, int fd)
 {
-    wait->fd = fd;
     char path[32], target[64] = "";
     snprintf(path, sizeof path, "fd/%d", fd);
     if (readlinkat(waits->folder, path, target, sizeof target - 1) <= 0)
@@ -118,17 +118,15 @@ static bool peek(const struct fl_waits *waits, uint64_t address, void *out, size
 }
 
 /* To poll one descriptor is how a read gets a timeout, and to poll none is a way to sleep. */
-static enum fl_thread_state in_poll(struct fl_waits *waits, uint64_t list, uint32_t count,
-                                    struct fl_wait *wait)
+static enum fl_thread_state in_poll(struct fl_waits *waits, uint64_t list, uint32_t count)
 {
     struct pollfd only;
     if (count == 1 && peek(waits, list, &only, sizeof only))
-        return on_descriptor(waits, only.fd, wait);
+        return on_descriptor(waits, only.fd);
     return count ? FL_STATE_LISTENING : FL_STATE_SLEEPING;
 }
 
-static enum fl_thread_state in_select(struct fl_waits *waits, uint32_t bits, const uint64_t *sets,
-                                      struct fl_wait *wait)
+static enum fl_thread_state in_select(struct fl_waits *waits, uint32_t bits, const uint64_t *sets)
 {
     if (bits > FD_SETSIZE)
         return FL_STATE_LISTENING;
@@ -145,11 +143,10 @@ static enum fl_thread_state in_select(struct fl_waits *waits, uint32_t bits, con
             only = fd;
         }
     }
-    return only < 0 ? FL_STATE_SLEEPING : on_descriptor(waits, only, wait);
+    return only < 0 ? FL_STATE_SLEEPING : on_descriptor(waits, only);
 }
 
-static enum fl_thread_state in_call(struct fl_waits *waits, long call, const uint64_t *arguments,
-                                    struct fl_wait *wait)
+static enum fl_thread_state in_call(struct fl_waits *waits, long call, const uint64_t *arguments)
 {
     switch (call) {
     case SYS_nanosleep:
@@ -184,15 +181,15 @@ static enum fl_thread_state in_call(struct fl_waits *waits, long call, const uin
     case SYS_recvfrom:
     case SYS_recvmsg:
     case SYS_recvmmsg:
-        return on_descriptor(waits, (int)arguments[0], wait);
+        return on_descriptor(waits, (int)arguments[0]);
     case SYS_write:
     case SYS_writev:
     case SYS_sendto:
     case SYS_sendmsg:
     case SYS_sendmmsg:
     case SYS_sendfile:
+    case SYS_splice:
     case SYS_connect:
-        wait->fd = (int)arguments[0];
         return FL_STATE_EXCHANGING;
 #ifdef SYS_poll
     case SYS_poll:
@@ -201,41 +198,14 @@ static enum fl_thread_state in_call(struct fl_waits *waits, long call, const uin
         /* That is aarch64's pause. */
         if (call == SYS_ppoll && !arguments[1] && !arguments[2])
             return FL_STATE_LISTENING;
-        return in_poll(waits, arguments[0], (uint32_t)arguments[1], wait);
+        return in_poll(waits, arguments[0], (uint32_t)arguments[1]);
 #ifdef SYS_select
     case SYS_select:
 #endif
     case SYS_pselect6:
-        return in_select(waits, (uint32_t)arguments[0], arguments + 1, wait);
+        return in_select(waits, (uint32_t)arguments[0], arguments + 1);
     default:
         return FL_STATE_UNKNOWN;
-    }
-}
-
-static bool has_timeout(long call, const uint64_t *arguments)
-{
-    switch (call) {
-    case SYS_futex:
-    case FUTEX_WAITV_CALL:
-    case SYS_semtimedop:
-    case EPOLL_PWAIT2_CALL:
-        return arguments[3];
-#ifdef SYS_poll
-    case SYS_poll:
-        return (int)arguments[2] >= 0;
-    case SYS_epoll_wait:
-#endif
-    case SYS_epoll_pwait:
-        return (int)arguments[3] >= 0;
-    case SYS_ppoll:
-        return arguments[2];
-#ifdef SYS_select
-    case SYS_select:
-#endif
-    case SYS_pselect6:
-        return arguments[4];
-    default:
-        return false;
     }
 }
 
@@ -246,35 +216,37 @@ static bool read_text(int folder, pid_t tid, const char *name, char *text, size_
     return fl_read_small(folder, path, text, size) > 0;
 }
 
-static struct fl_wait asleep(struct fl_waits *waits, pid_t tid)
+static enum fl_thread_state asleep(struct fl_waits *waits, pid_t tid)
 {
     char text[256], *at;
-    struct fl_wait wait = { .fd = -1 };
+    enum fl_thread_state state = FL_STATE_UNKNOWN;
     if (read_text(waits->folder, tid, "syscall", text, sizeof text)) {
         long call = strtol(text, &at, 10);
         if (at == text) /* it has woken since */
-            return (struct fl_wait){ FL_STATE_RUNNING, -1, false };
-        uint64_t arguments[5];
+            return FL_STATE_RUNNING;
+        uint64_t arguments[3];
         for (size_t i = 0; i < FL_COUNT(arguments); i++)
             arguments[i] = strtoull(at, &at, 16);
-        wait.state = in_call(waits, call, arguments, &wait);
-        wait.timed = has_timeout(call, arguments);
+        state = in_call(waits, call, arguments);
     }
-    if (wait.state == FL_STATE_UNKNOWN && read_text(waits->folder, tid, "wchan", text, sizeof text))
-        wait.state = fl_state_of_wait_channel(text);
-    return wait;
+    if (state == FL_STATE_UNKNOWN && read_text(waits->folder, tid, "wchan", text, sizeof text))
+        state = in_function(text);
+    return state;
 }
 
-struct fl_wait fl_thread_wait(struct fl_waits *waits, pid_t tid, char letter)
+enum fl_thread_state fl_thread_state(struct fl_waits *waits, pid_t tid, char letter)
 {
-    if (letter == 'S')
+    switch (letter) {
+    case 'R':
+        return FL_STATE_RUNNING;
+    case 'S':
         return asleep(waits, tid);
-    struct fl_wait wait = { .fd = -1 };
-    if (letter == 'R')
-        wait.state = FL_STATE_RUNNING;
-    else if (letter == 'D')
-        wait.state = FL_STATE_DISK;
-    else if (letter == 'T' || letter == 't')
-        wait.state = FL_STATE_STOPPED;
-    return wait;
+    case 'D':
+        return FL_STATE_DISK;
+    case 'T':
+    case 't':
+        return FL_STATE_STOPPED;
+    default:
+        return FL_STATE_UNKNOWN;
+    }
 }

@@ -16,14 +16,6 @@ struct fl_waits {
     } sockets[8];
 };
 
-struct fl_wait {
-    enum fl_thread_state state;
-    int fd;     /* the one descriptor that it waits on, or -1 */
-    bool timed; /* it is known to have a timeout */
-};
-
 /* `letter` is the state in the thread's `stat`. */
-struct fl_wait fl_thread_wait(struct fl_waits *waits, pid_t tid, char letter);
-/* From the kernel function in `wchan`, which we may read even where `syscall` is denied. */
-enum fl_thread_state fl_state_of_wait_channel(const char *function);
+enum fl_thread_state fl_thread_state(struct fl_waits *waits, pid_t tid, char letter);
 #endif
