@@ -262,6 +262,18 @@ def test_a_helpers_crash_in_a_job_that_succeeds_is_a_note(crashes):
     assert any("SIGSEGV" in note and "went on" in note for note in report["notes"])
 
 
+def test_an_earlier_crash_that_the_job_survived_hides_no_other(crashes):
+    job = f"""
+        import subprocess, time
+        subprocess.run(["{crashes}", "bad_write"])
+        time.sleep(2.5)
+        raise ValueError("loss is nan")  # here
+    """
+    fatal, earlier = record(sys.executable, script(job))[1]["findings"]
+    assert (place(fatal), fatal["confidence"]) == (("job.py", guilty_line()), "high")
+    assert (earlier["function"], earlier["confidence"]) == ("bad_write", "medium")
+
+
 @pytest.mark.parametrize("through_floodline", [False, True])
 def test_a_signal_from_outside_is_no_crash(through_floodline):
     job = "import os, signal; print(os.getpid(), flush=True); signal.pause()"

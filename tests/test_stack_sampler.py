@@ -11,7 +11,7 @@ from pathlib import Path
 
 import pytest
 from c_jobs import build
-from support import FLOODLINE, ROOT, alive, analyze, floodline, run, wait_until
+from support import FLOODLINE, MIB, ROOT, alive, analyze, floodline, needs_root, run, wait_until
 
 RECORDING = "job.flood"
 FAST = ["--stack-interval", "5ms"]
@@ -284,3 +284,32 @@ def test_no_stacks_means_none():
     assert analyze(RECORDING)["last_stacks"] == []
     refused = run([*recorder("--no-stacks", "--pstack"), "true"])
     assert (refused.returncode, "cannot go with --pstack" in refused.stderr) == (2, True)
+
+
+def test_the_last_stack_before_an_oom_kill_is_the_growing_one(cgroup):
+    job = """
+        import time
+        def grows():
+            kept = []
+            while True: kept.append(b"x" * (1 << 20)); time.sleep(0.01)
+        time.sleep(0.3)
+        grows()
+    """
+    run(cgroup(96 * MIB).wrap([*recorder(), sys.executable, script(job)]))
+    report = analyze(RECORDING)
+    assert report["job"]["status"] == "oom_killed"
+    assert [function for function, _ in places(report)] == ["grows"]
+
+
+@needs_root
+def test_threads_are_matched_in_another_pid_namespace():
+    job = """
+        import threading, time
+        def naps(): time.sleep(1000)
+        def waits(): threading.Event().wait(1000)
+        threading.Thread(target=naps).start()
+        waits()
+    """
+    launcher = ["setsid", "sh", "-c", 'echo $$; exec unshare --pid --fork "$@"', "sh"]
+    with running([*recorder(), *launcher, sys.executable, script(job)]):
+        await_places(("naps", "sleeping"), ("waits", "locked"))

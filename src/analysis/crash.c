@@ -10,8 +10,9 @@
 #include "base/clock.h"
 #include "base/text.h"
 
-/* A crash this soon after another, or after an OOM kill, is taken to follow from it. */
-#define AFTERMATH (10 * FL_SECOND)
+/* Any crash this soon after a crashed process has gone, or after an OOM kill, follows from it. */
+#define CRASH_AFTERMATH (2 * FL_SECOND)
+#define KILL_AFTERMATH (10 * FL_SECOND)
 /* Peers may wait this long for a dead rank before they give up. */
 #define LONGEST_TIMEOUT (3600 * FL_SECOND)
 /* We may learn of a death after the exception that it caused. */
@@ -35,7 +36,14 @@ static bool follows(const struct fl_crash *crash, int64_t time)
 {
     if (fl_crash_may_follow(crash))
         return crash->time >= time - NOTICE_DELAY && crash->time <= time + LONGEST_TIMEOUT;
-    return crash->time >= time && crash->time <= time + AFTERMATH;
+    return crash->time >= time && crash->time <= time + KILL_AFTERMATH;
+}
+
+static bool answers(const struct fl_crash *crash, const struct fl_crash *first)
+{
+    int64_t gone = fl_min(fl_max(first->process->end, first->time), first->time + SHUTDOWN);
+    bool gives_up = fl_crash_may_follow(crash) || fl_crash_speaks_of_others(crash);
+    return crash->time <= gone + (gives_up ? LONGEST_TIMEOUT : CRASH_AFTERMATH);
 }
 
 static bool is_explained(const struct fl_analysis *analysis, const struct fl_kills *kills,
@@ -74,8 +82,7 @@ static size_t find_episodes(const struct fl_analysis *analysis, const struct fl_
             continue;
         struct episode *episode = count ? &episodes[count - 1] : NULL;
         bool alike = episode && are_alike(episode->first, crash);
-        /* Crashes that keep coming, each soon after the last, must not hide a later one. */
-        if (episode && (alike || follows(crash, episode->first->time))) {
+        if (episode && (alike || answers(crash, episode->first))) {
             episode->alike += alike && !crash->remote;
             episode->others += !alike;
             episode->last_time = crash->time;

@@ -156,6 +156,17 @@ bool fl_crash_may_follow(const struct fl_crash *crash)
     return fl_crash_is_launchers(crash) || mentions_any(crash, texts, FL_COUNT(texts));
 }
 
+bool fl_crash_speaks_of_others(const struct fl_crash *crash)
+{
+    static const char *const words[] = { "worker", "child",   "process",   "exit",
+                                         "died",   "timeout", "timed out", "queue.Empty" };
+    for (size_t i = 0; i < FL_COUNT(words) && !crash->remote; i++)
+        if (strcasestr(crash->exception, words[i]) || strcasestr(crash->message, words[i]))
+            return true;
+    /* As NCCL's watchdog and MPI's error handlers do. */
+    return crash->signal == SIGABRT && crash->process->rank != FL_UNKNOWN;
+}
+
 static bool calls(const struct fl_stack *stack, const char *function)
 {
     for (; stack; stack = stack->caller)

@@ -52,6 +52,8 @@ struct fl_crash_cause {
 struct fl_crash_cause fl_cause_of_crash(const struct fl_facts *facts, const struct fl_crash *crash);
 /* Whether it is the kind of exception that the end of another process brings about. */
 bool fl_crash_may_follow(const struct fl_crash *crash);
+/* Whether it may be the job's own way to give up on another process. */
+bool fl_crash_speaks_of_others(const struct fl_crash *crash);
 /* Whether it is no more than a launcher's word that one of its workers failed. */
 bool fl_crash_is_launchers(const struct fl_crash *crash);
 #endif

@@ -158,6 +158,7 @@ static PyObject *cause_of(PyObject *error)
     return first;
 }
 
+// NOLINTNEXTLINE(misc-no-recursion)
 static void put_causes(struct page *page, PyObject *error, int room)
 {
     PyObject *cause = room ? cause_of(error) : NULL;

@@ -9,7 +9,7 @@
 #include "recorder/identity.h"
 #include "recorder/open_scopes.h"
 #include "recorder/rota.h"
-#include "recorder/stack_sampler.h"
+#include "recorder/subject.h"
 #include "recorder/uncaught.h"
 
 /* Each guest and each ring is a mapping, and the kernel allows 65,530 by default. */
@@ -147,7 +147,7 @@ static void receive_other(void *context, const struct fl_handover *handover, pid
 {
     struct fl_intake *intake = context;
     if (handover->kind == FL_HANDOVER_MEMORY)
-        fl_stack_sampler_borrow(intake->tree, pid, fd);
+        fl_subject_borrow(intake->tree, pid, fd);
     else
         fl_uncaught_receive(intake->tree, pid, connection);
 }

@@ -1,8 +1,10 @@
 #include <dirent.h>
+#include <errno.h>
 #include <fcntl.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "base/array.h"
 #include "base/clock.h"
@@ -49,6 +51,13 @@ static void check_if_run(const struct fl_look *look, struct fl_seen_thread *thre
     thread->turns = counts[2];
 }
 
+/* A file that was opened earlier would still let us read. */
+static bool is_closed_to_us(const struct fl_look *look)
+{
+    char byte;
+    return readlinkat(look->waits.folder, "exe", &byte, 1) < 0 && errno == EACCES;
+}
+
 static void read_state(struct fl_look *look, struct fl_seen_thread *thread)
 {
     char text[1024];
@@ -57,9 +66,8 @@ static void read_state(struct fl_look *look, struct fl_seen_thread *thread)
                    !fl_parse_stat(text, &stat) || stat.zombie || stat.exiting;
     if (thread->gone)
         return;
-    look->is_private = !stat.image;
-    if (look->is_private)
-        look->waits.space = NULL;
+    look->is_private = !stat.image && is_closed_to_us(look);
+    look->waits.space = look->is_private || look->memory_error ? NULL : &look->memory.space;
     thread->faults = stat.minor_faults + stat.major_faults;
     thread->state = fl_thread_state(&look->waits, thread->tid, stat.state);
     thread->moved = true;

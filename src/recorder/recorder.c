@@ -254,7 +254,8 @@ static void record(struct recorder *recorder)
         if (fl_symbols_pending(&recorder->session))
             fl_symbols_serve(&recorder->session, fl_sampler_headroom(&recorder->sampler));
         if (recorder->ticked)
-            fl_stack_sampler_plan(recorder->sampler.stacks, fl_sampler_headroom(&recorder->sampler));
+            fl_stack_sampler_plan(recorder->sampler.stacks,
+                                  fl_sampler_headroom(&recorder->sampler));
         if (fl_stack_sampler_serve(recorder->sampler.stacks))
             recorder->sampler.urgent = true;
         fl_alerts_serve(&recorder->alerts, recorder->ticked);

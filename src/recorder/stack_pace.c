@@ -10,7 +10,7 @@
 #define HURRY (500 * FL_MILLISECOND)
 #define FAST_GROWTH FL_MIB
 #define NEAR_THE_LIMIT (32 * FL_MIB) /* where any growth may be the last */
-#define FAST_FAULTS 64 /* in a tick */
+#define FAST_FAULTS 64               /* in a tick */
 /* Of its own size in faults, after which a fork's faults are unlikely to be copies. */
 #define COPYING_SIZES 4
 
@@ -49,12 +49,13 @@ static bool is_hurried(const struct fl_stack_pace *pace, int64_t now)
     return now < pace->growing_until || now < pace->copying_until;
 }
 
-void fl_pace_update(struct fl_stack_pace *pace, const struct fl_member *member, int64_t now, int64_t headroom,
-                    struct fl_stack_costs *costs)
+void fl_pace_update(struct fl_stack_pace *pace, const struct fl_member *member, int64_t now,
+                    int64_t headroom, struct fl_stack_costs *costs)
 {
     int64_t held = fl_member_held(member), faults = fl_member_faults(member);
     int64_t size = held + fl_member_shmem(member);
-    if (size >= pace->highest + (headroom < NEAR_THE_LIMIT ? 1 : FAST_GROWTH))
+    bool tight = fl_or(headroom, INT64_MAX) < NEAR_THE_LIMIT;
+    if (size >= pace->highest + (tight ? 1 : FAST_GROWTH))
         pace->growing_until = now + HURRY;
     if (member->stat.forked && faults >= pace->faults + FAST_FAULTS &&
         faults / COPYING_SIZES < held / fl_page_size())

@@ -21,8 +21,8 @@ struct fl_stack_costs {
 };
 
 /* At each tick. Adds the process to *costs. `headroom` is the job's, in bytes. */
-void fl_pace_update(struct fl_stack_pace *pace, const struct fl_member *member, int64_t now, int64_t headroom,
-                    struct fl_stack_costs *costs);
+void fl_pace_update(struct fl_stack_pace *pace, const struct fl_member *member, int64_t now,
+                    int64_t headroom, struct fl_stack_costs *costs);
 void fl_pace_charge(struct fl_stack_pace *pace, int64_t cost);
 /* The mean time between looks. `wanted` is the user's, or 0. */
 int64_t fl_pace_interval(const struct fl_stack_pace *pace, const struct fl_member *member,

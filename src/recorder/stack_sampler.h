@@ -21,9 +21,6 @@ bool fl_stack_sampler_serve(struct fl_stack_sampler *sampler);
 /* Milliseconds until work is due, or -1. */
 int fl_stack_sampler_patience(const struct fl_stack_sampler *sampler);
 
-/* Takes *memory, the /proc/self/mem that a Python process has lent, if it is of use. */
-void fl_stack_sampler_borrow(struct fl_tree *tree, pid_t pid, int *memory);
-
 /* Asks for a fresh look at what the threads of every process wait on, Python or not. It pauses
  * nothing and records nothing. */
 void fl_stack_sampler_survey(struct fl_stack_sampler *sampler);

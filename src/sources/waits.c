@@ -66,8 +66,8 @@ static bool listens_in(int folder, const char *table, uint64_t inode)
         return false;
     }
     bool local = strstr(table, "unix"), stream = strstr(table, "tcp"), listens = false;
-    const char *format = local ? "%*s %*s %*s %15s %*s %*s %23s"
-                               : "%*s %*s %*s %15s %*s %*s %*s %*s %*s %23s";
+    const char *format =
+        local ? "%*s %*s %*s %15s %*s %*s %23s" : "%*s %*s %*s %15s %*s %*s %*s %*s %*s %23s";
     const char *listening = local ? "00010000" : stream ? "0A" : "07";
     char line[512], state[16], number[24];
     for (int i = 0; i < MOST_SOCKETS_LISTED && !listens && fgets(line, sizeof line, file); i++) {
