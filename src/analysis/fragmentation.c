@@ -244,6 +244,6 @@ void fl_report_fragmentation(const struct fl_memory_case *memory)
         total = fl_saturated_sum(total, each.bytes);
         largest = each.bytes > largest.bytes ? each : largest;
     }
-    if (processes && total >= fl_or(largest.usage->process->node->peak, 0) / PEAK_PARTS)
+    if (largest.usage && total >= fl_or(largest.usage->process->node->peak, 0) / PEAK_PARTS)
         report(memory, &largest, processes, total);
 }

@@ -158,6 +158,8 @@ static int search_process(struct search *search, const struct fl_process_usage *
     bool by_allocator = false;
     bool found = usage->live.count ? fl_gap_climbs(usage, &climb, &by_allocator) && !by_allocator
                                    : climbs(memory, usage, &usage->anon, series_rules, &climb);
+    /* What the process then lives long without was one piece of work, done slowly. */
+    found = found && !(climb.released && usage->anon.end - climb.to > length(&climb) / 2);
     return found && !is_filling(NULL, &climb) ? add(search, usage, NULL, &climb) : 0;
 }
 

@@ -43,9 +43,10 @@ static int largest_first(const void *a, const void *b)
 static void add_up_scopes(struct by_scope *shares, const struct fl_heap *heap)
 {
     shares->count = 0;
-    for (size_t i = 0; i < heap->site_count; i++) {
-        const struct fl_scope *scope = heap->sites[i].site->scope;
-        if (!scope || !heap->sites[i].holding.bytes || heap->sites[i].site->kind == FL_HEAP_ARENA)
+    for (size_t i = 0; heap->sites && i < heap->site_count; i++) {
+        const struct fl_site *site = heap->sites[i].site;
+        const struct fl_scope *scope = site->scope;
+        if (!scope || !heap->sites[i].holding.bytes || site->kind == FL_HEAP_ARENA)
             continue;
         size_t at = 0;
         while (at < shares->count && strcmp(shares->items[at].scope->name, scope->name) != 0)

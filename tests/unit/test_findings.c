@@ -163,7 +163,7 @@ static int64_t evidence(const struct fl_finding *finding, const char *key)
 
 static struct model five_days(holding *odd)
 {
-    return (struct model){ DAYS_5, 10000, FL_MIN_MAX_SIZE * 2, 3, false, { ballast, epochs, wandering },
+    return (struct model){ DAYS_5, 4000, FL_MIN_MAX_SIZE, 3, false, { ballast, epochs, wandering },
                            odd };
 }
 
