@@ -160,22 +160,25 @@ static bool is_overdue(const struct fl_analysis *analysis, const struct fl_hang 
 }
 
 /* Whether the stacks show what the states could not: a meeting that nobody is on the way to, or
- * threads that wait for locks on different lines. */
+ * locks that nobody is on the way to release. */
 static bool stacks_show_hang(const struct fl_standstill *standstill)
 {
     const struct fl_still_thread *locked = NULL;
-    bool barrier = false, crossed = false;
+    bool barrier = false, crossed = false, may_release = false;
     for (size_t i = 0; i < standstill->count; i++) {
         const struct fl_still_thread *thread = &standstill->threads[i];
-        if (thread->telling && (thread->wait == FL_WAIT_NONE || thread->wait == FL_WAIT_DISK))
+        bool works = thread->wait == FL_WAIT_NONE || thread->wait == FL_WAIT_DISK;
+        if (thread->telling && works)
             return false;
         barrier |= thread->telling && thread->wait == FL_WAIT_BARRIER;
-        if (thread->wait != FL_WAIT_LOCK || !thread->place.is_users)
+        may_release |= works || (thread->place.is_users && thread->wait != FL_WAIT_LOCK &&
+                                 thread->wait != FL_WAIT_JOIN);
+        if (thread->wait != FL_WAIT_LOCK || !thread->place.is_users || !thread->place.location.line)
             continue;
         crossed |= locked && fl_place_compare(&locked->place, &thread->place);
         locked = thread;
     }
-    return barrier || crossed;
+    return barrier || crossed || (locked && !may_release);
 }
 
 /* A sibling that ended as the stall began, where the rest wait for it. */
@@ -221,6 +224,7 @@ static bool weigh(const struct fl_analysis *analysis, struct fl_hang *hang)
 {
     const struct fl_still_thread *culprit = hang->standstill.culprit;
     bool shown = stacks_show_hang(&hang->standstill), has_stack = culprit && culprit->stack;
+    bool unseen = hang->all_run || !culprit || culprit->state == FL_STATE_UNKNOWN;
     switch (hang->silence->grade) {
     case FL_STALL_CERTAIN:
         hang->confidence = has_stack ? FL_HIGH : FL_MEDIUM;
@@ -234,8 +238,7 @@ static bool weigh(const struct fl_analysis *analysis, struct fl_hang *hang)
     default:
         hang->confidence = FL_LOW;
         return shown || hang->warned || is_overdue(analysis, hang) ||
-               (hang->all_run &&
-                hang->length / OVERDUE_STEPS > fl_or(hang->silence->step, INT64_MAX));
+               (unseen && hang->length / OVERDUE_STEPS > fl_or(hang->silence->step, INT64_MAX));
     }
 }
 

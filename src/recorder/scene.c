@@ -47,6 +47,7 @@ static enum fl_posture posture_of_thread(struct survey *survey, pid_t tid)
     case FL_BOND_OUTSIDE:
         return FL_POSTURE_OPEN;
     default:
+        survey->scene->blind |= bond.kind == FL_BOND_UNKNOWN && tid == survey->member->process.pid;
         return FL_POSTURE_WAITING;
     }
 }

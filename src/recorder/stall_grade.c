@@ -44,6 +44,8 @@ static enum fl_stall_grade grade_waiters(const struct fl_scene *scene)
         return FL_STALL_CERTAIN;
     if (!scene->rhythm)
         return scene->peers ? FL_STALL_POSSIBLE : FL_STALL_UNCLEAR;
+    if (scene->blind && scene->main_stepped && !scene->slow_thread)
+        return scene->locked ? FL_STALL_LIKELY : FL_STALL_UNCLEAR;
     if (!scene->main_stepped || scene->lone)
         return FL_STALL_UNCLEAR;
     if (scene->peers) /* they may wait for a rank on another host */

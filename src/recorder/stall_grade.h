@@ -23,6 +23,7 @@ struct fl_scene {
     bool ranks;        /* there is more than one */
     bool peers;        /* several principals run one program */
     bool locked;       /* some main thread waits on a lock */
+    bool blind;        /* we may not see what some main thread waits on, or for how long */
     bool lone;         /* there is one thread in all */
     bool slow_thread;  /* a side thread is in one long sleep or exchange */
     bool frozen_busy;  /* those that are busy have Python stacks that do not change */
