@@ -48,10 +48,11 @@ int main(int argc, char **argv)
 {
     if (argc != 4)
         return 2;
-    long largest = atol(argv[1]), count = largest <= 1024 ? 200000 : 2000;
+    long largest = strtol(argv[1], NULL, 10), count = largest <= 1024 ? 200000 : 2000;
     for (int i = 0; i < SIZES; i++)
         sizes[i] = (size_t)(largest / 32 + random() % (largest - largest / 32));
-    for (int turn = 0, touch = atoi(argv[3]); turn < atoi(argv[2]); turn++) {
+    int touch = *argv[3] == '1';
+    for (long turns = strtol(argv[2], NULL, 10); turns > 0; turns--) {
         double cost = watched(count, touch);
         printf("%f %f\n", cost, unwatched(count, touch));
     }

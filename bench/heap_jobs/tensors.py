@@ -16,12 +16,13 @@ torch.set_num_threads(1)
 model = nn.Sequential(
     nn.Linear(64, 256), nn.ReLU(), nn.Linear(256, 256), nn.ReLU(), nn.Linear(256, 10)
 )
+criterion = nn.CrossEntropyLoss()
 optimizer = torch.optim.Adam(model.parameters())
 inputs, labels = torch.randn(256, 64), torch.randint(10, (256,))
 for _ in sys.stdin:
     start = time.process_time()
     for _ in range(STEPS):
         optimizer.zero_grad()
-        nn.functional.cross_entropy(model(inputs), labels).backward()
+        criterion(model(inputs), labels).backward()
         optimizer.step()
     print((time.process_time() - start) / STEPS, flush=True)

@@ -54,6 +54,7 @@ static void *consider(void *block, size_t size, struct fl_origin origin)
 }
 
 /* Each slow half is reached by a jump, so it has the return address of the call. */
+/* NOLINTBEGIN(bugprone-macro-parentheses) */
 #define ALLOCATOR(name, parameters, arguments, bytes)                                              \
     SLOW void *slow_##name parameters                                                              \
     {                                                                                              \
@@ -64,6 +65,7 @@ static void *consider(void *block, size_t size, struct fl_origin origin)
     {                                                                                              \
         return is_usual(bytes) ? fl_next.name arguments : slow_##name arguments;                   \
     }
+/* NOLINTEND(bugprone-macro-parentheses) */
 
 /* NOLINTBEGIN(readability-inconsistent-declaration-parameter-name) */
 ALLOCATOR(malloc, (size_t size), (size), size)

@@ -19,6 +19,7 @@ static struct code allocator, mappers[8];
 
 void *fl_map_directly(void *address, size_t size, int protection, int flags, int fd, off_t offset)
 {
+    /* NOLINTNEXTLINE(performance-no-int-to-ptr) */
     return (void *)syscall(SYS_mmap, address, size, (long)protection, (long)flags, (long)fd,
                            offset);
 }
@@ -34,6 +35,7 @@ static void *remap_directly(void *address, size_t size, size_t new_size, int fla
     va_start(rest, flags);
     void *target = va_arg(rest, void *);
     va_end(rest);
+    /* NOLINTNEXTLINE(performance-no-int-to-ptr) */
     return (void *)syscall(SYS_mremap, address, size, new_size, (long)flags, target);
 }
 

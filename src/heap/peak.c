@@ -35,6 +35,7 @@ static double untouched_share(uint64_t address, uint64_t size)
     for (uint64_t at = first; at < end; at += stride) {
         unsigned char resident[WINDOW_PAGES];
         uint64_t count = end - at < WINDOW_PAGES ? end - at : WINDOW_PAGES;
+        /* NOLINTNEXTLINE(performance-no-int-to-ptr) */
         if (mincore((void *)(at * page), count * page, resident))
             return 1;
         for (uint64_t i = 0; i < count; i++)

@@ -79,7 +79,7 @@ bool fl_wants_sample(uint64_t weight)
     if (fl_heap_thread.busy || stepped_aside || !fl_heap_is_on())
         return false;
     const struct fl_heap *heap = fl_heap;
-    return (heap && heap->page) || (overlooked += weight) >= GRACE;
+    return (heap && heap->page) || atomic_fetch_add(&overlooked, weight) + weight >= GRACE;
 }
 
 static bool wait_for_lock(struct fl_heap *heap)

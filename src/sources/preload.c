@@ -119,13 +119,14 @@ static bool note_libraries(struct fl_preload_plan *plan, const struct program *p
 /* The program that is running has the library, or is floodline itself. */
 static const char *own_loader(void)
 {
+    /* NOLINTNEXTLINE(performance-no-int-to-ptr) */
     const ElfW(Phdr) *segments = (const void *)getauxval(AT_PHDR);
     uintptr_t bias = 0;
     for (size_t i = 0; i < getauxval(AT_PHNUM); i++) {
         if (segments[i].p_type == PT_PHDR)
             bias = (uintptr_t)segments - segments[i].p_vaddr;
         if (segments[i].p_type == PT_INTERP)
-            return (const char *)(bias + segments[i].p_vaddr);
+            return (const char *)(bias + segments[i].p_vaddr); // NOLINT(performance-no-int-to-ptr)
     }
     return "";
 }
@@ -207,7 +208,7 @@ static bool locate(const char *program, bool search, char path[static LONGEST_PA
     for (const char *at = folders ? folders : "/bin:/usr/bin";; at++) {
         size_t length = strcspn(at, ":");
         if (length + 1 + size <= LONGEST_PATH) {
-            memcpy(mempcpy(mempcpy(path, at, length), "/", length > 0), program, size);
+            memcpy(mempcpy(mempcpy(path, at, length), "/", length ? 1 : 0), program, size);
             if (access(path, X_OK) == 0)
                 return true;
         }
@@ -265,7 +266,7 @@ void fl_compose_preload(char *out, const char *list, const char *library,
     for (size_t length; *(list += strspn(list, SEPARATORS)); list += length) {
         length = strcspn(list, SEPARATORS);
         if (!begins_with_any(base_name(list, length), ours))
-            end = mempcpy(mempcpy(end, ":", end > out), list, length);
+            end = mempcpy(mempcpy(end, ":", end > out ? 1 : 0), list, length);
     }
     *end = '\0';
 }

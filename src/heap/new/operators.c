@@ -28,12 +28,14 @@ static void *aligned(size_t size, size_t alignment)
 }
 
 #define EXPORTED __attribute__((visibility("default")))
+/* NOLINTBEGIN(bugprone-macro-parentheses) */
 #define NEW(name, parameters, arguments, allocation)                                               \
     EXPORTED void *name parameters                                                                 \
     {                                                                                              \
         void *block = allocation;                                                                  \
         return block ? block : ((__typeof__(&name))real_operator(#name))arguments;                 \
     }
+/* NOLINTEND(bugprone-macro-parentheses) */
 /* Arguments after the first do not matter. */
 #define DELETE(name)                                                                               \
     EXPORTED void name(void *block)                                                                \

@@ -16,6 +16,8 @@ enum {
     PRIVATE = MAP_PRIVATE | MAP_ANONYMOUS
 };
 
+/* Blocks are leaked, and calls made in handlers, on purpose. */
+/* NOLINTBEGIN(bugprone-*,cert-sig30-c,clang-analyzer-unix.Malloc,performance-no-int-to-ptr) */
 static uint32_t scope;
 
 static size_t allocated(void)
@@ -241,6 +243,7 @@ static void threads(void)
     scope = enter("passed");
     CHECK(own_page()->dropped || allocated() == 0);
 }
+/* NOLINTEND(bugprone-*,cert-sig30-c,clang-analyzer-unix.Malloc,performance-no-int-to-ptr) */
 
 int main(int argc, char **argv)
 {

@@ -14,10 +14,10 @@ static long own_kib(void)
     long sum = 0, resident = 0;
     bool ours = false;
     while (fgets(line, sizeof line, maps)) {
-        unsigned long start, end;
-        if (sscanf(line, "%lx-%lx ", &start, &end) == 2)
+        if (line[strspn(line, "0123456789abcdef")] == '-')
             ours = strstr(line, "floodline");
-        sscanf(line, "Rss: %ld", &resident);
+        if (strncmp(line, "Rss:", 4) == 0)
+            resident = strtol(line + 4, NULL, 10);
         if (strncmp(line, "VmFlags:", 8) == 0 && (ours || strstr(line, " wf")))
             sum += resident;
     }
@@ -29,13 +29,13 @@ int main(int argc, char **argv)
 {
     CHECK(argc == 3);
     uint32_t background = enter("background");
-    size_t wanted = (size_t)atol(argv[1]) * MIB;
+    size_t wanted = strtoul(argv[1], NULL, 10) * MIB;
     for (size_t size = 0; size < wanted; size += 4 * MIB)
         CHECK(mmap(NULL, 4 * MIB, PROT_READ | PROT_WRITE,
                    MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0) != MAP_FAILED);
     CHECK(!wanted || is_near(held(background, FL_HEAP_MMAP), wanted, 0.1));
     uint32_t line = enter("line");
-    for (int trial = 0; trial < atoi(argv[2]); trial++) {
+    for (int trial = 0; trial < strtol(argv[2], NULL, 10); trial++) {
         size_t size = (size_t[]){ 1000, 20000, 100000, 250000 }[trial % 4];
         void **last = NULL;
         for (size_t i = 0; i < 100 * MIB / size; i++) {

@@ -11,7 +11,7 @@ int main(int argc, char **argv)
     char *words[] = { "printenv", "LD_PRELOAD", NULL };
     setenv("LD_PRELOAD", argv[argc - 1], 1);
     for (int way = 0; way < 7; way++) {
-        if (vfork() == 0) {
+        if (vfork() == 0) { // NOLINT(clang-analyzer-security.insecureAPI.vfork)
             way == 0   ? execv(PROGRAM, words)
             : way == 1 ? execvp(words[0], words)
             : way == 2 ? execve(PROGRAM, words, environ)
