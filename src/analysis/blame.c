@@ -40,10 +40,13 @@ static void consider(struct choice *choice, const struct fl_frame *frame,
 
 static struct fl_place innermost_of_package(const struct fl_stack *stack, const char *file)
 {
-    while (stack->frame->module || !stack->frame->location_count ||
-           !fl_same_package(stack->frame->locations[0].file, file))
-        stack = stack->caller;
-    return (struct fl_place){ stack->frame->locations[0], stack->frame, false };
+    for (; stack; stack = stack->caller) {
+        const struct fl_frame *frame = stack->frame;
+        if (!frame->module && frame->location_count &&
+            fl_same_package(frame->locations->file, file))
+            return (struct fl_place){ *frame->locations, frame, false };
+    }
+    return (struct fl_place){ 0 };
 }
 
 struct fl_place fl_blame(const struct fl_stack *stack)

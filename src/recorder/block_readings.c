@@ -9,8 +9,8 @@
 #include "base/io.h"
 #include "sources/procfs.h"
 
-/* Readings may take a two-hundredth of the time, and 100 ms at once. */
-#define BUDGET_DIVISOR 200
+/* Readings may take a five-hundredth of the time, and 100 ms at once. */
+#define BUDGET_DIVISOR 500
 #define BURST (100 * FL_MILLISECOND * BUDGET_DIVISOR)
 #define LONGEST_READING (20 * FL_MILLISECOND)
 

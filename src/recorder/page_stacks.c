@@ -88,8 +88,8 @@ static size_t copy_frames(const struct fl_stack_tables *tables, uint32_t id,
     size_t count = 0;
     while (count < FL_MAX_STACK_DEPTH && is_defined(id, &tables->stack_count, FL_PAGE_STACKS)) {
         struct fl_page_stack entry = *(const volatile struct fl_page_stack *)&tables->stacks[id];
-        frames[count] = entry.frame;
-        count += is_defined(entry.frame, &tables->frame_count, FL_PAGE_FRAMES);
+        if (is_defined(entry.frame, &tables->frame_count, FL_PAGE_FRAMES))
+            frames[count++] = entry.frame;
         id = entry.caller < id ? entry.caller : 0;
     }
     return count;

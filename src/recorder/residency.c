@@ -4,7 +4,7 @@
 
 /* Up to this size malloc hands out memory that was touched in an earlier life. */
 #define LARGEST_REUSED (32 * FL_MIB)
-/* A lighter block is read only if it lives to a second look. */
+/* A lighter block is read only if it lives on, and then with others. */
 #define READ_AT_ONCE (4 * FL_MIB)
 #define LARGEST_HEADER (128 * FL_KIB)
 #define RISE_FOR_SWEEP FL_MIB
@@ -13,7 +13,9 @@
 #define TELLING_GROWTH (8 * FL_MIB)
 
 enum {
-    YOUNG_LOOKS = 3
+    YOUNG_LOOKS = 3,
+    LOOKS_PER_BATCH = 8,
+    LONGEST_REST = 100, /* looks */
 };
 
 /* The blocks of one side that are not wholly touched. */
@@ -49,6 +51,8 @@ static void take_reading(struct fl_residency *residency, const struct fl_look *l
         touched = fl_max(touched, block->touched);
     int64_t correction = touched - block->touched;
     ledger->unexplained -= correction;
+    if (block->readings && llabs(correction) > block->weight / 4 && !block->gain)
+        residency->sweep_rest = residency->next_sweep = 0;
     block->gain = fl_max(block->gain + correction, 0);
     block->touched = touched;
     block->readings += block->readings < UINT8_MAX;
@@ -196,6 +200,7 @@ static void settle(struct fl_residency *residency, const struct fl_look *look, b
     for (size_t i = 0; i < candidates.count; i++)
         given += candidates.items[i]->touched;
     ledger->unexplained = side->held - known - given;
+    ledger->held = side->held;
     free((void *)candidates.items);
 }
 
@@ -215,16 +220,18 @@ void fl_residency_update(struct fl_residency *residency, const struct fl_look *l
         residency->blocks.items[i].age += residency->blocks.items[i].age < UINT8_MAX;
 }
 
-static bool is_in_doubt(const struct fl_known_block *block)
+static bool is_in_doubt(const struct fl_known_block *block, bool batch_due)
 {
     if (!block->readings)
-        return block->age > 1 || block->weight >= READ_AT_ONCE;
-    return block->gain > 0 || (block->readings < 2 && fl_block_untouched(block));
+        return block->weight >= READ_AT_ONCE || (block->age > 1 && batch_due);
+    return fl_block_untouched(block) && (block->gain > 0 || block->readings < 2);
 }
 
 void fl_residency_choose(struct fl_residency *residency, bool spare_time, bool all)
 {
-    bool rose[2] = { 0 }, fell[2] = { 0 };
+    bool rose[2] = { 0 }, fell[2] = { 0 }, swept[2] = { 0 };
+    bool rested = ++residency->looks >= residency->next_sweep;
+    bool batch_due = residency->looks % LOOKS_PER_BATCH == 2;
     residency->unsettled = false;
     for (size_t side = 0; side < 2 && !residency->blind; side++) {
         struct fl_ledger *ledger = &residency->ledgers[side];
@@ -232,16 +239,23 @@ void fl_residency_choose(struct fl_residency *residency, bool spare_time, bool a
         rose[side] = drift >= RISE_FOR_SWEEP;
         fell[side] = all || drift <= -FALL_FOR_SWEEP;
         residency->unsettled |= rose[side] || fell[side];
-        if (spare_time && (rose[side] || fell[side]))
-            ledger->at_sweep = ledger->unexplained;
+        swept[side] = spare_time && (rose[side] || fell[side]) &&
+                      (all || rested || llabs(drift) >= fl_max(TELLING_GROWTH, ledger->held / 8));
+        if (!swept[side])
+            continue;
+        ledger->at_sweep = ledger->unexplained;
+        residency->sweep_rest =
+            (uint64_t)fl_min(2 * (int64_t)residency->sweep_rest + 1, LONGEST_REST);
+        residency->next_sweep = residency->looks + residency->sweep_rest;
     }
     for (size_t i = 0; i < residency->blocks.count && !residency->blind; i++) {
         struct fl_known_block *block = &residency->blocks.items[i];
         if (!block->site)
             continue;
         /* A few large reservations cost little, and are where most can go wrong. */
-        bool afforded = spare_time || fl_block_untouched(block) >= LARGEST_REUSED;
-        block->wanted |= is_in_doubt(block) || (spare_time && fell[block->shared]) ||
+        bool afforded = swept[block->shared] || fl_block_untouched(block) >= LARGEST_REUSED;
+        block->wanted |= is_in_doubt(block, batch_due) ||
+                         (swept[block->shared] && fell[block->shared]) ||
                          (afforded && rose[block->shared] && fl_block_untouched(block));
         residency->unsettled |= block->wanted || !block->readings;
     }

@@ -26,7 +26,10 @@ struct fl_residency {
     struct fl_ledger {
         int64_t unexplained; /* held, less all that the blocks account for */
         int64_t at_sweep;    /* that, when old blocks were last read again */
+        int64_t held;
     } ledgers[2];
+    /* Sampling's own noise looks like drift, so sweeps that find nothing grow rarer. */
+    uint64_t looks, next_sweep, sweep_rest;
     bool begun, blind;
     bool unsettled; /* the next look has work to do, even if nothing changes */
 };

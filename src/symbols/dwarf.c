@@ -77,8 +77,8 @@ static bool claim(struct search *search, struct fl_die *die, int tag)
 }
 
 /* A lambda's or an OpenMP region's function lies inside another whose ranges don't hold it. */
-static void walk(struct search *search, struct fl_die *parent,
-                 int depth) // NOLINT(misc-no-recursion)
+// NOLINTNEXTLINE(misc-no-recursion): no deeper than DEEPEST_NESTING
+static void walk(struct search *search, struct fl_die *parent, int depth)
 {
     struct fl_die die;
     if (depth == DEEPEST_NESTING || search->dw->child(parent, &die))

@@ -90,7 +90,7 @@ static void read_sections(struct fl_elf_file *file, const Elf64_Ehdr *header)
     if (!read_section(file, header, header->e_shstrndx, &names))
         return;
     for (size_t i = 0; i < MOST_SECTIONS && read_section(file, header, i, &section); i++) {
-        char name[32];
+        char name[32] = "";
         read_text(file, &names, section.sh_name, name, sizeof name);
         struct fl_symbol_table *table =
             section.sh_type == SHT_SYMTAB ? &file->full : &file->dynamic;

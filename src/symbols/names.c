@@ -25,7 +25,7 @@ static void free_location(const struct fl_location *location)
 void fl_frame_name_add(struct fl_frame_name *name, const char *function, const char *file,
                        uint32_t line)
 {
-    if (!name->locations && !(name->locations = malloc(FL_MAX_INLINED * sizeof *name->locations)))
+    if (!name->locations && !(name->locations = calloc(FL_MAX_INLINED, sizeof *name->locations)))
         return;
     struct fl_location location = { strdup(function ? function : ""), strdup(file ? file : ""),
                                     file && *file ? line : 0 };
