@@ -11,6 +11,8 @@
 #define MIB (1L << 20)
 #define MAP(size) mmap(NULL, (size), PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0)
 
+static void *volatile kept;
+
 static void await_line(void)
 {
     for (char byte; read(STDIN_FILENO, &byte, 1) == 1 && byte != '\n';)
@@ -37,7 +39,7 @@ static void shapes(void)
     memset(huge, 1, 34 * MIB);
     memset(returned, 1, 32 * MIB);
     for (int i = 0; i < 3000; i++)
-        (void)!malloc(MIB); /* many */
+        kept = malloc(MIB); /* many */
     await_line();
     madvise(returned, 24 * MIB, MADV_DONTNEED);
     await_line();
@@ -47,8 +49,8 @@ static void shapes(void)
 
 static void forked(void)
 {
-    memset(malloc(32 * MIB), 1, 32 * MIB); /* shared with a fork */
-    (void)!malloc(512 * MIB);              /* not shared */
+    memset(kept = malloc(32 * MIB), 1, 32 * MIB); /* shared with a fork */
+    kept = malloc(512 * MIB);                     /* not shared */
     if (fork() == 0)
         await_line();
     else
@@ -57,23 +59,23 @@ static void forked(void)
 
 static void fatal(void)
 {
-    (void)!malloc(512 * MIB); /* old */
-    memset(malloc(12 * MIB), 1, 12 * MIB);
+    kept = malloc(512 * MIB); /* old */
+    memset(kept = malloc(12 * MIB), 1, 12 * MIB);
     await_line();
-    memset(malloc(1024 * MIB), 1, 1024 * MIB); /* fatal */
+    memset(kept = malloc(1024 * MIB), 1, 1024 * MIB); /* fatal */
 }
 
 static void hidden(void)
 {
     prctl(PR_SET_DUMPABLE, 0);
-    (void)!malloc(512 * MIB);              /* hidden reservation */
-    memset(malloc(40 * MIB), 1, 40 * MIB); /* hidden block */
+    kept = malloc(512 * MIB);                     /* hidden reservation */
+    memset(kept = malloc(40 * MIB), 1, 40 * MIB); /* hidden block */
     await_line();
 }
 
 static void replaced(char *program)
 {
-    memset(malloc(32 * MIB), 1, 32 * MIB); /* before exec */
+    memset(kept = malloc(32 * MIB), 1, 32 * MIB); /* before exec */
     await_line();
     execlp(program, program, (char *)NULL);
 }
@@ -81,7 +83,7 @@ static void replaced(char *program)
 static void brief(void)
 {
     char *block = malloc(48 * MIB); /* brief */
-    (void)!malloc(256 * MIB);       /* beside it */
+    kept = malloc(256 * MIB);       /* beside it */
     memset(block, 1, 48 * MIB);
     free(block);
 }

@@ -35,7 +35,8 @@ static void hold(struct fl_heap_page *page, uint32_t site, int64_t bytes)
 static uint32_t python_stack(struct fl_stack_tables *tables, uint32_t line)
 {
     memcpy(tables->texts, "\0step\0train.py", sizeof "\0step\0train.py");
-    uint32_t id = tables->stack_count = ++tables->frame_count;
+    uint32_t id = atomic_fetch_add(&tables->frame_count, 1) + 1;
+    tables->stack_count = id;
     tables->frames[id] = (struct fl_page_frame){ .line = line, .function = 1, .file = 6 };
     tables->stacks[id].frame = id;
     return id;

@@ -4,9 +4,11 @@
 
 namespace app
 {
-template <class Row> struct Cache {
+template <class Row> class Cache
+{
     std::vector<Row> rows;
 
+  public:
     __attribute__((always_inline)) void add(std::size_t size)
     {
         rows.emplace_back(size, 1); // cached
@@ -21,9 +23,9 @@ __attribute__((noinline)) void fill(Cache<std::vector<char>> &cache, std::size_t
 
 int main(int count, char **)
 {
-    auto cache = new app::Cache<std::vector<char>>;
-    app::fill(*cache, (16 << 20) + count);
+    app::Cache<std::vector<char>> cache;
+    app::fill(cache, (16 << 20) + count);
     while (std::getchar() != EOF)
         continue;
-    return cache->rows.size() != 1;
+    return 0;
 }
