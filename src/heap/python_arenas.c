@@ -69,9 +69,11 @@ static void note_level(struct level *level, int64_t now, int64_t margin)
         fl_bypass_free_lists(true);
 }
 
-static void lower_ceiling(struct level *level, int64_t now)
+/* A ceiling stays until a calm round, or each tooth of a sawtooth would count as growth. */
+static void end_round(struct level *level, int64_t now)
 {
-    level->ceiling = fl_min(level->ceiling, level->round_most);
+    if (!policy.grew)
+        level->ceiling = fl_min(level->ceiling, level->round_most);
     level->round_most = now;
 }
 
@@ -105,8 +107,8 @@ static void after_sample(void)
     note_level(&policy.objects, objects, SAMPLING_NOISE + objects / 32);
     if (++policy.samples < policy.round_length)
         return;
-    lower_ceiling(&policy.arenas, held);
-    lower_ceiling(&policy.objects, objects);
+    end_round(&policy.arenas, held);
+    end_round(&policy.objects, objects);
     policy.calm = !policy.grew;
     policy.grew = false;
     policy.samples = 0;
