@@ -156,7 +156,7 @@ void fl_report_hang(struct fl_analysis *analysis, const struct fl_hang *hang)
     fl_buffer_printf(since, "%s into the run", fl_duration(hang->silence->since).text);
     if (hang->silence->step != FL_UNKNOWN)
         fl_buffer_printf(since, ", after a step every %s", fl_duration(hang->silence->step).text);
-    if (finding->stack)
+    if (culprit && culprit->stack)
         list_groups(finding, &hang->standstill);
     fl_buffer_puts(&finding->advice, advice_for(hang));
     add_evidence(finding, hang);
