@@ -9,7 +9,11 @@
 #include "base/io.h"
 #include "base/units.h"
 
+#define NAP (50 * FL_MICROSECOND)
+#define LONGEST_NAP FL_MILLISECOND
+
 enum {
+    MANY_FAULTS = 64,
     TRIES = 3 /* to read a stack that changes under us */
 };
 
@@ -172,6 +176,17 @@ static void read_stack(struct fl_look *look, struct fl_seen_thread *thread)
     thread->moved = look->request.every_stack;
 }
 
+/* The nap lets it run, if we have taken its CPU. After a long one it may be on another line. */
+static bool is_faulting(const struct fl_look *look, const struct fl_seen_thread *thread)
+{
+    if (!thread->call_count || thread->state != FL_STATE_RUNNING ||
+        thread->faults < thread->logged.seen_faults + MANY_FAULTS)
+        return false;
+    int64_t start = fl_now();
+    nanosleep(&(struct timespec){ .tv_nsec = NAP }, NULL);
+    return fl_look_has_faulted(look, thread) && fl_now() - start < LONGEST_NAP;
+}
+
 void fl_look_take(struct fl_look *look)
 {
     open_memory(look);
@@ -192,6 +207,7 @@ void fl_look_take(struct fl_look *look)
         thread->call_count = 0;
         if (readable && thread->moved && !thread->gone)
             read_stack(look, thread);
+        thread->faulting = is_faulting(look, thread);
     }
     look->cost += fl_read_clock(CLOCK_THREAD_CPUTIME_ID) - start;
 }

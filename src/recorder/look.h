@@ -27,6 +27,7 @@ struct fl_seen_thread {
     enum fl_thread_state state;
     struct fl_python_thread python; /* its `state` is 0 if it has none */
     bool gone;                      /* the next look forgets it */
+    bool faulting;                  /* it took a page fault just as its stack was read */
     bool moved;                     /* it may have, since its stack was read */
     enum {
         FL_STACK_SAME,   /* as at the last look */
@@ -82,6 +83,8 @@ void fl_look_take(struct fl_look *look);
 
 /* Its first half, in look_threads.c: brings the list of threads and their states up to date. */
 void fl_look_at_threads(struct fl_look *look);
+/* Likewise. Whether it has faulted since its state was read. */
+bool fl_look_has_faulted(const struct fl_look *look, const struct fl_seen_thread *thread);
 /* The thread that the process itself knows by this id, or NULL. */
 struct fl_seen_thread *fl_look_find_thread(struct fl_look *look, int64_t inner_tid);
 #endif

@@ -73,6 +73,14 @@ static void read_state(struct fl_look *look, struct fl_seen_thread *thread)
     thread->moved = true;
 }
 
+bool fl_look_has_faulted(const struct fl_look *look, const struct fl_seen_thread *thread)
+{
+    char text[1024];
+    struct fl_stat stat;
+    return read_text(look, thread->tid, "stat", text, sizeof text) && fl_parse_stat(text, &stat) &&
+           stat.minor_faults + stat.major_faults > thread->faults;
+}
+
 static void add_thread(struct fl_look *look, pid_t tid)
 {
     size_t at = position(look, tid);

@@ -9,6 +9,7 @@
 #define SHORTEST_HOLD (250 * FL_MILLISECOND)
 #define LONGEST_HOLD (10 * FL_SECOND)
 #define HOLD_DIVISOR 50
+#define UNCAUGHT_DIVISOR 512
 
 uint32_t fl_masked_python_frame(struct fl_session *session, const struct fl_location *location)
 {
@@ -175,6 +176,17 @@ static bool move_on(struct fl_stack_log *log, const struct fl_look *look,
     return true;
 }
 
+/* Faults wait for a sample that is caught at it. One that only runs gets a little of them, in case
+ * none ever is. */
+static void place_faults(struct fl_seen_thread *thread)
+{
+    int64_t waiting = fl_max(thread->faults - thread->logged.seen_faults, 0);
+    if (thread->faulting || thread->state == FL_STATE_DISK)
+        thread->logged.seen_faults += waiting;
+    else if (thread->state == FL_STATE_RUNNING)
+        thread->logged.seen_faults += (waiting + UNCAUGHT_DIVISOR - 1) / UNCAUGHT_DIVISOR;
+}
+
 void fl_stack_log_look(struct fl_stack_log *log, struct fl_look *look)
 {
     int64_t now = look->time - log->session->origin;
@@ -188,9 +200,7 @@ void fl_stack_log_look(struct fl_stack_log *log, struct fl_look *look)
         if (thread->gone || thread->stack == FL_STACK_MISSED)
             continue;
         thread->logged.seen_until = now;
-        /* A line that waits causes no faults, so they go to the next that is seen at work. */
-        if (thread->state == FL_STATE_RUNNING || thread->state == FL_STATE_DISK)
-            thread->logged.seen_faults = fl_max(thread->faults, thread->logged.seen_faults);
+        place_faults(thread);
         if (arrived[i])
             write_thread(log, thread);
     }
