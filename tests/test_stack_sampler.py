@@ -313,3 +313,24 @@ def test_threads_are_matched_in_another_pid_namespace():
     launcher = ["setsid", "sh", "-c", 'echo $$; exec unshare --pid --fork "$@"', "sh"]
     with running([*recorder(), *launcher, sys.executable, script(job)]):
         await_places(("naps", "sleeping"), ("waits", "locked"))
+
+
+def test_faults_go_to_the_line_that_takes_them():
+    job = """
+        import mmap, os, time
+        os.setsid()
+        print(os.getpid(), flush=True)
+        def faults(): mmap.mmap(-1, len(zeros), mmap.MAP_PRIVATE).write(zeros)
+        def computes(): sum(range(300000))
+        zeros = bytes(1 << 20)
+        while True:
+            faults(), computes(), time.sleep(0.002)
+    """
+
+    def told_apart():
+        lines = report_so_far().get("time", {}).get("lines", [])
+        faults = {line["function"]: line["faults"] for line in lines}
+        return faults.get("faults", 0) > max(10 * faults.get("computes", 0), 10000)
+
+    with running([*recorder(*FAST), sys.executable, script(job)]):
+        wait_until(told_apart)

@@ -176,15 +176,28 @@ static void read_stack(struct fl_look *look, struct fl_seen_thread *thread)
     thread->moved = look->request.every_stack;
 }
 
+/* Whether its innermost Python line is still the one that was read, if it has any. */
+static bool has_stayed(struct fl_look *look, struct fl_seen_thread *thread)
+{
+    const struct fl_seen_call *call = look->calls + thread->first_call;
+    const struct fl_seen_call *end = call + thread->call_count;
+    while (call < end && call->module)
+        call++;
+    struct fl_location now[FL_MAX_STACK_DEPTH];
+    int count = read_python(look, thread, now);
+    return call == end || (count > 0 && count == end - call && now[0].line == call->line);
+}
+
 /* The nap lets it run, if we have taken its CPU. After a long one it may be on another line. */
-static bool is_faulting(const struct fl_look *look, const struct fl_seen_thread *thread)
+static bool is_faulting(struct fl_look *look, struct fl_seen_thread *thread)
 {
     if (!thread->call_count || thread->state != FL_STATE_RUNNING ||
         thread->faults < thread->logged.seen_faults + MANY_FAULTS)
         return false;
     int64_t start = fl_now();
     nanosleep(&(struct timespec){ .tv_nsec = NAP }, NULL);
-    return fl_look_has_faulted(look, thread) && fl_now() - start < LONGEST_NAP;
+    return fl_look_has_faulted(look, thread) && fl_now() - start < LONGEST_NAP &&
+           has_stayed(look, thread);
 }
 
 void fl_look_take(struct fl_look *look)
