@@ -121,7 +121,7 @@ for (int i = 0; i < $count; i++)
             "memset(shared, 1, $bytes);",
         ),
         crashes=(
-            "int *volatile nowhere = NULL;\n@*nowhere = 1;",
+            "volatile int *volatile nowhere = NULL;\n@*nowhere = 1;",
             "@assert(step < 0);",
             "char *volatile nowhere = NULL;\n@memset(nowhere, 1, (size_t)step + 4096);",
             *crashes,
