@@ -12,7 +12,7 @@ from pathlib import Path
 from accuracy.jobs import Job, can_limit_memory, judge, make_job, needs_limit, record
 from harness import PROGRAMS, Bench, Figure
 
-REPORTED_SEEDS = range(5000, 5120)
+REPORTED_SEEDS = range(9000, 9120)
 AT_ONCE = 4  # the jobs mostly sleep
 
 

@@ -123,7 +123,7 @@ for (int i = 0; i < $count; i++)
         crashes=(
             "volatile int *volatile nowhere = NULL;\n@*nowhere = 1;",
             "@assert(step < 0);",
-            "char *volatile nowhere = NULL;\n@memset(nowhere, 1, (size_t)step + 4096);",
+            "char *volatile nowhere = NULL;\n@memset(nowhere, 1, (size_t)step + 4096);\nusleep(1);",
             *crashes,
         ),
         deadlocks=(
