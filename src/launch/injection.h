@@ -6,7 +6,7 @@
 
 #include "launch/preloading.h"
 #include "launch/supervisor.h"
-#include "recorder/probe_port.h"
+#include "recorder/intake/probe_port.h"
 
 struct fl_injection {
     struct fl_probe_port port;

@@ -2,10 +2,10 @@
 #ifndef FL_MEMBER_H
 #define FL_MEMBER_H
 #include "base/array.h"
-#include "recorder/memory_trail.h"
+#include "recorder/alerts/stall_grade.h"
+#include "recorder/alerts/trend.h"
+#include "recorder/intake/memory_trail.h"
 #include "recorder/session.h"
-#include "recorder/stall_grade.h"
-#include "recorder/trend.h"
 #include "recording/schema.h"
 #include "sources/environment.h"
 #include "sources/process.h"

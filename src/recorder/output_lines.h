@@ -2,7 +2,7 @@
 #ifndef FL_OUTPUT_LINES_H
 #define FL_OUTPUT_LINES_H
 #include "base/secrets.h"
-#include "recorder/pulses.h"
+#include "recorder/alerts/pulses.h"
 #include "recording/writer.h"
 
 #define FL_LINE_MAX 8192

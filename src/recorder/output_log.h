@@ -3,7 +3,7 @@
 #ifndef FL_OUTPUT_LOG_H
 #define FL_OUTPUT_LOG_H
 #include "base/secrets.h"
-#include "recorder/pulses.h"
+#include "recorder/alerts/pulses.h"
 #include "recorder/recorder.h"
 #include "recording/writer.h"
 

@@ -12,7 +12,7 @@
 
 #include "base/array.h"
 #include "base/io.h"
-#include "recorder/alerts.h"
+#include "recorder/alerts/alerts.h"
 #include "recorder/identity.h"
 #include "recorder/output_log.h"
 #include "recorder/sampler.h"

@@ -7,8 +7,8 @@
 #include <stdint.h>
 #include <sys/types.h>
 
-#include "recorder/alert_settings.h"
-#include "recorder/probe_port.h"
+#include "recorder/alerts/alert_settings.h"
+#include "recorder/intake/probe_port.h"
 #include "recording/folder.h"
 #include "recording/output_ring.h"
 

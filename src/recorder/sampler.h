@@ -2,9 +2,9 @@
 #ifndef FL_SAMPLER_H
 #define FL_SAMPLER_H
 #include "recorder/accounting.h"
-#include "recorder/intake.h"
+#include "recorder/intake/intake.h"
 #include "recorder/pss.h"
-#include "recorder/stack_sampler.h"
+#include "recorder/stacks/stack_sampler.h"
 
 struct fl_sampler {
     struct fl_session *session;

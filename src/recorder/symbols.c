@@ -6,7 +6,7 @@
 #include <sys/epoll.h>
 
 #include "base/array.h"
-#include "recorder/span_details.h"
+#include "recorder/intake/span_details.h"
 #include "symbols/backlog.h"
 #include "symbols/location_name.h"
 #include "symbols/namer_link.h"

@@ -8,9 +8,9 @@
 #include <sys/socket.h>
 #include <sys/un.h>
 
-#include "recorder/guest.h"
-#include "recorder/intake.h"
-#include "recorder/ticks.h"
+#include "recorder/intake/guest.h"
+#include "recorder/intake/intake.h"
+#include "recorder/intake/ticks.h"
 
 enum {
     CHUNKS = 4,

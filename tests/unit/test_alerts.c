@@ -13,9 +13,9 @@
 #include "base/array.h"
 #include "base/clock.h"
 #include "base/units.h"
-#include "recorder/patience.h"
-#include "recorder/pulses.h"
-#include "recorder/trend.h"
+#include "recorder/alerts/patience.h"
+#include "recorder/alerts/pulses.h"
+#include "recorder/alerts/trend.h"
 
 #define LIMIT (64 * FL_GIB)
 #define HOUR (3600 * FL_SECOND)

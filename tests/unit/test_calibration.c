@@ -3,8 +3,8 @@
 
 #include <math.h>
 
-#include "recorder/calibration.h"
-#include "recorder/memory_trail.h"
+#include "recorder/intake/calibration.h"
+#include "recorder/intake/memory_trail.h"
 
 #define HOUR (3600 * FL_SECOND)
 

@@ -2,7 +2,7 @@
 
 #include <sys/mman.h>
 
-#include "recorder/residency.h"
+#include "recorder/heap/residency.h"
 #include "sources/procfs.h"
 
 #define BASELINE (20 * FL_MIB)

@@ -1,0 +1,260 @@
+#include "recorder/alerts/stall_watch.h"
+
+#include <signal.h>
+#include <stdio.h>
+
+#include "base/text.h"
+
+/* A young job is looked at more often: it may be all the life that it has. */
+#define YOUTH (10 * FL_SECOND)
+#define YOUNG_LOOK_PERIOD (200 * FL_MILLISECOND)
+#define LOOK_PERIOD (500 * FL_MILLISECOND)
+#define FIRST_SURVEY (900 * FL_MILLISECOND)
+#define SURVEY_PERIOD (900 * FL_MILLISECOND)
+#define LONGEST_SURVEY_PERIOD (10 * FL_SECOND)
+/* We were stopped, frozen or starved for this long, and so perhaps was the job. */
+#define ABSENCE (3 * FL_SECOND)
+#define OVERDUE (60 * FL_SECOND)
+#define OVERDUE_STEPS 100
+#define STEADY_AGAIN FL_SECOND
+#define STEADY_AFTER_SIGNAL (30 * FL_SECOND)
+
+static void mark(struct fl_stall_watch *watch, enum fl_stall_grade grade, int64_t gap)
+{
+    struct fl_session *session = watch->sampler->session;
+    struct fl_silence *silence = &watch->silence;
+    silence->marked = grade;
+    fl_writer_mark(
+        session->writer, session->job, fl_session_now(session), "silence",
+        FL_ATTRS(FL_NUMBER("grade", grade),
+                 FL_TIME("since", grade ? silence->entered[FL_STALL_UNCLEAR] : FL_UNKNOWN),
+                 FL_TIME("dump", grade ? silence->dumped_at : FL_UNKNOWN),
+                 FL_NUMBER("step", gap ? gap : FL_UNKNOWN)));
+    watch->herald->news = true;
+}
+
+static void say_resumed(struct fl_stall_watch *watch)
+{
+    char text[64];
+    snprintf(text, sizeof text, "progress resumed after %s",
+             fl_duration(watch->episode.stirred_at - watch->episode.since).text);
+    fl_herald_alert(watch->herald, "resumed", text,
+                    FL_ATTRS(FL_TIME("since", watch->episode.since)));
+    watch->episode = (struct fl_stall_episode){ 0 };
+}
+
+static void note_progress(struct fl_stall_watch *watch, int64_t now)
+{
+    struct fl_silence *silence = &watch->silence;
+    struct fl_stall_episode *episode = &watch->episode;
+    /* What our own action stirs up says nothing of the job's habits. */
+    for (int grade = FL_STALL_UNCLEAR; grade < FL_STALL_GRADES && !episode->acted; grade++)
+        if (silence->entered[grade])
+            fl_patience_learn(&watch->patience, grade, now - silence->entered[grade], now);
+    if (silence->marked)
+        mark(watch, FL_STALL_NONE, 0);
+    *silence = (struct fl_silence){ .since = now };
+    if (episode->warned && !episode->stirred_at)
+        episode->stirred_at = now;
+    else if (episode->warned &&
+             now - episode->stirred_at >= (episode->ending ? STEADY_AFTER_SIGNAL : STEADY_AGAIN))
+        say_resumed(watch);
+}
+
+static bool runs_new_code(const struct fl_tree *tree, int64_t since)
+{
+    for (size_t i = 0; i < tree->count; i++) {
+        const struct fl_member *member = tree->members[i];
+        if (member->motion.busy && !member->ended && member->stacks.seen.novel_at > since)
+            return true;
+    }
+    return false;
+}
+
+static void look(struct fl_stall_watch *watch, int64_t now)
+{
+    struct fl_silence *silence = &watch->silence;
+    struct fl_motion *motion = &watch->motion;
+    struct fl_tree *tree = &watch->sampler->tree;
+    int64_t before = motion->time;
+    fl_motion_look(motion, tree, now, !fl_pulses_fresh(&watch->pulses) || silence->since < before);
+    enum fl_heard heard =
+        fl_pulses_review(&watch->pulses, now, motion->moved_after, motion->moved_by);
+    if (now - before > ABSENCE) {
+        *silence = (struct fl_silence){ .since = now, .marked = silence->marked };
+    } else if (heard == FL_HEARD_PROGRESS || motion->progress || runs_new_code(tree, before)) {
+        note_progress(watch, now);
+    } else {
+        silence->echo |= heard == FL_HEARD_ECHO;
+        silence->murmur |=
+            heard == FL_HEARD_MURMUR || (motion->side_io && !heard && !silence->echo);
+        silence->busy_at = motion->busy ? now : silence->busy_at;
+    }
+}
+
+static void set_grade(struct fl_silence *silence, enum fl_stall_grade grade, int64_t moved_at)
+{
+    int64_t from = fl_max(silence->judged_at, silence->since);
+    for (enum fl_stall_grade at = FL_STALL_UNCLEAR; at < FL_STALL_GRADES; at++) {
+        if (at > grade)
+            silence->entered[at] = 0;
+        else if (!silence->entered[at])
+            silence->entered[at] =
+                grade == FL_STALL_CERTAIN ? fl_max(from, fl_max(moved_at, silence->busy_at)) : from;
+    }
+    silence->grade = grade;
+}
+
+static void describe(struct fl_buffer *text, const struct fl_scene *scene, int64_t length,
+                     int64_t gap)
+{
+    const int *principals = scene->principals;
+    fl_buffer_printf(text, "warning: the job may hang: progress has stalled for %s",
+                     fl_duration(length).text);
+    if (gap)
+        fl_buffer_printf(text, ", after a step every %s", fl_duration(gap).text);
+    if (principals[FL_POSTURE_BUSY] || scene->dependents[FL_POSTURE_BUSY])
+        fl_buffer_puts(text, "; it uses CPU, perhaps to spin");
+    else if (!principals[FL_POSTURE_ASLEEP] && !scene->dependents[FL_POSTURE_ASLEEP])
+        fl_buffer_puts(text, "; every process waits");
+}
+
+static void raise_alarm(struct fl_stall_watch *watch, const struct fl_scene *scene,
+                        const struct fl_member *suspect, int64_t gap, bool act)
+{
+    const struct fl_recorder_options *options = watch->herald->options;
+    struct fl_stall_episode *episode = &watch->episode;
+    int64_t since = watch->silence.entered[FL_STALL_UNCLEAR], length = watch->motion.time - since;
+    struct fl_buffer text = { 0 };
+    describe(&text, scene, length, gap);
+    fl_buffer_puts(&text, "; to see where: floodline analyze ");
+    fl_text_for_shell(&text, options->folder->path);
+    if (!episode->warned) {
+        *episode = (struct fl_stall_episode){ .warned = true, .since = since };
+        fl_herald_alert(watch->herald, "stall", fl_buffer_text(&text),
+                        FL_ATTRS(FL_TIME("since", since)));
+    }
+    if (act) {
+        episode->acted = true;
+        episode->stirred_at = 0;
+        fl_stall_watch_signal(watch, options->alerts.on_hang.signal);
+        fl_actions_take(watch->actions, &options->alerts.on_hang,
+                        &(struct fl_occasion){ "--on-hang", "stall", fl_buffer_text(&text), suspect,
+                                               FL_UNKNOWN, FL_UNKNOWN, length });
+    }
+    fl_buffer_free(&text);
+}
+
+/* Which deadlines have passed: a grade's own, or those of any below it. */
+struct due {
+    bool dump, warn, act;
+};
+
+static struct due find_due(const struct fl_stall_watch *watch, int64_t gap)
+{
+    const struct fl_action *action = &watch->herald->options->alerts.on_hang;
+    const struct fl_silence *silence = &watch->silence;
+    int64_t now = watch->motion.time;
+    struct due due = { 0 };
+    for (enum fl_stall_grade grade = FL_STALL_UNCLEAR; grade <= silence->grade; grade++) {
+        struct fl_deadlines deadlines = fl_patience_deadlines(&watch->patience, grade, gap, now);
+        int64_t length = now - silence->entered[grade];
+        due.dump |= length >= deadlines.dump && !silence->dumped_at;
+        due.warn |= length >= deadlines.warn && !watch->episode.warned;
+        due.act |=
+            length >= deadlines.act && !watch->episode.acted && (action->signal || action->command);
+    }
+    return due;
+}
+
+static void judge(struct fl_stall_watch *watch, const struct fl_pulse *rhythm, int64_t gap)
+{
+    struct fl_silence *silence = &watch->silence;
+    struct fl_scene scene;
+    int64_t now = watch->motion.time;
+    struct fl_scene_notes notes = fl_scene_survey(&scene, &watch->sampler->tree, rhythm, now);
+    scene.murmur = silence->murmur;
+    scene.overdue = now - silence->since >= fl_max(OVERDUE, OVERDUE_STEPS * gap);
+    enum fl_stall_grade before = silence->grade;
+    set_grade(silence, notes.paused ? FL_STALL_NONE : fl_grade_scene(&scene), notes.moved_at);
+    silence->judged_at = now;
+    if (notes.paused) /* a job that is stopped while it hangs still hangs */
+        return;
+    /* Stacks from when it was only slow would name the wrong line. */
+    if (!silence->grade || (before == FL_STALL_UNCLEAR && silence->grade > before &&
+                            silence->marked <= FL_STALL_UNCLEAR))
+        silence->dumped_at = 0;
+    struct due due = find_due(watch, gap);
+    if (due.dump) {
+        silence->dumped_at = now;
+        fl_stack_sampler_dump(watch->sampler->stacks, now);
+    }
+    if (due.dump || (silence->dumped_at ? silence->grade > silence->marked
+                                        : silence->marked && !silence->grade))
+        mark(watch, silence->grade, gap);
+    due.act &= !due.dump; /* the stacks come first */
+    if (due.warn || due.act)
+        raise_alarm(watch, &scene, notes.suspect, gap, due.act);
+}
+
+static bool wants_survey(const struct fl_stall_watch *watch, int64_t gap)
+{
+    const struct fl_silence *silence = &watch->silence;
+    const struct fl_motion *motion = &watch->motion;
+    int64_t now = motion->time, length = now - silence->since;
+    int64_t first = fl_min(fl_max(FIRST_SURVEY, 2 * gap), LONGEST_SURVEY_PERIOD);
+    if (!silence->surveyed_at)
+        return length >= (watch->patience.timeout ? fl_min(first, watch->patience.timeout) : first);
+    struct due due = find_due(watch, gap);
+    if (due.dump || due.warn || due.act)
+        return true;
+    /* What has not run is where it was. */
+    int64_t period = fl_min(fl_max(SURVEY_PERIOD, length / 2), LONGEST_SURVEY_PERIOD);
+    bool calmed = !motion->busy && silence->busy_at >= silence->surveyed_at;
+    return motion->ran_at > silence->surveyed_at &&
+           (calmed || now - silence->surveyed_at >= period);
+}
+
+void fl_stall_watch_tick(struct fl_stall_watch *watch)
+{
+    struct fl_sampler *sampler = watch->sampler;
+    struct fl_silence *silence = &watch->silence;
+    int64_t now = fl_session_now(sampler->session);
+    bool looks = now >= watch->next_look;
+    if ((!looks && !silence->surveying) || !sampler->tree.root || sampler->tree.root->ended)
+        return;
+    if (looks) {
+        watch->next_look =
+            now - sampler->session->tick / 2 +
+            (now < YOUTH || watch->patience.timeout ? YOUNG_LOOK_PERIOD : LOOK_PERIOD);
+        look(watch, now);
+    }
+    if (silence->since == watch->motion.time || fl_stack_sampler_busy(sampler->stacks))
+        return;
+    const struct fl_pulse *rhythm = fl_pulses_rhythm(&watch->pulses, silence->since);
+    int64_t gap = rhythm ? rhythm->gap : 0;
+    if (silence->surveying) {
+        silence->surveying = false;
+        judge(watch, rhythm, gap);
+    } else if (wants_survey(watch, gap)) {
+        silence->surveying = true;
+        silence->surveyed_at = watch->motion.time;
+        fl_stack_sampler_survey(sampler->stacks);
+    }
+}
+
+void fl_stall_watch_signal(struct fl_stall_watch *watch, int signal)
+{
+    watch->episode.ending |= signal && signal != SIGUSR1 && signal != SIGUSR2;
+}
+
+void fl_stall_watch_close(struct fl_stall_watch *watch)
+{
+    const struct fl_member *root = watch->sampler->tree.root;
+    struct fl_stall_episode *episode = &watch->episode;
+    if (!episode->warned || episode->acted || episode->ending || !root->status_known ||
+        root->stat.wait_status)
+        return;
+    episode->stirred_at = episode->stirred_at ? episode->stirred_at : root->ended_at;
+    say_resumed(watch);
+}

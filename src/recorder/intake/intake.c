@@ -1,0 +1,412 @@
+#include "recorder/intake/intake.h"
+
+#include <stdlib.h>
+#include <sys/epoll.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include "recorder/heap/heap.h"
+#include "recorder/identity.h"
+#include "recorder/intake/open_scopes.h"
+#include "recorder/intake/rota.h"
+#include "recorder/intake/uncaught.h"
+#include "recorder/stacks/subject.h"
+
+/* Each guest and each ring is a mapping, and the kernel allows 65,530 by default. */
+#define MAX_GUESTS 16384
+/* Accepting may put off a sample by about this much. */
+#define SLICE FL_MILLISECOND
+#define BATCH_PERIOD (5 * FL_MILLISECOND)
+#define STARVED_PAUSE (50 * FL_MILLISECOND)
+/* For the port to empty, before an ended guest is let go all the same. */
+#define PORT_PATIENCE FL_SECOND
+#define ROUNDS_BEFORE_COMMIT 10
+#define NEVER INT64_MAX
+
+struct fl_intake {
+    struct fl_lodging lodging;
+    struct fl_handovers handovers;
+    struct fl_tree *tree;
+    struct fl_background *inquiries;
+    uint64_t tag;
+
+    struct fl_guest **guests; /* oldest first */
+    size_t guest_count, guest_capacity;
+    struct fl_rota rota;
+
+    bool listening;      /* epoll will tell us of the next connection */
+    bool newcomers;      /* whose environments are yet to be asked for */
+    int64_t heard_until; /* every handover made before this has been taken */
+    int64_t next_batch;  /* while not listening */
+    int64_t due, now;
+};
+
+static void weigh(struct fl_tree *tree, struct fl_guest *guest)
+{
+    struct fl_member *member = guest->member;
+    if (member->probe.guest != guest)
+        return;
+    member->probe.shmem = fl_guest_page_weight(guest) + fl_heap_weight(guest->heap);
+    for (struct fl_lane *lane = guest->lanes; lane; lane = lane->next)
+        member->probe.shmem += fl_lane_weight(lane);
+    tree->unseen_probe_shmem = fl_max(tree->unseen_probe_shmem, fl_member_unseen_shmem(member));
+}
+
+static void end_guest(struct fl_guest *guest)
+{
+    if (guest->ended != FL_UNKNOWN)
+        return;
+    guest->ended = fl_session_now(guest->lodging->session);
+    for (struct fl_lane *lane = guest->lanes; lane; lane = lane->next)
+        fl_lane_seal(lane);
+}
+
+static bool receive_page(struct fl_intake *intake, const struct fl_mapping *page)
+{
+    if (intake->guest_count == MAX_GUESTS ||
+        !FL_RESERVE(intake->guests, intake->guest_capacity, intake->guest_count + 1)) {
+        fl_guest_turn_away(page);
+        return false;
+    }
+    struct fl_guest *guest = fl_guest_create(&intake->lodging, intake->tree, page);
+    if (!guest)
+        return false;
+    struct fl_guest *former = guest->member->probe.guest;
+    if (former) {
+        end_guest(former);
+        /* Its scopes went with it: they must not be taken for where the process ended. */
+        former->program_since = NEVER;
+        fl_open_scopes_snapshot(former);
+        fl_heap_empty(former->heap, guest->arrived);
+    }
+    guest->member->probe.guest = intake->guests[intake->guest_count++] = guest;
+    intake->newcomers |= !guest->member->ended;
+    return true;
+}
+
+static struct fl_guest *find_guest(const struct fl_intake *intake, const struct fl_mapping *ring)
+{
+    for (size_t i = intake->guest_count; i--;)
+        if (intake->guests[i]->image == ring->image &&
+            intake->guests[i]->member->process.pid == ring->pid)
+            return intake->guests[i];
+    return NULL;
+}
+
+static bool receive_ring(struct fl_intake *intake, const struct fl_mapping *ring)
+{
+    struct fl_guest *guest = find_guest(intake, ring);
+    if (!guest || !fl_rota_make_room(&intake->rota)) {
+        munmap(ring->memory, ring->size);
+        return false;
+    }
+    struct fl_lane *lane = fl_lane_create(guest, ring);
+    if (!lane)
+        return false;
+    fl_rota_add(&intake->rota, lane);
+    if (guest->ended != FL_UNKNOWN)
+        fl_lane_seal(lane);
+    return true;
+}
+
+static bool receive_heap(struct fl_intake *intake, const struct fl_mapping *page)
+{
+    struct fl_guest *guest = find_guest(intake, page);
+    if (!guest || guest->heap) {
+        munmap(page->memory, page->size);
+        return false;
+    }
+    guest->heap = fl_heap_create(guest, page);
+    guest->member->probe.weighed_at = FL_UNKNOWN;
+    if (guest->program_since != FL_UNKNOWN)
+        fl_heap_empty(guest->heap, guest->arrived);
+    return guest->heap != NULL;
+}
+
+static void receive(void *context, const struct fl_mapping *mapping)
+{
+    struct fl_intake *intake = context;
+    bool taken = mapping->is_heap       ? receive_heap(intake, mapping)
+                 : mapping->chunk_count ? receive_ring(intake, mapping)
+                                        : receive_page(intake, mapping);
+    intake->handovers.refused += !taken;
+}
+
+static void note_excuse(void *context, pid_t pid, const char *why)
+{
+    struct fl_tree *tree = ((struct fl_intake *)context)->tree;
+    if (tree->root && !fl_tree_find(tree, pid))
+        fl_tree_discover(tree);
+    const struct fl_member *member = fl_tree_find(tree, pid);
+    if (member)
+        fl_writer_annotate(tree->session->writer, member->track, FL_ATTRS(FL_TEXT("heap", why)));
+}
+
+static void receive_other(void *context, const struct fl_handover *handover, pid_t pid,
+                          int connection, int *fd)
+{
+    struct fl_intake *intake = context;
+    if (handover->kind == FL_HANDOVER_MEMORY)
+        fl_subject_borrow(intake->tree, pid, fd);
+    else
+        fl_uncaught_receive(intake->tree, pid, connection);
+}
+
+static void listen_once(struct fl_intake *intake, int operation)
+{
+    struct epoll_event event = { EPOLLIN | EPOLLONESHOT, { .u64 = intake->tag } };
+    intake->listening =
+        !epoll_ctl(intake->tree->events, operation, intake->handovers.events, &event);
+    if (intake->listening)
+        intake->tree->heard_until = NEVER;
+}
+
+struct fl_intake *fl_intake_open(const struct fl_probe_port *port, struct fl_tree *tree,
+                                 struct fl_background *inquiries, uint64_t tag)
+{
+    if (port->socket < 0)
+        return NULL;
+    struct fl_intake *intake = calloc(1, sizeof *intake);
+    if (!intake) {
+        close(port->socket);
+        return NULL;
+    }
+    if (!fl_handovers_open(&intake->handovers, port, receive, intake)) {
+        fl_handovers_close(&intake->handovers);
+        free(intake);
+        return NULL;
+    }
+    intake->handovers.excused = note_excuse;
+    intake->handovers.receive_other = receive_other;
+    intake->lodging.session = tree->session;
+    intake->lodging.clock = port->clock;
+    fl_calibration_start(
+        &intake->lodging.calibration,
+        (struct fl_tick_point){ port->opened_ticks, port->opened_at - tree->session->origin });
+    intake->tree = tree;
+    intake->inquiries = inquiries;
+    intake->tag = tag;
+    intake->due = NEVER;
+    listen_once(intake, EPOLL_CTL_ADD);
+    return intake;
+}
+
+void fl_intake_knock(struct fl_intake *intake)
+{
+    if (!intake)
+        return;
+    intake->listening = false;
+    intake->tree->heard_until = intake->heard_until;
+    intake->due = intake->next_batch = 0;
+}
+
+/* While connections keep coming they are taken in batches, which spares a wake for each. */
+static void take_handovers(struct fl_intake *intake)
+{
+    int64_t start = fl_session_now(intake->tree->session);
+    enum fl_handover_result result = fl_handovers_take(&intake->handovers, fl_now() + SLICE);
+    fl_handovers_report(&intake->handovers, intake->tree->session);
+    if (result == FL_HANDOVERS_NONE || result == FL_HANDOVERS_TAKEN)
+        intake->heard_until = start;
+    if (result == FL_HANDOVERS_NONE) {
+        listen_once(intake, EPOLL_CTL_MOD);
+        return;
+    }
+    intake->listening = false;
+    intake->tree->heard_until = intake->heard_until;
+    int64_t pause = result == FL_HANDOVERS_STARVED ? STARVED_PAUSE : BATCH_PERIOD;
+    intake->next_batch = start + (result == FL_HANDOVERS_MORE ? 0 : pause);
+    intake->due = fl_min(intake->due, intake->next_batch);
+}
+
+static void calibrate(struct fl_intake *intake)
+{
+    struct fl_tick_point now = fl_ticks_read_point(intake->lodging.clock);
+    now.time -= intake->tree->session->origin;
+    fl_calibration_update(&intake->lodging.calibration, now);
+}
+
+/* True if some guest has ended since the port was last emptied. */
+static bool look_at_guests(struct fl_intake *intake, bool tick)
+{
+    bool unheard = false, awaiting = false;
+    for (size_t i = 0; i < intake->guest_count; i++) {
+        struct fl_guest *guest = intake->guests[i];
+        if (tick)
+            fl_tree_check_unseen(intake->tree, guest->member);
+        if (guest->member->ended)
+            end_guest(guest);
+        if (guest->execs != guest->member->sharing.execs && guest->program_since != NEVER) {
+            guest->execs = guest->member->sharing.execs;
+            guest->program_since = intake->now;
+            fl_heap_empty(guest->heap, intake->now);
+        }
+        unheard |= guest->ended >= intake->heard_until;
+        awaiting |= fl_guest_awaits_identity(guest, intake->now);
+    }
+    intake->tree->probed_exit = false;
+    intake->newcomers |= awaiting;
+    return unheard;
+}
+
+static bool is_done(const struct fl_intake *intake, const struct fl_guest *guest)
+{
+    if (guest->ended == FL_UNKNOWN || fl_guest_awaits_identity(guest, intake->now) ||
+        (guest->ended >= intake->heard_until && intake->now - guest->ended < PORT_PATIENCE))
+        return false;
+    /* The supervisor is about to tell us the root's last high-water mark. */
+    const struct fl_member *member = guest->member;
+    if (guest->heap && member->root && member->ended && !member->reaped && intake->tree->adopter &&
+        intake->now - guest->ended < PORT_PATIENCE)
+        return false;
+    for (struct fl_lane *lane = guest->lanes; lane; lane = lane->next)
+        if (fl_lane_backlog(lane))
+            return false;
+    return true;
+}
+
+static void release_guests(struct fl_intake *intake)
+{
+    size_t done = 0, kept = 0;
+    for (size_t i = 0; i < intake->guest_count; i++) {
+        struct fl_guest *guest = intake->guests[i];
+        guest->done = is_done(intake, guest);
+        done += guest->done;
+        if (guest->done) {
+            weigh(intake->tree, guest);
+            fl_open_scopes_snapshot(guest);
+        }
+    }
+    if (!done)
+        return;
+    fl_rota_close_done(&intake->rota);
+    for (size_t i = 0; i < intake->guest_count; i++) {
+        if (intake->guests[i]->done)
+            fl_guest_close(intake->guests[i]);
+        else
+            intake->guests[kept++] = intake->guests[i];
+    }
+    intake->guest_count = kept;
+}
+
+static void serve(struct fl_intake *intake, bool tick)
+{
+    intake->now = fl_session_now(intake->tree->session);
+    intake->due = NEVER;
+    bool unheard = look_at_guests(intake, tick);
+    if (intake->listening ? unheard : intake->now >= intake->next_batch)
+        take_handovers(intake);
+    if (!intake->listening)
+        intake->due = intake->next_batch;
+    if (intake->newcomers) {
+        fl_identity_ask_probed(intake->tree, intake->inquiries, intake->now);
+        intake->due = fl_min(intake->due, intake->now + FL_MILLISECOND);
+        intake->newcomers = false;
+    }
+    if (intake->guest_count) {
+        calibrate(intake);
+        bool secrets_awaited = fl_identity_awaited(intake->tree, intake->inquiries, intake->now);
+        intake->due =
+            fl_min(intake->due, fl_rota_serve(&intake->rota, intake->now, secrets_awaited));
+        release_guests(intake);
+    }
+}
+
+void fl_intake_serve(struct fl_intake *intake, bool tick)
+{
+    if (!intake || (intake->listening && !intake->guest_count && intake->due == NEVER))
+        return;
+    if (tick || intake->tree->probed_exit ||
+        (intake->due != NEVER && fl_session_now(intake->tree->session) >= intake->due))
+        serve(intake, tick);
+}
+
+int fl_intake_patience(const struct fl_intake *intake)
+{
+    if (!intake || intake->due == NEVER)
+        return -1;
+    int64_t left = fl_max(intake->due - fl_session_now(intake->tree->session), 0);
+    return (int)((left + FL_MILLISECOND - 1) / FL_MILLISECOND);
+}
+
+void fl_intake_snapshot(struct fl_intake *intake)
+{
+    if (!intake || !intake->guest_count)
+        return;
+    for (int i = 0; i < ROUNDS_BEFORE_COMMIT && !fl_intake_patience(intake); i++)
+        serve(intake, false);
+    calibrate(intake);
+    for (size_t i = 0; i < intake->guest_count; i++) {
+        fl_guest_flush(intake->guests[i]);
+        if (!fl_guest_awaits_identity(intake->guests[i], intake->now))
+            fl_open_scopes_snapshot(intake->guests[i]);
+    }
+}
+
+static bool shmem_has_changed(const struct fl_member *member)
+{
+    return fl_or(member->memory.shmem, 0) != member->probe.weighed_at;
+}
+
+void fl_intake_weigh(struct fl_intake *intake)
+{
+    if (!intake)
+        return;
+    bool changed = !intake->listening;
+    for (size_t i = 0; i < intake->tree->count; i++) {
+        const struct fl_member *member = intake->tree->members[i];
+        changed |= shmem_has_changed(member) || (member->ended && member->probe.guest);
+    }
+    if (!changed)
+        return;
+    take_handovers(intake); /* it may be a ring that we don't know of yet */
+    for (size_t i = 0; i < intake->tree->count; i++) {
+        struct fl_member *member = intake->tree->members[i];
+        struct fl_guest *guest = member->probe.guest;
+        if (guest && (member->ended || shmem_has_changed(member)))
+            weigh(intake->tree, guest);
+        member->probe.weighed_at = fl_or(member->memory.shmem, 0);
+    }
+}
+
+void fl_intake_look_at_heaps(struct fl_intake *intake, int64_t now)
+{
+    if (!intake)
+        return;
+    fl_block_reader_collect(&intake->lodging.reader, now);
+    for (size_t i = 0; i < intake->guest_count; i++) {
+        struct fl_guest *guest = intake->guests[i];
+        if (guest->execs == guest->member->sharing.execs && !fl_guest_awaits_identity(guest, now))
+            fl_heap_look(guest->heap, now);
+    }
+}
+
+bool fl_intake_growing_place(const struct fl_member *member, struct fl_buffer *out)
+{
+    return member->probe.guest && fl_heap_growing_line(member->probe.guest->heap, out);
+}
+
+void fl_intake_close(struct fl_intake *intake)
+{
+    if (!intake)
+        return;
+    fl_handovers_stop(&intake->handovers);
+    int64_t start = fl_session_now(intake->tree->session);
+    do {
+        for (size_t i = 0; i < intake->guest_count; i++)
+            end_guest(intake->guests[i]);
+        fl_intake_knock(intake);
+        serve(intake, false);
+        if (intake->guest_count && fl_intake_patience(intake))
+            usleep(200);
+    } while (intake->guest_count ||
+             (intake->heard_until < start && intake->now - start < PORT_PATIENCE));
+    intake->tree->heard_until = NEVER;
+    fl_handovers_close(&intake->handovers);
+    fl_block_reader_close(&intake->lodging.reader);
+    fl_span_details_free(&intake->lodging.details);
+    fl_buffer_free(&intake->lodging.text);
+    free((void *)intake->guests);
+    free((void *)intake->rota.lanes);
+    free(intake);
+}
