@@ -48,7 +48,7 @@ target_link_options(nvtx PRIVATE LINKER:-z,nodelete)
 
 add_guest(heap libfloodline-heap src/heap)
 file(GLOB unwind_sources CONFIGURE_DEPENDS src/unwind/*.c)
-target_sources(heap PRIVATE ${unwind_sources} src/sources/preload.c)
+target_sources(heap PRIVATE ${unwind_sources} src/sources/pagemap.c src/sources/preload.c)
 # It runs beneath malloc: it can't wait for the loader to bind a symbol, nor be sanitised.
 target_compile_options(heap PRIVATE -O2 -fno-plt -fno-sanitize=all -fasynchronous-unwind-tables)
 target_link_options(heap PRIVATE LINKER:-z,nodelete LINKER:-z,now)

@@ -55,6 +55,22 @@ def test_the_block_that_was_being_filled_at_a_kill_gets_its_bytes(job, cgroup, s
     assert holds({"old": 0}, within=2)
 
 
+HASTY = {"half filled": 32, "smaller reservation": 0, "later reservation": 0}
+
+
+@pytest.mark.parametrize("ending", ["hasty", "aborted"])
+def test_a_process_that_ends_reads_its_own_blocks(job, ending):
+    shell = ["sh", "-c", 'ulimit -c 0; sleep 0.11; "$@"; true', "sh"]
+    floodline("run", "-o", RECORDING, "--interval", "1h", "--", *shell, job, ending)
+    assert holds(HASTY, within=3)
+
+
+def test_a_guess_that_is_in_doubt_makes_no_peak(job):
+    with running(job, "lingering"):
+        wait_until(lambda: holds(HASTY, within=3))
+    assert holds(HASTY, "at_peak", within=3)
+
+
 def test_growth_stands_in_for_a_pagemap_that_is_denied(job, unprivileged):
     shutil.copy(job, "job")
     expected = {"hidden reservation": 0, "hidden block": 40}

@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import re
 import shutil
 import signal
 import subprocess
@@ -143,6 +144,18 @@ def test_stacks_need_no_privilege(unprivileged, confined, yama, options):
     assert not [note for note in analyze(RECORDING)["notes"] if "stacks" in note]
 
 
+@pytest.mark.skipif(not shutil.which("strace"), reason="needs strace")
+def test_under_yama_each_process_admits_the_recorder_alone():
+    double = build("cc", ROOT / "tests" / "jobs" / "like_yama.c", "./yama.so", "-shared", "-fPIC")
+    Path("scope").write_text("1\n")
+    yama = ["env", f"LD_PRELOAD={Path(double).resolve()}", "YAMA_SCOPE=scope"]
+    strace = ["strace", "-f", "-o", "calls", "-e", "trace=prctl"]
+    run([*strace, *yama, *recorder(), "sh", "-c", "(true); true"])
+    calls = Path("calls").read_text()
+    (pid,) = re.findall(r'^(\d+) +prctl\(PR_SET_NAME, "fl-recorder"', calls, re.MULTILINE)
+    assert re.findall(r"PR_SET_PTRACER, (\d+)", calls) == [pid, pid]
+
+
 def await_note(text):
     wait_until(lambda: any(text in note for note in report_so_far()["notes"]))
 
@@ -245,15 +258,13 @@ def test_pstack_puts_native_calls_inside_pythons_and_needs_no_python():
 
 
 @pytest.mark.skipif(not shutil.which("strace"), reason="needs strace")
-@pytest.mark.parametrize(
-    ("options", "lends", "allows"),
-    [([], True, False), (["--no-stacks"], False, False), (["--pstack"], True, True)],
-)
-def test_the_job_gives_only_the_access_that_was_asked_for(options, lends, allows):
+@pytest.mark.parametrize(("options", "lends"), [([], True), (["--no-stacks"], False)])
+def test_the_job_gives_only_the_access_that_was_asked_for(options, lends):
     trace = ["strace", "-o", "calls", "-e", "trace=prctl,openat"]
     assert run([*recorder(*options), *trace, sys.executable, "-c", "pass"]).returncode == 0
     calls = Path("calls").read_text()
-    assert ('"/proc/self/mem", O_RDONLY' in calls, "PR_SET_PTRACER" in calls) == (lends, allows)
+    assert ('"/proc/self/mem", O_RDONLY' in calls) == lends
+    assert lends or "PR_SET_PTRACER" not in calls
 
 
 def test_looks_do_not_keep_step_with_the_job():

@@ -16,7 +16,7 @@ static const struct {
       "run' without --outside, or ask for ptrace_scope 0" },
     { "native_denied", "native stacks",
       "ptrace is denied, or a debugger holds it; in a container, add the SYS_PTRACE capability",
-      "kernel.yama.ptrace_scope allows that only in 'floodline run --pstack' with the probe "
+      "kernel.yama.ptrace_scope allows that only in 'floodline run' with the probe "
       "loaded" },
     { "private", "stacks",
       "it is another user's, or has made itself non-dumpable, which floodline respects", NULL },

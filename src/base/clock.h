@@ -7,6 +7,7 @@
 #define FL_MICROSECOND INT64_C(1000)
 #define FL_MILLISECOND INT64_C(1000000)
 #define FL_SECOND INT64_C(1000000000)
+#define FL_NEVER INT64_MAX
 
 /* Reads any clock; -1 if it does not exist, as for the CPU clock of a reaped process. */
 static inline int64_t fl_read_clock(clockid_t clock)

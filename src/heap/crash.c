@@ -7,6 +7,7 @@
 
 #include "base/clock.h"
 #include "heap/capture.h"
+#include "heap/last_reading.h"
 #include "heap/python_guest.h"
 #include "heap/sampler.h"
 
@@ -84,6 +85,7 @@ static void record(void)
         fl_heap_release_page();
     }
     crash->signal = info->si_signo;
+    fl_take_last_reading();
 }
 
 /* Without us, the thread that is recording would have ended the process by now. */

@@ -7,8 +7,6 @@
 #include "base/array.h"
 #include "base/clock.h"
 
-#define FL_NEVER INT64_MAX
-
 /* False if no descriptor became ready. Negative descriptors are skipped. */
 static inline bool fl_poll_until(struct pollfd *watched, size_t count, int64_t deadline)
 {

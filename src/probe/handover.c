@@ -38,6 +38,7 @@ bool fl_parse_recorder_address(const char *setting, struct fl_recorder_address *
         !take_number(&rest, 10, &address->sample_ms) || (*rest && *rest != ':'))
         return false;
     take_number(&rest, 10, &address->stacks);
+    take_number(&rest, 10, &address->guarded);
     address->clock = (enum fl_ring_clock)clock;
     return clock <= FL_CLOCK_COUNTER && address->ticks_per_ms &&
            address->ticks_per_ms <= UINT32_MAX && address->sample_ms <= UINT32_MAX;
@@ -73,7 +74,7 @@ static bool is_trusted(int connection, const struct fl_handover *message)
            (message->kind != FL_HANDOVER_MEMORY && (uid == 0 || uid == getuid()));
 }
 
-pid_t fl_recorder_owner(const struct fl_recorder_address *address)
+pid_t fl_recorder_pid(const struct fl_recorder_address *address)
 {
     int connection = connect_to(address);
     if (connection < 0)

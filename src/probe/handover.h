@@ -16,6 +16,7 @@ struct fl_recorder_address {
     enum fl_ring_clock clock;
     uint64_t ticks_per_ms, sample_ms;
     uint64_t stacks; /* an fl_stack_depth */
+    uint64_t guarded;
 };
 
 bool fl_parse_recorder_address(const char *setting, struct fl_recorder_address *address);
@@ -28,8 +29,8 @@ void fl_send_excuse(const struct fl_recorder_address *to, unsigned kind, uint64_
 /* Sends a message that begins with an fl_handover. `file` may be -1. 0 or -errno. */
 int fl_send_to(const struct fl_recorder_address *to, const struct iovec *parts, size_t count,
                int file);
-/* The process of our own user that opened the port, or 0. The recorder descends from it. */
-pid_t fl_recorder_owner(const struct fl_recorder_address *address);
+/* The recorder's pid, or 0 if it is another user's or in another pid namespace. */
+pid_t fl_recorder_pid(const struct fl_recorder_address *address);
 /* 0 or -errno. */
 int fl_wake_recorder(const struct fl_recorder_address *address);
 /* Whether trying again later could cure this result of a handover or a wake. */

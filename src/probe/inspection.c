@@ -13,12 +13,12 @@
 
 void fl_allow_tracing(const struct fl_recorder_address *recorder)
 {
-    if (recorder->stacks != FL_STACKS_NATIVE)
+    if (!recorder->guarded || recorder->stacks == FL_STACKS_OFF)
         return;
     int saved_errno = errno;
-    pid_t owner = fl_recorder_owner(recorder);
-    if (owner > 0)
-        prctl(PR_SET_PTRACER, (unsigned long)owner, 0, 0, 0);
+    pid_t tracer = fl_recorder_pid(recorder);
+    if (tracer > 0)
+        prctl(PR_SET_PTRACER, (unsigned long)tracer, 0, 0, 0);
     errno = saved_errno;
 }
 

@@ -4,7 +4,7 @@
 #define FL_PROBE_INSPECTION_H
 #include "probe/process.h"
 
-/* For --pstack: names floodline as the one that may trace us. It is called as a process starts, so
+/* Under Yama: names the recorder as the one that may trace us. It is called as a process starts, so
  * that whatever the job chooses later stands. */
 void fl_allow_tracing(const struct fl_recorder_address *recorder);
 /* Needs the lock. */

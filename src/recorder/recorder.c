@@ -21,8 +21,6 @@
 /* However rare samples are, output, new processes and kills are looked for this often. */
 #define LONGEST_TICK (100 * FL_MILLISECOND)
 #define COMMIT_PERIOD (205 * FL_MILLISECOND)
-/* A job's first moments get extra samples: a small limit can be met before the first tick. */
-#define FIRST_EXTRA_SAMPLE (5 * FL_MILLISECOND)
 #define DISK_PATIENCE (3 * FL_SECOND)
 
 /* Tags in the epoll set. Anything lower is the pid of a member that has ended. */
@@ -45,7 +43,7 @@ struct recorder {
     struct fl_output_log *output;
     struct fl_buffer command;
     int events, timer;
-    int64_t ticks_per_sample, ticks, next_extra_sample, last_commit;
+    int64_t ticks_per_sample, ticks, last_commit;
     bool supervised, output_waiting, output_held, ticked, done;
 };
 
@@ -103,7 +101,6 @@ static void start_ticking(struct recorder *recorder)
     int64_t interval = recorder->options->interval;
     recorder->ticks_per_sample = (interval + LONGEST_TICK - 1) / LONGEST_TICK;
     recorder->session.tick = interval / recorder->ticks_per_sample;
-    recorder->next_extra_sample = fl_session_now(&recorder->session) + FIRST_EXTRA_SAMPLE;
     struct itimerspec schedule = {
         .it_interval = fl_timespec(recorder->session.tick),
         .it_value = fl_timespec(recorder->session.origin + recorder->session.tick),
@@ -215,41 +212,34 @@ static void on_event(struct recorder *recorder, struct epoll_event event)
     }
 }
 
-/* In ms, for epoll_wait. Takes an extra sample if one is due. */
-static int time_to_wait(struct recorder *recorder)
-{
-    int64_t *next = &recorder->next_extra_sample;
-    if (!*next || *next >= recorder->session.tick)
-        return recorder->output_waiting ? 1 : -1;
-    int64_t now = fl_session_now(&recorder->session);
-    if (now >= *next) {
-        fl_sampler_sample(&recorder->sampler, false);
-        *next = 2 * now;
-    }
-    return recorder->output_waiting ? 1 : (int)((*next - now) / FL_MILLISECOND) + 1;
-}
-
 static int sooner(int wait, int other)
 {
     return wait < 0 || (other >= 0 && other < wait) ? other : wait;
+}
+
+/* In ms, for epoll_wait. */
+static int time_to_wait(const struct recorder *recorder)
+{
+    const struct fl_session *session = &recorder->session;
+    int wait = recorder->output_waiting ? 1 : -1;
+    if (session->extra_sample)
+        wait = sooner(wait, fl_session_wait(session, session->extra_sample));
+    wait = sooner(wait, fl_intake_patience(recorder->sampler.intake));
+    return sooner(wait, fl_stack_sampler_patience(recorder->sampler.stacks));
 }
 
 static void record(struct recorder *recorder)
 {
     while (!recorder->done) {
         struct epoll_event events[64];
-        int wait = time_to_wait(recorder);
-        wait = sooner(wait, fl_intake_patience(recorder->sampler.intake));
-        wait = sooner(wait, fl_alerts_patience(&recorder->alerts));
-        wait = sooner(wait, fl_stack_sampler_patience(recorder->sampler.stacks));
-        int count = epoll_wait(recorder->events, events, FL_COUNT(events), wait);
+        int count = epoll_wait(recorder->events, events, FL_COUNT(events), time_to_wait(recorder));
         /* First, so that a tick does not forget a process whose handover is pending. */
         for (int i = 0; i < count; i++)
             if (events[i].data.u64 == PROBES)
                 fl_intake_knock(recorder->sampler.intake);
         for (int i = 0; i < count; i++)
             on_event(recorder, events[i]);
-        fl_sampler_check_deaths(&recorder->sampler);
+        fl_sampler_serve(&recorder->sampler);
         fl_intake_serve(recorder->sampler.intake, recorder->ticked);
         if (fl_symbols_pending(&recorder->session))
             fl_symbols_serve(&recorder->session, fl_sampler_headroom(&recorder->sampler));
@@ -333,6 +323,7 @@ int fl_recorder_run(const struct fl_recorder_options *options)
     /* We live within the job's limit: give large blocks back at once, and keep to one heap. */
     mallopt(M_MMAP_THRESHOLD, 128 << 10);
     mallopt(M_ARENA_MAX, 1);
+    fl_probe_port_claim(&options->port); /* its backlog goes by the job's limit */
     fl_raise_descriptor_limit();
     struct recorder recorder = {
         .options = options,

@@ -5,6 +5,8 @@
 #define THOROUGH_PERIOD FL_SECOND
 /* While the job does nothing that could take memory, most periods only check for kills. */
 #define CALM_PERIODS 5
+/* A job's first moments get extra samples: a small limit can be met before the first tick. */
+#define FIRST_EXTRA_SAMPLE (5 * FL_MILLISECOND)
 
 bool fl_sampler_open(struct fl_sampler *sampler, struct fl_session *session, int events,
                      const struct fl_recorder_options *options)
@@ -65,7 +67,7 @@ static bool check_kills(struct fl_sampler *sampler, bool host_too)
     return any;
 }
 
-void fl_sampler_check_deaths(struct fl_sampler *sampler)
+static void check_deaths(struct fl_sampler *sampler)
 {
     if (!sampler->tree.violent_death)
         return;
@@ -73,6 +75,14 @@ void fl_sampler_check_deaths(struct fl_sampler *sampler)
     /* Sample the survivors before their launcher ends them: one of them may be the cause. */
     if (check_kills(sampler, true))
         fl_sampler_sample(sampler, true);
+}
+
+void fl_sampler_serve(struct fl_sampler *sampler)
+{
+    check_deaths(sampler);
+    const struct fl_session *session = sampler->session;
+    if (session->extra_sample && fl_session_now(session) >= session->extra_sample)
+        fl_sampler_sample(sampler, false);
 }
 
 void fl_sampler_watch(struct fl_sampler *sampler)
@@ -100,6 +110,8 @@ void fl_sampler_sample(struct fl_sampler *sampler, bool thorough)
 {
     struct fl_tree *tree = &sampler->tree;
     int64_t now = sample_time(sampler);
+    int64_t early = now + fl_max(now, FIRST_EXTRA_SAMPLE);
+    sampler->session->extra_sample = early < sampler->session->tick ? early : 0;
     bool due = thorough || now >= sampler->next_due;
     if (due) {
         sampler->next_due = (now / THOROUGH_PERIOD + 1) * THOROUGH_PERIOD;

@@ -31,8 +31,9 @@ void fl_sampler_close(struct fl_sampler *sampler);
 void fl_sampler_sample(struct fl_sampler *sampler, bool thorough);
 /* Between samples that are far apart: only looks for new processes and kills. */
 void fl_sampler_watch(struct fl_sampler *sampler);
-/* After processes have ended: asks the kernel whether it killed them. */
-void fl_sampler_check_deaths(struct fl_sampler *sampler);
+/* After each round of events: asks the kernel whether it killed the processes that have ended, and
+ * takes an extra sample if one is due. */
+void fl_sampler_serve(struct fl_sampler *sampler);
 /* The memory that can yet be taken below the job's limits and the host's, or FL_UNKNOWN. */
 int64_t fl_sampler_headroom(const struct fl_sampler *sampler);
 #endif

@@ -1,6 +1,7 @@
 /* What every part of the recorder writes to. */
 #ifndef FL_SESSION_H
 #define FL_SESSION_H
+#include "base/array.h"
 #include "base/clock.h"
 #include "base/secrets.h"
 #include "recording/writer.h"
@@ -14,6 +15,7 @@ struct fl_session {
     int64_t origin;             /* the stream's time 0 on CLOCK_MONOTONIC */
     int64_t boot_origin;        /* and on CLOCK_BOOTTIME, which dates the birth of processes */
     int64_t tick;
+    int64_t extra_sample;     /* when one is wanted before the regular one, or 0 */
     struct fl_pulses *pulses; /* told of the job's steps; or NULL */
     struct fl_secrets secrets;
     bool described;          /* the job's command and environment have been recorded */
@@ -24,6 +26,19 @@ struct fl_session {
 static inline int64_t fl_session_now(const struct fl_session *session)
 {
     return fl_now() - session->origin;
+}
+
+/* Milliseconds until a time, for epoll_wait. */
+static inline int fl_session_wait(const struct fl_session *session, int64_t until)
+{
+    return (int)((fl_max(until - fl_session_now(session), 0) + FL_MILLISECOND - 1) /
+                 FL_MILLISECOND);
+}
+
+/* Any earlier sample meets the wish. */
+static inline void fl_session_want_sample(struct fl_session *session, int64_t time)
+{
+    session->extra_sample = session->extra_sample ? fl_min(session->extra_sample, time) : time;
 }
 
 /* Records that a kill counter, last read unchanged at `since`, has just risen. */

@@ -62,6 +62,12 @@ struct fl_large_block {
     uint32_t born;   /* the peak's serial at the time: it was live at any peak with another */
 };
 
+/* What a process that is about to end found of the block at the same place, as an fl_touched. */
+struct fl_last_reading {
+    int64_t least, most;
+    _Atomic uint32_t serial; /* the block's; stored last */
+};
+
 /* The moment, just before a free, when the sites' total was highest. A site whose `peak_serial` is
  * not `serial` has not changed since. The recorder reads the sites, sees that `serial` has stayed
  * the same, and then stores 0 in `bytes` to ask for the next peak. */
@@ -85,10 +91,12 @@ struct fl_heap_page {
     _Atomic uint64_t dropped; /* samples that found no room */
     _Atomic uint32_t site_count;
     _Atomic uint32_t large_count; /* places from this one on have never been used */
+    _Atomic uint32_t has_last_readings;
     struct fl_page_peak peak;
     struct fl_page_crash crash;
     struct fl_page_site sites[FL_PAGE_SITES]; /* by id, from 1 to `site_count` */
     struct fl_large_block large[FL_PAGE_LARGE_BLOCKS];
     struct fl_stack_tables tables;
+    struct fl_last_reading last_readings[FL_PAGE_LARGE_BLOCKS];
 };
 #endif

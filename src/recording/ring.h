@@ -6,9 +6,10 @@
 #include <stdint.h>
 #include <time.h>
 
-/* "ADDRESS:TOKEN:CLOCK:TICKS_PER_MS:SAMPLE_MS:STACKS": the recorder's abstract SEQPACKET socket, a
- * hex number that a handover must repeat, an fl_ring_clock, its rough rate, the recorder's tick,
- * and an fl_stack_depth. */
+/* "ADDRESS:TOKEN:CLOCK:TICKS_PER_MS:SAMPLE_MS:STACKS:GUARDED": the recorder's abstract SEQPACKET
+ * socket, a hex number that a handover must repeat, an fl_ring_clock, its rough rate, the
+ * recorder's tick, an fl_stack_depth, and 1 if the recorder may trace only a process that allows
+ * it. */
 #define FL_PROBE_VARIABLE "FLOODLINE_PROBE"
 
 enum {

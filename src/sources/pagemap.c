@@ -1,9 +1,9 @@
 #include "sources/pagemap.h"
 
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #include "base/array.h"
-#include "sources/procfs.h"
 
 #define PRESENT (UINT64_C(1) << 63)
 #define SWAPPED (UINT64_C(1) << 62)
@@ -44,8 +44,9 @@ static struct pages count_pages(struct probe *probe, int64_t first, int64_t end)
     for (; first < end && !probe->failed; first += PAGES_PER_READ) {
         uint64_t entries[PAGES_PER_READ];
         size_t count = (size_t)fl_min(end - first, PAGES_PER_READ), size = count * sizeof *entries;
-        probe->failed =
-            pread(probe->pagemap, entries, size, first * (off_t)sizeof *entries) != (ssize_t)size;
+        /* Not pread, at which a thread of the job could be cancelled. */
+        probe->failed = syscall(SYS_pread64, probe->pagemap, entries, size,
+                                first * (off_t)sizeof *entries) != (long)size;
         for (size_t i = 0; i < count && !probe->failed; i++) {
             bool present = entries[i] & PRESENT, swapped = entries[i] & SWAPPED;
             /* The huge page of zeros is marked as a file's. */
@@ -120,7 +121,7 @@ static struct pages sample_pages(struct probe *probe, int64_t first, int64_t end
 bool fl_pagemap_touched(int pagemap, uint64_t address, int64_t size, bool shared,
                         struct fl_touched *touched)
 {
-    uint64_t page = (uint64_t)fl_page_size();
+    uint64_t page = (uint64_t)getpagesize();
     if (size <= 0 || address + (uint64_t)size < address)
         return false;
     int64_t first = (int64_t)(address / page);

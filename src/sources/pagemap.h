@@ -1,4 +1,4 @@
-/* How much of a range of another process's memory has been touched, from /proc/PID/pagemap.
+/* How much of a range of a process's memory has been touched, from /proc/PID/pagemap.
  * Reading it waits for the process's memory map. */
 #ifndef FL_PAGEMAP_H
 #define FL_PAGEMAP_H

@@ -181,7 +181,7 @@ static void report_stacks(struct report *report)
              "only of threads that wait: ptrace is denied, so --pstack cannot pause the others");
     else if (scope == 1)
         item(report, "native stacks", PARTLY,
-             "only in 'floodline run --pstack' (kernel.yama.ptrace_scope is 1)");
+             "only in 'floodline run', not 'attach' (kernel.yama.ptrace_scope is 1)");
     else
         item(report, "native stacks", NO, "ptrace is denied; a crash's own stack is still caught");
 }

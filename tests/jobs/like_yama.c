@@ -1,8 +1,10 @@
-/* Preloaded, it refuses the files of /proc that Yama keeps from all but a process's ancestors. */
+/* Preloaded, it refuses the files of /proc that Yama keeps from all but a process's ancestors.
+ * YAMA_SCOPE may name a file that stands in for its setting. */
 #include <errno.h>
 #include <fcntl.h>
 #include <fnmatch.h>
 #include <stdarg.h>
+#include <stdlib.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -12,6 +14,8 @@ static int open_unless_guarded(int folder, const char *path, int flags, va_list 
         errno = EACCES;
         return -1;
     }
+    if (!fnmatch("*/ptrace_scope", path, 0) && getenv("YAMA_SCOPE"))
+        path = getenv("YAMA_SCOPE");
     return (int)syscall(SYS_openat, folder, path, flags, flags & O_CREAT ? va_arg(rest, int) : 0);
 }
 

@@ -88,16 +88,35 @@ static void brief(void)
     free(block);
 }
 
+static void hasty(void)
+{
+    char *half = malloc(64 * MIB); /* half filled */
+    kept = malloc(24 * MIB);       /* smaller reservation */
+    kept = malloc(1024 * MIB);     /* later reservation */
+    madvise(half - (long)half % 4096, 64 * MIB, MADV_HUGEPAGE);
+    memset(half, 1, 32 * MIB);
+}
+
+static void aborted(void)
+{
+    hasty();
+    abort();
+}
+
+static void lingering(void)
+{
+    hasty();
+    await_line();
+}
+
 int main(int argc, char **argv)
 {
     static const struct {
         const char *name;
         void (*run)(void);
-    } cases[] = { { "shapes", shapes },
-                  { "forked", forked },
-                  { "fatal", fatal },
-                  { "hidden", hidden },
-                  { "brief", brief } };
+    } cases[] = { { "shapes", shapes },   { "forked", forked },      { "fatal", fatal },
+                  { "hidden", hidden },   { "brief", brief },        { "hasty", hasty },
+                  { "aborted", aborted }, { "lingering", lingering } };
     if (argc == 3)
         replaced(argv[2]);
     for (size_t i = 0; i < sizeof cases / sizeof *cases && argc == 2; i++)

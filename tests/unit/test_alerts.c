@@ -57,6 +57,11 @@ static double warm_up(double age)
     return 0.4 * fmin(age * 50, 1);
 }
 
+static double long_load(double age)
+{
+    return 0.02 + 0.68 * fmin(age * 1.5, 1);
+}
+
 static double bounded_cache(double age)
 {
     return 0.05 + 0.7 * (1 - exp(-8 * age));
@@ -87,7 +92,7 @@ static double age_when_warned(shape *used, int64_t life, struct fl_forecast *for
         double age = (double)time / (double)life;
         int64_t bytes = (int64_t)(used(age) * (double)LIMIT) + (rand() % 10 ? 0 : LIMIT / 50);
         fl_trend_add(&trend, time, bytes);
-        if (fl_trend_forecast(&trend, LIMIT - bytes, forecast))
+        if (fl_trend_forecast(&trend, LIMIT, LIMIT - bytes, forecast))
             return age;
     }
     return -1;
@@ -102,7 +107,7 @@ static void leaks_are_foreseen_in_time(void **state)
         for (size_t l = 0; l < FL_COUNT(lives); l++) {
             struct fl_forecast forecast = { 0 };
             double age = age_when_warned(leaks[i], lives[l], &forecast);
-            double latest = leaks[i] == late_leak ? 0.9 : lives[l] >= HOUR ? 0.6 : 0.7;
+            double latest = leaks[i] == late_leak ? 0.9 : lives[l] >= HOUR ? 0.6 : 0.78;
             assert_in_range(lround(100 * age), 10, lround(100 * latest));
             double left = (1 - age) * (double)lives[l];
             assert_in_range(lround(100 * (double)forecast.time_left / left), 65, 135);
@@ -119,6 +124,8 @@ static void healthy_shapes_are_not(void **state)
     for (size_t l = 0; l < FL_COUNT(lives); l++)
         for (size_t i = 0; i < FL_COUNT(healthy); i++)
             assert_true(age_when_warned(healthy[i], lives[l], &forecast) < 0);
+    for (int64_t life = 3 * FL_SECOND; life < HOUR / 4; life *= 2)
+        assert_true(age_when_warned(long_load, life, &forecast) < 0);
 }
 
 static void a_process_has_a_rate_over_any_span(void **state)

@@ -158,6 +158,25 @@ static void growth_that_two_old_blocks_may_have_taken_goes_to_neither(void **sta
     assert_int_equal(model.blocks[0].touched + model.blocks[1].touched, 0);
 }
 
+static void a_reservation_is_not_blamed_before_it_is_read(void **state)
+{
+    (void)state;
+    for (uint64_t seed = 1; seed <= 200; seed++) {
+        uint64_t random = seed;
+        struct model model = { 0 };
+        look(&model, false);
+        int64_t size = some_mib(&random, 20, 200);
+        size_t filled = allocate(&model, size, size / (int64_t)(1 + seed % 3));
+        size_t reserved = allocate(&model, some_mib(&random, 1, 400), 0);
+        for (int tick = 0; tick < 2; tick++) {
+            look(&model, false);
+            assert_int_equal(fl_block_blamed(&model.blocks[reserved]), 0);
+        }
+        assert_int_equal(fl_block_blamed(&model.blocks[filled]), model.truth[filled]);
+        look(&model, true);
+    }
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -165,6 +184,7 @@ int main(void)
         cmocka_unit_test(rows_that_are_partly_touched_are_estimated),
         cmocka_unit_test(the_last_growth_goes_to_the_block_that_took_it),
         cmocka_unit_test(a_block_is_finished_before_the_next_is_begun),
+        cmocka_unit_test(a_reservation_is_not_blamed_before_it_is_read),
         cmocka_unit_test(growth_that_two_old_blocks_may_have_taken_goes_to_neither),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -24,12 +24,8 @@ void fl_alerts_serve(struct fl_alerts *alerts, bool tick)
 {
     struct fl_sampler *sampler = alerts->sampler;
     struct fl_memory_watch *memory = &alerts->memory;
-    bool unsampled = memory->time == sampler->sampled_at;
-    if (unsampled &&
-        (!fl_alerts_patience(alerts) || (tick && fl_memory_watch_wants_sample(memory)))) {
-        memory->next_sample = 0;
+    if (tick && memory->time == sampler->sampled_at && fl_memory_watch_wants_sample(memory))
         fl_sampler_sample(sampler, false);
-    }
     fl_memory_watch_update(memory);
     if (tick) {
         fl_stall_watch_tick(&alerts->stalls);
@@ -37,12 +33,4 @@ void fl_alerts_serve(struct fl_alerts *alerts, bool tick)
     }
     sampler->urgent |= alerts->herald.news;
     alerts->herald.news = false;
-}
-
-int fl_alerts_patience(const struct fl_alerts *alerts)
-{
-    if (!alerts->memory.next_sample)
-        return -1;
-    int64_t left = fl_max(alerts->memory.next_sample - fl_session_now(alerts->sampler->session), 0);
-    return (int)((left + FL_MILLISECOND - 1) / FL_MILLISECOND);
 }

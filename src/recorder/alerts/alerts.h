@@ -19,6 +19,4 @@ void fl_alerts_close(struct fl_alerts *alerts);
 
 /* After each round of events. It may take a sample. */
 void fl_alerts_serve(struct fl_alerts *alerts, bool tick);
-/* Milliseconds until work is due, or -1. */
-int fl_alerts_patience(const struct fl_alerts *alerts);
 #endif

@@ -67,7 +67,8 @@ static void follow_trend(struct fl_memory_watch *watch)
     const struct fl_gauge *gauge = &watch->gauge;
     struct fl_forecast forecast;
     fl_trend_add(&watch->trend, watch->time, gauge->job);
-    if (gauge->limit && fl_trend_forecast(&watch->trend, gauge->limit - gauge->used, &forecast))
+    if (gauge->limit &&
+        fl_trend_forecast(&watch->trend, gauge->limit, gauge->limit - gauge->used, &forecast))
         give_forecast(watch, &forecast);
 }
 
@@ -193,8 +194,8 @@ static void plan_sample(struct fl_memory_watch *watch)
     if (halfway >= (double)interval / 2)
         return;
     int64_t cost = fl_session_now(watch->sampler->session) - watch->time;
-    watch->next_sample =
-        watch->time + fl_max((int64_t)halfway, fl_max(SHORTEST_PAUSE, cost * PAUSE_PER_COST));
+    int64_t pause = fl_max((int64_t)halfway, fl_max(SHORTEST_PAUSE, cost * PAUSE_PER_COST));
+    fl_session_want_sample(watch->sampler->session, watch->time + pause);
 }
 
 void fl_memory_watch_update(struct fl_memory_watch *watch)
@@ -208,7 +209,6 @@ void fl_memory_watch_update(struct fl_memory_watch *watch)
     watch->time = sampler->sampled_at;
     watch->gauge = fl_gauge_read(sampler);
     watch->usage = watch->gauge.level ? watch->gauge.level->row[FL_CGROUP_USAGE] : FL_UNKNOWN;
-    watch->next_sample = 0;
     if (sampler->tree.root->ended)
         return;
     for (size_t i = 0; i < sampler->tree.count; i++) {

@@ -19,7 +19,6 @@ struct fl_memory_watch {
 
     struct fl_gauge gauge;
     int64_t time, usage; /* of the last sample, and the nearest cgroup's usage when last read */
-    int64_t next_sample; /* before the regular one; 0 if none is needed */
     double speed;        /* the fastest recent growth, in bytes per second */
     struct fl_growth_marks growth;
     struct fl_latch warning, critical;

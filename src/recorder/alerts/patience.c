@@ -3,7 +3,6 @@
 #include "base/array.h"
 #include "base/clock.h"
 
-#define NEVER INT64_MAX
 /* A pause is remembered for so many times its length. */
 #define MEMORY 1000
 
@@ -34,7 +33,7 @@ void fl_patience_learn(struct fl_patience *patience, enum fl_stall_grade grade, 
 struct fl_deadlines fl_patience_deadlines(const struct fl_patience *patience,
                                           enum fl_stall_grade grade, int64_t gap, int64_t now)
 {
-    struct fl_deadlines deadlines = { NEVER, NEVER, NEVER };
+    struct fl_deadlines deadlines = { FL_NEVER, FL_NEVER, FL_NEVER };
     if (grade == FL_STALL_NONE)
         return deadlines;
     int64_t longest = remembered(&patience->longest[grade], now);

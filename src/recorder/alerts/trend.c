@@ -13,6 +13,11 @@
 #define PARTS 4
 #define SHORTEST_PART 4
 #define LEAST_SHARE 0.5
+/* Loading looks like a leak until it stops. A rise that is no longer than loading can be is
+ * believed only with this share of the limit left, which is less than a job is usually given to
+ * spare. */
+#define LONGEST_LOADING (600 * FL_SECOND)
+#define USUAL_SPARE 0.27
 
 static struct fl_trend_bucket join(struct fl_trend_bucket a, struct fl_trend_bucket b)
 {
@@ -89,15 +94,8 @@ static bool is_tooth(const struct fl_memory_trend *trend, size_t index, int64_t 
            range(&trend->scales[index + 2], 0, FL_TREND_BUCKETS).high > high;
 }
 
-/* Warm-up looks like a leak until it stops. So a rise is believed only as far ahead as it has
- * lasted, and a brief one less. */
-static double reach(int64_t span)
-{
-    return span >= 15 * FL_SECOND ? 1 : span >= 5 * FL_SECOND ? 0.75 : 0.5;
-}
-
-static bool judge(const struct fl_memory_trend *trend, size_t index, int64_t part, int64_t headroom,
-                  struct fl_forecast *forecast)
+static bool judge(const struct fl_memory_trend *trend, size_t index, int64_t part, int64_t limit,
+                  int64_t headroom, struct fl_forecast *forecast)
 {
     const struct fl_trend_scale *scale = &trend->scales[index];
     double rise = steady_rise(scale, part, headroom);
@@ -106,16 +104,17 @@ static bool judge(const struct fl_memory_trend *trend, size_t index, int64_t par
         return false;
     int64_t part_time = part * (SHORTEST_BUCKET << index), span = PARTS * part_time;
     /* It is the peaks that meet the limit. */
-    int64_t above = fl_max(range(scale, 0, part).high - trend->last, 0);
-    double left = (double)fl_max(headroom - above, 0) / rise * (double)part_time;
-    if (left > reach(span) * (double)span)
+    int64_t room = fl_max(headroom - fl_max(range(scale, 0, part).high - trend->last, 0), 0);
+    double left = (double)room / rise * (double)part_time;
+    if (left > (double)span ||
+        (span < LONGEST_LOADING && (double)room > USUAL_SPARE * (double)limit))
         return false;
     *forecast =
         (struct fl_forecast){ span, (int64_t)(rise / fl_seconds(part_time)), (int64_t)left };
     return true;
 }
 
-bool fl_trend_forecast(struct fl_memory_trend *trend, int64_t headroom,
+bool fl_trend_forecast(struct fl_memory_trend *trend, int64_t limit, int64_t headroom,
                        struct fl_forecast *forecast)
 {
     bool found = false;
@@ -125,7 +124,7 @@ bool fl_trend_forecast(struct fl_memory_trend *trend, int64_t headroom,
         scale->judged = scale->count;
         int64_t longest = fl_min(scale->count, FL_TREND_BUCKETS) / PARTS;
         for (int64_t part = SHORTEST_PART; part <= longest; part++)
-            found |= judge(trend, i, part, headroom, forecast);
+            found |= judge(trend, i, part, limit, headroom, forecast);
     }
     return found;
 }

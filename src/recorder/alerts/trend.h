@@ -33,9 +33,9 @@ struct fl_forecast {
 };
 
 void fl_trend_add(struct fl_memory_trend *trend, int64_t time, int64_t bytes);
-/* True if it has risen for long enough to believe that it will use up `headroom` too. Each span
- * is judged once. */
-bool fl_trend_forecast(struct fl_memory_trend *trend, int64_t headroom,
+/* True if it has risen for long enough to believe that it will use up the `headroom` below
+ * `limit` too. Each span is judged once. */
+bool fl_trend_forecast(struct fl_memory_trend *trend, int64_t limit, int64_t headroom,
                        struct fl_forecast *forecast);
 
 /* What one process held at a few moments of the past, ever further apart. Start with `{ 0 }`. */

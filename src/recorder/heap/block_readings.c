@@ -44,6 +44,15 @@ static void release(struct fl_task *task)
     free(task);
 }
 
+struct fl_block_reading *fl_block_reading_create(size_t room)
+{
+    struct fl_block_reading *reading =
+        calloc(1, sizeof *reading + room * sizeof reading->blocks[0]);
+    if (reading)
+        reading->task = (struct fl_task){ .run = read_blocks, .release = release };
+    return reading;
+}
+
 static int larger_first(const void *a, const void *b)
 {
     int64_t left = ((const struct fl_read_block *)a)->size;
@@ -74,11 +83,9 @@ struct fl_block_reading *fl_block_reader_ask(struct fl_block_reader *reader, pid
     int64_t smallest = smallest_taken(blocks, &count);
     if (!count || (!reader->background && !(reader->background = fl_background_create())))
         return NULL;
-    struct fl_block_reading *reading =
-        calloc(1, sizeof *reading + count * sizeof reading->blocks[0]);
+    struct fl_block_reading *reading = fl_block_reading_create(count);
     if (!reading)
         return NULL;
-    reading->task = (struct fl_task){ .run = read_blocks, .release = release };
     reading->pid = pid;
     for (uint32_t place = 0; place < blocks->count && reading->count < count; place++) {
         const struct fl_known_block *block = &blocks->items[place];

@@ -7,13 +7,14 @@
 #include "recorder/heap/known_blocks.h"
 #include "sources/pagemap.h"
 
-/* One process's. It is made by the first function, and is the asker's to free once `done`. */
+/* One process's. It is the asker's to free once `done`. */
 struct fl_block_reading {
     struct fl_task task;
     pid_t pid;
     bool done, abandoned; /* the main thread's own */
     bool denied;
     bool dying; /* the kernel may have begun to take its pages */
+    bool final; /* the process made it, as it ended */
     int64_t cost;
     size_t count;
     struct fl_read_block {
@@ -41,6 +42,8 @@ bool fl_block_reader_is_idle(const struct fl_block_reader *reader, int64_t now);
 void fl_block_reader_collect(struct fl_block_reader *reader, int64_t now);
 void fl_block_reader_close(struct fl_block_reader *reader);
 
+/* An empty one, with room for so many blocks; or NULL. */
+struct fl_block_reading *fl_block_reading_create(size_t room);
 /* Done or not. Accepts NULL. */
 void fl_block_reading_free(struct fl_block_reading *reading);
 #endif

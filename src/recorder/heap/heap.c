@@ -14,6 +14,7 @@
 #define PEAK_PERIOD (10 * FL_SECOND)
 #define SHORTEST_FINE_PERIOD (500 * FL_MILLISECOND)
 #define LONGEST_FINE_PERIOD (10 * FL_SECOND)
+#define READING_TIME (10 * FL_MILLISECOND)
 #define SWEEP_PERIOD (30 * FL_SECOND)
 
 struct fl_heap_watch {
@@ -160,6 +161,13 @@ static void look_closely(struct fl_heap_watch *heap, struct fl_look *look, int64
         return;
     fl_copy_blocks(sites, &heap->residency.blocks);
     fl_copy_small(sites, holdings, look);
+    struct fl_block_reading *last =
+        look->last ? fl_copy_last_reading(heap->page, heap->residency.blocks.count) : NULL;
+    if (last) {
+        fl_block_reading_free(heap->reading);
+        heap->reading = last;
+    }
+    bool was_in_doubt = heap->residency.withheld;
     bool read = heap->reading && heap->reading->done;
     fl_residency_update(&heap->residency, look, read ? heap->reading : NULL);
     if (read) {
@@ -175,7 +183,12 @@ static void look_closely(struct fl_heap_watch *heap, struct fl_look *look, int64
         choose_scale(heap, look->sides[0].held);
     }
     int64_t total = total_of(heap, holdings);
-    record_peak(heap, peak, holdings + sites->count, total, now);
+    if (!heap->residency.withheld || was_in_doubt)
+        record_peak(heap, peak, holdings + sites->count, total, now);
+    /* We may be killed with the job before the next tick. */
+    if (total + heap->residency.withheld >= heap->highest + WORTH_WRITING &&
+        heap->residency.withheld >= WORTH_WRITING && !was_in_doubt)
+        fl_session_want_sample(session_of(heap), now + READING_TIME);
     heap->highest = fl_max(heap->highest, total);
     heap->writing |=
         total >= WORTH_WRITING ||

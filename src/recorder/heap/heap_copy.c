@@ -49,6 +49,25 @@ void fl_copy_blocks(const struct fl_heap_sites *sites, struct fl_known_blocks *b
         copy_block(sites, &sites->page->large[place], &blocks->items[place]);
 }
 
+struct fl_block_reading *fl_copy_last_reading(const struct fl_heap_page *page, size_t places)
+{
+    struct fl_block_reading *reading =
+        atomic_load(&page->has_last_readings) ? fl_block_reading_create(places) : NULL;
+    if (!reading)
+        return NULL;
+    reading->done = reading->final = true;
+    for (uint32_t place = 0; place < places; place++) {
+        const volatile struct fl_last_reading *last = &page->last_readings[place];
+        uint32_t serial = atomic_load(&page->last_readings[place].serial);
+        struct fl_touched touched = { last->least, last->most };
+        if (serial && touched.least >= 0 && touched.most >= touched.least)
+            reading->blocks[reading->count++] = (struct fl_read_block){
+                .touched = touched, .place = place, .serial = serial, .valid = true
+            };
+    }
+    return reading;
+}
+
 void fl_copy_small(const struct fl_heap_sites *sites, struct fl_holding *holdings,
                    struct fl_look *look)
 {
@@ -67,8 +86,8 @@ void fl_add_blocks(const struct fl_known_blocks *blocks, struct fl_holding *hold
 {
     for (size_t place = 0; place < blocks->count; place++) {
         const struct fl_known_block *block = &blocks->items[place];
-        holdings[block->site].bytes += block->touched;
-        holdings[block->site].untouched += fl_block_untouched(block);
+        holdings[block->site].bytes += fl_block_blamed(block);
+        holdings[block->site].untouched += block->weight - fl_block_blamed(block);
     }
 }
 
@@ -88,7 +107,7 @@ static void take_off_untouched(const struct fl_heap_sites *sites,
     for (size_t place = 0; place < blocks->count; place++) {
         const struct fl_known_block *block = &blocks->items[place];
         if (block->site && block->born != peak->serial)
-            take_off(&holdings[block->site], fl_block_untouched(block));
+            take_off(&holdings[block->site], block->weight - fl_block_blamed(block));
     }
     /* What the kernel's count has no room for was touched after the peak. */
     int64_t row[FL_HEAP_COLUMNS];

@@ -6,6 +6,8 @@
 
 /* A block that is new starts as untouched. */
 void fl_copy_blocks(const struct fl_heap_sites *sites, struct fl_known_blocks *blocks);
+/* What the process read of its first `places` as it ended; NULL if it read nothing. */
+struct fl_block_reading *fl_copy_last_reading(const struct fl_heap_page *page, size_t places);
 /* Fills `holdings` with the bytes of each site's small blocks, and adds those up in `look`. */
 void fl_copy_small(const struct fl_heap_sites *sites, struct fl_holding *holdings,
                    struct fl_look *look);

@@ -16,7 +16,9 @@ struct fl_known_block {
     uint16_t site;         /* 0 for a free place */
     uint8_t age, readings; /* in looks, and how many; both stop at their largest value */
     bool shared;
-    bool wanted; /* for the next reading */
+    bool wanted;   /* for the next reading */
+    bool withheld; /* `touched` is too bold a guess to be written */
+    bool final;    /* the process read it as it ended */
 };
 
 struct fl_known_blocks {
@@ -27,5 +29,10 @@ struct fl_known_blocks {
 static inline int64_t fl_block_untouched(const struct fl_known_block *block)
 {
     return block->weight - block->touched;
+}
+
+static inline int64_t fl_block_blamed(const struct fl_known_block *block)
+{
+    return block->withheld ? 0 : block->touched;
 }
 #endif

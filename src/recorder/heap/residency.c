@@ -37,7 +37,7 @@ static int64_t loose(const struct fl_ledger *ledger, const struct fl_balance *si
 }
 
 static void take_reading(struct fl_residency *residency, const struct fl_look *look,
-                         const struct fl_read_block *read, bool dying)
+                         const struct fl_block_reading *reading, const struct fl_read_block *read)
 {
     struct fl_known_block *block = &residency->blocks.items[read->place];
     if (!read->valid || !block->site || block->serial != read->serial)
@@ -47,7 +47,7 @@ static void take_reading(struct fl_residency *residency, const struct fl_look *l
     int64_t touched = fl_min(fl_max(block->touched, least), most);
     if (look->has_forked && most - touched <= loose(ledger, &look->sides[block->shared]))
         touched = most;
-    if (dying)
+    if (reading->dying)
         touched = fl_max(touched, block->touched);
     int64_t correction = touched - block->touched;
     ledger->unexplained -= correction;
@@ -57,6 +57,7 @@ static void take_reading(struct fl_residency *residency, const struct fl_look *l
     block->touched = touched;
     block->readings += block->readings < UINT8_MAX;
     block->wanted = false;
+    block->final = reading->final;
 }
 
 static void give(struct fl_known_block *block, int64_t most, int64_t *room)
@@ -173,20 +174,41 @@ static void give_out(const struct fl_residency *residency, const struct candidat
         fill_old(candidates, room);
 }
 
+/* If a heavy block that may be filling is left unfilled, the growth may have been its. Then nothing
+ * new is blamed until it has been read. */
+static void withhold_guesses(const struct candidates *candidates)
+{
+    bool doubtful = false;
+    for (size_t i = 0; i < candidates->count; i++) {
+        const struct fl_known_block *block = candidates->items[i];
+        doubtful |= block->age < YOUNG_LOOKS && fl_block_untouched(block) >= READ_AT_ONCE / 4 &&
+                    block->weight >= READ_AT_ONCE &&
+                    (!block->readings || block->touched > LARGEST_HEADER);
+    }
+    for (size_t i = 0; i < candidates->count && doubtful; i++) {
+        struct fl_known_block *block = candidates->items[i];
+        block->withheld |= !block->age && block->touched;
+        block->wanted |= block->withheld;
+    }
+}
+
 static void settle(struct fl_residency *residency, const struct fl_look *look, bool shared)
 {
     const struct fl_balance *side = &look->sides[shared];
     struct fl_ledger *ledger = &residency->ledgers[shared];
     struct candidates candidates = { 0 };
+    bool will_read = !look->last && !residency->blind;
     int64_t known = side->small;
     for (size_t i = 0; i < residency->blocks.count; i++) {
         struct fl_known_block *block = &residency->blocks.items[i];
         if (!block->site || block->shared != shared)
             continue;
         known += block->touched;
+        block->withheld &= is_unread(block) && will_read;
         if (!fl_block_untouched(block))
             block->gain = 0;
-        else if (FL_RESERVE(candidates.items, candidates.capacity, candidates.count + 1))
+        else if (!block->final &&
+                 FL_RESERVE(candidates.items, candidates.capacity, candidates.count + 1))
             candidates.items[candidates.count++] = block;
     }
     /* A reading that was taken late has already found some of the growth. */
@@ -199,6 +221,8 @@ static void settle(struct fl_residency *residency, const struct fl_look *look, b
         give_out(residency, &candidates, look, &room, reusable);
     for (size_t i = 0; i < candidates.count; i++)
         given += candidates.items[i]->touched;
+    if (will_read)
+        withhold_guesses(&candidates);
     ledger->unexplained = side->held - known - given;
     ledger->held = side->held;
     free((void *)candidates.items);
@@ -211,13 +235,17 @@ void fl_residency_update(struct fl_residency *residency, const struct fl_look *l
         residency->ledgers[0].unexplained = residency->ledgers[0].at_sweep =
             look->sides[0].inherited;
     residency->begun = true;
+    residency->withheld = 0;
     residency->blind |= reading && reading->denied;
     for (size_t i = 0; reading && i < reading->count; i++)
-        take_reading(residency, look, &reading->blocks[i], reading->dying);
+        take_reading(residency, look, reading, &reading->blocks[i]);
     settle(residency, look, false);
     settle(residency, look, true);
-    for (size_t i = 0; i < residency->blocks.count; i++)
-        residency->blocks.items[i].age += residency->blocks.items[i].age < UINT8_MAX;
+    for (size_t i = 0; i < residency->blocks.count; i++) {
+        struct fl_known_block *block = &residency->blocks.items[i];
+        block->age += block->age < UINT8_MAX;
+        residency->withheld += block->touched - fl_block_blamed(block);
+    }
 }
 
 static bool is_in_doubt(const struct fl_known_block *block, bool batch_due)

@@ -30,6 +30,7 @@ struct fl_residency {
     } ledgers[2];
     /* Sampling's own noise looks like drift, so sweeps that find nothing grow rarer. */
     uint64_t looks, next_sweep, sweep_rest;
+    int64_t withheld; /* bytes that were guessed, and wait for a reading */
     bool begun, blind;
     bool unsettled; /* the next look has work to do, even if nothing changes */
 };

@@ -2,18 +2,13 @@
 
 #include <stdlib.h>
 #include <sys/epoll.h>
-#include <sys/mman.h>
 #include <unistd.h>
 
 #include "recorder/heap/heap.h"
 #include "recorder/identity.h"
+#include "recorder/intake/arrivals.h"
 #include "recorder/intake/open_scopes.h"
-#include "recorder/intake/rota.h"
-#include "recorder/intake/uncaught.h"
-#include "recorder/stacks/subject.h"
 
-/* Each guest and each ring is a mapping, and the kernel allows 65,530 by default. */
-#define MAX_GUESTS 16384
 /* Accepting may put off a sample by about this much. */
 #define SLICE FL_MILLISECOND
 #define BATCH_PERIOD (5 * FL_MILLISECOND)
@@ -21,25 +16,6 @@
 /* For the port to empty, before an ended guest is let go all the same. */
 #define PORT_PATIENCE FL_SECOND
 #define ROUNDS_BEFORE_COMMIT 10
-#define NEVER INT64_MAX
-
-struct fl_intake {
-    struct fl_lodging lodging;
-    struct fl_handovers handovers;
-    struct fl_tree *tree;
-    struct fl_background *inquiries;
-    uint64_t tag;
-
-    struct fl_guest **guests; /* oldest first */
-    size_t guest_count, guest_capacity;
-    struct fl_rota rota;
-
-    bool listening;      /* epoll will tell us of the next connection */
-    bool newcomers;      /* whose environments are yet to be asked for */
-    int64_t heard_until; /* every handover made before this has been taken */
-    int64_t next_batch;  /* while not listening */
-    int64_t due, now;
-};
 
 static void weigh(struct fl_tree *tree, struct fl_guest *guest)
 {
@@ -52,113 +28,13 @@ static void weigh(struct fl_tree *tree, struct fl_guest *guest)
     tree->unseen_probe_shmem = fl_max(tree->unseen_probe_shmem, fl_member_unseen_shmem(member));
 }
 
-static void end_guest(struct fl_guest *guest)
-{
-    if (guest->ended != FL_UNKNOWN)
-        return;
-    guest->ended = fl_session_now(guest->lodging->session);
-    for (struct fl_lane *lane = guest->lanes; lane; lane = lane->next)
-        fl_lane_seal(lane);
-}
-
-static bool receive_page(struct fl_intake *intake, const struct fl_mapping *page)
-{
-    if (intake->guest_count == MAX_GUESTS ||
-        !FL_RESERVE(intake->guests, intake->guest_capacity, intake->guest_count + 1)) {
-        fl_guest_turn_away(page);
-        return false;
-    }
-    struct fl_guest *guest = fl_guest_create(&intake->lodging, intake->tree, page);
-    if (!guest)
-        return false;
-    struct fl_guest *former = guest->member->probe.guest;
-    if (former) {
-        end_guest(former);
-        /* Its scopes went with it: they must not be taken for where the process ended. */
-        former->program_since = NEVER;
-        fl_open_scopes_snapshot(former);
-        fl_heap_empty(former->heap, guest->arrived);
-    }
-    guest->member->probe.guest = intake->guests[intake->guest_count++] = guest;
-    intake->newcomers |= !guest->member->ended;
-    return true;
-}
-
-static struct fl_guest *find_guest(const struct fl_intake *intake, const struct fl_mapping *ring)
-{
-    for (size_t i = intake->guest_count; i--;)
-        if (intake->guests[i]->image == ring->image &&
-            intake->guests[i]->member->process.pid == ring->pid)
-            return intake->guests[i];
-    return NULL;
-}
-
-static bool receive_ring(struct fl_intake *intake, const struct fl_mapping *ring)
-{
-    struct fl_guest *guest = find_guest(intake, ring);
-    if (!guest || !fl_rota_make_room(&intake->rota)) {
-        munmap(ring->memory, ring->size);
-        return false;
-    }
-    struct fl_lane *lane = fl_lane_create(guest, ring);
-    if (!lane)
-        return false;
-    fl_rota_add(&intake->rota, lane);
-    if (guest->ended != FL_UNKNOWN)
-        fl_lane_seal(lane);
-    return true;
-}
-
-static bool receive_heap(struct fl_intake *intake, const struct fl_mapping *page)
-{
-    struct fl_guest *guest = find_guest(intake, page);
-    if (!guest || guest->heap) {
-        munmap(page->memory, page->size);
-        return false;
-    }
-    guest->heap = fl_heap_create(guest, page);
-    guest->member->probe.weighed_at = FL_UNKNOWN;
-    if (guest->program_since != FL_UNKNOWN)
-        fl_heap_empty(guest->heap, guest->arrived);
-    return guest->heap != NULL;
-}
-
-static void receive(void *context, const struct fl_mapping *mapping)
-{
-    struct fl_intake *intake = context;
-    bool taken = mapping->is_heap       ? receive_heap(intake, mapping)
-                 : mapping->chunk_count ? receive_ring(intake, mapping)
-                                        : receive_page(intake, mapping);
-    intake->handovers.refused += !taken;
-}
-
-static void note_excuse(void *context, pid_t pid, const char *why)
-{
-    struct fl_tree *tree = ((struct fl_intake *)context)->tree;
-    if (tree->root && !fl_tree_find(tree, pid))
-        fl_tree_discover(tree);
-    const struct fl_member *member = fl_tree_find(tree, pid);
-    if (member)
-        fl_writer_annotate(tree->session->writer, member->track, FL_ATTRS(FL_TEXT("heap", why)));
-}
-
-static void receive_other(void *context, const struct fl_handover *handover, pid_t pid,
-                          int connection, int *fd)
-{
-    struct fl_intake *intake = context;
-    if (handover->kind == FL_HANDOVER_MEMORY)
-        fl_subject_borrow(intake->tree, pid, fd);
-    else
-        fl_uncaught_receive(intake->tree, pid, connection);
-}
-
 static void listen_once(struct fl_intake *intake, int operation)
 {
     struct epoll_event event = { EPOLLIN | EPOLLONESHOT, { .u64 = intake->tag } };
     intake->listening =
         !epoll_ctl(intake->tree->events, operation, intake->handovers.events, &event);
     if (intake->listening)
-        intake->tree->heard_until = NEVER;
+        intake->tree->heard_until = FL_NEVER;
 }
 
 struct fl_intake *fl_intake_open(const struct fl_probe_port *port, struct fl_tree *tree,
@@ -171,13 +47,11 @@ struct fl_intake *fl_intake_open(const struct fl_probe_port *port, struct fl_tre
         close(port->socket);
         return NULL;
     }
-    if (!fl_handovers_open(&intake->handovers, port, receive, intake)) {
+    if (!fl_arrivals_open(intake, port)) {
         fl_handovers_close(&intake->handovers);
         free(intake);
         return NULL;
     }
-    intake->handovers.excused = note_excuse;
-    intake->handovers.receive_other = receive_other;
     intake->lodging.session = tree->session;
     intake->lodging.clock = port->clock;
     fl_calibration_start(
@@ -186,7 +60,7 @@ struct fl_intake *fl_intake_open(const struct fl_probe_port *port, struct fl_tre
     intake->tree = tree;
     intake->inquiries = inquiries;
     intake->tag = tag;
-    intake->due = NEVER;
+    intake->due = FL_NEVER;
     listen_once(intake, EPOLL_CTL_ADD);
     return intake;
 }
@@ -235,8 +109,8 @@ static bool look_at_guests(struct fl_intake *intake, bool tick)
         if (tick)
             fl_tree_check_unseen(intake->tree, guest->member);
         if (guest->member->ended)
-            end_guest(guest);
-        if (guest->execs != guest->member->sharing.execs && guest->program_since != NEVER) {
+            fl_guest_end(guest);
+        if (guest->execs != guest->member->sharing.execs && guest->program_since != FL_NEVER) {
             guest->execs = guest->member->sharing.execs;
             guest->program_since = intake->now;
             fl_heap_empty(guest->heap, intake->now);
@@ -292,7 +166,7 @@ static void release_guests(struct fl_intake *intake)
 static void serve(struct fl_intake *intake, bool tick)
 {
     intake->now = fl_session_now(intake->tree->session);
-    intake->due = NEVER;
+    intake->due = FL_NEVER;
     bool unheard = look_at_guests(intake, tick);
     if (intake->listening ? unheard : intake->now >= intake->next_batch)
         take_handovers(intake);
@@ -314,19 +188,18 @@ static void serve(struct fl_intake *intake, bool tick)
 
 void fl_intake_serve(struct fl_intake *intake, bool tick)
 {
-    if (!intake || (intake->listening && !intake->guest_count && intake->due == NEVER))
+    if (!intake || (intake->listening && !intake->guest_count && intake->due == FL_NEVER))
         return;
     if (tick || intake->tree->probed_exit ||
-        (intake->due != NEVER && fl_session_now(intake->tree->session) >= intake->due))
+        (intake->due != FL_NEVER && fl_session_now(intake->tree->session) >= intake->due))
         serve(intake, tick);
 }
 
 int fl_intake_patience(const struct fl_intake *intake)
 {
-    if (!intake || intake->due == NEVER)
+    if (!intake || intake->due == FL_NEVER)
         return -1;
-    int64_t left = fl_max(intake->due - fl_session_now(intake->tree->session), 0);
-    return (int)((left + FL_MILLISECOND - 1) / FL_MILLISECOND);
+    return fl_session_wait(intake->tree->session, intake->due);
 }
 
 void fl_intake_snapshot(struct fl_intake *intake)
@@ -394,14 +267,14 @@ void fl_intake_close(struct fl_intake *intake)
     int64_t start = fl_session_now(intake->tree->session);
     do {
         for (size_t i = 0; i < intake->guest_count; i++)
-            end_guest(intake->guests[i]);
+            fl_guest_end(intake->guests[i]);
         fl_intake_knock(intake);
         serve(intake, false);
         if (intake->guest_count && fl_intake_patience(intake))
             usleep(200);
     } while (intake->guest_count ||
              (intake->heard_until < start && intake->now - start < PORT_PATIENCE));
-    intake->tree->heard_until = NEVER;
+    intake->tree->heard_until = FL_NEVER;
     fl_handovers_close(&intake->handovers);
     fl_block_reader_close(&intake->lodging.reader);
     fl_span_details_free(&intake->lodging.details);

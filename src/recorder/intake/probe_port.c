@@ -16,6 +16,7 @@
 #include "base/clock.h"
 #include "base/io.h"
 #include "recorder/intake/ticks.h"
+#include "sources/remote_space.h"
 
 #define SHORTEST_TIMING (200 * FL_MICROSECOND)
 /* The kernel lowers this to net.core.somaxconn. */
@@ -69,6 +70,12 @@ int fl_probe_port_open(struct fl_probe_port *port)
     return 0;
 }
 
+void fl_probe_port_claim(const struct fl_probe_port *port)
+{
+    if (port->socket >= 0)
+        listen(port->socket, backlog());
+}
+
 static uint64_t ticks_per_millisecond(const struct fl_probe_port *port)
 {
     if (port->clock == FL_CLOCK_MONOTONIC)
@@ -84,8 +91,8 @@ static uint64_t ticks_per_millisecond(const struct fl_probe_port *port)
 struct fl_probe_setting fl_probe_port_setting(const struct fl_probe_port *port, int64_t interval)
 {
     struct fl_probe_setting setting;
-    snprintf(setting.text, sizeof setting.text, "%s:%" PRIx64 ":%d:%" PRIu64 ":%" PRId64 ":%d",
+    snprintf(setting.text, sizeof setting.text, "%s:%" PRIx64 ":%d:%" PRIu64 ":%" PRId64 ":%d:%d",
              port->address, port->token, (int)port->clock, ticks_per_millisecond(port),
-             fl_max(interval / FL_MILLISECOND, 1), (int)port->stacks);
+             fl_max(interval / FL_MILLISECOND, 1), (int)port->stacks, fl_ptrace_scope() == 1);
     return setting;
 }

@@ -15,6 +15,8 @@ struct fl_probe_port {
 
 /* 0 or -errno. */
 int fl_probe_port_open(struct fl_probe_port *port);
+/* Makes the caller the peer that probes see, and so the one that they allow to trace them. */
+void fl_probe_port_claim(const struct fl_probe_port *port);
 
 struct fl_probe_setting {
     char text[128];

@@ -7,7 +7,6 @@
 #define PATIENCE (2 * FL_SECOND)
 /* While a survey or a dump is awaited. */
 #define POLL_PERIOD (2 * FL_MILLISECOND)
-#define NEVER INT64_MAX
 
 struct fl_stack_sampler {
     struct fl_tree *tree;
@@ -36,8 +35,8 @@ struct fl_stack_sampler *fl_stack_sampler_open(struct fl_tree *tree,
         .session = tree->session,
         .options = options->stacks,
         .background = background,
-        .next_round = NEVER,
-        .round_interval = NEVER,
+        .next_round = FL_NEVER,
+        .round_interval = FL_NEVER,
         .random = (uint64_t)fl_now(),
     };
     fl_writer_annotate(tree->session->writer, tree->session->job,
@@ -118,7 +117,7 @@ void fl_stack_sampler_plan(struct fl_stack_sampler *sampler, int64_t headroom)
         if (member->stacks.subject && member->stacks.subject->sampled)
             fl_pace_update(&member->stacks.subject->pace, member, now, headroom, &costs);
     }
-    int64_t shortest = NEVER;
+    int64_t shortest = FL_NEVER;
     for (size_t i = 0; i < tree->count; i++) {
         struct fl_subject *subject = tree->members[i]->stacks.subject;
         if (!subject || !subject->sampled)
@@ -127,8 +126,8 @@ void fl_stack_sampler_plan(struct fl_stack_sampler *sampler, int64_t headroom)
                                              sampler->options.interval);
         shortest = fl_min(shortest, subject->interval);
     }
-    if (shortest == NEVER)
-        sampler->next_round = NEVER;
+    if (shortest == FL_NEVER)
+        sampler->next_round = FL_NEVER;
     else if (shortest < sampler->round_interval / 2)
         sampler->next_round = fl_min(sampler->next_round, now + draw(sampler, shortest / 2));
     sampler->round_interval = shortest;
@@ -158,7 +157,7 @@ static void start_round(struct fl_stack_sampler *sampler, int64_t now)
 
 bool fl_stack_sampler_serve(struct fl_stack_sampler *sampler)
 {
-    if (!sampler || (!sampler->urgent && !sampler->away && sampler->next_round == NEVER))
+    if (!sampler || (!sampler->urgent && !sampler->away && sampler->next_round == FL_NEVER))
         return false;
     collect(sampler);
     int64_t now = fl_session_now(sampler->session);
@@ -173,10 +172,9 @@ int fl_stack_sampler_patience(const struct fl_stack_sampler *sampler)
 {
     if (fl_stack_sampler_busy(sampler))
         return POLL_PERIOD / FL_MILLISECOND;
-    if (!sampler || sampler->next_round == NEVER)
+    if (!sampler || sampler->next_round == FL_NEVER)
         return -1;
-    int64_t left = fl_max(sampler->next_round - fl_session_now(sampler->session), 0);
-    return (int)((left + FL_MILLISECOND - 1) / FL_MILLISECOND);
+    return fl_session_wait(sampler->session, sampler->next_round);
 }
 
 static void run_errand(struct fl_stack_sampler *sampler, enum fl_errand errand)
