@@ -27,7 +27,7 @@ from harness import (
     run_silently,
     running,
 )
-from heap import heap_estimates, heap_loop, heap_torch
+from native_heap import heap_estimates, heap_loop, heap_torch
 from nvtx_ranges import nvtx
 from phases import python_start, training
 from python_heap import python_heap

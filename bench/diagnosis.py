@@ -1,6 +1,6 @@
 """Records seeded jobs whose trouble is known, and lists the findings that are wrong.
 
-Rules are tuned on seeds below 1000. `make bench` reports on others.
+Rules are tuned on seeds below 9000. `make bench` reports on others.
 """
 
 import argparse

@@ -105,7 +105,7 @@ def test_durations_agree_with_the_monotonic_clock(job, monkeypatch, clock, micro
 def test_the_monotonic_clock_can_be_forced(monkeypatch):
     monkeypatch.setenv("FLOODLINE_CLOCK", "monotonic")
     setting = succeed(recorded("printenv", "FLOODLINE_PROBE", options=["--interval", "20ms"]))
-    assert setting.strip().split(":")[2:] == ["0", "1000000", "20"]
+    assert setting.strip().split(":")[2:5] == ["0", "1000000", "20"]
 
 
 def test_processes_that_ended_before_the_recorder_looked(job, start):

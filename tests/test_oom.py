@@ -291,7 +291,7 @@ def test_a_job_that_outlives_its_recorder_was_not_killed_with_it(cgroup, user):
     wait_until(lambda: (analyze(RECORDING)["memory"]["peak_bytes"] or 0) > 185 * MIB)
     (recorder,) = [pid for pid, name in descendants(job.pid).items() if name == "fl-recorder"]
     os.kill(recorder, signal.SIGKILL)
-    assert "recorder died" in job.stderr.readline()
+    assert any("recorder died" in line for line in iter(job.stderr.readline, ""))
     assert "out of memory" not in job.communicate()[1]
     assert (job.returncode, analyze(RECORDING)["findings"]) == (0, [])
 

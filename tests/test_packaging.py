@@ -38,11 +38,13 @@ def assert_injects(program, interpreter, installation):
         import os, floodline
         with floodline.scope("injected"):
             print(os.environ["NVTX_INJECTION64_PATH"])
-            print(*{line.split()[-1] for line in open("/proc/self/maps") if "libfloodline" in line})
+            mapped = {line.split()[-1] for line in open("/proc/self/maps")}
+            print(*sorted(path for path in mapped if "libfloodline" in path))
     """
     output = succeed([program, "run", "-o", "python.flood", "--", interpreter, "-c", code])
-    nvtx, probe = map(Path, output.split())
+    nvtx, heap, probe = map(Path, output.split())
     assert nvtx.exists()
+    assert heap == nvtx.with_name("libfloodline-heap.so")
     assert probe == nvtx.with_name("libfloodline.so.0")
     assert probe.is_relative_to(Path(installation).resolve())
     verdict = json.loads(succeed([program, "analyze", "python.flood", "--json"]))

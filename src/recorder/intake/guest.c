@@ -81,7 +81,6 @@ struct fl_guest *fl_guest_create(struct fl_lodging *lodging, struct fl_tree *tre
     };
     member->probe.guests++;
     member->probe.weighed_at = FL_UNKNOWN;
-    fl_writer_annotate(writer_of(guest), member->track, FL_ATTRS(FL_NUMBER("probed", 1)));
     take_identity(guest);
     return guest;
 }
@@ -140,6 +139,12 @@ void fl_guest_flush(struct fl_guest *guest)
             fl_writer_annotate(writer_of(guest), guest->member->track,
                                FL_ATTRS(FL_NUMBER(trait_attributes[i].attribute, 1)));
     guest->traits |= traits;
+    /* A page alone may have come only for the sake of the heap. */
+    if (!guest->probed && (traits || guest->has_had_lane)) {
+        guest->probed = true;
+        fl_writer_annotate(writer_of(guest), guest->member->track,
+                           FL_ATTRS(FL_NUMBER("probed", 1)));
+    }
     count_dropped(guest);
     fl_uncaught_flush(guest);
     fl_counters_flush(&guest->counters);

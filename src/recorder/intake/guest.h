@@ -65,6 +65,7 @@ struct fl_guest {
 
     uint64_t dropped;
     uint32_t traits;
+    bool has_had_lane, probed;
     unsigned execs;
     int64_t arrived, first_event;
     int64_t program_since; /* scopes left open before this belong to a program that has gone */

@@ -23,6 +23,7 @@ struct fl_lane *fl_lane_create(struct fl_guest *guest, const struct fl_mapping *
         .drained_at = fl_session_now(guest->lodging->session),
     };
     guest->lanes = lane;
+    guest->has_had_lane = true;
     guest->member->probe.weighed_at = FL_UNKNOWN;
     return lane;
 }
