@@ -14,6 +14,9 @@
 #define PEAK_PERIOD (10 * FL_SECOND)
 #define SHORTEST_FINE_PERIOD (500 * FL_MILLISECOND)
 #define LONGEST_FINE_PERIOD (10 * FL_SECOND)
+/* A look goes through every site. With thousands, looks take one part in so many of our time. */
+#define REST_PER_COST 1000
+#define LONGEST_REST (2 * FL_SECOND)
 #define READING_TIME (10 * FL_MILLISECOND)
 #define SWEEP_PERIOD (30 * FL_SECOND)
 
@@ -27,6 +30,7 @@ struct fl_heap_watch {
     uint64_t changes, dropped;
     int64_t highest, peak_written_at;
     int64_t fine_due, sweep_due;
+    int64_t rests_until, rests_below; /* a time, and a size of the process */
     double scale; /* of private memory, where the kernel counts less than we do */
     unsigned looks_over;
     bool writing, owes_fine, crashed, emptied;
@@ -185,10 +189,6 @@ static void look_closely(struct fl_heap_watch *heap, struct fl_look *look, int64
     int64_t total = total_of(heap, holdings);
     if (!heap->residency.withheld || was_in_doubt)
         record_peak(heap, peak, holdings + sites->count, total, now);
-    /* We may be killed with the job before the next tick. */
-    if (total + heap->residency.withheld >= heap->highest + WORTH_WRITING &&
-        heap->residency.withheld >= WORTH_WRITING && !was_in_doubt)
-        fl_session_want_sample(session_of(heap), now + READING_TIME);
     heap->highest = fl_max(heap->highest, total);
     heap->writing |=
         total >= WORTH_WRITING ||
@@ -208,6 +208,31 @@ static struct fl_look look_from(const struct fl_vitals *vitals, const struct fl_
     };
 }
 
+static bool is_due(const struct fl_heap_watch *heap, uint64_t changes, int64_t now)
+{
+    const struct fl_vitals *vitals = &heap->vitals;
+    const struct fl_ledger *ledgers = heap->residency.ledgers;
+    if (now < heap->rests_until && vitals->held + vitals->shmem < heap->rests_below)
+        return false;
+    return changes != heap->changes || vitals->held != ledgers[0].held ||
+           vitals->shmem != ledgers[1].held || heap->reading || heap->residency.unsettled ||
+           (heap->owes_fine && now >= heap->fine_due);
+}
+
+static void plan_next_look(struct fl_heap_watch *heap, int64_t now, int64_t cost, bool was_in_doubt)
+{
+    int64_t size = heap->vitals.held + heap->vitals.shmem;
+    bool grown = size >= heap->rests_below;
+    heap->rests_below = fl_max(heap->rests_below, size + fl_max(size / 64, FL_MIB));
+    heap->rests_until = now + fl_min(cost * REST_PER_COST, LONGEST_REST);
+    if (!grown || heap->residency.withheld < WORTH_WRITING)
+        return;
+    /* Much is at stake, and we may be killed with the job before the next tick. */
+    heap->rests_until = now;
+    if (!was_in_doubt)
+        fl_session_want_sample(session_of(heap), now + READING_TIME);
+}
+
 void fl_heap_look(struct fl_heap_watch *heap, int64_t now)
 {
     if (!heap || heap->emptied || heap->guest->member->ended)
@@ -216,16 +241,16 @@ void fl_heap_look(struct fl_heap_watch *heap, int64_t now)
     record_crash(heap, now);
     if (!fl_member_holds_memory(member) || member->stat.dying)
         return;
-    struct fl_vitals before = heap->vitals;
     heap->vitals = fl_vitals_of(member, now);
     uint64_t changes = atomic_load_explicit(&heap->page->changes, memory_order_acquire);
-    if (changes == heap->changes && heap->vitals.held == before.held &&
-        heap->vitals.shmem == before.shmem && !heap->reading && !heap->residency.unsettled &&
-        !(heap->owes_fine && now >= heap->fine_due))
+    if (!is_due(heap, changes, now))
         return;
     heap->changes = changes;
     struct fl_look look = look_from(&heap->vitals, member);
+    bool was_in_doubt = heap->residency.withheld;
+    int64_t start = fl_read_clock(CLOCK_THREAD_CPUTIME_ID);
     look_closely(heap, &look, now);
+    plan_next_look(heap, now, fl_read_clock(CLOCK_THREAD_CPUTIME_ID) - start, was_in_doubt);
     if (!heap->reading && !heap->residency.blind)
         heap->reading = fl_block_reader_ask(&heap->guest->lodging->reader, member->process.pid,
                                             &heap->residency.blocks, now);
