@@ -8,8 +8,10 @@ set(symbol_map "${PROJECT_SOURCE_DIR}/src/probe/floodline.map")
 add_library(probe SHARED ${probe_sources})
 target_include_directories(probe PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>
                            PRIVATE src)
-# It is never unloaded: threads and forks call back into it.
-target_link_options(probe PRIVATE "LINKER:--version-script=${symbol_map}" LINKER:-z,nodelete)
+# It is never unloaded: threads and forks call back into it. To bind a symbol late would take
+# kilobytes of a stack that may be tiny.
+target_link_options(probe PRIVATE "LINKER:--version-script=${symbol_map}" LINKER:-z,nodelete
+                    LINKER:-z,now)
 target_link_libraries(probe PRIVATE Threads::Threads ${CMAKE_DL_LIBS})
 set_target_properties(probe PROPERTIES
     OUTPUT_NAME floodline EXPORT_NAME floodline VERSION ${PROJECT_VERSION} SOVERSION 0

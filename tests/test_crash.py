@@ -50,6 +50,7 @@ WORKER_THEN_MAIN = """
         {}["key"]  # here
 
     if __name__ == "__main__":
+        multiprocessing.process.BaseProcess.__delattr__ = lambda self, name: None
         hook = sys.excepthook
         print(hook, hook is sys.__excepthook__, hook.__doc__, hook.__text_signature__, flush=True)
         worker = multiprocessing.get_context(sys.argv[1]).Process(target=work)

@@ -65,6 +65,21 @@ def test_the_page_follows_the_calls(jobs, case):
     output_of(jobs / "cases", case)
 
 
+def test_the_child_of_a_fork_in_a_signal_handler_goes_on(jobs):
+    output_of(jobs / "cases", "forks_in_handler")
+
+
+def test_a_program_may_wrap_mmap():
+    program = build("cc", JOBS / "own_mmap.c", "./own_mmap", *OPTIONS, "-ldl", *LINK)
+    output_of("timeout", "-s", "KILL", "60", program)
+
+
+def test_a_programs_own_new_stays_beside_an_allocator_that_has_none():
+    succeed(["cc", "-shared", "-x", "c", "/dev/null", "-o", "libjemalloc.so"])
+    program = build("c++", JOBS / "own_new.cpp", "./own_new", "-std=c++14", "-w")
+    output_of(program, LD_PRELOAD=os.path.abspath("libjemalloc.so"))
+
+
 def test_a_spike_is_kept_for_the_next_look_and_a_reservation_is_not(jobs):
     stopped = 'r=$(pgrep -P $PPID fl-recorder); kill -STOP $r; "$@"; s=$?; kill -CONT $r; exit $s'
     output_of("sh", "-c", stopped, "sh", jobs / "cases", "peak")

@@ -48,13 +48,18 @@ def test_other_allocators_count_nothing_twice(monkeypatch, allocator):
 @pytest.fixture(scope="module")
 def allocating_library(tmp_path_factory):
     library = tmp_path_factory.mktemp("python-heap") / "allocate_for_ever.so"
-    return build("cc", JOBS / "allocate_for_ever.c", library, "-shared", "-fPIC")
+    return build("cc", JOBS / "allocate_for_ever.c", library, "-shared", "-fPIC", "-pthread")
 
 
 @every_python
 def test_python_is_unharmed_to_its_end(monkeypatch, allocating_library, interpreter):
     monkeypatch.setenv("PYTHONMALLOC", "debug")
     record(interpreter, JOBS / "unharmed.py", allocating_library)
+
+
+def test_a_short_program_has_pythons_own_allocator():
+    script = "import os, sys; os.dup2(1, 2); sys._debugmallocstats()"
+    assert "Small block threshold" in record(sys.executable, "-c", script).stdout
 
 
 @every_python

@@ -163,6 +163,7 @@ void fl_add_block(struct fl_heap *heap, const struct fl_block *block)
     kept->born = block->born;
     kept->route = block->route;
     kept->site = block->site;
+    kept->kind = (uint8_t)heap->page->sites[block->site].kind;
     kept->mapped = block->mapped;
     kept->moving = false;
     kept->large =

@@ -51,12 +51,11 @@ const void *fl_find_signal_context(const void *context)
     return NULL;
 }
 
-void fl_capture_stack(struct fl_capture *capture, const void *context)
+void fl_capture_native(struct fl_capture *capture, const void *context)
 {
     struct fl_own_space own;
     const struct fl_unwinder unwinder = open_unwinder(&own);
     struct fl_registers registers;
-    fl_capture_python(capture);
     if (!context || !fl_read_context(&unwinder.space, (uint64_t)context, &registers))
         fl_own_registers(&registers);
     size_t depth = 0, steps_left = context ? LONGEST_LAST_WALK : LONGEST_WALK;

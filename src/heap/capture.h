@@ -17,8 +17,10 @@ struct fl_capture {
     } python[FL_MAX_STACK_DEPTH];
 };
 
-/* Needs no lock. Our own frames are left out. `context` is a signal handler's, or NULL. */
-void fl_capture_stack(struct fl_capture *capture, const void *context);
+/* These need no lock, and come in this order. Our own frames are left out. `context` is a signal
+ * handler's, or NULL. */
+void fl_capture_python(struct fl_capture *capture);
+void fl_capture_native(struct fl_capture *capture, const void *context);
 /* If a signal's `context` is itself within a handler, the context of that handler; else NULL. */
 const void *fl_find_signal_context(const void *context);
 /* The stack's id, or 0. Calls must not overlap, and come from the thread that took the capture. */
@@ -27,8 +29,6 @@ uint32_t fl_intern_capture(struct fl_stack_tables *tables, const struct fl_captu
 void fl_forget_stacks(void);
 
 /* For the Python half of the above. */
-/* Fills `python` and `python_count`. */
-void fl_capture_python(struct fl_capture *capture);
 /* Whether this native frame is the interpreter's loop, where Python's frames take over. */
 bool fl_is_python_loop(uint64_t address);
 /* The frame's id, or 0. */

@@ -80,7 +80,8 @@ static void record(void)
 #endif
     if (may_intern) {
         fl_distrust_python();
-        fl_capture_stack(&capture, context);
+        fl_capture_python(&capture);
+        fl_capture_native(&capture, context);
         crash->stack = fl_intern_capture(&page->tables, &capture);
         fl_heap_release_page();
     }

@@ -120,7 +120,7 @@ static void follow(const struct fl_block *former, uint64_t address, uint64_t siz
     if (!grew && former->weight != former->size)
         sample.weight = (uint64_t)((double)former->weight * (double)size / (double)former->size);
     if (fl_wants_sample(sample.weight))
-        fl_record_sample(&sample, fl_heap->page->sites[former->site].kind, origin, NULL);
+        fl_record_sample(&sample, former->kind, origin, NULL);
 }
 
 FL_EXPORTED void *mremap(void *address, size_t size, size_t new_size, int flags, ...)

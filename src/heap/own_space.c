@@ -90,6 +90,31 @@ void fl_own_space_open(struct fl_own_space *own)
     own->page_count = 0;
 }
 
+static _Atomic uint64_t *place_of_page(uint64_t page)
+{
+    static _Atomic uint64_t readable_pages[2048];
+    return &readable_pages[page / SMALLEST_PAGE % FL_COUNT(readable_pages)];
+}
+
+bool fl_was_readable(uint64_t address, size_t size)
+{
+    for (uint64_t page = page_of(address); page < address + size; page += SMALLEST_PAGE) {
+        _Atomic uint64_t *place = place_of_page(page);
+        if (page && atomic_load_explicit(place, memory_order_relaxed) == page)
+            continue;
+        if (!is_readable(page))
+            return false;
+        atomic_store_explicit(place, page, memory_order_relaxed);
+    }
+    return true;
+}
+
+void fl_forget_readable(uint64_t address, size_t size)
+{
+    for (uint64_t page = page_of(address); page < address + size; page += SMALLEST_PAGE)
+        atomic_store_explicit(place_of_page(page), 0, memory_order_relaxed);
+}
+
 static bool vouch_for_page(struct fl_own_space *own, uint64_t page)
 {
     for (size_t i = 0; i < own->page_count && i < FL_COUNT(own->pages); i++)

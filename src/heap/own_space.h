@@ -16,6 +16,10 @@ struct fl_own_space {
 void fl_own_space_open(struct fl_own_space *own);
 bool fl_own_read(void *own, uint64_t address, void *out, size_t size);
 
+/* Cheaper and weaker: the kernel is asked about a page only once, or again when it is forgotten. */
+bool fl_was_readable(uint64_t address, size_t size);
+void fl_forget_readable(uint64_t address, size_t size);
+
 struct fl_own_module {
     struct fl_image image;
     const char *name; /* as it was given to the loader */

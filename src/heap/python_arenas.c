@@ -3,6 +3,7 @@
  * only gain by a new arena, or where sampled ones were freed, and either puts the hooks back. */
 #include <errno.h>
 
+#include "heap/own_space.h"
 #include "heap/python_guest.h"
 #include "heap/python_objects.h"
 #include "heap/sampler.h"
@@ -10,9 +11,10 @@
 enum {
     SMALLEST_ARENA = 256 << 10, /* less is a piece of a thread's stack of frames */
     LARGEST_ARENA = 1 << 20,
+    SPARED = 4 << 20, /* what starting up takes: a short program never has the hooks */
     ROOM_TO_REST = 6 << 20,
     ROOM_TO_WAKE = 8 << 20,
-    GROWN = 8 << 20, /* beyond what starting up takes */
+    GROWN = 8 << 20,
     SAMPLING_NOISE = 3 << 20,
     FIRST_ROUND = 64,
     LONGEST_ROUND = 1 << 24,
@@ -49,7 +51,7 @@ static void decide(void (*decision)(void))
 
 static int64_t room(void)
 {
-    return policy.arenas.ceiling - fl_heap_object_bytes();
+    return policy.arenas.ceiling - SPARED - fl_heap_object_bytes();
 }
 
 static void note_level(struct level *level, int64_t now, int64_t margin)
@@ -63,7 +65,7 @@ static void note_level(struct level *level, int64_t now, int64_t margin)
         policy.round_length *= 4;
     policy.calm = false;
     policy.grew = true;
-    if (!policy.hooked)
+    if (!policy.hooked && held > SPARED)
         policy.hooked = fl_sample_objects(true);
     if (policy.hooked && held > GROWN)
         fl_bypass_free_lists(true);
@@ -148,6 +150,7 @@ static void *take_arena(void *context, size_t size)
 static void return_arena(void *context, void *arena, size_t size)
 {
     fl_python_await_visitors();
+    fl_forget_readable((uintptr_t)arena, size);
     plain.free(context, arena, size);
     if (is_arena(size))
         held -= (int64_t)size;

@@ -28,16 +28,11 @@ static void *field(void *object, int offset)
     return (char *)object + offset;
 }
 
-static bool is_exact(void *object, enum kind kind)
+static void replace_deallocator(char *type, deallocator *from, deallocator *to)
 {
-    return *(char **)field(object, FL_TYPE_OFFSET) == types[kind].type;
-}
-
-static inline void drop(void *object, enum kind kind)
-{
-    if (is_exact(object, kind))
-        *(char **)field(object, FL_TYPE_OFFSET) = types[kind].twin;
-    types[kind].plain(object);
+    deallocator *_Atomic *slot = field(type, FL_DEALLOCATOR_OFFSET);
+    if (*slot == from)
+        atomic_compare_exchange_strong(slot, &from, to);
 }
 
 /* A dict's keys have a free list too, which takes those of the least size alone. Once the dict is
@@ -61,36 +56,50 @@ static void disqualify_keys(void *dict)
     *size = 0;
 }
 
-static void drop_dict(void *dict)
+/* Its watchers are still to see it, and may bring it back to life. */
+static bool is_watched(void *dict)
 {
-    /* Its watchers are still to see it, and may bring it back to life. */
-    bool watched = minor >= 12 && *(uint8_t *)field(dict, FL_DICT_WATCHERS_OFFSET);
-    if (!watched && is_exact(dict, DICT)) {
-        disqualify_keys(dict);
-        drop(dict, DICT);
+    return minor >= 12 && *(uint8_t *)field(dict, FL_DICT_WATCHERS_OFFSET);
+}
+
+/* Python guards against deep nests only if the object's type names the plain deallocator, as a twin
+ * does. Any other type that names our hook, as one in C may by inheritance, gets that back. */
+static inline void drop(void *object, enum kind kind, deallocator *hook)
+{
+    char **type = field(object, FL_TYPE_OFFSET);
+    if (*type == types[kind].type && !(kind == DICT && is_watched(object))) {
+        if (kind == DICT)
+            disqualify_keys(object);
+        *type = types[kind].twin;
     } else {
-        types[DICT].plain(dict);
+        replace_deallocator(*type, hook, types[kind].plain);
     }
+    types[kind].plain(object);
+}
+
+static void drop_dict(void *object)
+{
+    drop(object, DICT, drop_dict);
 }
 
 static void drop_tuple(void *object)
 {
-    drop(object, TUPLE);
+    drop(object, TUPLE, drop_tuple);
 }
 
 static void drop_list(void *object)
 {
-    drop(object, LIST);
+    drop(object, LIST, drop_list);
 }
 
 static void drop_float(void *object)
 {
-    drop(object, FLOAT);
+    drop(object, FLOAT, drop_float);
 }
 
 static void drop_int(void *object)
 {
-    drop(object, INT);
+    drop(object, INT, drop_int);
 }
 
 static const struct {
@@ -122,8 +131,7 @@ void fl_bypass_free_lists(bool on)
     for (enum kind kind = 0; kind < KINDS; kind++) {
         if (!types[kind].type && (!on || !learn_type(kind)))
             continue;
-        deallocator *_Atomic *slot = field(types[kind].type, FL_DEALLOCATOR_OFFSET);
-        deallocator *from = on ? types[kind].plain : hooks[kind].hook;
-        atomic_compare_exchange_strong(slot, &from, on ? hooks[kind].hook : types[kind].plain);
+        deallocator *plain = types[kind].plain, *hook = hooks[kind].hook;
+        replace_deallocator(types[kind].type, on ? plain : hook, on ? hook : plain);
     }
 }

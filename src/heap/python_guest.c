@@ -29,7 +29,7 @@ static struct fl_python_runtime runtime;
 static _Atomic bool distrusted;
 /* The state of the thread that has begun to shut Python down, or 0. */
 static const _Atomic uint64_t *finaliser;
-static _Atomic uint32_t visitors, naps;
+static _Atomic int visitors, naps;
 static void (*plain_free)(void *);
 
 static bool read_own(void *context, uint64_t address, void *out, size_t size)
@@ -62,12 +62,23 @@ static bool is_doomed(uint64_t thread)
 static bool read_unless_doomed(void *context, uint64_t address, void *out, size_t size)
 {
     const struct fl_python_visit *visit = context;
-    if (!distrusted)
-        read_own(NULL, address, out, size);
-    else if (!fl_own_read(&(struct fl_own_space){ 0 }, address, out, size))
+    if (distrusted)
+        fl_forget_readable(address, size);
+    if (!fl_was_readable(address, size))
         return false;
+    read_own(NULL, address, out, size);
     atomic_thread_fence(memory_order_acquire);
     return !is_doomed(visit->thread);
+}
+
+/* A state that another thread has deleted is still given as this thread's. */
+static bool has_own_state(const struct fl_python_visit *visit)
+{
+    uint64_t owner;
+    int offset = runtime.layout.thread.pthread;
+    fl_forget_readable(visit->thread, offset + sizeof owner);
+    return fl_python_read(visit->view, visit->thread, offset, &owner, sizeof owner) &&
+           owner == pthread_self();
 }
 
 bool fl_python_visit_begin(struct fl_python_visit *visit)
@@ -77,13 +88,12 @@ bool fl_python_visit_begin(struct fl_python_visit *visit)
     fl_keep_watching_arenas();
     visitors++;
     visit->thread = (uintptr_t)fl_python_api.this_thread();
-    if (!visit->thread || is_doomed(visit->thread)) {
-        fl_python_visit_end();
-        return false;
-    }
     visit->space = (struct fl_space){ read_unless_doomed, visit };
     visit->view = (struct fl_python_view){ &visit->space, &runtime.layout };
-    return true;
+    if (visit->thread && has_own_state(visit))
+        return true;
+    fl_python_visit_end();
+    return false;
 }
 
 void fl_python_visit_end(void)
@@ -96,7 +106,7 @@ static __attribute__((noinline)) void nap_while_visited(void)
     int saved_errno = errno;
     struct timespec nap = fl_timespec(FL_MILLISECOND);
     /* Not libc's, in which a thread may be cancelled. */
-    for (; visitors && naps < MOST_NAPS; naps++)
+    for (; visitors > 0 && naps < MOST_NAPS; naps++)
         syscall(SYS_nanosleep, &nap, NULL);
     errno = saved_errno;
 }

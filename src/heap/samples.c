@@ -101,7 +101,7 @@ void fl_note_free(uint64_t address)
     if (!block)
         return;
     int saved_errno = errno;
-    bool is_object = heap->page->sites[block->site].kind == FL_HEAP_PYTHON;
+    bool is_object = block->kind == FL_HEAP_PYTHON;
     if (fl_enter_heap(heap)) {
         if (block->address == address && !block->moving && !block->mapped) { /* or was thinned */
             fl_before_release(heap, block, address, block->size, true);

@@ -51,13 +51,21 @@ static void *map_stack(void)
     return NULL;
 }
 
+static bool is_unlimited(int resource)
+{
+    struct rlimit limit;
+    return !getrlimit(resource, &limit) && limit.rlim_cur == RLIM_INFINITY;
+}
+
 static struct loan *take_loan(void)
 {
     for (struct loan *loan = loans; loan < loans + FL_COUNT(loans); loan++) {
         if (loan->taken || atomic_exchange(&loan->taken, true))
             continue;
         int saved = errno;
-        if (!loan->stack)
+        /* Where address space is rationed, it is the job's. */
+        if (!loan->stack &&
+            (loan == loans || (is_unlimited(RLIMIT_AS) && is_unlimited(RLIMIT_DATA))))
             loan->stack = map_stack();
         errno = saved;
         if (loan->stack)
@@ -146,17 +154,9 @@ bool fl_signal_stack_is_tight(void)
     return room < (largest ? fl_min(used, largest) : used) + HANDLER_BYTES;
 }
 
-static bool is_unlimited(int resource)
-{
-    struct rlimit limit;
-    return !getrlimit(resource, &limit) && limit.rlim_cur == RLIM_INFINITY;
-}
-
 void fl_provide_signal_stacks(void)
 {
     own_loan = take_loan();
     lend_if_needed();
-    /* Where address space is rationed, it is the job's. */
-    lending_to_threads = is_unlimited(RLIMIT_AS) && is_unlimited(RLIMIT_DATA) &&
-                         !pthread_key_create(&return_at_exit, return_loan);
+    lending_to_threads = !pthread_key_create(&return_at_exit, return_loan);
 }

@@ -102,7 +102,7 @@ static bool lock_with_stack(struct fl_heap *heap, struct fl_block *block, enum f
         return true;
     }
     fl_unlock_heap(heap);
-    fl_capture_stack(capture, NULL);
+    fl_capture_native(capture, NULL);
     if (!fl_lock_heap(heap))
         return false;
     block->site = site_of_capture(heap, capture, scope, kind);

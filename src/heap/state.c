@@ -203,12 +203,32 @@ void fl_heap_release_page(void)
     errno = saved_errno;
 }
 
+/* A signal handler that forks may have interrupted the sampler, and return to it in the child. It
+ * then finishes with its state as it was, and the blank page that the probe puts in place. */
+static void advise_if_busy(int advice)
+{
+    int saved_errno = errno;
+    if (fl_heap && fl_heap_thread.busy)
+        madvise(fl_heap, sizeof *fl_heap, advice);
+    errno = saved_errno;
+}
+
+static void before_fork(void)
+{
+    advise_if_busy(MADV_KEEPONFORK);
+}
+
+static void after_fork(void)
+{
+    advise_if_busy(MADV_WIPEONFORK);
+}
+
 static void forget_parent(void)
 {
+    after_fork();
     fl_reseed_gaps();
     /* The kernel has wiped it, but an emulator may not have. */
-    struct fl_heap *heap = fl_heap;
-    if (heap && heap->pid && heap->pid != getpid())
+    if (fl_heap && fl_heap->page && !fl_heap_thread.busy)
         fl_heap = NULL;
 }
 
@@ -221,7 +241,7 @@ static __attribute__((constructor(102))) void start_sampler(void)
             step_aside(FL_NO_HEAP_SANITIZER);
         else if (!fl_malloc_is_ours())
             step_aside(FL_NO_HEAP_OWN_MALLOC);
-        pthread_atfork(NULL, NULL, forget_parent);
+        pthread_atfork(before_fork, after_fork, forget_parent);
     }
     errno = saved_errno;
 }

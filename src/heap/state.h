@@ -23,6 +23,7 @@ struct fl_block {
     uint64_t size, weight;
     uint32_t born, route;
     uint16_t site, large; /* `large` is its place in the page, plus 1 */
+    uint8_t kind;         /* its site's */
     bool mapped;          /* it is found by its range, not by its address */
     bool moving;          /* realloc is at work on it */
 };

@@ -1,5 +1,6 @@
 #include "probe/kernel.h"
 
+#include <errno.h>
 #include <fcntl.h>
 #include <sys/mman.h>
 #include <sys/syscall.h>
@@ -14,6 +15,15 @@ void *fl_map_private(size_t size, int advice)
     if (advice != MADV_NORMAL)
         madvise(memory, size, advice);
     return memory;
+}
+
+void fl_fill_hole(void *address, size_t size)
+{
+    int saved_errno = errno;
+    /* Not MAP_FIXED: another library's handler may have come first. */
+    syscall(SYS_mmap, address, size, (long)(PROT_READ | PROT_WRITE),
+            (long)(MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE), -1L, 0L);
+    errno = saved_errno;
 }
 
 size_t fl_read_start(const char *path, char *buffer, size_t size)

@@ -19,6 +19,7 @@
 #include "probe/names.h"
 #include "probe/nvtx_out.h"
 #include "probe/probe.h"
+#include "probe/ranges.h"
 #include "probe/thread.h"
 #include "recording/heap_page.h"
 
@@ -39,6 +40,7 @@ struct fl_process *fl_process = &unwiped;
 /* Forks inherit these. */
 static struct fl_recorder_address recorder;
 static unsigned known_traits;
+static const struct fl_session *sampled; /* whose pages the heap sampler uses */
 
 void fl_lock(struct fl_lock *lock)
 {
@@ -51,10 +53,12 @@ void fl_lock(struct fl_lock *lock)
     sigdelset(&held, SIGSYS);
     pthread_sigmask(SIG_BLOCK, &held, &lock->signals);
     pthread_mutex_lock(&fl_process->mutex);
+    fl_process->holder = pthread_self();
 }
 
 void fl_unlock(const struct fl_lock *lock)
 {
+    fl_process->holder = 0;
     pthread_mutex_unlock(&fl_process->mutex);
     pthread_sigmask(SIG_SETMASK, &lock->signals, NULL);
     errno = lock->saved_errno;
@@ -213,6 +217,9 @@ struct fl_heap_page *fl_share_heap(void)
     struct fl_session *session = fl_process->session;
     if (session && session->heap && !session->page->closed)
         return session->heap;
+    /* The probe has crashed, or the job's own mmap has led it into the sampler. */
+    if (fl_process->holder == pthread_self())
+        return NULL;
     struct fl_lock lock;
     fl_lock(&lock);
     session = floodline_listeners & FL_LISTENER_RECORDER ? fl_open_session() : NULL;
@@ -222,6 +229,8 @@ struct fl_heap_page *fl_share_heap(void)
         session->heap = hand_over(session, (struct fl_handover){ .kind = FL_HANDOVER_HEAP },
                                   sizeof *session->heap, NULL);
     struct fl_heap_page *heap = session && session == fl_process->session ? session->heap : NULL;
+    if (heap)
+        sampled = session;
     fl_unlock(&lock);
     return heap;
 }
@@ -256,6 +265,12 @@ void fl_connect(const char *setting)
 static void forget_parent(void)
 {
     *fl_process = (struct fl_process){ .pid = getpid() };
+    if (sampled) {
+        fl_fill_hole(sampled->page, sizeof *sampled->page);
+        fl_fill_hole(sampled->heap, sizeof *sampled->heap);
+        fl_replace_ring_in_use();
+    }
+    sampled = NULL;
     fl_forget_thread();
     fl_allow_tracing(&recorder);
 }

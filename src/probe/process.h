@@ -30,6 +30,7 @@ struct fl_session {
 /* All zero in the child of a fork. */
 struct fl_process {
     pthread_mutex_t mutex;
+    _Atomic pthread_t holder; /* of the mutex, or 0 */
     pid_t pid;
     struct fl_session *_Atomic session;
     struct fl_thread *threads; /* with those that have ended */

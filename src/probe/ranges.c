@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "probe/kernel.h"
 #include "probe/names.h"
 #include "probe/nvtx_out.h"
 #include "probe/records.h"
@@ -70,20 +71,31 @@ static void remember(struct fl_thread *thread, const struct range *range)
     *oldest = (struct fl_begun_range){ range->begin, range->place };
 }
 
+static _Thread_local
+    __attribute__((tls_model("initial-exec"))) struct fl_ring *volatile ring_in_use;
+
+void fl_replace_ring_in_use(void)
+{
+    if (ring_in_use)
+        fl_fill_hole(ring_in_use, sizeof(struct fl_ring));
+}
+
 uint32_t fl_innermost_open(void)
 {
     const struct fl_thread *thread = fl_this_thread;
-    if (!thread->session || thread->session != fl_process->session ||
-        thread->mode == FL_THREAD_BUSY)
+    /* Read once, as a fork in a signal handler clears them. */
+    const struct fl_ring *ring = ring_in_use = __atomic_load_n(&thread->ring, __ATOMIC_ACQUIRE);
+    const struct fl_session *session = __atomic_load_n(&thread->session, __ATOMIC_ACQUIRE);
+    if (!ring || !session || session != fl_process->session || thread->mode == FL_THREAD_BUSY)
         return 0;
     uint32_t scope = 0;
     uint64_t begin = 0;
-    for (uint32_t depth = thread->ring->depth; !scope && depth-- > 0;) {
-        scope = thread->ring->stack[depth].open.scope;
-        begin = scope ? thread->ring->stack[depth].open.begin : 0;
+    for (uint32_t depth = ring->depth; !scope && depth-- > 0;) {
+        scope = ring->stack[depth].open.scope;
+        begin = scope ? ring->stack[depth].open.begin : 0;
     }
     for (int i = 0; i < FL_RANGES_REMEMBERED; i++) {
-        uint32_t free_scope = scope_of(thread->session->page, thread->ranges[i]);
+        uint32_t free_scope = scope_of(session->page, thread->ranges[i]);
         if (free_scope && thread->ranges[i].begin > begin) {
             scope = free_scope;
             begin = thread->ranges[i].begin;

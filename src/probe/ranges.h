@@ -8,4 +8,6 @@ void fl_finish_range(struct fl_range *range, int64_t inner, int64_t stage_inner,
                      const struct fl_probe_details *details);
 /* Of the calling thread: its innermost nested scope, or a free one that it began later. */
 uint32_t fl_innermost_open(void);
+/* In the child of a fork, which may have interrupted that. */
+void fl_replace_ring_in_use(void);
 #endif

@@ -8,8 +8,10 @@ static PyObject *run_worker(PyObject *process, PyObject *unused)
 {
     (void)unused;
     Py_INCREF(process);
-    if (PyObject_SetAttrString(process, "run", NULL))
+    PyObject *name = PyUnicode_FromString("run");
+    if (!name || PyObject_GenericSetAttr(process, name, NULL)) /* not the job's __delattr__ */
         PyErr_Clear();
+    Py_XDECREF(name);
     PyObject *result = PyObject_CallMethod(process, "run", NULL);
     Py_DECREF(process);
     if (result)

@@ -2,10 +2,40 @@
  * tcmalloc and mimalloc have their own, which the sampler would not see. This is a library apart,
  * preloaded only with those, so that it overrides nobody else's operators. */
 #include <dlfcn.h>
+#include <stdbool.h>
 #include <stdlib.h>
 
-/* Where there is no memory, the real operator calls the new-handler, and throws. */
-static void *real_operator(const char *name)
+static const void *module_of(const char *name)
+{
+    Dl_info found;
+    void *address = dlsym(RTLD_NEXT, name);
+    return address && dladdr(address, &found) ? found.dli_fbase : NULL;
+}
+
+/* Not if the allocator was built without operators. The next ones may then be the job's own, or
+ * the standard library's, which pass calls on to those few that the program has replaced. */
+static bool stands_in(void)
+{
+    static _Atomic enum {
+        UNKNOWN,
+        YES,
+        NO
+    } answer;
+    if (answer == UNKNOWN) {
+        const void *operators = module_of("_Znwm");
+        dlerror();
+        answer = !operators || operators == module_of("malloc") ? YES : NO;
+    }
+    return answer == YES;
+}
+
+/* Now, rather than between the job's dlopen and its dlerror. */
+static __attribute__((constructor)) void decide(void)
+{
+    stands_in();
+}
+
+static void *find_operator(const char *name)
 {
     void *found = dlsym(RTLD_NEXT, name);
     /* An allocator may have none, and the standard library be private to a plug-in. */
@@ -29,18 +59,25 @@ static void *aligned(size_t size, size_t alignment)
 
 #define EXPORTED __attribute__((visibility("default")))
 /* NOLINTBEGIN(bugprone-macro-parentheses) */
+#define REAL(name) ((__typeof__(&name))(real ? real : (real = find_operator(#name))))
+/* Where there is no memory, the real operator calls the new-handler, and throws. */
 #define NEW(name, parameters, arguments, allocation)                                               \
     EXPORTED void *name parameters                                                                 \
     {                                                                                              \
-        void *block = allocation;                                                                  \
-        return block ? block : ((__typeof__(&name))real_operator(#name))arguments;                 \
+        static void *_Atomic real;                                                                 \
+        void *block = stands_in() ? allocation : NULL;                                             \
+        return block ? block : REAL(name) arguments;                                               \
     }
 /* NOLINTEND(bugprone-macro-parentheses) */
-/* Arguments after the first do not matter. */
+/* Each takes up to two more arguments, which come in registers. */
 #define DELETE(name)                                                                               \
-    EXPORTED void name(void *block)                                                                \
+    EXPORTED void name(void *block, size_t second, size_t third)                                   \
     {                                                                                              \
-        free(block);                                                                               \
+        static void *_Atomic real;                                                                 \
+        if (stands_in())                                                                           \
+            free(block);                                                                           \
+        else                                                                                       \
+            REAL(name)(block, second, third);                                                      \
     }
 
 /* The operators for objects and for arrays differ by two letters of their mangled names. */

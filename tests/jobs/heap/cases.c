@@ -6,6 +6,7 @@
 #include <signal.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/time.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -243,6 +244,38 @@ static void threads(void)
     scope = enter("passed");
     CHECK(own_page()->dropped || allocated() == 0);
 }
+
+static volatile sig_atomic_t forks, is_child;
+
+static void fork_in_handler(int number)
+{
+    (void)number;
+    int status, saved_errno = errno;
+    pid_t child = forks ? fork() : -1;
+    is_child = !child;
+    if (child > 0) {
+        CHECK(waitpid(child, &status, 0) == child && status == 0);
+        forks--;
+    }
+    if (child && forks)
+        setitimer(ITIMER_REAL, &(struct itimerval){ .it_value.tv_usec = 100 }, NULL);
+    errno = saved_errno;
+}
+
+/* Each child returns to what was interrupted, which is mostly the sampler. */
+static void forks_in_handler(void)
+{
+    forks = 300;
+    signal(SIGALRM, fork_in_handler);
+    for (raise(SIGALRM); forks && !is_child;) {
+        void *volatile block = realloc(malloc(MIB / 2), MIB);
+        free(block);
+        block = mmap(NULL, MIB, USABLE, PRIVATE, -1, 0);
+        munmap(mremap(block, MIB, 2 * MIB, MREMAP_MAYMOVE), 2 * MIB);
+    }
+    if (is_child)
+        _exit(!malloc(3 * MIB));
+}
 /* NOLINTEND(bugprone-*,cert-sig30-c,clang-analyzer-unix.Malloc,performance-no-int-to-ptr) */
 
 int main(int argc, char **argv)
@@ -257,6 +290,7 @@ int main(int argc, char **argv)
         { "peak", peak },
         { "random_ranges", random_ranges },
         { "threads", threads },
+        { "forks_in_handler", forks_in_handler },
         { "leak_in_churn", leak_in_churn },
     };
     void *volatile first = malloc(2 * MIB); /* past what a short process is spared */

@@ -34,7 +34,7 @@ FRAME static void compare(void)
     size_t count = expected_count, kept = count < FL_MAX_STACK_DEPTH ? count : FL_MAX_STACK_DEPTH;
     for (int round = 0; round < 2; round++) {
         errno = EDOM;
-        fl_capture_stack(&capture, NULL);
+        fl_capture_native(&capture, NULL);
         CHECK(fl_intern_capture(&tables, &capture) && errno == EDOM);
         /* aarch64 has no rules for its PLT, where only backtrace() gives up. */
         CHECK(capture.native_count == kept || (!FL_CALLS_PUSH && count == 4));
@@ -45,7 +45,7 @@ FRAME static void compare(void)
 
 FRAME static void only_capture(void)
 {
-    fl_capture_stack(&capture, NULL);
+    fl_capture_native(&capture, NULL);
     CHECK(fl_intern_capture(&tables, &capture));
 }
 

@@ -1,11 +1,6 @@
 /* Stands in for the Python half of capture.h: a call's file is its `code`, a string. */
 #include "heap/capture.h"
 
-void fl_capture_python(struct fl_capture *capture)
-{
-    capture->python_count = 0;
-}
-
 bool fl_is_python_loop(uint64_t address)
 {
     (void)address;

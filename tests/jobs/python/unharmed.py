@@ -4,6 +4,8 @@ import ctypes
 import gc
 import sys
 import threading
+from concurrent.futures import ThreadPoolExecutor
+from ctypes import c_void_p as pointer
 
 
 class Counted:
@@ -35,8 +37,22 @@ def every_object_dies_once():
 
 def deep_nests_die_without_recursion():
     nest = None
-    for _ in range(40000):
+    for _ in range(10000):
         nest = [({"inner": nest},)]
+
+
+def so_do_nests_of_a_c_type_that_inherits_its_deallocator():
+    class Spec(ctypes.Structure):
+        _fields_ = [("name", ctypes.c_char_p), ("numbers", ctypes.c_int * 3), ("slots", pointer)]
+
+    tp_dealloc = 52
+    slots = (pointer * 4)(tp_dealloc, pointer.from_address(id(list) + 48).value)
+    spec = Spec(b"unharmed.Nest", slots=ctypes.addressof(slots))
+    make = ctypes.PYFUNCTYPE(ctypes.py_object, pointer, ctypes.py_object)
+    kind = make(("PyType_FromSpecWithBases", ctypes.pythonapi))(ctypes.addressof(spec), (list,))
+    nest = None
+    for _ in range(20000):
+        nest = kind([nest])
 
 
 def blocks_are_counted():
@@ -81,8 +97,16 @@ def allocate_without_the_gil(began, depth=100):
 
 grown = [bytes(400) for _ in range(25000)]
 every_object_dies_once()
-deep_nests_die_without_recursion()
+threading.stack_size(512 << 10)
+for nests in (
+    deep_nests_die_without_recursion,
+    so_do_nests_of_a_c_type_that_inherits_its_deallocator,
+):
+    with ThreadPoolExecutor() as pool:
+        pool.submit(nests).result()
+threading.stack_size(0)
 blocks_are_counted()
+ctypes.CDLL(sys.argv[1]).allocate_with_a_deleted_state()
 if sys.version_info >= (3, 13):
     interpreters_run_side_by_side()
 started = threading.Semaphore(0)
