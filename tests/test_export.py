@@ -113,6 +113,7 @@ def test_a_failed_export_leaves_what_was_there(killed, tmp_path):
         ["--format", "folded", "--at", "noon"],
         ["--format", "folded", "--at", "end", "--metric", "cpu"],
         ["--format", "folded", "-o", ""],
+        ["--format", "folded", "-o", "flame.svg"],
     ],
 )
 def test_bad_usage(options):

@@ -89,6 +89,18 @@ static int parse_request(const struct fl_arguments *arguments, struct fl_export_
     return 0;
 }
 
+static int refuse_picture(const char *path, const struct fl_format *format, struct fl_error *error)
+{
+    static const char *const pictures[] = { ".svg", ".png", ".pdf" };
+    const char *dot = strrchr(path, '.');
+    for (size_t i = 0; dot && format == &fl_folded_format && i < FL_COUNT(pictures); i++)
+        if (strcmp(dot, pictures[i]) == 0)
+            return fl_fail(
+                error, -EINVAL,
+                "folded is text, not a picture: leave out -o, and pipe it into flamegraph.pl");
+    return 0;
+}
+
 static int cannot_write(const char *path, int result)
 {
     fl_say("cannot write '%s': %s", path, strerror(-result));
@@ -190,7 +202,7 @@ static int export(const struct fl_arguments *arguments)
     struct fl_export_request request;
     struct fl_error error = { "-o needs a path, or - for standard output" };
     if (!*path || parse_format(fl_option_value(arguments, &format_option).text, &format, &error) ||
-        parse_request(arguments, &request, &error))
+        parse_request(arguments, &request, &error) || refuse_picture(path, format, &error))
         return fl_bad_usage(arguments->command, &error);
     struct fl_reader *reader = fl_open_input(arguments);
     if (!reader)

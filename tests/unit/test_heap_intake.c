@@ -147,6 +147,7 @@ static void a_job_that_scribbles_on_its_heap_page_does_no_harm(void **state)
         for (int64_t tick = 0; tick < 15; tick++) {
             scribble(page, offsetof(struct fl_heap_page, sites[40]), &random);
             scribble(page->large, 40 * sizeof page->large[0], &random);
+            scribble(page->last_readings, 40 * sizeof page->last_readings[0], &random);
             scribble(tables, offsetof(struct fl_stack_tables, modules[40]), &random);
             scribble(tables->frames, 40 * sizeof tables->frames[0], &random);
             scribble(tables->stacks, 40 * sizeof tables->stacks[0], &random);

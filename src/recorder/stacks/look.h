@@ -42,6 +42,7 @@ struct fl_seen_thread {
         enum fl_thread_state state;
         int64_t written_until, seen_until;
         int64_t written_faults, seen_faults;
+        int hope; /* of catching it faulting again, in samples */
     } logged;
 };
 

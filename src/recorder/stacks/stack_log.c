@@ -9,6 +9,7 @@
 #define SHORTEST_HOLD (250 * FL_MILLISECOND)
 #define LONGEST_HOLD (10 * FL_SECOND)
 #define HOLD_DIVISOR 50
+#define HOPE_AFTER_CATCH 200 /* samples */
 #define UNCAUGHT_DIVISOR 512
 
 uint32_t fl_masked_python_frame(struct fl_session *session, const struct fl_location *location)
@@ -176,15 +177,20 @@ static bool move_on(struct fl_stack_log *log, const struct fl_look *look,
     return true;
 }
 
-/* Faults wait for a sample that is caught at it. One that only runs gets a little of them, in case
- * none ever is. */
+/* Faults wait for a sample that is caught at it, which is rare on a busy machine. If none has been
+ * of late, one that only runs gets a little of them. */
 static void place_faults(struct fl_seen_thread *thread)
 {
-    int64_t waiting = fl_max(thread->faults - thread->logged.seen_faults, 0);
+    struct fl_logged_thread *logged = &thread->logged;
+    int64_t waiting = fl_max(thread->faults - logged->seen_faults, 0);
+    if (thread->faulting)
+        logged->hope = HOPE_AFTER_CATCH;
     if (thread->faulting || thread->state == FL_STATE_DISK)
-        thread->logged.seen_faults += waiting;
+        logged->seen_faults += waiting;
+    else if (thread->state == FL_STATE_RUNNING && logged->hope)
+        logged->hope--;
     else if (thread->state == FL_STATE_RUNNING)
-        thread->logged.seen_faults += (waiting + UNCAUGHT_DIVISOR - 1) / UNCAUGHT_DIVISOR;
+        logged->seen_faults += (waiting + UNCAUGHT_DIVISOR - 1) / UNCAUGHT_DIVISOR;
 }
 
 void fl_stack_log_look(struct fl_stack_log *log, struct fl_look *look)
