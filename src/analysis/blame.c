@@ -58,6 +58,8 @@ struct fl_place fl_blame(const struct fl_stack *stack)
          at = at->caller) {
         const struct fl_frame *frame = at->frame;
         const struct fl_location *locations = frame->location_count ? frame->locations : &nowhere;
+        if (!frame->module && fl_runs_pth_file(locations))
+            return (struct fl_place){ *locations, frame, false };
         if (!frame->module) {
             consider(&choice, frame, locations, fl_python_author(locations, callee));
             callee = locations;

@@ -321,6 +321,12 @@ enum fl_author fl_native_author(const struct fl_module *module, const struct fl_
     return location->line ? FL_AUTHOR_USER : FL_AUTHOR_USER_WITHOUT_LINE;
 }
 
+bool fl_runs_pth_file(const struct fl_location *location)
+{
+    return strcmp(location->function, "addpackage") == 0 &&
+           starts_with_any(base_name(location->file), LIST("<frozen site>", "site.py"));
+}
+
 bool fl_is_interpreters(const char *function)
 {
     return starts_with_any(function, interpreter_functions);

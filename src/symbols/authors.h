@@ -29,5 +29,7 @@ enum fl_author fl_native_author(const struct fl_module *module, const struct fl_
 enum fl_author fl_module_author(const char *path);
 /* Whether a function that was not inlined shows that its module holds Python's interpreter. */
 bool fl_is_interpreters(const char *function);
+/* Whether it is Python's start-up, running the lines of a .pth file as strings. */
+bool fl_runs_pth_file(const struct fl_location *location);
 bool fl_same_package(const char *file, const char *other);
 #endif

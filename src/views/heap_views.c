@@ -13,17 +13,10 @@ enum {
     JSON_LINES = 20,
     MAX_SCOPES = 64,
     NAME_COLUMNS = 40,
+    LIKE_PARTS = 20, /* two heaps whose lines differ by less than one part in so many are alike */
 };
 /* Less is a sample or two, and says little. */
 #define SMALLEST_SHOWN (2 * FL_MIB)
-
-static const struct {
-    const char *key, *title;
-    int (*read)(struct fl_heap *, const struct fl_facts *);
-} moments[] = {
-    { "at_peak", "Live heap at the peak", fl_heap_at_peak },
-    { "at_end", "Live heap as each process ended", fl_heap_at_end },
-};
 
 /* What was allocated directly in each scope, however short its passes. */
 struct by_scope {
@@ -102,15 +95,32 @@ static void write_table(struct fl_buffer *out, const struct fl_facts *facts, con
     fl_buffer_puts(out, shown ? "\n" : "");
 }
 
+/* Whether every line that would be shown holds about as much in the other heap. */
+static bool is_within(const struct fl_heap *heap, const struct fl_heap *other)
+{
+    for (size_t i = 0; i < heap->line_count && i < TEXT_LINES; i++) {
+        const struct fl_heap_line *line = &heap->lines[i];
+        int64_t more = line->holding.bytes;
+        for (size_t at = 0; at < other->line_count; at++)
+            if (fl_place_compare(&other->lines[at].place, &line->place) == 0)
+                more -= other->lines[at].holding.bytes;
+        if (more >= fl_max(SMALLEST_SHOWN, heap->total.bytes / LIKE_PARTS))
+            return false;
+    }
+    return true;
+}
+
 void fl_heap_tables(const struct fl_facts *facts, struct fl_buffer *out)
 {
-    for (size_t i = 0; i < FL_COUNT(moments); i++) {
-        struct fl_heap heap;
-        out->failed |= moments[i].read(&heap, facts) != 0;
-        if (heap.total.bytes >= SMALLEST_SHOWN)
-            write_table(out, facts, moments[i].title, &heap);
-        fl_heap_free(&heap);
-    }
+    struct fl_heap peak, end;
+    out->failed |= fl_heap_at_peak(&peak, facts) != 0;
+    out->failed |= fl_heap_at_end(&end, facts) != 0;
+    if (peak.total.bytes >= SMALLEST_SHOWN)
+        write_table(out, facts, "Live heap at the peak", &peak);
+    if (end.total.bytes >= SMALLEST_SHOWN && !(is_within(&end, &peak) && is_within(&peak, &end)))
+        write_table(out, facts, "Live heap as each process ended", &end);
+    fl_heap_free(&peak);
+    fl_heap_free(&end);
 }
 
 static void write_line_json(struct fl_json *json, const struct fl_heap_line *line)
@@ -130,17 +140,20 @@ static void write_line_json(struct fl_json *json, const struct fl_heap_line *lin
     fl_json_close(json, '}');
 }
 
-static void write_json(struct fl_json *json, const char *key, const struct fl_heap *heap)
+static void write_json(struct fl_json *json, const char *key, const struct fl_facts *facts,
+                       int (*read)(struct fl_heap *, const struct fl_facts *))
 {
+    struct fl_heap heap;
+    json->out->failed |= read(&heap, facts) != 0;
     fl_json_open(json, key, '{');
-    fl_json_integer(json, "bytes", heap->sites ? heap->total.bytes : FL_UNKNOWN);
-    fl_json_integer(json, "untouched_bytes", heap->sites ? heap->total.untouched : FL_UNKNOWN);
+    fl_json_integer(json, "bytes", heap.sites ? heap.total.bytes : FL_UNKNOWN);
+    fl_json_integer(json, "untouched_bytes", heap.sites ? heap.total.untouched : FL_UNKNOWN);
     fl_json_open(json, "lines", '[');
-    for (size_t i = 0; i < heap->line_count && i < JSON_LINES; i++)
-        write_line_json(json, &heap->lines[i]);
+    for (size_t i = 0; i < heap.line_count && i < JSON_LINES; i++)
+        write_line_json(json, &heap.lines[i]);
     fl_json_close(json, ']');
     struct by_scope shares;
-    add_up_scopes(&shares, heap);
+    add_up_scopes(&shares, &heap);
     fl_json_open(json, "scopes", '[');
     for (size_t i = 0; i < shares.count; i++) {
         fl_json_open(json, NULL, '{');
@@ -150,16 +163,13 @@ static void write_json(struct fl_json *json, const char *key, const struct fl_he
     }
     fl_json_close(json, ']');
     fl_json_close(json, '}');
+    fl_heap_free(&heap);
 }
 
 void fl_heap_json(struct fl_json *json, const struct fl_facts *facts)
 {
     fl_json_open(json, "heap", '{');
-    for (size_t i = 0; i < FL_COUNT(moments); i++) {
-        struct fl_heap heap;
-        json->out->failed |= moments[i].read(&heap, facts) != 0;
-        write_json(json, moments[i].key, &heap);
-        fl_heap_free(&heap);
-    }
+    write_json(json, "at_peak", facts, fl_heap_at_peak);
+    write_json(json, "at_end", facts, fl_heap_at_end);
     fl_json_close(json, '}');
 }

@@ -2,12 +2,18 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "base/array.h"
+#include "base/clock.h"
 #include "views/verdict_forms.h"
 
 enum {
     MAX_ROWS = 20,
+    FEW_ROWS = 6, /* so many are all listed, however slight */
     COMMAND_COLUMNS = 48
 };
+
+#define SLIGHT_BYTES (8 * FL_MIB)
+#define SLIGHT_TIME (FL_SECOND / 5)
 
 struct row {
     const struct fl_process_facts *process;
@@ -29,12 +35,20 @@ static int in_order_seen(const void *a, const void *b)
     return (first->process > second->process) - (first->process < second->process);
 }
 
+/* Such as the helpers of a shell script: small, idle, soon gone, and not killed. */
+static bool is_slight(const struct fl_analysis *analysis, const struct fl_process_facts *process)
+{
+    return process->peak_rss < SLIGHT_BYTES && process->cpu < SLIGHT_TIME &&
+           process->signal == FL_UNKNOWN && process->end != FL_UNKNOWN &&
+           process->end - process->start < fl_max(SLIGHT_TIME, analysis->duration / 10);
+}
+
 static int prominence(const struct fl_analysis *analysis, const struct fl_process_facts *process)
 {
     for (size_t i = 0; i < analysis->finding_count; i++)
         if (analysis->findings[i].process == process)
             return 2;
-    return process == process->node->root;
+    return process == process->node->root ? 1 : is_slight(analysis, process) ? -1 : 0;
 }
 
 static struct fl_label ending(const struct fl_analysis *analysis,
@@ -77,6 +91,8 @@ void fl_process_table(const struct fl_analysis *analysis, struct fl_buffer *out)
         rows[i] = (struct row){ process, prominence(analysis, process) };
     }
     qsort(rows, count, sizeof *rows, most_telling_first);
+    while (count > FEW_ROWS && shown > 1 && rows[shown - 1].prominence < 0)
+        shown--;
     qsort(rows, shown, sizeof *rows, in_order_seen);
     fl_buffer_printf(out,
                      "\nProcesses (own: without files, and without pages charged to another)\n"

@@ -3,15 +3,19 @@
 #include <stdlib.h>
 
 #include "base/array.h"
+#include "base/clock.h"
 #include "views/time_forms.h"
 
 enum {
-    RUNNING_ROWS = 8,
-    WAITING_ROWS = 5,
-    FUNCTION_ROWS = 8,
+    RUNNING_ROWS = 6,
+    WAITING_ROWS = 3,
+    FUNCTION_ROWS = 5,
     PROCESS_ROWS = 8,
-    LEAST_PERCENT = 1, /* of a table's whole, to get a row in it */
+    LEAST_PERCENT = 3, /* of a table's whole, to get a row in it */
 };
+
+/* Less running time is a few samples, and mostly start-up. */
+#define WORTH_DETAIL (5 * FL_SECOND)
 
 static void name_briefly(struct fl_buffer *out, const struct fl_process_facts *process)
 {
@@ -141,6 +145,8 @@ void fl_time_tables(const struct fl_analysis *analysis, struct fl_buffer *out)
     fl_buffer_puts(out, "\nTime by line (estimated from samples, summed over threads)\n");
     write_lines(profile, FL_BY_RUNNING, total.running, out);
     write_lines(profile, FL_BY_WAITING, total.waiting, out);
+    if (total.running < WORTH_DETAIL)
+        return;
     write_functions(profile, total.running, out);
     if (several_processes(profile))
         write_processes(analysis, out);

@@ -6,6 +6,7 @@
 
 #include "base/clock.h"
 #include "base/text.h"
+#include "symbols/authors.h"
 #include "views/stack_forms.h"
 #include "views/time_forms.h"
 #include "views/verdict_forms.h"
@@ -84,6 +85,18 @@ static void write_findings(const struct fl_analysis *analysis, bool brief, struc
     }
 }
 
+/* A crash or a hang may be inside the runtime. How it gets memory is of no interest. */
+static const struct fl_stack *telling_part(const struct fl_finding *finding)
+{
+    const struct fl_stack *stack = finding->stack;
+    if (strcmp(finding->kind, "crash") == 0 || strcmp(finding->kind, "hang") == 0)
+        return stack;
+    while (stack->caller && stack->frame != finding->place.frame && stack->frame->module &&
+           fl_module_author(stack->frame->module->path) <= FL_AUTHOR_RUNTIME)
+        stack = stack->caller;
+    return stack;
+}
+
 /* An OOM kill has the stack of its cause, which is a finding too. */
 static void write_stacks(const struct fl_analysis *analysis, struct fl_buffer *out)
 {
@@ -94,10 +107,9 @@ static void write_stacks(const struct fl_analysis *analysis, struct fl_buffer *o
             repeated |= findings[later].stack == findings[i].stack;
         if (!findings[i].stack || repeated)
             continue;
-        fl_buffer_printf(out, "\nStack of the %s at ", findings[i].kind);
-        fl_name_place(out, &findings[i].place);
-        fl_buffer_byte(out, '\n');
-        fl_stack_text(out, findings[i].stack, 2, STACK_LINES);
+        fl_buffer_printf(out, "\nStack of the %s finding (innermost call first)\n",
+                         findings[i].kind);
+        fl_stack_text(out, telling_part(&findings[i]), 2, STACK_LINES);
     }
 }
 
@@ -174,13 +186,22 @@ static void write_job(const struct fl_analysis *analysis, struct fl_buffer *out)
     fl_verdict_line(out, "run", "%s on %s%s", run->id, node->name ? node->name : "?", others);
 }
 
+/* Our warnings share the job's stderr, and have a list of their own. */
+static bool is_alert(const struct fl_facts *facts, const struct fl_output_line *output)
+{
+    return facts->alerts.count && fl_starts_with(fl_buffer_text(&output->text), "floodline: ");
+}
+
 static void write_last_output(const struct fl_facts *facts, struct fl_buffer *out)
 {
-    if (facts->line_count)
-        fl_buffer_puts(out, "\nLast output\n");
+    const char *title = "\nLast output\n";
     size_t first = facts->line_count > OUTPUT_LINES ? facts->line_count - OUTPUT_LINES : 0;
     for (const struct fl_output_line *output = facts->lines + first;
          output < facts->lines + facts->line_count; output++) {
+        if (is_alert(facts, output))
+            continue;
+        fl_buffer_puts(out, title);
+        title = "";
         fl_buffer_printf(out, "  %8s ", fl_duration(output->time).text);
         fl_text_for_terminal(out, output->stream, strlen("stdout"));
         fl_buffer_puts(out, " | ");
