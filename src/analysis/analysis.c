@@ -158,6 +158,27 @@ bool fl_ending_is_explained(const struct fl_analysis *analysis)
     return false;
 }
 
+void fl_point_to_failure(const struct fl_analysis *analysis, struct fl_finding *finding,
+                         const char *words, int signal)
+{
+    for (size_t i = 0; i < analysis->finding_count && !finding->stack; i++) {
+        const struct fl_finding *crash = &analysis->findings[i];
+        struct fl_attrs evidence = { crash->evidence, crash->evidence_count };
+        if (strcmp(crash->kind, "crash") != 0 || !crash->stack ||
+            crash->process != finding->process || fl_attrs_number(evidence, "stack_age_s") > 0 ||
+            (!strstr(fl_attrs_text(evidence, "message", ""), words) &&
+             fl_attrs_number(evidence, "signal") != signal))
+            continue;
+        finding->place = crash->place;
+        finding->stack = crash->stack;
+        finding->scope = crash->scope;
+        struct fl_buffer *detail = fl_add_detail(finding, "where");
+        fl_buffer_puts(detail, "the call that failed is at ");
+        fl_name_place(detail, &finding->place);
+        fl_buffer_printf(&finding->summary, "; %s", fl_buffer_text(detail));
+    }
+}
+
 /* Those of one kind stay in the order in which they were added. */
 static void sort_findings(struct fl_analysis *analysis)
 {

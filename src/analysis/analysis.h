@@ -85,6 +85,11 @@ void fl_add_note(struct fl_analysis *analysis, const char *format, ...)
 void *fl_analysis_allocate(struct fl_analysis *analysis, size_t size);
 /* The text of a new line under `label`. A finding has at most FL_MAX_DETAILS. */
 struct fl_buffer *fl_add_detail(struct fl_finding *finding, const char *label);
+/* Gives a finding about something that ran out the line of the crash that this caused, if there is
+ * one whose message has these words or whose signal is this. That call need not be what used it up.
+ */
+void fl_point_to_failure(const struct fl_analysis *analysis, struct fl_finding *finding,
+                         const char *words, int signal);
 /* Whether a finding so far says why the job or a process of it stopped, as a leak does not. */
 bool fl_ending_is_explained(const struct fl_analysis *analysis);
 

@@ -12,9 +12,11 @@ enum {
 /* Every quarter of a climb has at least this part of an even share: a loaded machine is uneven. */
 #define SLOWEST_QUARTER 0.33
 /* A cache that is filling up slows down more than this from the second quarter to the last. */
-#define FADING 0.5
+#define FADING 0.55
+#define TAIL_FADING 0.85
 /* A longer pause at the end is a plateau. In a long run a smaller part is enough to tell. */
-#define PAUSE_SHARE 0.4
+#define PAUSE_SHARE 0.55
+#define PATIENT_PAUSE_SHARE 1.0
 #define LONG_PAUSE_SHARE 0.1
 #define LONG_PAUSE_EXTRA (2 * FL_SECOND)
 /* A buffer that doubles waits twice as long each time. */
@@ -124,6 +126,24 @@ static int count_steps(const struct knot *from, const struct knot *to)
     return steps;
 }
 
+static bool is_fading(const struct floor *floor, const struct knot *from, const struct knot *to)
+{
+    double rises[QUARTERS];
+    split_rise(floor, from, to, rises, QUARTERS);
+    return rises[0] > rises[1] && rises[1] > rises[2] && rises[2] > rises[3] &&
+           rises[3] < FADING * rises[1];
+}
+
+/* The tail of a cache that fills looks straight, so its whole course is judged too. A leak after a
+ * warm-up keeps its pace in the second half. */
+static bool ends_a_filling(const struct floor *floor)
+{
+    const struct knot *first = floor->knots, *last = first + floor->count - 1;
+    double rises[QUARTERS];
+    split_rise(floor, first, last, rises, QUARTERS);
+    return is_fading(floor, first, last) && rises[3] < TAIL_FADING * rises[2];
+}
+
 /* The earliest knot from which the floor rose in every quarter; NULL if there is none, or if the
  * rise is dying away. */
 static const struct knot *steady_since(const struct floor *floor, const struct knot *to,
@@ -140,8 +160,7 @@ static const struct knot *steady_since(const struct floor *floor, const struct k
             steady &= rises[i] >= SLOWEST_QUARTER * (double)gain / QUARTERS;
         if (!steady || count_steps(from, to) < rules.least_steps)
             continue;
-        bool slowing = rises[0] > rises[1] && rises[1] > rises[2] && rises[2] > rises[3];
-        return slowing && rises[3] < FADING * rises[1] ? NULL : from;
+        return is_fading(floor, from, to) ? NULL : from;
     }
     return NULL;
 }
@@ -164,7 +183,7 @@ static const struct knot *without_start_up(const struct floor *floor, const stru
 }
 
 static bool lasts_to_the_end(const struct floor *floor, const struct knot *from,
-                             const struct knot *to)
+                             const struct knot *to, double share)
 {
     double pause = (double)(floor->end - to->time), duration = (double)(to->time - from->time);
     double gain = (double)(to->level - from->level);
@@ -175,7 +194,7 @@ static bool lasts_to_the_end(const struct floor *floor, const struct knot *from,
     for (const struct knot *at = to; at->time > part_way(from, to, 3, QUARTERS); at--)
         gap = fl_max(gap, at->time - at[-1].time);
     return pause <= PAUSE_IN_GAPS * (double)gap ||
-           (pause <= PAUSE_SHARE * duration &&
+           (pause <= share * duration &&
             pause <= LONG_PAUSE_SHARE * duration + (double)LONG_PAUSE_EXTRA);
 }
 
@@ -217,12 +236,13 @@ static bool climb_until(const struct fl_shape *shape, int64_t end, struct fl_cli
     lay_floor(&floor, shape, end, unit);
     lay_floor(&floor, shape, last_trough(&floor, shape, unit), unit);
     *climb = (struct fl_climb){ 0 };
-    size_t count = floor.count;
+    size_t count = floor.count > 1 && ends_a_filling(&floor) ? 0 : floor.count;
     for (int tried = 0; tried < ENDS_TRIED && count > 1; tried++) {
         const struct knot *to = &floor.knots[count - 1], *from = steady_since(&floor, to, rules);
         while (count && floor.knots[count - 1].time >= to->time - (end - shape->begin) / 32)
             count--;
-        if (!from || !lasts_to_the_end(&floor, from, to))
+        if (!from ||
+            !lasts_to_the_end(&floor, from, to, rules.patient ? PATIENT_PAUSE_SHARE : PAUSE_SHARE))
             continue;
         int steps = count_steps(from, to);
         from = without_start_up(&floor, from, to);

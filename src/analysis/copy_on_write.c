@@ -14,7 +14,7 @@
 #define LEAST_EACH (16 * FL_MIB)
 #define INHERITED_PARTS 7
 #define ALWAYS_MUCH FL_GIB
-static const struct fl_climb_rules bit_by_bit = { 24 * FL_MIB, FL_SECOND, 5 };
+static const struct fl_climb_rules bit_by_bit = { 24 * FL_MIB, FL_SECOND, .least_steps = 5 };
 /* Those that lived at one time did this much together, and this part of the job's peak. */
 #define LEAST_TOTAL (48 * FL_MIB)
 #define PEAK_PARTS 10

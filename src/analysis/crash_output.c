@@ -135,8 +135,10 @@ static bool is_suspect(const struct fl_facts *facts, const struct fl_process_fac
     bool is_python =
         (python && (size_t)(python - process->command) < strcspn(process->command, " ")) ||
         fl_attrs_text(process->track->attrs, "stacks", NULL);
+    /* The probe needs a descriptor to report the first thing that it has to say. */
+    bool silenced = !has_probe(facts, process) || fl_facts_last_said(facts, FL_NO_DESCRIPTORS);
     return is_python && process->end != FL_UNKNOWN && process->exit_code != 0 &&
-           process->signal == FL_UNKNOWN && !has_probe(facts, process);
+           process->signal == FL_UNKNOWN && silenced;
 }
 
 /* Whether a program that starts with this call could have been run so. */

@@ -83,22 +83,37 @@ static void judge(struct suspect *suspect, const struct resource *resource,
     suspect->climbing = fl_shape_climb(shape, shape->end, rules, &suspect->climb);
     if (suspect->limit <= 0)
         return;
-    double reached = (double)suspect->peak;
+    /* It may have gone on as it last did for as long again, and let go before the next sample. */
+    int64_t top = shape->end;
+    for (size_t i = shape->count; i--;)
+        top = shape->points[i].high >= suspect->peak ? shape->points[i].time : top;
+    int64_t interval = fl_max(suspect->process->node->interval, 0);
+    int64_t last_gain = suspect->peak - fl_shape_low(shape, top - 2 * interval, top);
+    bool stayed =
+        fl_shape_at(shape, top + 3 * interval) == suspect->peak && shape->end > top + 3 * interval;
+    double reached = (double)suspect->peak + (stayed ? 0 : (double)last_gain);
     if (suspect->climbing && complained)
         reached += fl_climb_per_second(&suspect->climb) *
                    fl_seconds(shape->end - suspect->climb.to + FL_SECOND);
+    bool failed = complained || has_failed(suspect->process);
     suspect->exhausted =
-        suspect->peak >= suspect->limit || (reached >= NEARLY_ALL * (double)suspect->limit &&
-                                            (complained || has_failed(suspect->process)));
+        suspect->peak >= suspect->limit ||
+        (failed ? reached >= NEARLY_ALL * (double)suspect->limit
+                : reached >= (double)suspect->limit && last_gain < suspect->peak / 2);
 }
 
 static void describe(struct fl_buffer *out, const struct fl_facts *facts,
                      const struct resource *resource, const struct suspect *suspect)
 {
     fl_name_process(out, facts, suspect->process);
-    fl_buffer_printf(out, " %s %" PRId64 " %s", suspect->exhausted ? "was last seen with" : "holds",
-                     suspect->peak, resource->noun);
-    if (suspect->limit > 0)
+    bool unseen = suspect->exhausted && suspect->peak < resource->least_gain / 2;
+    if (unseen)
+        fl_buffer_printf(out, " used up its %s between two samples", resource->noun);
+    else
+        fl_buffer_printf(out, " %s %" PRId64 " %s",
+                         suspect->exhausted ? "was last seen with" : "holds", suspect->peak,
+                         resource->noun);
+    if (suspect->limit > 0 && !unseen)
         fl_buffer_printf(out, " of the %" PRId64 " that %s allows", suspect->limit,
                          resource->limit_name);
     if (suspect->climbing)
@@ -141,6 +156,7 @@ static void add(struct fl_analysis *analysis, const struct resource *resource,
         fl_text_for_terminal(detail, target, TARGET_COLUMNS);
         fl_buffer_printf(summary, "; %s", fl_buffer_text(detail));
     }
+    fl_point_to_failure(analysis, finding, FL_NO_DESCRIPTORS, 0);
     fl_buffer_puts(&finding->advice, resource->advice);
     fl_add_evidence(finding,
                     FL_ATTRS(FL_TEXT("resource", resource->column),
@@ -172,7 +188,7 @@ static void add_unseen(struct fl_analysis *analysis)
 static int find(struct fl_analysis *analysis, const struct resource *resource)
 {
     const struct fl_facts *facts = &analysis->facts;
-    bool complained = is_files(resource) && fl_facts_last_said(facts, "Too many open files");
+    bool complained = is_files(resource) && fl_facts_last_said(facts, FL_NO_DESCRIPTORS);
     struct suspect suspects[SUSPECTS + 1];
     struct fl_wanted_shape wanted[SUSPECTS] = { 0 };
     size_t count = find_suspects(facts, resource, resource->least_gain / 2, suspects);

@@ -100,6 +100,7 @@ const struct fl_cgroup_facts *fl_facts_cgroup(const struct fl_facts *facts,
 const struct fl_cgroup_facts *fl_facts_parent_cgroup(const struct fl_facts *facts,
                                                      const struct fl_cgroup_facts *cgroup);
 
+#define FL_NO_DESCRIPTORS "Too many open files"
 /* Whether this is in the last lines of output. */
 bool fl_facts_last_said(const struct fl_facts *facts, const char *text);
 int64_t fl_page_size_of(const struct fl_node *node);

@@ -12,7 +12,7 @@
 #define LIFE_PARTS 10
 #define SURVIVOR_PARTS 200
 /* An allocator's slack grows a little as any job warms up, so it takes much to show creep. */
-static const struct fl_climb_rules creep_rules = { 48 * FL_MIB, 2 * FL_SECOND, 6 };
+static const struct fl_climb_rules creep_rules = { 48 * FL_MIB, 2 * FL_SECOND, .least_steps = 6 };
 
 struct retention {
     const struct fl_process_usage *usage;

@@ -1,7 +1,5 @@
-/* Finds the lines, or without heap data the processes, whose memory climbs, and keeps those that
- * matter. */
+/* Gathers the leaks of all processes, folds those that are alike, and keeps those that matter. */
 #include <errno.h>
-#include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -9,35 +7,21 @@
 #include "base/array.h"
 #include "base/clock.h"
 
-/* These admit a candidate. One of several lines, or of many brief workers, may be small. */
-static const struct fl_climb_rules line_rules = { 2 * FL_MIB, FL_SECOND / 2, 3 };
-/* A process's stages each add memory, so it takes more steps to show that they are one cause. */
-static const struct fl_climb_rules series_rules = { 6 * FL_MIB, FL_SECOND / 2, 5 };
-
 #define LEAST_PER_PROCESS (4 * FL_MIB)
 #define LEAST_LEAK (8 * FL_MIB)
 #define LEAST_SERIES_LEAK (16 * FL_MIB)
 #define SHORTEST_LEAK FL_SECOND
 #define SHORTEST_SERIES_LEAK (3 * FL_SECOND / 2)
 #define CUT_SHORT (FL_SECOND / 2) /* by a kill */
-/* Growth for less of a process's life than one part in so many, unless for this long, is a last
- * stage, such as gathering results. */
-#define LIFE_PARTS 6
-#define LONGER_THAN_A_STAGE (60 * FL_SECOND)
-/* The standard deviation of a line's estimate is at most the root of its size times this. */
-#define SAMPLING_INTERVAL (512.0 * FL_KIB)
-#define NOISE_DEVIATIONS 4
-/* Memory that fills faster than this is being initialised: one block, or anything at all. */
-#define FILLING_BLOCK (100.0 * FL_MIB)
-#define FILLING_ANYTHING (600.0 * FL_MIB)
-#define FILLING_TIME (2 * FL_SECOND)
 /* Samples name a line only if they saw it run for this long, with this share of the faults. */
 #define AGREEING_TIME (FL_SECOND / 2)
 #define AGREEING_SHARE 0.75
 enum {
-    PEAK_PARTS = 200,   /* a leak is at least one part in so many of the job's peak */
-    SMALLER_PARTS = 20, /* and of the largest leak */
-    RANKS_LISTED = 4,   /* with the same line; more are folded into one finding */
+    PEAK_PARTS = 200,      /* a leak is at least one part in so many of the job's peak */
+    SMALLER_PARTS = 20,    /* and of the largest leak */
+    LIFE_PARTS = 6,        /* one that ended early lasted one part in so many of the job */
+    STEPS_BEFORE_KILL = 5, /* if it was cut short */
+    RANKS_LISTED = 4,      /* with the same line; more are folded into one finding */
 };
 
 struct search {
@@ -45,81 +29,6 @@ struct search {
     struct fl_leak *items;
     size_t count, capacity;
 };
-
-static int64_t length(const struct fl_climb *climb)
-{
-    return climb->to - climb->from;
-}
-
-static bool lived_at_kill(const struct fl_memory_case *memory, const struct fl_process_usage *usage)
-{
-    const struct fl_kill *kill = memory->kill;
-    return kill && kill->node == usage->process->node && usage->anon.begin < kill->time &&
-           usage->anon.end >= kill->time - FL_SECOND / 10;
-}
-
-static bool is_last_stage(const struct fl_climb *climb, const struct fl_shape *shape,
-                          const struct fl_shape *steps)
-{
-    bool many_steps = steps && fl_shape_rise(steps, climb->from, climb->to) >=
-                                   fl_shape_high(steps, steps->begin, steps->end) / 4;
-    return !many_steps && length(climb) < LONGER_THAN_A_STAGE &&
-           length(climb) < (shape->end - shape->begin) / LIFE_PARTS;
-}
-
-/* All that comes before training's first step is start-up, however slow. */
-static bool precedes_steps(const struct fl_climb *climb, const struct fl_shape *steps)
-{
-    return steps && steps->points[0].time > climb->from + length(climb) / 4 * 3;
-}
-
-/* What follows a kill, or the last step of training, says nothing about the growth before it. */
-static bool climbs(const struct fl_memory_case *memory, const struct fl_process_usage *usage,
-                   const struct fl_shape *shape, struct fl_climb_rules rules,
-                   struct fl_climb *climb)
-{
-    if (fl_shape_high(shape, shape->begin, shape->end) < rules.least_gain)
-        return false;
-    const struct fl_shape *steps = fl_steps_of(&memory->usage, usage);
-    if (lived_at_kill(memory, usage) &&
-        fl_shape_climb(shape, fl_min(memory->kill->time, shape->end), rules, climb))
-        return !precedes_steps(climb, steps);
-    int64_t last_step = steps ? steps->points[steps->count - 1].time : INT64_MAX;
-    bool found = fl_shape_climb(shape, shape->end, rules, climb) ||
-                 (last_step < shape->end && fl_shape_climb(shape, last_step, rules, climb));
-    return found && !precedes_steps(climb, steps) && !is_last_stage(climb, shape, steps);
-}
-
-/* The estimate of a line whose blocks come and go wanders. One that only adds can't. */
-static bool is_noise(const struct fl_climb *climb)
-{
-    return climb->swing > climb->gain / 8 &&
-           (double)climb->gain <
-               NOISE_DEVIATIONS * sqrt(2 * (double)climb->base * SAMPLING_INTERVAL);
-}
-
-/* Turning one data set into another makes one line grow as another drains. */
-static bool was_moved(const struct fl_process_usage *usage, const struct fl_climb *climb)
-{
-    int64_t drained = 0, fifth = length(climb) / 5, start = climb->from + fifth / 4;
-    for (size_t i = 0; i < usage->line_count; i++) {
-        const struct fl_shape *shape = &usage->lines[i].shape;
-        int64_t first = fl_shape_low(shape, start, climb->from + fifth);
-        int64_t middle = fl_shape_high(shape, climb->from + 2 * fifth, climb->to - 2 * fifth);
-        int64_t last = fl_shape_high(shape, climb->to - fifth, climb->to);
-        if (first - middle > (first - last) / 8 && middle - last > (first - last) / 8)
-            drained += fl_max(fl_shape_at(shape, start) - fl_shape_at(shape, climb->to), 0);
-    }
-    return drained >= climb->gain / 3 * 2;
-}
-
-static bool is_filling(const struct fl_line_usage *line, const struct fl_climb *climb)
-{
-    bool one_block = line && line->reserved_at <= climb->from;
-    double pace = fl_climb_per_second(climb);
-    return one_block ? pace >= FILLING_BLOCK || length(climb) < FILLING_TIME
-                     : pace >= FILLING_ANYTHING && length(climb) < 2 * FILLING_TIME;
-}
 
 static int add(struct search *search, const struct fl_process_usage *usage,
                const struct fl_line_usage *line, const struct fl_climb *climb)
@@ -145,8 +54,7 @@ static int search_process(struct search *search, const struct fl_process_usage *
     int64_t kept = 0;
     for (size_t i = 0; i < usage->line_count; i++) {
         const struct fl_line_usage *line = &usage->lines[i];
-        if (line->imports || !climbs(memory, usage, &line->shape, line_rules, &climb) ||
-            is_noise(&climb) || is_filling(line, &climb) || was_moved(usage, &climb))
+        if (!fl_line_leaks(memory, usage, line, &climb))
             continue;
         if (add(search, usage, line, &climb))
             return -ENOMEM;
@@ -155,12 +63,7 @@ static int search_process(struct search *search, const struct fl_process_usage *
     if (kept >= LEAST_PER_PROCESS)
         return 0;
     search->count = before;
-    bool by_allocator = false;
-    bool found = usage->live.count ? fl_gap_climbs(usage, &climb, &by_allocator) && !by_allocator
-                                   : climbs(memory, usage, &usage->anon, series_rules, &climb);
-    /* What the process then lives long without was one piece of work, done slowly. */
-    found = found && !(climb.released && usage->anon.end - climb.to > length(&climb) / 2);
-    return found && !is_filling(NULL, &climb) ? add(search, usage, NULL, &climb) : 0;
+    return fl_series_leaks(memory, usage, &climb) ? add(search, usage, NULL, &climb) : 0;
 }
 
 static int compare_causes(const struct fl_leak *a, const struct fl_leak *b)
@@ -227,7 +130,7 @@ static void fold(struct fl_leak *leaks, size_t count)
     }
     for (const struct fl_leak *leak = leaks; leak < leaks + count; leak++) {
         struct fl_leak *speaker = speaker_for(speakers, speaker_count, by_rank, leak);
-        if (leak->usage->anon.end < speaker->last - length(&leak->climb) / 4 ||
+        if (leak->usage->anon.end < speaker->last - fl_climb_length(&leak->climb) / 4 ||
             leak->usage->process->node != speaker->usage->process->node)
             continue;
         speaker->final_total = fl_saturated_sum(speaker->final_total, leak->climb.gain);
@@ -244,7 +147,7 @@ static bool matters(const struct fl_memory_case *memory, const struct fl_leak *l
     int64_t least = fl_max(leak->line ? LEAST_LEAK : LEAST_SERIES_LEAK, peak / PEAK_PARTS);
     bool until_the_end = job->end - leak->last <= span;
     int64_t shortest = leak->line ? SHORTEST_LEAK : SHORTEST_SERIES_LEAK;
-    if (lived_at_kill(memory, leak->usage) && leak->climb.steps >= series_rules.least_steps)
+    if (fl_lived_at_kill(memory, leak->usage) && leak->climb.steps >= STEPS_BEFORE_KILL)
         shortest -= CUT_SHORT;
     return fl_max(leak->total, beside) >= least && span >= shortest &&
            (until_the_end || span >= (job->end - job->begin) / LIFE_PARTS ||
@@ -261,7 +164,7 @@ static const struct fl_scope *retaining_scope(const struct fl_memory_case *memor
         const struct fl_total *total = totals->items[i];
         if (total->rank == leak->usage->process->rank && total->retained >= leak->total / 2 &&
             total->retained / 2 <= leak->total &&
-            total->last >= leak->last - length(&leak->climb) / 4 &&
+            total->last >= leak->last - fl_climb_length(&leak->climb) / 4 &&
             (!best || total->total < best->total))
             best = total;
     }

@@ -55,6 +55,11 @@ struct fl_memory_case {
 /* These look, and add no finding. 0 or -ENOMEM. */
 int fl_seek_leaks(struct fl_memory_case *memory);
 int fl_seek_copying(struct fl_memory_case *memory);
+bool fl_line_leaks(const struct fl_memory_case *memory, const struct fl_process_usage *usage,
+                   const struct fl_line_usage *line, struct fl_climb *climb);
+bool fl_series_leaks(const struct fl_memory_case *memory, const struct fl_process_usage *usage,
+                     struct fl_climb *climb);
+bool fl_lived_at_kill(const struct fl_memory_case *memory, const struct fl_process_usage *usage);
 void fl_measure_step(const struct fl_memory_case *memory, struct fl_leak *leak);
 /* The optimizer's steps of a process, or of the one that it works for; or NULL. */
 const struct fl_shape *fl_steps_of(const struct fl_usage *usage,

@@ -49,12 +49,18 @@ struct fl_climb {
 struct fl_climb_rules {
     int64_t least_gain, least_duration;
     int least_steps;
+    bool patient; /* it may end in a longer pause, as before the allocation that kills it */
 };
 
 /* False for a series that is flat, levels off, rises at once, or rises and falls. It is judged up
  * to `end`, which is usually the shape's. */
 bool fl_shape_climb(const struct fl_shape *shape, int64_t end, struct fl_climb_rules rules,
                     struct fl_climb *climb);
+
+static inline int64_t fl_climb_length(const struct fl_climb *climb)
+{
+    return climb->to - climb->from;
+}
 
 static inline double fl_climb_per_second(const struct fl_climb *climb)
 {

@@ -48,7 +48,7 @@ void fl_shapes_free(struct fl_wanted_shape *wanted, size_t count)
         fl_shape_free(&wanted[i].shape);
 }
 
-int64_t fl_shape_rise(const struct fl_shape *shape, int64_t from, int64_t to)
+int64_t fl_counter_rise(const struct fl_shape *shape, int64_t from, int64_t to)
 {
     if (!shape->count)
         return 0;

@@ -16,5 +16,5 @@ int fl_shapes_read(const struct fl_facts *facts, struct fl_wanted_shape *wanted,
 void fl_shapes_free(struct fl_wanted_shape *wanted, size_t count);
 
 /* How much a counter rose between two times. */
-int64_t fl_shape_rise(const struct fl_shape *shape, int64_t from, int64_t to);
+int64_t fl_counter_rise(const struct fl_shape *shape, int64_t from, int64_t to);
 #endif

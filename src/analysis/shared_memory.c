@@ -14,6 +14,9 @@
 #define NEARLY_FULL 0.9
 /* Containers get this much by default, and a job fills it between two samples. */
 #define SMALL_SHM FL_GIB
+#define NO_SPACE "No space left on device"
+/* What is filled within this time and then removed is one piece of work. */
+#define FILLING_TIME (2 * FL_SECOND)
 
 enum {
     OF_JOB,
@@ -52,7 +55,7 @@ static bool complained(const struct fl_facts *facts)
 {
     return fl_facts_last_said(facts, "insufficient shared memory") ||
            fl_facts_last_said(facts, "out of shared memory") ||
-           (fl_facts_last_said(facts, "No space left on device") &&
+           (fl_facts_last_said(facts, NO_SPACE) &&
             (fl_facts_last_said(facts, "/dev/shm") || fl_facts_last_said(facts, "shared memory") ||
              fl_facts_last_said(facts, "</torch_")));
 }
@@ -119,7 +122,8 @@ static struct trouble diagnose(const struct fl_analysis *analysis, const struct 
         trouble.bytes = fl_max(added, trouble.bytes);
     } else if (node->limit > 0 && trouble.bytes >= node->limit / 2 && was_killed(analysis, node)) {
         trouble.kind = FILLED_LIMIT;
-    } else if (trouble.climbing) {
+    } else if (trouble.climbing &&
+               !(trouble.climb.released && fl_climb_length(&trouble.climb) < FILLING_TIME)) {
         trouble.kind = GROWS;
     }
     return trouble;
@@ -234,6 +238,8 @@ static int add(struct fl_analysis *analysis, const struct fl_node *node,
         finding->process = first_bus_error(facts, node);
     int result = find_line(finding, facts, trouble);
     describe(finding, facts, trouble);
+    if (trouble->kind == FILLED_SHM)
+        fl_point_to_failure(analysis, finding, NO_SPACE, SIGBUS);
     return result;
 }
 

@@ -6,8 +6,10 @@
 /* It stands this far above the usual level, and half of that level; near the limit, a quarter. */
 #define LEAST_HEIGHT (64 * FL_MIB)
 #define NEAR_LIMIT 0.9
-/* Memory is high for at most this part of the run. */
+/* Memory is near its top for at most this part of the run, and raised at all for the second: where
+ * page faults are slow, most of a spike is its rise. */
 #define LONGEST_SHARE 0.35
+#define LONGEST_RAISED_SHARE 0.5
 /* The job goes on for this long afterwards, or else it was only finishing. */
 #define SHORTEST_AFTER (FL_SECOND / 5)
 /* Or it had been level before: for this long, and for so many times the length of the rise. */
@@ -105,7 +107,7 @@ static bool find_spike(const struct fl_memory_case *memory, const struct fl_node
     int64_t top = fl_max(fl_shape_high(shape, shape->begin, end), killed_at_bytes);
     if (top < LEAST_HEIGHT || end <= shape->begin)
         return false;
-    int64_t level = fl_shape_quantile(shape, shape->begin, end, 0.6);
+    int64_t level = fl_shape_quantile(shape, shape->begin, end, 1 - LONGEST_RAISED_SHARE);
     struct skyline skyline = find_hills(shape, end, level + (top - level) / 3,
                                         killed ? top + 1 : FL_UNKNOWN, node->interval);
     const struct hill *hill = skyline.tallest;
@@ -116,7 +118,8 @@ static bool find_spike(const struct fl_memory_case *memory, const struct fl_node
     bool near_limit =
         killed || (node->limit != FL_UNKNOWN && (double)top >= NEAR_LIMIT * (double)node->limit);
     if (spike->height < fl_max(fl_max(LEAST_HEIGHT, usual / (near_limit ? 4 : 2)), usual - level) ||
-        (double)skyline.time_above > LONGEST_SHARE * (double)(end - shape->begin))
+        (double)skyline.time_above > LONGEST_RAISED_SHARE * (double)(end - shape->begin) ||
+        fl_shape_quantile(shape, shape->begin, end, 1 - LONGEST_SHARE) > top - (top - level) / 3)
         return false;
     int64_t rise = hill->top_time - hill->from;
     bool twice = hill[1].top - level > spike->height / 2;

@@ -84,8 +84,8 @@ static struct episode find_episode(const struct scene *scene)
         int64_t from = point[-1].time, to = point->time;
         int64_t used = scene->cgroup ? fl_max(point[-1].value, point->high)
                                      : scene->limit - fl_min(point[-1].value, point->low);
-        int64_t faults = fl_shape_rise(shape_of(scene, FAULTS), from, to);
-        int64_t pages = refaults->count ? fl_shape_rise(refaults, from, to) : faults;
+        int64_t faults = fl_counter_rise(shape_of(scene, FAULTS), from, to);
+        int64_t pages = refaults->count ? fl_counter_rise(refaults, from, to) : faults;
         if ((double)used < FULL_SHARE * (double)scene->limit ||
             (double)pages < LEAST_PAGES_PER_S * fl_seconds(to - from))
             continue;
@@ -94,8 +94,8 @@ static struct episode find_episode(const struct scene *scene)
         episode.duration += to - from;
         episode.pages += pages;
         episode.faults += faults;
-        episode.stall += fl_shape_rise(shape_of(scene, STALL), from, to);
-        episode.disk_read += fl_shape_rise(shape_of(scene, DISK_READ), from, to);
+        episode.stall += fl_counter_rise(shape_of(scene, STALL), from, to);
+        episode.disk_read += fl_counter_rise(shape_of(scene, DISK_READ), from, to);
     }
     return episode;
 }

@@ -38,6 +38,11 @@ static void take_process_rows(struct gathering *gathering, struct fl_process_usa
             gathering->failed |=
                 !fl_shape_add(&usage->own, rows->times[i], fl_max(own[i] - fl_max(shmem[i], 0), 0));
     }
+    const int64_t *user = fl_rows_column(rows, "cpu_user");
+    const int64_t *system = fl_rows_column(rows, "cpu_system");
+    for (size_t i = 0; user && system && i < rows->count; i++)
+        gathering->failed |= !fl_shape_add(&usage->cpu, rows->times[i],
+                                           fl_saturated_sum(user[i], fl_max(system[i], 0)));
     follow(gathering, &usage->hwm, rows, "hwm");
     if (usage->process->forked)
         follow(gathering, &usage->faults, rows, "minor_faults");
@@ -101,8 +106,8 @@ int fl_usage_gather(struct fl_usage *usage, const struct fl_facts *facts)
         const struct fl_process_facts *process = &facts->processes[i];
         struct fl_shape life =
             lasting(process->start, fl_or(process->end, process->node->stream->last_time));
-        usage->processes[i] =
-            (struct fl_process_usage){ process, life, life, life, life, life, life, life, NULL, 0 };
+        usage->processes[i] = (struct fl_process_usage){ process, life, life, life, life, life,
+                                                         life,    life, life, NULL, 0 };
         any_large |= process->peak_rss >= SMALLEST_PROCESS;
     }
     if (!any_large)
@@ -122,8 +127,8 @@ void fl_usage_free(struct fl_usage *usage)
 {
     for (size_t i = 0; i < usage->process_count; i++) {
         struct fl_process_usage *each = &usage->processes[i];
-        struct fl_shape *shapes[] = { &each->anon,  &each->hwm,  &each->own,   &each->faults,
-                                      &each->steps, &each->live, &each->arenas };
+        struct fl_shape *shapes[] = { &each->anon,  &each->hwm,  &each->own,    &each->faults,
+                                      &each->steps, &each->live, &each->arenas, &each->cpu };
         for (size_t s = 0; s < FL_COUNT(shapes); s++)
             fl_shape_free(shapes[s]);
     }

@@ -26,7 +26,7 @@ struct fl_line_usage {
 struct fl_process_usage {
     const struct fl_process_facts *process;
     struct fl_shape anon; /* resident or swapped out, with what a fork inherited */
-    struct fl_shape hwm;
+    struct fl_shape hwm, cpu;
     struct fl_shape own, faults; /* of a fork; `own` leaves out shared memory */
     struct fl_shape steps;       /* of its optimizer */
     struct fl_shape live;        /* its private heap; empty if that was not sampled */

@@ -94,9 +94,8 @@ static void read_memory(struct fl_member *member)
     member->highest_own = fl_max(member->highest_own, fl_member_held(member) - member->inherited);
 }
 
-static void read_io_and_descriptors(struct fl_member *member)
+static void read_descriptors(struct fl_member *member)
 {
-    fl_process_io(&member->process, &member->io);
     int64_t descriptors = fl_process_descriptors(&member->process);
     if (descriptors != FL_UNKNOWN) {
         member->descriptors = descriptors;
@@ -107,7 +106,8 @@ static void read_io_and_descriptors(struct fl_member *member)
 void fl_member_first_sample(struct fl_member *member, const struct fl_member *parent)
 {
     read_memory(member);
-    read_io_and_descriptors(member);
+    fl_process_io(&member->process, &member->io);
+    read_descriptors(member);
     if (!member->stat.forked)
         return;
     member->sharing.parent_unknown = !parent;
@@ -169,7 +169,10 @@ static bool sample(struct fl_member *member, const struct fl_session *session, i
     if (resized || stat.zombie)
         read_memory(member);
     if (stat.cpu_system != before.cpu_system || stat.zombie || (thorough && member->ran))
-        read_io_and_descriptors(member);
+        fl_process_io(&member->process, &member->io);
+    /* Opening hundreds takes less than a tick of CPU time. */
+    if (ran || thorough)
+        read_descriptors(member);
     member->stirred |=
         resized || stat.cpu_system != before.cpu_system || stat.child_faults != before.child_faults;
     member->resized |= resized;

@@ -2,6 +2,7 @@
 #ifndef FL_CAPABILITY_REPORT_H
 #define FL_CAPABILITY_REPORT_H
 #include "base/text.h"
+#include "base/units.h"
 #include "sources/host.h"
 
 #define YES "yes"

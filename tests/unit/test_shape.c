@@ -7,7 +7,7 @@
 enum {
     SEEDS = 300
 };
-static const struct fl_climb_rules rules = { 2 * FL_MIB, FL_SECOND / 2, 3 };
+static const struct fl_climb_rules rules = { 2 * FL_MIB, FL_SECOND / 2, .least_steps = 3 };
 
 /* What a course is drawn from. Sizes are in MiB, and `x` is the part of the run that has passed. */
 struct draw {
