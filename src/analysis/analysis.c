@@ -149,11 +149,16 @@ static size_t place_in_order(const struct fl_finding *finding)
     return finding->minor ? place + FL_COUNT(kinds_by_importance) : place;
 }
 
-bool fl_ending_is_explained(const struct fl_analysis *analysis)
+bool fl_explains_ending(const struct fl_finding *finding)
 {
     const struct fl_finding last_ending = { .kind = "preempted" };
+    return place_in_order(finding) <= place_in_order(&last_ending);
+}
+
+bool fl_ending_is_explained(const struct fl_analysis *analysis)
+{
     for (size_t i = 0; i < analysis->finding_count; i++)
-        if (place_in_order(&analysis->findings[i]) <= place_in_order(&last_ending))
+        if (fl_explains_ending(&analysis->findings[i]))
             return true;
     return false;
 }

@@ -90,7 +90,11 @@ struct fl_buffer *fl_add_detail(struct fl_finding *finding, const char *label);
  */
 void fl_point_to_failure(const struct fl_analysis *analysis, struct fl_finding *finding,
                          const char *words, int signal);
-/* Whether a finding so far says why the job or a process of it stopped, as a leak does not. */
+/* Makes a later finding the cause that an `oom_kill` gives, with its line and advice. */
+void fl_replace_cause(struct fl_finding *kill, const struct fl_finding *cause);
+/* Whether it says why the job or a process of it stopped, as a leak does not. */
+bool fl_explains_ending(const struct fl_finding *finding);
+/* Whether a finding so far does. */
 bool fl_ending_is_explained(const struct fl_analysis *analysis);
 
 /* Each adds its findings or notes; analysis.c lists them in order. 0 or -ENOMEM. */

@@ -101,7 +101,28 @@ static int64_t held_by_function(const struct fl_heap *heap, size_t lines, const 
     return bytes;
 }
 
-/* Each function is named by its largest line. */
+/* The line that grew most, where lines have kept their numbers, or else the largest. */
+static const struct fl_heap_line *line_that_grew(const struct fl_heap *then,
+                                                 const struct fl_heap *now,
+                                                 const struct fl_heap_line *largest)
+{
+    const struct fl_heap_line *best = largest;
+    int64_t most = INT64_MIN;
+    for (const struct fl_heap_line *line = largest; line < now->lines + now->line_count; line++) {
+        const struct fl_location *here = &line->place.location;
+        if (!same_function(here, &largest->place.location))
+            continue;
+        int64_t gain = line->holding.bytes;
+        for (const struct fl_heap_line *old = then->lines; old < then->lines + then->line_count;
+             old++)
+            if (old->place.location.line == here->line && same_function(&old->place.location, here))
+                gain -= old->holding.bytes;
+        best = gain > most ? line : best;
+        most = fl_max(most, gain);
+    }
+    return best;
+}
+
 static void name_growth(struct report *report, const struct fl_heap *then,
                         const struct fl_heap *now, int64_t least)
 {
@@ -113,9 +134,12 @@ static void name_growth(struct report *report, const struct fl_heap *then,
         if (after - before < least || held_by_function(now, i, place))
             continue;
         struct fl_buffer name = { 0 };
-        fl_name_place(&name, place);
-        say(report, "", "about %s more from %s (%s, was %s)", fl_size(after - before).text,
-            fl_buffer_text(&name), fl_size(after).text, fl_size(before).text);
+        const struct fl_heap_line *line = line_that_grew(then, now, &now->lines[i]);
+        fl_name_place(&name, &line->place);
+        say(report, "", "about %s more from %s%s (%s, was %s)", fl_size(after - before).text,
+            fl_buffer_text(&name),
+            after - line->holding.bytes >= least ? " and the rest of that function" : "",
+            fl_size(after).text, fl_size(before).text);
         fl_buffer_free(&name);
         named++;
     }
@@ -173,6 +197,12 @@ int fl_gate_check(const struct fl_gate *gate, const struct fl_analysis *run, str
         say(&report, outcome(&report, false), "the recording stops before the job's end");
     else if (run->status == FL_RUNNING)
         say(&report, "note", "the job's end is not recorded yet: this is the run so far");
+    else if (run->signal != FL_UNKNOWN)
+        say(&report, "note", "the job was ended by %s: this is the run up to there",
+            fl_signal_name((int)run->signal).text);
+    else if (run->exit_code > 0)
+        say(&report, "note", "the job failed with status %d: this is the run up to there",
+            (int)run->exit_code);
     int result = gate->max_peak ? check_peak(&report, gate->max_peak, run) : 0;
     if (!result && gate->baseline)
         result = compare_peaks(&report, gate, run);

@@ -30,6 +30,9 @@ static const struct fl_climb_rules series_rules = { 6 * FL_MIB, FL_SECOND / 2, .
 #define LONGEST_EXIT (2 * FL_SECOND)
 /* A stage takes its memory within one part in so many of the climb. */
 #define STAGE_PARTS 4
+/* A line that loads data takes this much of the time, and the data is then kept for a while. */
+#define LOADING_SHARE 0.9
+#define SHORTEST_USE (FL_SECOND * 3 / 10)
 
 bool fl_lived_at_kill(const struct fl_memory_case *memory, const struct fl_process_usage *usage)
 {
@@ -38,13 +41,30 @@ bool fl_lived_at_kill(const struct fl_memory_case *memory, const struct fl_proce
            usage->anon.end >= kill->time - FL_SECOND / 10;
 }
 
-static bool is_last_stage(const struct fl_climb *climb, const struct fl_shape *shape,
+/* Importing PyTorch can take far longer than a short job's work. */
+static int64_t end_of_imports(const struct fl_process_usage *usage)
+{
+    int64_t most = 0, time = usage->anon.begin;
+    for (const struct fl_line_usage *line = usage->lines; line < usage->lines + usage->line_count;
+         line++) {
+        if (line->imports && line->most_reserved > most) {
+            most = line->most_reserved;
+            time = line->reserved_at;
+        }
+    }
+    return time;
+}
+
+static bool is_last_stage(const struct fl_climb *climb, const struct fl_process_usage *usage,
                           const struct fl_shape *steps)
 {
+    int64_t imported = end_of_imports(usage);
     bool many_steps = steps && fl_shape_rise(steps, climb->from, climb->to) >=
                                    fl_shape_high(steps, steps->begin, steps->end) / 4;
     return !many_steps && fl_climb_length(climb) < LONGER_THAN_A_STAGE &&
-           fl_climb_length(climb) < (shape->end - shape->begin) / LIFE_PARTS;
+           fl_climb_length(climb) <
+               (usage->anon.end - (imported <= climb->to ? imported : usage->anon.begin)) /
+                   LIFE_PARTS;
 }
 
 /* All that comes before training's first step is start-up, however slow. */
@@ -68,7 +88,7 @@ static bool climbs(const struct fl_memory_case *memory, const struct fl_process_
     int64_t last_step = steps ? steps->points[steps->count - 1].time : INT64_MAX;
     bool found = fl_shape_climb(shape, shape->end, rules, climb) ||
                  (last_step < shape->end && fl_shape_climb(shape, last_step, rules, climb));
-    return found && !precedes_steps(climb, steps) && !is_last_stage(climb, shape, steps);
+    return found && !precedes_steps(climb, steps) && !is_last_stage(climb, usage, steps);
 }
 
 /* The estimate of a line whose blocks come and go wanders. One that only adds can't. */
@@ -147,6 +167,41 @@ static bool is_finished_chore(const struct fl_process_usage *usage,
         return fl_python_author(&line->place.location, NULL) == FL_AUTHOR_STANDARD_PYTHON;
     return fl_module_author(frame->module->path) == FL_AUTHOR_LIBRARY &&
            fl_starts_with(frame->module->path, "/usr/") && !strstr(frame->module->path, ".so");
+}
+
+static bool precedes_forks(const struct fl_usage *all, const struct fl_process_usage *usage,
+                           const struct fl_climb *climb)
+{
+    int64_t first = INT64_MAX;
+    for (size_t i = 0; i < all->process_count; i++) {
+        const struct fl_process_facts *child = all->processes[i].process;
+        if (child->forked && child->ppid == usage->process->pid &&
+            child->node == usage->process->node)
+            first = fl_min(first, child->start);
+    }
+    return first != INT64_MAX && first >= climb->to - fl_climb_length(climb) / 4;
+}
+
+int fl_is_loading(const struct fl_memory_case *memory, const struct fl_leak *leak)
+{
+    const struct fl_process_usage *usage = leak->usage;
+    const struct fl_climb *climb = &leak->climb;
+    const struct fl_shape *shape = leak->line ? &leak->line->shape : &usage->anon;
+    int64_t later = climb->to + fl_max(SHORTEST_USE, fl_climb_length(climb) / 10);
+    if (later >= shape->end || fl_climb_length(climb) >= LONGER_THAN_A_STAGE ||
+        fl_shape_at(shape, later) < climb->base + climb->gain / 2)
+        return 0;
+    if (precedes_forks(&memory->usage, usage, climb))
+        return 1;
+    if (fl_lived_at_kill(memory, usage))
+        return 0; /* the pause may be its stall at the limit */
+    struct fl_hot_spot hottest;
+    struct fl_time_spent total;
+    int result = fl_hottest_line(&hottest, &total, &memory->analysis->facts, usage->process,
+                                 climb->from, climb->to, FL_BY_RUNNING);
+    if (result || !hottest.stack || (leak->line && fl_place_compare(&hottest.place, &leak->place)))
+        return result;
+    return (double)hottest.spent.running >= LOADING_SHARE * (double)fl_measured(&total, FL_BY_TIME);
 }
 
 bool fl_line_leaks(const struct fl_memory_case *memory, const struct fl_process_usage *usage,

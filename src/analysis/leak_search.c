@@ -212,10 +212,11 @@ static int keep_largest(struct fl_memory_case *memory, struct search *search, co
             continue;
         examined++;
         bool imports = false;
-        if (!leak->line && consult_samples(memory, leak, &imports))
+        int loading = fl_is_loading(memory, leak);
+        if (loading < 0 || (!leak->line && consult_samples(memory, leak, &imports)))
             return -ENOMEM;
         fl_measure_step(memory, leak);
-        if (!imports)
+        if (!imports && !loading)
             memory->leaks[memory->leak_count++] = *leak;
     }
     return 0;

@@ -59,6 +59,9 @@ bool fl_line_leaks(const struct fl_memory_case *memory, const struct fl_process_
                    const struct fl_line_usage *line, struct fl_climb *climb);
 bool fl_series_leaks(const struct fl_memory_case *memory, const struct fl_process_usage *usage,
                      struct fl_climb *climb);
+/* 1 if the process did nothing else until the growth was over, or then forked its workers; else 0
+ * or -ENOMEM. */
+int fl_is_loading(const struct fl_memory_case *memory, const struct fl_leak *leak);
 bool fl_lived_at_kill(const struct fl_memory_case *memory, const struct fl_process_usage *usage);
 void fl_measure_step(const struct fl_memory_case *memory, struct fl_leak *leak);
 /* The optimizer's steps of a process, or of the one that it works for; or NULL. */

@@ -2,6 +2,8 @@
 #include <inttypes.h>
 #include <signal.h>
 
+#include <string.h>
+
 #include "analysis/memory.h"
 #include "base/array.h"
 #include "base/clock.h"
@@ -127,6 +129,34 @@ static struct fl_finding *add_kill(struct fl_analysis *analysis, const struct fl
     return finding;
 }
 
+/* Its details are the victim, the cause, and any lines of that cause. */
+static void summarize(struct fl_finding *finding)
+{
+    const struct fl_detail *details = finding->details;
+    fl_buffer_clear(&finding->summary);
+    fl_buffer_printf(&finding->summary, "%s; %s: %s; cause: %s", fl_buffer_text(&finding->headline),
+                     details[0].label, fl_buffer_text(&details[0].text),
+                     fl_buffer_text(&details[1].text));
+    if (finding->detail_count > 2 && (!*details[2].label || strcmp(details[2].label, "held") == 0))
+        fl_buffer_printf(&finding->summary, "; %s", fl_buffer_text(&details[2].text));
+}
+
+void fl_replace_cause(struct fl_finding *kill, const struct fl_finding *cause)
+{
+    struct fl_detail *details = kill->details;
+    while (kill->detail_count > 2 && !*details[2].label) {
+        fl_buffer_free(&details[2].text);
+        memmove(details + 2, details + 3, (--kill->detail_count - 2) * sizeof *details);
+    }
+    fl_buffer_clear(&details[1].text);
+    fl_buffer_puts(&details[1].text, fl_buffer_text(&cause->details[0].text));
+    fl_buffer_clear(&kill->advice);
+    fl_buffer_puts(&kill->advice, fl_buffer_text(&cause->advice));
+    kill->place = cause->place;
+    kill->stack = cause->stack;
+    summarize(kill);
+}
+
 static int explain_first_kill(struct fl_memory_case *memory, struct fl_finding *finding,
                               const struct fl_kills *kills, const struct fl_cgroup_facts *limiter,
                               const struct fl_growth *growth)
@@ -147,11 +177,7 @@ static int explain_first_kill(struct fl_memory_case *memory, struct fl_finding *
     describe_victim(victim, &analysis->facts, kill, growth->victim_bytes, growth->victim_steady);
     int result = fl_explain_cause(memory, finding, growth,
                                   limiter ? limiter->limit : fl_or(kill->node->peak, 0));
-    fl_buffer_printf(&finding->summary, "%s; %s: %s; cause: %s", fl_buffer_text(&finding->headline),
-                     finding->details[0].label, fl_buffer_text(victim),
-                     fl_buffer_text(&finding->details[1].text));
-    if (finding->detail_count > 2)
-        fl_buffer_printf(&finding->summary, "; %s", fl_buffer_text(&finding->details[2].text));
+    summarize(finding);
     describe_aftermath(finding, &analysis->facts, kills);
     fl_buffer_puts(fl_add_detail(finding, "evidence"), evidence_texts[kill->evidence].explanation);
     finding->bytes = growth->victim_bytes;

@@ -14,6 +14,8 @@
 #define NEARLY_FULL 0.9
 /* Containers get this much by default, and a job fills it between two samples. */
 #define SMALL_SHM FL_GIB
+/* Steady growth by one part in so many of the limit is why it was reached. */
+#define CAUSE_PARTS 8
 #define NO_SPACE "No space left on device"
 /* What is filled within this time and then removed is one piece of work. */
 #define FILLING_TIME (2 * FL_SECOND)
@@ -88,24 +90,35 @@ static bool accounts_for(const struct fl_facts *facts, const struct fl_node *nod
     return made >= NEARLY_FULL * (double)bytes && made <= 2 * (double)bytes;
 }
 
-static bool was_killed(const struct fl_analysis *analysis, const struct fl_node *node)
+static struct fl_finding *kill_on(struct fl_analysis *analysis, const struct fl_node *node)
 {
-    for (size_t i = 0; i < analysis->finding_count; i++)
-        if (analysis->findings[i].node == node &&
-            strcmp(analysis->findings[i].kind, "oom_kill") == 0)
-            return true;
-    return false;
+    for (size_t i = 0; i < analysis->finding_count; i++) {
+        struct fl_finding *finding = &analysis->findings[i];
+        if (finding->node == node && !finding->minor && strcmp(finding->kind, "oom_kill") == 0)
+            return finding;
+    }
+    return NULL;
 }
 
-static struct trouble diagnose(const struct fl_analysis *analysis, const struct fl_node *node,
+/* Samples that catch a process as it is being emptied say nothing of the growth before. */
+static int64_t last_whole_sample(const struct fl_finding *kill, const struct fl_shape *shape)
+{
+    if (!kill || !kill->process)
+        return shape->end;
+    int64_t death = fl_or(kill->process->dying, fl_or(kill->process->end, shape->end));
+    return fl_min(shape->end, fl_max(death - 2 * fl_max(kill->node->interval, 0), shape->begin));
+}
+
+static struct trouble diagnose(struct fl_analysis *analysis, const struct fl_node *node,
                                const struct fl_shape *job, const struct fl_shape *host)
 {
     const struct fl_facts *facts = &analysis->facts;
     struct fl_climb_rules rules = { LEAST_GAIN, FL_SECOND, .least_steps = 4 };
     struct trouble trouble = { .confidence = FL_HIGH, .bytes = node->peak_shmem };
     struct fl_climb in_shm;
+    const struct fl_finding *kill = kill_on(analysis, node);
     trouble.in_shm = fl_shape_climb(host, host->end, rules, &in_shm);
-    trouble.climbing = fl_shape_climb(job, job->end, rules, &trouble.climb);
+    trouble.climbing = fl_shape_climb(job, last_whole_sample(kill, job), rules, &trouble.climb);
     if (!trouble.climbing && trouble.in_shm && accounts_for(facts, node, in_shm.gain)) {
         trouble = (struct trouble){ NONE, FL_MEDIUM, in_shm.gain, true, true, in_shm };
     }
@@ -120,7 +133,9 @@ static struct trouble diagnose(const struct fl_analysis *analysis, const struct 
         trouble.kind = FILLED_SHM;
         trouble.confidence = full ? FL_HIGH : FL_MEDIUM;
         trouble.bytes = fl_max(added, trouble.bytes);
-    } else if (node->limit > 0 && trouble.bytes >= node->limit / 2 && was_killed(analysis, node)) {
+    } else if (kill && node->limit > 0 &&
+               (trouble.bytes >= node->limit / 2 ||
+                (trouble.climbing && trouble.climb.gain >= node->limit / CAUSE_PARTS))) {
         trouble.kind = FILLED_LIMIT;
     } else if (trouble.climbing &&
                !(trouble.climb.released && fl_climb_length(&trouble.climb) < FILLING_TIME)) {
@@ -170,6 +185,22 @@ static int64_t time_to_limit(const struct fl_node *node, const struct trouble *t
     return seconds < 1e9 ? (int64_t)(seconds * FL_SECOND) : FL_UNKNOWN;
 }
 
+static const char *advice_for(const struct fl_finding *finding, const struct trouble *trouble)
+{
+    for (const struct fl_stack *at = finding->stack; at && trouble->climbing; at = at->caller)
+        if (at->frame->location_count && strstr(at->frame->locations->file, "/data/dataloader.py"))
+            return "The job keeps the batches that come from its DataLoader's workers, or slices "
+                   "of them. Let each go after its step, and keep only a small clone() or item().";
+    if (trouble->climbing)
+        return "Close and unlink each segment or file when it is done with. What is left in "
+               "/dev/shm stays after the job.";
+    if (trouble->kind == FILLED_SHM)
+        return "Give it a larger /dev/shm (docker --shm-size; an emptyDir of medium Memory in "
+               "Kubernetes), or use fewer DataLoader workers or a lower prefetch_factor.";
+    return "Shared memory and files in a tmpfs count against the limit: write them to a disk, or "
+           "request more memory.";
+}
+
 static void describe(struct fl_finding *finding, const struct fl_facts *facts,
                      const struct trouble *trouble)
 {
@@ -204,21 +235,24 @@ static void describe(struct fl_finding *finding, const struct fl_facts *facts,
         fl_buffer_printf(cause, "; there is room for %s more", fl_duration(left).text);
     fl_buffer_printf(&finding->summary, "%s: %s", fl_buffer_text(&finding->headline),
                      fl_buffer_text(cause));
-    fl_buffer_puts(
-        &finding->advice,
-        trouble->climbing
-            ? "Close and unlink each segment or file when it is done with, and keep a "
-              "clone() of a DataLoader's batch, not the batch. What is left in /dev/shm "
-              "stays after the job."
-        : trouble->kind == FILLED_SHM
-            ? "Give it a larger /dev/shm (docker --shm-size; an emptyDir of medium Memory "
-              "in Kubernetes), or use fewer DataLoader workers or a lower prefetch_factor."
-            : "Shared memory and files in a tmpfs count against the limit: write them to "
-              "a disk, or request more memory.");
+    fl_buffer_puts(&finding->advice, advice_for(finding, trouble));
     fl_add_evidence(finding, FL_ATTRS(FL_NUMBER("shm_size_bytes", node->shm_size),
                                       FL_NUMBER("shm_used_bytes", node->shm_peak),
                                       FL_NUMBER("limit_bytes", node->limit),
                                       FL_TIME("time_to_limit_s", left)));
+}
+
+/* The kill was explained without a look at shared memory. A larger cause stands. */
+static void explain_kill(struct fl_analysis *analysis, struct fl_finding *shared)
+{
+    struct fl_finding *kill = kill_on(analysis, shared->node);
+    for (const struct fl_finding *other = analysis->findings; other < shared; other++)
+        if (other->told && other->bytes >= shared->bytes)
+            return;
+    for (struct fl_finding *other = analysis->findings; other < shared; other++)
+        other->told = false;
+    shared->told = true;
+    fl_replace_cause(kill, shared);
 }
 
 static int add(struct fl_analysis *analysis, const struct fl_node *node,
@@ -240,6 +274,8 @@ static int add(struct fl_analysis *analysis, const struct fl_node *node,
     describe(finding, facts, trouble);
     if (trouble->kind == FILLED_SHM)
         fl_point_to_failure(analysis, finding, NO_SPACE, SIGBUS);
+    else if (trouble->kind == FILLED_LIMIT && trouble->climbing)
+        explain_kill(analysis, finding);
     return result;
 }
 

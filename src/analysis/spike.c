@@ -90,8 +90,10 @@ static bool is_passing(const struct fl_shape *shape, const struct spike *spike)
 {
     const struct hill *hill = &spike->hill;
     int64_t duration = hill->to - hill->from, after = shape->end - hill->to;
-    if (after < fl_max(SHORTEST_AFTER, duration / 2))
+    if (after < SHORTEST_AFTER)
         return was_settled(shape, spike, fl_max(SETTLED_BEFORE_EXIT, TIMES_BEFORE_EXIT * duration));
+    if (after < duration / 2 && !was_settled(shape, spike, fl_max(FL_SECOND, duration)))
+        return false;
     /* Loading takes more for a moment than it keeps. */
     int64_t later = fl_shape_quantile(shape, hill->to, shape->end, 0.5);
     int64_t before = fl_shape_quantile(shape, shape->begin, hill->from, 0.5);

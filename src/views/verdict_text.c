@@ -53,7 +53,9 @@ static void write_headline(const struct fl_analysis *analysis, struct fl_buffer 
         fl_buffer_printf(out, "exited with status %" PRId64 " after %s", analysis->exit_code,
                          duration.text);
     if (analysis->finding_count && analysis->findings[0].headline.len) {
-        fl_buffer_puts(out, ": ");
+        bool failed = analysis->exit_code != 0 && analysis->status != FL_RUNNING;
+        fl_buffer_puts(out,
+                       failed && !fl_explains_ending(analysis->findings) ? "; also found: " : ": ");
         fl_text_for_terminal(out, analysis->findings[0].headline.data, LINE_COLUMNS);
     }
     fl_buffer_byte(out, '\n');
