@@ -71,6 +71,11 @@ def test_a_recording_that_cannot_be_read_is_an_error_and_not_a_verdict(runs, arg
     assert "absent" in result.stderr
 
 
+def test_a_job_that_failed_is_said_to_have():
+    floodline("run", "-o", "failed", "--", "false")
+    assert "failed with status 1" in floodline("check", "failed", "--no-leaks").stdout
+
+
 def test_a_recording_without_its_end_does_not_pass(runs, tmp_path):
     shutil.copytree(runs / "small", "cut")
     (segment,) = tmp_path.glob("cut/*/*.seg")

@@ -33,7 +33,19 @@ def test_running_out_of_descriptors_comes_before_the_crash_that_it_causes(pause)
     first = findings(with_descriptor_limit(job))[0]
     assert (first["kind"], first["evidence"]["exhausted"]) == ("descriptors", True)
     assert first["pid"] == analyze(RECORDING)["processes"][0]["pid"]
-    assert first["evidence"]["limit"] == 256
+    assert (first["evidence"]["limit"], first["line"]) == (256, 5)
+
+
+def test_running_out_of_descriptors_is_found_though_the_job_goes_on():
+    job = """
+        import contextlib, os, time
+        with contextlib.suppress(OSError):
+            while True:
+                os.open("shard", os.O_CREAT)
+                time.sleep(0.002)
+    """
+    (finding,) = findings(with_descriptor_limit(job))
+    assert (finding["kind"], finding["evidence"]["exhausted"]) == ("descriptors", True)
 
 
 def test_descriptors_that_keep_growing_are_named_with_the_time_left():
@@ -72,6 +84,20 @@ def test_shared_mappings_that_are_kept_are_named_by_their_line():
     (finding,) = findings(recorded(python(job)))
     assert (finding["kind"], finding["line"]) == ("shared_memory", 4)
     assert 40 * MIB < finding["bytes"] < 90 * MIB
+
+
+def test_shared_mappings_that_are_kept_are_the_cause_of_a_kill(cgroup):
+    job = """\
+        import mmap, time
+        kept = [b"x" * (50 << 20)]
+        while True:
+            kept.append(mmap.mmap(-1, 1 << 19))
+            kept[-1].write(b"x" * (1 << 19))
+            time.sleep(0.02)
+    """
+    kill, shared = findings(cgroup(100 * MIB).wrap(recorded(python(job))))
+    assert (kill["kind"], shared["kind"]) == ("oom_kill", "shared_memory")
+    assert (kill["line"], kill["advice"]) == (4, shared["advice"])
 
 
 @needs_root

@@ -52,6 +52,32 @@ JOBS = {
                 os._exit(0)
         os.wait(), os.wait()
     """,
+    "given_back": """
+        blocks = []
+        for _ in range(50):
+            blocks.append(mmap.mmap(-1, 1 << 20, mmap.MAP_PRIVATE))
+            blocks[-1].write(b"x" * (1 << 20))
+            time.sleep(0.045)
+        del blocks
+        time.sleep(0.9)
+    """,
+    "stages": """
+        def take():
+            time.sleep(0.7)
+            return b"x" * (10 << 20)
+        mesh = take()
+        matrix = take()
+        factors = take()
+        solution = take()
+        time.sleep(0.3)
+    """,
+    "loading": """
+        data = [time.sleep(0.02) or b"x" * (1 << 19) for _ in range(110)]
+        if os.fork() == 0:
+            time.sleep(0.7)
+            os._exit(0)
+        os.wait()
+    """,
     "healthy": """
         cache, epoch = collections.deque(maxlen=30), []
         for step in range(120):
@@ -89,7 +115,7 @@ class Job:
 
 
 def write_job(script, code):
-    lines = ["import collections, os, time", *textwrap.dedent(code).splitlines()]
+    lines = ["import collections, mmap, os, time", *textwrap.dedent(code).splitlines()]
     script.write_text("\n".join(lines))
     marked = (number for number, line in enumerate(lines, 1) if line.endswith("# here"))
     return Job(script, next(marked, None))
@@ -116,6 +142,7 @@ def test_a_leak_among_larger_decoys(jobs):
     assert evidence["time_to_limit_s"] > 0
     verdict = floodline("analyze", jobs["leak"].recording).stdout
     assert f"from leak.py:{leak['line']} in <module>" in verdict and "estimated" in verdict
+    assert "_PyObject_Malloc" not in verdict
 
 
 def test_the_heap_at_the_peak_is_by_line_and_leaves_out_a_reservation(jobs):
@@ -147,8 +174,9 @@ def test_workers_that_copy_pages(jobs):
     assert finding["evidence"]["parent_pid"] != finding["pid"]
 
 
-def test_a_bounded_cache_and_a_sawtooth_are_healthy(jobs):
-    assert analyze(jobs["healthy"].recording)["findings"] == []
+@pytest.mark.parametrize("name", ["healthy", "given_back", "stages", "loading"])
+def test_growth_that_is_bounded_is_healthy(jobs, name):
+    assert analyze(jobs[name].recording)["findings"] == []
 
 
 @pytest.mark.parametrize(

@@ -283,7 +283,8 @@ def test_an_earlier_peak_does_not_make_a_neighbours_oom_ours(cgroup, user):
     assert run(group.wrap([user.python, "-c", FAST_HOG])).returncode == -signal.SIGKILL
     Path("stop").touch()
     job.communicate()
-    assert analyze(RECORDING)["findings"] == []
+    # The earlier peak is a spike if dd is quick enough.
+    assert {finding["kind"] for finding in analyze(RECORDING)["findings"]} <= {"spike"}
 
 
 def test_a_job_that_outlives_its_recorder_was_not_killed_with_it(cgroup, user):

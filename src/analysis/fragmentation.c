@@ -123,8 +123,10 @@ static bool measure(const struct fl_process_usage *usage, struct retention *rete
     return true;
 }
 
-/* The line with the most survivors of that time pins the pages. */
+/* What survives of the freed line lies among its holes for certain. Failing that, it is the line
+ * with the most survivors of that time that pins the pages. */
 static const struct fl_line_usage *pinning_line(const struct retention *retention,
+                                                const struct fl_line_usage *freed,
                                                 int64_t *survivors)
 {
     const struct fl_process_usage *usage = retention->usage;
@@ -136,11 +138,13 @@ static const struct fl_line_usage *pinning_line(const struct retention *retentio
                                 fl_shape_high(shape, from, retention->freed)) -
                          fl_shape_high(shape, shape->begin, from);
         /* Survivors are few: many would not have left so much free. Fewer still are chance. */
-        if (stayed > fl_max(*survivors, retention->bytes / SURVIVOR_PARTS) &&
-            stayed <= retention->bytes / 4 && !usage->lines[i].imports) {
-            *survivors = stayed;
-            pinning = &usage->lines[i];
-        }
+        if (stayed <= retention->bytes / SURVIVOR_PARTS || stayed > retention->bytes / 4 ||
+            usage->lines[i].imports || (stayed <= *survivors && &usage->lines[i] != freed))
+            continue;
+        *survivors = stayed;
+        pinning = &usage->lines[i];
+        if (pinning == freed)
+            break;
     }
     return pinning;
 }
@@ -198,8 +202,9 @@ static void report(const struct fl_memory_case *memory, const struct retention *
     if (processes > 1)
         fl_buffer_printf(text, "; %zu more process%s did too, %s in all", processes - 1,
                          processes > 2 ? "es" : "", fl_size(total).text);
-    const struct fl_line_usage *line = pinning_line(retention, &survivors);
-    line = line ? line : freed_line(retention);
+    const struct fl_line_usage *freed = freed_line(retention);
+    const struct fl_line_usage *line = pinning_line(retention, freed, &survivors);
+    line = line ? line : freed;
     if (line) {
         fl_point_to_site(finding, fl_line_site(line, retention->before, retention->full));
         text = fl_add_detail(finding, "");

@@ -238,8 +238,7 @@ static bool weigh(const struct fl_analysis *analysis, struct fl_hang *hang)
     default:
         hang->confidence = FL_LOW;
         return shown || hang->warned || is_overdue(analysis, hang) ||
-               ((unseen || culprit->wait == FL_WAIT_SLEEP) &&
-                hang->length / OVERDUE_STEPS > fl_or(hang->silence->step, INT64_MAX));
+               (unseen && hang->length / OVERDUE_STEPS > fl_or(hang->silence->step, INT64_MAX));
     }
 }
 

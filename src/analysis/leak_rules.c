@@ -41,24 +41,10 @@ bool fl_lived_at_kill(const struct fl_memory_case *memory, const struct fl_proce
            usage->anon.end >= kill->time - FL_SECOND / 10;
 }
 
-/* Importing PyTorch can take far longer than a short job's work. */
-static int64_t end_of_imports(const struct fl_process_usage *usage)
-{
-    int64_t most = 0, time = usage->anon.begin;
-    for (const struct fl_line_usage *line = usage->lines; line < usage->lines + usage->line_count;
-         line++) {
-        if (line->imports && line->most_reserved > most) {
-            most = line->most_reserved;
-            time = line->reserved_at;
-        }
-    }
-    return time;
-}
-
 static bool is_last_stage(const struct fl_climb *climb, const struct fl_process_usage *usage,
                           const struct fl_shape *steps)
 {
-    int64_t imported = end_of_imports(usage);
+    int64_t imported = fl_end_of_imports(usage);
     bool many_steps = steps && fl_shape_rise(steps, climb->from, climb->to) >=
                                    fl_shape_high(steps, steps->begin, steps->end) / 4;
     return !many_steps && fl_climb_length(climb) < LONGER_THAN_A_STAGE &&

@@ -242,10 +242,12 @@ static void describe(struct fl_finding *finding, const struct fl_facts *facts,
                                       FL_TIME("time_to_limit_s", left)));
 }
 
-/* The kill was explained without a look at shared memory. A larger cause stands. */
+/* The kill was explained without a look at shared mappings. A larger cause stands. */
 static void explain_kill(struct fl_analysis *analysis, struct fl_finding *shared)
 {
     struct fl_finding *kill = kill_on(analysis, shared->node);
+    if (!shared->process || shared->process->peak_shmem < shared->bytes / 2)
+        return; /* files that nobody maps are known to it */
     for (const struct fl_finding *other = analysis->findings; other < shared; other++)
         if (other->told && other->bytes >= shared->bytes)
             return;

@@ -163,6 +163,20 @@ static const struct fl_process_usage *who_rose(const struct fl_usage *usage,
     return riser;
 }
 
+/* After a slow start, all of the work can be a small part of the run. */
+static bool is_the_work(const struct fl_memory_case *memory, const struct fl_process_usage *riser,
+                        const struct hill *hill, bool killed)
+{
+    const struct fl_shape *steps = fl_steps_of(&memory->usage, riser);
+    if (steps && (double)fl_shape_rise(steps, hill->from, hill->to) >
+                     LONGEST_SHARE * (double)fl_shape_at(steps, steps->end))
+        return true;
+    int64_t imported = fl_end_of_imports(riser);
+    return !killed && imported > riser->anon.begin && imported < hill->top_time &&
+           (double)(hill->to - hill->from) >
+               LONGEST_RAISED_SHARE * (double)(riser->anon.end - imported);
+}
+
 static void describe(struct fl_finding *finding, const struct fl_facts *facts,
                      const struct spike *spike, const struct fl_site *site, bool killed)
 {
@@ -201,10 +215,7 @@ struct fl_finding *fl_report_spike(const struct fl_memory_case *memory, int64_t 
     const struct fl_process_usage *riser = who_rose(&memory->usage, node, from, to, &rise);
     if (killed && rise < spike.height / 4 && memory->kill->victim)
         riser = &memory->usage.processes[memory->kill->victim - memory->analysis->facts.processes];
-    const struct fl_shape *steps = riser ? fl_steps_of(&memory->usage, riser) : NULL;
-    /* After a slow start, all of the training can be a small part of the run. */
-    if (!riser || (steps && (double)fl_shape_rise(steps, hill->from, hill->to) >
-                                LONGEST_SHARE * (double)fl_shape_at(steps, steps->end)))
+    if (!riser || is_the_work(memory, riser, hill, killed))
         return NULL;
     const struct fl_line_usage *line =
         fl_rising_line(riser, from, to, fl_max(rise, LEAST_HEIGHT) / 3);

@@ -173,3 +173,16 @@ const struct fl_line_usage *fl_rising_line(const struct fl_process_usage *usage,
     }
     return risen ? risen : reserved;
 }
+
+int64_t fl_end_of_imports(const struct fl_process_usage *usage)
+{
+    int64_t most = 0, time = usage->anon.begin;
+    for (const struct fl_line_usage *line = usage->lines; line < usage->lines + usage->line_count;
+         line++) {
+        if (line->imports && line->most_reserved > most) {
+            most = line->most_reserved;
+            time = line->reserved_at;
+        }
+    }
+    return time;
+}

@@ -58,6 +58,9 @@ const struct fl_site *fl_line_site(const struct fl_line_usage *line, int64_t fro
  * that much, and may have filled it unseen; else NULL. */
 const struct fl_line_usage *fl_rising_line(const struct fl_process_usage *usage, int64_t from,
                                            int64_t to, int64_t least);
+/* When its largest import was done, or else its start. Importing PyTorch can take far longer than a
+ * short job's work. */
+int64_t fl_end_of_imports(const struct fl_process_usage *usage);
 /* Whether the blamed frame of a stack is in the middle of importing a Python module. */
 bool fl_is_importing(const struct fl_stack *stack, const struct fl_place *place);
 

@@ -87,14 +87,16 @@ static void write_findings(const struct fl_analysis *analysis, bool brief, struc
     }
 }
 
-/* A crash or a hang may be inside the runtime. How it gets memory is of no interest. */
+/* A crash or a hang may be inside the runtime. How that, or Python's extensions, get memory is of
+ * no interest. */
 static const struct fl_stack *telling_part(const struct fl_finding *finding)
 {
     const struct fl_stack *stack = finding->stack;
     if (strcmp(finding->kind, "crash") == 0 || strcmp(finding->kind, "hang") == 0)
         return stack;
+    bool in_python = finding->place.frame && !finding->place.frame->module;
     while (stack->caller && stack->frame != finding->place.frame && stack->frame->module &&
-           fl_module_author(stack->frame->module->path) <= FL_AUTHOR_RUNTIME)
+           (in_python || fl_module_author(stack->frame->module->path) <= FL_AUTHOR_RUNTIME))
         stack = stack->caller;
     return stack;
 }
