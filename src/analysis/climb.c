@@ -15,7 +15,7 @@ enum {
 #define FADING 0.55
 #define TAIL_FADING 0.85
 /* A longer pause at the end is a plateau. In a long run a smaller part is enough to tell. */
-#define PAUSE_SHARE 0.5
+#define PAUSE_SHARE 0.45
 #define PATIENT_PAUSE_SHARE 1.0
 #define LONG_PAUSE_SHARE 0.1
 #define LONG_PAUSE_EXTRA (2 * FL_SECOND)
