@@ -181,7 +181,17 @@ static bool stacks_show_hang(const struct fl_standstill *standstill)
     return barrier || crossed || (locked && !may_release);
 }
 
-/* A sibling that ended as the stall began, where the rest wait for it. */
+static bool waits_for_pool(const struct fl_still_thread *thread)
+{
+    for (const struct fl_stack *at = thread->stack; at; at = at->caller)
+        if (at->frame->location_count &&
+            strstr(at->frame->locations->file, "/multiprocessing/pool.py"))
+            return thread->wait == FL_WAIT_JOIN;
+    return false;
+}
+
+/* A sibling or child that ended as the stall began, where the rest wait for it. A pool misses a
+ * worker only when all other tasks are done, and itself ends workers with SIGTERM. */
 static const struct fl_process_facts *find_departed(const struct fl_facts *facts,
                                                     const struct fl_hang *hang)
 {
@@ -190,8 +200,11 @@ static const struct fl_process_facts *find_departed(const struct fl_facts *facts
     const struct fl_process_facts *stuck = hang->process, *departed = NULL;
     for (size_t i = 0; i < facts->process_count && culprit && !hang->standstill.majority; i++) {
         const struct fl_process_facts *other = &facts->processes[i];
-        if (other->node != stuck->node || other->end == FL_UNKNOWN || other->end > silence->dump ||
-            other->end < silence->since - DEPARTURE - 2 * fl_or(silence->step, 0))
+        if (other->node != stuck->node || other->end == FL_UNKNOWN || other->end > silence->dump)
+            continue;
+        bool early = other->end < silence->since - DEPARTURE - 2 * fl_or(silence->step, 0);
+        if (early &&
+            !(waits_for_pool(culprit) && other->ppid == stuck->pid && other->signal != SIGTERM))
             continue;
         bool sibling = other->ppid == stuck->ppid;
         bool peer = sibling && other->rank != stuck->rank && culprit->wait != FL_WAIT_LOCK;

@@ -58,7 +58,7 @@ static void describe_others(struct fl_buffer *out, const struct fl_facts *facts,
         fl_buffer_printf(out, " exited with status %" PRId64, departed->exit_code);
     else
         fl_buffer_puts(out, " ended");
-    fl_buffer_printf(out, " at %s, as the stall began", fl_duration(departed->end).text);
+    fl_buffer_printf(out, " at %s", fl_duration(departed->end).text);
 }
 
 static bool is_grouped_with(const struct fl_still_thread *a, const struct fl_still_thread *b)
@@ -138,7 +138,7 @@ void fl_report_hang(struct fl_analysis *analysis, const struct fl_hang *hang)
     finding->process = skipped ? hang->departed : hang->all_run ? NULL : hang->process;
     finding->scope = hang->scope;
     finding->stack = culprit ? culprit->stack : NULL;
-    finding->place = fl_blame(finding->stack);
+    finding->place = culprit ? culprit->place : (struct fl_place){ 0 };
 
     fl_buffer_printf(&finding->headline, "%s, with no progress for %s",
                      hang->confidence == FL_HIGH ? "a hang" : "likely a hang",

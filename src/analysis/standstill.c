@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <stdlib.h>
+#include <string.h>
 
 #include "base/array.h"
 #include "base/clock.h"
@@ -23,6 +24,20 @@ struct reading {
     bool failed;
 };
 
+/* A fork does not wait at the line that started it. */
+static struct fl_place place_of(const struct fl_stack *stack)
+{
+    struct fl_stack own[FL_MAX_STACK_DEPTH];
+    const struct fl_stack *end = fl_inherited_part(stack);
+    size_t count = 0;
+    for (; stack != end && count < FL_COUNT(own); stack = stack->caller, count++) {
+        own[count] = (struct fl_stack){ .frame = stack->frame };
+        if (count)
+            own[count - 1].caller = &own[count];
+    }
+    return fl_blame(count ? own : NULL);
+}
+
 static void take_sample(void *context, const struct fl_track *track, const struct fl_sample *sample,
                         const struct fl_stack *stack)
 {
@@ -38,7 +53,7 @@ static void take_sample(void *context, const struct fl_track *track, const struc
         reading->failed = true;
         return;
     }
-    struct fl_place place = fl_blame(stack);
+    struct fl_place place = place_of(stack);
     standstill->threads[standstill->count++] = (struct fl_still_thread){
         process, sample->tid, sample->state, fl_wait_of(stack, sample->state, &place),
         stack,   place,       false,
@@ -70,6 +85,40 @@ static int nearness(enum fl_wait wait)
     return weights[wait];
 }
 
+/* Whether `a` has passed the lock that `b` waits for, and so may be what holds it. */
+static bool is_past(const struct fl_still_thread *a, const struct fl_still_thread *b)
+{
+    const struct fl_location *gate = &b->place.location;
+    if (a->wait != FL_WAIT_LOCK || b->wait != FL_WAIT_LOCK || !has_line(b))
+        return false;
+    for (const struct fl_stack *at = a->stack; at; at = at->caller) {
+        for (size_t i = 0; i < at->frame->location_count; i++) {
+            const struct fl_location *location = &at->frame->locations[i];
+            if (location->line > gate->line && strcmp(location->function, gate->function) == 0 &&
+                strcmp(location->file, gate->file) == 0)
+                return true;
+        }
+    }
+    return false;
+}
+
+static bool is_in_plain_barrier(const struct fl_still_thread *thread)
+{
+    for (const struct fl_stack *at = thread->stack; at; at = at->caller)
+        if (at->frame->location_count && strcasestr(at->frame->locations->function, "barrier"))
+            return true;
+    return false;
+}
+
+/* Among equals: a child, unless it is an idle worker; one that holds the other's lock; and one that
+ * has gone on to another collective, without the barrier that the other is in. */
+static bool wins_tie(const struct fl_still_thread *thread, const struct fl_still_thread *other)
+{
+    if (thread->process->ppid == other->process->pid)
+        return thread->wait != FL_WAIT_QUEUE && !is_past(other, thread);
+    return is_past(thread, other) || (is_in_plain_barrier(other) && !is_in_plain_barrier(thread));
+}
+
 /* A side thread that sleeps is a heartbeat, and one with none of the user's code is a library's. */
 static int weight_in_process(const struct fl_still_thread *thread)
 {
@@ -87,7 +136,8 @@ static size_t find_telling(struct fl_standstill *standstill, const struct fl_sti
     while (at < end && count < MAX_PROCESSES) {
         struct fl_still_thread *best = at;
         for (; at < end && at->process == best->process; at++)
-            best = weight_in_process(at) > weight_in_process(best) ? at : best;
+            if (weight_in_process(at) > weight_in_process(best) || is_past(at, best))
+                best = at;
         best->telling = true;
         telling[count++] = best;
     }
@@ -163,10 +213,7 @@ static void find_culprit(struct fl_standstill *standstill, const struct fl_still
         const struct fl_still_thread *majority = find_majority(all, families, count, i, &size);
         int weight = weigh(all[i], &families[i], majority);
         const struct fl_still_thread *culprit = standstill->culprit;
-        /* Among equals a child, unless it is an idle worker. */
-        bool deeper = culprit && all[i]->process->ppid == culprit->process->pid &&
-                      all[i]->wait != FL_WAIT_QUEUE;
-        if (culprit && weight + deeper <= heaviest)
+        if (culprit && weight + wins_tie(all[i], culprit) <= heaviest)
             continue;
         heaviest = weight;
         standstill->culprit = all[i];

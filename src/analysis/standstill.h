@@ -44,6 +44,8 @@ struct fl_standstill {
 int fl_standstill_read(struct fl_standstill *standstill, const struct fl_facts *facts,
                        const struct fl_silence_facts *silence);
 
+/* The first of a stack's frames that a fork inherited from its parent, or NULL. */
+const struct fl_stack *fl_inherited_part(const struct fl_stack *stack);
 enum fl_wait fl_wait_of(const struct fl_stack *stack, enum fl_thread_state state,
                         const struct fl_place *place);
 /* "waiting for a lock" and so on. */

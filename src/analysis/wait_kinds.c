@@ -21,6 +21,8 @@ static const struct {
     { "_feed", "/queues.py", FL_WAIT_PIPE },
     { "", "/queues.py", FL_WAIT_QUEUE },
     { "", "/dataloader.py", FL_WAIT_QUEUE },
+    { "worker", "/multiprocessing/pool.py", FL_WAIT_QUEUE },
+    { "_worker", "/concurrent/futures/", FL_WAIT_QUEUE },
     { "", "/multiprocessing/pool.py", FL_WAIT_JOIN },
     { "", "/concurrent/futures/", FL_WAIT_JOIN },
     { "join", "", FL_WAIT_JOIN },
@@ -82,10 +84,22 @@ static enum fl_wait match(const struct fl_location *location, enum fl_wait inner
     return inner;
 }
 
+const struct fl_stack *fl_inherited_part(const struct fl_stack *stack)
+{
+    for (; stack; stack = stack->caller) {
+        const struct fl_location *location = stack->frame->locations;
+        if (stack->frame->location_count && strcmp(location->function, "_bootstrap") == 0 &&
+            strstr(location->file, "/multiprocessing/process.py"))
+            return stack->caller;
+    }
+    return NULL;
+}
+
 static enum fl_wait by_calls(const struct fl_stack *stack, const struct fl_place *place)
 {
     enum fl_wait wait = FL_WAIT_UNKNOWN;
-    for (; stack; stack = stack->caller) {
+    for (const struct fl_stack *end = fl_inherited_part(stack); stack != end;
+         stack = stack->caller) {
         const struct fl_frame *frame = stack->frame;
         for (size_t i = 0; i < frame->location_count; i++) {
             const struct fl_location *location = &frame->locations[i];

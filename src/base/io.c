@@ -69,6 +69,15 @@ int fl_read_file(int folder, const char *path, struct fl_buffer *contents, size_
     return result;
 }
 
+DIR *fl_open_entries(int folder, const char *name)
+{
+    int fd = openat(folder, name, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    DIR *entries = fd < 0 ? NULL : fdopendir(fd);
+    if (!entries)
+        fl_close(&fd);
+    return entries;
+}
+
 void fl_close(int *fd)
 {
     if (*fd >= 0)

@@ -2,8 +2,12 @@
 
 #include <errno.h>
 #include <signal.h>
+#include <spawn.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <strings.h>
+#include <sys/wait.h>
+#include <unistd.h>
 
 #include "base/clock.h"
 #include "base/text.h"
@@ -38,7 +42,7 @@ const struct fl_option fl_hang_timeout_option = {
     .placeholder = "TIME",
     .least = 100 * FL_MILLISECOND,
     .most = FL_SECOND * 3600 * 24 * 365,
-    .help = "Call it a stall after this long without progress (default: by the job's own rhythm)",
+    .help = "Call it a hang after this long without progress, unless the job waits for input",
 };
 
 const struct fl_option fl_on_hang_option = {
@@ -64,6 +68,10 @@ static int parse_threshold(const struct fl_arguments *arguments, const struct fl
         if (fl_parse_size(text, &threshold->bytes) && threshold->bytes > 0)
             return 0;
     } else if (end == unit && percent > 0 && percent <= 100) {
+        if (percent <= 1 && !*unit)
+            return fl_fail(error, -EINVAL,
+                           "--%s takes a percentage: write %g, or %s%% if you mean it",
+                           option->name, percent * 100, text);
         threshold->percent = percent;
         return 0;
     }
@@ -89,6 +97,29 @@ static bool is_upper_case_word(const char *text)
     return !text[strspn(text, "ABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789+-")];
 }
 
+/* The shell is asked, as it has commands of its own. Only a plain first word can be checked. */
+static int check_command(const struct fl_option *option, const char *command,
+                         struct fl_error *error)
+{
+    static char test[] = "case $0 in */*) [ -x \"$0\" ] && [ ! -d \"$0\" ];; "
+                         "*) command -v \"$0\";; esac >/dev/null 2>&1";
+    char word[256], shell[] = "sh", flag[] = "-c";
+    command += strspn(command, " \t\n");
+    snprintf(word, sizeof word, "%.*s", (int)strcspn(command, " \t\n;&|"), command);
+    pid_t pid;
+    int status = 0;
+    if (strpbrk(word, "\"'`$\\=~(){}<>*?[#") || strlen(word) == sizeof word - 1 ||
+        posix_spawn(&pid, "/bin/sh", NULL, NULL, (char *[]){ shell, flag, test, word, NULL },
+                    environ) ||
+        waitpid(pid, &status, 0) < 0 || !status)
+        return 0;
+    const char *hint = access(word, F_OK)                        ? "there is no such command"
+                       : access(word, X_OK) || strchr(word, '/') ? "it is not executable"
+                                                                 : "write ./ before it";
+    return fl_fail(error, -EINVAL, "--%s cannot run '%s': %s", option->name, word, hint);
+}
+
+/* A slip must not wait for the crisis to show. */
 static int parse_action(const struct fl_arguments *arguments, const struct fl_option *option,
                         struct fl_action *action, struct fl_error *error)
 {
@@ -96,18 +127,27 @@ static int parse_action(const struct fl_arguments *arguments, const struct fl_op
     if (!text)
         return 0;
     const char *name = fl_starts_with(text, "signal:") ? text + strlen("signal:") : text;
+    bool for_hang = option == &fl_on_hang_option;
     int64_t number;
     if (!fl_parse_integer(name, &number))
         number = signal_named(name);
-    if (number > 0 && number <= SIGRTMAX)
+    bool figure = *text >= '0' && *text <= '9' && !text[strspn(text, "0123456789.%smhdinKMGTB")];
+    if (figure && (for_hang || number < 1 || number > SIGTERM))
+        return fl_fail(error, -EINVAL,
+                       "--%s takes a signal's name such as TERM, or a shell command, not '%s'; %s",
+                       option->name, text,
+                       for_hang ? "--hang-timeout sets the time"
+                                : "--critical-threshold sets the level");
+    if (number > 0 && number <= SIGRTMAX) {
         action->signal = (int)number;
-    else if (name == text && !is_upper_case_word(text))
-        action->command = text;
-    else /* a slip must not wait for the crisis to show */
+        return 0;
+    }
+    if (name != text || is_upper_case_word(text))
         return fl_fail(error, -EINVAL,
                        "--%s takes a signal such as USR1, or a shell command; '%s' is no signal",
                        option->name, text);
-    return 0;
+    action->command = text;
+    return check_command(option, text, error);
 }
 
 int fl_alert_settings(const struct fl_arguments *arguments, struct fl_alert_settings *settings)

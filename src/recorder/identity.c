@@ -48,12 +48,9 @@ static int64_t count_lines(int folder, const char *name)
 
 static int64_t count_entries(int folder, const char *name)
 {
-    int fd = openat(folder, name, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-    DIR *entries = fd < 0 ? NULL : fdopendir(fd);
-    if (!entries) {
-        fl_close(&fd);
+    DIR *entries = fl_open_entries(folder, name);
+    if (!entries)
         return FL_UNKNOWN;
-    }
     int64_t count = 0;
     for (struct dirent *entry; (entry = readdir(entries));)
         count += entry->d_name[0] != '.';

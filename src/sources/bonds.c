@@ -1,11 +1,13 @@
 #include "sources/bonds.h"
 
-#include <dirent.h>
 #include <fcntl.h>
-#include <limits.h>
+#include <linux/futex.h>
+#include <poll.h>
+#include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/select.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
 #include <sys/xattr.h>
@@ -14,11 +16,34 @@
 #include "base/array.h"
 #include "base/io.h"
 #include "base/text.h"
+#include "sources/activity.h"
 #include "sources/procfs.h"
+#include "sources/public_memory.h"
+
+/* For one process. Beyond them a wait counts as loose. */
+enum {
+    MOST_ENTRIES = 4096, /* threads, and descriptors */
+    MOST_POLLED = 512,
+    MOST_SOCKETS = 8, /* that are looked up in the kernel's tables, which is slow */
+};
+
+struct reading {
+    struct fl_bonds *bonds;
+    struct fl_waits *waits;
+    pid_t pid;
+    enum fl_pipe_use use;
+    int sockets;
+    struct fl_buffer maps;
+};
 
 struct descriptor {
     char path[24], target[64];
 };
+
+static enum fl_bond loosest(enum fl_bond a, enum fl_bond b)
+{
+    return a > b ? a : b;
+}
 
 static struct descriptor look_up(int folder, int fd)
 {
@@ -29,10 +54,26 @@ static struct descriptor look_up(int folder, int fd)
     return descriptor;
 }
 
-static uint64_t pipe_of(const struct descriptor *descriptor)
+/* 0 unless it is of that kind. */
+static uint64_t inode_of(const struct descriptor *descriptor, const char *kind)
 {
     const char *target = descriptor->target;
-    return fl_starts_with(target, "pipe:[") ? strtoull(target + strlen("pipe:["), NULL, 10) : 0;
+    return fl_starts_with(target, kind) ? strtoull(target + strlen(kind), NULL, 10) : 0;
+}
+
+/* The link's own mode says which way the descriptor is open. */
+static bool add_pipe(struct reading *reading, const struct descriptor *descriptor)
+{
+    struct fl_bonds *bonds = reading->bonds;
+    uint64_t inode = inode_of(descriptor, "pipe:[");
+    struct stat link;
+    if (!inode || bonds->end_count == MOST_ENTRIES ||
+        fstatat(reading->waits->folder, descriptor->path, &link, AT_SYMLINK_NOFOLLOW) ||
+        !FL_RESERVE(bonds->ends, bonds->end_capacity, bonds->end_count + 1))
+        return false;
+    bonds->ends[bonds->end_count++] =
+        (struct fl_pipe_end){ inode, reading->use, link.st_mode & S_IWUSR };
+    return true;
 }
 
 static bool is_local(int folder, const struct descriptor *socket)
@@ -43,120 +84,193 @@ static bool is_local(int folder, const struct descriptor *socket)
            fl_starts_with(protocol, "UNIX");
 }
 
-static struct fl_bond on_descriptor(int folder, int fd, bool writing)
+/* A local listener among other descriptors is more often a library's, such as CUDA's. */
+static enum fl_bond on_descriptor(struct reading *reading, int fd, bool alone)
 {
-    struct descriptor descriptor = look_up(folder, fd);
-    struct fl_bond bond = { FL_BOND_OUTSIDE, pipe_of(&descriptor), writing };
-    if (bond.pipe)
-        bond.kind = FL_BOND_PIPE;
-    else if (fl_starts_with(descriptor.target, "socket:") && fd > STDERR_FILENO)
-        bond.kind = is_local(folder, &descriptor) ? FL_BOND_LOCAL_SOCKET : FL_BOND_LOOSE;
-    else if (fl_starts_with(descriptor.target, "anon_inode:"))
-        bond.kind = FL_BOND_LOOSE;
+    struct descriptor descriptor = look_up(reading->waits->folder, fd);
+    const char *target = descriptor.target;
+    uint64_t socket = inode_of(&descriptor, "socket:[");
+    if (add_pipe(reading, &descriptor))
+        return FL_BOND_FIRM;
+    if (!socket) {
+        bool device = fl_starts_with(target, "/dev/") && !fl_starts_with(target, "/dev/pts/") &&
+                      !fl_starts_with(target, "/dev/tty") && !fl_starts_with(target, "/dev/shm/");
+        return *target == '/' && !device ? FL_BOND_OPEN : FL_BOND_LOOSE;
+    }
+    bool local = is_local(reading->waits->folder, &descriptor);
+    if (local && !alone)
+        return FL_BOND_LOOSE;
+    if (fd <= STDERR_FILENO ||
+        (reading->sockets++ < MOST_SOCKETS && fl_socket_listens(reading->waits, socket)))
+        return FL_BOND_OPEN;
+    return local ? FL_BOND_PEER : FL_BOND_LOOSE;
+}
+
+static bool peek(const struct reading *reading, uint64_t address, void *out, size_t size)
+{
+    const struct fl_space *space = reading->waits->space;
+    return space && space->read(space->context, address, out, size);
+}
+
+static enum fl_bond in_poll(struct reading *reading, uint64_t address, uint32_t count, bool timed)
+{
+    struct pollfd list[MOST_POLLED];
+    if (!count || count > MOST_POLLED || !peek(reading, address, list, count * sizeof *list))
+        return FL_BOND_LOOSE;
+    enum fl_bond bond = timed ? FL_BOND_TIMED : FL_BOND_FIRM;
+    for (uint32_t i = 0; i < count; i++)
+        bond = loosest(bond, on_descriptor(reading, list[i].fd, count == 1));
     return bond;
 }
 
-struct fl_bond fl_bond_of(int folder, pid_t tid)
+static enum fl_bond in_select(struct reading *reading, const uint64_t *arguments)
 {
-    char path[48], text[256], *at;
-    snprintf(path, sizeof path, "task/%d/syscall", tid);
-    if (fl_read_small(folder, path, text, sizeof text) <= 0)
-        return (struct fl_bond){ .kind = FL_BOND_UNKNOWN };
-    long call = strtol(text, &at, 10);
-    if (at == text || call < 0)
-        return (struct fl_bond){ .kind = FL_BOND_UNKNOWN };
-    uint64_t arguments[4];
-    for (size_t i = 0; i < FL_COUNT(arguments); i++)
-        arguments[i] = strtoull(at, &at, 16);
+    uint32_t bits = (uint32_t)arguments[0];
+    enum fl_bond bond = FL_BOND_UNKNOWN;
+    for (int i = 1; i <= 2; i++) {
+        unsigned char set[FD_SETSIZE / 8] = { 0 };
+        if (bits > FD_SETSIZE ||
+            (arguments[i] && !peek(reading, arguments[i], set, (bits + 7) / 8)))
+            return FL_BOND_LOOSE;
+        for (int fd = 0; fd < (int)bits; fd++)
+            if (set[fd / 8] >> fd % 8 & 1)
+                bond = loosest(bond, on_descriptor(reading, fd, false));
+    }
+    return !bond ? FL_BOND_LOOSE : arguments[4] ? loosest(bond, FL_BOND_TIMED) : bond;
+}
+
+/* Its list can change while it waits. */
+static enum fl_bond in_epoll(struct reading *reading, int fd)
+{
+    char path[32], text[8192];
+    snprintf(path, sizeof path, "fdinfo/%d", fd);
+    enum fl_bond bond = FL_BOND_LOOSE;
+    if (fl_read_small(reading->waits->folder, path, text, sizeof text) <= 0)
+        return bond;
+    for (char *at = text; (at = strstr(at, "tfd:"));)
+        bond = loosest(bond, on_descriptor(reading, (int)strtol(at + 4, &at, 10), false));
+    return bond;
+}
+
+static enum fl_bond in_futex(struct reading *reading, const uint64_t *arguments)
+{
+    if (arguments[3])
+        return FL_BOND_TIMED;
+    bool public = !(arguments[1] & FUTEX_PRIVATE_FLAG) &&
+                  fl_is_public_memory(reading->waits->folder, &reading->maps, arguments[0]);
+    return public ? FL_BOND_PEER : FL_BOND_FIRM;
+}
+
+static enum fl_bond bond_of(struct reading *reading, pid_t tid)
+{
+    uint64_t arguments[FL_CALL_ARGUMENTS] = { 0 };
+    long call = fl_thread_call(reading->waits->folder, tid, arguments);
     switch (call) {
     case SYS_futex:
-        return (struct fl_bond){ .kind = arguments[3] ? FL_BOND_LOOSE : FL_BOND_FIRM };
+        return in_futex(reading, arguments);
     case SYS_wait4:
     case SYS_waitid:
-        return (struct fl_bond){ .kind = FL_BOND_FIRM };
+        return FL_BOND_FIRM;
+    case SYS_accept:
+    case SYS_accept4:
+        return FL_BOND_OPEN;
     case SYS_read:
     case SYS_readv:
     case SYS_recvfrom:
     case SYS_recvmsg:
-        return on_descriptor(folder, (int)arguments[0], false);
     case SYS_write:
     case SYS_writev:
     case SYS_sendto:
     case SYS_sendmsg:
-        return on_descriptor(folder, (int)arguments[0], true);
+        return on_descriptor(reading, (int)arguments[0], true);
+#ifdef SYS_poll /* aarch64 has only their successors */
+    case SYS_poll:
+        return in_poll(reading, arguments[0], (uint32_t)arguments[1], (int)arguments[2] >= 0);
+    case SYS_epoll_wait:
+#endif
+    case SYS_epoll_pwait:
+        return in_epoll(reading, (int)arguments[0]);
+    case SYS_ppoll:
+        return in_poll(reading, arguments[0], (uint32_t)arguments[1], arguments[2]);
+#ifdef SYS_select
+    case SYS_select:
+#endif
+    case SYS_pselect6:
+        return in_select(reading, arguments);
     default:
-        return (struct fl_bond){ .kind = FL_BOND_LOOSE };
+        return call < 0 ? FL_BOND_UNKNOWN : FL_BOND_LOOSE;
     }
 }
 
-void fl_visit_numbers(int folder, const char *name, bool (*visit)(void *context, int number),
-                      void *context)
+static void take_side_thread(struct reading *reading, int tid)
 {
-    int fd = openat(folder, name, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-    DIR *entries = fd < 0 ? NULL : fdopendir(fd);
-    if (!entries) {
-        fl_close(&fd);
-        return;
-    }
-    for (const struct dirent *entry; (entry = readdir(entries));)
-        if (entry->d_name[0] != '.' && !visit(context, (int)fl_proc_number(entry->d_name)))
-            break;
-    closedir(entries);
+    enum fl_bond bond = tid == reading->pid ? FL_BOND_FIRM : bond_of(reading, tid);
+    reading->bonds->side = loosest(reading->bonds->side, bond ? bond : FL_BOND_LOOSE);
 }
 
-struct search {
-    int folder;
-    const struct fl_bond *bond;
-    int *budget;
-    bool found;
-};
-
-/* The link's own mode says which way the descriptor is open. */
-static bool try_descriptor(void *context, int fd)
+static void take_descriptor(struct reading *reading, int fd)
 {
-    struct search *search = context;
-    struct descriptor descriptor = look_up(search->folder, fd);
-    struct stat link;
-    search->found = pipe_of(&descriptor) == search->bond->pipe &&
-                    !fstatat(search->folder, descriptor.path, &link, AT_SYMLINK_NOFOLLOW) &&
-                    link.st_mode & (search->bond->writing ? S_IRUSR : S_IWUSR);
-    return --*search->budget > 0 && !search->found;
+    struct descriptor descriptor = look_up(reading->waits->folder, fd);
+    add_pipe(reading, &descriptor);
 }
 
-bool fl_holds_other_end(int folder, const struct fl_bond *bond, int *budget)
+/* False unless it saw them all. */
+static bool take_each(struct reading *reading, const char *name,
+                      void (*take)(struct reading *reading, int number))
 {
-    struct search search = { folder, bond, budget, false };
-    if (*budget > 0)
-        fl_visit_numbers(folder, "fd", try_descriptor, &search);
-    return search.found;
-}
-
-int64_t fl_main_thread_clock(int folder)
-{
-    char text[96];
-    int64_t clock = fl_read_small(folder, "schedstat", text, sizeof text) > 0 ? fl_proc_number(text)
-                                                                              : FL_UNKNOWN;
-    return clock > 0 ? clock : FL_UNKNOWN;
-}
-
-static bool cgroup_says(const char *mount, const char *line, const char *file, const char *words)
-{
-    char path[PATH_MAX], text[256];
-    snprintf(path, sizeof path, "%s%.*s/%s", mount, (int)strcspn(line, "\n"), line, file);
-    return fl_read_small(AT_FDCWD, path, text, sizeof text) > 0 && strstr(text, words);
-}
-
-bool fl_is_frozen(int folder)
-{
-    char text[8192];
-    if (fl_read_small(folder, "wchan", text, sizeof text) > 0 &&
-        (strstr(text, "freezer") || strstr(text, "refrigerator") || strstr(text, "get_signal")))
-        return true;
-    if (fl_read_small(folder, "cgroup", text, sizeof text) <= 0)
+    DIR *entries = fl_open_entries(reading->waits->folder, name);
+    if (!entries)
         return false;
-    const char *v1 = strstr(text, ":freezer:"), *v2 = strstr(text, "0::");
-    return (v1 && cgroup_says("/sys/fs/cgroup/freezer", v1 + strlen(":freezer:"), "freezer.state",
-                              "FROZEN")) ||
-           (v2 && (cgroup_says("/sys/fs/cgroup", v2 + 3, "cgroup.events", "frozen 1") ||
-                   cgroup_says("/sys/fs/cgroup/unified", v2 + 3, "cgroup.events", "frozen 1")));
+    const struct dirent *entry;
+    for (int i = 0; (entry = readdir(entries)) && i < MOST_ENTRIES; i++)
+        if (entry->d_name[0] != '.')
+            take(reading, (int)fl_proc_number(entry->d_name));
+    bool all = !entry;
+    closedir(entries);
+    return all;
+}
+
+/* Faults and children's ends come from within, and interpreters and terminal libraries handle the
+ * rest unasked. The C library keeps those just below SIGRTMIN. */
+static uint64_t waking_signals(uint64_t caught)
+{
+    static const int idle[] = { SIGINT,  SIGILL, SIGTRAP, SIGABRT,  SIGBUS,  SIGFPE,  SIGSEGV,
+                                SIGPIPE, SIGSYS, SIGCHLD, SIGWINCH, SIGXCPU, SIGXFSZ, SIGQUIT };
+    for (size_t i = 0; i < FL_COUNT(idle); i++)
+        caught &= ~FL_SIGNAL_BIT(idle[i]);
+    for (int number = SIGSYS + 1; number < SIGRTMIN; number++)
+        caught &= ~FL_SIGNAL_BIT(number);
+    return caught;
+}
+
+void fl_bonds_read(struct fl_bonds *bonds, struct fl_waits *waits, pid_t pid)
+{
+    struct reading reading = { .bonds = bonds, .waits = waits, .pid = pid };
+    reading.use = FL_PIPE_MAIN_WAITS;
+    bonds->main = bond_of(&reading, pid);
+    reading.use = FL_PIPE_SIDE_WAITS;
+    if (!bonds->main || !take_each(&reading, "task", take_side_thread))
+        bonds->side = loosest(bonds->side, FL_BOND_LOOSE);
+    reading.use = FL_PIPE_HELD;
+    take_each(&reading, "fd", take_descriptor);
+    fl_buffer_free(&reading.maps);
+
+    char timers[16];
+    bonds->handled = waking_signals(fl_signal_masks(waits->folder).caught);
+    bonds->alarmed = bonds->handled & FL_SIGNAL_BIT(SIGALRM) ||
+                     fl_read_small(waits->folder, "timers", timers, sizeof timers) > 0;
+}
+
+void fl_bonds_free(struct fl_bonds *bonds)
+{
+    free(bonds->ends);
+    *bonds = (struct fl_bonds){ 0 };
+}
+
+bool fl_holds_other_end(const struct fl_bonds *bonds, const struct fl_pipe_end *end)
+{
+    for (size_t i = 0; i < bonds->end_count; i++)
+        if (bonds->ends[i].inode == end->inode && bonds->ends[i].writing != end->writing)
+            return true;
+    return false;
 }

@@ -1,33 +1,39 @@
-/* Whether a thread's wait can end without help from another thread. None of this waits for a
- * memory map. */
+/* What could end the waits of a process's threads. It may wait for the process's memory map. */
 #ifndef FL_BONDS_H
 #define FL_BONDS_H
 #include <stdbool.h>
 #include <stdint.h>
-#include <sys/types.h>
 
-struct fl_bond {
-    enum {
-        FL_BOND_UNKNOWN, /* it runs, or we may not look */
-        FL_BOND_LOOSE,   /* a timeout, the network or a signal can end it */
-        FL_BOND_FIRM,    /* for a lock, a thread or a child, with no timeout */
-        FL_BOND_PIPE,
-        FL_BOND_LOCAL_SOCKET,
-        FL_BOND_OUTSIDE, /* on a terminal, a named pipe, or a standard stream that is a socket */
-    } kind;
-    uint64_t pipe; /* its inode */
-    bool writing;
+#include "sources/waits.h"
+
+/* From the tightest to the loosest. */
+enum fl_bond {
+    FL_BOND_UNKNOWN, /* it runs, or we may not look */
+    FL_BOND_FIRM,    /* for a lock, a thread, a child or pipes, with no timeout */
+    FL_BOND_PEER,    /* on a local socket or a named semaphore, which any process may have */
+    FL_BOND_TIMED,   /* as those, but with a timeout */
+    FL_BOND_LOOSE,   /* on the network, a device or anything else */
+    FL_BOND_OPEN,    /* for a client, a terminal, a named pipe or a standard stream's socket */
 };
 
-/* `folder` is /proc/PID. */
-struct fl_bond fl_bond_of(int folder, pid_t tid);
-/* Whether the process has the other end of the bond's pipe. Each descriptor costs 1 of *budget. */
-bool fl_holds_other_end(int folder, const struct fl_bond *bond, int *budget);
-/* Calls `visit` with each number in a folder below /proc/PID, until it returns false. */
-void fl_visit_numbers(int folder, const char *name, bool (*visit)(void *context, int number),
-                      void *context);
+/* Start with `{ 0 }`. */
+struct fl_bonds {
+    enum fl_bond main, side; /* the latter is the loosest of the other threads' */
+    bool alarmed;            /* it has a timer, or handles SIGALRM */
+    uint64_t handled;        /* signals with which another process could wake it */
+    struct fl_pipe_end {
+        uint64_t inode;
+        enum fl_pipe_use {
+            FL_PIPE_HELD,
+            FL_PIPE_MAIN_WAITS,
+            FL_PIPE_SIDE_WAITS
+        } use;
+        bool writing;
+    } * ends;
+    size_t end_count, end_capacity;
+};
 
-/* Grows whenever the process's main thread runs. FL_UNKNOWN if the kernel does not say. */
-int64_t fl_main_thread_clock(int folder);
-bool fl_is_frozen(int folder);
+void fl_bonds_read(struct fl_bonds *bonds, struct fl_waits *waits, pid_t pid);
+void fl_bonds_free(struct fl_bonds *bonds);
+bool fl_holds_other_end(const struct fl_bonds *bonds, const struct fl_pipe_end *end);
 #endif

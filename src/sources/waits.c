@@ -1,5 +1,6 @@
 #include "sources/waits.h"
 
+#include <errno.h>
 #include <fcntl.h>
 #include <poll.h>
 #include <stdio.h>
@@ -82,7 +83,7 @@ static bool listens_in(int folder, const char *table, uint64_t inode)
     return listens;
 }
 
-static enum fl_thread_state on_socket(struct fl_waits *waits, uint64_t inode)
+bool fl_socket_listens(struct fl_waits *waits, uint64_t inode)
 {
     static const char *const tables[] = { "net/tcp", "net/tcp6", "net/udp", "net/udp6",
                                           "net/unix" };
@@ -92,7 +93,7 @@ static enum fl_thread_state on_socket(struct fl_waits *waits, uint64_t inode)
         for (size_t i = 0; i < FL_COUNT(tables) && !known->listens; i++)
             known->listens = listens_in(waits->folder, tables[i], inode);
     }
-    return known->listens ? FL_STATE_LISTENING : FL_STATE_EXCHANGING;
+    return known->listens;
 }
 
 /* By the link's text alone: to stat the file could wait for its file system. */
@@ -103,7 +104,9 @@ static enum fl_thread_state on_descriptor(struct fl_waits *waits, int fd)
     if (readlinkat(waits->folder, path, target, sizeof target - 1) <= 0)
         return FL_STATE_UNKNOWN;
     if (fl_starts_with(target, "socket:["))
-        return on_socket(waits, strtoull(target + strlen("socket:["), NULL, 10));
+        return fl_socket_listens(waits, strtoull(target + strlen("socket:["), NULL, 10))
+                   ? FL_STATE_LISTENING
+                   : FL_STATE_EXCHANGING;
     if (fl_starts_with(target, "anon_inode:") || fl_starts_with(target, "pidfd:"))
         return strstr(target, "pidfd")     ? FL_STATE_REAPING
                : strstr(target, "timerfd") ? FL_STATE_SLEEPING
@@ -216,19 +219,27 @@ static bool read_text(int folder, pid_t tid, const char *name, char *text, size_
     return fl_read_small(folder, path, text, size) > 0;
 }
 
-static enum fl_thread_state asleep(struct fl_waits *waits, pid_t tid)
+long fl_thread_call(int folder, pid_t tid, uint64_t arguments[static FL_CALL_ARGUMENTS])
 {
     char text[256], *at;
-    enum fl_thread_state state = FL_STATE_UNKNOWN;
-    if (read_text(waits->folder, tid, "syscall", text, sizeof text)) {
-        long call = strtol(text, &at, 10);
-        if (at == text) /* it has woken since */
-            return FL_STATE_RUNNING;
-        uint64_t arguments[3];
-        for (size_t i = 0; i < FL_COUNT(arguments); i++)
-            arguments[i] = strtoull(at, &at, 16);
-        state = in_call(waits, call, arguments);
-    }
+    if (!read_text(folder, tid, "syscall", text, sizeof text))
+        return -EPERM;
+    long call = strtol(text, &at, 10);
+    if (at == text)
+        return -EBUSY;
+    for (size_t i = 0; i < FL_CALL_ARGUMENTS; i++)
+        arguments[i] = strtoull(at, &at, 16);
+    return call;
+}
+
+static enum fl_thread_state asleep(struct fl_waits *waits, pid_t tid)
+{
+    char text[256];
+    uint64_t arguments[FL_CALL_ARGUMENTS] = { 0 };
+    long call = fl_thread_call(waits->folder, tid, arguments);
+    if (call == -EBUSY) /* it has woken since */
+        return FL_STATE_RUNNING;
+    enum fl_thread_state state = in_call(waits, call, arguments);
     if (state == FL_STATE_UNKNOWN && read_text(waits->folder, tid, "wchan", text, sizeof text))
         state = in_function(text);
     return state;

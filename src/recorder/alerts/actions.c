@@ -115,6 +115,18 @@ void fl_actions_take(struct fl_actions *actions, const struct fl_action *action,
         run_command(actions, action->command, occasion);
 }
 
+void fl_actions_rehearse(const struct fl_actions *actions, const struct fl_action *action,
+                         const char *option)
+{
+    if (!action->signal || actions->herald->options->alerts.silent ||
+        fl_signal_job(actions->tree, action->signal, NULL))
+        return;
+    char text[128];
+    snprintf(text, sizeof text, "%s: no process handles %s so far, so none would get it", option,
+             fl_signal_name(action->signal).text);
+    fl_herald_print(actions->herald, text);
+}
+
 static void pass_on(struct fl_actions *actions, struct fl_running_command *command,
                     const struct fl_runner_report *report)
 {

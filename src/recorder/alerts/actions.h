@@ -29,6 +29,9 @@ struct fl_actions {
 
 void fl_actions_take(struct fl_actions *actions, const struct fl_action *action,
                      const struct fl_occasion *occasion);
+/* At a warning that comes before it: says so if it would come to nothing. */
+void fl_actions_rehearse(const struct fl_actions *actions, const struct fl_action *action,
+                         const char *option);
 /* At each tick: passes on what commands have printed, and how they ended. */
 void fl_actions_serve(struct fl_actions *actions);
 /* Gives commands a moment to end, and leaves the rest running. */

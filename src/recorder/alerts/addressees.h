@@ -4,6 +4,7 @@
 #define FL_ADDRESSEES_H
 #include "recorder/tree.h"
 
-/* Sends it, and lists the first few pids. Returns how many processes got it. */
+/* Sends it, and lists the first few pids. Returns how many processes got it. With no `pids`, it
+ * sends nothing, and returns how many would. */
 size_t fl_signal_job(const struct fl_tree *tree, int signal, struct fl_buffer *pids);
 #endif

@@ -224,6 +224,11 @@ void fl_memory_watch_update(struct fl_memory_watch *watch)
         announce(watch, "warning", settings->warning, NULL);
     if (trips(watch, &watch->critical, settings->critical, head_start(watch, settings->critical)))
         announce(watch, "critical", settings->critical, &settings->on_critical);
+    if (!watch->rehearsed && (watch->forecast_given || watch->warning.fired)) {
+        watch->rehearsed = true;
+        if (!watch->critical.fired)
+            fl_actions_rehearse(watch->actions, &settings->on_critical, "--on-critical");
+    }
     plan_sample(watch);
 }
 

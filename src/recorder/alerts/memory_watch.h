@@ -22,6 +22,7 @@ struct fl_memory_watch {
     double speed;        /* the fastest recent growth, in bytes per second */
     struct fl_growth_marks growth;
     struct fl_latch warning, critical;
+    bool rehearsed; /* --on-critical has been, at the first warning */
     bool forecast_given;
     struct fl_memory_trend trend;
 };

@@ -1,7 +1,7 @@
 #include "recorder/alerts/motion.h"
 
 #include "recorder/alerts/roles.h"
-#include "sources/bonds.h"
+#include "sources/activity.h"
 
 /* Between two looks. A heartbeat stays below these. */
 #define BULK_BYTES (16 * FL_KIB)

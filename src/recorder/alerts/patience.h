@@ -16,6 +16,7 @@ struct fl_patience {
 /* Times in one grade; INT64_MAX is never. */
 struct fl_deadlines {
     int64_t dump, warn, act;
+    int64_t pause; /* ranks that run, for their stacks */
 };
 
 void fl_patience_learn(struct fl_patience *patience, enum fl_stall_grade grade, int64_t length,

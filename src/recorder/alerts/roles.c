@@ -55,6 +55,11 @@ bool fl_member_is_helper(const struct fl_member *member)
     return false;
 }
 
+bool fl_member_is_fork_server(const struct fl_member *member)
+{
+    return fl_member_is_helper(member) && strstr(member->identity.command, "forkserver");
+}
+
 bool fl_member_launches(const struct fl_member *member, const struct fl_member *child)
 {
     return child->identity.rank.rank != member->identity.rank.rank ||

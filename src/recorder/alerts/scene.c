@@ -3,10 +3,9 @@
 #include <string.h>
 
 #include "recorder/alerts/roles.h"
-#include "sources/bonds.h"
+#include "recorder/stacks/stack_sampler.h"
+#include "sources/activity.h"
 
-/* Threads and descriptors that one survey reads; beyond them, waits count as loose. */
-#define BUDGET 1024
 #define MAX_GENERATIONS 64
 /* Between a look and the moment that it stands for. */
 #define SLACK (600 * FL_MILLISECOND)
@@ -17,47 +16,40 @@ struct survey {
     struct fl_tree *tree;
     const struct fl_pulse *rhythm;
     int64_t now;
-    int budget, actors;
-    const struct fl_member *member; /* whose threads are being read */
-    bool all_held;
+    int actors;
 };
 
-static bool ends_in_job(struct survey *survey, const struct fl_bond *bond)
+/* A launcher only passes on what comes from outside, and a helper may be at work. */
+static enum fl_bond bond_of_pipe(const struct fl_tree *tree, const struct fl_pipe_end *end)
 {
-    for (size_t i = 0; i < survey->tree->count; i++) {
-        const struct fl_member *member = survey->tree->members[i];
-        if (!member->ended && fl_holds_other_end(member->process.folder, bond, &survey->budget))
-            return true;
+    enum fl_bond bond = FL_BOND_OPEN;
+    for (size_t i = 0; i < tree->count; i++) {
+        const struct fl_member *member = tree->members[i];
+        if (member->ended || !fl_holds_other_end(fl_surveyed_bonds(member), end))
+            continue;
+        if (!member->motion.bystander || fl_member_is_fork_server(member))
+            return FL_BOND_FIRM;
+        if (fl_member_is_helper(member))
+            bond = FL_BOND_LOOSE;
     }
-    return false;
+    return bond;
 }
 
-static enum fl_posture posture_of_thread(struct survey *survey, pid_t tid)
+/* Of its main thread or of the rest, by where their pipes lead. */
+static enum fl_bond bond_of(const struct fl_tree *tree, const struct fl_member *member,
+                            enum fl_pipe_use use)
 {
-    if (--survey->budget < 0)
-        return FL_POSTURE_WAITING;
-    struct fl_bond bond = fl_bond_of(survey->member->process.folder, tid);
-    switch (bond.kind) {
-    case FL_BOND_FIRM:
-        return FL_POSTURE_HELD;
-    case FL_BOND_PIPE:
-        return ends_in_job(survey, &bond) ? FL_POSTURE_HELD : FL_POSTURE_OPEN;
-    case FL_BOND_LOCAL_SOCKET:
-        return survey->actors > 1 ? FL_POSTURE_HELD : FL_POSTURE_WAITING;
-    case FL_BOND_OUTSIDE:
-        return FL_POSTURE_OPEN;
-    default:
-        survey->scene->blind |= bond.kind == FL_BOND_UNKNOWN && tid == survey->member->process.pid;
-        return FL_POSTURE_WAITING;
-    }
+    const struct fl_bonds *bonds = fl_surveyed_bonds(member);
+    enum fl_bond bond = use == FL_PIPE_MAIN_WAITS ? bonds->main : bonds->side;
+    for (size_t i = 0; i < bonds->end_count && bond != FL_BOND_OPEN; i++)
+        if (bonds->ends[i].use == use)
+            bond = (enum fl_bond)fl_max(bond, bond_of_pipe(tree, &bonds->ends[i]));
+    return bond;
 }
 
-static bool try_thread(void *context, int tid)
+static bool is_within_job(enum fl_bond bond)
 {
-    struct survey *survey = context;
-    survey->all_held =
-        tid == survey->member->process.pid || posture_of_thread(survey, tid) == FL_POSTURE_HELD;
-    return survey->all_held;
+    return bond == FL_BOND_FIRM || bond == FL_BOND_TIMED;
 }
 
 static bool has_children(const struct fl_tree *tree, const struct fl_member *member)
@@ -82,7 +74,10 @@ static bool only_waits(const struct survey *survey, const struct fl_member *memb
     const struct fl_threads_seen *seen = &member->stacks.seen;
     if (member->motion.busy || seen->counts[FL_STATE_RUNNING])
         return false;
-    bool aloof = seen->main == FL_STATE_LISTENING && survey->rhythm && !stepped(survey, member);
+    bool aloof =
+        seen->main == FL_STATE_LISTENING &&
+        (survey->rhythm ? !stepped(survey, member)
+                        : is_within_job(bond_of(survey->tree, member, FL_PIPE_MAIN_WAITS)));
     return (seen->main == FL_STATE_REAPING || aloof) && has_children(survey->tree, member);
 }
 
@@ -96,15 +91,39 @@ static enum fl_posture posture_of(struct survey *survey, const struct fl_member 
         return FL_POSTURE_BUSY;
     if (seen->main == FL_STATE_SLEEPING || seen->main == FL_STATE_STOPPED)
         return FL_POSTURE_ASLEEP;
-    if (seen->main == FL_STATE_LISTENING)
+    enum fl_bond main = bond_of(survey->tree, member, FL_PIPE_MAIN_WAITS);
+    if (main == FL_BOND_OPEN || (seen->main == FL_STATE_LISTENING && !is_within_job(main)))
         return FL_POSTURE_OPEN;
-    survey->member = member;
-    enum fl_posture posture = posture_of_thread(survey, member->process.pid);
-    if (posture != FL_POSTURE_HELD)
-        return posture;
-    survey->all_held = false;
-    fl_visit_numbers(member->process.folder, "task", try_thread, survey);
-    return survey->all_held ? FL_POSTURE_BOUND : FL_POSTURE_HELD;
+    survey->scene->blind |= main == FL_BOND_UNKNOWN;
+    enum fl_bond held = survey->actors > 1 ? FL_BOND_PEER : FL_BOND_FIRM;
+    /* The child that it waits for, if any, is a helper, whose work we do not watch. */
+    if (main == FL_BOND_UNKNOWN || main > held || seen->main == FL_STATE_REAPING)
+        return FL_POSTURE_WAITING;
+    return bond_of(survey->tree, member, FL_PIPE_SIDE_WAITS) > held ? FL_POSTURE_HELD
+                                                                    : FL_POSTURE_BOUND;
+}
+
+/* Of the scene's members, and of the parents that wait for them. */
+static void note_wakers(struct survey *survey, const struct fl_member *member, uint64_t ours)
+{
+    struct fl_scene *scene = survey->scene;
+    const struct fl_bonds *bonds = fl_surveyed_bonds(member);
+    const struct fl_member *parent = fl_member_parent(survey->tree, member);
+    enum fl_bond main = bond_of(survey->tree, member, FL_PIPE_MAIN_WAITS);
+    enum fl_bond side = bond_of(survey->tree, member, FL_PIPE_SIDE_WAITS);
+    bool ranked = member->identity.rank.world_size > 1 ||
+                  (parent && parent->identity.rank.rank != member->identity.rank.rank);
+    /* A shell's traps do not free its children, and bash may catch every signal. */
+    bool heeds = member->motion.in_scene || !fl_member_is_shell(member);
+    scene->alarmed |= heeds && bonds->alarmed;
+    scene->wakeable |=
+        main != FL_BOND_FIRM || side != FL_BOND_FIRM || ranked || (heeds && bonds->handled & ~ours);
+    if (side != FL_BOND_OPEN || ranked) /* ranks listen for each other */
+        return;
+    if (main == FL_BOND_FIRM && stepped(survey, member))
+        scene->listens = true;
+    else
+        scene->serves = true;
 }
 
 static bool is_principal(const struct fl_tree *tree, const struct fl_member *member)
@@ -128,7 +147,7 @@ static void add(struct survey *survey, struct fl_member *member, const struct fl
     scene->slow_thread |=
         motion->posture == FL_POSTURE_HELD &&
         (seen->counts[FL_STATE_EXCHANGING] > (seen->main == FL_STATE_EXCHANGING) ||
-         (seen->counts[FL_STATE_SLEEPING] && survey->now - motion->ran_at > LONG_SLEEP));
+         survey->now - motion->ran_at > LONG_SLEEP);
     if (motion->posture == FL_POSTURE_BUSY)
         scene->frozen_busy &= member->stacks.is_python && survey->now - seen->changed_at > SLACK;
     if (!is_principal(survey->tree, member)) {
@@ -164,10 +183,10 @@ static const struct fl_member *find_suspect(const struct fl_tree *tree,
 }
 
 struct fl_scene_notes fl_scene_survey(struct fl_scene *scene, struct fl_tree *tree,
-                                      const struct fl_pulse *rhythm, int64_t now)
+                                      const struct fl_pulse *rhythm, uint64_t ours, int64_t now)
 {
     *scene = (struct fl_scene){ .rhythm = rhythm != NULL, .frozen_busy = true };
-    struct survey survey = { scene, tree, rhythm, now, .budget = BUDGET };
+    struct survey survey = { scene, tree, rhythm, now, 0 };
     struct fl_scene_notes notes = { .paused = tree->root->stacks.seen.main == FL_STATE_STOPPED };
     int stopped = 0;
     for (size_t i = 0; i < tree->count; i++) {
@@ -180,6 +199,10 @@ struct fl_scene_notes fl_scene_survey(struct fl_scene *scene, struct fl_tree *tr
     const struct fl_member *first = NULL;
     for (size_t i = 0; i < tree->count; i++) {
         struct fl_member *member = tree->members[i];
+        if (!member->ended && !member->motion.bystander)
+            note_wakers(&survey, member, ours);
+        else if (!member->ended && !member->root) /* a script goes on after its `timeout` */
+            scene->wakeable |= fl_surveyed_bonds(member)->alarmed;
         if (!member->motion.in_scene)
             continue;
         add(&survey, member, &first);

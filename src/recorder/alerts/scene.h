@@ -11,7 +11,8 @@ struct fl_scene_notes {
     const struct fl_member *suspect; /* the likeliest to hold up the rest, or NULL */
 };
 
-/* `rhythm` may be NULL. Fills in all of the scene but `murmur` and `overdue`. */
+/* `rhythm` may be NULL. `ours` are the signals that actions send: a handler for one of them does
+ * not show that the job waits for it. Fills in all of the scene but `murmur` and `overdue`. */
 struct fl_scene_notes fl_scene_survey(struct fl_scene *scene, struct fl_tree *tree,
-                                      const struct fl_pulse *rhythm, int64_t now);
+                                      const struct fl_pulse *rhythm, uint64_t ours, int64_t now);
 #endif

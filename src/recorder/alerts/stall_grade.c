@@ -40,8 +40,10 @@ static enum fl_stall_grade grade_sleepers(const struct fl_scene *scene)
 static enum fl_stall_grade grade_waiters(const struct fl_scene *scene)
 {
     int loose = all(scene, FL_POSTURE_WAITING);
+    if (scene->alarmed && !scene->peers)
+        return FL_STALL_POSSIBLE;
     if (!loose && !all(scene, FL_POSTURE_HELD))
-        return FL_STALL_CERTAIN;
+        return scene->wakeable || scene->alarmed ? FL_STALL_LIKELY : FL_STALL_CERTAIN;
     if (!scene->rhythm)
         return scene->peers ? FL_STALL_POSSIBLE : FL_STALL_UNCLEAR;
     if (scene->blind && scene->main_stepped && !scene->slow_thread)
@@ -52,9 +54,7 @@ static enum fl_stall_grade grade_waiters(const struct fl_scene *scene)
         return FL_STALL_LIKELY;
     if (scene->principals[FL_POSTURE_WAITING])
         return waiting(scene->dependents) ? FL_STALL_LIKELY : FL_STALL_POSSIBLE;
-    if (scene->slow_thread)
-        return FL_STALL_POSSIBLE;
-    return scene->murmur || loose ? FL_STALL_LIKELY : FL_STALL_CERTAIN;
+    return scene->slow_thread ? FL_STALL_POSSIBLE : FL_STALL_LIKELY;
 }
 
 enum fl_stall_grade fl_grade_scene(const struct fl_scene *scene)
@@ -65,7 +65,18 @@ enum fl_stall_grade fl_grade_scene(const struct fl_scene *scene)
         return grade_busy(scene);
     if (scene->dependents[FL_POSTURE_OPEN])
         return FL_STALL_NONE;
-    if (all(scene, FL_POSTURE_ASLEEP) || !waiting(scene->principals))
-        return grade_sleepers(scene);
-    return grade_waiters(scene);
+    bool sleepers = all(scene, FL_POSTURE_ASLEEP) || !waiting(scene->principals);
+    enum fl_stall_grade grade = sleepers ? grade_sleepers(scene) : grade_waiters(scene);
+    bool server = (scene->serves || scene->listens) && !scene->peers;
+    return server && grade ? FL_STALL_UNCLEAR : grade;
+}
+
+bool fl_scene_is_idle(const struct fl_scene *scene)
+{
+    if (scene->principals[FL_POSTURE_OPEN])
+        return true;
+    if (all(scene, FL_POSTURE_BUSY))
+        return false;
+    return (scene->serves && !scene->peers) ||
+           (scene->dependents[FL_POSTURE_OPEN] && !scene->main_stepped);
 }

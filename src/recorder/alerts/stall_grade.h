@@ -30,8 +30,14 @@ struct fl_scene {
     bool rhythm;       /* the job was stepping steadily */
     bool main_stepped; /* and a principal's main thread was running then */
     bool overdue;      /* it has been silent for very many steps */
+    bool wakeable;     /* a signal, a peer, a parent or a launcher could end a wait */
+    bool alarmed;      /* so could a timer */
+    bool serves;       /* a side thread waits for the outside world, and its main thread idles */
+    bool listens;      /* one does, but its main thread was stepping and is now held */
     bool murmur;       /* a side thread prints or writes */
 };
 
 enum fl_stall_grade fl_grade_scene(const struct fl_scene *scene);
+/* Whether it waits for the outside world, so that no timeout of the user's makes it a stall. */
+bool fl_scene_is_idle(const struct fl_scene *scene);
 #endif

@@ -4,6 +4,7 @@
 #include <stdio.h>
 
 #include "base/text.h"
+#include "sources/activity.h"
 
 /* A young job is looked at more often: it may be all the life that it has. */
 #define YOUTH (10 * FL_SECOND)
@@ -119,6 +120,22 @@ static void describe(struct fl_buffer *text, const struct fl_scene *scene, int64
         fl_buffer_puts(text, "; every process waits");
 }
 
+static bool has_action(const struct fl_stall_watch *watch)
+{
+    const struct fl_action *action = &watch->herald->options->alerts.on_hang;
+    return action->signal || action->command;
+}
+
+static void explain_action(const struct fl_stall_watch *watch)
+{
+    const struct fl_alert_settings *settings = &watch->herald->options->alerts;
+    fl_actions_rehearse(watch->actions, &settings->on_hang, "--on-hang");
+    if (has_action(watch) && !settings->hang_timeout && !settings->silent &&
+        watch->silence.grade < FL_STALL_CERTAIN)
+        fl_herald_print(watch->herald, "--on-hang: holding back, as the job may yet go on; "
+                                       "--hang-timeout sets a limit for such waits");
+}
+
 static void raise_alarm(struct fl_stall_watch *watch, const struct fl_scene *scene,
                         const struct fl_member *suspect, int64_t gap, bool act)
 {
@@ -133,6 +150,7 @@ static void raise_alarm(struct fl_stall_watch *watch, const struct fl_scene *sce
         *episode = (struct fl_stall_episode){ .warned = true, .since = since };
         fl_herald_alert(watch->herald, "stall", fl_buffer_text(&text),
                         FL_ATTRS(FL_TIME("since", since)));
+        explain_action(watch);
     }
     if (act) {
         episode->acted = true;
@@ -147,12 +165,11 @@ static void raise_alarm(struct fl_stall_watch *watch, const struct fl_scene *sce
 
 /* Which deadlines have passed: a grade's own, or those of any below it. */
 struct due {
-    bool dump, warn, act;
+    bool dump, pause, warn, act;
 };
 
 static struct due find_due(const struct fl_stall_watch *watch, int64_t gap)
 {
-    const struct fl_action *action = &watch->herald->options->alerts.on_hang;
     const struct fl_silence *silence = &watch->silence;
     int64_t now = watch->motion.time;
     struct due due = { 0 };
@@ -160,11 +177,27 @@ static struct due find_due(const struct fl_stall_watch *watch, int64_t gap)
         struct fl_deadlines deadlines = fl_patience_deadlines(&watch->patience, grade, gap, now);
         int64_t length = now - silence->entered[grade];
         due.dump |= length >= deadlines.dump && !silence->dumped_at;
+        due.pause |= length >= deadlines.pause && silence->ranks_run && !silence->ranks_paused;
         due.warn |= length >= deadlines.warn && !watch->episode.warned;
-        due.act |=
-            length >= deadlines.act && !watch->episode.acted && (action->signal || action->command);
+        due.act |= length >= deadlines.act && !watch->episode.acted && has_action(watch);
     }
+    due.dump |= due.pause;
     return due;
+}
+
+static uint64_t our_signals(const struct fl_alert_settings *settings)
+{
+    int on_hang = settings->on_hang.signal, on_critical = settings->on_critical.signal;
+    return (on_hang ? FL_SIGNAL_BIT(on_hang) : 0) | (on_critical ? FL_SIGNAL_BIT(on_critical) : 0);
+}
+
+static enum fl_stall_grade grade_of(const struct fl_stall_watch *watch,
+                                    const struct fl_scene *scene)
+{
+    enum fl_stall_grade grade = fl_grade_scene(scene);
+    if (!watch->patience.timeout)
+        return grade;
+    return fl_scene_is_idle(scene) ? FL_STALL_NONE : grade ? grade : FL_STALL_UNCLEAR;
 }
 
 static void judge(struct fl_stall_watch *watch, const struct fl_pulse *rhythm, int64_t gap)
@@ -172,12 +205,14 @@ static void judge(struct fl_stall_watch *watch, const struct fl_pulse *rhythm, i
     struct fl_silence *silence = &watch->silence;
     struct fl_scene scene;
     int64_t now = watch->motion.time;
-    struct fl_scene_notes notes = fl_scene_survey(&scene, &watch->sampler->tree, rhythm, now);
+    struct fl_scene_notes notes = fl_scene_survey(
+        &scene, &watch->sampler->tree, rhythm, our_signals(&watch->herald->options->alerts), now);
     scene.murmur = silence->murmur;
     scene.overdue = now - silence->since >= fl_max(OVERDUE, OVERDUE_STEPS * gap);
     enum fl_stall_grade before = silence->grade;
-    set_grade(silence, notes.paused ? FL_STALL_NONE : fl_grade_scene(&scene), notes.moved_at);
+    set_grade(silence, notes.paused ? FL_STALL_NONE : grade_of(watch, &scene), notes.moved_at);
     silence->judged_at = now;
+    silence->ranks_run = scene.ranks && scene.principals[FL_POSTURE_BUSY];
     if (notes.paused) /* a job that is stopped while it hangs still hangs */
         return;
     /* Stacks from when it was only slow would name the wrong line. */
@@ -187,7 +222,8 @@ static void judge(struct fl_stall_watch *watch, const struct fl_pulse *rhythm, i
     struct due due = find_due(watch, gap);
     if (due.dump) {
         silence->dumped_at = now;
-        fl_stack_sampler_dump(watch->sampler->stacks, now);
+        silence->ranks_paused |= due.pause;
+        fl_stack_sampler_dump(watch->sampler->stacks, now, silence->ranks_paused);
     }
     if (due.dump || (silence->dumped_at ? silence->grade > silence->marked
                                         : silence->marked && !silence->grade))

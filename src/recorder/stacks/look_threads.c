@@ -95,12 +95,9 @@ static void add_thread(struct fl_look *look, pid_t tid)
 
 static void add_new_threads(struct fl_look *look)
 {
-    int fd = openat(look->waits.folder, "task", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-    DIR *entries = fd < 0 ? NULL : fdopendir(fd);
-    if (!entries) {
-        fl_close(&fd);
+    DIR *entries = fl_open_entries(look->waits.folder, "task");
+    if (!entries)
         return;
-    }
     for (struct dirent *entry; (entry = readdir(entries));)
         if (entry->d_name[0] != '.')
             add_thread(look, (pid_t)fl_proc_number(entry->d_name));

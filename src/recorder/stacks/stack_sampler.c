@@ -177,7 +177,7 @@ int fl_stack_sampler_patience(const struct fl_stack_sampler *sampler)
     return fl_session_wait(sampler->session, sampler->next_round);
 }
 
-static void run_errand(struct fl_stack_sampler *sampler, enum fl_errand errand)
+static void run_errand(struct fl_stack_sampler *sampler, enum fl_errand errand, bool pause_ranks)
 {
     int64_t now = fl_session_now(sampler->session);
     sampler->errand_deadline = now + PATIENCE;
@@ -186,6 +186,12 @@ static void run_errand(struct fl_stack_sampler *sampler, enum fl_errand errand)
         struct fl_subject *subject = member->ended ? NULL : fl_subject_of(sampler->session, member);
         if (!subject)
             continue;
+        if (errand == FL_SURVEY)
+            fl_bonds_free(&subject->bonds);
+        else
+            subject->pause_for_dump = pause_ranks && sampler->options.depth == FL_STACKS_PYTHON &&
+                                      member->identity.rank.rank != FL_UNKNOWN &&
+                                      !member->stacks.is_python;
         if (errand > subject->wanted)
             subject->wanted = errand;
         if (!subject->away)
@@ -196,15 +202,21 @@ static void run_errand(struct fl_stack_sampler *sampler, enum fl_errand errand)
 void fl_stack_sampler_survey(struct fl_stack_sampler *sampler)
 {
     if (sampler)
-        run_errand(sampler, FL_SURVEY);
+        run_errand(sampler, FL_SURVEY, false);
 }
 
-void fl_stack_sampler_dump(struct fl_stack_sampler *sampler, int64_t time)
+void fl_stack_sampler_dump(struct fl_stack_sampler *sampler, int64_t time, bool pause_ranks)
 {
     if (!sampler)
         return;
     sampler->dump_time = time;
-    run_errand(sampler, FL_DUMP);
+    run_errand(sampler, FL_DUMP, pause_ranks);
+}
+
+const struct fl_bonds *fl_surveyed_bonds(const struct fl_member *member)
+{
+    static const struct fl_bonds unknown;
+    return member->stacks.subject ? &member->stacks.subject->bonds : &unknown;
 }
 
 bool fl_stack_sampler_busy(const struct fl_stack_sampler *sampler)

@@ -4,6 +4,7 @@
 #ifndef FL_STACK_SAMPLER_H
 #define FL_STACK_SAMPLER_H
 #include "recorder/tree.h"
+#include "sources/bonds.h"
 
 struct fl_stack_sampler;
 
@@ -24,10 +25,12 @@ int fl_stack_sampler_patience(const struct fl_stack_sampler *sampler);
 /* Asks for a fresh look at what the threads of every process wait on, Python or not. It pauses
  * nothing and records nothing. */
 void fl_stack_sampler_survey(struct fl_stack_sampler *sampler);
-/* Asks for that, and for the Python and native stack of every thread, as FL_SAMPLE_DUMP samples
- * whose time is `time`. A running thread's native stack needs --pstack; with --no-stacks, the
- * samples have only states. */
-void fl_stack_sampler_dump(struct fl_stack_sampler *sampler, int64_t time);
+/* What the last survey found; all unknown if it did not reach the member. */
+const struct fl_bonds *fl_surveyed_bonds(const struct fl_member *member);
+/* Asks for the Python and native stack of every thread, as FL_SAMPLE_DUMP samples
+ * whose time is `time`. A running thread's native stack needs --pstack, or `pause_ranks` in a rank
+ * that is not Python; with --no-stacks, the samples have only states. */
+void fl_stack_sampler_dump(struct fl_stack_sampler *sampler, int64_t time, bool pause_ranks);
 /* Whether a survey or a dump is under way. It gives up on a process after 2 s. */
 bool fl_stack_sampler_busy(const struct fl_stack_sampler *sampler);
 #endif

@@ -18,12 +18,18 @@ static bool is_spare(int fd)
 
 static void take_look(struct fl_task *task)
 {
-    fl_look_take(&((struct fl_subject *)task)->look);
+    struct fl_subject *subject = (struct fl_subject *)task;
+    fl_look_take(&subject->look);
+    if (subject->doing == FL_SURVEY)
+        fl_bonds_read(&subject->new_bonds, &subject->look.waits, subject->look.pid);
 }
 
 static void free_subject(struct fl_task *task)
 {
-    fl_look_close(&((struct fl_subject *)task)->look);
+    struct fl_subject *subject = (struct fl_subject *)task;
+    fl_look_close(&subject->look);
+    fl_bonds_free(&subject->new_bonds);
+    fl_bonds_free(&subject->bonds);
     free(task);
 }
 
@@ -89,7 +95,7 @@ void fl_subject_prepare(struct fl_subject *subject, enum fl_stack_depth depth, i
     subject->look.request = (struct fl_look_request){
         .python = depth != FL_STACKS_OFF,
         .native = depth == FL_STACKS_NATIVE || (dump && depth != FL_STACKS_OFF),
-        .may_pause = depth == FL_STACKS_NATIVE,
+        .may_pause = depth == FL_STACKS_NATIVE || (dump && subject->pause_for_dump),
         .every_stack = dump,
         .seek_python = subject->seek_python || dump,
         .new_program = subject->execs != member->sharing.execs,
@@ -144,6 +150,12 @@ void fl_subject_record(struct fl_subject *subject)
         fl_stack_log_look(&subject->log, look);
         fl_pace_charge(&subject->pace, look->cost + OVERHEAD);
     }
+    if (subject->doing == FL_SURVEY) {
+        fl_bonds_free(&subject->bonds);
+        subject->bonds = subject->new_bonds;
+        subject->new_bonds = (struct fl_bonds){ 0 };
+    }
+    look->request.may_pause &= !subject->pause_for_dump; /* that was for this once */
     record_outcome(subject);
     if (look->python && subject->execs == subject->log.member->sharing.execs)
         subject->log.member->stacks.is_python = true;

@@ -5,6 +5,7 @@
 #include "recorder/stacks/stack_log.h"
 #include "recorder/stacks/stack_pace.h"
 #include "recorder/tree.h"
+#include "sources/bonds.h"
 
 enum fl_errand {
     FL_NO_ERRAND,
@@ -17,8 +18,11 @@ struct fl_subject {
     struct fl_look look;
     struct fl_stack_log log; /* its member is NULL once we have given it up */
     struct fl_stack_pace pace;
+    /* Being read, while it is away on a survey; and as the last one found them. */
+    struct fl_bonds new_bonds, bonds;
     bool away; /* the look is the background's */
     bool sampled, seek_python;
+    bool pause_for_dump;
     enum fl_errand wanted, doing;
     unsigned execs;
     int64_t interval, sent_at, dump_time;
