@@ -118,6 +118,22 @@ def test_a_signal_that_would_only_kill_is_not_sent_and_one_that_should_is():
     wait_until(lambda: not any(alive(p["pid"]) for p in analyze(RECORDING)["processes"]))
 
 
+def test_a_signal_that_nobody_handles_is_told_of_at_the_first_warning():
+    argv = recorded("--warning-threshold=20M", "--on-critical=USR1", job=python(UNTIL_DONE))
+    with subprocess.Popen(argv, stderr=subprocess.PIPE, text=True) as process:
+        lines = [process.stderr.readline() for _ in range(2)]
+        Path("done").touch()
+    assert "no process handles SIGUSR1" in lines[1]
+
+
+def test_a_handler_keeps_the_rest_of_its_pipeline():
+    handler = "import signal; signal.signal(15, lambda *_: (print('saved'), exit()))"
+    job = ["sh", "-c", 'yes | "$@" | cat | tee log', "sh", *python(handler + UNTIL_DONE)]
+    result = run(recorded(*LOW, "--on-critical", "TERM", job=job))
+    assert (result.returncode, Path("log").read_text()) == (0, "saved\n")
+    assert "sent SIGTERM to pid " in result.stderr
+
+
 @pytest.mark.parametrize("to_file", [False, True])
 def test_a_warning_starts_a_line_of_its_own(to_file):
     job = python("import sys; sys.stderr.write('42%'); sys.stderr.flush()" + UNTIL_DONE)
@@ -143,7 +159,12 @@ def test_attach_warns_and_acts():
         "--warning-threshold=0",
         "--critical-threshold=much",
         "--on-critical=SIGUSR3",
-        "--on-hang=99",
+        "--critical-threshold=0.9",
+        "--on-critical=checkpoint.sh now",
+        "--on-critical=/etc/passwd",
+        "--on-critical=90",
+        "--on-hang=30",
+        "--on-hang=5m",
         "--hang-timeout=0",
     ],
 )

@@ -18,6 +18,10 @@ HANGS = {
     "heartbeat": signal.SIGTERM,
     "full_pipe": signal.SIGTERM,
     "stuck_child": None,
+    "lost_worker": signal.SIGTERM,
+    "nested_in_pool": None,
+    "full_queue": signal.SIGTERM,
+    "overslept": None,
     "barrier_skipped": signal.SIGTERM,
     "barrier_left": signal.SIGTERM,
     "c_mutexes": signal.SIGTERM,
@@ -29,12 +33,14 @@ HEALTHY = [
     "checkpoint",
     "server",
     "server_in_thread",
+    "server_beside_main",
     "prompt",
     "idle_pool",
     "sleeping_pool",
     "slow_reader",
     "working_threads",
 ]
+MAY_GO_ON = ["timer", "parents_timer", "alarm", "awaits_signal", "public_semaphore"]
 IMPATIENT = ["--hang-timeout", "1500ms"]
 
 
@@ -49,6 +55,7 @@ class Job:
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
                 stderr=log,
+                cwd=folder,
                 env=os.environ | {"PYTHONPATH": str(PACKAGE_PATH)},
                 start_new_session=True,
             )
@@ -75,11 +82,12 @@ class Job:
 def jobs(tmp_path_factory):
     folder = tmp_path_factory.mktemp("stalls")
     succeed(["cc", "-g", "-O1", "-pthread", JOBS / "stalls.c", "-o", folder / "stalls"])
-    started = {name: Job(folder, name, "--on-hang", "KILL") for name in HEALTHY}
+    started = {name: Job(folder, name, "--on-hang", "KILL") for name in HEALTHY + MAY_GO_ON}
     for name, ending in HANGS.items():
         options = IMPATIENT if name == "barrier_skipped" else []
         started[name] = Job(folder, name, *(options if ending else [*IMPATIENT, "--on-hang=TERM"]))
     started["recovers"] = Job(folder, "recovers", *IMPATIENT, "--on-hang", "USR1")
+    started["idle"] = Job(folder, "server_in_thread", *IMPATIENT, label="idle")
     started["blind"] = Job(folder, "c_mutexes", "--no-stacks", label="blind")
     started["stopped"] = Job(folder, "sleeper", *IMPATIENT, label="stopped")
     started["stopped"].process.stdout.readline()
@@ -128,7 +136,8 @@ def test_a_hang_is_warned_of_once_and_its_line_is_named(jobs, name):
     if odd:
         assert finding["pid"] == int(odd)
     else:
-        assert (finding["pid"] != root) == (name in ("stuck_child", "c_pipe"))
+        assert (finding["pid"] != root) == (name in ("stuck_child", "nested_in_pool", "c_pipe"))
+    assert bool(finding["evidence"]["departed_pid"]) == (name in ("lost_worker", "barrier_left"))
 
 
 def test_without_stacks_a_hang_is_less_certain(jobs):
@@ -143,8 +152,23 @@ def test_a_stall_that_ends_is_no_finding(jobs):
     assert kinds(report) == ["stall", "action", "resumed"]
 
 
-@pytest.mark.parametrize("name", [*HEALTHY, "stopped"])
+@pytest.mark.parametrize("name", [*HEALTHY, "idle", "stopped"])
 def test_a_healthy_job_is_not_accused(jobs, name):
     jobs[name].await_duration(7)
     report = jobs[name].finish(signal.SIGKILL)
     assert (report["alerts"], report["findings"]) == ([], [])
+
+
+@pytest.mark.parametrize("name", MAY_GO_ON)
+def test_a_job_that_may_go_on_is_not_acted_on(jobs, name):
+    jobs[name].await_words("--on-hang: holding back")
+    assert kinds(jobs[name].finish(signal.SIGKILL)) == ["stall"]
+
+
+def test_the_rank_that_skips_a_barrier_is_named_though_all_spin():
+    succeed(["mpicc", "-g", JOBS / "skip.c", "-o", "skip"])
+    options = ["-o", "job.flood", "--hang-timeout", "1s", "--on-hang", "TERM"]
+    mpirun = ["mpirun", "--allow-run-as-root", "--oversubscribe", "--mca", "btl", "self,vader"]
+    floodline("run", *options, "--", *mpirun, "-n", "2", "./skip")
+    (finding,) = analyze("job.flood")["findings"]
+    assert (finding["kind"], finding["rank"], finding["line"]) == ("hang", 1, 11)

@@ -49,7 +49,7 @@ const struct fl_option fl_on_hang_option = {
     .name = "on-hang",
     .type = FL_OPTION_TEXT,
     .placeholder = "ACTION",
-    .help = "When the job hangs, send it a signal such as TERM, or run a shell command",
+    .help = "At a deadlock or --hang-timeout, send the job a signal such as TERM, or run a command",
 };
 
 const struct fl_option fl_no_warnings_option = {

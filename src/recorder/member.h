@@ -93,6 +93,7 @@ struct fl_member {
         bool is_python;
         unsigned exceptions;                /* that it has reported as uncaught */
         int64_t next_search, searched_size; /* for an interpreter */
+        int64_t in_mpi_at; /* the time of the last dump, if its main thread was inside MPI; or 0 */
         struct fl_threads_seen seen;
     } stacks;
 

@@ -185,6 +185,7 @@ static void patience_follows_the_rhythm(void **state)
         struct fl_deadlines hourly = fl_patience_deadlines(&patience, grade, HOUR, 0);
         assert_true(hourly.warn > 2 * HOUR);
         assert_true(hourly.dump <= hourly.warn && hourly.act / 2 >= hourly.warn / 2);
+        assert_true((hourly.act == INT64_MAX) == (grade != FL_STALL_CERTAIN));
     }
     assert_true(fl_patience_deadlines(&patience, FL_STALL_NONE, quick, 0).dump == INT64_MAX);
 }

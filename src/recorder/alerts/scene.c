@@ -149,7 +149,10 @@ static void add(struct survey *survey, struct fl_member *member, const struct fl
         (seen->counts[FL_STATE_EXCHANGING] > (seen->main == FL_STATE_EXCHANGING) ||
          survey->now - motion->ran_at > LONG_SLEEP);
     if (motion->posture == FL_POSTURE_BUSY)
-        scene->frozen_busy &= member->stacks.is_python && survey->now - seen->changed_at > SLACK;
+        scene->frozen_busy &=
+            member->stacks.is_python
+                ? survey->now - seen->changed_at > SLACK
+                : survey->rhythm && member->stacks.in_mpi_at > survey->rhythm->last;
     if (!is_principal(survey->tree, member)) {
         scene->dependents[motion->posture]++;
         return;

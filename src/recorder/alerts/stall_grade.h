@@ -26,7 +26,8 @@ struct fl_scene {
     bool blind;        /* we may not see what some main thread waits on, or for how long */
     bool lone;         /* there is one thread in all */
     bool slow_thread;  /* a side thread is in one long sleep or exchange */
-    bool frozen_busy;  /* those that are busy have Python stacks that do not change */
+    bool frozen_busy;  /* those that are busy are inside MPI, or have Python stacks that do not
+                          change */
     bool rhythm;       /* the job was stepping steadily */
     bool main_stepped; /* and a principal's main thread was running then */
     bool overdue;      /* it has been silent for very many steps */

@@ -246,6 +246,8 @@ static bool wants_survey(const struct fl_stall_watch *watch, int64_t gap)
         return true;
     /* What has not run is where it was. */
     int64_t period = fl_min(fl_max(SURVEY_PERIOD, length / 2), LONGEST_SURVEY_PERIOD);
+    if (motion->busy && !silence->grade) /* it only computes, until it calms */
+        period = LONGEST_SURVEY_PERIOD;
     bool calmed = !motion->busy && silence->busy_at >= silence->surveyed_at;
     return motion->ran_at > silence->surveyed_at &&
            (calmed || now - silence->surveyed_at >= period);

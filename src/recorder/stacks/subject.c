@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <stdlib.h>
+#include <string.h>
 #include <unistd.h>
 
 #include "base/io.h"
@@ -140,10 +141,22 @@ static void record_outcome(struct fl_subject *subject)
                  FL_NUMBER("ptrace_scope", refused ? fl_ptrace_scope() : FL_UNKNOWN)));
 }
 
+static bool is_inside_mpi(struct fl_look *look)
+{
+    const struct fl_seen_thread *thread = fl_look_find_thread(look, look->pid);
+    for (size_t i = 0; thread && thread->stack == FL_STACK_READ && i < thread->call_count; i++) {
+        const struct fl_module *module = look->calls[thread->first_call + i].module;
+        if (module && strstr(module->path, "/libmpi"))
+            return true;
+    }
+    return false;
+}
+
 void fl_subject_record(struct fl_subject *subject)
 {
     struct fl_look *look = &subject->look;
     if (subject->doing == FL_DUMP) {
+        subject->log.member->stacks.in_mpi_at = is_inside_mpi(look) ? subject->dump_time : 0;
         fl_stack_log_dump(&subject->log, look, subject->dump_time);
         look->clock = -1;
     } else {

@@ -1,9 +1,6 @@
 /* Jobs that hang. A comment names the line where each is stuck. */
 #include <pthread.h>
-#include <stdatomic.h>
-#include <stdio.h>
 #include <string.h>
-#include <sys/mman.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -39,34 +36,9 @@ static int fill_pipe(void)
     return wait(NULL) < 0;
 }
 
-static int skip_spinning_barrier(void)
-{
-    atomic_int *arrived =
-        mmap(NULL, sizeof *arrived, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
-    for (int rank = 0; rank < 3; rank++) {
-        if (fork())
-            continue;
-        if (rank == 1)
-            printf("odd %d\n", getpid());
-        for (int step = 0; step < 12; step++) {
-            printf("step %d\n", step);
-            fflush(stdout);
-            usleep(50000);
-        }
-        if (rank == 1)
-            sleep(3600); /* c_spinners */
-        for (++*arrived; *arrived < 3;)
-            sched_yield();
-        return 0;
-    }
-    return wait(NULL) < 0;
-}
-
 int main(int count, char **words)
 {
     if (count < 2)
         return 2;
-    if (strcmp(words[1], "c_mutexes") == 0)
-        return cross_mutexes();
-    return strcmp(words[1], "c_pipe") == 0 ? fill_pipe() : skip_spinning_barrier();
+    return strcmp(words[1], "c_mutexes") == 0 ? cross_mutexes() : fill_pipe();
 }

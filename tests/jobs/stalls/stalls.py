@@ -1,11 +1,14 @@
 """Jobs that hang, and jobs that only look so. A comment names the line where each is stuck."""
 
 import contextlib
+import ctypes
+import mmap
 import multiprocessing
 import os
 import queue
 import signal
 import socket
+import socketserver
 import subprocess
 import sys
 import threading
@@ -14,6 +17,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 FORK = multiprocessing.get_context("fork")
 FOREVER = 3600
+LOCK = FORK.Lock()
 
 
 def steps(count=12):
@@ -78,6 +82,33 @@ def stuck_child():
     child.join()
 
 
+def die_early(task):
+    if task == 0:
+        os._exit(1)
+
+
+def lost_worker():
+    with FORK.Pool(2) as pool:
+        pool.map(die_early, range(4), 1)  # lost_worker
+
+
+def nest_locks(_):
+    with LOCK:
+        LOCK.acquire()  # nested_in_pool
+
+
+def nested_in_pool():
+    with FORK.Pool(2) as pool:
+        pool.map(nest_locks, range(4), 1)
+
+
+def full_queue():
+    results = FORK.Queue()
+    child = FORK.Process(target=lambda: results.put(bytes(1 << 20)))
+    child.start()
+    child.join()  # full_queue
+
+
 def rank(number, barrier, leaves):
     for step in range(12):
         barrier.wait()
@@ -114,10 +145,46 @@ def timed_wait():
     threading.Event().wait(FOREVER)
 
 
-def computation():
+def overslept():
+    time.sleep(FOREVER)  # overslept
+
+
+def timer():
     steps()
-    while True:
-        sum(range(10000))
+    done = threading.Event()
+    threading.Timer(FOREVER, done.set).start()
+    done.wait()
+
+
+def parents_timer():
+    done = FORK.Event()
+    child = FORK.Process(target=done.wait)
+    child.start()
+    threading.Timer(FOREVER, done.set).start()
+    child.join()
+
+
+def awaits_signal(number=signal.SIGHUP):
+    done = threading.Event()
+    signal.signal(number, lambda *_: done.set())
+    done.wait()
+
+
+def alarm():
+    steps()
+    signal.alarm(FOREVER)
+    awaits_signal(signal.SIGALRM)
+
+
+def public_semaphore():
+    """It lies in a file, through which any process can post it."""
+    with open("semaphore", "w+b") as file:
+        file.truncate(mmap.PAGESIZE)
+        semaphore = (ctypes.c_char * 32).from_buffer(mmap.mmap(file.fileno(), 0))
+    libc = ctypes.CDLL(None)
+    libc.sem_init(semaphore, 1, 0)
+    os.fork()
+    libc.sem_wait(semaphore)
 
 
 def checkpoint():
@@ -138,6 +205,12 @@ def server():
 
 def server_in_thread():
     start(server).join()
+
+
+def server_beside_main():
+    start(socketserver.TCPServer(("127.0.0.1", 0), None).serve_forever)
+    steps()
+    threading.Event().wait()
 
 
 def prompt():
