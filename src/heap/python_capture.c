@@ -1,5 +1,8 @@
 /* The Python half of capture.h. */
+#include <pthread.h>
+
 #include "heap/capture.h"
+#include "heap/own_space.h"
 #include "heap/python_guest.h"
 #include "unwind/python_code.h"
 #include "unwind/unwinder.h"
@@ -22,6 +25,16 @@ static uint32_t stamp_of(const struct fl_python_code *code)
     return (uint32_t)(names >> 4 ^ names >> 36) + code->serial + ((uint32_t)code->first_line << 16);
 }
 
+/* A state that another thread has deleted is still given as this thread's. */
+static bool has_own_state(const struct fl_python_visit *visit)
+{
+    uint64_t owner;
+    int offset = visit->view.layout->thread.pthread;
+    fl_forget_readable(visit->thread, offset + sizeof owner);
+    return fl_python_read(visit->view, visit->thread, offset, &owner, sizeof owner) &&
+           owner == pthread_self();
+}
+
 void fl_capture_python(struct fl_capture *capture)
 {
     capture->python_count = 0;
@@ -32,7 +45,7 @@ void fl_capture_python(struct fl_capture *capture)
     struct fl_python_frame frame;
     struct fl_python_code code;
     size_t depth = 0;
-    bool sound = fl_python_walk_start(&walk, visit.view, visit.thread);
+    bool sound = has_own_state(&visit) && fl_python_walk_start(&walk, visit.view, visit.thread);
     while (sound && fl_python_walk_next(&walk, &frame) > 0) {
         sound = fl_python_read_code(visit.view, frame.code, &code);
         if (sound && fl_python_has_begun(&frame, &code))

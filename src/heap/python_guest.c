@@ -71,16 +71,6 @@ static bool read_unless_doomed(void *context, uint64_t address, void *out, size_
     return !is_doomed(visit->thread);
 }
 
-/* A state that another thread has deleted is still given as this thread's. */
-static bool has_own_state(const struct fl_python_visit *visit)
-{
-    uint64_t owner;
-    int offset = runtime.layout.thread.pthread;
-    fl_forget_readable(visit->thread, offset + sizeof owner);
-    return fl_python_read(visit->view, visit->thread, offset, &owner, sizeof owner) &&
-           owner == pthread_self();
-}
-
 bool fl_python_visit_begin(struct fl_python_visit *visit)
 {
     if (stage != PRESENT)
@@ -90,7 +80,7 @@ bool fl_python_visit_begin(struct fl_python_visit *visit)
     visit->thread = (uintptr_t)fl_python_api.this_thread();
     visit->space = (struct fl_space){ read_unless_doomed, visit };
     visit->view = (struct fl_python_view){ &visit->space, &runtime.layout };
-    if (visit->thread && has_own_state(visit))
+    if (visit->thread && !is_doomed(visit->thread))
         return true;
     fl_python_visit_end();
     return false;
