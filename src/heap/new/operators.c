@@ -57,9 +57,16 @@ static void *aligned(size_t size, size_t alignment)
     return posix_memalign(&block, alignment, size ? size : 1) ? NULL : block;
 }
 
+static void *real_operator(void *_Atomic *cache, const char *name)
+{
+    if (!*cache)
+        *cache = find_operator(name);
+    return *cache;
+}
+
 #define EXPORTED __attribute__((visibility("default")))
 /* NOLINTBEGIN(bugprone-macro-parentheses) */
-#define REAL(name) ((__typeof__(&name))(real ? real : (real = find_operator(#name))))
+#define REAL(name) ((__typeof__(&name))real_operator(&real, #name))
 /* Where there is no memory, the real operator calls the new-handler, and throws. */
 #define NEW(name, parameters, arguments, allocation)                                               \
     EXPORTED void *name parameters                                                                 \
