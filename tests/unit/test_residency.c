@@ -60,6 +60,7 @@ struct model {
     struct fl_known_block blocks[64];
     int64_t truth[64];
     struct fl_block_reading *reading;
+    bool ran_out;
 };
 
 static size_t allocate(struct model *model, int64_t size, int64_t touched)
@@ -75,7 +76,7 @@ static size_t allocate(struct model *model, int64_t size, int64_t touched)
 
 static void look(struct model *model, bool last)
 {
-    struct fl_look now = { .sides[0].held = BASELINE, .last = last };
+    struct fl_look now = { .sides[0].held = BASELINE, .last = last, .ran_out = model->ran_out };
     size_t count = model->residency.blocks.count;
     for (size_t i = 0; i < count; i++)
         now.sides[0].held += model->truth[i];
@@ -177,6 +178,20 @@ static void a_reservation_is_not_blamed_before_it_is_read(void **state)
     }
 }
 
+static void two_new_blocks_that_may_have_taken_it_get_it_only_after_an_oom_kill(void **state)
+{
+    (void)state;
+    for (int ran_out = 0; ran_out < 2; ran_out++) {
+        struct model model = { .ran_out = ran_out };
+        look(&model, false);
+        allocate(&model, FL_GIB, 0);
+        allocate(&model, FL_GIB, 100 * FL_MIB);
+        look(&model, true);
+        assert_int_equal(model.blocks[0].touched, 0);
+        assert_int_equal(model.blocks[1].touched, ran_out ? 100 * FL_MIB : 0);
+    }
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -185,6 +200,7 @@ int main(void)
         cmocka_unit_test(the_last_growth_goes_to_the_block_that_took_it),
         cmocka_unit_test(a_block_is_finished_before_the_next_is_begun),
         cmocka_unit_test(a_reservation_is_not_blamed_before_it_is_read),
+        cmocka_unit_test(two_new_blocks_that_may_have_taken_it_get_it_only_after_an_oom_kill),
         cmocka_unit_test(growth_that_two_old_blocks_may_have_taken_goes_to_neither),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -282,6 +282,7 @@ static void look_last(struct fl_heap_watch *heap)
     look.guessed = growth.guessed;
     look.unseen = growth.unseen;
     look.last = true;
+    look.ran_out = fl_may_have_run_out(&heap->vitals, member);
     look_closely(heap, &look, time);
     count_dropped(heap);
 }

@@ -31,7 +31,7 @@ struct fl_vitals fl_vitals_of(const struct fl_member *member, int64_t now)
     };
 }
 
-static bool may_have_run_out(const struct fl_vitals *before, const struct fl_member *member)
+bool fl_may_have_run_out(const struct fl_vitals *before, const struct fl_member *member)
 {
     int status = member->stat.wait_status;
     bool sigkill = WIFSIGNALED(status) && WTERMSIG(status) == SIGKILL;
@@ -50,7 +50,7 @@ struct fl_last_growth fl_last_growth(const struct fl_vitals *before, const struc
     int64_t bytes = fl_max(fl_member_faults(member) - before->faults, 0) * fl_page_size();
     bytes = fl_max(bytes, fl_member_held(member) - before->held) - freed;
     int64_t fastest = fl_max(death - before->time, FL_MILLISECOND) * FASTEST_FILL_BYTES_PER_NS;
-    if (may_have_run_out(before, member))
+    if (fl_may_have_run_out(before, member))
         bytes = fl_min(fl_or(before->headroom, INT64_MAX), fl_max(bytes, fastest));
     return (struct fl_last_growth){ is_final ? fl_min(bytes, to_peak) : bytes, true,
                                     is_final || member->stat.zombie ? 0 : fastest };

@@ -25,4 +25,5 @@ struct fl_last_growth {
 /* `freed` is what it has freed since its heap was at its highest. */
 struct fl_last_growth fl_last_growth(const struct fl_vitals *before, const struct fl_member *member,
                                      int64_t death, int64_t freed);
+bool fl_may_have_run_out(const struct fl_vitals *before, const struct fl_member *member);
 #endif

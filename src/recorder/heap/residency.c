@@ -144,6 +144,26 @@ static void fill_old(const struct candidates *candidates, int64_t *room)
         give(only, *room, room);
 }
 
+static bool may_be_filling(const struct fl_known_block *block)
+{
+    return block->age < YOUNG_LOOKS && block->weight >= READ_AT_ONCE &&
+           fl_block_untouched(block) >= READ_AT_ONCE / 4 &&
+           (!block->readings || block->touched > LARGEST_HEADER);
+}
+
+static bool several_sites_may_be_filling(const struct candidates *candidates)
+{
+    uint16_t site = 0;
+    for (size_t i = 0; i < candidates->count; i++) {
+        if (!may_be_filling(candidates->items[i]))
+            continue;
+        if (site && site != candidates->items[i]->site)
+            return true;
+        site = candidates->items[i]->site;
+    }
+    return false;
+}
+
 /* `gain` holds the last look's on entry, and this one's on return. */
 static void give_out(const struct fl_residency *residency, const struct candidates *candidates,
                      const struct fl_look *look, int64_t *room, int64_t reusable)
@@ -157,7 +177,8 @@ static void give_out(const struct fl_residency *residency, const struct candidat
     fill_new(candidates, room, reusable);
     finish_filling(candidates, room);
     presume_light(candidates, look->unseen);
-    if (*room <= 0)
+    /* No reading will mend a last guess. Only an OOM kill suggests that the newest was filling. */
+    if (*room <= 0 || (look->last && !look->ran_out && several_sites_may_be_filling(candidates)))
         return;
     qsort((void *)candidates->items, candidates->count, sizeof(struct fl_known_block *),
           newer_first);
@@ -179,12 +200,8 @@ static void give_out(const struct fl_residency *residency, const struct candidat
 static void withhold_guesses(const struct candidates *candidates)
 {
     bool doubtful = false;
-    for (size_t i = 0; i < candidates->count; i++) {
-        const struct fl_known_block *block = candidates->items[i];
-        doubtful |= block->age < YOUNG_LOOKS && fl_block_untouched(block) >= READ_AT_ONCE / 4 &&
-                    block->weight >= READ_AT_ONCE &&
-                    (!block->readings || block->touched > LARGEST_HEADER);
-    }
+    for (size_t i = 0; i < candidates->count; i++)
+        doubtful |= may_be_filling(candidates->items[i]);
     for (size_t i = 0; i < candidates->count && doubtful; i++) {
         struct fl_known_block *block = candidates->items[i];
         block->withheld |= !block->age && block->touched;

@@ -16,6 +16,7 @@ struct fl_look {
     struct fl_balance sides[2]; /* the second is the shared */
     bool has_forked;
     bool last;      /* the process has ended */
+    bool ran_out;   /* of memory, it seems */
     bool guessed;   /* so `held` is only the most that it can have been */
     int64_t unseen; /* what it may have touched without leaving a trace */
 };
