@@ -18,6 +18,7 @@ HANGS = {
     "heartbeat": signal.SIGTERM,
     "full_pipe": signal.SIGTERM,
     "stuck_child": None,
+    "idle_lender": signal.SIGTERM,
     "lost_worker": signal.SIGTERM,
     "nested_in_pool": None,
     "full_queue": signal.SIGTERM,

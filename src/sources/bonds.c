@@ -173,7 +173,8 @@ static enum fl_bond bond_of(struct reading *reading, pid_t tid)
         return FL_BOND_FIRM;
     case SYS_accept:
     case SYS_accept4:
-        return FL_BOND_OPEN;
+        return on_descriptor(reading, (int)arguments[0], true) == FL_BOND_PEER ? FL_BOND_PEER
+                                                                               : FL_BOND_OPEN;
     case SYS_read:
     case SYS_readv:
     case SYS_recvfrom:

@@ -57,6 +57,12 @@ static enum fl_thread_state in_function(const char *function)
     return FL_STATE_UNKNOWN;
 }
 
+/* Python's multiprocessing listens so, as in every worker of a DataLoader. */
+static bool is_for_own_children(const char *line)
+{
+    return strstr(line, "/pymp-") || strstr(line, "@listener-");
+}
+
 /* Whether a table of sockets shows this one waiting for connections, or for anyone's datagrams. */
 static bool listens_in(int folder, const char *table, uint64_t inode)
 {
@@ -75,7 +81,7 @@ static bool listens_in(int folder, const char *table, uint64_t inode)
         if (!i || sscanf(line, format, state, number) != 2)
             continue;
         if (strcmp(state, listening) == 0)
-            listens = strtoull(number, NULL, 10) == inode;
+            listens = strtoull(number, NULL, 10) == inode && !is_for_own_children(line);
         else if (stream) /* its listeners come first */
             break;
     }

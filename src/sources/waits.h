@@ -23,7 +23,7 @@ enum {
 /* The system call that a thread waits in. -EBUSY if it runs; another negative if it is in none, or
  * we may not look. */
 long fl_thread_call(int folder, pid_t tid, uint64_t arguments[static FL_CALL_ARGUMENTS]);
-/* Whether it waits for connections, or for anyone's datagrams. */
+/* Whether it waits for outsiders' connections, or for anyone's datagrams. */
 bool fl_socket_listens(struct fl_waits *waits, uint64_t inode);
 /* `letter` is the state in the thread's `stat`. */
 enum fl_thread_state fl_thread_state(struct fl_waits *waits, pid_t tid, char letter);

@@ -82,6 +82,18 @@ def stuck_child():
     child.join()
 
 
+def lend_descriptor():
+    """As a DataLoader's worker does, it leaves a thread that listens."""
+    multiprocessing.reduction.DupFd(0)
+    FORK.Event().wait()
+
+
+def idle_lender():
+    FORK.Process(target=lend_descriptor).start()
+    with LOCK:
+        LOCK.acquire()  # idle_lender
+
+
 def die_early(task):
     if task == 0:
         os._exit(1)
