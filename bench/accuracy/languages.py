@@ -163,7 +163,7 @@ PYTHON_KEEPERS = (
 )
 NUMPY_KEEPERS = (
     python_keeper("ones", "np.ones($bytes // 8)"),
-    python_keeper("arithmetic", "np.arange($bytes // 8) * 0.5 + step"),
+    python_keeper("arithmetic", "np.arange($bytes // 8, dtype=float) * 0.5 + step"),
     python_keeper("views", "np.full($bytes // 8, 2.0)[:4]"),
     python_keeper("small arrays", "[np.ones(100) for _ in range($bytes // 930)]", SLOW),
 )
