@@ -17,8 +17,6 @@
 /* Steady growth by one part in so many of the limit is why it was reached. */
 #define CAUSE_PARTS 8
 #define NO_SPACE "No space left on device"
-/* What is filled within this time and then removed is one piece of work. */
-#define FILLING_TIME (2 * FL_SECOND)
 
 enum {
     OF_JOB,
@@ -128,8 +126,8 @@ static struct trouble diagnose(struct fl_analysis *analysis, const struct fl_nod
          small = node->shm_size > 0 && node->shm_size <= SMALL_SHM;
     bool failed = analysis->exit_code != 0 && analysis->status != FL_RUNNING;
     int64_t added = node->shm_peak - node->shm_first;
-    if (failed && (complained(facts) || (bus_error && (full || (small && added > 0))) ||
-                   (full && added >= node->shm_size / 2))) {
+    if ((failed && (complained(facts) || (bus_error && small && added > 0))) ||
+        (full && (bus_error || added >= node->shm_size / 2))) {
         trouble.kind = FILLED_SHM;
         trouble.confidence = full ? FL_HIGH : FL_MEDIUM;
         trouble.bytes = fl_max(added, trouble.bytes);
@@ -137,8 +135,7 @@ static struct trouble diagnose(struct fl_analysis *analysis, const struct fl_nod
                (trouble.bytes >= node->limit / 2 ||
                 (trouble.climbing && trouble.climb.gain >= node->limit / CAUSE_PARTS))) {
         trouble.kind = FILLED_LIMIT;
-    } else if (trouble.climbing &&
-               !(trouble.climb.released && fl_climb_length(&trouble.climb) < FILLING_TIME)) {
+    } else if (trouble.climbing) {
         trouble.kind = GROWS;
     }
     return trouble;

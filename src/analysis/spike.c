@@ -215,7 +215,8 @@ struct fl_finding *fl_report_spike(const struct fl_memory_case *memory, int64_t 
     const struct fl_process_usage *riser = who_rose(&memory->usage, node, from, to, &rise);
     if (killed && rise < spike.height / 4 && memory->kill->victim)
         riser = &memory->usage.processes[memory->kill->victim - memory->analysis->facts.processes];
-    if (!riser || is_the_work(memory, riser, hill, killed))
+    /* Where no process rose to speak of, the memory may have been a neighbour's. */
+    if (!riser || (!killed && rise < LEAST_HEIGHT / 8) || is_the_work(memory, riser, hill, killed))
         return NULL;
     const struct fl_line_usage *line =
         fl_rising_line(riser, from, to, fl_max(rise, LEAST_HEIGHT) / 3);
