@@ -216,7 +216,7 @@ struct fl_finding *fl_report_spike(const struct fl_memory_case *memory, int64_t 
     if (killed && rise < spike.height / 4 && memory->kill->victim)
         riser = &memory->usage.processes[memory->kill->victim - memory->analysis->facts.processes];
     /* Where no process rose to speak of, the memory may have been a neighbour's. */
-    if (!riser || (!killed && rise < LEAST_HEIGHT / 8) || is_the_work(memory, riser, hill, killed))
+    if (!riser || (!killed && rise < LEAST_HEIGHT / 4) || is_the_work(memory, riser, hill, killed))
         return NULL;
     const struct fl_line_usage *line =
         fl_rising_line(riser, from, to, fl_max(rise, LEAST_HEIGHT) / 3);
