@@ -5,7 +5,7 @@ import subprocess
 import sys
 import time
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -104,7 +104,37 @@ def plain_pipe() -> Iterator[int]:
         yield cat.stdin.fileno()
 
 
-def named(root: int, prefix: str) -> list[int]:
+def numbers(line: str) -> list[float]:
+    """Empty for a line that a tool has printed."""
+    try:
+        return [float(word) for word in line.split()]
+    except ValueError:
+        return []
+
+
+def take_turns(commands: dict[str, list[str]], count: int) -> list[dict[str, float]]:
+    """Each job answers a line of input with a number. Neighbouring turns see the same machine."""
+
+    def turn_of(process: subprocess.Popen[str]) -> float:
+        assert process.stdin is not None and process.stdout is not None
+        print(file=process.stdin, flush=True)
+        for line in process.stdout:
+            if row := numbers(line):
+                return row[0]
+        raise RuntimeError(f"{process.args!r} ended early")
+
+    pipe, null = subprocess.PIPE, subprocess.DEVNULL
+    with ExitStack() as stack:
+        jobs = {
+            name: stack.enter_context(
+                subprocess.Popen(command, stdin=pipe, stdout=pipe, stderr=null, text=True)
+            )
+            for name, command in commands.items()
+        }
+        return [{name: turn_of(process) for name, process in jobs.items()} for _ in range(count)]
+
+
+def named(root: int, prefix: str | tuple[str, ...]) -> list[int]:
     """The descendants of `root` whose names start so, parents first."""
     children = psutil.Process(root).children(recursive=True)
     pids = [int(child.pid) for child in children if child.name().startswith(prefix)]
@@ -114,7 +144,9 @@ def named(root: int, prefix: str) -> list[int]:
 
 
 def own_processes(supervisor: int) -> list[int]:
-    return [supervisor, *named(supervisor, "fl-")]
+    """Those that last. The namer of frames leaves once it has no more work."""
+    lasting = ("fl-recorder", "fl-relay", "fl-witness", "fl-notices")
+    return [supervisor, *named(supervisor, lasting)]
 
 
 def cpu_seconds(pid: int) -> float:

@@ -5,10 +5,9 @@ import shutil
 import subprocess
 import sys
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack
 from statistics import median
 
-from harness import PROGRAMS, SOURCES, Bench, Figure
+from harness import PROGRAMS, SOURCES, Bench, Figure, numbers, take_turns
 
 ROOT = SOURCES.parent
 # memray watches only Python, so there the loop is a library.
@@ -24,14 +23,6 @@ def compiled(source: str, name: str, *options: str) -> str:
     command = ["cc", "-O2", "-g", "-D_GNU_SOURCE", str(ROOT / source), "-o", program, *options]
     subprocess.run(command, check=True)
     return program
-
-
-def numbers(line: str) -> list[float]:
-    """Empty for a line that a tool has printed."""
-    try:
-        return [float(word) for word in line.split()]
-    except ValueError:
-        return []
 
 
 def rows(command: Sequence[str]) -> list[list[float]]:
@@ -72,15 +63,6 @@ def heap_loop(bench: Bench) -> Iterator[Figure]:
         yield Figure(f"same, up to 512 KiB, {name}", cost, "ns", "bare", least)
 
 
-def step_of(process: subprocess.Popen[str]) -> float:
-    assert process.stdin is not None and process.stdout is not None
-    print(file=process.stdin, flush=True)
-    for line in process.stdout:
-        if row := numbers(line):
-            return row[0]
-    raise RuntimeError(f"{process.args!r} ended early")
-
-
 def heap_torch(bench: Bench) -> Iterator[Figure]:
     """All take turns on one core. Each is started afresh several times, as the layout of memory
     alone moves a step by a percent or two."""
@@ -93,17 +75,9 @@ def heap_torch(bench: Bench) -> Iterator[Figure]:
         commands["--no-heap"] = bench.recorded(commands["bare"], "-q", "--no-output", "--no-heap")
         for name, prefix in peers(bench).items() if round_ == 0 else ():
             commands[name] = [*prefix, *([script] if name == "memray" else commands["bare"])]
-        pipe, null = subprocess.PIPE, subprocess.DEVNULL
-        with ExitStack() as stack:
-            jobs = {
-                name: stack.enter_context(
-                    subprocess.Popen(command, stdin=pipe, stdout=pipe, stderr=null, text=True)
-                )
-                for name, command in commands.items()
-            }
-            turns = [{name: step_of(job) for name, job in jobs.items()} for _ in range(80)][20:]
+        turns = take_turns(commands, 80)[20:]
         steps += [turn["bare"] for turn in turns]
-        for name in jobs.keys() - {"bare"}:
+        for name in commands.keys() - {"bare"}:
             ratios.setdefault(name, []).append(median(turn[name] / turn["bare"] for turn in turns))
     step, ours = median(steps) * 1e6, median(ratios.pop("floodline"))
     yield Figure(

@@ -4,17 +4,18 @@ import json
 import shutil
 import subprocess
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from importlib.util import find_spec
 from pathlib import Path
-from statistics import mean
+from statistics import mean, median
 
-from harness import MIB, SOURCES, Bench, Figure
+from harness import MIB, SOURCES, Bench, Figure, take_turns
 from python_scope import interpreters
 
-# Prints the least CPU time that a turn of its work took.
+# Prints the CPU time of a turn of its work, for each line of input.
 JOB = """
-import sys, time
+import os, sys, time
+os.sched_setaffinity(0, [max(os.sched_getaffinity(0))])
 def rows(count):
     return [{"id": i, "name": f"row{i}", "tags": [i, -i], "at": (i * 1.5, i)} for i in range(count)]
 def integers():
@@ -36,10 +37,10 @@ def cost(work):
     begin = time.process_time()
     work()
     return time.process_time() - begin
-print(min(cost(globals()[sys.argv[1]]) for _ in range(int(sys.argv[2]))))
+for _ in sys.stdin:
+    print(cost(globals()[sys.argv[1]]), flush=True)
 """
-STEADY = ("integers", "objects", "sawtooth")
-OTHERS = ("fragmented", "growing")
+STEADY = ("integers", "objects", "sawtooth", "fragmented")
 
 LEAKS = SOURCES.parent / "tests" / "jobs" / "python" / "small_objects.py"
 LEAK_MIB = 100
@@ -47,34 +48,29 @@ LEAK_MIB = 100
 CASES = {"plain": 40, "under_churn": 20, "in_holes": 10, "after_sawtooth": 10, "slow": 3}
 
 
-def turn_seconds(command: Sequence[str]) -> float:
-    """Peers print lines of their own."""
-    lines = subprocess.check_output(command, stderr=subprocess.DEVNULL, text=True).splitlines()
-    return next(float(line) for line in lines if line[:1].isdigit())
-
-
-def job(python: Path | str, work: str, turns: int) -> list[str]:
-    return [str(python), "-c", JOB, work, str(turns)]
+def job(python: Path | str, work: str) -> list[str]:
+    return [str(python), "-c", JOB, work]
 
 
 def slowdowns(bench: Bench) -> Iterator[Figure]:
+    """Both start afresh in each round, as the layout of memory alone moves a turn."""
     for minor, python in interpreters().items():
-        for work in (*STEADY, *OTHERS):
-            command = job(python, work, 10)
-            pairs = [
-                (turn_seconds(bench.recorded(command, "--quiet")), turn_seconds(command))
-                for _ in bench.rounds(3)
-            ]
-            ours, bare = (min(column) * 1e3 for column in zip(*pairs, strict=True))
-            target = ("<= 1.05x", ours <= 1.05 * bare) if work in STEADY else ("", True)
-            yield Figure(f"Python 3.{minor} heap, {work}", ours, "ms", "bare", bare, *target)
+        for work in (*STEADY, "growing"):
+            command = job(python, work)
+            commands = {"ours": bench.recorded(command, "--quiet"), "bare": command}
+            turns = [turn for _ in bench.rounds(3) for turn in take_turns(commands, 12)[2:]]
+            bare = median(turn["bare"] for turn in turns) * 1e3
+            ratio = median(turn["ours"] / turn["bare"] for turn in turns)
+            target = ("<= 1.05x", ratio <= 1.05) if work in STEADY else ("", True)
+            yield Figure(
+                f"Python 3.{minor} heap, {work}", bare * ratio, "ms", "bare", bare, *target
+            )
 
 
 def peers(bench: Bench) -> Iterator[Figure]:
     """Each is set to see small objects, which by default it does not."""
     for work in ("objects", "growing"):
-        command = job(sys.executable, work, 3)
-        ours = turn_seconds(bench.recorded(command, "--quiet")) * 1e3
+        command = job(sys.executable, work)
         theirs = {}
         if find_spec("memray"):
             options = ["-q", "--trace-python-allocators", "-o", str(bench.new_path(".bin"))]
@@ -82,8 +78,10 @@ def peers(bench: Bench) -> Iterator[Figure]:
         if shutil.which("heaptrack"):
             options = ["-o", str(bench.new_path(".heaptrack"))]
             theirs["heaptrack"] = ["env", "PYTHONMALLOC=malloc", "heaptrack", *options, *command]
-        for name, peer in theirs.items():
-            yield Figure(f"Python heap, {work}", ours, "ms", name, turn_seconds(peer) * 1e3)
+        turns = take_turns({"ours": bench.recorded(command, "--quiet"), **theirs}, 3)
+        least = {name: min(turn[name] for turn in turns) * 1e3 for name in turns[0]}
+        for name in theirs:
+            yield Figure(f"Python heap, {work}", least["ours"], "ms", name, least[name])
 
 
 def estimate_mib(bench: Bench, case: str) -> float:

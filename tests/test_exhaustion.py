@@ -100,6 +100,17 @@ def test_shared_mappings_that_are_kept_are_the_cause_of_a_kill(cgroup):
     assert (kill["line"], kill["advice"]) == (4, shared["advice"])
 
 
+def test_one_segment_that_is_slowly_filled_is_healthy():
+    job = """
+        import mmap, time
+        segment = mmap.mmap(-1, 80 << 20)
+        for _ in range(80):
+            segment.write(b"x" * (1 << 20))
+            time.sleep(0.02)
+    """
+    assert findings(recorded(python(job))) == []
+
+
 @needs_root
 def test_a_bus_error_in_a_full_dev_shm_is_explained():
     job = """

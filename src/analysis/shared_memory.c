@@ -35,6 +35,8 @@ struct trouble {
     int64_t bytes;
     bool climbing, in_shm;
     struct fl_climb climb;
+    const struct fl_process_facts *process; /* or NULL */
+    struct fl_site_change mapped;           /* its site may be NULL */
 };
 
 static const struct fl_process_facts *first_bus_error(const struct fl_facts *facts,
@@ -118,7 +120,9 @@ static struct trouble diagnose(struct fl_analysis *analysis, const struct fl_nod
     trouble.in_shm = fl_shape_climb(host, host->end, rules, &in_shm);
     trouble.climbing = fl_shape_climb(job, last_whole_sample(kill, job), rules, &trouble.climb);
     if (!trouble.climbing && trouble.in_shm && accounts_for(facts, node, in_shm.gain)) {
-        trouble = (struct trouble){ NONE, FL_MEDIUM, in_shm.gain, true, true, in_shm };
+        trouble = (struct trouble){
+            .confidence = FL_MEDIUM, .climbing = true, .in_shm = true, .climb = in_shm
+        };
     }
     bool full =
         node->shm_size > 0 && (double)node->shm_peak >= NEARLY_FULL * (double)node->shm_size;
@@ -138,37 +142,46 @@ static struct trouble diagnose(struct fl_analysis *analysis, const struct fl_nod
     } else if (trouble.climbing) {
         trouble.kind = GROWS;
     }
+    trouble.bytes = trouble.climbing ? trouble.climb.gain : fl_max(trouble.bytes, 0);
+    trouble.process = main_maker(facts, node, trouble.bytes);
     return trouble;
 }
 
-/* The line whose mappings grew most, if they are much of it. */
-static int find_line(struct fl_finding *finding, const struct fl_facts *facts,
-                     const struct trouble *trouble)
+/* The site whose mappings grew most, if they are much of it. */
+static int find_site(struct trouble *trouble, const struct fl_facts *facts,
+                     const struct fl_node *node)
 {
     struct fl_heap before = { 0 }, after = { 0 };
-    int64_t from = trouble->climbing ? trouble->climb.from : 0, most = finding->bytes / 16;
+    int64_t from = trouble->climbing ? trouble->climb.from : 0, most = trouble->bytes / 16;
     int result = fl_heap_between(&before, facts, NULL, from, from);
     if (!result)
         result = fl_heap_between(&after, facts, NULL, from, INT64_MAX);
     for (size_t i = 0; i < after.site_count && !result; i++) {
         const struct fl_site *site = after.sites[i].site;
         const struct fl_process_facts *process = fl_facts_process(facts, site->track);
-        if (site->kind != FL_HEAP_SHARED || !process || process->node != finding->node)
+        if (site->kind != FL_HEAP_SHARED || !process || process->node != node)
             continue;
         int64_t gain = after.sites[i].holding.bytes;
         for (size_t j = 0; j < before.site_count; j++)
             gain -= before.sites[j].site == site ? before.sites[j].holding.bytes : 0;
         if (gain > most) {
             most = gain;
-            finding->process = process;
-            finding->stack = site->stack;
-            finding->place = fl_blame(site->stack);
-            finding->scope = site->scope ? site->scope->name : NULL;
+            trouble->process = process;
+            trouble->mapped = after.sites[i];
         }
     }
     fl_heap_free(&before);
     fl_heap_free(&after);
     return result;
+}
+
+/* One segment that is being filled can't outgrow its size. And without a limit to show that the
+ * cgroup is the job's, growth that none of its processes had a hand in is a neighbour's. */
+static bool is_harmless(const struct trouble *trouble, const struct fl_node *node)
+{
+    bool one_segment =
+        trouble->mapped.holding.blocks == 1 && trouble->mapped.holding.bytes >= trouble->bytes / 2;
+    return trouble->kind == GROWS && (one_segment || (!trouble->process && node->limit <= 0));
 }
 
 static int64_t time_to_limit(const struct fl_node *node, const struct trouble *trouble)
@@ -254,28 +267,30 @@ static void explain_kill(struct fl_analysis *analysis, struct fl_finding *shared
     fl_replace_cause(kill, shared);
 }
 
-static int add(struct fl_analysis *analysis, const struct fl_node *node,
-               const struct trouble *trouble)
+static void add(struct fl_analysis *analysis, const struct fl_node *node,
+                const struct trouble *trouble)
 {
     const struct fl_facts *facts = &analysis->facts;
     struct fl_finding *finding = fl_add_finding(analysis, "shared_memory", trouble->confidence);
     if (!finding)
-        return 0;
+        return;
     finding->node = node;
     finding->explains_crash = trouble->kind == FILLED_SHM;
-    finding->bytes = trouble->climbing ? trouble->climb.gain : fl_max(trouble->bytes, 0);
+    finding->bytes = trouble->bytes;
     if (trouble->climbing)
         finding->bytes_per_s = (int64_t)fl_climb_per_second(&trouble->climb);
-    finding->process = main_maker(facts, node, finding->bytes);
-    if (!finding->process)
-        finding->process = first_bus_error(facts, node);
-    int result = find_line(finding, facts, trouble);
+    finding->process = trouble->process ? trouble->process : first_bus_error(facts, node);
+    const struct fl_site *site = trouble->mapped.site;
+    if (site) {
+        finding->stack = site->stack;
+        finding->place = fl_blame(site->stack);
+        finding->scope = site->scope ? site->scope->name : NULL;
+    }
     describe(finding, facts, trouble);
     if (trouble->kind == FILLED_SHM)
         fl_point_to_failure(analysis, finding, NO_SPACE, SIGBUS);
     else if (trouble->kind == FILLED_LIMIT && trouble->climbing)
         explain_kill(analysis, finding);
-    return result;
 }
 
 int fl_find_shared_memory(struct fl_analysis *analysis)
@@ -293,7 +308,9 @@ int fl_find_shared_memory(struct fl_analysis *analysis)
         struct trouble trouble =
             diagnose(analysis, node, &wanted[OF_JOB].shape, &wanted[OF_HOST].shape);
         if (!result && trouble.kind != NONE)
-            result = add(analysis, node, &trouble);
+            result = find_site(&trouble, facts, node);
+        if (!result && trouble.kind != NONE && !is_harmless(&trouble, node))
+            add(analysis, node, &trouble);
         fl_shapes_free(wanted, SHAPES);
     }
     return result;

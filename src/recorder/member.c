@@ -7,6 +7,8 @@
 #include "base/array.h"
 #include "base/io.h"
 
+/* For so long after its descriptors have risen, they are counted at each tick that it runs. */
+#define STAYS_OPENING (2 * FL_SECOND)
 /* A tickless CPU updates a busy process's clock only once a second. */
 #define STAYS_BUSY (1200 * FL_MILLISECOND)
 #define SMALLEST_SPIKE FL_MIB
@@ -94,9 +96,11 @@ static void read_memory(struct fl_member *member)
     member->highest_own = fl_max(member->highest_own, fl_member_held(member) - member->inherited);
 }
 
-static void read_descriptors(struct fl_member *member)
+static void read_descriptors(struct fl_member *member, int64_t now)
 {
     int64_t descriptors = fl_process_descriptors(&member->process);
+    if (descriptors > member->descriptors)
+        member->descriptors_rose_at = now;
     if (descriptors != FL_UNKNOWN) {
         member->descriptors = descriptors;
         member->descriptors_are_cheap = true;
@@ -107,7 +111,7 @@ void fl_member_first_sample(struct fl_member *member, const struct fl_member *pa
 {
     read_memory(member);
     fl_process_io(&member->process, &member->io);
-    read_descriptors(member);
+    read_descriptors(member, member->first_seen);
     if (!member->stat.forked)
         return;
     member->sharing.parent_unknown = !parent;
@@ -144,6 +148,7 @@ static bool sample(struct fl_member *member, const struct fl_session *session, i
 {
     bool ran = has_run(member, now);
     member->ran |= ran;
+    member->runs += ran;
     if (!ran && !thorough)
         return true;
     struct fl_stat before = member->stat, stat;
@@ -170,9 +175,9 @@ static bool sample(struct fl_member *member, const struct fl_session *session, i
         read_memory(member);
     if (stat.cpu_system != before.cpu_system || stat.zombie || (thorough && member->ran))
         fl_process_io(&member->process, &member->io);
-    /* Opening hundreds takes less than a tick of CPU time. */
-    if (ran || thorough)
-        read_descriptors(member);
+    /* Opening hundreds takes less than a tick of CPU time, so that is no sign of it. */
+    if ((thorough && member->ran) || (ran && now - member->descriptors_rose_at < STAYS_OPENING))
+        read_descriptors(member, now);
     member->stirred |=
         resized || stat.cpu_system != before.cpu_system || stat.child_faults != before.child_faults;
     member->resized |= resized;

@@ -42,9 +42,11 @@ struct fl_member {
     int64_t faults_at_reading;
     struct fl_io io;
     int64_t descriptors, mappings, peak_rss;
+    int64_t descriptors_rose_at;
     bool descriptors_are_cheap; /* the kernel counts them for us */
 
     int64_t cpu_clock, last_busy;
+    uint64_t runs;     /* samples that found that it had run */
     bool ran, resized; /* since its last thorough sample */
     bool stirred;      /* it has done something that could take memory; the sampler resets it */
     int64_t written[FL_PROCESS_COLUMNS];

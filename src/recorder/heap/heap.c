@@ -26,8 +26,9 @@ struct fl_heap_watch {
     struct fl_heap_sites sites;
     struct fl_residency residency;
     struct fl_block_reading *reading;
-    struct fl_vitals vitals; /* at the last look */
-    uint64_t changes, dropped;
+    struct fl_vitals vitals;          /* at the last look */
+    uint64_t changes, latest_changes; /* at the last close look, and at the last glance */
+    uint64_t dropped, runs;
     int64_t highest, peak_written_at;
     int64_t fine_due, sweep_due;
     int64_t rests_until, rests_below; /* a time, and a size of the process */
@@ -208,13 +209,13 @@ static struct fl_look look_from(const struct fl_vitals *vitals, const struct fl_
     };
 }
 
-static bool is_due(const struct fl_heap_watch *heap, uint64_t changes, int64_t now)
+static bool is_due(const struct fl_heap_watch *heap, int64_t now)
 {
     const struct fl_vitals *vitals = &heap->vitals;
     const struct fl_ledger *ledgers = heap->residency.ledgers;
     if (now < heap->rests_until && vitals->held + vitals->shmem < heap->rests_below)
         return false;
-    return changes != heap->changes || vitals->held != ledgers[0].held ||
+    return heap->latest_changes != heap->changes || vitals->held != ledgers[0].held ||
            vitals->shmem != ledgers[1].held || heap->reading || heap->residency.unsettled ||
            (heap->owes_fine && now >= heap->fine_due);
 }
@@ -238,14 +239,19 @@ void fl_heap_look(struct fl_heap_watch *heap, int64_t now)
     if (!heap || heap->emptied || heap->guest->member->ended)
         return;
     const struct fl_member *member = heap->guest->member;
-    record_crash(heap, now);
+    /* Even a glance at the page costs a miss in every cache, and it can't change by itself. */
+    bool ran = member->runs + 1 != heap->runs;
+    heap->runs = member->runs + 1; /* the first glance is always taken */
+    if (ran)
+        record_crash(heap, now);
     if (!fl_member_holds_memory(member) || member->stat.dying)
         return;
     heap->vitals = fl_vitals_of(member, now);
-    uint64_t changes = atomic_load_explicit(&heap->page->changes, memory_order_acquire);
-    if (!is_due(heap, changes, now))
+    if (ran)
+        heap->latest_changes = atomic_load_explicit(&heap->page->changes, memory_order_acquire);
+    if (!is_due(heap, now))
         return;
-    heap->changes = changes;
+    heap->changes = heap->latest_changes;
     struct fl_look look = look_from(&heap->vitals, member);
     bool was_in_doubt = heap->residency.withheld;
     int64_t start = fl_read_clock(CLOCK_THREAD_CPUTIME_ID);

@@ -121,7 +121,7 @@ void fl_guest_close(struct fl_guest *guest)
 
 static void count_dropped(struct fl_guest *guest)
 {
-    uint64_t dropped = fl_page_dropped(guest->page);
+    uint64_t dropped = guest->has_had_lane ? fl_page_dropped(guest->page) : guest->page->dropped;
     if (dropped <= guest->dropped)
         return;
     /* No process drops an event every nanosecond. */
