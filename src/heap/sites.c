@@ -5,8 +5,9 @@
 enum {
     AGREEMENTS_NEEDED = 4,
     DISTRUST = -256,
-    USES_BETWEEN_CHECKS = 64,
-    LONGEST_TURN = 256, /* samples within which a route that churns holds nothing again */
+    USES_BETWEEN_CHECKS = 61, /* a prime, so as not to keep step with a loop */
+    LONGEST_TURN = 256,       /* samples within which a route that churns holds nothing again */
+    SHORTEST_TURN = 8,        /* likewise, for one that leads to several sites */
     ALWAYS_UNWOUND = 16 << 20,
 };
 
@@ -38,11 +39,14 @@ void fl_count_on_route(struct fl_heap *heap, uint32_t key, int change)
         route->most_live = route->live;
 }
 
-/* Two stacks can share a route. One that grows, or keeps anything for long, is always unwound. */
-static bool is_trusted(struct fl_route *route)
+/* Two stacks can share a route. One that grows, or keeps anything for long, is always unwound.
+ * Below one line of Python, as in a backward pass, temporaries may go to either stack. */
+static bool is_trusted(struct fl_route *route, bool in_python)
 {
-    return route->agreements >= AGREEMENTS_NEEDED && route->live < route->most_live &&
-           route->since_empty < LONGEST_TURN && ++route->uses % USES_BETWEEN_CHECKS;
+    bool certain = route->agreements >= AGREEMENTS_NEEDED && route->since_empty < LONGEST_TURN;
+    bool close_enough = in_python && route->agreements < 0 && route->since_empty < SHORTEST_TURN;
+    return (certain || close_enough) && route->live < route->most_live &&
+           ++route->uses % USES_BETWEEN_CHECKS;
 }
 
 static void learn_route(struct fl_route *route, uint64_t key, uint32_t site)
@@ -97,7 +101,8 @@ static bool lock_with_stack(struct fl_heap *heap, struct fl_block *block, enum f
     struct fl_route *route = route_of(heap, block->route = (uint32_t)key);
     if (!fl_lock_heap(heap))
         return false;
-    if (route->key == key && block->size < ALWAYS_UNWOUND && is_trusted(route)) {
+    if (route->key == key && block->size < ALWAYS_UNWOUND &&
+        is_trusted(route, capture->python_count)) {
         block->site = (uint16_t)route->site;
         return true;
     }
