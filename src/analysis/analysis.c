@@ -163,6 +163,16 @@ bool fl_ending_is_explained(const struct fl_analysis *analysis)
     return false;
 }
 
+/* A call that failed deep inside a library, such as a DataLoader, was only the next to ask. */
+static bool is_direct(const struct fl_finding *crash)
+{
+    int library_calls = 0;
+    for (const struct fl_stack *at = crash->stack; at && at->frame != crash->place.frame;
+         at = at->caller)
+        library_calls += !at->frame->module;
+    return library_calls <= 4;
+}
+
 void fl_point_to_failure(const struct fl_analysis *analysis, struct fl_finding *finding,
                          const char *words, int signal)
 {
@@ -174,13 +184,16 @@ void fl_point_to_failure(const struct fl_analysis *analysis, struct fl_finding *
             (!strstr(fl_attrs_text(evidence, "message", ""), words) &&
              fl_attrs_number(evidence, "signal") != signal))
             continue;
-        finding->place = crash->place;
-        finding->stack = crash->stack;
-        finding->scope = crash->scope;
+        if (is_direct(crash)) {
+            finding->place = crash->place;
+            finding->stack = crash->stack;
+            finding->scope = crash->scope;
+        }
         struct fl_buffer *detail = fl_add_detail(finding, "where");
         fl_buffer_puts(detail, "the call that failed is at ");
-        fl_name_place(detail, &finding->place);
+        fl_name_place(detail, &crash->place);
         fl_buffer_printf(&finding->summary, "; %s", fl_buffer_text(detail));
+        return;
     }
 }
 
