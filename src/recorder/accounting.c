@@ -8,6 +8,7 @@
 #define BYSTANDERS (32 * FL_MIB)
 /* Our output rings are shared memory too. */
 #define OUR_SHMEM (8 * FL_MIB)
+#define HELD_UP (10 * FL_MILLISECOND)
 #define FASTEST_FILL_BYTES_PER_NS 16
 #define SMALLEST_CGROUP_SPIKE (4 * FL_MIB)
 
@@ -198,11 +199,16 @@ void fl_accounting_record(struct fl_accounting *accounting, struct fl_tree *tree
     const struct fl_cgroup_level *home = dedicated_cgroup(accounting);
     int64_t *row = accounting->row, shmem = accounting->shmem;
     count_cpu_and_processes(row, tree);
+    /* If we were held up between the processes and their cgroup, the difference may be a probe's
+     * rings that filled meanwhile. The next sample decides. */
+    accounting->held_up = !accounting->held_up && fl_session_now(tree->session) - now > HELD_UP;
     if (home && home->row[FL_CGROUP_SHMEM] != FL_UNKNOWN) {
         /* Files in a tmpfs that no process maps show nowhere else. */
         int64_t gained = home->row[FL_CGROUP_SHMEM] - home->first_shmem - accounting->probe_shmem;
         if (gained / FASTEST_FILL_BYTES_PER_NS > row[FL_JOB_CPU]) /* a neighbour wrote them */
             gained = 0;
+        if (accounting->held_up)
+            gained = fl_min(gained, fl_or(row[FL_JOB_SHMEM], 0));
         shmem = gained > shmem + OUR_SHMEM ? gained : shmem;
     }
     int64_t memory = accounting->anon + shmem + accounting->page_tables;

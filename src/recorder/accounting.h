@@ -14,6 +14,7 @@ struct fl_accounting {
     int64_t largest_own, largest_rss, largest_file;
     struct fl_cgroup_level *home; /* where most of the job's memory is charged */
     int64_t limit;
+    bool held_up; /* in the last sample */
 };
 
 void fl_accounting_open(struct fl_accounting *accounting);

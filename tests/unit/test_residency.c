@@ -80,9 +80,10 @@ static void look(struct model *model, bool last)
     size_t count = model->residency.blocks.count;
     for (size_t i = 0; i < count; i++)
         now.sides[0].held += model->truth[i];
-    fl_residency_update(&model->residency, &now, model->reading);
+    struct fl_block_reading *reading = model->reading;
+    fl_residency_update(&model->residency, &now, reading);
+    free(reading);
     fl_residency_choose(&model->residency, true, false);
-    free(model->reading);
     model->reading =
         last ? NULL : calloc(1, sizeof *model->reading + 64 * sizeof(struct fl_read_block));
     for (uint32_t i = 0; i < count && !last; i++)
