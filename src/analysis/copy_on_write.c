@@ -50,6 +50,18 @@ static const struct fl_process_usage *parent_of(const struct fl_usage *all,
     return NULL;
 }
 
+/* A worker's garbage collector goes through the objects of every imported module. That is bounded,
+ * and no fault of the user's data if the parent has next to none. */
+static bool copied_only_imports(const struct copier *copier, const struct fl_process_usage *parent)
+{
+    int64_t imports = 0, data = 0;
+    for (size_t i = 0; i < parent->line_count; i++) {
+        int64_t held = fl_shape_at(&parent->lines[i].shape, copier->usage->anon.begin);
+        *(parent->lines[i].imports ? &imports : &data) += held;
+    }
+    return !parent->process->forked && imports >= copier->bytes && data < copier->bytes / 4;
+}
+
 /* Pages also become a fork's own when its parent rewrites them or ends, but without its faults. */
 static bool measure(const struct fl_memory_case *memory, const struct fl_process_usage *usage,
                     struct copier *copier)
@@ -86,6 +98,8 @@ static bool measure(const struct fl_memory_case *memory, const struct fl_process
     for (size_t i = first; i < own->count && own->points[i].time < copier->to; i++)
         if (copied_at(copier, own->points[i].time) <= copier->bytes / 5)
             copier->from = own->points[i].time;
+    if (copied_only_imports(copier, parent))
+        return false;
     struct fl_climb climb;
     return copier->bytes >= fl_min(fl_max(LEAST_EACH, inherited / INHERITED_PARTS), ALWAYS_MUCH) ||
            (copier->bytes >= bit_by_bit.least_gain &&
