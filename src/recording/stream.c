@@ -131,6 +131,24 @@ static int gather_files(struct fl_stream *stream, int folder, struct fl_loader *
     return result;
 }
 
+static int open_once(struct fl_stream *stream, int folder, struct fl_loader *loader, bool *nameless)
+{
+    /* Whether the recorder lives is settled first: what is read after its death is final. */
+    int result = read_tail(stream, folder, loader);
+    if (!result && stream->tail.blocks.snapshot) {
+        if (!stream->tail.has_head)
+            result = gather_files(stream, folder, loader);
+        *nameless = !stream->head.recorder.pid;
+        if (!result && fl_identity_writing(&stream->head.recorder, folder,
+                                           fl_file_name(stream->name, FL_FILE_TAIL, 0).text))
+            stream->state = FL_STREAM_GROWING;
+        /* The tail is read before the segments: whatever leaves it is in them by then. */
+        if (!result)
+            result = read_tail(stream, folder, loader);
+    }
+    return result ? result : gather_files(stream, folder, loader);
+}
+
 int fl_stream_open(struct fl_stream *stream, int folder, const char *name, struct fl_loader *loader)
 {
     *stream = (struct fl_stream){
@@ -140,19 +158,12 @@ int fl_stream_open(struct fl_stream *stream, int folder, const char *name, struc
         .stacks.parts.limit = PARTS_LIMIT,
         .outlived = faccessat(folder, fl_outlived_name(name).text, F_OK, 0) == 0,
     };
-    /* Whether the recorder lives is settled first: what is read after its death is final. */
-    int result = read_tail(stream, folder, loader);
-    if (!result && stream->tail.blocks.snapshot) {
-        if (!stream->tail.has_head)
-            result = gather_files(stream, folder, loader);
-        if (!result && fl_identity_writing(&stream->head.recorder, folder,
-                                           fl_file_name(name, FL_FILE_TAIL, 0).text))
-            stream->state = FL_STREAM_GROWING;
-        /* The tail is read before the segments: whatever leaves it is in them by then. */
-        if (!result)
-            result = read_tail(stream, folder, loader);
-    }
-    return result ? result : gather_files(stream, folder, loader);
+    bool nameless = false;
+    int result = open_once(stream, folder, loader, &nameless);
+    /* A recorder that is just starting may have said who it is only since we asked. */
+    if (!result && nameless && stream->head.recorder.pid)
+        result = open_once(stream, folder, loader, &nameless);
+    return result;
 }
 
 void fl_stream_close(struct fl_stream *stream)
