@@ -74,7 +74,7 @@ JOBS = {
     "loading": """
         data = [time.sleep(0.02) or b"x" * (1 << 19) for _ in range(110)]
         if os.fork() == 0:
-            time.sleep(0.7)
+            time.sleep(0.9)
             os._exit(0)
         os.wait()
     """,

@@ -11,6 +11,7 @@ struct fl_gate {
     double tolerance;                   /* as a part of the baseline's peak */
 };
 
-/* Appends a line for each check of a run whose peak is known. How many failed, or -ENOMEM. */
+/* Appends a line for each check of a run, whose peak must be known if it is checked. How many
+ * failed, or -ENOMEM. */
 int fl_gate_check(const struct fl_gate *gate, const struct fl_analysis *run, struct fl_buffer *out);
 #endif

@@ -168,12 +168,24 @@ static bool precedes_forks(const struct fl_usage *all, const struct fl_process_u
     return first != INT64_MAX && first >= climb->to - fl_climb_length(climb) / 4;
 }
 
+/* A line's last small change is recorded late, which would draw out its climb. */
+static int64_t nearly_done_at(const struct fl_shape *shape, const struct fl_climb *climb)
+{
+    int64_t slack = fl_min(fl_max(climb->gain / 32, FL_MIB), climb->gain / 8), time = climb->to;
+    for (size_t i = shape->count; i-- && shape->points[i].time > climb->from;)
+        if (shape->points[i].time < time &&
+            shape->points[i].value >= climb->base + climb->gain - slack)
+            time = shape->points[i].time;
+    return time;
+}
+
 int fl_is_loading(const struct fl_memory_case *memory, const struct fl_leak *leak)
 {
     const struct fl_process_usage *usage = leak->usage;
     const struct fl_climb *climb = &leak->climb;
     const struct fl_shape *shape = leak->line ? &leak->line->shape : &usage->anon;
-    int64_t later = climb->to + fl_max(SHORTEST_USE, fl_climb_length(climb) / 10);
+    int64_t later =
+        nearly_done_at(shape, climb) + fl_max(SHORTEST_USE, fl_climb_length(climb) / 10);
     if (later >= shape->end || fl_climb_length(climb) >= LONGER_THAN_A_STAGE ||
         fl_shape_at(shape, later) < climb->base + climb->gain / 2)
         return 0;

@@ -37,7 +37,7 @@ struct input {
 };
 
 /* False after saying why not. Close it either way. */
-static bool open_input(struct input *input, const char *path, const char *run_id)
+static bool open_input(struct input *input, const char *path, const char *run_id, bool needs_peak)
 {
     struct fl_error error;
     if (fl_reader_open(path, run_id, &input->reader, &error)) {
@@ -49,9 +49,10 @@ static bool open_input(struct input *input, const char *path, const char *run_id
         fl_say("out of memory");
         return false;
     }
-    if (input->analysis.peak == FL_UNKNOWN)
+    bool usable = input->analysis.node && (!needs_peak || input->analysis.peak != FL_UNKNOWN);
+    if (!usable)
         fl_say("%s holds no reading of the job's memory", input->analysis.facts.run->path);
-    return input->analysis.peak != FL_UNKNOWN;
+    return usable;
 }
 
 static void close_input(struct input *input)
@@ -66,7 +67,7 @@ static int check_one(const struct fl_gate *gate, const char *path, const char *r
 {
     struct input input = { 0 };
     int status = FL_EXIT_ERROR;
-    if (open_input(&input, path, run_id)) {
+    if (open_input(&input, path, run_id, gate->max_peak || gate->baseline)) {
         struct fl_buffer text = { 0 };
         fl_text_for_terminal(&text, input.analysis.facts.run->path, SIZE_MAX);
         fl_buffer_byte(&text, '\n');
@@ -85,7 +86,8 @@ static int check(const struct fl_arguments *arguments)
     const char *baseline_path = fl_option_value(arguments, &baseline).text;
     const char *run_id = fl_option_value(arguments, &fl_run_option).text;
     struct input before = { 0 };
-    int status = !baseline_path || open_input(&before, baseline_path, NULL) ? 0 : FL_EXIT_ERROR;
+    int status =
+        !baseline_path || open_input(&before, baseline_path, NULL, true) ? 0 : FL_EXIT_ERROR;
     struct fl_gate gate = {
         .max_peak = fl_option_value(arguments, &max_peak).number,
         .no_leaks = fl_option_value(arguments, &no_leaks).number,
