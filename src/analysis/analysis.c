@@ -170,7 +170,7 @@ static bool is_direct(const struct fl_finding *crash)
     for (const struct fl_stack *at = crash->stack; at && at->frame != crash->place.frame;
          at = at->caller)
         library_calls += !at->frame->module;
-    return library_calls <= 4;
+    return library_calls <= 3; /* as many as tempfile makes */
 }
 
 void fl_point_to_failure(const struct fl_analysis *analysis, struct fl_finding *finding,
