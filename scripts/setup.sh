@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # Installs what the named goals lack, and nothing else: Debian packages, .venv, then other Pythons.
-# Usage: setup.sh {build|demo|format|test-tools|test|pythons|wheel|bench}...
+# Usage: setup.sh {build|demo|format|test-tools|test|pythons|cluster|wheel|bench}...
 set -euo pipefail
 cd "$(dirname "$0")/.."
 
@@ -9,6 +9,7 @@ preferred=()    # likewise, but the build can do without them
 requirements=() # files for pip
 wants_pythons=false
 wants_cupti=false
+wants_daemons=false
 
 need_command() { # COMMAND PACKAGE
     command -v "$1" >/dev/null || required+=("$2")
@@ -66,6 +67,15 @@ list_needs() {
         need_command groff groff-base
         need_command setpriv util-linux
         need_command /usr/bin/python3 python3
+        list_needs cluster
+        ;;
+    cluster)
+        command -v ip >/dev/null || preferred+=(iproute2)
+        command -v ssh >/dev/null || preferred+=(openssh-client)
+        command -v faketime >/dev/null || preferred+=(faketime)
+        compgen -G '/usr/lib*/*/libwrap.so.0' >/dev/null || preferred+=(libwrap0)
+        compgen -G '/usr/lib*/*/slurm-wlm' >/dev/null || preferred+=(slurm-wlm-basic-plugins)
+        wants_daemons=true
         ;;
     test)
         list_needs test-tools
@@ -138,6 +148,26 @@ install_cupti() {
         --target .venv/cupti-13.0 nvidia-cuda-cupti==13.0.85
 }
 
+# Only unpacked: installing these would start them as services of this machine.
+unpack_daemons() {
+    local folder=build/cluster package
+    [[ -d $folder ]] && return
+    command -v apt-get >/dev/null || return 0
+    echo "Unpacking sshd and Slurm into $folder"
+    rm -rf "$folder.new"
+    mkdir -p "$folder.new"
+    if (cd "$folder.new" && apt-get download -qq -o APT::Sandbox::User=root \
+        openssh-server munge slurmctld slurmd slurm-client); then
+        for package in "$folder.new"/*.deb; do
+            dpkg-deb --extract "$package" "$folder.new"
+            rm "$package"
+        done
+        mv "$folder.new" "$folder"
+    else
+        echo "Going on without them" >&2
+    fi
+}
+
 # The tests run on as many versions as they find, so one that cannot be had stops nothing.
 install_pythons() {
     local conda found version
@@ -157,6 +187,9 @@ for goal in "$@"; do
 done
 install_packages
 install_requirements
+if $wants_daemons; then
+    unpack_daemons
+fi
 if $wants_cupti; then
     install_cupti
 fi

@@ -33,9 +33,10 @@ static int (*const finders[])(struct fl_analysis *) = {
 
 /* What ended the job comes first, then what will, then what only wastes memory. */
 static const char *const kinds_by_importance[] = {
-    "oom_kill",  "crash",         "gpu_oom",     "hang",      "time_limit", "preempted",
-    "gpu_fault", "shared_memory", "descriptors", "thrashing", "leak",       "copy_on_write",
-    "spike",     "fragmentation", "throttling",  "gpu_idle",
+    "oom_kill",  "crash",         "gpu_oom",       "hang",        "time_limit",
+    "preempted", "gpu_fault",     "shared_memory", "descriptors", "thrashing",
+    "leak",      "copy_on_write", "first_cause",   "spike",       "fragmentation",
+    "gap",       "straggler",     "throttling",    "gpu_idle",
 };
 
 /* Schedulers allow up to some minutes between their warning signal and the kill. */

@@ -34,6 +34,7 @@ static void add_process(struct fl_facts *facts, const struct fl_track *track)
         .pid = number(track, "pid"),
         .ppid = number(track, "ppid"),
         .rank = number(track, "rank"),
+        .restart = fl_max(number(track, "restart"), 0),
         .exit_code = number(track, "exit_code"),
         .signal = number(track, "signal"),
         .start = fl_or(number(track, "start"), 0),
@@ -277,7 +278,7 @@ int fl_facts_gather(struct fl_facts *facts, struct fl_reader *reader)
                                                           .last_lines = FL_LAST_LINES });
     fl_source_log_finish(&facts->sources, run);
     fl_gpus_judge_use(&facts->gpus);
-    return result;
+    return result ? result : fl_ranks_gather(&facts->ranks, facts);
 }
 
 void fl_facts_free(struct fl_facts *facts)
@@ -286,6 +287,7 @@ void fl_facts_free(struct fl_facts *facts)
         fl_buffer_free(&facts->lines[i].text);
     fl_alert_log_free(&facts->alerts);
     fl_gpus_free(&facts->gpus);
+    fl_ranks_free(&facts->ranks);
     free(facts->sources.items);
     free(facts->nodes);
     free(facts->processes);

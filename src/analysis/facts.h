@@ -5,6 +5,7 @@
 #include "analysis/alert_log.h"
 #include "analysis/gpus.h"
 #include "analysis/health.h"
+#include "analysis/ranks.h"
 #include "base/text.h"
 #include "recording/reader.h"
 
@@ -39,6 +40,7 @@ struct fl_process_facts {
     bool forked; /* and never called exec */
     bool probed;
     int64_t pid, ppid, rank, exit_code, signal;
+    int64_t restart; /* of its rank; 0 in the first attempt */
     int64_t start, end, dying;
     int64_t peak_rss, peak_own, last_own, last_rss, last_shmem, cpu;
     int64_t pss, pss_time;
@@ -89,6 +91,7 @@ struct fl_facts {
     struct fl_alert_log alerts;
     struct fl_source_log sources;
     struct fl_gpus gpus;
+    struct fl_ranks ranks;
     size_t *slots; /* by track index: its place among processes or cgroups */
 };
 

@@ -83,6 +83,7 @@ static int load_definitions(struct fl_stream *stream, struct fl_loader *loader)
 static struct fl_stream_info summarise(const struct fl_stream *stream)
 {
     struct fl_stream_info info = {
+        .clock.uncertainty = FL_UNKNOWN,
         .name = stream->name,
         .state = stream->state,
         .outlived = stream->outlived,

@@ -17,6 +17,14 @@ enum fl_stream_state {
     FL_STREAM_CUT,       /* its end was written, then lost */
 };
 
+/* How far a stream's host was ahead of the run's clock. The reader has taken it off every time, so
+ * that host's own Unix time is the run's wall origin, plus the time, plus this. */
+struct fl_clock_offset {
+    int64_t offset;      /* 0 if nothing is known */
+    int64_t uncertainty; /* either way; FL_UNKNOWN if the hosts' clocks are merely trusted */
+    const char *source;  /* how it was found, or NULL */
+};
+
 struct fl_stream_info {
     const char *name;
     enum fl_stream_state state;
@@ -25,6 +33,7 @@ struct fl_stream_info {
     int64_t last_time;          /* of its newest data, or FL_UNKNOWN */
     int64_t thinned_until;      /* older rows are minima and maxima; FL_UNKNOWN if none are */
     int64_t thinned_resolution; /* the time that each minimum and maximum covers */
+    struct fl_clock_offset clock;
 };
 
 /* What was read of one format, or of one recording. */
