@@ -6,6 +6,7 @@ cd "$(dirname "$0")/.."
 build=$1
 make=("${MAKE:-make}" WERROR=ON "BUILD=$build")
 targets=() pids=()
+unset PYTHONDONTWRITEBYTECODE # or each test that imports PyTorch compiles it again
 
 beside() { # NICENESS TARGET
     nice -n "$1" "${make[@]}" "$2" >"$build/$2.log" 2>&1 &
@@ -26,7 +27,7 @@ wait $setup || {
     exit 1
 }
 beside 12 heavy-tests # ahead of the others, as it can use only one core
-beside 19 lint
+RECENT=100 beside 19 lint
 
 failed=()
 FLOODLINE=$build/floodline .venv/bin/pytest -m "not heavy" || failed+=(pytest)
