@@ -43,7 +43,19 @@ void fl_catalog_free(struct fl_catalog *catalog)
     free((void *)catalog->entries);
     free((void *)catalog->slots);
     free(catalog->layouts);
+    for (size_t i = 0; i < FL_CLOCK_SOURCES; i++)
+        free(catalog->clocks[i]);
     *catalog = (struct fl_catalog){ 0 };
+}
+
+struct fl_clock_log *fl_catalog_clock(struct fl_catalog *catalog, enum fl_clock_source source)
+{
+    struct fl_clock_log **log = &catalog->clocks[source];
+    if (!*log)
+        *log = calloc(1, sizeof **log);
+    if (*log)
+        (*log)->stamp = catalog->stamp;
+    return *log;
 }
 
 static struct fl_entry **slot_for(const struct fl_catalog *catalog, uint32_t id)

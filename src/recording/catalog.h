@@ -3,6 +3,7 @@
 #ifndef FL_CATALOG_H
 #define FL_CATALOG_H
 #include "base/buffer.h"
+#include "recording/clock_log.h"
 #include "recording/model.h"
 
 /* The rows of one layout on one track. */
@@ -56,9 +57,13 @@ struct fl_catalog {
     uint64_t totalled, released, totalled_stamp;
     uint64_t unreadable;   /* events in the damaged blocks that thinning met */
     uint64_t rank_version; /* rises when any track's rank changes */
+    struct fl_clock_log *clocks[FL_CLOCK_SOURCES]; /* NULL without readings */
     uint64_t stamp;
 };
 void fl_catalog_free(struct fl_catalog *catalog);
+
+/* Finds or adds a log, and stamps it. NULL when out of memory. */
+struct fl_clock_log *fl_catalog_clock(struct fl_catalog *catalog, enum fl_clock_source source);
 
 struct fl_entry *fl_catalog_find(const struct fl_catalog *catalog, uint32_t id);
 /* Adds a track whose id is new. NULL when out of memory. */

@@ -9,7 +9,8 @@ enum record_type {
     RECORD_LAYOUT = 1,
     RECORD_TRACK,
     RECORD_LOST,
-    RECORD_OPEN_SPANS = 9,
+    RECORD_CLOCK = 8,
+    RECORD_OPEN_SPANS,
     RECORD_UNREADABLE,
     RECORD_TOTALLED,
 };
@@ -98,6 +99,13 @@ size_t fl_definitions_draft(const struct fl_catalog *catalog, uint64_t since,
         fl_put_unsigned(&drafter.record, catalog->released);
         end_record(&drafter, RECORD_TOTALLED);
     }
+    for (size_t source = 0; source < FL_CLOCK_SOURCES; source++) {
+        if (catalog->clocks[source] && catalog->clocks[source]->stamp >= since) {
+            fl_put_unsigned(&drafter.record, source);
+            fl_clock_log_put(&drafter.record, catalog->clocks[source]);
+            end_record(&drafter, RECORD_CLOCK);
+        }
+    }
     for (size_t id = 0; id < catalog->layout_count; id++) {
         if (catalog->layouts[id].layout && catalog->layouts[id].stamp >= since) {
             put_layout(&drafter.record, id, catalog->layouts[id].layout);
@@ -168,6 +176,15 @@ static int apply_open_spans(struct fl_catalog *catalog, struct fl_cursor *in)
     return entry ? fl_open_spans_apply(catalog, entry, *in) : 0;
 }
 
+static int apply_clock(struct fl_catalog *catalog, struct fl_cursor *in)
+{
+    uint64_t source = fl_get_unsigned(in);
+    if (source >= FL_CLOCK_SOURCES)
+        return 0;
+    struct fl_clock_log *log = fl_catalog_clock(catalog, (enum fl_clock_source)source);
+    return log ? fl_clock_log_get(in, log) : -ENOMEM;
+}
+
 static int apply_count(uint64_t *largest, struct fl_cursor *in)
 {
     uint64_t count = fl_get_unsigned(in);
@@ -196,6 +213,8 @@ int fl_definitions_apply(struct fl_catalog *catalog, struct fl_cursor in, int64_
             result = apply_track(catalog, &record, shift);
         else if (type == RECORD_LOST)
             result = apply_count(&catalog->lost, &record);
+        else if (type == RECORD_CLOCK)
+            result = apply_clock(catalog, &record);
         else if (type == RECORD_OPEN_SPANS)
             result = apply_open_spans(catalog, &record);
         else if (type == RECORD_UNREADABLE)

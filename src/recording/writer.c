@@ -325,6 +325,14 @@ void fl_writer_work(struct fl_writer *writer, uint32_t track, const struct fl_wo
         fl_writer_fold(writer);
 }
 
+void fl_writer_clock(struct fl_writer *writer, int64_t time, int64_t offset, int64_t uncertainty,
+                     enum fl_clock_source source)
+{
+    struct fl_clock_log *log = fl_catalog_clock(&writer->batch.catalog, source);
+    if (log)
+        fl_clock_log_add(log, (struct fl_clock_reading){ time, offset, uncertainty });
+}
+
 void fl_writer_lost(struct fl_writer *writer, uint64_t events)
 {
     fl_store_lose(writer->store, events);

@@ -3,6 +3,7 @@
  * Times are nanoseconds on the stream's clock, which starts at 0. */
 #ifndef FL_WRITER_H
 #define FL_WRITER_H
+#include "recording/clock_log.h"
 #include "recording/model.h"
 
 #define FL_MIN_MAX_SIZE (64 * FL_KIB)
@@ -104,6 +105,11 @@ void fl_writer_heap(struct fl_writer *writer, uint32_t track, int64_t time,
  * has only a name, and its `scope` an id or FL_NO_SCOPE. Beyond an allowance only totals are kept.
  */
 void fl_writer_work(struct fl_writer *writer, uint32_t track, const struct fl_work *work);
+
+/* At `time`, this stream's Unix time (its wall origin plus `time`, whatever the wall clock has done
+ * since) was ahead of the source's by `offset`, give or take `uncertainty`. Times must rise. */
+void fl_writer_clock(struct fl_writer *writer, int64_t time, int64_t offset, int64_t uncertainty,
+                     enum fl_clock_source source);
 
 /* Counts events that the caller had to drop. */
 void fl_writer_lost(struct fl_writer *writer, uint64_t events);
