@@ -73,24 +73,10 @@ static void add_track(struct fl_facts *facts, const struct fl_track *track)
     }
 }
 
-int64_t fl_rows_highest(const struct fl_rows *rows, const char *name, int64_t so_far)
-{
-    const int64_t *values = fl_rows_column(rows, name);
-    for (size_t i = 0; values && i < rows->count; i++)
-        so_far = fl_max(so_far, values[i]);
-    return so_far;
-}
-
 const int64_t *fl_rows_anon(const struct fl_node *node, const struct fl_rows *rows)
 {
     bool lacking = node->imported_from && fl_rows_highest(rows, "anon", FL_UNKNOWN) == FL_UNKNOWN;
     return fl_rows_column(rows, lacking ? "rss" : "anon");
-}
-
-static int64_t latest(const struct fl_rows *rows, const char *name)
-{
-    const int64_t *values = fl_rows_column(rows, name);
-    return values ? values[rows->count - 1] : FL_UNKNOWN;
 }
 
 static void follow(struct fl_trend *trend, const struct fl_rows *rows, const char *name)
@@ -142,16 +128,16 @@ static void take_host_rows(struct fl_node *node, const struct fl_rows *rows)
     for (size_t i = 0; available && i < rows->count; i++)
         if (available[i] >= 0)
             node->host_least_available = fl_min(node->host_least_available, available[i]);
-    node->host_total = latest(rows, "total");
-    node->host_available = latest(rows, "available");
-    node->shm_size = fl_max(latest(rows, "shm_size"), 0);
+    node->host_total = fl_rows_latest(rows, "total");
+    node->host_available = fl_rows_latest(rows, "available");
+    node->shm_size = fl_max(fl_rows_latest(rows, "shm_size"), 0);
     node->shm_peak = fl_rows_highest(rows, "shm_used", node->shm_peak);
 }
 
 static void take_process_rows(struct fl_process_facts *process, const struct fl_rows *rows)
 {
     if (strcmp(rows->layout->name, "pss") == 0) {
-        process->pss = latest(rows, "pss");
+        process->pss = fl_rows_latest(rows, "pss");
         process->pss_time = rows->times[rows->count - 1];
     } else if (strcmp(rows->layout->name, "process") == 0) {
         process->peak_rss =
@@ -163,12 +149,13 @@ static void take_process_rows(struct fl_process_facts *process, const struct fl_
         process->major_faults = fl_rows_highest(rows, "major_faults", process->major_faults);
         process->written_to_memory = fl_max(
             fl_rows_highest(rows, "written", 0) - fl_rows_highest(rows, "disk_written", 0), 0);
-        process->last_own = latest(rows, "own");
-        process->last_shmem = latest(rows, "shmem");
-        process->last_rss = latest(rows, "rss");
-        int64_t user = latest(rows, "cpu_user");
+        process->last_own = fl_rows_latest(rows, "own");
+        process->last_shmem = fl_rows_latest(rows, "shmem");
+        process->last_rss = fl_rows_latest(rows, "rss");
+        int64_t user = fl_rows_latest(rows, "cpu_user");
         if (user != FL_UNKNOWN)
-            process->cpu = fl_max(process->cpu, user + fl_or(latest(rows, "cpu_system"), 0));
+            process->cpu =
+                fl_max(process->cpu, user + fl_or(fl_rows_latest(rows, "cpu_system"), 0));
     }
 }
 
@@ -188,7 +175,7 @@ static void take_rows(void *context, const struct fl_rows *rows)
         take_job_rows(node, rows);
     } else if (fl_track_is(track, "cgroup")) {
         struct fl_cgroup_facts *cgroup = &facts->cgroups[facts->slots[track->index]];
-        cgroup->limit = latest(rows, "limit");
+        cgroup->limit = fl_rows_latest(rows, "limit");
         cgroup->peak_usage = fl_rows_highest(rows, "usage", cgroup->peak_usage);
         follow(&cgroup->held, rows, "held");
     } else if (fl_track_is(track, "host")) {

@@ -108,9 +108,6 @@ const struct fl_cgroup_facts *fl_facts_cgroup(const struct fl_facts *facts,
 const struct fl_cgroup_facts *fl_facts_parent_cgroup(const struct fl_facts *facts,
                                                      const struct fl_cgroup_facts *cgroup);
 
-/* The most in a column, or `so_far` if that is more. */
-int64_t fl_rows_highest(const struct fl_rows *rows, const char *name, int64_t so_far);
-
 /* A process's `anon`; or its `rss`, where another tool recorded no more. NULL if neither. */
 const int64_t *fl_rows_anon(const struct fl_node *node, const struct fl_rows *rows);
 

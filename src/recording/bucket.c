@@ -57,7 +57,7 @@ bool fl_bucket_add(struct fl_batch *batch, struct fl_table *table, const struct 
     bucket->times[LAST] = time;
     for (size_t i = 0; i < columns; i++) {
         struct summary *summary = &bucket->columns[i];
-        int64_t value = rows->values[i * rows->count + row];
+        int64_t value = fl_rows_values(rows, i)[row];
         if (!bucket->rows)
             *summary = (struct summary){ { value }, FL_UNKNOWN, FL_UNKNOWN, false };
         if (new_middle)

@@ -1,19 +1,7 @@
 #include "recording/columns.h"
 
-#include <endian.h>
-#include <string.h>
-
 enum {
-    WIDEST_PACKED = 56,
     FEWEST_TO_COMPARE = 16,
-};
-
-enum column_mode {
-    COLUMN_UNKNOWN,
-    COLUMN_CONSTANT,
-    COLUMN_DELTAS,
-    COLUMN_PACKED,
-    COLUMN_RELATIVE,
 };
 
 /* Values that lie `stride` apart, less those of `base` if there is one. */
@@ -97,9 +85,9 @@ static size_t store_deltas(char *to, const struct column *column, char *mode)
     uint64_t range = (uint64_t)most - (uint64_t)least;
     unsigned width = range ? 64 - (unsigned)__builtin_clzll(range) : 0;
     size_t packed = (column->count * width + 7) / 8 + FL_VARINT_MAX + 1;
-    if (width > WIDEST_PACKED || packed >= len || (width > 2 && zeros > column->count / 2))
+    if (width > FL_WIDEST_PACKED || packed >= len || (width > 2 && zeros > column->count / 2))
         return len;
-    *mode = COLUMN_PACKED;
+    *mode = FL_COLUMN_PACKED;
     return store_packed(to, column, (uint64_t)least, width);
 }
 
@@ -110,10 +98,11 @@ static void put_column(struct fl_buffer *out, struct column column)
         return;
     uint64_t first = value_at(&column, 0);
     column.step = common_step(&column);
-    enum column_mode unchanging = (int64_t)first == FL_UNKNOWN ? COLUMN_UNKNOWN : COLUMN_CONSTANT;
-    enum column_mode mode = column.step ? COLUMN_DELTAS : unchanging;
+    enum fl_column_mode unchanging =
+        (int64_t)first == FL_UNKNOWN ? FL_COLUMN_UNKNOWN : FL_COLUMN_CONSTANT;
+    enum fl_column_mode mode = column.step ? FL_COLUMN_DELTAS : unchanging;
     size_t len = fl_store_varint(room, mode);
-    if (mode != COLUMN_UNKNOWN)
+    if (mode != FL_COLUMN_UNKNOWN)
         len += fl_store_varint(room + len, fl_zigzag(first));
     if (column.step) {
         len += fl_store_varint(room + len, column.step);
@@ -146,7 +135,7 @@ void fl_put_columns(struct fl_buffer *out, const int64_t *cells, size_t rows, si
         size_t base = find_base(column, cells, i);
         if (base < i) {
             column.base = cells + base;
-            fl_put_unsigned(out, COLUMN_RELATIVE);
+            fl_put_unsigned(out, FL_COLUMN_RELATIVE);
             fl_put_unsigned(out, base);
         }
         put_column(out, column);
@@ -165,7 +154,7 @@ void fl_put_columns_hastily(struct fl_buffer *out, const int64_t *cells, size_t 
             put_column(out, column);
             continue;
         }
-        fl_put_unsigned(out, COLUMN_DELTAS);
+        fl_put_unsigned(out, FL_COLUMN_DELTAS);
         fl_put_signed(out, cells[i]);
         fl_put_unsigned(out, 1);
         char *room = fl_buffer_room(out, rows * FL_VARINT_MAX);
@@ -175,80 +164,5 @@ void fl_put_columns_hastily(struct fl_buffer *out, const int64_t *cells, size_t 
         for (size_t row = 1; row < rows; row++)
             len += fl_store_varint(room + len, fl_zigzag(delta_at(&column, row)));
         fl_buffer_advance(out, len);
-    }
-}
-
-static void get_packed(struct fl_cursor *in, int64_t *values, size_t count, uint64_t step)
-{
-    uint64_t least = (uint64_t)fl_get_signed(in), bits = 0;
-    unsigned width = fl_get_at_most(in, WIDEST_PACKED), filled = 0;
-    struct fl_cursor bytes = fl_get_bytes(in, ((count - 1) * width + 7) / 8);
-    for (size_t i = 1; i < count && !bytes.failed; i++) {
-        for (; filled < width; filled += 8)
-            bits |= (uint64_t)(uint8_t)*bytes.at++ << filled;
-        uint64_t steps = least + (bits & ((UINT64_C(1) << width) - 1));
-        values[i] = (int64_t)((uint64_t)values[i - 1] + steps * step);
-        bits >>= width;
-        filled -= width;
-    }
-}
-
-/* A varint of up to 8 bytes is read without a branch on its length, which noise makes hard to
- * predict. */
-static void get_deltas(struct fl_cursor *in, int64_t *values, size_t count, uint64_t step)
-{
-    struct fl_cursor rest = *in;
-    uint64_t value = (uint64_t)values[0];
-    for (size_t i = 1; i < count; i++) {
-        uint64_t word = UINT64_MAX;
-        if (rest.left >= sizeof word)
-            memcpy(&word, rest.at, sizeof word);
-        word = le64toh(word);
-        uint64_t ends = ~word & UINT64_C(0x8080808080808080);
-        if (ends) {
-            size_t len = (size_t)__builtin_ctzll(ends) / 8 + 1;
-            rest.at += len;
-            rest.left -= len;
-            word &= ends ^ (ends - 1);
-            word = (word & 0x007f007f007f007f) | (word & 0x7f007f007f007f00) >> 1;
-            word = (word & 0x00003fff00003fff) | (word & 0x3fff00003fff0000) >> 2;
-            word = (word & 0x000000000fffffff) | (word & 0x0fffffff00000000) >> 4;
-        } else {
-            *in = rest;
-            word = fl_get_unsigned(in);
-            rest = *in;
-        }
-        value += fl_unzigzag(word) * step;
-        values[i] = (int64_t)value;
-    }
-    *in = rest;
-}
-
-static void get_column(struct fl_cursor *in, uint32_t mode, int64_t *values, size_t count)
-{
-    values[0] = mode == COLUMN_UNKNOWN ? FL_UNKNOWN : fl_get_signed(in);
-    uint64_t step = mode >= COLUMN_DELTAS ? fl_get_unsigned(in) : 0;
-    if (mode == COLUMN_PACKED)
-        get_packed(in, values, count, step);
-    else if (mode == COLUMN_DELTAS)
-        get_deltas(in, values, count, step);
-    else
-        for (size_t i = 1; i < count; i++)
-            values[i] = values[0];
-}
-
-void fl_get_columns(struct fl_cursor *in, int64_t *cells, size_t rows, size_t width)
-{
-    for (size_t i = 0; i < width && !in->failed; i++) {
-        int64_t *values = cells + i * rows;
-        const int64_t *base = NULL;
-        uint32_t mode = fl_get_at_most(in, i ? COLUMN_RELATIVE : COLUMN_PACKED);
-        if (mode == COLUMN_RELATIVE) {
-            base = cells + fl_get_at_most(in, (uint32_t)i - 1) * rows;
-            mode = fl_get_at_most(in, COLUMN_PACKED);
-        }
-        get_column(in, mode, values, rows);
-        for (size_t row = 0; base && !in->failed && row < rows; row++)
-            values[row] = (int64_t)((uint64_t)values[row] + (uint64_t)base[row]);
     }
 }

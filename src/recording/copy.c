@@ -69,7 +69,7 @@ static void copy_rows(void *context, const struct fl_rows *rows)
     int64_t values[FL_MAX_COLUMNS];
     for (size_t row = 0; row < rows->count && is_kept(copy, rows->track); row++) {
         for (size_t i = 0; i < rows->layout->column_count; i++)
-            values[i] = rows->values[i * rows->count + row];
+            values[i] = fl_rows_values(rows, i)[row];
         fl_writer_row(copy->writer, rows->track->id, rows->layout, rows->times[row], values);
         copy->counts->rows++;
     }

@@ -4,7 +4,7 @@
 #include <stdlib.h>
 
 #include "base/array.h"
-#include "recording/columns.h"
+#include "recording/column_reader.h"
 
 void fl_decoder_free(struct fl_decoder *decoder)
 {
@@ -22,26 +22,30 @@ struct group {
     size_t rows, columns;
 };
 
-static bool shift_times(int64_t *times, size_t count, int64_t shift)
+static bool shift_times(int64_t *times, const int64_t *stored, size_t count, int64_t shift)
 {
     int64_t before = -FL_MAX_TIME;
+    bool fell = false;
     for (size_t i = 0; i < count; i++) {
-        if (times[i] < before || times[i] > FL_MAX_TIME)
-            return false;
-        before = times[i];
-        times[i] += shift;
+        fell |= stored[i] < before;
+        before = stored[i];
+        times[i] = (int64_t)((uint64_t)before + (uint64_t)shift);
     }
-    return true;
+    return !fell && before <= FL_MAX_TIME;
 }
 
-static int deliver_group(struct fl_decoder *decoder, struct group group, bool carried)
+static int deliver_group(struct fl_decoder *decoder, struct group group,
+                         struct fl_column_reader *columns, bool carried)
 {
     struct fl_entry *entry = fl_catalog_find(decoder->catalog, group.track);
     const struct fl_layout *layout = fl_catalog_layout(decoder->catalog, group.layout_id);
-    if (!entry || !layout)
+    if (!entry || !layout ||
+        (decoder->takes_rows && !decoder->takes_rows(decoder->context, &entry->track, layout)))
         return 0;
-    int64_t *times = decoder->cells;
-    if (layout->column_count != group.columns || !shift_times(times, group.rows, decoder->shift))
+    /* A column may be relative to the times as they were stored, so those stay as they are. */
+    int64_t *times = decoder->cells + group.rows * (group.columns + 1);
+    if (layout->column_count != group.columns ||
+        !shift_times(times, fl_columns_get(columns, 0), group.rows, decoder->shift))
         return -EBADMSG;
     struct fl_table *table = fl_catalog_table(decoder->catalog, entry, group.layout_id);
     if (!table)
@@ -51,13 +55,14 @@ static int deliver_group(struct fl_decoder *decoder, struct group group, bool ca
     if (times[0] < table->latest)
         return -EBADMSG;
     table->latest = times[group.rows - 1];
-    struct fl_rows rows = { &entry->track, layout, group.rows, times, times + group.rows };
+    struct fl_rows rows = { &entry->track, layout, group.rows, times, NULL, columns };
     decoder->rows(decoder->context, table, &rows);
-    return 0;
+    return columns->failed ? -EBADMSG : 0;
 }
 
 static int decode_rows(struct fl_decoder *decoder, struct fl_cursor *in, bool carried)
 {
+    struct fl_column_reader columns;
     size_t cells_in_block = 0;
     int result = 0;
     while (in->left && !result) {
@@ -70,10 +75,10 @@ static int decode_rows(struct fl_decoder *decoder, struct fl_cursor *in, bool ca
         cells_in_block += cells;
         if (in->failed || !cells || cells_in_block > FL_MAX_CELLS)
             return -EBADMSG;
-        if (!FL_RESERVE(decoder->cells, decoder->cell_capacity, cells))
+        if (!FL_RESERVE(decoder->cells, decoder->cell_capacity, cells + group.rows))
             return -ENOMEM;
-        fl_get_columns(in, decoder->cells, group.rows, group.columns + 1);
-        result = in->failed ? -EBADMSG : deliver_group(decoder, group, carried);
+        fl_columns_locate(&columns, in, decoder->cells, group.rows, group.columns + 1);
+        result = in->failed ? -EBADMSG : deliver_group(decoder, group, &columns, carried);
     }
     return result;
 }

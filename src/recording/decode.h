@@ -9,6 +9,8 @@ struct fl_decoder {
     struct fl_catalog *catalog;
     int64_t shift; /* added to every time */
     void (*rows)(void *context, struct fl_table *table, const struct fl_rows *rows);
+    /* NULL takes all. */
+    bool (*takes_rows)(void *context, const struct fl_track *track, const struct fl_layout *layout);
     void (*mark)(void *context, struct fl_entry *entry, const struct fl_mark *mark);
     void (*line)(void *context, struct fl_entry *entry, const struct fl_line *line,
                  bool unfinished);

@@ -89,11 +89,18 @@ struct fl_rows {
     const struct fl_layout *layout;
     size_t count;
     const int64_t *times;
-    const int64_t *values; /* column after column, `count` values each */
+    const int64_t *cells;            /* column after column, `count` values each; or NULL, and */
+    struct fl_column_reader *stored; /* each is decoded when one of these functions asks for it */
 };
 
+/* The values of the layout's column at `index`. */
+const int64_t *fl_rows_values(const struct fl_rows *rows, size_t index);
 /* The values of the named column, or NULL if the layout has none. */
 const int64_t *fl_rows_column(const struct fl_rows *rows, const char *name);
+/* Its last value, or FL_UNKNOWN. */
+int64_t fl_rows_latest(const struct fl_rows *rows, const char *name);
+/* The most in it, or `so_far` if that is more. */
+int64_t fl_rows_highest(const struct fl_rows *rows, const char *name, int64_t so_far);
 
 /* Stands in for the scopes that there is no room to tell apart. */
 extern const struct fl_scope fl_other_scopes;

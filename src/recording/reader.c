@@ -10,7 +10,6 @@
 #include "recording/definitions.h"
 #include "recording/open_spans.h"
 #include "recording/reader_state.h"
-#include "recording/work_totals.h"
 
 static int open_streams(struct fl_reader *reader, const struct fl_run_plan *plan)
 {
@@ -283,6 +282,8 @@ void fl_reader_close(struct fl_reader *reader)
     free(reader->stream_infos);
     free(reader->streams);
     fl_loader_free(&reader->loader);
+    for (size_t i = 0; i < FL_COUNT(reader->side_loaders); i++)
+        fl_loader_free(&reader->side_loaders[i]);
     if (reader->release)
         reader->release(reader->owner);
     free(reader);
@@ -314,45 +315,4 @@ void fl_reader_name_frame(struct fl_reader *reader, size_t stream, size_t frame,
                           const struct fl_location *locations, size_t count)
 {
     fl_stack_table_name(&reader->streams[stream].stacks, frame, locations, count);
-}
-
-static int scan(struct fl_reader *reader, const struct fl_visitor *visitor, struct fl_tally *tally,
-                struct fl_work_tally *work)
-{
-    int result = reader->selector ? fl_selector_scan(reader->selector, visitor, tally, work) : 0;
-    for (size_t i = 0; !reader->selector && i < reader->stream_count && !result; i++)
-        result = fl_stream_scan(&reader->streams[i], &reader->loader, visitor,
-                                (struct fl_block_test){ 0 }, tally, work);
-    fl_reader_count_losses(reader);
-    return result;
-}
-
-int64_t fl_reader_extent(const struct fl_reader *reader, const struct fl_visitor *visitor)
-{
-    int64_t bytes = 0;
-    for (size_t i = 0; i < reader->stream_count; i++)
-        for (size_t at = 0; at < reader->streams[i].block_count; at++)
-            bytes += fl_stream_block_extent(&reader->streams[i].blocks[at], visitor);
-    return bytes;
-}
-
-int fl_reader_scan(struct fl_reader *reader, const struct fl_visitor *visitor)
-{
-    return scan(reader, visitor, NULL, NULL);
-}
-
-int fl_reader_totals(struct fl_reader *reader, struct fl_totals *totals)
-{
-    struct fl_tally tally = { 0 };
-    int result = scan(reader, &(struct fl_visitor){ 0 }, &tally, NULL);
-    *totals = tally.totals;
-    tally.totals = (struct fl_totals){ 0 };
-    fl_tally_free(&tally);
-    return result;
-}
-
-int fl_reader_work_totals(struct fl_reader *reader, struct fl_work_tally *tally)
-{
-    *tally = (struct fl_work_tally){ 0 };
-    return scan(reader, &(struct fl_visitor){ 0 }, NULL, tally);
 }

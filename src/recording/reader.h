@@ -120,6 +120,10 @@ const struct fl_frame *fl_reader_frames(const struct fl_reader *reader, size_t s
 void fl_reader_name_frame(struct fl_reader *reader, size_t stream, size_t frame,
                           const struct fl_location *locations, size_t count);
 
+struct fl_time_range {
+    int64_t from, to;
+};
+
 /* Data whose callback is NULL is not decoded. Arguments last only for the call, except tracks,
  * stacks and sites. */
 struct fl_visitor {
@@ -137,6 +141,19 @@ struct fl_visitor {
     void *context;
     size_t last_lines; /* if not 0, lines before each stream's last so many may be skipped */
     struct fl_progress *progress; /* if not NULL, a scan advances it by fl_reader_extent */
+
+    /* Each of these makes a scan cheaper, as does asking for few of the rows' columns. */
+    const struct fl_stream_info *stream; /* if not NULL, only this one of the run's */
+    const char *layouts;                 /* if not NULL, only rows of these: "process allocator" */
+    /* If not NULL, by track index: only the rows, samples and heaps of these, and nothing at all of
+     * a stream that has none of them. */
+    const bool *tracks;
+    /* If not NULL, rows, marks, lines, samples and ends of spans outside it may be left out, some
+     * seconds at a time. That includes a row whose values still hold at `from`. */
+    const struct fl_time_range *range;
+    /* Streams may be visited at the same time, each by one thread. Callbacks must then write only
+     * to what belongs to their stream or track, or to their fl_lane() (base/lanes.h). */
+    bool side_by_side;
 };
 
 /* The stored bytes of what a visitor takes, or with NULL of what any can. */

@@ -1,6 +1,7 @@
 /* What the reader shares with selections and packs. */
 #ifndef FL_READER_STATE_H
 #define FL_READER_STATE_H
+#include "base/lanes.h"
 #include "recording/packed.h"
 #include "recording/stream.h"
 
@@ -10,7 +11,7 @@ struct fl_reader {
     struct fl_run_info info;
     void (*release)(void *owner);
     void *owner;
-    struct fl_loader loader;
+    struct fl_loader loader, side_loaders[FL_MAX_LANES - 1];
     struct fl_stream *streams;
     size_t stream_count;
     struct fl_stream_info *stream_infos;
@@ -27,6 +28,14 @@ int fl_reader_add_damage(struct fl_reader *reader, struct fl_buffer *sentence);
 uint64_t fl_stream_losses(const struct fl_stream *stream);
 void fl_reader_count_losses(struct fl_reader *reader);
 
+/* The calling lane's. */
+static inline struct fl_loader *fl_reader_loader(struct fl_reader *reader)
+{
+    return fl_lane() ? &reader->side_loaders[fl_lane() - 1] : &reader->loader;
+}
+
+bool fl_scan_includes(const struct fl_reader *reader, const struct fl_visitor *visitor,
+                      size_t stream);
 /* As fl_stream_scan, for all streams, with either the visitor or tallies. */
 int fl_selector_scan(struct fl_selector *selector, const struct fl_visitor *visitor,
                      struct fl_tally *tally, struct fl_work_tally *work);

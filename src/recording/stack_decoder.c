@@ -5,8 +5,9 @@
 #include <string.h>
 
 #include "base/array.h"
-#include "recording/columns.h"
+#include "recording/column_reader.h"
 #include "recording/stack_blocks.h"
+#include "recording/stream.h"
 
 struct fl_site_state {
     struct fl_holding holding;
@@ -63,11 +64,19 @@ static int get_rows(struct fl_cursor *in, size_t *left, size_t width, int64_t **
     return in->failed ? -EBADMSG : 0;
 }
 
+/* NULL if the track is not defined or not wanted. */
+static struct fl_entry *get_entry(struct reading *reading)
+{
+    const struct fl_stack_decoder *decoder = reading->decoder;
+    struct fl_entry *entry =
+        fl_catalog_find(decoder->catalog, fl_get_at_most(&reading->in, UINT32_MAX));
+    return entry && fl_visitor_takes(decoder->visitor, &entry->track, NULL) ? entry : NULL;
+}
+
 static int decode_samples(struct reading *reading)
 {
     struct fl_stack_decoder *decoder = reading->decoder;
-    const struct fl_entry *entry =
-        fl_catalog_find(decoder->catalog, fl_get_at_most(&reading->in, UINT32_MAX));
+    const struct fl_entry *entry = get_entry(reading);
     size_t rows;
     int result = get_rows(&reading->in, &reading->entries_left, FL_SAMPLE_COLUMNS, &decoder->cells,
                           &decoder->cell_capacity, &rows);
@@ -197,7 +206,7 @@ static int decode_changes(struct reading *reading)
 {
     struct fl_stack_decoder *decoder = reading->decoder;
     struct fl_cursor *in = &reading->in;
-    struct fl_entry *entry = fl_catalog_find(decoder->catalog, fl_get_at_most(in, UINT32_MAX));
+    struct fl_entry *entry = get_entry(reading);
     bool complete = fl_get_unsigned(in) & FL_GROUP_COMPLETE;
     size_t moments;
     int result =

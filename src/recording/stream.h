@@ -91,6 +91,11 @@ struct fl_block_test {
     const void *context;
 };
 
+/* Whether a visitor's options let these through. `layout` is NULL for what is not rows. */
+bool fl_visitor_takes(const struct fl_visitor *visitor, const struct fl_track *track,
+                      const struct fl_layout *layout);
+bool fl_visitor_takes_stream(const struct fl_visitor *visitor, const struct fl_stream *stream);
+
 /* Visits the stream's data, and adds it to each tally that is not NULL. 0 or -ENOMEM. */
 int fl_stream_scan(struct fl_stream *stream, struct fl_loader *loader,
                    const struct fl_visitor *visitor, struct fl_block_test skips,

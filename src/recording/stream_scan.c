@@ -20,9 +20,62 @@ struct scan {
     size_t finished_lines;
 };
 
+static bool is_listed(const char *list, const char *name)
+{
+    for (const char *at = list; *at; at += *at == ' ') {
+        size_t same = 0;
+        while (name[same] && at[same] == name[same])
+            same++;
+        if (!name[same] && (!at[same] || at[same] == ' '))
+            return true;
+        while (*at && *at != ' ')
+            at++;
+    }
+    return false;
+}
+
+bool fl_visitor_takes(const struct fl_visitor *visitor, const struct fl_track *track,
+                      const struct fl_layout *layout)
+{
+    /* A track that a selection hides has no index. */
+    if (visitor->tracks &&
+        (((const struct fl_entry *)track)->hidden || !visitor->tracks[track->index]))
+        return false;
+    return !layout || !visitor->layouts || is_listed(visitor->layouts, layout->name);
+}
+
+static bool has_layouts(const struct fl_visitor *visitor, const struct fl_catalog *catalog)
+{
+    for (size_t i = 0; visitor->layouts && i < catalog->layout_count; i++)
+        if (catalog->layouts[i].layout &&
+            is_listed(visitor->layouts, catalog->layouts[i].layout->name))
+            return true;
+    return !visitor->layouts;
+}
+
+bool fl_visitor_takes_stream(const struct fl_visitor *visitor, const struct fl_stream *stream)
+{
+    for (size_t i = 0; visitor->tracks && i < stream->catalog.count; i++)
+        if (fl_visitor_takes(visitor, &stream->catalog.entries[i]->track, NULL))
+            return true;
+    return !visitor->tracks;
+}
+
+static bool is_out_of_range(const struct scan *scan, const struct fl_block *block)
+{
+    const struct fl_time_range *range = scan->visitor->range;
+    if (!range || block->first == FL_UNKNOWN)
+        return false;
+    /* What a heap holds is known only from all its changes. */
+    bool lasts = block->kind == FL_BLOCK_HEAP || block->kind == FL_BLOCK_LIVE;
+    return block->first + scan->stream->shift > range->to ||
+           (!lasts && block->last + scan->stream->shift < range->from);
+}
+
 static bool is_skipped(const struct scan *scan, size_t at, const struct fl_block *block)
 {
-    return scan->skips.holds && scan->skips.holds(scan->skips.context, at, block);
+    return is_out_of_range(scan, block) ||
+           (scan->skips.holds && scan->skips.holds(scan->skips.context, at, block));
 }
 
 static int decode_spans(struct scan *scan, size_t at)
@@ -104,6 +157,11 @@ static int survey_lines(struct scan *scan, size_t *first)
     return result;
 }
 
+static bool takes_rows(void *context, const struct fl_track *track, const struct fl_layout *layout)
+{
+    return fl_visitor_takes(((struct scan *)context)->visitor, track, layout);
+}
+
 static void visit_rows(void *context, struct fl_table *table, const struct fl_rows *rows)
 {
     (void)table;
@@ -176,7 +234,8 @@ int fl_stream_scan(struct fl_stream *stream, struct fl_loader *loader,
                                           .shift = stream->shift,
                                           .visit = visitor->work,
                                           .context = visitor->context };
-    scan.decoder.rows = visitor->rows ? visit_rows : NULL;
+    scan.decoder.rows = visitor->rows && has_layouts(visitor, &stream->catalog) ? visit_rows : NULL;
+    scan.decoder.takes_rows = takes_rows;
     scan.decoder.mark = visitor->mark ? visit_mark : NULL;
     for (size_t at = 0; at < stream->block_count && !result; at++) {
         scan.decoder.line = at >= first_lines ? visit_line : NULL;

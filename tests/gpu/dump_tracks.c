@@ -25,7 +25,7 @@ static void print_rows(void *json, const struct fl_rows *rows)
         fl_json_integer(json, "time", rows->times[row]);
         for (size_t column = 0; column < rows->layout->column_count; column++)
             fl_json_integer(json, rows->layout->columns[column].name,
-                            rows->values[column * rows->count + row]);
+                            fl_rows_values(rows, column)[row]);
         fl_json_close(json, '}');
     }
 }

@@ -2,6 +2,7 @@
 #include <stdarg.h>
 #include <stdlib.h>
 
+#include "recording/column_reader.h"
 #include "recording/columns.h"
 
 #include <cmocka.h>

@@ -35,7 +35,7 @@ static void check_awkward_rows(void *context, const struct fl_rows *rows)
     for (size_t i = 0; i < rows->count; i++, ++*row) {
         assert_int_equal(rows->times[i], (int64_t)*row * TICK - 5);
         for (size_t column = 0; column < COLUMNS; column++)
-            assert_int_equal(rows->values[column * rows->count + i], awkward_value(*row, column));
+            assert_int_equal(fl_rows_values(rows, column)[i], awkward_value(*row, column));
     }
 }
 

@@ -242,7 +242,7 @@ static void newer_formats_are_refused(void **state)
 static void touch_rows(void *context, const struct fl_rows *rows)
 {
     for (size_t i = 0; i < rows->count * rows->layout->column_count; i++)
-        *(uint64_t *)context += (uint64_t)rows->values[i];
+        *(uint64_t *)context += (uint64_t)fl_rows_values(rows, i / rows->count)[i % rows->count];
 }
 
 static void touch_mark(void *context, const struct fl_mark *mark)

@@ -271,8 +271,8 @@ static void find_extremes(void *context, const struct fl_rows *rows)
     double *extremes = context;
     assert_true(rows->layout->columns[0].real && !rows->layout->columns[0].counter);
     for (size_t i = 0; i < rows->count; i++) {
-        extremes[0] = fmin(extremes[0], fl_number_to_real(rows->values[i]));
-        extremes[1] = fmax(extremes[1], fl_number_to_real(rows->values[i]));
+        extremes[0] = fmin(extremes[0], fl_number_to_real(fl_rows_values(rows, 0)[i]));
+        extremes[1] = fmax(extremes[1], fl_number_to_real(fl_rows_values(rows, 0)[i]));
     }
 }
 

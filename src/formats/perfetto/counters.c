@@ -140,7 +140,7 @@ void fl_trace_rows(struct fl_trace *trace, const struct fl_rows *rows)
     struct fl_trace_series *series = series_of(trace, rows);
     trace->packets.out->failed |= !series;
     for (size_t column = 0; series && column < series->layout->column_count; column++) {
-        const int64_t *values = &rows->values[column * rows->count];
+        const int64_t *values = fl_rows_values(rows, column);
         for (size_t i = 0; i < rows->count; i++)
             if (values[i] != FL_UNKNOWN)
                 take(trace, series, column, (struct reading){ rows->times[i], values[i] });

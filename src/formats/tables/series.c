@@ -50,7 +50,7 @@ static void take_rows(void *context, const struct fl_rows *rows)
     const struct fl_whereabouts *where = fl_where(filling, rows->track);
     for (size_t c = 0; c < rows->layout->column_count && !filling->stopped; c++) {
         const struct fl_column *column = &rows->layout->columns[c];
-        const int64_t *values = rows->values + c * rows->count;
+        const int64_t *values = fl_rows_values(rows, c);
         bool *known = find_series(state, rows, column);
         filling->failed |= !known;
         for (size_t i = 0; known && i < rows->count; i++) {

@@ -100,6 +100,8 @@ void fl_pass_run(struct fl_pass pass)
         .work = wanted->work ? take_work : NULL,
         .context = &pass,
         .progress = wanted->progress,
+        .layouts = wanted->layouts,
+        .tracks = wanted->tracks,
     };
     /* The last lines of a block may all be left out. */
     if (pass.selector->to == INT64_MAX && !pass.choice->some_tracks)

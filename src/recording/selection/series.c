@@ -84,7 +84,7 @@ static void remember(void *context, const struct fl_rows *rows)
     if (!series)
         return;
     for (size_t i = 0; i < rows->layout->column_count; i++) {
-        const int64_t *column = rows->values + i * rows->count;
+        const int64_t *column = fl_rows_values(rows, i);
         size_t row = before - 1;
         /* A counter that could not be read just then had still counted. */
         while (row && rows->layout->columns[i].counter && column[row] == FL_UNKNOWN)
@@ -178,7 +178,7 @@ static void deliver(struct fl_pass *pass, struct fl_series *series, const struct
     }
     for (size_t i = 0; i < layout->column_count; i++) {
         int64_t *values = pass->cells + i * count;
-        memcpy(values, rows->values + i * rows->count + first, count * sizeof *values);
+        memcpy(values, fl_rows_values(rows, i) + first, count * sizeof *values);
         if (series->held && layout->columns[i].counter && i != series->peak)
             restart_counter(values, count, series->values[i], layout->columns[i].real);
     }
@@ -186,7 +186,7 @@ static void deliver(struct fl_pass *pass, struct fl_series *series, const struct
         pass->cells[series->high] = pass->cells[series->level];
     if (series->held && series->peak != ABSENT)
         restart_peak(series, pass->cells, count);
-    struct fl_rows part = { rows->track, layout, count, rows->times + first, pass->cells };
+    struct fl_rows part = { rows->track, layout, count, rows->times + first, pass->cells, NULL };
     fl_job_sum_apply(pass, &part, series->delivered);
     series->delivered += count;
     fl_choice_of(rows->track)->has_rows = true;
@@ -202,9 +202,9 @@ void fl_series_begin(struct fl_pass *pass)
              series = series->next) {
             series->delivered = 0;
             series->recorded_peak = series->so_far = FL_UNKNOWN;
-            struct fl_rows held = { track, series->layout, 1, &pass->selector->from,
-                                    series->values };
-            if (series->held)
+            struct fl_rows held = { track, series->layout, 1, &pass->selector->from, series->values,
+                                    NULL };
+            if (series->held && fl_visitor_takes(pass->visitor, track, series->layout))
                 deliver(pass, series, &held, 0, 1);
         }
     }

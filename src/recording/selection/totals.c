@@ -182,6 +182,8 @@ int fl_selector_scan(struct fl_selector *selector, const struct fl_visitor *visi
                                 .work = work ? add_piece : NULL,
                                 .context = &adding };
     for (size_t i = 0; i < selector->reader->stream_count && !selector->failed; i++) {
+        if (!fl_scan_includes(selector->reader, visitor, i))
+            continue;
         if (tally)
             fl_add_stored_totals(selector, i, tally);
         if (work)
