@@ -14,7 +14,7 @@ enum {
 };
 
 enum {
-    FL_MAX_OPTIONS = 48,
+    FL_MAX_OPTIONS = 64,
     FL_MAX_LISTED = 256,
     FL_MAX_EXAMPLES = 6,
 };

@@ -97,16 +97,22 @@ int fl_run_job(const struct fl_arguments *arguments, char *const *argv, bool tra
         status = fl_read_stack_options(arguments, &stacks);
     if (!status)
         status = fl_check_allocator_options(arguments, fl_option_value(arguments, &outside).number);
+    struct fl_membership membership;
+    if (!status)
+        status = fl_read_identity_options(arguments, argv, &membership);
     if (!status && traced)
         status = export_trace_settings(arguments);
     if (status)
         return status;
     if (disabled())
         fl_exec_bare(argv);
+    if (membership.stated)
+        fl_environment_state_rank(membership.rank);
     fl_export_allocator_options(arguments, &alerts);
     fl_supervise(&(struct fl_launch){
         .argv = argv,
         .output = fl_option_value(arguments, &fl_output_option).text,
+        .membership = membership,
         .interval = fl_option_value(arguments, &fl_interval_option).number,
         .max_size = fl_option_value(arguments, &fl_max_size_option).number,
         .alerts = alerts,

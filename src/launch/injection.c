@@ -10,6 +10,7 @@
 #include "base/array.h"
 #include "base/buffer.h"
 #include "base/io.h"
+#include "sources/launchers.h"
 
 #define NVTX_LIBRARY "/libfloodline-nvtx.so"
 #define CUPTI_LIBRARY "/libfloodline-cupti.so"
@@ -122,6 +123,8 @@ static void export_package(const char *package)
 
 void fl_injection_export(struct fl_injection *injection, const char *recording, int64_t interval)
 {
+    if (strcmp(injection->state, "outside") == 0)
+        unsetenv(FL_RANK_VARIABLE); /* the recorder has it by now */
     if (injection->port.socket < 0)
         return;
     setenv(FL_PROBE_VARIABLE, fl_probe_port_setting(&injection->port, interval).text, true);

@@ -68,7 +68,11 @@ static void prepare_or_refuse(struct fl_supervisor *supervisor)
     fl_occupy_standard_descriptors();
     /* First, while Ctrl-C still ends a wait for a filesystem that hangs. */
     struct fl_error error;
-    if (fl_folder_create(launch->output, launch->max_size, &supervisor->folder, &error)) {
+    const struct fl_meeting *meeting =
+        launch->membership.shared ? &launch->membership.meeting : NULL;
+    if (fl_folder_join(launch->output, meeting, &supervisor->folder, &error) ||
+        fl_folder_add_stream(&supervisor->folder, launch->max_size, &error)) {
+        fl_folder_discard(&supervisor->folder);
         fl_say("%s", error.text);
         _exit(EXIT_FAILURE);
     }
@@ -78,7 +82,7 @@ static void prepare_or_refuse(struct fl_supervisor *supervisor)
         fl_say("cannot supervise the job: %s", strerror(-result));
         _exit(EXIT_FAILURE);
     }
-    if (supervisor->folder.in_memory)
+    if (supervisor->folder.in_memory && !supervisor->folder.joined)
         fl_warn(supervisor->helpers,
                 "%s is in memory (tmpfs): it counts against the job's limit and is lost with the "
                 "node; -o puts it elsewhere",
@@ -262,6 +266,7 @@ void fl_supervise(const struct fl_launch *launch)
 
     flush_output(&supervisor);
     bool readable = finish_recording(&supervisor);
+    fl_meeting_leave(&supervisor.folder);
     fl_notices_close(&supervisor.recorder.notices);
     fl_events_await(&supervisor, helpers_have_left, HELPER_EXIT_PATIENCE);
     bool wanted = launch->report || job_outlived_recorder(&supervisor);

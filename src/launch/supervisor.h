@@ -4,12 +4,14 @@
 #include <stdbool.h>
 #include <stdint.h>
 
+#include "launch/membership.h"
 #include "recorder/recorder.h"
 #include "recording/folder.h"
 
 struct fl_launch {
     char *const *argv;
     const char *output; /* the recording's path, or NULL for a new name */
+    struct fl_membership membership;
     int64_t interval, max_size;
     struct fl_alert_settings alerts;
     struct fl_stack_options stacks;

@@ -28,6 +28,8 @@ void fl_remember_rank(void)
         remember(fl_launchers[i].local_rank);
         remember(fl_launchers[i].world_size);
     }
+    for (size_t i = 0; i < FL_COUNT(fl_rank_qualifiers); i++)
+        remember(fl_rank_qualifiers[i]);
 }
 
 void fl_write_identity(struct fl_probe_page *page)

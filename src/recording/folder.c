@@ -5,6 +5,7 @@
 #include <fcntl.h>
 #include <linux/magic.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
@@ -19,20 +20,30 @@
 enum {
     TAIL_RESERVE = 32 << 10,
     NAME_ATTEMPTS = 1000,
+    MOST_NAMESAKES = 1 << 16,
+    LAST_YEAR = 2200 - 1900, /* later ones overflow nanoseconds */
 };
 
-static void name_stream(struct fl_folder *folder)
+static void name_stream(struct fl_folder *folder, int attempt)
 {
     char host[65] = "";
     gethostname(host, sizeof host - 1);
     for (char *c = host; *c; c++)
         if (!isalnum((unsigned char)*c) && (*c != '-' || c == host))
             *c = '_';
-    snprintf(folder->stream, sizeof folder->stream, "%s-%d", host[0] ? host : "host", getpid());
+    int len =
+        snprintf(folder->stream, sizeof folder->stream, "%s-%d", host[0] ? host : "host", getpid());
+    if (attempt)
+        snprintf(folder->stream + len, sizeof folder->stream - (size_t)len, "-%d", attempt);
 }
 
-static int name_recording(const char *path, struct fl_folder *folder)
+static int name_recording(const char *path, const struct fl_meeting *meeting,
+                          struct fl_folder *folder)
 {
+    if (!path && meeting) {
+        snprintf(folder->path, sizeof folder->path, "floodline-%s.flood", meeting->name);
+        return 0;
+    }
     if (!path) {
         time_t now = time(NULL);
         struct tm local = { 0 };
@@ -83,9 +94,31 @@ static void unmake_path(const struct fl_folder *folder)
     }
 }
 
-static int make_run_in(int recording, struct fl_folder *folder)
+/* The Unix time that a run is named after, or 0. */
+static int64_t time_of_run(const char *name)
 {
-    int64_t now = fl_read_clock(CLOCK_REALTIME);
+    struct tm utc = { 0 };
+    const char *rest = strptime(name, "%Y%m%d-%H%M%S-", &utc);
+    if (!rest || strlen(rest) != 6 || rest[strspn(rest, "0123456789")] || utc.tm_year > LAST_YEAR)
+        return 0;
+    return timegm(&utc) * FL_SECOND + strtol(rest, NULL, 10) * FL_MICROSECOND;
+}
+
+/* The host that made an earlier run may have a clock that is ahead of ours. */
+static int64_t after_every_run(int recording, int64_t now)
+{
+    DIR *listing = fl_list_folder(recording);
+    if (!listing)
+        return now;
+    for (const struct dirent *entry; (entry = readdir(listing));)
+        now = fl_max(now, time_of_run(entry->d_name) + FL_MICROSECOND);
+    closedir(listing);
+    return now;
+}
+
+int fl_folder_add_run(int recording, int64_t now, struct fl_folder *folder)
+{
+    now = after_every_run(recording, now);
     for (int attempt = 0; attempt < NAME_ATTEMPTS; attempt++, now += FL_MICROSECOND) {
         time_t seconds = now / FL_SECOND;
         struct tm utc = { 0 };
@@ -107,12 +140,13 @@ static int make_run_in(int recording, struct fl_folder *folder)
     return -EEXIST;
 }
 
-static int make_run(struct fl_folder *folder)
+static int make_run(const struct fl_meeting *meeting, struct fl_folder *folder)
 {
     int recording = open(folder->path, O_PATH | O_DIRECTORY | O_CLOEXEC);
     if (recording < 0)
         return -errno;
-    int result = make_run_in(recording, folder);
+    int result = meeting ? fl_meeting_attend(meeting, recording, folder)
+                         : fl_folder_add_run(recording, fl_read_clock(CLOCK_REALTIME), folder);
     close(recording);
     return result;
 }
@@ -140,23 +174,59 @@ static int reserve_tail(const struct fl_folder *folder, int64_t max_size)
     return result;
 }
 
+static int cannot_record(const char *path, int result, struct fl_error *error)
+{
+    return fl_fail(error, result, "cannot record in '%.800s': %s", path,
+                   result == -EFBIG ? "the limit on file size (ulimit -f) is too low"
+                                    : strerror(-result));
+}
+
+/* Containers repeat host names and pids, and a stream that has ended leaves no tail to run into. */
+static int claim_stream(const struct fl_folder *folder)
+{
+    char mark[sizeof folder->stream + sizeof ".stream"];
+    snprintf(mark, sizeof mark, "%s.stream", folder->stream);
+    return folder->seat < 0 ? 0 : fl_meeting_set_mark(folder, mark);
+}
+
+int fl_folder_add_stream(struct fl_folder *folder, int64_t max_size, struct fl_error *error)
+{
+    int result = -EEXIST;
+    for (int attempt = 0; result == -EEXIST && attempt < MOST_NAMESAKES; attempt++) {
+        name_stream(folder, attempt);
+        result = claim_stream(folder);
+    }
+    if (result)
+        folder->stream[0] = '\0';
+    else
+        result = reserve_tail(folder, max_size);
+    return result ? cannot_record(folder->path, result, error) : 0;
+}
+
 int fl_folder_create(const char *path, int64_t max_size, struct fl_folder *folder,
                      struct fl_error *error)
 {
-    *folder = (struct fl_folder){ .fd = -1 };
-    name_stream(folder);
-    int result = name_recording(path, folder);
+    int result = fl_folder_join(path, NULL, folder, error);
+    if (result)
+        return result;
+    result = fl_folder_add_stream(folder, max_size, error);
+    if (result)
+        fl_folder_discard(folder);
+    return result;
+}
+
+int fl_folder_join(const char *path, const struct fl_meeting *meeting, struct fl_folder *folder,
+                   struct fl_error *error)
+{
+    *folder = (struct fl_folder){ .fd = -1, .seat = -1 };
+    int result = name_recording(path, meeting, folder);
     if (!result)
         result = make_path(folder);
     if (!result)
-        result = make_run(folder);
-    if (!result)
-        result = reserve_tail(folder, max_size);
+        result = make_run(meeting, folder);
     if (result) {
         fl_folder_discard(folder);
-        return fl_fail(error, result, "cannot record in '%.800s': %s", path ? path : folder->path,
-                       result == -EFBIG ? "the limit on file size (ulimit -f) is too low"
-                                        : strerror(-result));
+        return cannot_record(path ? path : folder->path, result, error);
     }
     struct statfs filesystem;
     folder->in_memory = fstatfs(folder->fd, &filesystem) == 0 &&
@@ -188,8 +258,10 @@ void fl_folder_note_outlived(const struct fl_folder *folder)
 
 void fl_folder_discard(struct fl_folder *folder)
 {
-    if (folder->fd >= 0)
+    if (folder->fd >= 0) {
+        fl_meeting_leave(folder);
         remove_run(folder);
+    }
     fl_close(&folder->fd);
     unmake_path(folder);
 }

@@ -7,6 +7,7 @@
 #include <stdint.h>
 
 #include "base/error.h"
+#include "recording/meeting.h"
 
 struct fl_folder {
     char path[PATH_MAX]; /* of the recording, as the user would type it */
@@ -16,12 +17,24 @@ struct fl_folder {
     bool created;     /* the recording's folder did not exist before */
     bool in_memory;   /* on tmpfs: it counts against the job's limit and dies with the node */
     size_t made_from; /* length of the outermost part of `path` that was made; 0 if none */
+    bool joined;      /* another task made the run, and gives the warnings that are common to all */
+    int64_t seat;     /* ours among the run's tasks; -1 if the run is ours alone */
 };
 
 /* Adds a run to the recording at `path` (NULL: floodline-DATE-TIME.flood in the working
  * directory), for the owner alone, and proves that its stream can be written. */
 int fl_folder_create(const char *path, int64_t max_size, struct fl_folder *folder,
                      struct fl_error *error);
+
+/* Like fl_folder_create, but finds or makes the one run of all who come to `meeting`, which may be
+ * NULL, and reserves nothing for a stream. */
+int fl_folder_join(const char *path, const struct fl_meeting *meeting, struct fl_folder *folder,
+                   struct fl_error *error);
+/* Names a new stream after this process, and proves that it can be written by making its tail. */
+int fl_folder_add_stream(struct fl_folder *folder, int64_t max_size, struct fl_error *error);
+/* Makes and opens a new run, named after the Unix time `now` or, if the recording has a later one,
+ * just after that. */
+int fl_folder_add_run(int recording, int64_t now, struct fl_folder *folder);
 
 /* Leaves word that the job outlived this stream's recorder, so that no reader infers that the two
  * were killed together. */
