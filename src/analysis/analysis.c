@@ -27,6 +27,7 @@ static int (*const finders[])(struct fl_analysis *) = {
     fl_find_unsampled,
     fl_find_unread_stacks,
     fl_find_unnamed,
+    fl_find_wrong_clocks,
     fl_find_missed_readings,
     fl_find_untraced_kernels,
 };

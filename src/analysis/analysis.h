@@ -127,6 +127,7 @@ int fl_find_thrashing(struct fl_analysis *analysis);
 int fl_find_unprobed(struct fl_analysis *analysis);
 int fl_find_unsampled(struct fl_analysis *analysis);
 int fl_find_untraced_kernels(struct fl_analysis *analysis);
+int fl_find_wrong_clocks(struct fl_analysis *analysis);
 int fl_find_unnamed(struct fl_analysis *analysis);
 int fl_find_unread_stacks(struct fl_analysis *analysis);
 int fl_find_missed_readings(struct fl_analysis *analysis);

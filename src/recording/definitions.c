@@ -146,7 +146,7 @@ static int apply_layout(struct fl_catalog *catalog, struct fl_cursor *in)
     return in->failed ? -EBADMSG : fl_catalog_add_layout(catalog, id, &layout);
 }
 
-static int apply_track(struct fl_catalog *catalog, struct fl_cursor *in, int64_t shift)
+static int apply_track(struct fl_catalog *catalog, struct fl_cursor *in)
 {
     struct fl_attr items[FL_MAX_ATTRS];
     uint32_t id = fl_get_at_most(in, UINT32_MAX);
@@ -154,7 +154,7 @@ static int apply_track(struct fl_catalog *catalog, struct fl_cursor *in, int64_t
     const char *kind = fl_get_text(in);
     bool retired = fl_get_unsigned(in) & TRACK_RETIRED;
     int64_t importance = retired ? fl_get_signed(in) : 0;
-    struct fl_attrs attrs = fl_get_attrs(in, items, shift);
+    struct fl_attrs attrs = fl_get_attrs(in, items, 0);
     struct fl_entry *entry = fl_catalog_find(catalog, id);
     /* Parents come first, so no walk up the tree can loop. */
     if (in->failed || parent >= id || (!entry && catalog->count >= FL_MAX_TRACKS))
@@ -199,7 +199,7 @@ static int apply_totalled(struct fl_catalog *catalog, struct fl_cursor *in)
     return result ? result : apply_count(&catalog->released, in);
 }
 
-int fl_definitions_apply(struct fl_catalog *catalog, struct fl_cursor in, int64_t shift)
+int fl_definitions_apply(struct fl_catalog *catalog, struct fl_cursor in)
 {
     int result = 0;
     while (in.left && !result) {
@@ -210,7 +210,7 @@ int fl_definitions_apply(struct fl_catalog *catalog, struct fl_cursor in, int64_
         else if (type == RECORD_LAYOUT)
             result = apply_layout(catalog, &record);
         else if (type == RECORD_TRACK)
-            result = apply_track(catalog, &record, shift);
+            result = apply_track(catalog, &record);
         else if (type == RECORD_LOST)
             result = apply_count(&catalog->lost, &record);
         else if (type == RECORD_CLOCK)

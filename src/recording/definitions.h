@@ -9,6 +9,6 @@
 size_t fl_definitions_draft(const struct fl_catalog *catalog, uint64_t since,
                             struct fl_buffer *drafts);
 
-/* Merges a payload into the catalog, adding `shift` to times. 0, -EBADMSG or -ENOMEM. */
-int fl_definitions_apply(struct fl_catalog *catalog, struct fl_cursor in, int64_t shift);
+/* Merges a payload into the catalog. 0, -EBADMSG or -ENOMEM. */
+int fl_definitions_apply(struct fl_catalog *catalog, struct fl_cursor in);
 #endif

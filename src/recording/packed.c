@@ -4,7 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "recording/reader_state.h"
+#include "recording/clocks/clocks.h"
 
 enum {
     OUTLIVED = 1,
@@ -57,6 +57,10 @@ void fl_packed_draft(const struct fl_reader *reader, size_t stream, const char *
               stream ? NULL : note);
     put_texts(drafts, run->damage, reader->streams[stream].first_damage,
               reader->streams[stream].damage_count, NULL);
+    fl_put_text(drafts, info->clock.source ? info->clock.source : "");
+    fl_put_signed(drafts, info->clock.offset);
+    fl_put_optional(drafts, info->clock.uncertainty);
+    fl_put_signed(drafts, info->clock.drift);
     fl_draft_end(drafts, start, fl_block_of(FL_BLOCK_PACKED));
 }
 
@@ -105,10 +109,23 @@ static bool take_texts(struct fl_reader *reader, struct fl_cursor *in)
     return kept;
 }
 
+/* Older packs end before this. */
+static struct fl_clock_offset get_clock(struct fl_cursor *in)
+{
+    struct fl_clock_offset clock = { .uncertainty = FL_UNKNOWN };
+    if (!in->left || !(clock.source = fl_clock_source_named(fl_get_text(in))))
+        return clock;
+    clock.offset = fl_clamp_offset(fl_get_signed(in));
+    clock.uncertainty = fl_max(get_time(in, 0), 0);
+    clock.drift = fl_clamp_time(fl_get_signed(in));
+    return clock;
+}
+
 int fl_packed_apply(struct fl_reader *reader, size_t stream, struct fl_cursor in)
 {
     int64_t shift = reader->streams[stream].shift;
-    struct fl_stream_info info = { .name = reader->streams[stream].name };
+    struct fl_stream_info info = { .name = reader->streams[stream].name,
+                                   .clock.uncertainty = FL_UNKNOWN };
     info.state = (enum fl_stream_state)fl_get_at_most(&in, FL_STREAM_CUT);
     uint64_t flags = fl_get_unsigned(&in);
     info.outlived = flags & OUTLIVED;
@@ -125,6 +142,7 @@ int fl_packed_apply(struct fl_reader *reader, size_t stream, struct fl_cursor in
     reader->info.provenance.skipped_records += skipped;
     if (!widen(reader, from, to) || !take_texts(reader, &in))
         return -ENOMEM;
+    reader->stream_infos[stream].clock = get_clock(&in);
     return in.failed ? -EBADMSG : 0;
 }
 

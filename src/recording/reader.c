@@ -7,8 +7,9 @@
 
 #include "base/array.h"
 #include "base/io.h"
+#include "recording/clocks/clocks.h"
+#include "recording/clocks/drift.h"
 #include "recording/definitions.h"
-#include "recording/open_spans.h"
 #include "recording/reader_state.h"
 
 static int open_streams(struct fl_reader *reader, const struct fl_run_plan *plan)
@@ -28,26 +29,6 @@ static int open_streams(struct fl_reader *reader, const struct fl_run_plan *plan
     return result;
 }
 
-static int64_t wall_origin(const struct fl_stream *stream)
-{
-    return stream->head.version ? stream->head.wall_origin : FL_UNKNOWN;
-}
-
-static void align_clocks(struct fl_reader *reader)
-{
-    int64_t earliest = FL_UNKNOWN;
-    for (size_t i = 0; i < reader->stream_count; i++) {
-        int64_t origin = wall_origin(&reader->streams[i]);
-        if (origin != FL_UNKNOWN)
-            earliest = fl_min(fl_or(earliest, origin), origin);
-    }
-    for (size_t i = 0; i < reader->stream_count; i++) {
-        int64_t origin = wall_origin(&reader->streams[i]);
-        reader->streams[i].shift = origin == FL_UNKNOWN ? 0 : fl_clamp_time(origin - earliest);
-    }
-    reader->info.wall_origin = earliest;
-}
-
 static int load_definitions(struct fl_stream *stream, struct fl_loader *loader)
 {
     for (size_t i = 0; i < stream->block_count; i++) {
@@ -60,7 +41,7 @@ static int load_definitions(struct fl_stream *stream, struct fl_loader *loader)
         if (!result && found->block.kind == FL_BLOCK_PARTS)
             result = fl_stack_table_load(&stream->stacks, payload, file->kind == FL_FILE_ARCHIVE);
         else if (!result)
-            result = fl_definitions_apply(&stream->catalog, payload, stream->shift);
+            result = fl_definitions_apply(&stream->catalog, payload);
         if (result == -EBADMSG)
             result = fl_stream_add_gap(
                 stream, (struct fl_gap){ FL_GAP_DAMAGED,
@@ -73,20 +54,17 @@ static int load_definitions(struct fl_stream *stream, struct fl_loader *loader)
     if (stream->catalog.lost > stream->dropped)
         stream->dropped = stream->catalog.lost;
     fl_catalog_sort_by_id(&stream->catalog);
-    for (size_t i = 0; i < stream->catalog.count; i++)
-        if (fl_open_spans_unpack(stream->catalog.entries[i], stream->shift))
-            return -ENOMEM;
     return 0;
 }
 
 static struct fl_stream_info summarise(const struct fl_stream *stream)
 {
     struct fl_stream_info info = {
-        .clock.uncertainty = FL_UNKNOWN,
+        .clock = stream->clock,
         .name = stream->name,
         .state = stream->state,
         .outlived = stream->outlived,
-        .origin = wall_origin(stream) == FL_UNKNOWN ? FL_UNKNOWN : stream->shift,
+        .origin = stream->start,
         .last_time = FL_UNKNOWN,
         .thinned_until = FL_UNKNOWN,
         .thinned_resolution = FL_UNKNOWN,
@@ -96,7 +74,7 @@ static struct fl_stream_info summarise(const struct fl_stream *stream)
         int64_t last = stream->blocks[i].found.block.last;
         if (last == FL_UNKNOWN)
             continue;
-        info.last_time = fl_max(info.last_time, last + stream->shift);
+        info.last_time = fl_max(info.last_time, fl_stream_run_time(stream, last));
         if (file->kind == FL_FILE_ARCHIVE) {
             info.thinned_until = info.last_time;
             info.thinned_resolution = file->has_head ? file->head.resolution : FL_UNKNOWN;
@@ -203,14 +181,14 @@ static int load(struct fl_reader *reader, const struct fl_run_plan *plan)
         return result;
     reader->info.streams = reader->stream_infos;
     reader->info.stream_count = reader->stream_count;
-    align_clocks(reader);
+    for (size_t i = 0; i < reader->stream_count && !result; i++)
+        result = load_definitions(&reader->streams[i], &reader->loader);
+    result = result ? result : fl_align_clocks(reader);
     for (size_t i = 0; i < reader->stream_count && !result; i++) {
         struct fl_stream *stream = &reader->streams[i];
         reader->stream_infos[i] = summarise(stream);
-        result = load_definitions(stream, &reader->loader);
-        if (!result)
-            result = fl_stack_table_build(&stream->stacks, &stream->catalog,
-                                          reader->info.stack_count, reader->info.site_count);
+        result = fl_stack_table_build(&stream->stacks, &stream->catalog, reader->info.stack_count,
+                                      reader->info.site_count);
         reader->info.stack_count += stream->stacks.stack_count;
         reader->info.site_count += stream->stacks.site_count;
         stream->first_damage = reader->info.damage_count;

@@ -23,6 +23,7 @@ struct fl_clock_offset {
     int64_t offset;      /* 0 if nothing is known */
     int64_t uncertainty; /* either way; FL_UNKNOWN if the hosts' clocks are merely trusted */
     const char *source;  /* how it was found, or NULL */
+    int64_t drift;       /* what it gained during the run; `offset` is then the last one measured */
 };
 
 struct fl_stream_info {

@@ -216,4 +216,5 @@ void fl_stream_close(struct fl_stream *stream)
     free(stream->files);
     free(stream->blocks);
     free(stream->gaps);
+    free(stream->drift);
 }

@@ -65,11 +65,19 @@ struct fl_stream {
     uint64_t unreadable, dropped;      /* events */
     enum fl_stream_state state;
     bool outlived;
-    struct fl_head head; /* any file's; `version` is 0 if none was readable */
-    int64_t shift;       /* from its clock to the run's */
+    struct fl_head head;        /* any file's; `version` is 0 if none was readable */
+    int64_t shift;              /* from its clock to the run's */
+    struct fl_clock_log *drift; /* see clocks/drift.h; or NULL */
+    int64_t start;              /* on the run's clock; FL_UNKNOWN if it has no date */
+    struct fl_clock_offset clock;
     struct fl_catalog catalog;
     struct fl_stack_table stacks;
 };
+
+static inline int64_t fl_stream_wall_origin(const struct fl_stream *stream)
+{
+    return stream->head.version ? stream->head.wall_origin : FL_UNKNOWN;
+}
 
 /* Opens a stream's files as they are at one moment, and sets `state` to GROWING if its recorder
  * lives. Its name is borrowed. 0 or -errno; -ENOTSUP leaves the newer format in `head`. */

@@ -3,6 +3,7 @@
 #include <inttypes.h>
 
 #include "base/array.h"
+#include "recording/clocks/drift.h"
 #include "recording/stream.h"
 
 int fl_stream_add_gap(struct fl_stream *stream, struct fl_gap gap)
@@ -43,9 +44,9 @@ static void describe_times(const struct fl_stream *stream, const struct fl_gap *
     }
     struct fl_label from = { "the start" }, to = { "the end" };
     if (first != FL_UNKNOWN)
-        from = fl_duration(first + stream->shift);
+        from = fl_duration(fl_stream_run_time(stream, first));
     if (last != FL_UNKNOWN)
-        to = fl_duration(last + stream->shift);
+        to = fl_duration(fl_stream_run_time(stream, last));
     fl_buffer_printf(out, "; data is missing between %s and %s", from.text, to.text);
 }
 

@@ -1,6 +1,7 @@
 /* Delivers a stream's data to a visitor. */
 #include <errno.h>
 
+#include "recording/clocks/drift.h"
 #include "recording/decode.h"
 #include "recording/span_decoder.h"
 #include "recording/stack_decoder.h"
@@ -68,8 +69,8 @@ static bool is_out_of_range(const struct scan *scan, const struct fl_block *bloc
         return false;
     /* What a heap holds is known only from all its changes. */
     bool lasts = block->kind == FL_BLOCK_HEAP || block->kind == FL_BLOCK_LIVE;
-    return block->first + scan->stream->shift > range->to ||
-           (!lasts && block->last + scan->stream->shift < range->from);
+    return fl_stream_run_time(scan->stream, block->first) > range->to ||
+           (!lasts && fl_stream_run_time(scan->stream, block->last) < range->from);
 }
 
 static bool is_skipped(const struct scan *scan, size_t at, const struct fl_block *block)
@@ -212,9 +213,9 @@ int64_t fl_stream_block_extent(const struct fl_stream_block *block,
     return is_taken(block->found.block.kind, visitor) ? fl_stream_block_size(block) : 0;
 }
 
-int fl_stream_scan(struct fl_stream *stream, struct fl_loader *loader,
-                   const struct fl_visitor *visitor, struct fl_block_test skips,
-                   struct fl_tally *tally, struct fl_work_tally *work)
+static int scan_shifted(struct fl_stream *stream, struct fl_loader *loader,
+                        const struct fl_visitor *visitor, struct fl_block_test skips,
+                        struct fl_tally *tally, struct fl_work_tally *work)
 {
     struct scan scan = { .stream = stream, .loader = loader, .visitor = visitor, .skips = skips };
     scan.decoder = (struct fl_decoder){ .catalog = &stream->catalog,
@@ -251,4 +252,17 @@ int fl_stream_scan(struct fl_stream *stream, struct fl_loader *loader,
     fl_work_decoder_free(&scan.work);
     fl_catalog_rewind(&stream->catalog);
     return result;
+}
+
+int fl_stream_scan(struct fl_stream *stream, struct fl_loader *loader,
+                   const struct fl_visitor *visitor, struct fl_block_test skips,
+                   struct fl_tally *tally, struct fl_work_tally *work)
+{
+    if (!stream->drift)
+        return scan_shifted(stream, loader, visitor, skips, tally, work);
+    struct fl_drift_filter filter = { .drift = stream->drift, .target = visitor };
+    struct fl_visitor correcting = fl_drift_visitor(&filter);
+    int result = scan_shifted(stream, loader, &correcting, skips, tally, work);
+    fl_drift_filter_free(&filter);
+    return filter.failed ? -ENOMEM : result;
 }

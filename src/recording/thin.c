@@ -168,7 +168,7 @@ static int read_definitions(void *context, const struct fl_input_block *input)
     struct fl_cursor payload;
     int result = fl_block_file_load(input->file, &thinner->loader, found, &payload);
     if (!result)
-        result = fl_definitions_apply(&thinner->batch.catalog, payload, 0);
+        result = fl_definitions_apply(&thinner->batch.catalog, payload);
     if (thinner->batch.catalog.count > thinner->tracks_at_prune + MAX_RETIRED / 2)
         cap_retired(thinner);
     return result;

@@ -64,6 +64,25 @@ static void write_hosts(struct fl_json *json, const struct fl_facts *facts)
     fl_json_close(json, ']');
 }
 
+static void write_clocks(struct fl_json *json, const struct fl_facts *facts)
+{
+    fl_json_open(json, "clocks", '[');
+    for (const struct fl_node *node = facts->nodes; node < facts->nodes + facts->node_count;
+         node++) {
+        if (!fl_is_first_on_host(facts, node))
+            continue;
+        const struct fl_clock_offset *clock = &node->stream->clock;
+        fl_json_open(json, NULL, '{');
+        fl_json_text(json, "host", node->name);
+        fl_json_seconds(json, "offset_s", clock->offset);
+        fl_json_seconds(json, "uncertainty_s", clock->uncertainty);
+        fl_json_seconds(json, "drift_s", clock->drift);
+        fl_json_text(json, "source", clock->source);
+        fl_json_close(json, '}');
+    }
+    fl_json_close(json, ']');
+}
+
 static void write_memory(struct fl_json *json, const struct fl_analysis *analysis)
 {
     const struct fl_node *node = analysis->fullest;
@@ -169,6 +188,7 @@ void fl_verdict_json(const struct fl_analysis *analysis, struct fl_buffer *out)
     fl_json_open(&json, NULL, '{');
     write_job(&json, analysis);
     write_hosts(&json, facts);
+    write_clocks(&json, facts);
     write_memory(&json, analysis);
     fl_json_open(&json, "findings", '[');
     for (size_t i = 0; i < analysis->finding_count; i++)

@@ -21,6 +21,7 @@ struct tracker {
     const char *usual_context, *usual_text;
     const struct fl_json_value *usual;
     struct fl_json_parser usual_parser, parser;
+    int64_t clock_offset; /* which the reader took off, and the events get back */
     size_t rows_queue, texts_queue;
     struct row row;
     struct texts texts;
@@ -29,8 +30,7 @@ struct tracker {
 
 static bool has_texts(const struct tracker *tracker)
 {
-    return tracker->texts.time == tracker->feed.time &&
-           tracker->texts.number == tracker->feed.order;
+    return tracker->texts.time == tracker->row.time && tracker->texts.number == tracker->feed.order;
 }
 
 /* A selection may leave a row without its mark, or a mark without its row. */
@@ -39,9 +39,10 @@ static void advance(struct fl_stormlog_export *export, struct fl_feed *feed)
     struct tracker *tracker = (struct tracker *)feed;
     struct texts *texts = &tracker->texts;
     while (fl_spool_get(&export->spool, tracker->rows_queue, &tracker->row, sizeof tracker->row)) {
-        feed->time = tracker->row.time;
+        int64_t time = tracker->row.time;
+        feed->time = time + tracker->clock_offset;
         feed->order = tracker->row.values[FL_TELEMETRY_EVENT];
-        while (texts->time != feed->time ? texts->time < feed->time : texts->number < feed->order)
+        while (texts->time != time ? texts->time < time : texts->number < feed->order)
             if (!fl_next_item(export, tracker->texts_queue, texts, sizeof *texts, &tracker->text))
                 *texts = (struct texts){ FL_NEVER, FL_NEVER, false };
         if (tracker->row.values[FL_TELEMETRY_SAMPLE] == 1 || has_texts(tracker))
@@ -84,6 +85,7 @@ void fl_feed_tracker(struct fl_stormlog_export *export, const struct fl_track *t
     if (!tracker)
         return;
     struct fl_attrs attrs = track->attrs;
+    tracker->clock_offset = export->facts->run->streams[track->stream].clock.offset;
     const char *host = process->node->name;
     tracker->origin = (struct fl_stormlog_origin){
         .session = fl_attrs_text(attrs, "session_id", "unknown"),

@@ -2,6 +2,7 @@
 #include <stdlib.h>
 
 #include "base/clock.h"
+#include "recording/clocks/drift.h"
 #include "recording/selection/selector.h"
 
 #define LONGEST_DUMP (60 * FL_SECOND)
@@ -67,7 +68,7 @@ static bool is_later(const void *context, size_t at, const struct fl_block *bloc
 {
     (void)at;
     const struct fl_pass *pass = context;
-    return block->first > pass->selector->from - pass->stream->shift + LONGEST_DUMP;
+    return fl_stream_run_time(pass->stream, block->first) > pass->selector->from + LONGEST_DUMP;
 }
 
 void fl_marks_find_lasting(struct fl_pass *pass)

@@ -2,6 +2,7 @@
 #include <stdlib.h>
 
 #include "base/clock.h"
+#include "recording/clocks/drift.h"
 #include "recording/selection/selector.h"
 
 /* Beyond an archive, no sample stands for a longer time. */
@@ -29,7 +30,8 @@ static bool is_outside(const void *context, size_t at, const struct fl_block *bl
     const struct fl_pass *pass = context;
     if (block->first == FL_UNKNOWN)
         return false;
-    int64_t first = block->first + pass->stream->shift, last = block->last + pass->stream->shift;
+    int64_t first = fl_stream_run_time(pass->stream, block->first);
+    int64_t last = fl_stream_run_time(pass->stream, block->last);
     int64_t from = pass->selector->from, to = pass->selector->to;
     switch (block->kind) {
     case FL_BLOCK_HEAP:

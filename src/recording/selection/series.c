@@ -2,6 +2,7 @@
  * count from there. */
 #include <stdlib.h>
 
+#include "recording/clocks/drift.h"
 #include "recording/selection/selector.h"
 
 /* Columns that sum up a stretch of time, of which the window may have only a part. */
@@ -97,26 +98,28 @@ static void remember(void *context, const struct fl_rows *rows)
 
 struct search {
     size_t first_block;
-    int64_t until; /* on the stream's clock */
+    const struct fl_stream *stream;
+    int64_t until;
 };
 
 static bool tells_nothing(const void *context, size_t at, const struct fl_block *block)
 {
     const struct search *search = context;
-    return at < search->first_block || block->first > search->until;
+    return at < search->first_block ||
+           fl_stream_run_time(search->stream, block->first) > search->until;
 }
 
 void fl_series_find_held(struct fl_pass *pass)
 {
     const struct fl_stream *stream = pass->stream;
-    struct search search = { 0, pass->selector->from - stream->shift };
+    struct search search = { 0, stream, pass->selector->from };
     /* A segment opens with the last rows of all before it. Where there is damage, it may not. */
     for (size_t at = 0, before = 0; !stream->gap_count && at < stream->block_count; at++) {
         const struct fl_stream_block *block = &stream->blocks[at];
         if (block->found.block.kind != FL_BLOCK_CARRIED)
             continue;
         bool opens = stream->blocks[search.first_block].file != block->file;
-        if (block->found.block.last > search.until) {
+        if (fl_stream_run_time(stream, block->found.block.last) > search.until) {
             search.first_block = opens ? search.first_block : before;
             break;
         }

@@ -210,7 +210,7 @@ static void choose_in_stream(struct fl_selector *selector, size_t index)
         if (fl_track_is(track, "job"))
             end = fl_max(end, fl_attrs_number(track->attrs, "end"));
     }
-    chosen->left_out |= end < selector->from || stream->shift > selector->to;
+    chosen->left_out |= end < selector->from || fl_or(stream->start, 0) > selector->to;
     if (chosen->some_processes)
         leave_out_others_gpus(stream);
 }
