@@ -122,7 +122,6 @@ static int record(const struct fl_arguments *arguments, pid_t pid, int stop, int
         .stop = stop,
         .caller = caller,
         .socket = -1,
-        .wake = -1,
     };
     int status = fl_alert_settings(arguments, &options.alerts);
     if (!status)

@@ -105,6 +105,20 @@ static bool interpose(struct fl_channel *channel, enum fl_relay_kind kind)
     return fcntl(relay->source, F_SETFL, O_NONBLOCK) == 0;
 }
 
+/* Each task would read all the others' lines from a file that it inherits or appends to. */
+static bool others_may_write(const struct destination *destination, int fd)
+{
+    for (int theirs = STDOUT_FILENO; theirs <= STDERR_FILENO; theirs++) {
+        char path[64];
+        struct stat file;
+        snprintf(path, sizeof path, "/proc/%d/fd/%d", getppid(), theirs);
+        if (!stat(path, &file) && file.st_dev == destination->device &&
+            file.st_ino == destination->inode)
+            return true;
+    }
+    return fcntl(fd, F_GETFL) & O_APPEND;
+}
+
 static void add_channel(struct fl_console *console, const char *name, int first_fd, int last_fd,
                         const struct destination *destination)
 {
@@ -119,9 +133,12 @@ static void add_channel(struct fl_console *console, const char *name, int first_
         .control = -1,
         .relay = { .source = -1, .destination = -1, .control = -1, .wake = -1 },
     };
-    if ((destination->type == REGULAR && reopen_file(channel)) ||
+    const struct fl_task_memory *task = console->task;
+    bool own_file =
+        destination->type == REGULAR && !(task && others_may_write(destination, first_fd));
+    if ((own_file && reopen_file(channel)) ||
         interpose(channel, destination->type == TERMINAL ? FL_RELAY_TERMINAL : FL_RELAY_PIPE))
-        channel->relay.ring = fl_output_ring_create();
+        channel->relay.ring = task ? fl_task_ring(task, console->count) : fl_output_ring_create();
     if (channel->relay.ring) {
         console->count++;
         return;

@@ -2,7 +2,7 @@
 #ifndef FL_CONSOLE_H
 #define FL_CONSOLE_H
 #include "launch/relay.h"
-#include "recorder/recorder.h"
+#include "recorder/task_page.h"
 
 struct fl_channel {
     const char *name;
@@ -17,6 +17,7 @@ struct fl_channel {
 
 struct fl_console {
     struct fl_helpers *helpers;
+    const struct fl_task_memory *task; /* that holds the rings, for a wrapped task; or NULL */
     struct fl_channel channels[FL_MAX_CONSOLES];
     size_t count;
 };

@@ -69,7 +69,8 @@ int fl_events_open(struct fl_supervisor *supervisor)
     supervisor->job.exec_pipe = -1;
     supervisor->signals.on_arrival = on_signal;
     supervisor->signals.context = supervisor;
-    supervisor->helpers = fl_helpers_create();
+    const struct fl_recorder_link *link = &supervisor->recorder;
+    supervisor->helpers = link->shared ? &link->election.memory.page->helpers : fl_helpers_create();
     if (!supervisor->helpers)
         return -errno;
     supervisor->console.helpers = supervisor->recorder.helpers = supervisor->helpers;
@@ -165,12 +166,14 @@ static void sleep_until_event(const struct fl_supervisor *supervisor, int64_t de
         { .fd = supervisor->signals.fd, .events = POLLIN },
         { .fd = supervisor->signals.witness.socket, .events = POLLIN },
         { .fd = supervisor->job.exec_pipe, .events = POLLIN },
-        { .fd = recorder->socket, .events = recorder->unsent_count ? POLLIN | POLLOUT : POLLIN },
+        { .fd = recorder->socket,
+          .events = fl_link_has_unsent(recorder) ? POLLIN | POLLOUT : POLLIN },
     };
     for (size_t i = 0; i < console->count; i++)
         watched[ALWAYS + i] =
             (struct pollfd){ .fd = console->channels[i].control, .events = POLLIN };
     deadline = fl_min(deadline, fl_signals_deadline(&supervisor->signals));
+    deadline = fl_min(deadline, fl_link_deadline(recorder));
     fl_poll_until(watched, ALWAYS + console->count, fl_min(deadline, fl_console_deadline(console)));
 }
 

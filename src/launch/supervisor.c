@@ -1,6 +1,7 @@
 #include "launch/supervisor.h"
 
 #include <errno.h>
+#include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -16,19 +17,25 @@
 #define READY_PATIENCE FL_SECOND
 #define STOP_SYNC_PATIENCE FL_SECOND
 #define END_SYNC_PATIENCE (2 * FL_SECOND)
-#define FINISH_PATIENCE (6 * FL_SECOND) /* twice the recorder's own with its disk */
+#define FINISH_PATIENCE (6 * FL_SECOND)    /* twice the recorder's own with its disk */
+#define DISMISSAL_PATIENCE (3 * FL_SECOND) /* a shared one may first wait for late tasks */
 #define HELPER_EXIT_PATIENCE (500 * FL_MILLISECOND)
 #define DYING_TOGETHER (2 * FL_SECOND)
 #define REPORT_PATIENCE (30 * FL_SECOND)
 
 static bool recorder_is_ready(const struct fl_supervisor *supervisor)
 {
-    return supervisor->recorder.ready || supervisor->recorder.socket < 0;
+    return supervisor->recorder.ready || !fl_link_is_open(&supervisor->recorder);
 }
 
 static bool recorder_is_done(const struct fl_supervisor *supervisor)
 {
-    return supervisor->recorder.socket < 0;
+    return !fl_link_is_open(&supervisor->recorder);
+}
+
+static bool recorder_has_answered(const struct fl_supervisor *supervisor)
+{
+    return supervisor->recorder.closing || recorder_is_done(supervisor);
 }
 
 static bool job_stopped_or_ended(const struct fl_supervisor *supervisor)
@@ -62,6 +69,21 @@ static bool report_is_done(const struct fl_supervisor *supervisor)
     return !supervisor->reporter;
 }
 
+/* If that fails, a wrapped task has a recorder and a stream of its own. */
+static bool prepare_to_share(struct fl_supervisor *supervisor)
+{
+    const struct fl_membership *membership = &supervisor->launch->membership;
+    struct fl_recorder_link *link = &supervisor->recorder;
+    char run[sizeof supervisor->folder.run_id + 32];
+    snprintf(run, sizeof run, "%" PRIx64 " %s", membership->meeting.key, supervisor->folder.run_id);
+    /* As pid 1 we would be the recorder's parent, and have nobody to share it with. */
+    link->shared = membership->shared && getpid() != 1 &&
+                   !fl_election_open(&link->election, supervisor->launch->argv, run);
+    link->election.expected = membership->local_tasks;
+    supervisor->console.task = link->shared ? &link->election.memory : NULL;
+    return link->shared;
+}
+
 static void prepare_or_refuse(struct fl_supervisor *supervisor)
 {
     const struct fl_launch *launch = supervisor->launch;
@@ -71,7 +93,8 @@ static void prepare_or_refuse(struct fl_supervisor *supervisor)
     const struct fl_meeting *meeting =
         launch->membership.shared ? &launch->membership.meeting : NULL;
     if (fl_folder_join(launch->output, meeting, &supervisor->folder, &error) ||
-        fl_folder_add_stream(&supervisor->folder, launch->max_size, &error)) {
+        (!prepare_to_share(supervisor) &&
+         fl_folder_add_stream(&supervisor->folder, launch->max_size, &error))) {
         fl_folder_discard(&supervisor->folder);
         fl_say("%s", error.text);
         _exit(EXIT_FAILURE);
@@ -104,13 +127,14 @@ static int start_recorder(struct fl_supervisor *supervisor)
         .injection = supervisor->injection.state,
         .kernels = supervisor->injection.kernels,
         .heap = supervisor->injection.heap.state,
-        .root_heap = fl_heap_excuse_name(supervisor->injection.heap.plan.excuse),
-        .argv = supervisor->launch->argv,
-        .console_count = console->count,
+        .command = { .argv = supervisor->launch->argv,
+                     .rank = supervisor->launch->membership.rank,
+                     .root_heap = fl_heap_excuse_name(supervisor->injection.heap.plan.excuse),
+                     .console_count = console->count },
     };
     for (size_t i = 0; i < console->count; i++) {
         const struct fl_channel *channel = &console->channels[i];
-        options.consoles[i] = (struct fl_console_feed){
+        options.command.consoles[i] = (struct fl_console_feed){
             .name = channel->name,
             .terminal = channel->relay.kind == FL_RELAY_TERMINAL,
             .ring = channel->relay.ring,
@@ -140,6 +164,11 @@ static void start_helpers(struct fl_supervisor *supervisor)
 
 static void start_job(struct fl_supervisor *supervisor)
 {
+    struct fl_recorder_link *link = &supervisor->recorder;
+    struct fl_probe_port *port = &supervisor->injection.port;
+    if (link->shared) /* with our own token */
+        snprintf(port->address, sizeof port->address, "%s", fl_election_port(&link->election).text);
+    link->awaited = link->ready;
     fl_injection_export(&supervisor->injection, supervisor->folder.path,
                         supervisor->launch->interval);
     fl_signals_collect(&supervisor->signals);
@@ -176,17 +205,6 @@ static void wait_for_job(struct fl_supervisor *supervisor)
     }
 }
 
-static _Noreturn void end_unstarted(struct fl_supervisor *supervisor)
-{
-    fl_witness_dismiss(&supervisor->signals.witness);
-    fl_link_abandon(&supervisor->recorder);
-    fl_console_sync(&supervisor->console);
-    fl_events_await(supervisor, output_is_synced, END_SYNC_PATIENCE);
-    fl_events_await(supervisor, helpers_have_left, END_SYNC_PATIENCE);
-    fl_folder_discard(&supervisor->folder);
-    fl_exit_unstarted(supervisor->launch->argv[0], supervisor->job.start_error);
-}
-
 /* A slow reader would have held the bare job too, but not once that was told to end. */
 static void flush_output(struct fl_supervisor *supervisor)
 {
@@ -200,16 +218,41 @@ static void flush_output(struct fl_supervisor *supervisor)
 /* False if the recorder is stuck, in which case reading the recording may stick too. */
 static bool finish_recording(struct fl_supervisor *supervisor)
 {
+    struct fl_recorder_link *link = &supervisor->recorder;
     const struct fl_message finish = { .kind = FL_MESSAGE_FINISH, .time = fl_now() };
-    fl_link_send(&supervisor->recorder, &finish, true);
-    if (fl_events_await(supervisor, recorder_is_done, FINISH_PATIENCE))
+    fl_link_send(link, &finish, true);
+    bool done =
+        (!link->shared || fl_events_await(supervisor, recorder_has_answered, DISMISSAL_PATIENCE)) &&
+        fl_events_await(supervisor, recorder_is_done, FINISH_PATIENCE);
+    if (link->shared)
+        memcpy(supervisor->folder.stream, link->election.stream, sizeof link->election.stream);
+    if (done)
         return true;
-    if (fl_now() < supervisor->leave_time) {
-        fl_link_abandon(&supervisor->recorder);
+    if (link->shared && !link->closing)
+        link->others_remain = !fl_election_claim_voice(&link->election);
+    bool hurried = fl_now() >= supervisor->leave_time;
+    if (link->shared || !hurried)
+        fl_link_abandon(link);
+    if (!hurried && !link->others_remain)
         fl_warn(supervisor->helpers, "the recorder does not answer; %s may be incomplete",
                 supervisor->folder.path);
-    }
     return false;
+}
+
+static _Noreturn void end_unstarted(struct fl_supervisor *supervisor)
+{
+    fl_witness_dismiss(&supervisor->signals.witness);
+    if (supervisor->recorder.shared)
+        finish_recording(supervisor);
+    else
+        fl_link_abandon(&supervisor->recorder);
+    fl_console_sync(&supervisor->console);
+    fl_events_await(supervisor, output_is_synced, END_SYNC_PATIENCE);
+    fl_events_await(supervisor, helpers_have_left, END_SYNC_PATIENCE);
+    if (supervisor->recorder.shared) /* the recorder removes its stream if no task started */
+        supervisor->folder.stream[0] = '\0';
+    fl_folder_discard(&supervisor->folder);
+    fl_exit_unstarted(supervisor->launch->argv[0], supervisor->job.start_error);
 }
 
 static bool job_outlived_recorder(const struct fl_supervisor *supervisor)
@@ -269,6 +312,8 @@ void fl_supervise(const struct fl_launch *launch)
     fl_meeting_leave(&supervisor.folder);
     fl_notices_close(&supervisor.recorder.notices);
     fl_events_await(&supervisor, helpers_have_left, HELPER_EXIT_PATIENCE);
+    if (supervisor.recorder.others_remain)
+        fl_exit_like(supervisor.job.status);
     bool wanted = launch->report || job_outlived_recorder(&supervisor);
     if (!(wanted && readable && report_in_helper(&supervisor)) && launch->report)
         report_status_only(&supervisor);

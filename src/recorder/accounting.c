@@ -7,7 +7,8 @@
 /* A cgroup is the job's own while others hold no more of it than a shell and floodline would. */
 #define BYSTANDERS (32 * FL_MIB)
 /* Our output rings are shared memory too. */
-#define OUR_SHMEM (8 * FL_MIB)
+#define OUR_SHMEM (4 * FL_MIB)
+#define OUR_SHMEM_FOR_A_TASK (4 * FL_MIB)
 #define HELD_UP (10 * FL_MILLISECOND)
 #define FASTEST_FILL_BYTES_PER_NS 16
 #define SMALLEST_CGROUP_SPIKE (4 * FL_MIB)
@@ -67,8 +68,28 @@ bool fl_accounting_charge(struct fl_accounting *accounting, struct fl_tree *tree
     return llabs(accounting->anon + shmem - before) >= fl_max(FL_MIB, before / 100);
 }
 
+/* Tasks in cgroups of their own have a total that only a cgroup around them all can limit. */
+static void enclose_tasks(struct fl_accounting *accounting, const struct fl_tree *tree)
+{
+    for (size_t i = 0; i < tree->count; i++) {
+        const struct fl_cgroup_level *own =
+            tree->members[i]->root ? tree->members[i]->cgroup : NULL;
+        if (!own || own == accounting->around_tasks)
+            continue;
+        accounting->spread |= accounting->around_tasks != NULL;
+        accounting->around_tasks =
+            accounting->spread ? fl_cgroup_common_level(own, accounting->around_tasks) : own;
+    }
+}
+
 static void choose_home(struct fl_accounting *accounting, const struct fl_tree *tree)
 {
+    if (tree->shared && (tree->adopter_count > 1 || accounting->spread))
+        enclose_tasks(accounting, tree);
+    if (accounting->spread) {
+        accounting->home = accounting->around_tasks;
+        return;
+    }
     const struct fl_member *largest = NULL;
     for (size_t i = 0; i < tree->count; i++)
         if (!largest || tree->members[i]->own > largest->own)
@@ -209,7 +230,8 @@ void fl_accounting_record(struct fl_accounting *accounting, struct fl_tree *tree
             gained = 0;
         if (accounting->held_up)
             gained = fl_min(gained, fl_or(row[FL_JOB_SHMEM], 0));
-        shmem = gained > shmem + OUR_SHMEM ? gained : shmem;
+        int64_t ours = OUR_SHMEM + OUR_SHMEM_FOR_A_TASK * fl_max((int64_t)tree->adopter_count, 1);
+        shmem = gained > shmem + ours ? gained : shmem;
     }
     int64_t memory = accounting->anon + shmem + accounting->page_tables;
     int64_t high = high_from_members(accounting, tree, machine) + shmem - accounting->shmem;

@@ -12,7 +12,9 @@ struct fl_accounting {
     int64_t new_faults, new_child_faults;
     int64_t largest_unseen; /* the most that children can have taken unseen in one interval */
     int64_t largest_own, largest_rss, largest_file;
-    struct fl_cgroup_level *home; /* where most of the job's memory is charged */
+    const struct fl_cgroup_level *home; /* where most of the job's memory is charged */
+    const struct fl_cgroup_level *around_tasks;
+    bool spread; /* the tasks are in more than one cgroup */
     int64_t limit;
     bool held_up; /* in the last sample */
 };

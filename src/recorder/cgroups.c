@@ -10,7 +10,7 @@
 #include "base/io.h"
 
 enum {
-    MAX_LEVELS = 256,
+    MAX_LEVELS = 1024,
     MAX_DEPTH = 32
 };
 /* A level is still read for this long after its last member has gone. */
@@ -158,6 +158,17 @@ void fl_cgroups_open(struct fl_cgroups *cgroups, struct fl_session *session, boo
         note_member_in(cgroups, cgroups->ours, 0);
 }
 
+void fl_cgroups_expect(struct fl_cgroups *cgroups, pid_t supervisor)
+{
+    char path[32], membership[8192];
+    snprintf(path, sizeof path, "/proc/%d/cgroup", supervisor);
+    if (fl_read_small(AT_FDCWD, path, membership, sizeof membership) <= 0)
+        return;
+    struct fl_cgroup_level *level = level_of(cgroups, membership);
+    if (level)
+        note_member_in(cgroups, level, cgroups->last_placed);
+}
+
 static void free_levels(struct fl_cgroup_level *first)
 {
     for (struct fl_cgroup_level *level; (level = first); free(level)) {
@@ -301,6 +312,16 @@ void fl_cgroups_sample(struct fl_cgroups *cgroups, int64_t now, bool thorough, b
         if (recent(cgroups, level->last_used) && (thorough || job_stirred || tight))
             sample_level(cgroups, level, now, thorough);
     }
+}
+
+const struct fl_cgroup_level *fl_cgroup_common_level(const struct fl_cgroup_level *one,
+                                                     const struct fl_cgroup_level *other)
+{
+    for (; one; one = one->parent)
+        for (const struct fl_cgroup_level *above = other; above; above = above->parent)
+            if (above == one)
+                return one;
+    return NULL;
 }
 
 int64_t fl_cgroup_level_limit(const struct fl_cgroup_level *level)

@@ -31,6 +31,8 @@ struct fl_cgroups {
 
 /* With `launching`, takes the counters of our own cgroup before the job can move them. */
 void fl_cgroups_open(struct fl_cgroups *cgroups, struct fl_session *session, bool launching);
+/* The same for the cgroup of a task that is about to start. */
+void fl_cgroups_expect(struct fl_cgroups *cgroups, pid_t supervisor);
 void fl_cgroups_close(struct fl_cgroups *cgroups);
 
 /* Finds the cgroup of members that are new or may have moved. */
@@ -40,6 +42,9 @@ bool fl_cgroups_check_kills(struct fl_cgroups *cgroups);
 void fl_cgroups_sample(struct fl_cgroups *cgroups, int64_t now, bool thorough, bool job_stirred,
                        bool job_moved);
 
+/* The deepest level that is, or is above, both; or NULL. */
+const struct fl_cgroup_level *fl_cgroup_common_level(const struct fl_cgroup_level *one,
+                                                     const struct fl_cgroup_level *other);
 /* The smallest limit on a level or its ancestors, or FL_UNKNOWN. Accepts NULL. */
 int64_t fl_cgroup_level_limit(const struct fl_cgroup_level *level);
 /* What can yet be taken below the limits of a level and its ancestors; likewise. */

@@ -140,10 +140,10 @@ void fl_identity_inherit(struct fl_session *session, struct fl_member *member,
 }
 
 void fl_identity_of_launched(struct fl_session *session, struct fl_member *member,
-                             const char *command)
+                             const char *command, struct fl_rank rank)
 {
     set_command(session, member, command);
-    set_rank(session, member, fl_environment_rank(environ));
+    set_rank(session, member, rank);
 }
 
 void fl_identity_describe_job(struct fl_session *session, char *const *environment)

@@ -8,9 +8,9 @@
 /* Gives a new member a name to go by until its own has been read. `parent` may be NULL. */
 void fl_identity_inherit(struct fl_session *session, struct fl_member *member,
                          const struct fl_member *parent);
-/* The same for the process that we launched, whose environment is ours. */
+/* The same for a process that a supervisor launched. */
 void fl_identity_of_launched(struct fl_session *session, struct fl_member *member,
-                             const char *command);
+                             const char *command, struct fl_rank rank);
 
 /* Takes what a process says of itself, as NUL-separated strings, until we have read better. */
 void fl_identity_offer(struct fl_session *session, struct fl_member *member,

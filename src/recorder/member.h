@@ -36,6 +36,8 @@ struct fl_member {
     bool root, ended, status_known;
     bool uses_gpu;       /* its framework has said so */
     bool reaped;         /* by the supervisor */
+    bool supervised;     /* a root whose supervisor will tell us of its end */
+    bool wanted;         /* a root whose task is not over */
     int64_t dying_since; /* or FL_UNKNOWN */
     int64_t first_seen, ended_at, last_present;
     struct fl_stat stat;

@@ -4,6 +4,7 @@
 #include "recorder/output_log.h"
 
 #include <stdlib.h>
+#include <string.h>
 #include <unistd.h>
 
 #include "base/array.h"
@@ -37,47 +38,80 @@ struct console {
 
 struct fl_output_log {
     struct fl_writer *writer;
+    uint32_t job;
+    const struct fl_secrets *secrets;
+    struct fl_pulses *pulses;
     int64_t origin;
     int64_t budget, burst, refill_per_second;
     int64_t refilled_at, granted_at;
     bool throttled;
-    size_t console_count;
-    struct console consoles[];
+    struct console **consoles;
+    size_t console_count, capacity;
 };
 
-struct fl_output_log *fl_output_log_open(const struct fl_recorder_options *options,
-                                         struct fl_writer *writer, uint32_t job,
+struct fl_output_log *fl_output_log_open(int64_t max_size, struct fl_writer *writer, uint32_t job,
                                          const struct fl_secrets *secrets, int64_t origin)
 {
-    struct fl_output_log *log =
-        calloc(1, sizeof *log + options->console_count * sizeof(struct console));
+    struct fl_output_log *log = malloc(sizeof *log);
     if (!log)
         return NULL;
-    log->writer = writer;
-    log->origin = origin;
-    log->burst = fl_min(MAX_BURST, options->max_size / 8);
-    log->budget = log->burst;
-    log->refill_per_second = fl_min(MAX_REFILL, options->max_size / 600);
-    log->refilled_at = fl_now();
-    log->console_count = options->console_count;
-    for (size_t i = 0; i < log->console_count; i++) {
-        const struct fl_console_feed *feed = &options->consoles[i];
-        struct console *console = &log->consoles[i];
-        console->ring = feed->ring;
-        console->lines.writer = writer;
-        console->lines.secrets = secrets;
-        console->lines.track = fl_writer_track(writer, "console", job,
-                                               FL_ATTRS(FL_TEXT("name", feed->name),
-                                                        FL_NUMBER("terminal", feed->terminal),
-                                                        FL_NUMBER("dropped_bytes", 0)));
-    }
+    int64_t burst = fl_min(MAX_BURST, max_size / 8);
+    *log = (struct fl_output_log){ .writer = writer,
+                                   .job = job,
+                                   .secrets = secrets,
+                                   .origin = origin,
+                                   .budget = burst,
+                                   .burst = burst,
+                                   .refill_per_second = fl_min(MAX_REFILL, max_size / 600),
+                                   .refilled_at = fl_now() };
     return log;
+}
+
+bool fl_output_log_add(struct fl_output_log *log, const struct fl_console_feed *feed)
+{
+    /* Not calloc, which may touch the buffers of hundreds of consoles that print little. */
+    struct console *console = malloc(sizeof *console);
+    if (!console || !FL_RESERVE(log->consoles, log->capacity, log->console_count + 1)) {
+        free(console);
+        return false;
+    }
+    memset(console, 0, offsetof(struct console, chunk.bytes));
+    log->consoles[log->console_count++] = console;
+    console->ring = feed->ring;
+    console->lines.writer = log->writer;
+    console->lines.secrets = log->secrets;
+    console->lines.pulses = log->pulses;
+    console->lines.track =
+        fl_writer_track(log->writer, "console", log->job,
+                        FL_ATTRS(FL_TEXT("name", feed->name), FL_NUMBER("terminal", feed->terminal),
+                                 FL_NUMBER("dropped_bytes", 0)));
+    return true;
+}
+
+/* `console_count` if there is none. */
+static size_t place_of(const struct fl_output_log *log, const struct fl_output_ring *ring)
+{
+    size_t at = 0;
+    while (at < log->console_count && log->consoles[at]->ring != ring)
+        at++;
+    return at;
+}
+
+void fl_output_log_label(struct fl_output_log *log, const struct fl_output_ring *ring,
+                         struct fl_attr label)
+{
+    size_t at = place_of(log, ring);
+    if (at < log->console_count)
+        fl_writer_annotate(log->writer, log->consoles[at]->lines.track, FL_ATTRS(label));
 }
 
 void fl_output_log_share(struct fl_output_log *log, struct fl_pulses *pulses)
 {
-    for (size_t i = 0; log && i < log->console_count; i++)
-        log->consoles[i].lines.pulses = pulses;
+    if (!log)
+        return;
+    log->pulses = pulses;
+    for (size_t i = 0; i < log->console_count; i++)
+        log->consoles[i]->lines.pulses = pulses;
 }
 
 static int64_t left_in_chunk(const struct console *console)
@@ -131,22 +165,32 @@ static void refill(struct fl_output_log *log, int64_t now)
     log->refilled_at = now;
 }
 
+/* Among how many the budget is to be divided. A job's own two consoles count as one. */
+static int64_t count_floods(const struct fl_output_log *log)
+{
+    int64_t floods = 0;
+    for (size_t i = 0; i < log->console_count; i++)
+        floods += waiting(log->consoles[i]) > TRICKLE;
+    return floods > FL_MAX_CONSOLES ? floods : 1;
+}
+
 static void review_throttle(struct fl_output_log *log, int64_t now)
 {
     if (now - log->granted_at < MIN_GRANT_PERIOD)
         return;
     int64_t total = 0;
     for (size_t i = 0; i < log->console_count; i++)
-        total += waiting(&log->consoles[i]);
+        total += waiting(log->consoles[i]);
     if (total <= log->budget) {
         log->throttled = false;
         return;
     }
-    if (total > TRICKLE && log->budget < NEWEST && now - log->granted_at < MAX_GRANT_PERIOD)
+    int64_t share = log->budget / count_floods(log);
+    if (total > TRICKLE && share < NEWEST && now - log->granted_at < MAX_GRANT_PERIOD)
         return;
     /* Each console has a share of its own, so a flood on one leaves the other's lines alone. */
     for (size_t i = 0; i < log->console_count; i++)
-        grant_newest(&log->consoles[i], fl_max(NEWEST, log->budget));
+        grant_newest(log->consoles[i], fl_max(NEWEST, share));
     log->granted_at = now;
 }
 
@@ -155,7 +199,7 @@ static struct console *next_console(struct fl_output_log *log)
 {
     struct console *oldest = NULL;
     for (size_t i = 0; i < log->console_count; i++) {
-        struct console *console = &log->consoles[i];
+        struct console *console = log->consoles[i];
         if ((!log->throttled || console->granted > 0) && load_chunk(console) &&
             (!oldest || console->chunk.time < oldest->chunk.time))
             oldest = console;
@@ -210,9 +254,38 @@ static void report_drop(struct fl_output_log *log, struct console *console)
 void fl_output_log_snapshot(struct fl_output_log *log)
 {
     for (size_t i = 0; i < log->console_count; i++) {
-        fl_output_lines_snapshot(&log->consoles[i].lines);
-        report_drop(log, &log->consoles[i]);
+        fl_output_lines_snapshot(&log->consoles[i]->lines);
+        report_drop(log, log->consoles[i]);
     }
+}
+
+static int64_t last_share(const struct fl_output_log *log)
+{
+    return fl_writer_backlogged(log->writer) ? NEWEST
+                                             : fl_max(NEWEST, log->budget / count_floods(log));
+}
+
+static void finish(struct fl_output_log *log, struct console *console)
+{
+    fl_output_lines_finish(&console->lines);
+    report_drop(log, console);
+    free(console);
+}
+
+void fl_output_log_remove(struct fl_output_log *log, const struct fl_output_ring *ring,
+                          int64_t importance)
+{
+    size_t at = place_of(log, ring);
+    if (at == log->console_count)
+        return;
+    struct console *console = log->consoles[at];
+    uint32_t track = console->lines.track;
+    grant_newest(console, last_share(log));
+    while (console->granted > 0 && load_chunk(console))
+        feed_slice(log, console);
+    finish(log, console);
+    fl_writer_retire(log->writer, track, importance);
+    log->consoles[at] = log->consoles[--log->console_count];
 }
 
 void fl_output_log_close(struct fl_output_log *log)
@@ -228,14 +301,13 @@ void fl_output_log_close(struct fl_output_log *log)
         else
             more = fl_output_log_drain(log) || fl_writer_backlogged(log->writer);
     }
-    int64_t keep = fl_writer_backlogged(log->writer) ? NEWEST : fl_max(NEWEST, log->budget);
+    int64_t keep = last_share(log);
     log->throttled = true;
     for (size_t i = 0; i < log->console_count; i++)
-        grant_newest(&log->consoles[i], keep);
+        grant_newest(log->consoles[i], keep);
     feed_until(log, INT64_MAX);
-    for (size_t i = 0; i < log->console_count; i++) {
-        fl_output_lines_finish(&log->consoles[i].lines);
-        report_drop(log, &log->consoles[i]);
-    }
+    for (size_t i = 0; i < log->console_count; i++)
+        finish(log, log->consoles[i]);
+    free((void *)log->consoles);
     free(log);
 }

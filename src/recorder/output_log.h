@@ -9,11 +9,18 @@
 
 struct fl_output_log;
 
-/* Adds a "console" track under `job` for each console in the options. `origin` is the stream's
- * time 0 on CLOCK_MONOTONIC. All arguments are borrowed. NULL when out of memory. */
-struct fl_output_log *fl_output_log_open(const struct fl_recorder_options *options,
-                                         struct fl_writer *writer, uint32_t job,
+/* `origin` is the stream's time 0 on CLOCK_MONOTONIC. All arguments are borrowed. NULL when out of
+ * memory. */
+struct fl_output_log *fl_output_log_open(int64_t max_size, struct fl_writer *writer, uint32_t job,
                                          const struct fl_secrets *secrets, int64_t origin);
+
+/* Adds a "console" track under the job's. False when out of memory. */
+bool fl_output_log_add(struct fl_output_log *log, const struct fl_console_feed *feed);
+void fl_output_log_label(struct fl_output_log *log, const struct fl_output_ring *ring,
+                         struct fl_attr label);
+/* Stores a console's last output, and retires its track. */
+void fl_output_log_remove(struct fl_output_log *log, const struct fl_output_ring *ring,
+                          int64_t importance);
 
 /* From now on, tells `pulses` of each line. Accepts a NULL log. */
 void fl_output_log_share(struct fl_output_log *log, struct fl_pulses *pulses);

@@ -15,9 +15,8 @@
 #include "recorder/alerts/alerts.h"
 #include "recorder/gpus/devices.h"
 #include "recorder/identity.h"
-#include "recorder/output_log.h"
-#include "recorder/sampler.h"
 #include "recorder/symbols.h"
+#include "recorder/tasks.h"
 
 /* However rare samples are, output, new processes and kills are looked for this often. */
 #define LONGEST_TICK (100 * FL_MILLISECOND)
@@ -27,8 +26,7 @@
 /* Tags in the epoll set. Anything lower is the pid of a member that has ended. */
 enum {
     TICK = INT32_MAX - 16,
-    MESSAGE,
-    WAKE,
+    TASKS,
     STOP,
     CALLER,
     PROBES,
@@ -43,10 +41,10 @@ struct recorder {
     struct fl_sampler sampler;
     struct fl_alerts alerts;
     struct fl_output_log *output;
-    struct fl_buffer command;
+    struct fl_tasks tasks;
     int events, timer;
     int64_t ticks_per_sample, ticks, last_commit;
-    bool supervised, output_waiting, output_held, ticked, done;
+    bool output_waiting, output_held, ticked, done;
 };
 
 static void tell_supervisor(const struct fl_recorder_options *options, struct fl_message *message)
@@ -70,11 +68,6 @@ static void listen_to(const struct recorder *recorder, int fd, uint64_t tag)
     if (fd >= 0)
         epoll_ctl(recorder->events, EPOLL_CTL_ADD, fd,
                   &(struct epoll_event){ EPOLLIN, { .u64 = tag } });
-}
-
-static void stop_listening_to(const struct recorder *recorder, int fd)
-{
-    epoll_ctl(recorder->events, EPOLL_CTL_DEL, fd, NULL);
 }
 
 static void commit(struct recorder *recorder)
@@ -112,9 +105,10 @@ static void start_ticking(struct recorder *recorder)
     if (recorder->options->gpus)
         fl_devices_open(&recorder->sampler.tree, interval, DEVICES);
     /* Handovers that came before the job had a track have waited at the port. */
-    if (!recorder->sampler.intake)
-        recorder->sampler.intake = fl_intake_open(&recorder->options->port, &recorder->sampler.tree,
-                                                  recorder->sampler.inquiries, PROBES);
+    struct fl_probe_port port = recorder->options->port;
+    port.sharing = recorder->options->shared ? &recorder->tasks.sharing : NULL;
+    recorder->sampler.intake =
+        fl_intake_open(&port, &recorder->sampler.tree, recorder->sampler.inquiries, PROBES);
     commit(recorder);
 }
 
@@ -135,69 +129,33 @@ static void on_tick(struct recorder *recorder)
     int64_t now = fl_session_now(&recorder->session), duration = recorder->options->duration;
     recorder->sampler.urgent |=
         now + recorder->session.tick - recorder->last_commit > COMMIT_PERIOD;
-
-    /* With no supervisor to say so, allow the relays a moment to pass on the last output. */
     const struct fl_member *root = recorder->sampler.tree.root;
-    int64_t grace = recorder->output ? LONGEST_TICK : 0;
-    bool over = !root || (root->ended && now - root->ended_at >= grace);
-    recorder->done |= (over && !recorder->supervised) || (duration && now >= duration);
+    bool attached = recorder->options->socket < 0;
+    recorder->done |= (attached && (!root || root->ended)) || (duration && now >= duration);
 }
 
-static void on_message(struct recorder *recorder, struct fl_message *message)
+static void on_start(void *context)
 {
-    struct fl_session *session = &recorder->session;
-    struct fl_tree *tree = &recorder->sampler.tree;
-    message->text[sizeof message->text - 1] = '\0';
-    if (message->kind == FL_MESSAGE_STARTED) {
-        fl_tree_start(tree, message->pid, fl_buffer_text(&recorder->command));
-        if (tree->root && recorder->options->root_heap)
-            fl_writer_annotate(session->writer, tree->root->track,
-                               FL_ATTRS(FL_TEXT("heap", recorder->options->root_heap)));
+    struct recorder *recorder = context;
+    if (!recorder->ticks_per_sample)
         start_ticking(recorder);
-    } else if (message->kind == FL_MESSAGE_REAPED) {
-        fl_tree_reaped(tree, message);
-    } else if (message->kind == FL_MESSAGE_SIGNAL) {
-        const struct fl_member *sender = fl_tree_find(tree, message->pid);
-        fl_writer_mark(session->writer, session->job, message->time - session->origin, "signal",
-                       FL_ATTRS(FL_NUMBER("signal", message->status),
-                                FL_NUMBER("sender", message->pid),
-                                FL_NUMBER("from_job", sender != NULL)));
-        fl_stall_watch_signal(&recorder->alerts.stalls, message->status);
-        recorder->sampler.urgent = true;
-    } else if (message->kind == FL_MESSAGE_FINISH) {
-        recorder->done = true;
-    }
 }
 
-static void read_messages(struct recorder *recorder)
+static void on_signal(void *context, int signal)
 {
-    struct fl_message message;
-    ssize_t len;
-    while ((len = recv(recorder->options->socket, &message, sizeof message, MSG_DONTWAIT)) > 0)
-        if (len == sizeof message)
-            on_message(recorder, &message);
-    if (len < 0 && (errno == EAGAIN || errno == EINTR || errno == ECONNRESET))
-        return;
-    stop_listening_to(recorder, recorder->options->socket);
-    recorder->supervised = false;
-    recorder->sampler.tree.adopter = 0;
-    recorder->done |= !recorder->sampler.tree.root;
+    fl_stall_watch_signal(&((struct recorder *)context)->alerts.stalls, signal);
 }
 
 static void on_event(struct recorder *recorder, struct epoll_event event)
 {
-    char wakes[256];
     switch (event.data.u64) {
     case TICK:
         on_tick(recorder);
         break;
-    case MESSAGE:
-        read_messages(recorder);
-        break;
-    case WAKE:
-        if (read(recorder->options->wake, wakes, sizeof wakes) == 0)
-            stop_listening_to(recorder, recorder->options->wake);
-        recorder->output_waiting = true;
+    case TASKS:
+        fl_tasks_listen(&recorder->tasks);
+        recorder->output_waiting |= recorder->tasks.woken && recorder->output;
+        recorder->tasks.woken = false;
         break;
     case STOP:
         recorder->done = true;
@@ -232,6 +190,7 @@ static int time_to_wait(const struct recorder *recorder)
     int wait = recorder->output_waiting ? 1 : -1;
     if (session->extra_sample)
         wait = sooner(wait, fl_session_wait(session, session->extra_sample));
+    wait = sooner(wait, fl_tasks_patience(&recorder->tasks));
     wait = sooner(wait, fl_intake_patience(recorder->sampler.intake));
     return sooner(wait, fl_stack_sampler_patience(recorder->sampler.stacks));
 }
@@ -260,6 +219,8 @@ static void record(struct recorder *recorder)
         recorder->ticked = false;
         if (recorder->output_waiting)
             drain_output(recorder);
+        if (recorder->options->shared ? !recorder->output_held : recorder->options->socket >= 0)
+            recorder->done |= fl_tasks_settle(&recorder->tasks);
         recorder->sampler.urgent |= recorder->session.urgent;
         if (recorder->sampler.urgent && !recorder->output_held && !recorder->done)
             commit(recorder);
@@ -268,22 +229,34 @@ static void record(struct recorder *recorder)
         return;
     fl_sampler_sample(&recorder->sampler, true);
     fl_machine_read_log(&recorder->sampler.machine);
+    if (recorder->options->shared) {
+        fl_tree_conclude(&recorder->sampler.tree);
+        commit(recorder); /* a scheduler may kill us as soon as the last supervisor has gone */
+    }
 }
 
 static int prepare_to_launch(struct recorder *recorder)
 {
     const struct fl_recorder_options *options = recorder->options;
     struct fl_session *session = &recorder->session;
-    tell_supervisor(options, &(struct fl_message){ .kind = FL_MESSAGE_READY });
-    fl_secrets_mask_command(&session->secrets, options->argv, &recorder->command);
+    const struct fl_sharing *shared = options->shared;
+    if (!shared)
+        tell_supervisor(options, &(struct fl_message){ .kind = FL_MESSAGE_READY });
+    struct fl_buffer command = { 0 };
+    fl_secrets_mask_command(&session->secrets, options->command.argv, &command);
     fl_writer_annotate(session->writer, session->job,
-                       FL_ATTRS(FL_TEXT("command", fl_buffer_text(&recorder->command))));
+                       FL_ATTRS(FL_TEXT("command", fl_buffer_text(&command))));
+    fl_buffer_free(&command);
     fl_identity_describe_job(session, environ);
     session->described = true;
-    if (options->console_count)
-        recorder->output = fl_output_log_open(options, session->writer, session->job,
+    if (shared || options->command.console_count) {
+        recorder->output = fl_output_log_open(options->max_size, session->writer, session->job,
                                               &session->secrets, session->origin);
-    return options->console_count && !recorder->output ? -ENOMEM : 0;
+        if (!recorder->output)
+            return -ENOMEM;
+    }
+    recorder->tasks.output = recorder->output;
+    return fl_tasks_open(&recorder->tasks);
 }
 
 static int attach(struct recorder *recorder)
@@ -312,13 +285,17 @@ static int record_job(struct recorder *recorder)
     fl_alerts_open(&recorder->alerts, &recorder->sampler, options);
     fl_output_log_share(recorder->output, recorder->session.pulses);
     listen_to(recorder, recorder->timer, TICK);
-    listen_to(recorder, options->socket, MESSAGE);
-    listen_to(recorder, options->wake, WAKE);
+    listen_to(recorder, recorder->tasks.events, TASKS);
     listen_to(recorder, options->attach_pid ? options->stop : -1, STOP);
     listen_to(recorder, recorder->sampler.machine.kernel_log, KERNEL_LOG);
     if (!result)
         record(recorder);
+    if (!result && options->shared && !recorder->sampler.tree.root)
+        result = -ECHILD;
+    if (!recorder->ticks_per_sample && options->port.socket >= 0)
+        close(options->port.socket);
     fl_intake_close(recorder->sampler.intake);
+    fl_tasks_shut_door(&recorder->tasks); /* only now is the port free for another recorder */
     fl_output_log_close(recorder->output);
     fl_devices_close(&recorder->session);
     int64_t headroom = fl_sampler_headroom(&recorder->sampler);
@@ -342,7 +319,13 @@ int fl_recorder_run(const struct fl_recorder_options *options)
                      .scheduler_limit = FL_UNKNOWN },
         .events = epoll_create1(EPOLL_CLOEXEC),
         .timer = timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC | TFD_NONBLOCK),
-        .supervised = options->socket >= 0,
+        .tasks = { .options = options,
+                   .sampler = &recorder.sampler,
+                   .events = -1,
+                   .door = -1,
+                   .started = on_start,
+                   .signalled = on_signal,
+                   .context = &recorder },
     };
     struct fl_session *session = &recorder.session;
     int result = recorder.events < 0 || recorder.timer < 0 ? -errno : -ENOMEM;
@@ -360,10 +343,15 @@ int fl_recorder_run(const struct fl_recorder_options *options)
         int closed = fl_writer_close(session->writer, fl_session_now(session), DISK_PATIENCE);
         result = result ? result : closed;
     }
+    if (result == -ECHILD) { /* no task has started */
+        struct fl_folder unused = *options->folder;
+        fl_folder_discard(&unused);
+    }
+    struct fl_message finished = { .kind = FL_MESSAGE_FINISHED,
+                                   .status = result == -ECHILD ? 0 : result };
     if (options->socket >= 0)
-        tell_supervisor(options,
-                        &(struct fl_message){ .kind = FL_MESSAGE_FINISHED, .status = result });
-    fl_buffer_free(&recorder.command);
+        tell_supervisor(options, &finished);
+    fl_tasks_close(&recorder.tasks);
     fl_secrets_free(&session->secrets);
     fl_close(&recorder.timer);
     fl_close(&recorder.events);

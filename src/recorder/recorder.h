@@ -1,5 +1,5 @@
-/* The recorder samples one process tree and writes one stream. It may stall or die at any time
- * without the job noticing. */
+/* The recorder samples the job's processes on one host and writes one stream. It may stall or die
+ * at any time without the job noticing. */
 #ifndef FL_RECORDER_H
 #define FL_RECORDER_H
 #include <stdatomic.h>
@@ -11,10 +11,12 @@
 #include "recorder/intake/probe_port.h"
 #include "recording/folder.h"
 #include "recording/output_ring.h"
+#include "sources/environment.h"
 
 enum {
     FL_MAX_CONSOLES = 2,
-    FL_MAX_HELPERS = 8
+    FL_MAX_HELPERS = 8,
+    FL_STARTED_EARLIER = 1 /* STARTED's status, if the command did not wait for this recorder */
 };
 
 /* One destination of the job's output. */
@@ -41,10 +43,20 @@ struct fl_message {
         FL_MESSAGE_WARNING,  /* to the supervisor: print `text` */
         FL_MESSAGE_NOTICE,   /* to the supervisor: print `text` between the job's lines */
         FL_MESSAGE_FINISHED, /* to the supervisor: `status` is 0 or the disk's -errno */
+
+        /* Only between a wrapped task and a shared recorder, whose READY names its stream: */
+        FL_MESSAGE_JOIN, /* to the recorder, first: with the task's memory and wake pipe; `text` is
+                            the stream of a recorder that died */
+        FL_MESSAGE_CLOSING,   /* to the supervisor, for FINISH: it is the last, and FINISHED follows
+                               */
+        FL_MESSAGE_DISMISSED, /* to the supervisor, for FINISH: other tasks are still recorded */
+        FL_MESSAGE_DEPOSIT,   /* either way: what `pid` handed over, kept for the next recorder */
     } kind;
     pid_t pid;
-    int status;      /* REAPED: as from wait */
-    int64_t time;    /* CLOCK_MONOTONIC */
+    struct fl_handover handover; /* DEPOSIT */
+    uint64_t ticks;              /* READY: of the probes' clock at `time`, before any task began */
+    int status;                  /* REAPED: as from wait */
+    int64_t time;                /* CLOCK_MONOTONIC */
     int64_t max_rss; /* REAPED: ru_maxrss in bytes, which covers its reaped descendants */
     char text[1024]; /* REAPED: its /proc/PID/stat just before reaping, or empty */
 };
@@ -52,6 +64,25 @@ struct fl_message {
 struct fl_stack_options {
     enum fl_stack_depth depth;
     int64_t interval; /* 0 leaves it to us */
+};
+
+/* A command that a supervisor launches. */
+struct fl_command_feed {
+    char *const *argv, *const *environment;
+    struct fl_rank rank;
+    const char *root_heap; /* why the first process's heap is not sampled, or NULL */
+    pid_t supervisor;
+    int socket; /* to the supervisor */
+    int wake;   /* non-blocking pipe on which relays write a byte when a ring fills */
+    const struct fl_helpers *helpers;
+    struct fl_console_feed consoles[FL_MAX_CONSOLES];
+    size_t console_count;
+};
+
+/* Of a recorder that the wrapped tasks on a host share. */
+struct fl_sharing {
+    int door;         /* listening for their supervisors; the recorder closes it */
+    int64_t expected; /* how many will come, if that is known */
 };
 
 struct fl_recorder_options {
@@ -63,7 +94,6 @@ struct fl_recorder_options {
     const char *injection;     /* of the probe into the job: "on", "outside", "missing" or NULL */
     const char *kernels;       /* their tracing: "on", "taken", "missing", or NULL if not wanted */
     const char *heap;          /* "on", "off", "missing" or NULL */
-    const char *root_heap;     /* why the first process's heap is not sampled, or NULL */
     struct fl_alert_settings alerts;
 
     /* For `attach`: */
@@ -74,13 +104,9 @@ struct fl_recorder_options {
     const char *greeting;
 
     /* For `run`: */
-    char *const *argv;
-    pid_t supervisor;
-    int socket; /* to the supervisor; -1 for `attach` */
-    const struct fl_helpers *helpers;
-    struct fl_console_feed consoles[FL_MAX_CONSOLES];
-    size_t console_count;
-    int wake; /* non-blocking pipe on which relays write a byte when a ring fills; or -1 */
+    struct fl_command_feed command;  /* if shared, it only describes the job */
+    const struct fl_sharing *shared; /* or NULL */
+    int socket;                      /* for what the user is to be told; -1 for `attach` */
 };
 
 /* Records until told to finish or, without a supervisor, until the root process ends. Threads may

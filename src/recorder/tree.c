@@ -11,6 +11,8 @@
 #include "recorder/identity.h"
 #include "recorder/tree_endings.h"
 
+#define CATCH_UP_PERIOD (100 * FL_MILLISECOND)
+
 void fl_tree_open(struct fl_tree *tree, struct fl_session *session, int events,
                   const struct fl_recorder_options *options)
 {
@@ -20,8 +22,7 @@ void fl_tree_open(struct fl_tree *tree, struct fl_session *session, int events,
         .events = events,
         .heard_until = INT64_MAX,
         .self = getpid(),
-        .adopter = options->supervisor,
-        .helpers = options->helpers,
+        .shared = options->shared != NULL,
         .health = { .source = "processes", .track = session->host },
     };
     fl_health_report(&tree->health, session, tree->visible ? FL_HEALTHY : FL_UNHEALTHY,
@@ -96,14 +97,39 @@ static int add(struct fl_tree *tree, pid_t pid, struct fl_member *parent, struct
             fl_tree_end(tree, parent);
     }
     fl_member_first_sample(member, parent);
+    if (tree->resumed && fl_ticks_to_time(member->stat.start_ticks) < tree->session->boot_origin)
+        member->spike = (struct fl_spike){ 0 }; /* it happened before we came */
     fl_identity_inherit(tree->session, member, parent);
     return 0;
 }
 
-static bool is_helper(const struct fl_tree *tree, pid_t pid)
+bool fl_tree_add_adopter(struct fl_tree *tree, pid_t pid, const struct fl_helpers *helpers)
+{
+    if (!FL_RESERVE(tree->adopters, tree->adopter_capacity, tree->adopter_count + 1))
+        return false;
+    tree->adopters[tree->adopter_count++] = (struct fl_adopter){ pid, helpers };
+    return true;
+}
+
+static struct fl_adopter *find_adopter(const struct fl_tree *tree, pid_t pid)
+{
+    for (size_t i = 0; i < tree->adopter_count; i++)
+        if (tree->adopters[i].pid == pid)
+            return &tree->adopters[i];
+    return NULL;
+}
+
+void fl_tree_remove_adopter(struct fl_tree *tree, pid_t pid)
+{
+    struct fl_adopter *adopter = find_adopter(tree, pid);
+    if (adopter)
+        *adopter = tree->adopters[--tree->adopter_count];
+}
+
+static bool is_helper(const struct fl_adopter *adopter, pid_t pid)
 {
     for (size_t i = 0; i < FL_MAX_HELPERS; i++)
-        if (atomic_load(&tree->helpers->pids[i]) == pid)
+        if (atomic_load(&adopter->helpers->pids[i]) == pid)
             return true;
     return false;
 }
@@ -123,10 +149,10 @@ static bool consider(void *context, pid_t pid)
     struct fl_member *parent = fl_tree_find(tree, stat.parent);
     if (parent && parent->ended)
         parent = NULL;
-    bool adopted = tree->adopter && stat.parent == tree->adopter;
-    if (adopted && atomic_load(&tree->helpers->spawning))
+    const struct fl_adopter *adopter = find_adopter(tree, stat.parent);
+    if (adopter && atomic_load(&adopter->helpers->spawning))
         return false; /* it may be a helper that is not listed yet: ask again */
-    bool orphan = adopted && !is_helper(tree, pid);
+    bool orphan = adopter && !is_helper(adopter, pid);
     if (!parent && !orphan)
         return true;
     int result = add(tree, pid, parent, &added);
@@ -144,17 +170,35 @@ static void crown(struct fl_tree *tree, struct fl_member *root)
     fl_writer_annotate(tree->session->writer, root->track, FL_ATTRS(FL_NUMBER("root", 1)));
 }
 
-void fl_tree_start(struct fl_tree *tree, pid_t root, const char *command)
+struct fl_member *fl_tree_start(struct fl_tree *tree, pid_t root)
 {
-    struct fl_member *member = NULL;
-    if (!tree->visible || add(tree, root, NULL, &member)) {
+    /* Where other tasks are being sampled, it may have been taken for an orphan. */
+    struct fl_member *member = fl_tree_find(tree, root);
+    if (member && member->root)
+        member = NULL;
+    if (!member && (!tree->visible || add(tree, root, NULL, &member))) {
         member = fl_member_create(root);
         member = member ? insert(tree, member) : NULL;
     }
     if (!member)
-        return;
+        return NULL;
     crown(tree, member);
-    fl_identity_of_launched(tree->session, member, command);
+    member->supervised = member->wanted = true;
+    tree->unknown_roots++;
+    member->status_known = false; /* until its supervisor says so */
+    fl_tree_choose_root(tree);
+    return member;
+}
+
+/* Once pids have wrapped round, a child can be listed before its parent. */
+static void find_all(struct fl_tree *tree)
+{
+    size_t known;
+    int passes = 0;
+    do {
+        known = tree->count;
+        fl_all_pids_visit(consider, tree);
+    } while (tree->count > known && ++passes < 8);
 }
 
 bool fl_tree_attach(struct fl_tree *tree, pid_t root)
@@ -163,13 +207,7 @@ bool fl_tree_attach(struct fl_tree *tree, pid_t root)
     if (!tree->visible || add(tree, root, NULL, &member))
         return false;
     crown(tree, member);
-    /* Once pids have wrapped round, a child can be listed before its parent. */
-    size_t known;
-    int passes = 0;
-    do {
-        known = tree->count;
-        fl_all_pids_visit(consider, tree);
-    } while (tree->count > known && ++passes < 8);
+    find_all(tree);
     for (size_t i = 0; i < tree->count; i++)
         tree->members[i]->spike = (struct fl_spike){ 0 }; /* it happened before we came */
     return true;
@@ -195,6 +233,11 @@ void fl_tree_discover(struct fl_tree *tree)
         return;
     int64_t now = fl_now();
     fl_new_pids_visit(&tree->new_pids, now, consider, tree);
+    if (tree->behind && now >= tree->next_catch_up) {
+        tree->behind = false;
+        find_all(tree);
+        tree->next_catch_up = fl_now() + CATCH_UP_PERIOD;
+    }
     if (fl_health_wants_repair(&tree->health, now - tree->session->origin))
         search_for_the_missed(tree);
     else if (tree->health.state != FL_HEALTHY)
@@ -281,5 +324,6 @@ void fl_tree_close(struct fl_tree *tree)
     }
     fl_health_finish(&tree->health, tree->session);
     free(tree->members);
+    free(tree->adopters);
     fl_new_pids_close(&tree->new_pids);
 }

@@ -6,19 +6,31 @@
 #include "recorder/recorder.h"
 #include "sources/new_pids.h"
 
+/* A supervisor, which inherits the orphans of its command. */
+struct fl_adopter {
+    pid_t pid;
+    const struct fl_helpers *helpers;
+};
+
 struct fl_tree {
     struct fl_session *session;
     struct fl_member **members; /* by pid; those that have ended stay until swept */
     size_t count, capacity;
-    struct fl_member *root;
-    bool visible; /* /proc shows our pid namespace */
-    int events;   /* an epoll set that gets each member's pidfd, tagged with its pid */
+    struct fl_member *root; /* of several tasks: one that runs, or else the last that ended */
+    bool visible;           /* /proc shows our pid namespace */
+    int events;             /* an epoll set that gets each member's pidfd, tagged with its pid */
     struct fl_new_pids new_pids;
     int64_t identities_due; /* for identity.c */
     int64_t heard_until;    /* a member that ended after this may have a handover pending */
     pid_t self;
-    pid_t adopter; /* the supervisor, which inherits the job's orphans; or 0 */
-    const struct fl_helpers *helpers;
+    struct fl_adopter *adopters;
+    size_t adopter_count, adopter_capacity;
+    bool shared;          /* by wrapped tasks, each with a root */
+    bool resumed;         /* after another recorder */
+    int first_failure;    /* of those roots, as from wait; or 0 */
+    size_t unknown_roots; /* whose status has not been seen */
+    bool behind;          /* a task may have processes that were born before we knew of it */
+    int64_t next_catch_up;
     struct fl_health health;
     int refusal;    /* why a process of the job could not be followed, or 0 */
     bool searching; /* for such processes, which have been counted as lost already */
@@ -37,8 +49,14 @@ void fl_tree_open(struct fl_tree *tree, struct fl_session *session, int events,
 /* Records the totals of members that still run. */
 void fl_tree_close(struct fl_tree *tree);
 
-/* Starts with a process that was just launched as `command`. */
-void fl_tree_start(struct fl_tree *tree, pid_t root, const char *command);
+/* False when out of memory. */
+bool fl_tree_add_adopter(struct fl_tree *tree, pid_t pid, const struct fl_helpers *helpers);
+void fl_tree_remove_adopter(struct fl_tree *tree, pid_t pid);
+/* Adds the process that a supervisor has launched, and keeps it while it is `wanted`. NULL when out
+ * of memory. */
+struct fl_member *fl_tree_start(struct fl_tree *tree, pid_t root);
+/* Records how a job of several tasks ended. */
+void fl_tree_conclude(struct fl_tree *tree);
 /* Starts with a running process and all its descendants. False if it can't be read. */
 bool fl_tree_attach(struct fl_tree *tree, pid_t root);
 

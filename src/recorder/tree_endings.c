@@ -24,16 +24,43 @@ void fl_tree_record_totals(struct fl_tree *tree, const struct fl_member *member)
             FL_NUMBER("cpu", seen ? member->stat.cpu_user + member->stat.cpu_system : FL_UNKNOWN)));
 }
 
+static struct fl_attr status_attr(int wait_status)
+{
+    return WIFSIGNALED(wait_status) ? FL_NUMBER("signal", WTERMSIG(wait_status))
+                                    : FL_NUMBER("exit_code", WEXITSTATUS(wait_status));
+}
+
 static void record_status(struct fl_tree *tree, struct fl_member *member, int wait_status)
 {
-    struct fl_attr status = WIFSIGNALED(wait_status)
-                                ? FL_NUMBER("signal", WTERMSIG(wait_status))
-                                : FL_NUMBER("exit_code", WEXITSTATUS(wait_status));
+    struct fl_attr status = status_attr(wait_status);
+    if (member->root && tree->shared) {
+        tree->unknown_roots -= !member->status_known;
+        tree->first_failure = tree->first_failure ? tree->first_failure : wait_status;
+    } else if (member->root) {
+        fl_writer_annotate(tree->session->writer, tree->session->job, FL_ATTRS(status));
+    }
     member->status_known = true;
     member->stat.wait_status = wait_status;
     fl_writer_annotate(tree->session->writer, member->track, FL_ATTRS(status));
-    if (member->root)
-        fl_writer_annotate(tree->session->writer, tree->session->job, FL_ATTRS(status));
+}
+
+void fl_tree_choose_root(struct fl_tree *tree)
+{
+    for (size_t i = 0; i < tree->count && tree->root->ended; i++)
+        if (tree->members[i]->root && !tree->members[i]->ended)
+            tree->root = tree->members[i];
+}
+
+void fl_tree_conclude(struct fl_tree *tree)
+{
+    const struct fl_session *session = tree->session;
+    if (!tree->root->ended)
+        return;
+    if (tree->first_failure || !tree->unknown_roots)
+        fl_writer_annotate(session->writer, session->job,
+                           FL_ATTRS(status_attr(tree->first_failure)));
+    fl_writer_annotate(session->writer, session->job,
+                       FL_ATTRS(FL_TIME("end", tree->root->ended_at)));
 }
 
 static bool was_killed(const struct fl_member *member)
@@ -63,16 +90,20 @@ void fl_tree_end(struct fl_tree *tree, struct fl_member *member)
                        FL_ATTRS(FL_TIME("end", now),
                                 FL_TIME("dying", violent ? member->dying_since : FL_UNKNOWN)));
     fl_tree_record_totals(tree, member);
-    if (member->root)
+    if (member->root && tree->shared) {
+        tree->root = member;
+        fl_tree_choose_root(tree);
+    } else if (member->root) {
         fl_writer_annotate(tree->session->writer, tree->session->job,
                            FL_ATTRS(FL_TIME("end", now)));
+    }
     fl_process_close(&member->process);
 }
 
 void fl_tree_check_unseen(struct fl_tree *tree, struct fl_member *member)
 {
     /* The supervisor tells us of the root's end, with its status. */
-    if (!member->ended && member->process.stat < 0 && !(member->root && tree->adopter) &&
+    if (!member->ended && member->process.stat < 0 && !member->supervised &&
         getpgid(member->process.pid) < 0 && errno == ESRCH)
         fl_tree_end(tree, member);
 }
@@ -89,6 +120,9 @@ void fl_tree_reaped(struct fl_tree *tree, const struct fl_message *message)
     if (!member && !(member = fl_tree_add_unseen(tree, message, &stat)))
         return;
     if (has_stat) {
+        if (!member->stat.start_ticks) /* an earlier recorder may have known it by this */
+            fl_writer_annotate(tree->session->writer, member->track,
+                               FL_ATTRS(FL_NUMBER("start_ticks", stat.start_ticks)));
         member->stat = stat;
         if (!stat.child_faults) {
             fl_member_final_hwm(member, message->max_rss);
@@ -114,8 +148,8 @@ int64_t fl_tree_importance(const struct fl_member *member, bool has_open_scopes)
 static bool is_needed(const struct fl_tree *tree, const struct fl_member *member, int64_t now)
 {
     int64_t kept = member->ended_at < tree->heard_until ? KEPT_AFTER_END : LONGEST_KEPT;
-    return !member->ended || member->root || member->probe.guests || member->stacks.subject ||
-           now - member->last_present < kept;
+    return !member->ended || member == tree->root || member->wanted || member->probe.guests ||
+           member->stacks.subject || now - member->last_present < kept;
 }
 
 void fl_tree_sweep(struct fl_tree *tree, int64_t now)

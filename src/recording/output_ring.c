@@ -48,6 +48,11 @@ struct fl_output_ring *fl_output_ring_create(void)
     return ring == MAP_FAILED ? NULL : ring;
 }
 
+size_t fl_output_ring_size(void)
+{
+    return sizeof(struct fl_output_ring);
+}
+
 void fl_output_ring_free(struct fl_output_ring *ring)
 {
     if (ring)

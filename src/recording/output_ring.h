@@ -13,6 +13,8 @@ struct fl_output_ring;
 /* The ring is shared with processes forked later. NULL on failure. */
 struct fl_output_ring *fl_output_ring_create(void);
 void fl_output_ring_free(struct fl_output_ring *ring);
+/* So many zeroed bytes of shared memory, aligned to a page, are an empty ring too. */
+size_t fl_output_ring_size(void);
 
 /* Writer: room for FL_OUTPUT_CHUNK_MAX bytes. Fill some, then publish them with their time on
  * CLOCK_MONOTONIC. Publishing returns true when the reader should be woken. */

@@ -205,6 +205,7 @@ struct fl_ring {
     _Atomic uint8_t order[FL_MAX_CHUNKS];
     _Alignas(64) _Atomic uint64_t read;
     _Atomic uint32_t awake; /* set by whoever wakes the recorder, cleared by it before it sleeps */
+    uint32_t read_tid;      /* the recorder's note, for its successor, of the thread at `read` */
     _Alignas(64) _Atomic uint64_t written;
     _Atomic uint32_t depth;
     /* A span is published before its place here is given up. */

@@ -96,7 +96,7 @@ static inline void open_stage(struct stage *stage)
     assert_int_equal(fl_probe_port_open(&stage->port), 0);
     fl_tree_open(&stage->tree, &stage->session, epoll_create1(0),
                  &(struct fl_recorder_options){ 0 });
-    fl_tree_start(&stage->tree, getpid(), "test");
+    fl_tree_start(&stage->tree, getpid());
     stage->inquiries = fl_background_create();
     stage->intake = fl_intake_open(&stage->port, &stage->tree, stage->inquiries, 0);
     assert_non_null(stage->intake);

@@ -23,7 +23,7 @@
 static struct {
     char directory[64];
     struct fl_folder folder;
-    struct fl_recorder_options options;
+    struct fl_console_feed consoles[2];
     struct fl_secrets secrets;
     struct fl_writer *writer;
     struct fl_output_log *log;
@@ -42,21 +42,19 @@ static void start(int64_t max_size)
     assert_int_equal(fl_folder_create(rig.directory, FL_GIB, &rig.folder, &error), 0);
     rig.writer = fl_writer_open(&(struct fl_writer_options){
         .folder = rig.folder.fd, .stream = rig.folder.stream, .max_size = FL_GIB });
-    rig.options = (struct fl_recorder_options){
-        .max_size = max_size,
-        .consoles = { { "stdout", false, fl_output_ring_create() },
-                      { "stderr", true, fl_output_ring_create() } },
-        .console_count = 2,
-    };
+    rig.consoles[0] = (struct fl_console_feed){ "stdout", false, fl_output_ring_create() };
+    rig.consoles[1] = (struct fl_console_feed){ "stderr", true, fl_output_ring_create() };
     fl_secrets_learn_variable(&rig.secrets, "A_TOKEN=zebra crossing");
     uint32_t job = fl_writer_track(rig.writer, "job", 0, FL_ATTRS(FL_TEXT("command", "test")));
-    rig.log = fl_output_log_open(&rig.options, rig.writer, job, &rig.secrets, 0);
+    rig.log = fl_output_log_open(max_size, rig.writer, job, &rig.secrets, 0);
     assert_non_null(rig.log);
+    for (size_t i = 0; i < 2; i++)
+        assert_true(fl_output_log_add(rig.log, &rig.consoles[i]));
 }
 
 static void print_bytes(size_t console, const char *bytes, size_t len)
 {
-    struct fl_output_ring *ring = rig.options.consoles[console].ring;
+    struct fl_output_ring *ring = rig.consoles[console].ring;
     memcpy(fl_output_ring_reserve(ring), bytes, len);
     fl_output_ring_publish(ring, len, rig.time += FL_MICROSECOND);
 }
@@ -110,8 +108,8 @@ static int remove_entry(const char *path, const struct stat *status, int type, s
 static int clean_up(void **state)
 {
     (void)state;
-    for (size_t i = 0; i < rig.options.console_count; i++)
-        fl_output_ring_free(rig.options.consoles[i].ring);
+    for (size_t i = 0; i < 2; i++)
+        fl_output_ring_free(rig.consoles[i].ring);
     fl_secrets_free(&rig.secrets);
     fl_buffer_free(&rig.stored);
     close(rig.folder.fd);

@@ -190,7 +190,9 @@ struct fl_scene_notes fl_scene_survey(struct fl_scene *scene, struct fl_tree *tr
 {
     *scene = (struct fl_scene){ .rhythm = rhythm != NULL, .frozen_busy = true };
     struct survey survey = { scene, tree, rhythm, now, 0 };
-    struct fl_scene_notes notes = { .paused = tree->root->stacks.seen.main == FL_STATE_STOPPED };
+    /* One stopped task among several is what hangs the others. */
+    struct fl_scene_notes notes = { .paused = tree->adopter_count <= 1 &&
+                                              tree->root->stacks.seen.main == FL_STATE_STOPPED };
     int stopped = 0;
     for (size_t i = 0; i < tree->count; i++) {
         struct fl_member *member = tree->members[i];

@@ -291,7 +291,7 @@ void fl_stall_watch_close(struct fl_stall_watch *watch)
     const struct fl_member *root = watch->sampler->tree.root;
     struct fl_stall_episode *episode = &watch->episode;
     if (!episode->warned || episode->acted || episode->ending || !root->status_known ||
-        root->stat.wait_status)
+        root->stat.wait_status || watch->sampler->tree.first_failure)
         return;
     episode->stirred_at = episode->stirred_at ? episode->stirred_at : root->ended_at;
     say_resumed(watch);

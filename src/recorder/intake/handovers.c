@@ -35,6 +35,7 @@ bool fl_handovers_open(struct fl_handovers *handovers, const struct fl_probe_por
         .socket = port->socket,
         .events = epoll_create1(EPOLL_CLOEXEC),
         .token = port->token,
+        .sharing = port->sharing,
         .receive = receive,
         .context = context,
     };
@@ -108,6 +109,9 @@ static void admit(struct fl_handovers *handovers, int peer, const struct fl_hand
     }
     if (known && handover->kind == FL_HANDOVER_EXCUSE)
         handovers->excuse = (struct fl_excuse){ credentials.pid, (int)handover->image };
+    const struct fl_port_sharing *sharing = handovers->sharing;
+    if (known && sharing && *fd >= 0)
+        sharing->deposit(sharing->context, handover, credentials.pid, *fd);
     if (known && handover->version == FL_RING_VERSION &&
         (handover->kind == FL_HANDOVER_MEMORY || handover->kind == FL_HANDOVER_UNCAUGHT)) {
         handovers->receive_other(handovers->context, handover, credentials.pid, peer, fd);
@@ -119,6 +123,22 @@ static void admit(struct fl_handovers *handovers, int peer, const struct fl_hand
     }
     mapping.pid = credentials.pid;
     handovers->receive(handovers->context, &mapping);
+}
+
+void fl_handovers_resume(struct fl_handovers *handovers, const struct fl_handover *handover,
+                         pid_t pid, int *fd)
+{
+    struct fl_mapping mapping = { .resumed = true, .image = handover->image, .pid = pid };
+    if (handover->kind == FL_HANDOVER_MEMORY)
+        handovers->receive_other(handovers->context, handover, pid, -1, fd);
+    else if (map(*fd, handover, &mapping))
+        handovers->receive(handovers->context, &mapping);
+}
+
+static bool is_invited(const struct fl_handovers *handovers, uint64_t token)
+{
+    const struct fl_port_sharing *sharing = handovers->sharing;
+    return sharing ? sharing->is_invited(sharing->context, token) : token == handovers->token;
 }
 
 static enum hearing hear(struct fl_handovers *handovers, int peer)
@@ -142,7 +162,7 @@ static enum hearing hear(struct fl_handovers *handovers, int peer)
     int fd = -1;
     if (control.header.cmsg_type == SCM_RIGHTS && control.header.cmsg_len == CMSG_LEN(sizeof fd))
         memcpy(&fd, CMSG_DATA(&control.header), sizeof fd);
-    bool invited = len == sizeof handover && handover.token == handovers->token;
+    bool invited = len == sizeof handover && is_invited(handovers, handover.token);
     if (invited && fd < 0 && message.msg_flags & MSG_CTRUNC)
         return NO_DESCRIPTOR;
     if (invited)

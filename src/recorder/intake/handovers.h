@@ -17,6 +17,7 @@ struct fl_mapping {
     size_t size;
     uint32_t chunk_count; /* of a ring; 0 for a page */
     bool is_heap;
+    bool resumed; /* another recorder had it before */
     uint64_t image;
     pid_t pid; /* in our namespace; 0 if it has none there */
 };
@@ -25,6 +26,7 @@ struct fl_handovers {
     int socket;
     int events; /* an epoll set that is readable when there is something to take */
     uint64_t token;
+    const struct fl_port_sharing *sharing; /* or NULL */
     int silent[FL_MAX_SILENT_PEERS]; /* connections that have sent nothing yet, oldest first */
     size_t silent_count;
     uint64_t refused; /* handovers with the right token that were of no use; others may add to it */
@@ -55,6 +57,9 @@ bool fl_handovers_open(struct fl_handovers *handovers, const struct fl_probe_por
 void fl_handovers_close(struct fl_handovers *handovers);
 /* `deadline` is on CLOCK_MONOTONIC. */
 enum fl_handover_result fl_handovers_take(struct fl_handovers *handovers, int64_t deadline);
+/* Takes what `pid` handed over to an earlier recorder. It may take *fd. */
+void fl_handovers_resume(struct fl_handovers *handovers, const struct fl_handover *handover,
+                         pid_t pid, int *fd);
 /* Records the refusals and the excuse since the last call. */
 void fl_handovers_report(struct fl_handovers *handovers, const struct fl_session *session);
 /* Turns later connections away, and keeps those that are pending. */

@@ -97,6 +97,15 @@ static bool take_handovers(struct fl_intake *intake)
     return result == FL_HANDOVERS_MORE;
 }
 
+void fl_intake_resume(struct fl_intake *intake, const struct fl_handover *handover, pid_t pid,
+                      int *fd)
+{
+    if (!intake || *fd < 0)
+        return;
+    fl_handovers_resume(&intake->handovers, handover, pid, fd);
+    intake->due = 0;
+}
+
 static void calibrate(struct fl_intake *intake)
 {
     struct fl_tick_point now = fl_ticks_read_point(intake->lodging.clock);
@@ -134,7 +143,7 @@ static bool is_done(const struct fl_intake *intake, const struct fl_guest *guest
         return false;
     /* The supervisor is about to tell us the root's last high-water mark. */
     const struct fl_member *member = guest->member;
-    if (guest->heap && member->root && member->ended && !member->reaped && intake->tree->adopter &&
+    if (guest->heap && member->supervised && member->ended && !member->reaped &&
         intake->now - guest->ended < PORT_PATIENCE)
         return false;
     for (struct fl_lane *lane = guest->lanes; lane; lane = lane->next)

@@ -29,4 +29,7 @@ void fl_intake_look_at_heaps(struct fl_intake *intake, int64_t now);
 /* Appends the user's line, as "train.py:88 in step", at which a process has been growing. False if
  * that is not clear. */
 bool fl_intake_growing_place(const struct fl_member *member, struct fl_buffer *out);
+/* Goes on with what the probe in `pid` handed over to an earlier recorder. It may take *fd. */
+void fl_intake_resume(struct fl_intake *intake, const struct fl_handover *handover, pid_t pid,
+                      int *fd);
 #endif

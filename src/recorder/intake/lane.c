@@ -25,6 +25,12 @@ struct fl_lane *fl_lane_create(struct fl_guest *guest, const struct fl_mapping *
     guest->lanes = lane;
     guest->has_had_lane = true;
     guest->member->probe.weighed_at = FL_UNKNOWN;
+    if (ring->resumed) {
+        lane->read = atomic_load(&lane->ring->read);
+        atomic_store(&lane->ring->awake, 0);
+        if (lane->ring->read_tid)
+            fl_lane_change_thread(lane, lane->ring->read_tid, "");
+    }
     return lane;
 }
 
@@ -65,6 +71,7 @@ void fl_lane_change_thread(struct fl_lane *lane, uint32_t tid, const char *name)
         fl_writer_open_spans(writer_of(lane), lane->track, NULL, 0);
     lane->stack.count = lane->stack.shown = lane->level_count = 0;
     retire_track(lane);
+    lane->ring->read_tid = tid;
     name = fl_guest_masked(lane->guest, name);
     lane->track =
         fl_writer_track(writer_of(lane), "thread", lane->guest->member->track,

@@ -44,6 +44,11 @@ static int backlog(void)
 
 int fl_probe_port_open(struct fl_probe_port *port)
 {
+    return fl_probe_port_open_at(port, NULL);
+}
+
+int fl_probe_port_open_at(struct fl_probe_port *port, const char *name)
+{
     uint64_t random[2];
     draw(random);
     *port = (struct fl_probe_port){
@@ -57,8 +62,11 @@ int fl_probe_port_open(struct fl_probe_port *port)
     port->opened_ticks = opened.ticks;
     port->opened_at = opened.time;
 
-    size_t len =
-        (size_t)snprintf(port->address, sizeof port->address, "floodline-%016" PRIx64, random[1]);
+    if (name)
+        snprintf(port->address, sizeof port->address, "%s", name);
+    else
+        snprintf(port->address, sizeof port->address, "floodline-%016" PRIx64, random[1]);
+    size_t len = strlen(port->address);
     struct sockaddr_un address = { .sun_family = AF_UNIX };
     memcpy(address.sun_path + 1, port->address, len);
     socklen_t size = (socklen_t)(offsetof(struct sockaddr_un, sun_path) + 1 + len);
