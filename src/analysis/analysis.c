@@ -21,6 +21,7 @@ static int (*const finders[])(struct fl_analysis *) = {
     fl_find_descriptors,
     fl_find_thrashing,
     fl_find_throttling,
+    fl_find_gaps,
     fl_find_gpu_idle,
     fl_find_caveats,
     fl_find_unprobed,

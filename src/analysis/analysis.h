@@ -65,6 +65,7 @@ struct fl_analysis {
 
     struct fl_gpu_oom *gpu_ooms; /* gpu_ooms.h; the most important first */
     size_t gpu_oom_count;
+    const struct fl_gaps *gaps; /* gaps.h; or NULL */
 
     struct fl_finding findings[FL_MAX_FINDINGS]; /* most important first */
     size_t finding_count;
@@ -118,6 +119,7 @@ int fl_find_crash(struct fl_analysis *analysis);
 int fl_find_hang(struct fl_analysis *analysis);
 int fl_find_gpu_faults(struct fl_analysis *analysis);
 int fl_find_throttling(struct fl_analysis *analysis);
+int fl_find_gaps(struct fl_analysis *analysis);
 int fl_find_gpu_idle(struct fl_analysis *analysis);
 int fl_find_gpu_memory_trouble(struct fl_analysis *analysis);
 int fl_find_scheduler_stop(struct fl_analysis *analysis);

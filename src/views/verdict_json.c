@@ -1,4 +1,5 @@
 /* `analyze --json`. Its keys are a promise: add to them, never rename. */
+#include "analysis/gaps.h"
 #include "views/input_forms.h"
 #include "views/kernel_forms.h"
 #include "views/selection_forms.h"
@@ -203,6 +204,7 @@ void fl_verdict_json(const struct fl_analysis *analysis, struct fl_buffer *out)
     out->failed |= fl_kernels_gather(&kernels, facts) != 0;
     fl_kernels_json(&json, &kernels, facts);
     fl_gpu_ooms_json(&json, analysis);
+    fl_gaps_json(&json, analysis);
     fl_scopes_json(&json, &analysis->scopes, &kernels);
     fl_kernels_free(&kernels);
     fl_time_json(&json, analysis);

@@ -159,8 +159,10 @@ static void each_cause_is_named_with_its_own_advice(void **state)
         assert_adds_up(finding);
         bool leaks = strcmp(cases[i].cause, "leak") == 0;
         bool strays = cases[i].scene.stray > 0;
+        bool drifts = cases[i].scene.outside.rise > 0;
         assert_int_equal(verdict.analysis.finding_count,
-                         fl_max(cases[i].scene.ranks, 1) + leaks + strays);
+                         fl_max(cases[i].scene.ranks, 1) + leaks + strays + drifts);
+        assert_true(!drifts || finding[2].told);
         assert_string_equal(finding[leaks].kind, leaks ? "leak" : "gpu_oom");
         forget(&verdict);
     }

@@ -1,0 +1,363 @@
+/* Builds each subject's series of gaps, a stream at a time, and has it judged. */
+#include <errno.h>
+#include <math.h>
+#include <stdlib.h>
+
+#include "analysis/gaps.h"
+#include "base/clock.h"
+
+/* The allocator is read ten times a second, and a driver's figure may be half a second old. */
+#define SLACK (600 * FL_MILLISECOND)
+#define QUICKEST_READINGS (50 * FL_MILLISECOND)
+#define LATEST_TIME (INT64_MAX / 8)
+#define MOST_BYTES (INT64_C(1) << 50)
+#define LEAST_IDLE (128 * FL_MIB)
+#define IDLE_SHARE 0.3
+#define NEVER_NEEDED 0.2 /* of the most that was reserved, even by the most that was allocated */
+enum {
+    ALL_POINTS = 1 << 20,
+    FEWEST_POINTS = 2048,
+    ALL_PEAKS = 1 << 17,
+    FEWEST_PEAKS = 8,
+    DEVICE_PARTS = 20,
+};
+
+/* The share of reserved memory that no tensor has. */
+struct idleness {
+    double shares, highest, split_shares, bytes;
+    int64_t samples, highest_time;
+};
+
+struct course {
+    struct fl_gap_subject *subject;
+    const struct fl_track *driver; /* NULL with a tracker */
+    struct fl_gap_series used, reserved, gaps;
+    int64_t last_used, last_reserved;
+    struct sample {
+        int64_t time, gap, reserved;
+    } before, latest; /* a tracker's; the latest waits for the next */
+    int64_t samples;
+    bool may_be_fragmented;
+    struct idleness idleness;
+};
+
+struct reading {
+    struct fl_analysis *analysis;
+    struct fl_gaps *gaps;
+    struct course *courses, **by_track;
+    bool *tracks;
+    struct course **begun; /* in this stream */
+    size_t begun_count, stream;
+    bool failed;
+};
+
+static bool is_bytes(int64_t value)
+{
+    return value >= 0 && value < MOST_BYTES;
+}
+
+static void take_idleness(struct idleness *idleness, int64_t time, int64_t reserved,
+                          int64_t allocated, int64_t inactive)
+{
+    if (reserved <= 0 || !is_bytes(allocated))
+        return;
+    double idle = (double)fl_max(reserved - allocated, 0), share = idle / (double)reserved;
+    if (!idleness->samples++ || share > idleness->highest) {
+        idleness->highest = share;
+        idleness->highest_time = time;
+    }
+    idleness->shares += share;
+    idleness->bytes += idle;
+    idleness->split_shares += (double)fl_max(inactive, 0) / (double)reserved;
+}
+
+static bool is_about(int64_t bytes, int64_t expected)
+{
+    return llabs(bytes - expected) <= expected / 16;
+}
+
+/* An event's two figures are not read at quite one moment either. A gap that is there for one
+ * sample, and is just what the allocator gained next or had given up before, never was. */
+static void settle_latest(struct course *course, const struct sample *next)
+{
+    struct sample *latest = &course->latest;
+    int64_t rise = latest->gap - course->before.gap;
+    if (next && course->samples > 1 && rise >= LEAST_IDLE / 2 &&
+        is_about(latest->gap - next->gap, rise) &&
+        (is_about(next->reserved - latest->reserved, rise) ||
+         is_about(course->before.reserved - latest->reserved, rise)))
+        latest->gap = course->before.gap;
+    if (course->samples)
+        fl_gap_series_add(&course->gaps, latest->time, latest->gap);
+    course->before = *latest;
+}
+
+static void take_events(struct course *course, const struct fl_rows *rows)
+{
+    const int64_t *is_sample = fl_rows_column(rows, "sample"),
+                  *used = fl_rows_column(rows, "device_used_bytes");
+    const int64_t *reserved = fl_rows_column(rows, "allocator_reserved_bytes");
+    const int64_t *allocated =
+        course->may_be_fragmented ? fl_rows_column(rows, "allocator_allocated_bytes") : NULL;
+    const int64_t *inactive = allocated ? fl_rows_column(rows, "allocator_inactive_bytes") : NULL;
+    for (size_t i = 0; is_sample && used && reserved && i < rows->count; i++) {
+        if (is_sample[i] != 1 || !is_bytes(used[i]) || !is_bytes(reserved[i]))
+            continue;
+        struct sample sample = { fl_min(rows->times[i], LATEST_TIME), used[i] - reserved[i],
+                                 reserved[i] };
+        settle_latest(course, &sample);
+        course->latest = sample;
+        course->samples++;
+        if (inactive)
+            take_idleness(&course->idleness, sample.time, reserved[i], allocated[i], inactive[i]);
+    }
+}
+
+static void take_allocator(struct course *course, const struct fl_rows *rows)
+{
+    const int64_t *reserved = fl_rows_column(rows, "reserved"),
+                  *high = fl_rows_column(rows, "high");
+    const int64_t *allocated = course->may_be_fragmented ? fl_rows_column(rows, "allocated") : NULL;
+    const int64_t *inactive = allocated ? fl_rows_column(rows, "inactive") : NULL;
+    for (size_t i = 0; reserved && high && i < rows->count; i++) {
+        int64_t time = fl_min(rows->times[i], LATEST_TIME);
+        if (!is_bytes(reserved[i]))
+            continue;
+        /* It was reserved and given back between two rows, but the driver may have seen it. */
+        if (high[i] > fl_max(reserved[i], course->last_reserved) && is_bytes(high[i]))
+            fl_gap_series_add(&course->reserved, time, course->last_reserved = high[i]);
+        if (reserved[i] != course->last_reserved)
+            fl_gap_series_add(&course->reserved, time, course->last_reserved = reserved[i]);
+        if (inactive)
+            take_idleness(&course->idleness, time, reserved[i], allocated[i], inactive[i]);
+    }
+}
+
+/* A whole GPU's use is the process's only while it is alone there. */
+static void take_driver(struct course *course, const struct fl_rows *rows)
+{
+    bool whole = rows->track != course->subject->holder->use;
+    const int64_t *used = fl_rows_column(rows, "used");
+    const int64_t *processes = whole ? fl_rows_column(rows, "processes") : NULL;
+    for (size_t i = 0; used && (processes || !whole) && i < rows->count; i++) {
+        int64_t bytes = is_bytes(used[i]) && (!whole || processes[i] == 1) ? used[i] : 0;
+        if (bytes != course->last_used)
+            fl_gap_series_add(&course->used, fl_min(rows->times[i], LATEST_TIME),
+                              course->last_used = bytes);
+    }
+}
+
+static void pair(struct course *course)
+{
+    const struct fl_process_facts *process = course->subject->holder->process;
+    const struct fl_stream_info *stream = process->node->stream;
+    int64_t interval = course->subject->lag, slack = fl_max(SLACK, 2 * interval);
+    fl_gap_series_finish(&course->used);
+    fl_gap_series_finish(&course->reserved);
+    fl_pair_gap_series(
+        &course->gaps,
+        &(struct fl_gap_pairing){
+            .used = &course->used,
+            .reserved = &course->reserved,
+            .interval = interval,
+            .end = fl_min(fl_max(fl_or(process->end, stream->last_time), 0), LATEST_TIME),
+            .slack = slack,
+            .thinned_until = stream->thinned_until,
+            .thinned_slack = slack + fl_min(fl_max(stream->thinned_resolution, 0), LATEST_TIME),
+        });
+}
+
+/* A large cache alone is common and harmless. It takes blocks that are split, or a large gap. */
+static void seek_fragmentation(struct fl_gaps *gaps, const struct course *course)
+{
+    const struct idleness *idleness = &course->idleness;
+    double samples = (double)idleness->samples, sum = 0;
+    if (samples < 3 || !course->gaps.count || idleness->shares / samples < IDLE_SHARE ||
+        idleness->bytes / samples < LEAST_IDLE)
+        return;
+    int64_t widest = 0, total = course->subject->total;
+    for (size_t i = 0; i < course->gaps.count; i++) {
+        sum += (double)course->gaps.points[i].value;
+        widest = fl_max(widest, llabs(course->gaps.points[i].value));
+    }
+    if ((total <= 0 || widest < total / DEVICE_PARTS) &&
+        idleness->split_shares / samples < IDLE_SHARE)
+        return;
+    double share = idleness->shares / samples;
+    struct fl_gap *gap = fl_add_gap(
+        gaps, course->subject, FL_GAP_FRAGMENTATION, idleness->highest_time,
+        FL_ATTRS(FL_REAL("avg_fragmentation_ratio", fl_rounded(share, 4)),
+                 FL_REAL("max_fragmentation_ratio", fl_rounded(idleness->highest, 4)),
+                 FL_REAL("avg_gap_bytes", fl_rounded(sum / (double)course->gaps.count, 1)),
+                 FL_NUMBER("sample_count", idleness->samples)));
+    gap->critical = share > 0.5;
+    gap->confidence = fmin(share / 0.6, 1);
+    gap->bytes = (int64_t)(idleness->bytes / samples);
+    /* Whole blocks are given back when memory runs short. */
+    gap->routine = gap->bytes < total / DEVICE_PARTS ||
+                   (course->subject->holder->peak_inactive != FL_UNKNOWN &&
+                    idleness->split_shares < idleness->shares / 2);
+}
+
+static void judge_begun(struct reading *reading)
+{
+    for (size_t i = 0; i < reading->begun_count; i++) {
+        struct course *course = reading->begun[i];
+        if (course->driver)
+            pair(course);
+        else
+            settle_latest(course, NULL);
+        fl_gap_series_finish(&course->gaps);
+        seek_fragmentation(reading->gaps, course);
+        reading->failed |=
+            fl_seek_gap_spikes(reading->analysis, reading->gaps, course->subject, &course->gaps) ||
+            course->used.failed || course->reserved.failed || course->gaps.failed;
+        fl_seek_gap_drift(reading->gaps, course->subject, &course->gaps);
+        fl_gap_series_free(&course->used);
+        fl_gap_series_free(&course->reserved);
+        fl_gap_series_free(&course->gaps);
+    }
+    reading->begun_count = 0;
+}
+
+static void take_rows(void *context, const struct fl_rows *rows)
+{
+    struct reading *reading = context;
+    struct course *course = reading->by_track[rows->track->index];
+    if (!course)
+        return;
+    if (rows->track->stream != reading->stream)
+        judge_begun(reading);
+    reading->stream = rows->track->stream;
+    if (course->samples == FL_UNKNOWN) {
+        course->samples = 0;
+        reading->begun[reading->begun_count++] = course;
+    }
+    if (!course->driver)
+        take_events(course, rows);
+    else if (rows->track == course->driver)
+        take_driver(course, rows);
+    else
+        take_allocator(course, rows);
+}
+
+static void add_course(struct reading *reading, const struct fl_gpu_holder *holder,
+                       const struct fl_track *tracker, const struct fl_track *driver)
+{
+    struct fl_gaps *gaps = reading->gaps;
+    struct course *course = &reading->courses[gaps->subject_count];
+    struct fl_gap_subject *subject = &gaps->subjects[gaps->subject_count++];
+    int64_t interval = fl_min(holder->process->node->interval, 3600 * FL_SECOND);
+    *subject = (struct fl_gap_subject){ .holder = holder,
+                                        .tracker = tracker,
+                                        .total = holder->gpu->total,
+                                        .lag = tracker ? 0 : fl_max(interval, QUICKEST_READINGS) };
+    *course = (struct course){
+        .subject = subject,
+        .driver = driver,
+        .last_reserved = FL_UNKNOWN,
+        .samples = FL_UNKNOWN,
+        .may_be_fragmented =
+            (double)holder->peak_allocated <= (1 - NEVER_NEEDED) * (double)holder->peak_reserved,
+    };
+    const struct fl_track *tracks[] = { tracker ? tracker : driver,
+                                        tracker ? tracker : holder->allocator };
+    for (size_t i = 0; i < FL_COUNT(tracks); i++) {
+        reading->by_track[tracks[i]->index] = course;
+        reading->tracks[tracks[i]->index] = true;
+    }
+}
+
+/* A process's tracks follow each other, so a tracker's allocator is near it. */
+static const struct fl_gpu_holder *holder_of_tracker(const struct fl_facts *facts,
+                                                     const struct fl_track *tracker)
+{
+    const struct fl_run_info *run = facts->run;
+    const struct fl_process_facts *process = fl_facts_process(facts, tracker);
+    int64_t device = fl_attrs_number(tracker->attrs, "device_id");
+    for (size_t i = process && device >= 0 ? process->track->index + 1 : run->track_count;
+         i < run->track_count && !fl_track_is(run->tracks[i], "process"); i++) {
+        const struct fl_gpu_holder *holder = fl_gpu_holder_of(&facts->gpus, run->tracks[i]);
+        if (holder && holder->process == process && holder->allocator &&
+            fl_attrs_number(holder->allocator->attrs, "ordinal") == device)
+            return holder;
+    }
+    return NULL;
+}
+
+static void list_courses(struct reading *reading, bool *tracked)
+{
+    const struct fl_facts *facts = &reading->analysis->facts;
+    const struct fl_gpus *gpus = &facts->gpus;
+    for (size_t i = 0; i < facts->run->track_count; i++) {
+        const struct fl_track *track = facts->run->tracks[i];
+        const struct fl_gpu_holder *holder =
+            fl_track_is(track, "tracker") ? holder_of_tracker(facts, track) : NULL;
+        if (!holder)
+            continue;
+        tracked[holder - gpus->holders] = true;
+        add_course(reading, holder, track, NULL);
+    }
+    for (size_t i = 0; i < gpus->holder_count; i++) {
+        const struct fl_gpu_holder *holder = &gpus->holders[i];
+        bool alone = holder->gpu->holders == holder && !holder->next;
+        const struct fl_track *driver = holder->use ? holder->use
+                                        : alone     ? holder->gpu->device
+                                                    : NULL;
+        if (!tracked[i] && driver && holder->allocator &&
+            driver->stream == holder->allocator->stream)
+            add_course(reading, holder, NULL, driver);
+    }
+}
+
+static int read_courses(struct reading *reading)
+{
+    struct fl_gaps *gaps = reading->gaps;
+    size_t count = gaps->subject_count;
+    if (!count)
+        return 0;
+    size_t most = (size_t)fl_max((int64_t)(ALL_POINTS / count / 4 * 4), FEWEST_POINTS);
+    for (struct course *course = reading->courses; course < reading->courses + count; course++)
+        course->used.most = course->reserved.most = course->gaps.most = most;
+    gaps->most_peaks = (size_t)fl_max((int64_t)(ALL_PEAKS / count), FEWEST_PEAKS);
+    gaps->items =
+        fl_analysis_allocate(reading->analysis, count * FL_GAP_CLASSES * sizeof *gaps->items);
+    if (!gaps->items)
+        return -ENOMEM;
+    struct fl_visitor visitor = { .rows = take_rows,
+                                  .context = reading,
+                                  .tracks = reading->tracks };
+    int result = fl_reader_scan(reading->analysis->facts.reader, &visitor);
+    judge_begun(reading);
+    return reading->failed ? -ENOMEM : result;
+}
+
+int fl_read_gaps(struct fl_analysis *analysis, struct fl_gaps *gaps)
+{
+    const struct fl_facts *facts = &analysis->facts;
+    size_t tracks = facts->run->track_count, most = facts->gpus.holder_count;
+    for (size_t i = 0; i < tracks; i++)
+        most += fl_track_is(facts->run->tracks[i], "tracker");
+    gaps->subjects = fl_analysis_allocate(analysis, most * sizeof *gaps->subjects);
+    struct reading reading = {
+        .analysis = analysis,
+        .gaps = gaps,
+        .courses = calloc(most + 1, sizeof *reading.courses),
+        .by_track = calloc(tracks + 1, sizeof(struct course *)),
+        .tracks = calloc(tracks + 1, sizeof *reading.tracks),
+        .begun = calloc(most + 1, sizeof(struct course *)),
+    };
+    bool *tracked = calloc(most + 1, sizeof *tracked);
+    int result = -ENOMEM;
+    if (gaps->subjects && reading.courses && reading.by_track && reading.tracks && reading.begun &&
+        tracked) {
+        list_courses(&reading, tracked);
+        result = read_courses(&reading);
+    }
+    free(tracked);
+    free((void *)reading.begun);
+    free(reading.tracks);
+    free((void *)reading.by_track);
+    free(reading.courses);
+    return result;
+}
