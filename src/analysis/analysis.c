@@ -15,6 +15,7 @@ static int (*const finders[])(struct fl_analysis *) = {
     fl_find_crash,
     fl_find_hang,
     fl_find_gpu_memory_trouble,
+    fl_find_first_cause,
     fl_find_scheduler_stop,
     fl_find_gpu_faults,
     fl_find_shared_memory,

@@ -66,6 +66,7 @@ struct fl_analysis {
     struct fl_gpu_oom *gpu_ooms; /* gpu_ooms.h; the most important first */
     size_t gpu_oom_count;
     const struct fl_gaps *gaps; /* gaps.h; or NULL */
+    const struct fl_cross_rank *cross_rank; /* cross_rank.h; NULL with fewer than two ranks */
 
     struct fl_finding findings[FL_MAX_FINDINGS]; /* most important first */
     size_t finding_count;
@@ -122,6 +123,7 @@ int fl_find_throttling(struct fl_analysis *analysis);
 int fl_find_gaps(struct fl_analysis *analysis);
 int fl_find_gpu_idle(struct fl_analysis *analysis);
 int fl_find_gpu_memory_trouble(struct fl_analysis *analysis);
+int fl_find_first_cause(struct fl_analysis *analysis);
 int fl_find_scheduler_stop(struct fl_analysis *analysis);
 int fl_find_shared_memory(struct fl_analysis *analysis);
 int fl_find_descriptors(struct fl_analysis *analysis);

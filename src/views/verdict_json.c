@@ -1,5 +1,6 @@
 /* `analyze --json`. Its keys are a promise: add to them, never rename. */
 #include "analysis/gaps.h"
+#include "views/cross_rank_forms.h"
 #include "views/input_forms.h"
 #include "views/kernel_forms.h"
 #include "views/selection_forms.h"
@@ -208,6 +209,7 @@ void fl_verdict_json(const struct fl_analysis *analysis, struct fl_buffer *out)
     fl_scopes_json(&json, &analysis->scopes, &kernels);
     fl_kernels_free(&kernels);
     fl_time_json(&json, analysis);
+    fl_cross_rank_json(&json, analysis);
     fl_last_stacks_json(&json, analysis);
     fl_heap_json(&json, facts);
     fl_alerts_json(&json, facts);

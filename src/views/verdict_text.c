@@ -7,6 +7,7 @@
 #include "base/clock.h"
 #include "base/text.h"
 #include "symbols/authors.h"
+#include "views/cross_rank_forms.h"
 #include "views/input_forms.h"
 #include "views/kernel_forms.h"
 #include "views/selection_forms.h"
@@ -251,6 +252,8 @@ void fl_verdict_text(const struct fl_analysis *analysis, bool brief, struct fl_b
         write_findings(analysis, brief, out);
         fl_where_line(analysis, out);
         fl_scope_lines(analysis, brief, out);
+        if (!brief)
+            fl_cross_rank_line(analysis, out);
         fl_gpu_line(&analysis->facts, out);
         write_peak(analysis, brief, out);
         write_request(analysis, brief, out);

@@ -1,0 +1,1 @@
+"""Seeded jobs of many ranks, in which it is known which grew first."""

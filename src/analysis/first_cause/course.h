@@ -1,0 +1,76 @@
+/* Each rank's memory, with its workers', as a bounded number of cells of time. */
+#ifndef FL_FIRST_CAUSE_COURSE_H
+#define FL_FIRST_CAUSE_COURSE_H
+#include "analysis/cross_rank.h"
+
+/* One series that is a part of a rank's memory. */
+struct fl_memory_part {
+    const struct fl_track *track;
+    const struct fl_process_facts *process;
+    enum fl_memory_kind memory;
+    int64_t begin, end, interval;
+    int64_t samples; /* of a tracker, which has a row for each; 0 if rows are changes */
+    bool passing;    /* a worker, whose end gives its memory back */
+};
+
+struct fl_rank_parts {
+    const struct fl_memory_part *items;
+    size_t count;
+    int64_t first_step; /* of its optimizer, or FL_UNKNOWN */
+};
+
+struct fl_memory_parts {
+    struct fl_memory_part *items;
+    struct fl_rank_parts *by_rank; /* as in the facts */
+};
+
+/* Free them even after a failure. 0 or -ENOMEM. */
+int fl_memory_parts_gather(struct fl_memory_parts *parts, const struct fl_facts *facts);
+void fl_memory_parts_free(struct fl_memory_parts *parts);
+/* Its bytes in each row, or NULL. Negative ones are no reading. */
+const int64_t *fl_memory_part_values(const struct fl_memory_part *part, const struct fl_rows *rows);
+int64_t fl_rank_samples(const struct fl_rank_parts *parts);
+
+struct fl_cell {
+    int64_t low, high;
+    int64_t time;  /* of its last row, or FL_UNKNOWN */
+    int64_t floor; /* the least that is held from here on */
+};
+
+struct fl_course {
+    const struct fl_rank_facts *rank;
+    const struct fl_rank_parts *parts;
+    int64_t from, to, interval;
+    bool sampled; /* it has a row for each sample */
+
+    const double *edges; /* where each cell begins, as a share of the time; then 1 */
+    struct fl_cell *cells;
+    size_t count;
+    const struct fl_memory_part *riser; /* the part that gained most */
+
+    int64_t settled;    /* growth counts from here */
+    int64_t last_floor; /* before what was held too briefly was taken off */
+    double drift;       /* bytes a nanosecond that all ranks gain, and that the cells leave out */
+};
+
+struct fl_courses {
+    enum fl_memory_kind memory;
+    struct fl_course *items;
+    size_t count;
+    double *edges;
+    struct fl_cell *cells;
+};
+
+/* For courses that have their rank, parts and times. With `closing`, ever shorter cells cover their
+ * last moments. Free them, and `items`, even after a failure. 0 or -ENOMEM. */
+int fl_courses_read(struct fl_courses *courses, const struct fl_facts *facts, bool closing);
+void fl_courses_free(struct fl_courses *courses);
+
+static inline int64_t fl_cell_begin(const struct fl_course *course, size_t cell)
+{
+    return course->from + (int64_t)(course->edges[cell] * (double)(course->to + 1 - course->from));
+}
+
+/* The nearest, for a time outside the course. */
+size_t fl_cell_at(const struct fl_course *course, int64_t time);
+#endif

@@ -1,0 +1,87 @@
+/* When a rank's memory began to grow, and which rank's did so first. */
+#ifndef FL_FIRST_CAUSE_RISE_H
+#define FL_FIRST_CAUSE_RISE_H
+#include "analysis/first_cause/course.h"
+
+enum {
+    FL_MOST_CELLS = 384
+};
+
+/* The better a job ended, the more it takes to call its growth a fault. */
+enum fl_outcome {
+    FL_RAN_OUT, /* of the memory in question */
+    FL_FAILED,  /* or its recording just stops */
+    FL_NO_FAILURE,
+    FL_SUCCEEDED
+};
+
+struct fl_rise {
+    const struct fl_course *course;
+    int64_t time;             /* of its first sample */
+    int64_t earliest, latest; /* when it may have begun */
+    int64_t until;            /* when its first stage was over */
+    int64_t bytes, stage_bytes;
+    bool climbing; /* bit by bit, and not in a step or two */
+
+    /* For fl_time_rises: it begins where the rank passes `level` for good, in this window. */
+    struct fl_time_range window;
+    int64_t level;
+    bool passing;        /* or where it first passes it */
+    int64_t early, late; /* by how much noise and cycles may hide its true beginning */
+
+    int64_t turn; /* in how many intervals after the first rank's it came */
+};
+
+/* floor.c. Fills the cells' floors with what the rank kept, and may drop its last cells. */
+void fl_find_floor(struct fl_course *course, enum fl_outcome outcome);
+void fl_remove_drift(struct fl_course *course, double drift);
+int64_t fl_floor_at(const struct fl_course *course, int64_t time);
+/* The first cell whose floor is above the level, or the last. */
+size_t fl_floor_passes(const struct fl_course *course, int64_t level);
+/* The least growth from a level that is worth a finding, if it comes at once. */
+int64_t fl_least_step(int64_t level);
+/* Reorders the values. There must be some. The median of two is the lower. */
+int64_t fl_quantile(int64_t *values, size_t count, double share);
+
+/* warm_up.c. Sets when each course had settled. 0 or -ENOMEM. */
+int fl_find_warm_up(struct fl_courses *courses);
+/* How long a rank must stay level for its growth so far to be over. */
+int64_t fl_pause_of(const struct fl_course *course);
+
+/* rise.c. Growth after the course had settled: the first that it kept, or a rare one that passed.
+ * Its times are those of cells. */
+bool fl_find_rise(const struct fl_course *course, enum fl_outcome outcome, struct fl_rise *rise);
+bool fl_find_passing_rise(const struct fl_course *course, struct fl_rise *rise);
+
+/* onset.c. Reads around each rise again, to find its very sample. 0 or -ENOMEM. */
+int fl_time_rises(struct fl_rise *rises, size_t count, const struct fl_facts *facts,
+                  enum fl_memory_kind memory);
+
+/* The ranks that grew in one stretch of a run, and what that says. */
+struct fl_wave {
+    struct fl_rise *rises; /* the likeliest cause first */
+    size_t count;
+    size_t leaders; /* the first, and those that it did not provably come before */
+    size_t ranks;   /* that were compared */
+    bool larger;    /* the first leads by its size alone */
+    bool drifting;  /* all ranks grow steadily, and the rises are what is beyond that */
+    enum fl_confidence confidence;
+    const char *remark; /* why it has no culprit; NULL if it has one */
+};
+
+/* contest.c. Orders a wave's rises, and fills in the rest. */
+void fl_judge_wave(struct fl_wave *wave, const struct fl_courses *courses, enum fl_outcome outcome);
+bool fl_is_shared(const struct fl_wave *wave);
+
+/* waves.c. The wave that says most, which borrows from the courses. Free its rises even after a
+ * failure. 0 or -ENOMEM. */
+int fl_find_wave(struct fl_wave *wave, struct fl_courses *courses, const struct fl_facts *facts,
+                 enum fl_outcome outcome);
+
+/* report.c. Adds the finding for a wave with a culprit. 0 or -ENOMEM. */
+int fl_report_first_cause(struct fl_analysis *analysis, const struct fl_cross_rank *cross,
+                          const struct fl_wave *wave);
+/* line.c. Gives a finding the process and the line that kept most of a rise. 0 or -ENOMEM. */
+int fl_blame_rise(const struct fl_facts *facts, const struct fl_rise *rise,
+                  enum fl_memory_kind memory, struct fl_finding *finding);
+#endif
