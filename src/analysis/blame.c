@@ -1,8 +1,10 @@
 #include "analysis/blame.h"
 
 #include <inttypes.h>
+#include <stdatomic.h>
 #include <string.h>
 
+#include "base/text.h"
 #include "symbols/authors.h"
 #include "symbols/location_name.h"
 
@@ -49,7 +51,7 @@ static struct fl_place innermost_of_package(const struct fl_stack *stack, const 
     return (struct fl_place){ 0 };
 }
 
-struct fl_place fl_blame(const struct fl_stack *stack)
+static struct fl_place choose_place(const struct fl_stack *stack)
 {
     struct choice choice = { .author = FL_AUTHOR_NOBODY };
     const struct fl_module *interpreter = interpreter_in(stack);
@@ -73,6 +75,64 @@ struct fl_place fl_blame(const struct fl_stack *stack)
     }
     return choice.author == FL_AUTHOR_PACKAGE ? innermost_of_package(stack, choice.entry)
                                               : choice.place;
+}
+
+static bool runs_import(const struct fl_stack *stack, const struct fl_place *place)
+{
+    for (; stack && !(place->is_users && stack->frame == place->frame); stack = stack->caller)
+        if (!stack->frame->module && stack->frame->location_count &&
+            fl_starts_with(stack->frame->locations[0].file, "<frozen importlib._bootstrap"))
+            return true;
+    return false;
+}
+
+/* Above these bits is the place's location in its frame. */
+enum {
+    CONCLUDED = 1 << 0,
+    USERS = 1 << 1,
+    IMPORTING = 1 << 2,
+    LOCATION_SHIFT = 3,
+};
+
+/* Threads that get here together conclude the same. */
+static uint32_t conclude(const struct fl_stack *stack)
+{
+    uint32_t conclusion = atomic_load_explicit(&stack->memo->conclusion, memory_order_acquire);
+    if (conclusion)
+        return conclusion;
+    struct fl_place place = choose_place(stack);
+    uint32_t at = 0;
+    for (const struct fl_location *wanted = &place.location;
+         place.frame && at + 1 < place.frame->location_count; at++) {
+        const struct fl_location *each = &place.frame->locations[at];
+        if (each->function == wanted->function && each->file == wanted->file &&
+            each->line == wanted->line)
+            break;
+    }
+    conclusion = at << LOCATION_SHIFT | CONCLUDED | (place.is_users ? USERS : 0) |
+                 (runs_import(stack, &place) ? IMPORTING : 0);
+    stack->memo->frame = place.frame;
+    stack->memo->conclusion = conclusion;
+    return conclusion;
+}
+
+struct fl_place fl_blame(const struct fl_stack *stack)
+{
+    if (!stack || !stack->memo)
+        return choose_place(stack);
+    uint32_t conclusion = conclude(stack);
+    const struct fl_frame *frame = stack->memo->frame;
+    if (!frame)
+        return (struct fl_place){ 0 };
+    return (struct fl_place){
+        frame->location_count ? frame->locations[conclusion >> LOCATION_SHIFT] : nowhere, frame,
+        conclusion & USERS };
+}
+
+bool fl_is_importing(const struct fl_stack *stack, const struct fl_place *place)
+{
+    bool known = stack && stack->memo && fl_blame(stack).frame == place->frame;
+    return known ? conclude(stack) & IMPORTING : runs_import(stack, place);
 }
 
 enum precision {
@@ -101,6 +161,8 @@ int fl_place_compare(const struct fl_place *a, const struct fl_place *b)
     enum precision precision = precision_of(a);
     if (precision != precision_of(b) || precision == NOTHING)
         return order(precision, precision_of(b));
+    if (precision == LINE && a->location.file == b->location.file)
+        return order(a->location.line, b->location.line);
     if (precision == LINE)
         return a->location.line != b->location.line ? order(a->location.line, b->location.line)
                                                     : strcmp(a->location.file, b->location.file);

@@ -13,6 +13,8 @@ struct fl_place {
 
 /* Accepts NULL. */
 struct fl_place fl_blame(const struct fl_stack *stack);
+/* Whether the blamed frame of a stack is in the middle of importing a Python module. */
+bool fl_is_importing(const struct fl_stack *stack, const struct fl_place *place);
 /* Orders places so that those of one line are equal. */
 int fl_place_compare(const struct fl_place *a, const struct fl_place *b);
 /* Appends "dataset.py:88 in __getitem__", "solve (app)" or "libfoo.so+0x1f30", safe for a

@@ -61,8 +61,6 @@ const struct fl_line_usage *fl_rising_line(const struct fl_process_usage *usage,
 /* When its largest import was done, or else its start. Importing PyTorch can take far longer than a
  * short job's work. */
 int64_t fl_end_of_imports(const struct fl_process_usage *usage);
-/* Whether the blamed frame of a stack is in the middle of importing a Python module. */
-bool fl_is_importing(const struct fl_stack *stack, const struct fl_place *place);
 
 static inline int64_t fl_shape_rise(const struct fl_shape *shape, int64_t from, int64_t to)
 {

@@ -5,7 +5,6 @@
 
 #include "analysis/usage.h"
 #include "base/array.h"
-#include "base/text.h"
 
 #define SMALLEST_LINE FL_MIB
 /* No machine has more, and sums of such figures stay in range. */
@@ -36,15 +35,6 @@ struct gathering {
     struct site_state *sites; /* by index */
     bool failed;
 };
-
-bool fl_is_importing(const struct fl_stack *stack, const struct fl_place *place)
-{
-    for (; stack && !(place->is_users && stack->frame == place->frame); stack = stack->caller)
-        if (!stack->frame->module && stack->frame->location_count &&
-            fl_starts_with(stack->frame->locations[0].file, "<frozen importlib._bootstrap"))
-            return true;
-    return false;
-}
 
 static struct fl_holding in_range(struct fl_holding holding)
 {

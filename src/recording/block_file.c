@@ -12,6 +12,7 @@
 
 enum {
     SEARCH_WINDOW = 4096,
+    READ_AHEAD = 64 << 10,
     MAX_SNAPSHOT = 64 << 20,
 };
 
@@ -32,10 +33,45 @@ int fl_block_file_open(int folder, const char *name, struct fl_block_file *file)
     return 0;
 }
 
-int fl_block_file_hold(int fd, int64_t start, int64_t size, struct fl_block_file *file)
+struct fl_block_file fl_block_file_within(int fd, int64_t start, int64_t size)
 {
-    *file = (struct fl_block_file){ fcntl(fd, F_DUPFD_CLOEXEC, 0), start, size, NULL, false };
-    return file->fd < 0 ? -errno : 0;
+    return (struct fl_block_file){ .fd = fd, .start = start, .size = size, .borrowed = true };
+}
+
+static void let_go(struct fl_block_file *file)
+{
+    if (file->borrowed)
+        file->fd = -1;
+    fl_close(&file->fd);
+}
+
+int fl_block_file_park(struct fl_block_file *file, int folder, const char *name)
+{
+    static _Atomic uint64_t parked;
+    if (!(file->name = strdup(name)))
+        return -ENOMEM;
+    let_go(file);
+    file->fd = folder;
+    file->borrowed = true;
+    file->serial = ++parked;
+    return 0;
+}
+
+/* One that is gone by now, as thinning replaced it, reads as if it had been cut. */
+static struct fl_block_file unpark(const struct fl_block_file *file, struct fl_loader *loader)
+{
+    struct fl_block_file open = *file, *kept = &loader->unparked;
+    if (!file->name)
+        return open;
+    if (kept->serial != file->serial) {
+        if (kept->serial)
+            fl_block_file_close(kept);
+        fl_block_file_open(file->fd, file->name, kept);
+        kept->serial = file->serial;
+    }
+    open.fd = kept->fd;
+    open.name = NULL;
+    return open;
 }
 
 /* How many of `len` bytes could be read. */
@@ -65,13 +101,14 @@ int fl_block_file_snapshot(struct fl_block_file *file)
         return -ENOMEM;
     file->size = (int64_t)read_at(file, bytes, len, 0);
     file->snapshot = bytes;
-    fl_close(&file->fd);
+    let_go(file);
     return 0;
 }
 
 void fl_block_file_close(struct fl_block_file *file)
 {
-    fl_close(&file->fd);
+    let_go(file);
+    free(file->name);
     free(file->snapshot);
     *file = (struct fl_block_file){ .fd = -1 };
 }
@@ -81,6 +118,8 @@ void fl_loader_free(struct fl_loader *loader)
     fl_buffer_free(&loader->stored);
     fl_buffer_free(&loader->raw);
     fl_codec_free(&loader->codec);
+    if (loader->unparked.serial)
+        fl_block_file_close(&loader->unparked);
 }
 
 static bool find_header(const struct fl_block_file *file, int64_t offset, struct fl_found *found)
@@ -126,6 +165,8 @@ static int64_t resume_after(const struct fl_block_file *file, const struct fl_fo
 int fl_block_file_next(const struct fl_block_file *file, struct fl_loader *loader, int64_t *offset,
                        struct fl_found *found)
 {
+    struct fl_block_file open = unpark(file, loader);
+    file = &open;
     if (!find_header(file, *offset, found))
         return -ENODATA;
     int result = read_stored(file, loader, found);
@@ -145,6 +186,8 @@ static bool header_at(const struct fl_block_file *file, int64_t offset, struct f
 int fl_block_file_skim(const struct fl_block_file *file, struct fl_loader *loader, int64_t *offset,
                        struct fl_found *found)
 {
+    struct fl_block_file open = unpark(file, loader);
+    file = &open;
     struct fl_found next;
     if (!header_at(file, *offset, found) || !header_at(file, fl_found_end(found), &next))
         return fl_block_file_next(file, loader, offset, found);
@@ -152,10 +195,42 @@ int fl_block_file_skim(const struct fl_block_file *file, struct fl_loader *loade
     return 0;
 }
 
+static bool lies_ahead(const struct fl_block_walk *walk, struct fl_found *found)
+{
+    const struct fl_block_file *ahead = &walk->ahead;
+    int64_t at = walk->offset - ahead->start, room = ahead->size - at - FL_BLOCK_HEADER_SIZE;
+    *found = (struct fl_found){ .offset = walk->offset, .intact = true };
+    return room >= 0 && fl_block_parse(ahead->snapshot + at, &found->block) &&
+           found->block.stored_size <= room &&
+           (walk->file->trusted || fl_checksum(ahead->snapshot + at + FL_BLOCK_HEADER_SIZE,
+                                               found->block.stored_size) == found->block.checksum);
+}
+
+int fl_block_walk_next(struct fl_block_walk *walk, struct fl_loader *loader, struct fl_found *found)
+{
+    struct fl_block_file *ahead = &walk->ahead;
+    if (!ahead->snapshot && !(ahead->snapshot = malloc(READ_AHEAD)))
+        return -ENOMEM;
+    if (!lies_ahead(walk, found)) {
+        ahead->start = walk->offset;
+        ahead->size = (int64_t)read_at(walk->file, ahead->snapshot, READ_AHEAD, walk->offset);
+        if (!lies_ahead(walk, found)) /* it is large, or damaged */
+            return fl_block_file_next(walk->file, loader, &walk->offset, found);
+    }
+    walk->offset = fl_found_end(found);
+    return 0;
+}
+
+void fl_block_walk_end(struct fl_block_walk *walk)
+{
+    free(walk->ahead.snapshot);
+}
+
 int fl_block_file_load(const struct fl_block_file *file, struct fl_loader *loader,
                        const struct fl_found *found, struct fl_cursor *payload)
 {
-    int result = read_stored(file, loader, found);
+    struct fl_block_file open = unpark(file, loader);
+    int result = read_stored(&open, loader, found);
     *payload = fl_cursor_over(&loader->stored);
     if (result || found->block.codec == FL_CODEC_PLAIN)
         return result;

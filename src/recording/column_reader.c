@@ -14,24 +14,6 @@ static inline uint64_t word_at(const char *at)
     return le64toh(word);
 }
 
-/* Most numbers here are one byte. */
-static inline uint64_t get_number(struct fl_cursor *in)
-{
-    if (!in->left || *in->at & 0x80)
-        return fl_get_unsigned(in);
-    in->left--;
-    return (uint8_t)*in->at++;
-}
-
-static inline uint32_t get_at_most(struct fl_cursor *in, uint32_t limit)
-{
-    uint64_t value = get_number(in);
-    if (value <= limit)
-        return (uint32_t)value;
-    fl_cursor_fail(in);
-    return 0;
-}
-
 /* `bytes` goes on past the column, so that all but the block's last bytes are read as words. */
 static void get_packed(const struct fl_stored_column *column, int64_t *values, size_t count)
 {
@@ -55,13 +37,6 @@ static void get_packed(const struct fl_stored_column *column, int64_t *values, s
     }
 }
 
-static inline uint64_t join_septets(uint64_t word)
-{
-    word = (word & 0x007f007f007f007f) | (word & 0x7f007f007f007f00) >> 1;
-    word = (word & 0x00003fff00003fff) | (word & 0x3fff00003fff0000) >> 2;
-    return (word & 0x000000000fffffff) | (word & 0x0fffffff00000000) >> 4;
-}
-
 /* Takes all the varints that end in a word from that word, so that few loads wait for a length. */
 static void get_deltas(struct fl_cursor *in, uint64_t step, int64_t *values, size_t count)
 {
@@ -77,7 +52,7 @@ static void get_deltas(struct fl_cursor *in, uint64_t step, int64_t *values, siz
         } else if (ends) {
             unsigned begin = 0;
             for (; ends && i < count; ends &= ends - 1) {
-                uint64_t number = join_septets((word & (ends ^ (ends - 1))) >> begin);
+                uint64_t number = fl_join_septets((word & (ends ^ (ends - 1))) >> begin);
                 values[i++] = (int64_t)(value += fl_unzigzag(number) * step);
                 begin = (unsigned)__builtin_ctzll(ends) + 1;
             }
@@ -117,21 +92,21 @@ static void skip_varints(struct fl_cursor *in, size_t count)
 static inline void get_head(struct fl_cursor *in, struct fl_stored_column *column, size_t index,
                             size_t rows)
 {
-    uint32_t mode = get_at_most(in, index ? FL_COLUMN_RELATIVE : FL_COLUMN_PACKED);
+    uint32_t mode = fl_get_at_most(in, index ? FL_COLUMN_RELATIVE : FL_COLUMN_PACKED);
     column->base = (uint32_t)index;
     if (mode == FL_COLUMN_RELATIVE) {
-        column->base = get_at_most(in, (uint32_t)index - 1);
-        mode = get_at_most(in, FL_COLUMN_PACKED);
+        column->base = fl_get_at_most(in, (uint32_t)index - 1);
+        mode = fl_get_at_most(in, FL_COLUMN_PACKED);
     }
     column->mode = (uint8_t)mode;
     column->decoded = false;
-    column->first = mode == FL_COLUMN_UNKNOWN ? (uint64_t)FL_UNKNOWN : fl_unzigzag(get_number(in));
+    column->first = mode == FL_COLUMN_UNKNOWN ? (uint64_t)FL_UNKNOWN : fl_unzigzag(fl_get_unsigned(in));
     if (mode < FL_COLUMN_DELTAS)
         return;
-    column->step = get_number(in);
+    column->step = fl_get_unsigned(in);
     if (mode == FL_COLUMN_PACKED) {
-        column->least = fl_unzigzag(get_number(in));
-        column->width = (uint8_t)get_at_most(in, FL_WIDEST_PACKED);
+        column->least = fl_unzigzag(fl_get_unsigned(in));
+        column->width = (uint8_t)fl_get_at_most(in, FL_WIDEST_PACKED);
     }
     column->differences = *in;
     if (mode == FL_COLUMN_PACKED)

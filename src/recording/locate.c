@@ -30,18 +30,30 @@ void fl_names_free(struct fl_names *names)
 
 static int add_name(struct fl_names *names, const char *name)
 {
-    size_t at = names->count;
-    while (at && strcmp(names->items[at - 1], name) > 0)
-        at--;
-    if (at && strcmp(names->items[at - 1], name) == 0)
-        return 0;
     char *copy = FL_RESERVE(names->items, names->capacity, names->count + 1) ? strdup(name) : NULL;
-    if (!copy)
-        return -ENOMEM;
-    for (size_t i = names->count++; i > at; i--)
-        names->items[i] = names->items[i - 1];
-    names->items[at] = copy;
-    return 0;
+    if (copy)
+        names->items[names->count++] = copy;
+    return copy ? 0 : -ENOMEM;
+}
+
+static int ascending(const void *a, const void *b)
+{
+    return strcmp(*(char *const *)a, *(char *const *)b);
+}
+
+/* Drops repeats too. */
+static void sort_names(struct fl_names *names)
+{
+    size_t count = names->count;
+    if (count)
+        qsort((void *)names->items, count, sizeof(char *), ascending);
+    names->count = 0;
+    for (size_t i = 0; i < count; i++) {
+        if (names->count && strcmp(names->items[i], names->items[names->count - 1]) == 0)
+            free(names->items[i]);
+        else
+            names->items[names->count++] = names->items[i];
+    }
 }
 
 int fl_locate_streams(int run, struct fl_names *streams)
@@ -54,6 +66,7 @@ int fl_locate_streams(int run, struct fl_names *streams)
         if (id.kind != FL_FILE_UNFINISHED_ARCHIVE)
             result = add_name(streams, id.stream);
     closedir(listing);
+    sort_names(streams);
     return result;
 }
 
@@ -100,6 +113,7 @@ static int list_runs(int recording, struct fl_names *runs)
         if (is_run(recording, entry->d_name))
             result = add_name(runs, entry->d_name);
     closedir(listing);
+    sort_names(runs);
     return result;
 }
 

@@ -4,58 +4,13 @@
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "base/array.h"
 #include "base/io.h"
 #include "recording/clocks/clocks.h"
 #include "recording/clocks/drift.h"
-#include "recording/definitions.h"
 #include "recording/reader_state.h"
-
-static int open_streams(struct fl_reader *reader, const struct fl_run_plan *plan)
-{
-    int result = 0;
-    size_t count = plan->stream_count;
-    reader->streams = calloc(count + 1, sizeof *reader->streams);
-    reader->stream_infos = calloc(count + 1, sizeof *reader->stream_infos);
-    if (!reader->streams || !reader->stream_infos)
-        return -ENOMEM;
-    for (size_t i = 0; i < count && !result; i++) {
-        struct fl_stream *stream = &reader->streams[reader->stream_count++];
-        result = fl_stream_open(stream, &plan->streams[i], &reader->loader);
-        if (!result)
-            result = fl_stream_index(stream, &reader->loader);
-    }
-    return result;
-}
-
-static int load_definitions(struct fl_stream *stream, struct fl_loader *loader)
-{
-    for (size_t i = 0; i < stream->block_count; i++) {
-        const struct fl_stream_file *file = stream->blocks[i].file;
-        const struct fl_found *found = &stream->blocks[i].found;
-        if (found->block.kind != FL_BLOCK_DEFINITIONS && found->block.kind != FL_BLOCK_PARTS)
-            continue;
-        struct fl_cursor payload;
-        int result = fl_block_file_load(&file->blocks, loader, found, &payload);
-        if (!result && found->block.kind == FL_BLOCK_PARTS)
-            result = fl_stack_table_load(&stream->stacks, payload, file->kind == FL_FILE_ARCHIVE);
-        else if (!result)
-            result = fl_definitions_apply(&stream->catalog, payload);
-        if (result == -EBADMSG)
-            result = fl_stream_add_gap(
-                stream, (struct fl_gap){ FL_GAP_DAMAGED,
-                                         fl_file_name(stream->name, file->kind, file->index),
-                                         fl_found_end(found) - found->offset, i, found->block });
-        if (result)
-            return result;
-    }
-    stream->unreadable += stream->stacks.left_out;
-    if (stream->catalog.lost > stream->dropped)
-        stream->dropped = stream->catalog.lost;
-    fl_catalog_sort_by_id(&stream->catalog);
-    return 0;
-}
 
 static struct fl_stream_info summarise(const struct fl_stream *stream)
 {
@@ -176,24 +131,17 @@ static int load_packed(struct fl_reader *reader, size_t index)
 
 static int load(struct fl_reader *reader, const struct fl_run_plan *plan)
 {
-    int result = open_streams(reader, plan);
+    int result = fl_reader_open_streams(reader, plan);
     if (result)
         return result;
     reader->info.streams = reader->stream_infos;
     reader->info.stream_count = reader->stream_count;
-    for (size_t i = 0; i < reader->stream_count && !result; i++)
-        result = load_definitions(&reader->streams[i], &reader->loader);
-    result = result ? result : fl_align_clocks(reader);
+    result = fl_align_clocks(reader);
     for (size_t i = 0; i < reader->stream_count && !result; i++) {
         struct fl_stream *stream = &reader->streams[i];
         reader->stream_infos[i] = summarise(stream);
-        result = fl_stack_table_build(&stream->stacks, &stream->catalog, reader->info.stack_count,
-                                      reader->info.site_count);
-        reader->info.stack_count += stream->stacks.stack_count;
-        reader->info.site_count += stream->stacks.site_count;
         stream->first_damage = reader->info.damage_count;
-        if (!result)
-            result = describe_damage(reader, stream);
+        result = describe_damage(reader, stream);
         if (!result)
             result = load_packed(reader, i);
         stream->damage_count = reader->info.damage_count - stream->first_damage;
@@ -206,11 +154,15 @@ static int load(struct fl_reader *reader, const struct fl_run_plan *plan)
 static void explain(const struct fl_reader *reader, int result, struct fl_error *error)
 {
     const char *path = reader->info.path;
-    if (result != -ENOTSUP || !reader->stream_count) {
+    const struct fl_head *head = NULL;
+    for (size_t i = 0; result == -ENOTSUP && !head && i < reader->stream_count; i++)
+        if (reader->streams[i].head.version > FL_FORMAT_VERSION ||
+            reader->streams[i].head.required_features)
+            head = &reader->streams[i].head;
+    if (!head) {
         fl_fail(error, result, "cannot read '%s': %s", path, strerror(-result));
         return;
     }
-    const struct fl_head *head = &reader->streams[reader->stream_count - 1].head;
     fl_fail(error, result,
             "'%s' is in a newer format (version %" PRIu64 ", required features 0x%" PRIx64
             "); it needs a newer floodline",
@@ -255,6 +207,10 @@ void fl_reader_close(struct fl_reader *reader)
         fl_stream_close(&reader->streams[i]);
     for (size_t i = 0; i < reader->info.damage_count; i++)
         free(reader->damage[i]);
+    while (reader->descriptor_count)
+        close(reader->descriptors[--reader->descriptor_count]);
+    free(reader->descriptors);
+    fl_part_store_free(&reader->parts);
     free((void *)reader->damage);
     free((void *)reader->tracks);
     free(reader->stream_infos);
@@ -282,15 +238,20 @@ const struct fl_track *fl_reader_track(const struct fl_reader *reader, const str
     return entry && !entry->hidden ? &entry->track : NULL;
 }
 
-const struct fl_frame *fl_reader_frames(const struct fl_reader *reader, size_t stream,
-                                        size_t *count)
+const struct fl_frame *fl_reader_frames(const struct fl_reader *reader, size_t *count)
 {
-    *count = reader->streams[stream].stacks.frame_count;
-    return reader->streams[stream].stacks.frames;
+    *count = reader->parts.frame_count;
+    return reader->parts.frames;
 }
 
-void fl_reader_name_frame(struct fl_reader *reader, size_t stream, size_t frame,
+void fl_reader_name_frame(struct fl_reader *reader, size_t frame,
                           const struct fl_location *locations, size_t count)
 {
-    fl_stack_table_name(&reader->streams[stream].stacks, frame, locations, count);
+    fl_part_store_name(&reader->parts, frame, locations, count);
+}
+
+const struct fl_site *fl_reader_sites(const struct fl_reader *reader, size_t stream, size_t *count)
+{
+    *count = reader->streams[stream].stacks.site_count;
+    return reader->streams[stream].stacks.sites;
 }

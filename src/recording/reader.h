@@ -114,12 +114,13 @@ const struct fl_run_info *fl_reader_info(const struct fl_reader *reader);
 const struct fl_track *fl_reader_track(const struct fl_reader *reader, const struct fl_track *near,
                                        int64_t id);
 
-/* Every frame of a stream, for naming those that its recorder did not. The names are copied, and
- * last as long as the reader. */
-const struct fl_frame *fl_reader_frames(const struct fl_reader *reader, size_t stream,
-                                        size_t *count);
-void fl_reader_name_frame(struct fl_reader *reader, size_t stream, size_t frame,
+/* Every frame of the run, for naming those that its recorders did not, before any is blamed. The
+ * names are copied, and last as long as the reader. */
+const struct fl_frame *fl_reader_frames(const struct fl_reader *reader, size_t *count);
+void fl_reader_name_frame(struct fl_reader *reader, size_t frame,
                           const struct fl_location *locations, size_t count);
+/* Every site of a stream. Their indexes follow one another. A site's track may be NULL. */
+const struct fl_site *fl_reader_sites(const struct fl_reader *reader, size_t stream, size_t *count);
 
 struct fl_time_range {
     int64_t from, to;
@@ -164,6 +165,12 @@ int64_t fl_reader_extent(const struct fl_reader *reader, const struct fl_visitor
  * the marks, and the lines come oldest first. Spans that are kept only as totals do not come.
  * Memory does not grow with the data. 0 or -ENOMEM. */
 int fl_reader_scan(struct fl_reader *reader, const struct fl_visitor *visitor);
+
+/* Calls `work` for each stream, side by side as a visitor can ask. It may call the next function
+ * for its own stream, so that what it needs for one is never held for all. Returns its failure. */
+int fl_reader_each_stream(struct fl_reader *reader, int (*work)(void *context, size_t stream),
+                          void *context);
+int fl_reader_scan_stream(struct fl_reader *reader, size_t stream, const struct fl_visitor *visitor);
 
 /* Adds up every finished span of the run, those that were thinned away too. A span's rank is that
  * of its track or the nearest above that has one. Overwrites *totals, which is to be freed

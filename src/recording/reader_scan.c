@@ -1,6 +1,12 @@
 /* Scans a run's streams, one after another or side by side. */
+#include <errno.h>
+#include <stdlib.h>
+
 #include "recording/reader_state.h"
 #include "recording/work_totals.h"
+
+/* Below this, threads cost more than they save. */
+#define WORTH_THREADS (256 * FL_KIB)
 
 struct scan {
     struct fl_reader *reader;
@@ -9,32 +15,45 @@ struct scan {
     struct fl_work_tally *work;
 };
 
-bool fl_scan_includes(const struct fl_reader *reader, const struct fl_visitor *visitor,
-                      size_t stream)
-{
-    return (!visitor->stream || visitor->stream == &reader->stream_infos[stream]) &&
-           fl_visitor_takes_stream(visitor, &reader->streams[stream]);
-}
-
 static int scan_stream(void *context, size_t stream)
 {
     const struct scan *scan = context;
     struct fl_reader *reader = scan->reader;
-    if (!fl_scan_includes(reader, scan->visitor, stream))
+    if (!fl_visitor_takes_stream(scan->visitor, &reader->streams[stream]))
         return 0;
+    if (reader->selector)
+        return fl_selector_scan(reader->selector, stream, scan->visitor, scan->tally, scan->work);
     return fl_stream_scan(&reader->streams[stream], fl_reader_loader(reader), scan->visitor,
                           (struct fl_block_test){ 0 }, scan->tally, scan->work);
 }
 
-static int scan(struct fl_reader *reader, const struct fl_visitor *visitor, struct fl_tally *tally,
-                struct fl_work_tally *work)
+/* A selection keeps state for all streams together. */
+static size_t lanes_for(const struct fl_reader *reader)
 {
-    size_t lanes = visitor->side_by_side && !visitor->progress ? FL_MAX_LANES : 1;
-    int result = reader->selector ? fl_selector_scan(reader->selector, visitor, tally, work)
-                                  : fl_in_lanes(lanes, reader->stream_count, scan_stream,
-                                                &(struct scan){ reader, visitor, tally, work });
+    int64_t bytes = 0;
+    for (size_t i = 0; i < reader->stream_count && bytes < WORTH_THREADS; i++)
+        for (size_t at = 0; at < reader->streams[i].file_count; at++)
+            bytes += reader->streams[i].files[at].blocks.size;
+    return reader->selector || bytes < WORTH_THREADS ? 1 : FL_MAX_LANES;
+}
+
+static int in_lanes(struct fl_reader *reader, size_t lanes, int (*work)(void *, size_t),
+                    void *context)
+{
+    int result = fl_in_lanes(lanes, reader->stream_count, work, context);
     fl_reader_count_losses(reader);
     return result;
+}
+
+int fl_reader_each_stream(struct fl_reader *reader, int (*work)(void *context, size_t stream),
+                          void *context)
+{
+    return in_lanes(reader, lanes_for(reader), work, context);
+}
+
+int fl_reader_scan_stream(struct fl_reader *reader, size_t stream, const struct fl_visitor *visitor)
+{
+    return scan_stream(&(struct scan){ .reader = reader, .visitor = visitor }, stream);
 }
 
 int64_t fl_reader_extent(const struct fl_reader *reader, const struct fl_visitor *visitor)
@@ -48,13 +67,54 @@ int64_t fl_reader_extent(const struct fl_reader *reader, const struct fl_visitor
 
 int fl_reader_scan(struct fl_reader *reader, const struct fl_visitor *visitor)
 {
-    return scan(reader, visitor, NULL, NULL);
+    struct scan scan = { .reader = reader, .visitor = visitor };
+    if (!visitor->stream)
+        return in_lanes(reader, visitor->side_by_side && !visitor->progress ? lanes_for(reader) : 1,
+                        scan_stream, &scan);
+    int result = scan_stream(&scan, (size_t)(visitor->stream - reader->stream_infos));
+    fl_reader_count_losses(reader);
+    return result;
+}
+
+struct adding {
+    struct fl_reader *reader;
+    struct fl_totals *by_stream;
+};
+
+static int add_up_stream(void *context, size_t stream)
+{
+    const struct adding *adding = context;
+    struct fl_tally tally = { 0 };
+    int result =
+        scan_stream(&(struct scan){ adding->reader, &(struct fl_visitor){ 0 }, &tally, NULL }, stream);
+    adding->by_stream[stream] = tally.totals;
+    tally.totals = (struct fl_totals){ 0 };
+    fl_tally_free(&tally);
+    return result;
+}
+
+static int add_up_side_by_side(struct fl_reader *reader, struct fl_tally *tally)
+{
+    struct adding adding = { reader, calloc(reader->stream_count, sizeof *adding.by_stream) };
+    if (!adding.by_stream)
+        return -ENOMEM;
+    int result = fl_reader_each_stream(reader, add_up_stream, &adding);
+    for (size_t i = 0; i < reader->stream_count; i++) {
+        for (size_t at = 0; at < adding.by_stream[i].count && !result; at++)
+            result = fl_tally_merge(tally, adding.by_stream[i].items[at]);
+        fl_totals_free(&adding.by_stream[i]);
+    }
+    free(adding.by_stream);
+    return result;
 }
 
 int fl_reader_totals(struct fl_reader *reader, struct fl_totals *totals)
 {
     struct fl_tally tally = { 0 };
-    int result = scan(reader, &(struct fl_visitor){ 0 }, &tally, NULL);
+    struct scan scan = { reader, &(struct fl_visitor){ 0 }, &tally, NULL };
+    int result = reader->stream_count > 1 && lanes_for(reader) > 1
+                     ? add_up_side_by_side(reader, &tally)
+                     : in_lanes(reader, 1, scan_stream, &scan);
     *totals = tally.totals;
     tally.totals = (struct fl_totals){ 0 };
     fl_tally_free(&tally);
@@ -64,5 +124,6 @@ int fl_reader_totals(struct fl_reader *reader, struct fl_totals *totals)
 int fl_reader_work_totals(struct fl_reader *reader, struct fl_work_tally *tally)
 {
     *tally = (struct fl_work_tally){ 0 };
-    return scan(reader, &(struct fl_visitor){ 0 }, NULL, tally);
+    return in_lanes(reader, 1, scan_stream,
+                    &(struct scan){ reader, &(struct fl_visitor){ 0 }, NULL, tally });
 }

@@ -14,6 +14,9 @@ struct fl_reader {
     struct fl_loader loader, side_loaders[FL_MAX_LANES - 1];
     struct fl_stream *streams;
     size_t stream_count;
+    int *descriptors; /* that the streams borrow */
+    size_t descriptor_count;
+    struct fl_part_store parts;
     struct fl_stream_info *stream_infos;
     const struct fl_track **tracks;
     char **damage;
@@ -22,6 +25,8 @@ struct fl_reader {
     struct fl_selector *selector; /* NULL while all is read */
 };
 
+/* With their definitions and stacks. 0 or -errno. */
+int fl_reader_open_streams(struct fl_reader *reader, const struct fl_run_plan *plan);
 /* Takes over the sentence's memory. 0 or -ENOMEM. */
 int fl_reader_add_damage(struct fl_reader *reader, struct fl_buffer *sentence);
 /* Events, up to INT64_MAX. */
@@ -34,10 +39,8 @@ static inline struct fl_loader *fl_reader_loader(struct fl_reader *reader)
     return fl_lane() ? &reader->side_loaders[fl_lane() - 1] : &reader->loader;
 }
 
-bool fl_scan_includes(const struct fl_reader *reader, const struct fl_visitor *visitor,
-                      size_t stream);
-/* As fl_stream_scan, for all streams, with either the visitor or tallies. */
-int fl_selector_scan(struct fl_selector *selector, const struct fl_visitor *visitor,
+/* As fl_stream_scan, with either the visitor or tallies. */
+int fl_selector_scan(struct fl_selector *selector, size_t stream, const struct fl_visitor *visitor,
                      struct fl_tally *tally, struct fl_work_tally *work);
 void fl_selector_free(struct fl_selector *selector);
 #endif

@@ -139,14 +139,6 @@ static void get_values(struct fl_cursor *in, uint64_t *values, size_t count)
     *in = (struct fl_cursor){ (const char *)at, (size_t)(end - at), in->failed };
 }
 
-static inline int64_t get_detail(struct fl_cursor *in)
-{
-    if (!in->left || *in->at & 0x80)
-        return fl_get_signed(in);
-    in->left--;
-    return (int64_t)fl_unzigzag((uint8_t)*in->at++);
-}
-
 static bool get_piece(struct fl_span_work *work, size_t count)
 {
     uint64_t numbers[PIECE_SPANS];
@@ -204,7 +196,7 @@ static inline void get_times(struct fl_span_work *work, unsigned tag, size_t at,
         begin = end - trail;
     }
     if (tag & FL_TAG_SELF)
-        inner.covered += (uint64_t)get_detail(&work->planes[FL_PLANE_DETAILS]);
+        inner.covered += (uint64_t)fl_get_signed(&work->planes[FL_PLANE_DETAILS]);
     work->end = end;
     span->begin = (int64_t)begin;
     span->duration = (int64_t)(end - begin);
@@ -254,7 +246,7 @@ static int decode_piece(struct fl_span_decoder *decoder, struct fl_cursor tags)
             span.flags = work->spans[i].flags;
             span.stage_self = work->spans[i].stage_self;
         }
-        work->depth += move == FL_TAG_DEPTH ? (uint64_t)get_detail(&work->planes[FL_PLANE_DETAILS])
+        work->depth += move == FL_TAG_DEPTH ? (uint64_t)fl_get_signed(&work->planes[FL_PLANE_DETAILS])
                                             : (uint64_t)move - 1;
         span.depth = (uint16_t)work->depth;
         span.flags |= tag >> FL_TAG_FLAGS_SHIFT & FL_TAG_FLAGS;

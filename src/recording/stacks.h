@@ -31,12 +31,19 @@ struct fl_frame {
     size_t location_count;
 };
 
-/* Equal stacks of a stream are one object. NULL is a stack that is not known. A Python thread's has
+/* Room for what analysis/blame.h concludes of a stack, so that it does so once. It starts as 0. */
+struct fl_stack_memo {
+    const struct fl_frame *_Atomic frame;
+    _Atomic uint32_t conclusion;
+};
+
+/* Equal stacks of a run are one object. NULL is a stack that is not known. A Python thread's has
  * its Python frames, and inside them any native frames that the innermost has called. */
 struct fl_stack {
     const struct fl_stack *caller;
     const struct fl_frame *frame;
     size_t index; /* its place among all the run's stacks */
+    struct fl_stack_memo *memo; /* may be NULL */
 };
 
 enum fl_thread_state {

@@ -9,7 +9,6 @@
 
 enum {
     LISTING_ATTEMPTS = 8,
-    PARTS_LIMIT = 256 << 20,
 };
 
 static int read_head(struct fl_stream *stream, struct fl_stream_file *file,
@@ -74,25 +73,44 @@ static void order_files(struct fl_stream *stream)
     memmove(stream->files, stream->files + first, stream->file_count * sizeof *stream->files);
 }
 
-static int list_files(struct fl_stream *stream, int folder)
+static int add_file(struct fl_stream *stream, enum fl_file_kind kind, uint32_t index)
 {
-    DIR *listing = fl_list_folder(folder);
-    if (!listing)
-        return -errno;
+    if (!FL_RESERVE(stream->files, stream->file_capacity, stream->file_count + 1))
+        return -ENOMEM;
+    stream->files[stream->file_count++] =
+        (struct fl_stream_file){ .blocks.fd = -1, .kind = kind, .index = index };
+    return 0;
+}
+
+static int take_listing(struct fl_stream *stream, struct fl_listing listing)
+{
     int result = 0;
-    for (struct fl_file_id id; !result && fl_next_stream_file(listing, &id);) {
-        if (strcmp(id.stream, stream->name) != 0 ||
-            (id.kind != FL_FILE_SEGMENT && id.kind != FL_FILE_ARCHIVE))
-            continue;
-        if (FL_RESERVE(stream->files, stream->file_capacity, stream->file_count + 1))
-            stream->files[stream->file_count++] =
-                (struct fl_stream_file){ .blocks.fd = -1, .kind = id.kind, .index = id.index };
-        else
-            result = -ENOMEM;
-    }
-    closedir(listing);
+    for (size_t i = 0; i < listing.count && !result; i++)
+        result = add_file(stream, listing.items[i].kind, listing.items[i].index);
     order_files(stream);
     return result;
+}
+
+static int list_files(struct fl_stream *stream, int folder)
+{
+    struct fl_listing listing;
+    int result = fl_list_files(&listing, folder, stream->name);
+    result = result ? result : take_listing(stream, listing);
+    free(listing.items);
+    return result;
+}
+
+/* The run's listing is older than our copy of the tail, so segments may have come since. */
+static int recall_files(struct fl_stream *stream, const struct fl_stream_access *access)
+{
+    int result = take_listing(stream, fl_listing_of(&access->listing, stream->name));
+    uint32_t newest = stream->file_count ? stream->files[stream->file_count - 1].index : 0;
+    while (!result && newest < UINT32_MAX &&
+           !faccessat(access->fd, fl_file_name(stream->name, FL_FILE_SEGMENT, newest + 1).text,
+                      F_OK, 0))
+        result = add_file(stream, FL_FILE_SEGMENT, ++newest);
+    bool behind = stream->tail.has_head ? stream->tail.head.index > newest : !newest;
+    return result || !behind ? result : -EAGAIN;
 }
 
 /* Opens the listed files, leaving out those that are gone; -EAGAIN if any is, or was not listed. */
@@ -118,12 +136,13 @@ static int open_files(struct fl_stream *stream, int folder)
 }
 
 /* Thinning may replace files between our listing them and opening them. */
-static int gather_files(struct fl_stream *stream, int folder, struct fl_loader *loader)
+static int gather_files(struct fl_stream *stream, const struct fl_stream_access *access, struct fl_loader *loader)
 {
+    int folder = access->fd;
     int result = -EAGAIN;
     for (int attempt = 0; result == -EAGAIN && attempt < LISTING_ATTEMPTS; attempt++) {
         close_files(stream);
-        result = list_files(stream, folder);
+        result = attempt ? list_files(stream, folder) : recall_files(stream, access);
         if (!result)
             result = open_files(stream, folder);
     }
@@ -133,13 +152,14 @@ static int gather_files(struct fl_stream *stream, int folder, struct fl_loader *
     return result;
 }
 
-static int open_once(struct fl_stream *stream, int folder, struct fl_loader *loader, bool *nameless)
+static int open_once(struct fl_stream *stream, const struct fl_stream_access *access, struct fl_loader *loader, bool *nameless)
 {
+    int folder = access->fd;
     /* Whether the recorder lives is settled first: what is read after its death is final. */
     int result = read_tail(stream, folder, loader);
     if (!result && stream->tail.blocks.snapshot) {
         if (!stream->tail.has_head)
-            result = gather_files(stream, folder, loader);
+            result = gather_files(stream, access, loader);
         *nameless = !stream->head.recorder.pid;
         if (!result && fl_identity_writing(&stream->head.recorder, folder,
                                            fl_file_name(stream->name, FL_FILE_TAIL, 0).text))
@@ -148,35 +168,34 @@ static int open_once(struct fl_stream *stream, int folder, struct fl_loader *loa
         if (!result)
             result = read_tail(stream, folder, loader);
     }
-    return result ? result : gather_files(stream, folder, loader);
+    return result ? result : gather_files(stream, access, loader);
 }
 
-static int hold_tail(struct fl_stream *stream, const struct fl_held_file *held,
+static int hold_tail(struct fl_stream *stream, const struct fl_held_file *held, int fd,
                      struct fl_loader *loader)
 {
     struct fl_block_file *blocks = &stream->tail.blocks;
     fl_block_file_close(blocks);
-    int result = fl_block_file_hold(held->fd, held->offset, held->size, blocks);
-    if (!result)
-        result = fl_block_file_snapshot(blocks);
+    *blocks = fl_block_file_within(fd, held->offset, held->size);
+    int result = fl_block_file_snapshot(blocks);
     return result ? result : read_head(stream, &stream->tail, loader);
 }
 
-static int hold_files(struct fl_stream *stream, const struct fl_stream_place *place,
+static int hold_files(struct fl_stream *stream, const struct fl_stream_place *place, int fd,
                       struct fl_loader *loader)
 {
     int result = 0;
     for (size_t i = 0; i < place->file_count && !result; i++) {
         const struct fl_held_file *held = &place->files[i];
         if (held->kind == FL_FILE_TAIL)
-            result = hold_tail(stream, held, loader);
+            result = hold_tail(stream, held, fd, loader);
         if (held->kind != FL_FILE_SEGMENT && held->kind != FL_FILE_ARCHIVE)
             continue;
         if (!FL_RESERVE(stream->files, stream->file_capacity, stream->file_count + 1))
             return -ENOMEM;
         struct fl_stream_file *file = &stream->files[stream->file_count++];
         *file = (struct fl_stream_file){ .kind = held->kind, .index = held->index };
-        result = fl_block_file_hold(held->fd, held->offset, held->size, &file->blocks);
+        file->blocks = fl_block_file_within(fd, held->offset, held->size);
         file->blocks.trusted = held->trusted;
         if (!result)
             result = read_head(stream, file, loader);
@@ -186,24 +205,42 @@ static int hold_files(struct fl_stream *stream, const struct fl_stream_place *pl
 }
 
 int fl_stream_open(struct fl_stream *stream, const struct fl_stream_place *place,
-                   struct fl_loader *loader)
+ const struct fl_stream_access *access, struct fl_loader *loader)
 {
     int folder = place->folder;
     *stream = (struct fl_stream){
         .name = place->name,
         .tail = { .blocks.fd = -1, .kind = FL_FILE_TAIL },
         .state = FL_STREAM_ABANDONED,
-        .stacks.parts.limit = PARTS_LIMIT,
         .outlived = place->outlived,
     };
     if (folder < 0)
-        return hold_files(stream, place, loader);
+        return hold_files(stream, place, access->fd, loader);
     stream->outlived = faccessat(folder, fl_outlived_name(place->name).text, F_OK, 0) == 0;
     bool nameless = false;
-    int result = open_once(stream, folder, loader, &nameless);
+    int result = open_once(stream, access, loader, &nameless);
     /* A recorder that is just starting may have said who it is only since we asked. */
     if (!result && nameless && stream->head.recorder.pid)
-        result = open_once(stream, folder, loader, &nameless);
+        result = open_once(stream, access, loader, &nameless);
+    return result;
+}
+
+int fl_stream_settle(struct fl_stream *stream, int folder)
+{
+    struct fl_stream_block *blocks =
+        stream->block_count ? reallocarray(stream->blocks, stream->block_count, sizeof *blocks) : NULL;
+    if (blocks) {
+        stream->blocks = blocks;
+        stream->block_capacity = stream->block_count;
+    }
+    int result = 0;
+    for (size_t i = 0; i < stream->file_count && !result; i++) {
+        struct fl_stream_file *file = &stream->files[i];
+        file->blocks.trusted = true; /* no listed block is ever rewritten */
+        if (folder >= 0 && !file->blocks.borrowed)
+            result = fl_block_file_park(&file->blocks, folder,
+                                        fl_file_name(stream->name, file->kind, file->index).text);
+    }
     return result;
 }
 

@@ -3,6 +3,7 @@
 #define FL_STREAM_H
 #include "recording/block_file.h"
 #include "recording/catalog.h"
+#include "recording/folder_listing.h"
 #include "recording/head.h"
 #include "recording/run_plan.h"
 #include "recording/stack_table.h"
@@ -79,10 +80,16 @@ static inline int64_t fl_stream_wall_origin(const struct fl_stream *stream)
     return stream->head.version ? stream->head.wall_origin : FL_UNKNOWN;
 }
 
+struct fl_stream_access {
+    int fd; /* in place of the folder's or the held files'; it lasts as long as the stream */
+    struct fl_listing listing; /* of the folder */
+};
+
 /* Opens a stream's files as they are at one moment, and sets `state` to GROWING if its recorder
  * lives. Its name is borrowed. 0 or -errno; -ENOTSUP leaves the newer format in `head`. */
-int fl_stream_open(struct fl_stream *stream, const struct fl_stream_place *place,
-                   struct fl_loader *loader);
+int fl_stream_open(struct fl_stream *stream, const struct fl_stream_place *place, const struct fl_stream_access *access, struct fl_loader *loader);
+/* Once it is indexed. With its `folder`, and not -1, it keeps no file open. 0 or -ENOMEM. */
+int fl_stream_settle(struct fl_stream *stream, int folder);
 void fl_stream_close(struct fl_stream *stream);
 
 /* Finds the blocks, the gaps and the state. 0 or -ENOMEM. */

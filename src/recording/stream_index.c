@@ -132,12 +132,12 @@ static bool complete_without_end(const struct walk *walk)
 
 static int walk_file(struct walk *walk)
 {
-    const struct fl_block_file *file = &walk->file->blocks;
+    struct fl_block_walk blocks = { .file = &walk->file->blocks };
     struct fl_found found;
-    int64_t offset = 0;
     int result = 0;
-    while (!result && !(result = fl_block_file_next(file, walk->loader, &offset, &found)))
+    while (!result && !(result = fl_block_walk_next(&blocks, walk->loader, &found)))
         result = step(walk, &found, true);
+    fl_block_walk_end(&blocks);
     if (result != -ENODATA)
         return result;
     if (walk->ended || complete_without_end(walk))

@@ -212,7 +212,7 @@ static int keep_sites(struct thinner *thinner, size_t count)
         thinner->sites[at] = (struct site){ .process = process, .next = process->sites };
         process->sites = &thinner->sites[at];
         process->track = table->sites[at].track->id;
-        if (!fl_parts_pick_anyway(&table->parts, table->site_ids[at], FL_PICK_FOR_FILE))
+        if (!fl_parts_pick_anyway(&table->store->parts, table->site_ids[at], FL_PICK_FOR_FILE))
             return -ENOMEM;
     }
     return 0;

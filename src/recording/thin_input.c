@@ -87,8 +87,9 @@ static int scan(void *context, const struct fl_visitor *visitor)
 int fl_thin_read_stacks(const struct fl_thinning *job, struct fl_loader *loader,
                         struct fl_catalog *catalog, int64_t duration, struct fl_buffer *drafts)
 {
+    struct fl_part_store store = { .parts.limit = PARTS_LIMIT };
     struct stack_input input = {
-        .job = job, .loader = loader, .catalog = catalog, .table.parts.limit = PARTS_LIMIT
+        .job = job, .loader = loader, .catalog = catalog, .table.store = &store
     };
     struct fl_stack_thinning thinning = {
         .table = &input.table,
@@ -103,9 +104,12 @@ int fl_thin_read_stacks(const struct fl_thinning *job, struct fl_loader *loader,
         catalog->entries[i]->track.index = i;
     int result = fl_thin_read(job, loader, read_parts, &input);
     if (!result && input.has_data)
-        result = fl_stack_table_build(&input.table, catalog, 0, 0);
+        result = fl_part_store_build(&store);
+    if (!result && input.has_data)
+        result = fl_stack_table_build(&input.table, catalog);
     if (!result && input.has_data)
         result = fl_thin_stacks(&thinning, drafts);
     fl_stack_table_free(&input.table);
+    fl_part_store_free(&store);
     return result;
 }

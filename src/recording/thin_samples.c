@@ -37,7 +37,7 @@ struct thinner {
 static struct fl_sample_entry entry_of(const struct thinner *thinner, const struct fl_track *track,
                                        const struct fl_sample *sample, const struct fl_stack *stack)
 {
-    uint32_t id = stack ? thinner->thinning->table->stack_ids[stack->index] : 0;
+    uint32_t id = stack ? thinner->thinning->table->store->stack_ids[stack->index] : 0;
     return (struct fl_sample_entry){ *sample, track->id, id };
 }
 
@@ -229,7 +229,7 @@ static int attempt(void *state, struct fl_detail_kept *detail, struct fl_buffer 
         struct kind *kind = &thinner->kinds[thinner->order[i]];
         kind->kept = i + 1 < detail->most; /* the last attempt keeps no stack, only time */
         if (kind->kept &&
-            !fl_parts_pick_anyway(&thinning->table->parts, kind->all.stack, FL_PICK_FOR_FILE))
+            !fl_parts_pick_anyway(&thinning->table->store->parts, kind->all.stack, FL_PICK_FOR_FILE))
             return -ENOMEM;
     }
     int result = thinning->scan(thinning->context,

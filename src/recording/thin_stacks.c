@@ -48,7 +48,7 @@ static void give_up_detail(struct fl_detail_kept *detail, int64_t duration,
 static int try_once(const struct fl_stack_thinning *thinning, const struct fl_thinner_kind *kind,
                     void *state, struct fl_detail_kept *detail, struct attempt *attempt)
 {
-    struct fl_parts *parts = &thinning->table->parts;
+    struct fl_parts *parts = &thinning->table->store->parts;
     fl_buffer_clear(&attempt->parts);
     fl_buffer_clear(&attempt->data);
     fl_parts_start_over(parts, true);

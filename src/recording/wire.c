@@ -1,5 +1,6 @@
 #include "recording/wire.h"
 
+#include <endian.h>
 #include <string.h>
 
 void fl_put_unsigned(struct fl_buffer *out, uint64_t value)
@@ -94,9 +95,19 @@ struct fl_cursor fl_get_bytes(struct fl_cursor *in, size_t len)
     return part;
 }
 
-uint64_t fl_get_unsigned(struct fl_cursor *in)
+uint64_t fl_get_long_unsigned(struct fl_cursor *in)
 {
-    uint64_t value = 0;
+    uint64_t value = 0, word = UINT64_MAX;
+    if (in->left >= sizeof word)
+        memcpy(&word, in->at, sizeof word);
+    word = le64toh(word);
+    uint64_t ends = ~word & UINT64_C(0x8080808080808080);
+    if (ends) { /* without a branch on its length, which noise makes hard to predict */
+        size_t len = (size_t)__builtin_ctzll(ends) / 8 + 1;
+        in->at += len;
+        in->left -= len;
+        return fl_join_septets(word & (ends ^ (ends - 1)));
+    }
     const uint8_t *bytes = (const uint8_t *)in->at;
     size_t most = in->left < FL_VARINT_MAX ? in->left : FL_VARINT_MAX;
     for (size_t i = 0; i < most; i++) {
@@ -109,20 +120,6 @@ uint64_t fl_get_unsigned(struct fl_cursor *in)
     }
     fl_cursor_fail(in);
     return 0;
-}
-
-uint32_t fl_get_at_most(struct fl_cursor *in, uint32_t limit)
-{
-    uint64_t value = fl_get_unsigned(in);
-    if (value <= limit)
-        return (uint32_t)value;
-    fl_cursor_fail(in);
-    return 0;
-}
-
-int64_t fl_get_signed(struct fl_cursor *in)
-{
-    return (int64_t)fl_unzigzag(fl_get_unsigned(in));
 }
 
 int64_t fl_get_optional(struct fl_cursor *in)

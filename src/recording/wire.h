@@ -77,9 +77,39 @@ static inline struct fl_cursor fl_cursor_over(const struct fl_buffer *buffer)
 void fl_cursor_fail(struct fl_cursor *in);
 /* Splits off the next `len` bytes. */
 struct fl_cursor fl_get_bytes(struct fl_cursor *in, size_t len);
-uint64_t fl_get_unsigned(struct fl_cursor *in);
-uint32_t fl_get_at_most(struct fl_cursor *in, uint32_t limit);
-int64_t fl_get_signed(struct fl_cursor *in);
+uint64_t fl_get_long_unsigned(struct fl_cursor *in);
+
+/* Most numbers are one byte. */
+static inline uint64_t fl_get_unsigned(struct fl_cursor *in)
+{
+    if (!in->left || *in->at & 0x80)
+        return fl_get_long_unsigned(in);
+    in->left--;
+    return (uint8_t)*in->at++;
+}
+
+static inline uint32_t fl_get_at_most(struct fl_cursor *in, uint32_t limit)
+{
+    uint64_t value = fl_get_unsigned(in);
+    if (value <= limit)
+        return (uint32_t)value;
+    fl_cursor_fail(in);
+    return 0;
+}
+
+static inline int64_t fl_get_signed(struct fl_cursor *in)
+{
+    return (int64_t)fl_unzigzag(fl_get_unsigned(in));
+}
+
+/* The low 7 bits of each byte, side by side. */
+static inline uint64_t fl_join_septets(uint64_t word)
+{
+    word = (word & 0x007f007f007f007f) | (word & 0x7f007f007f007f00) >> 1;
+    word = (word & 0x00003fff00003fff) | (word & 0x3fff00003fff0000) >> 2;
+    return (word & 0x000000000fffffff) | (word & 0x0fffffff00000000) >> 4;
+}
+
 int64_t fl_get_optional(struct fl_cursor *in);
 /* Strings point into the cursor's bytes. */
 const char *fl_get_text(struct fl_cursor *in);

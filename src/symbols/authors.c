@@ -210,7 +210,7 @@ bool fl_same_package(const char *file, const char *other)
 static bool is_framework(const char *package)
 {
     for (const char *const *name = frameworks; *name; name++)
-        if (same_name(package, *name))
+        if (*package == **name && same_name(package, *name))
             return true;
     return false;
 }

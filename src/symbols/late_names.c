@@ -13,8 +13,7 @@ struct naming {
     struct fl_reader *reader;
     struct fl_servant namer;
     int64_t deadline;
-    size_t stream;
-    struct fl_backlog backlog; /* a frame's id is its place in the stream */
+    struct fl_backlog backlog; /* a frame's id is its place in the run */
 };
 
 static void ask(struct naming *naming, struct fl_waiting_module *module)
@@ -36,17 +35,17 @@ static void ask(struct naming *naming, struct fl_waiting_module *module)
         if (news == FL_NAMER_SILENT)
             poll(&(struct pollfd){ .fd = naming->namer.socket, .events = POLLIN }, 1, 100);
         else if (answer.index < request.count)
-            fl_reader_name_frame(naming->reader, naming->stream, module->frames[answer.index].id,
+            fl_reader_name_frame(naming->reader, module->frames[answer.index].id,
                                  locations, answer.count);
     }
     fl_backlog_fail(&naming->backlog, module, &request);
     fl_servant_dismiss(&naming->namer);
 }
 
-static void name_stream(struct naming *naming)
+static void name_frames(struct naming *naming)
 {
     size_t count;
-    const struct fl_frame *frames = fl_reader_frames(naming->reader, naming->stream, &count);
+    const struct fl_frame *frames = fl_reader_frames(naming->reader, &count);
     naming->backlog = (struct fl_backlog){ 0 };
     for (size_t i = 0; i < count; i++)
         if (frames[i].module && *frames[i].module->build_id && !frames[i].location_count)
@@ -61,8 +60,10 @@ void fl_name_late(struct fl_reader *reader)
 {
     const struct fl_run_info *run = fl_reader_info(reader);
     struct naming naming = { reader, { .socket = -1 }, .deadline = fl_now() + PATIENCE };
-    for (; naming.stream < run->stream_count; naming.stream++)
-        if (run->streams[naming.stream].state == FL_STREAM_ABANDONED)
-            name_stream(&naming);
+    bool abandoned = false;
+    for (size_t i = 0; i < run->stream_count; i++)
+        abandoned |= run->streams[i].state == FL_STREAM_ABANDONED;
+    if (abandoned)
+        name_frames(&naming);
     fl_servant_close(&naming.namer);
 }

@@ -153,7 +153,7 @@ static const struct fl_stack *build(struct built *built, const struct call *call
         built->modules[i] = (struct fl_module){ call->module, "" };
         built->frames[i] = (struct fl_frame){ call->module ? &built->modules[i] : NULL, 0x1000 + i,
                                               &call->location, call->location.file != NULL };
-        built->stacks[i] = (struct fl_stack){ stack, &built->frames[i], i };
+        built->stacks[i] = (struct fl_stack){ stack, &built->frames[i], i, NULL };
         stack = &built->stacks[i];
     }
     return stack;

@@ -174,22 +174,18 @@ static void add_piece(void *context, const struct fl_track *stream, const struct
     adding->selector->failed |= !add_work(adding->work, total, name, scope);
 }
 
-int fl_selector_scan(struct fl_selector *selector, const struct fl_visitor *visitor,
+int fl_selector_scan(struct fl_selector *selector, size_t stream, const struct fl_visitor *visitor,
                      struct fl_tally *tally, struct fl_work_tally *work)
 {
     struct adding adding = { .selector = selector, .tally = tally, .work = work };
     struct fl_visitor adder = { .spans = tally ? add_spans : NULL,
                                 .work = work ? add_piece : NULL,
                                 .context = &adding };
-    for (size_t i = 0; i < selector->reader->stream_count && !selector->failed; i++) {
-        if (!fl_scan_includes(selector->reader, visitor, i))
-            continue;
-        if (tally)
-            fl_add_stored_totals(selector, i, tally);
-        if (work)
-            fl_add_stored_work(selector, i, work, true);
-        fl_pass_run(fl_pass_over(selector, i, tally || work ? &adder : visitor));
-    }
+    if (tally)
+        fl_add_stored_totals(selector, stream, tally);
+    if (work)
+        fl_add_stored_work(selector, stream, work, true);
+    fl_pass_run(fl_pass_over(selector, stream, tally || work ? &adder : visitor));
     free(adding.ids);
     return selector->failed ? -ENOMEM : 0;
 }
