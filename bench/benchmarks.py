@@ -10,6 +10,7 @@ from statistics import median
 from c_scopes import c_scope, scope_stream
 from diagnosis import diagnosis
 from exports import exports
+from gaps import gap_accuracy, stormlog_analyze
 from gpu_driver import gpu_driver
 from gpufl_import import gpufl_import
 from harmless import harmless
@@ -188,6 +189,8 @@ BENCHMARKS: dict[str, Callable[[Bench], Iterator[Figure]]] = {
         scope_stream,
         exports,
         stormlog_import,
+        stormlog_analyze,
+        gap_accuracy,
         python_scope,
         python_heap,
     )

@@ -170,12 +170,15 @@ static int find_phases(struct fl_analysis *analysis, struct fl_gaps *gaps)
     struct fl_phase_query *queries = calloc(own + gaps->count + 1, sizeof *queries);
     if (!queries)
         return -ENOMEM;
-    for (size_t i = 0; i < own; i++) {
-        const struct fl_collective *interval = &gaps->collectives[i / PHASES_ASKED];
-        const struct fl_gap_peak *peak =
-            interval->first +
-            (size_t)(interval->last - interval->first) * (i % PHASES_ASKED) / (PHASES_ASKED - 1);
-        queries[i] = (struct fl_phase_query){ .process = process_of(peak), .time = peak->time };
+    for (size_t i = 0; i < gaps->collective_count; i++) {
+        const struct fl_collective *interval = &gaps->collectives[i];
+        size_t rest = (size_t)(interval->last - interval->first);
+        for (size_t n = 0; n < PHASES_ASKED && n <= rest; n++) {
+            const struct fl_gap_peak *peak =
+                interval->first + (rest < PHASES_ASKED ? n : rest * n / (PHASES_ASKED - 1));
+            queries[i * PHASES_ASKED + n] =
+                (struct fl_phase_query){ .process = process_of(peak), .time = peak->time };
+        }
     }
     for (size_t i = 0; i < gaps->count; i++)
         queries[own + i] = gaps->items[i].at;

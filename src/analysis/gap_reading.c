@@ -163,7 +163,7 @@ static void pair(struct course *course)
             .end = fl_min(fl_max(fl_or(process->end, stream->last_time), 0), LATEST_TIME),
             .slack = slack,
             .thinned_until = stream->thinned_until,
-            .thinned_slack = slack + fl_min(fl_max(stream->thinned_resolution, 0), LATEST_TIME),
+            .thinned_resolution = fl_min(fl_max(stream->thinned_resolution, 0), LATEST_TIME),
         });
 }
 

@@ -68,7 +68,7 @@ void fl_gap_series_free(struct fl_gap_series *series)
 }
 
 enum {
-    MOST_REPEATS = 2048, /* samples that only repeat the one before */
+    MOST_REPEATS = 1024, /* samples that only repeat the one before */
     MOST_IN_DOUBT = 256, /* changes of the allocator around one reading */
 };
 
@@ -104,11 +104,12 @@ void fl_pair_gap_series(struct fl_gap_series *gaps, const struct fl_gap_pairing 
         int64_t next = i + 1 < used->count ? used->points[i + 1].time : pairing->end;
         if (next <= begin || bytes <= 0)
             continue;
-        int64_t slack = time < pairing->thinned_until ? pairing->thinned_slack : pairing->slack;
-        /* What the allocator tells late, while the driver's figure stands, was in this reading. */
+        int64_t blur = time < pairing->thinned_until ? pairing->thinned_resolution : 0;
+        int64_t slack = pairing->slack + blur;
+        /* What the allocator tells while the driver's figure stands was in this reading. */
         struct fl_gap_point low, high;
-        reserved_between(reserved, &at, time - slack, fl_max(time + slack, next - slack), &low,
-                         &high);
+        reserved_between(reserved, &at, fl_max(time - pairing->interval - blur, next - 2 * slack),
+                         fl_max(time + slack, next - slack), &low, &high);
         gap = fl_max(fl_max(fl_min(gap, bytes - low.value), bytes - high.value), 0);
         do {
             fl_gap_series_add(gaps, time, gap);

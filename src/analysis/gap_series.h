@@ -25,8 +25,8 @@ void fl_gap_series_free(struct fl_gap_series *series);
 struct fl_gap_pairing {
     const struct fl_gap_series *used, *reserved; /* each has a point where it changed */
     int64_t interval, end;
-    int64_t slack;                        /* by which one may tell of a change before the other */
-    int64_t thinned_until, thinned_slack; /* likewise among old rows */
+    int64_t slack; /* by which one may tell of a change before the other */
+    int64_t thinned_until, thinned_resolution;
 };
 /* Gives `gaps` a sample at each change of `used`, and at intervals between. */
 void fl_pair_gap_series(struct fl_gap_series *gaps, const struct fl_gap_pairing *pairing);
