@@ -240,8 +240,7 @@ int fl_election_try(struct fl_election *election, struct fl_helpers *helpers)
     if (!election->since)
         election->since = fl_now();
     int socket = join(election);
-    election->won = socket == -ECONNREFUSED;
-    if (election->won)
+    if (socket == -ECONNREFUSED)
         socket = stand(election, helpers);
     if (socket >= 0)
         election->since = 0;

@@ -12,7 +12,6 @@ struct fl_election {
     int wake;         /* the recorder's end of the relays' pipe; we keep it for its successor */
     uint64_t name;    /* of the socket */
     int64_t since;    /* when we began to try, or 0 */
-    bool won;         /* the last time */
     char stream[128]; /* of the last recorder that answered; or empty */
 };
 

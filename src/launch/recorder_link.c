@@ -81,8 +81,6 @@ static void elect(struct fl_recorder_link *link)
     }
     link->socket = socket;
     link->next_try = 0;
-    if (election->won && election->stream[0] && !link->refusals)
-        fl_warn(link->helpers, "the recorder died; a new one has taken over");
 }
 
 static void elect_successor(struct fl_recorder_link *link)

@@ -258,7 +258,8 @@ static _Noreturn void end_unstarted(struct fl_supervisor *supervisor)
 static bool job_outlived_recorder(const struct fl_supervisor *supervisor)
 {
     int64_t died_at = supervisor->recorder.died_at;
-    return died_at && (supervisor->job.status == 0 || fl_now() - died_at > DYING_TOGETHER);
+    return died_at && supervisor->folder.stream[0] &&
+           (supervisor->job.status == 0 || fl_now() - died_at > DYING_TOGETHER);
 }
 
 static bool report_in_helper(struct fl_supervisor *supervisor)

@@ -117,6 +117,12 @@ static void note_signal(struct fl_tasks *tasks, const struct fl_launched *task,
     tasks->sampler->urgent = true;
 }
 
+/* One that ended under an earlier recorder must not come back. */
+static bool is_present(const struct fl_tree *tree, pid_t pid)
+{
+    return fl_tree_find(tree, pid) || getpgid(pid) >= 0;
+}
+
 static void act_on(struct fl_tasks *tasks, struct fl_launched *task,
                    const struct fl_message *message, int *file)
 {
@@ -127,7 +133,7 @@ static void act_on(struct fl_tasks *tasks, struct fl_launched *task,
         fl_tree_reaped(&sampler->tree, message);
     else if (message->kind == FL_MESSAGE_SIGNAL)
         note_signal(tasks, task, message);
-    else if (message->kind == FL_MESSAGE_DEPOSIT)
+    else if (message->kind == FL_MESSAGE_DEPOSIT && is_present(&sampler->tree, message->pid))
         fl_intake_resume(sampler->intake, &message->handover, message->pid, file);
     else if (message->kind == FL_MESSAGE_FINISH)
         task->finished_at = fl_session_now(sampler->session);
@@ -268,6 +274,7 @@ bool fl_tasks_settle(struct fl_tasks *tasks)
         *link = task->next;
         dismiss(tasks, task);
     }
+    fl_door_check_voice(tasks, now);
     tasks->closing = over && !expects_latecomers(tasks, now);
     if (tasks->closing && last)
         fl_message_send(last->feed.socket, &(struct fl_message){ .kind = FL_MESSAGE_CLOSING }, NULL,

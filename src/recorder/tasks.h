@@ -11,6 +11,7 @@ struct fl_launched {
     struct fl_command_feed feed;  /* its socket is -1 once the supervisor has gone */
     struct fl_task_memory memory; /* of a wrapped task, once it has joined */
     struct fl_member *root;       /* once it has started */
+    bool stopped;                 /* its supervisor, which then prints nothing */
     int64_t labelled_rank;        /* of its consoles */
     int64_t finished_at;          /* when its supervisor asked to finish; or FL_UNKNOWN */
 };
@@ -28,6 +29,8 @@ struct fl_tasks {
     uint64_t *tokens; /* of all that have joined: a task's orphans may outlive it */
     size_t joined, token_capacity;
     int64_t joined_at;
+    pid_t voice; /* the supervisor that prints notices */
+    int64_t next_voice_check;
     bool closing;
     cpu_set_t cpus[FL_CPU_SETS];
 

@@ -13,21 +13,45 @@
 #include "recorder/messages.h"
 #include "sources/affinity.h"
 
+#define VOICE_CHECK_PERIOD (500 * FL_MILLISECOND)
+
 static bool has_joined(const struct fl_launched *task)
 {
     return task->memory.page != NULL;
 }
 
-void fl_door_choose_voice(const struct fl_tasks *tasks, const struct fl_launched *leaving)
+static bool speaks_before(const struct fl_launched *task, const struct fl_launched *other)
+{
+    if (task->stopped != other->stopped)
+        return other->stopped;
+    return task->feed.rank.rank <= other->feed.rank.rank;
+}
+
+void fl_door_choose_voice(struct fl_tasks *tasks, const struct fl_launched *leaving)
 {
     const struct fl_launched *voice = NULL;
     for (const struct fl_launched *task = tasks->first; task; task = task->next)
         if (task != leaving && has_joined(task) && task->feed.socket >= 0 &&
-            (!voice || task->feed.rank.rank <= voice->feed.rank.rank))
+            (!voice || speaks_before(task, voice)))
             voice = task;
+    if (!voice)
+        return;
+    tasks->voice = voice->feed.supervisor;
     /* One number for whoever speaks, as the writer's thread may warn at any moment. */
-    if (voice)
-        dup3(voice->feed.socket, tasks->options->socket, O_CLOEXEC);
+    dup3(voice->feed.socket, tasks->options->socket, O_CLOEXEC);
+}
+
+void fl_door_check_voice(struct fl_tasks *tasks, int64_t now)
+{
+    if (now < tasks->next_voice_check || !tasks->sampler->tree.visible)
+        return;
+    tasks->next_voice_check = now + VOICE_CHECK_PERIOD;
+    for (struct fl_launched *task = tasks->first; task; task = task->next) {
+        struct fl_stat stat;
+        if (task->stopped || task->feed.supervisor == tasks->voice)
+            task->stopped = fl_read_stat(task->feed.supervisor, &stat) && stat.state == 'T';
+    }
+    fl_door_choose_voice(tasks, NULL);
 }
 
 static void widen_affinity(struct fl_tasks *tasks, const cpu_set_t *cpus)
@@ -55,7 +79,7 @@ static void describe(struct fl_launched *task)
                                       fl_task_ring(&task->memory, i) };
 }
 
-static void succeed(struct fl_tasks *tasks, const char *stream)
+static void succeed(struct fl_tasks *tasks, const struct fl_launched *task, const char *stream)
 {
     struct fl_tree *tree = &tasks->sampler->tree;
     struct fl_folder former = *tasks->options->folder;
@@ -66,6 +90,9 @@ static void succeed(struct fl_tasks *tasks, const char *stream)
                        FL_ATTRS(FL_TEXT("succeeds", stream)));
     snprintf(former.stream, sizeof former.stream, "%.127s", stream);
     fl_folder_note_outlived(&former);
+    const struct fl_message notice = { .kind = FL_MESSAGE_NOTICE,
+                                       .text = "the recorder died; a new one has taken over" };
+    fl_message_send(task->feed.socket, &notice, NULL, 0);
 }
 
 static void join(struct fl_tasks *tasks, struct fl_launched *task)
@@ -103,7 +130,7 @@ void fl_door_greet(struct fl_tasks *tasks, struct fl_launched *task)
         fl_task_memory_map(&task->memory, files[0])) {
         task->feed.wake = files[1];
         files[1] = -1;
-        succeed(tasks, message.text);
+        succeed(tasks, task, message.text);
         join(tasks, task);
     } else if (result) {
         fl_tasks_hang_up(tasks, task);

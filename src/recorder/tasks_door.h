@@ -9,7 +9,9 @@ void fl_door_admit(struct fl_tasks *tasks);
 /* Reads the first message of a supervisor, if it has come. */
 void fl_door_greet(struct fl_tasks *tasks, struct fl_launched *task);
 /* Has notices printed by the lowest rank that can, other than `leaving`, which may be NULL. */
-void fl_door_choose_voice(const struct fl_tasks *tasks, const struct fl_launched *leaving);
+void fl_door_choose_voice(struct fl_tasks *tasks, const struct fl_launched *leaving);
+/* Now and then, makes sure that it still can. */
+void fl_door_check_voice(struct fl_tasks *tasks, int64_t now);
 
 /* In tasks.c. NULL when out of memory. */
 struct fl_launched *fl_tasks_add(struct fl_tasks *tasks, const struct fl_command_feed *feed);
