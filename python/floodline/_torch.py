@@ -58,11 +58,35 @@ def make_way_for_profiler() -> None:
     find("torch.autograd.profiler")._prepare_profiler = yield_and_prepare
 
 
+def report_rank(group: Any) -> None:
+    with contextlib.suppress(Exception):
+        if group is not None and "fake" not in group.name():
+            _native.report_rank(group.rank(), group.size())
+
+
+def watch_rank() -> None:
+    """Passes on what init_process_group decides, which no variable need say."""
+    module = find("torch.distributed.distributed_c10d")
+    update = find("torch.distributed.distributed_c10d:_update_default_pg")
+    if not callable(update):
+        return
+
+    @functools.wraps(update)
+    def update_and_report(*arguments: Any, **keywords: Any) -> Any:
+        result = update(*arguments, **keywords)
+        report_rank(arguments[0] if arguments else None)
+        return result
+
+    module._update_default_pg = update_and_report
+    report_rank(getattr(find("torch.distributed.distributed_c10d:_world"), "default_pg", None))
+
+
 def install() -> None:
     """Call it once torch is imported."""
     try:
         if "torch.nn" in sys.modules:  # not something else of the same name
             watch_phases()
+            watch_rank()
     finally:
         _allocator.install()
 

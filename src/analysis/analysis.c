@@ -24,6 +24,7 @@ static int (*const finders[])(struct fl_analysis *) = {
     fl_find_throttling,
     fl_find_gaps,
     fl_find_gpu_idle,
+    fl_find_unseen_ranks,
     fl_find_caveats,
     fl_find_unprobed,
     fl_find_unsampled,
@@ -206,7 +207,9 @@ static int64_t suggest_request(const struct fl_analysis *analysis)
 {
     int64_t need = analysis->starved ? fl_max(analysis->peak, analysis->limit) : analysis->peak;
     /* The job's peak may be in the part that was not read. */
-    if (fl_is_selected(analysis->facts.run) || need <= 0 || need > INT64_MAX / 4)
+    if (fl_is_selected(analysis->facts.run) ||
+        (analysis->unseen.summary && !analysis->facts.ranks.count) || need <= 0 ||
+        need > INT64_MAX / 4)
         return FL_UNKNOWN;
     if (analysis->starved)
         return round_up((int64_t)((double)need * STARVED_MARGIN));

@@ -63,6 +63,11 @@ struct fl_analysis {
     const char *limit_source; /* "cgroup", or the scheduler's variable; NULL without a limit */
     bool starved;             /* it was stopped short of what it needed: the request is a guess */
 
+    struct {
+        const char *summary, *advice, *command; /* the last may be NULL by itself */
+        const char *note;                       /* all of them in one */
+    } unseen; /* NULL unless a launcher started ranks that were not recorded */
+
     struct fl_gpu_oom *gpu_ooms; /* gpu_ooms.h; the most important first */
     size_t gpu_oom_count;
     const struct fl_gaps *gaps; /* gaps.h; or NULL */
@@ -128,6 +133,7 @@ int fl_find_scheduler_stop(struct fl_analysis *analysis);
 int fl_find_shared_memory(struct fl_analysis *analysis);
 int fl_find_descriptors(struct fl_analysis *analysis);
 int fl_find_thrashing(struct fl_analysis *analysis);
+int fl_find_unseen_ranks(struct fl_analysis *analysis);
 int fl_find_unprobed(struct fl_analysis *analysis);
 int fl_find_unsampled(struct fl_analysis *analysis);
 int fl_find_untraced_kernels(struct fl_analysis *analysis);

@@ -5,6 +5,7 @@
 #include <string.h>
 #include <sys/wait.h>
 
+#include "cli/nesting.h"
 #include "cli/trace_options.h"
 #include "launch/supervisor.h"
 
@@ -106,6 +107,8 @@ int fl_run_job(const struct fl_arguments *arguments, char *const *argv, bool tra
         return status;
     if (disabled())
         fl_exec_bare(argv);
+    char **invocation = fl_invocation_before_launcher(arguments, argv);
+    fl_yield_to_wrapped_tasks(invocation, argv);
     if (membership.stated)
         fl_environment_state_rank(membership.rank);
     fl_export_allocator_options(arguments, &alerts);
@@ -113,6 +116,8 @@ int fl_run_job(const struct fl_arguments *arguments, char *const *argv, bool tra
         .argv = argv,
         .output = fl_option_value(arguments, &fl_output_option).text,
         .membership = membership,
+        .names = { fl_option_value(arguments, &fl_job_id_option).text,
+                   membership.shared ? membership.launcher : NULL, invocation },
         .interval = fl_option_value(arguments, &fl_interval_option).number,
         .max_size = fl_option_value(arguments, &fl_max_size_option).number,
         .alerts = alerts,

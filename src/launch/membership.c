@@ -296,6 +296,7 @@ static int overrule(struct fl_rank *rank, const struct fl_stated_identity *state
 {
     rank->rank = fl_or(stated->rank, fl_or(rank->rank, 0));
     rank->local_rank = fl_or(stated->local_rank, fl_or(rank->local_rank, rank->rank));
+    rank->launcher = FL_BY_FLAGS;
     rank->world_size = fl_or(stated->world_size, rank->world_size);
     int result = check_below("rank", rank->rank, rank->world_size, error);
     return result ? result : check_below("local rank", rank->local_rank, rank->world_size, error);

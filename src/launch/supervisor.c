@@ -116,6 +116,7 @@ static int start_recorder(struct fl_supervisor *supervisor)
 {
     const struct fl_console *console = &supervisor->console;
     struct fl_recorder_options options = {
+        .names = supervisor->launch->names,
         .folder = &supervisor->folder,
         .interval = supervisor->launch->interval,
         .max_size = supervisor->launch->max_size,

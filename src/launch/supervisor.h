@@ -12,6 +12,7 @@ struct fl_launch {
     char *const *argv;
     const char *output; /* the recording's path, or NULL for a new name */
     struct fl_membership membership;
+    struct fl_launch_names names;
     int64_t interval, max_size;
     struct fl_alert_settings alerts;
     struct fl_stack_options stacks;

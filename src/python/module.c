@@ -5,9 +5,9 @@
 const struct fl_probe *fl_probe;
 
 static int (*const parts[])(PyObject *module) = {
-    fl_add_state,      fl_add_signals,   fl_add_scope,       fl_add_scope_run,    fl_add_stage_call,
-    fl_add_tally,      fl_add_trace,     fl_add_phase,       fl_add_phase_import, fl_add_uncaught,
-    fl_add_gpu_memory, fl_add_gpu_timer, fl_add_gpu_reports, fl_add_gpu_captures,
+    fl_add_state,    fl_add_signals,    fl_add_scope,     fl_add_scope_run,   fl_add_stage_call,
+    fl_add_tally,    fl_add_rank,       fl_add_trace,     fl_add_phase,       fl_add_phase_import,
+    fl_add_uncaught, fl_add_gpu_memory, fl_add_gpu_timer, fl_add_gpu_reports, fl_add_gpu_captures,
 };
 
 static int add_parts(PyObject *module)

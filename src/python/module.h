@@ -16,6 +16,7 @@ int fl_add_signals(PyObject *module);
 int fl_add_scope(PyObject *module);
 int fl_add_scope_run(PyObject *module);
 int fl_add_stage_call(PyObject *module);
+int fl_add_rank(PyObject *module);
 int fl_add_tally(PyObject *module);
 int fl_add_trace(PyObject *module);
 int fl_add_phase(PyObject *module);

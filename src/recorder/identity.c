@@ -10,6 +10,7 @@
 
 #include "base/array.h"
 #include "base/io.h"
+#include "recorder/ranking.h"
 #include "sources/descriptor_targets.h"
 #include "sources/environment.h"
 
@@ -117,24 +118,13 @@ static void set_command(struct fl_session *session, struct fl_member *member, co
     fl_writer_annotate(session->writer, member->track, FL_ATTRS(FL_TEXT("command", command)));
 }
 
-static void set_rank(struct fl_session *session, struct fl_member *member, struct fl_rank rank)
-{
-    if (rank.rank == FL_UNKNOWN || rank.rank == member->identity.rank.rank)
-        return;
-    member->identity.rank = rank;
-    fl_writer_annotate(session->writer, member->track,
-                       FL_ATTRS(FL_NUMBER("rank", rank.rank),
-                                FL_NUMBER("local_rank", rank.local_rank),
-                                FL_NUMBER("world_size", rank.world_size)));
-}
-
 void fl_identity_inherit(struct fl_session *session, struct fl_member *member,
                          const struct fl_member *parent)
 {
     bool same_program = parent && parent->identity.command && member->stat.forked;
     set_command(session, member, same_program ? parent->identity.command : member->stat.comm);
     if (parent)
-        set_rank(session, member, parent->identity.rank);
+        fl_ranking_set(session, member, parent->identity.rank);
     if (member->stat.forked)
         fl_writer_annotate(session->writer, member->track, FL_ATTRS(FL_NUMBER("forked", 1)));
 }
@@ -143,7 +133,20 @@ void fl_identity_of_launched(struct fl_session *session, struct fl_member *membe
                              const char *command, struct fl_rank rank)
 {
     set_command(session, member, command);
-    set_rank(session, member, rank);
+    fl_ranking_set(session, member, rank);
+}
+
+void fl_identity_describe_launch(struct fl_session *session, const struct fl_launch_names *names)
+{
+    struct fl_buffer invocation = { 0 };
+    if (names->invocation)
+        fl_secrets_mask_command(&session->secrets, names->invocation, &invocation);
+    fl_writer_annotate(session->writer, session->job,
+                       FL_ATTRS(FL_TEXT("job_id", names->job_id),
+                                FL_TEXT("launcher", names->launcher),
+                                FL_TEXT("invocation", invocation.data)));
+    session->ranking.job_is_named = names->job_id;
+    fl_buffer_free(&invocation);
 }
 
 void fl_identity_describe_job(struct fl_session *session, char *const *environment)
@@ -153,6 +156,9 @@ void fl_identity_describe_job(struct fl_session *session, char *const *environme
                        FL_ATTRS(FL_TEXT("scheduler", scheduler.name),
                                 FL_NUMBER("scheduler_end", scheduler.end_time),
                                 FL_NUMBER("scheduler_walltime", scheduler.walltime)));
+    if (!session->ranking.job_is_named)
+        fl_writer_annotate(session->writer, session->job,
+                           FL_ATTRS(FL_TEXT("job_id", fl_environment_job_id(environment))));
     session->scheduler_limit = scheduler.memory_limit;
     session->scheduler_variable = scheduler.memory_variable;
     struct fl_buffer value = { 0 };
@@ -180,7 +186,7 @@ static void take_identity(struct fl_session *session, struct fl_member *member,
                           char *const *arguments, char *const *environment)
 {
     learn_secrets(session, environment);
-    set_rank(session, member, fl_environment_rank(environment));
+    fl_ranking_read(session, member, environment);
     struct fl_buffer command = { 0 };
     if (arguments)
         fl_secrets_mask_command(&session->secrets, arguments, &command);
@@ -299,6 +305,7 @@ static void collect(struct fl_tree *tree, struct fl_background *background, int6
 {
     for (struct fl_task *task; (task = fl_background_collect(background)); release(task))
         record(tree, (struct inquiry *)task, now);
+    fl_ranking_settle(tree);
 }
 
 bool fl_identity_awaited(struct fl_tree *tree, struct fl_background *background, int64_t now)

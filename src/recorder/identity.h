@@ -27,6 +27,8 @@ void fl_identity_update(struct fl_tree *tree, struct fl_background *background, 
  * until it is, the secrets in it can't be masked in its output. */
 bool fl_identity_awaited(struct fl_tree *tree, struct fl_background *background, int64_t now);
 
+/* Records on the job's track how it was launched. */
+void fl_identity_describe_launch(struct fl_session *session, const struct fl_launch_names *names);
 /* Records on the job's track what the root's environment says of it. */
 void fl_identity_describe_job(struct fl_session *session, char *const *environment);
 #endif

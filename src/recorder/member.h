@@ -76,7 +76,13 @@ struct fl_member {
         bool known;      /* its command and environment have been read since the last of those */
         int64_t next_count, counted_size, descriptor_limit, described_descriptors;
         char *command; /* masked; a fork starts with its parent's */
+        /* For ranking.c */
         struct fl_rank rank;
+        bool knows_rank;      /* from torch.distributed */
+        bool has_news;        /* of its rank, for its workers */
+        bool uncounted;       /* it may be the first worker of a restart */
+        int64_t restarts;     /* of the workers that it has launched */
+        uint64_t local_ranks; /* a bit for each since the last restart */
     } identity;
 
     /* For intake.c */

@@ -247,6 +247,7 @@ static int prepare_to_launch(struct recorder *recorder)
     fl_writer_annotate(session->writer, session->job,
                        FL_ATTRS(FL_TEXT("command", fl_buffer_text(&command))));
     fl_buffer_free(&command);
+    fl_identity_describe_launch(session, &options->names);
     fl_identity_describe_job(session, environ);
     session->described = true;
     if (shared || options->command.console_count) {

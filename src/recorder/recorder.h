@@ -85,7 +85,15 @@ struct fl_sharing {
     int64_t expected; /* how many will come, if that is known */
 };
 
+/* Any may be NULL. */
+struct fl_launch_names {
+    const char *job_id;      /* from the flag */
+    const char *launcher;    /* whose task we are */
+    char *const *invocation; /* our own words, if the command is a launcher */
+};
+
 struct fl_recorder_options {
+    struct fl_launch_names names;
     const struct fl_folder *folder;
     int64_t interval, max_size;
     struct fl_stack_options stacks;

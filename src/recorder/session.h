@@ -25,6 +25,10 @@ struct fl_session {
     bool described;          /* the job's command and environment have been recorded */
     int64_t scheduler_limit; /* the memory that a scheduler's variable grants, or FL_UNKNOWN */
     const char *scheduler_variable;
+    struct {
+        const char *outer; /* the source of ranks that turned out to be launchers'; or NULL */
+        bool unsettled, job_is_named;
+    } ranking;
 };
 
 static inline int64_t fl_session_now(const struct fl_session *session)

@@ -1,4 +1,5 @@
 #include "recording/reader.h"
+#include "recording/launcher_ranks.h"
 
 #include <errno.h>
 #include <inttypes.h>
@@ -139,6 +140,7 @@ static int load(struct fl_reader *reader, const struct fl_run_plan *plan)
     result = fl_align_clocks(reader);
     for (size_t i = 0; i < reader->stream_count && !result; i++) {
         struct fl_stream *stream = &reader->streams[i];
+        fl_drop_launcher_ranks(&stream->catalog);
         reader->stream_infos[i] = summarise(stream);
         stream->first_damage = reader->info.damage_count;
         result = describe_damage(reader, stream);

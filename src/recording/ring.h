@@ -164,6 +164,11 @@ enum fl_record_kind {
 enum fl_topic {
     FL_TOPIC_ALLOCATOR = 1,
     FL_TOPIC_KERNELS,
+    FL_TOPIC_RANK,
+};
+
+struct fl_rank_report {
+    uint32_t rank, world_size;
 };
 
 /* Beside the fl_span_flags. */

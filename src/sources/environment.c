@@ -133,6 +133,14 @@ struct fl_rank fl_environment_rank_by(char *const *environment, int launcher)
     return found;
 }
 
+/* Alone, RANK may as well be that of a matrix. */
+static bool is_doubtful(struct fl_rank found)
+{
+    return found.rank == FL_UNKNOWN ||
+           (found.launcher == FL_BY_TORCHRUN && found.world_size == FL_UNKNOWN &&
+            found.local_rank == FL_UNKNOWN);
+}
+
 /* What flags said holds until a launcher further in says something else. */
 static struct fl_rank as_stated(char *const *environment, struct fl_rank found)
 {
@@ -145,6 +153,7 @@ static struct fl_rank as_stated(char *const *environment, struct fl_rank found)
     if (end == text || origin != found.origin || rank >= FL_MOST_RANKS ||
         local_rank >= FL_MOST_RANKS || world_size > FL_MOST_RANKS)
         return found;
+    found.launcher = FL_BY_FLAGS;
     found.rank = (int64_t)rank;
     found.local_rank = (int64_t)local_rank;
     found.world_size = world_size ? (int64_t)world_size : FL_UNKNOWN;
@@ -154,8 +163,11 @@ static struct fl_rank as_stated(char *const *environment, struct fl_rank found)
 struct fl_rank fl_environment_rank(char *const *environment)
 {
     struct fl_rank found = no_rank();
-    for (int i = 0; i < FL_NO_LAUNCHER && found.rank == FL_UNKNOWN; i++)
-        found = fl_environment_rank_by(environment, i);
+    for (int i = 0; i < FL_NO_LAUNCHER && is_doubtful(found); i++) {
+        struct fl_rank next = fl_environment_rank_by(environment, i);
+        if (next.rank != FL_UNKNOWN)
+            found = next;
+    }
     /* srun speaks PMI and PMIx, but gives the rest under its own names. */
     struct fl_rank task = fl_environment_rank_by(environment, FL_BY_SLURM);
     bool by_srun = (found.launcher == FL_BY_PMI || found.launcher == FL_BY_PMIX) &&

@@ -4,6 +4,7 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "base/array.h"
 #include "base/text.h"
 #include "sources/environment.h"
 #include "sources/procfs.h"
@@ -27,7 +28,8 @@ static bool is_one_of(const char *word, const char *words)
     return is_among(word, strlen(word), words);
 }
 
-size_t fl_torchrun_arguments(char *const *argv)
+/* Where torchrun's own arguments begin; 0 if the command is something else. */
+static size_t torchrun_arguments(char *const *argv)
 {
     static const char modules[] = " torch.distributed.run torch.distributed.launch ";
     size_t at = 0;
@@ -40,6 +42,144 @@ size_t fl_torchrun_arguments(char *const *argv)
         }
     }
     return argv[at] && strcmp(base_name(argv[at]), "torchrun") == 0 ? at + 1 : 0;
+}
+
+/* Lists of names without their dashes, as for is_among. */
+struct fl_option_syntax {
+    /* If this is set, options are getopt's: these letters need a value, and so does any long option
+     * that is not among `flags`. */
+    const char *letters;
+    const char *flags;
+    /* Otherwise one dash is as good as two, and these say which options have values. */
+    const char *one_value, *two_values;
+    const char *from_file; /* these name a file that lists the programs */
+};
+
+static const struct fl_option_syntax srun = {
+    .letters = "ABCDFGJLMNSTWbcdeimnopqrtwx",
+    .flags =
+        " bcast compress contiguous disable-status exact exclusive external-launcher help hold "
+        "immediate interactive kill-on-bad-exit label nice no-allocate no-kill overcommit "
+        "overlap oversubscribe preserve-env propagate pty quiet quit-on-interrupt reboot "
+        "resv-ports send-libs spread-job stepmgr test-only unbuffered usage use-min-nodes "
+        "verbose version x11 oom-kill-step wait-for-children container-writable "
+        "container-readonly container-mount-home no-container-mount-home container-remap-root "
+        "no-container-remap-root container-entrypoint no-container-entrypoint ",
+    .from_file = " multi-prog ",
+};
+
+static const struct fl_option_syntax mpirun = {
+    .one_value =
+        " H N am app bind bind-to binding bootstrap bootstrap-exec c cartofile cf cpu-bind "
+        "cpu-list cpu-set cpus-per-proc cpus-per-rank debugger default-hostfile demux depth "
+        "display envlist errfile-pattern f genvlist host hostfile hosts iface "
+        "launch-agent launcher launcher-exec machine machinefile map-by max-restarts "
+        "max-vm-size mem-bind membind n np npernode npersocket ompi-server "
+        "outfile-pattern output output-filename path perhost personality ppn ppr prefix "
+        "preload-files prepend-pattern rank-by rankfile rankmap report-pid report-uri rf "
+        "rmk runtime-options stdin timeout tune usize wd wdir x xml-file xterm ",
+    .two_values = " env genv gmca gpmixmca mca omca pmixmca prtemca ",
+    .from_file = " app config configfile ",
+};
+
+static const struct fl_option_syntax aprun = {
+    .one_value = " F L N R S a cc cp d e j l m n p sl sn t ",
+};
+
+static const struct fl_option_syntax jsrun = {
+    .letters = "ADEKLSabcdefghiklmnoprt",
+    .flags = " help immediate ",
+    .from_file = " appfile f ",
+};
+
+static const struct fl_option_syntax few_options = { .one_value = " c h n np o " };
+
+static const struct {
+    const char *names;
+    enum fl_reach reach;
+    const struct fl_option_syntax *syntax;
+} launchers[] = {
+    { " srun ", FL_RANKS_ELSEWHERE, &srun },
+    { " mpirun mpiexec orterun prterun oshrun mpirun_rsh ", FL_RANKS_ANYWHERE, &mpirun },
+    { " aprun ", FL_RANKS_ELSEWHERE, &aprun },
+    { " jsrun ", FL_RANKS_ELSEWHERE, &jsrun },
+    { " ibrun pbsdsh blaunch ", FL_RANKS_ELSEWHERE, &few_options },
+    { " sbatch qsub bsub ", FL_RANKS_LATER, NULL },
+};
+
+/* Skips programs that run the rest of their arguments, with their options and settings. */
+static size_t skip_prefixes(char *const *argv)
+{
+    static const char prefixes[] = " env time nohup nice stdbuf timeout ";
+    size_t at = 0;
+    while (argv[at] && is_one_of(base_name(argv[at]), prefixes))
+        for (at++; argv[at] && (strchr("-0123456789", *argv[at]) || strchr(argv[at], '='));)
+            at++;
+    return at;
+}
+
+bool fl_launch_command(char *const *argv, struct fl_launch_command *command)
+{
+    size_t at = skip_prefixes(argv), first = argv[at] ? torchrun_arguments(argv + at) : 0;
+    if (first) {
+        *command = (struct fl_launch_command){ "torchrun", FL_RANKS_BELOW, at + first, NULL };
+        return true;
+    }
+    for (size_t i = 0; argv[at] && i < FL_COUNT(launchers); i++) {
+        const char *name = base_name(argv[at]), *suffix = strchrnul(name, '.');
+        if (is_among(name, (size_t)(suffix - name), launchers[i].names) &&
+            (!*suffix || is_one_of(suffix, " .hydra .mpich .openmpi "))) {
+            *command =
+                (struct fl_launch_command){ name, launchers[i].reach, at + 1, launchers[i].syntax };
+            return true;
+        }
+    }
+    return false;
+}
+
+static bool is_listed(const char *name, const char *list)
+{
+    return list && is_among(name, strcspn(name, "="), list);
+}
+
+/* How many of the words after an option are its values. */
+static size_t count_values(const struct fl_option_syntax *syntax, char *const *words)
+{
+    const char *name = words[0] + strspn(words[0], "-");
+    if (!*name || strchr(name, '='))
+        return 0;
+    if (syntax->letters && name > words[0] + 1)
+        return !is_listed(name, syntax->flags);
+    if (syntax->letters) {
+        name += strcspn(name, syntax->letters);
+        return *name && !name[1];
+    }
+    if (is_listed(name, syntax->two_values))
+        return words[1] && strchr(words[1], '=') ? 1 : 2;
+    /* No program is called by a number. */
+    return is_listed(name, syntax->one_value) ||
+           (words[1] && !words[1][strspn(words[1], "0123456789,")]);
+}
+
+size_t fl_next_launched(const struct fl_launch_command *command, char *const *argv, size_t previous)
+{
+    size_t at = previous ? previous : command->first;
+    while (previous && argv[at] && strcmp(argv[at], ":") != 0)
+        at++;
+    while (command->syntax && argv[at] && (*argv[at] == '-' || strcmp(argv[at], ":") == 0)) {
+        if (is_listed(argv[at] + strspn(argv[at], "-"), command->syntax->from_file))
+            return 0;
+        size_t values = *argv[at] == '-' ? count_values(command->syntax, argv + at) : 0;
+        for (at++; values && argv[at]; values--)
+            at++;
+    }
+    return command->syntax && argv[at] ? at : 0;
+}
+
+bool fl_is_recording_command(char *const *argv)
+{
+    return argv[0] && argv[1] && strcmp(base_name(argv[0]), "floodline") == 0 &&
+           is_one_of(argv[1], " run trace ");
 }
 
 /* torchrun takes dashes and underscores alike. What follows the name in `word`; or NULL. */
@@ -76,8 +216,11 @@ static const char *torchrun_setting(char *const *words, char *const *environment
 bool fl_torchrun_rendezvous(char *const *argv, char *const *environment,
                             struct fl_rendezvous *rendezvous)
 {
-    char *const *words = argv + fl_torchrun_arguments(argv);
-    const char *nodes = words > argv ? torchrun_setting(words, environment, "nnodes") : NULL;
+    struct fl_launch_command command;
+    if (!fl_launch_command(argv, &command) || command.reach != FL_RANKS_BELOW)
+        return false;
+    char *const *words = argv + command.first;
+    const char *nodes = torchrun_setting(words, environment, "nnodes");
     if (!nodes)
         return false;
     const char *most = strchr(nodes, ':');

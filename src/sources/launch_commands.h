@@ -5,8 +5,27 @@
 #include <stddef.h>
 #include <stdint.h>
 
-/* Where torchrun's own arguments begin; 0 if the command is something else. */
-size_t fl_torchrun_arguments(char *const *argv);
+enum fl_reach {
+    FL_RANKS_BELOW,     /* it is their parent */
+    FL_RANKS_ANYWHERE,  /* it is the parent of those on its own host */
+    FL_RANKS_ELSEWHERE, /* a daemon is their parent, even on its own host */
+    FL_RANKS_LATER,     /* it only submits a script */
+};
+
+struct fl_launch_command {
+    const char *name;
+    enum fl_reach reach;
+    size_t first; /* of its arguments */
+    const struct fl_option_syntax *syntax;
+};
+/* False unless `argv` runs a launcher, perhaps through env, time, nohup or the like. */
+bool fl_launch_command(char *const *argv, struct fl_launch_command *command);
+/* Where the next program that it launches begins, after the one at `previous` (0 at first). 0 if
+ * there is none, or they are listed in a file. */
+size_t fl_next_launched(const struct fl_launch_command *command, char *const *argv,
+                        size_t previous);
+/* Whether argv[0] and argv[1] begin a floodline that records a command. */
+bool fl_is_recording_command(char *const *argv);
 
 struct fl_rendezvous {
     int64_t fewest_nodes, most_nodes;

@@ -15,6 +15,8 @@ enum fl_launcher_kind {
     FL_BY_SLURM,
     FL_BY_PBS,
     FL_NO_LAUNCHER,
+    FL_BY_FLAGS,
+    FL_BY_DISTRIBUTED,
 };
 
 static const struct fl_launcher {

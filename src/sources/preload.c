@@ -227,7 +227,8 @@ bool fl_is_short_of_addresses(void)
 struct fl_preload_plan fl_plan_preload(const char *program, bool search, const char *list)
 {
     /* These pass the environment on to another system's files, where we can't follow. */
-    static const char *const containers[] = { "apptainer", "singularity", NULL };
+    static const char *const containers[] = { "apptainer", "singularity", "enroot", "shifter",
+                                              "ch-run",    "podman",      NULL };
     struct fl_preload_plan plan = { 0 };
     const char *name = base_name(program, strlen(program));
     if (fl_is_short_of_addresses())

@@ -54,6 +54,11 @@ static void write_job(struct fl_json *json, const struct fl_analysis *analysis)
     fl_json_seconds(json, "cpu_s", analysis->node ? analysis->node->cpu : FL_UNKNOWN);
     fl_json_seconds(json, "start_unix_s", analysis->facts.run->wall_origin);
     fl_json_text(json, "run", *analysis->facts.run->id ? analysis->facts.run->id : NULL);
+    struct fl_attrs job = analysis->node ? analysis->node->job->attrs : (struct fl_attrs){ 0 };
+    fl_json_text(json, "job_id", fl_attrs_text(job, "job_id", NULL));
+    fl_json_text(json, "launcher", fl_attrs_text(job, "launcher", NULL));
+    fl_json_text(json, "unrecorded_ranks", analysis->unseen.summary);
+    fl_json_text(json, "working_command", analysis->unseen.command);
     fl_json_close(json, '}');
 }
 
@@ -112,6 +117,9 @@ static void write_process(struct fl_json *json, const struct fl_process_facts *p
     fl_json_integer(json, "pid", process->pid);
     fl_json_integer(json, "ppid", process->ppid);
     fl_json_integer(json, "rank", process->rank);
+    fl_json_integer(json, "local_rank", fl_attrs_number(process->track->attrs, "local_rank"));
+    fl_json_integer(json, "world_size", fl_attrs_number(process->track->attrs, "world_size"));
+    fl_json_integer(json, "restart", process->rank == FL_UNKNOWN ? FL_UNKNOWN : process->restart);
     fl_json_text(json, "command",
                  *process->command || !process->node->imported_from ? process->command : NULL);
     fl_json_integer(json, "peak_rss_bytes", process->peak_rss);
@@ -218,6 +226,8 @@ void fl_verdict_json(const struct fl_analysis *analysis, struct fl_buffer *out)
     fl_inputs_json(&json, facts->run);
     fl_selection_json(&json, facts->run);
     fl_json_open(&json, "notes", '[');
+    if (analysis->unseen.note)
+        fl_json_text(&json, NULL, analysis->unseen.note);
     for (size_t i = 0; i < facts->run->provenance.note_count; i++)
         fl_json_text(&json, NULL, facts->run->provenance.notes[i]);
     for (size_t i = 0; i < analysis->note_count; i++)

@@ -80,6 +80,20 @@ static void write_headline(const struct fl_analysis *analysis, struct fl_buffer 
     fl_buffer_byte(out, '\n');
 }
 
+/* The command is never cut, as it is there to be pasted. */
+static void write_unseen_ranks(const struct fl_analysis *analysis, struct fl_buffer *out)
+{
+    if (!analysis->unseen.summary)
+        return;
+    fl_verdict_line(out, "warning", "%s", analysis->unseen.summary);
+    fl_verdict_line(out, "", "%s", analysis->unseen.advice);
+    if (!analysis->unseen.command)
+        return;
+    fl_buffer_printf(out, "%13s", "");
+    fl_text_for_terminal(out, analysis->unseen.command, 4 * strlen(analysis->unseen.command));
+    fl_buffer_byte(out, '\n');
+}
+
 static void write_findings(const struct fl_analysis *analysis, bool brief, struct fl_buffer *out)
 {
     bool noted = false;
@@ -248,6 +262,7 @@ void fl_verdict_text(const struct fl_analysis *analysis, bool brief, struct fl_b
 {
     write_headline(analysis, out);
     fl_selection_line(analysis->facts.run, out);
+    write_unseen_ranks(analysis, out);
     if (analysis->node) {
         write_findings(analysis, brief, out);
         fl_where_line(analysis, out);

@@ -3,6 +3,7 @@
 #include "recorder/intake/allocators.h"
 
 #include "recorder/intake/kernels.h"
+#include "recorder/ranking.h"
 
 bool fl_take_report(struct fl_guest *guest, unsigned topic, const struct fl_report *report)
 {
@@ -12,6 +13,10 @@ bool fl_take_report(struct fl_guest *guest, unsigned topic, const struct fl_repo
 
     case FL_TOPIC_KERNELS:
         return fl_kernels_take(guest, report);
+
+    case FL_TOPIC_RANK:
+        return fl_ranking_take_report(guest->lodging->session, guest->member, report->bytes,
+                                      report->size);
 
     default:
         return false;
