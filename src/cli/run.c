@@ -70,7 +70,7 @@ static void report(const struct fl_folder *folder, int wait_status)
         say_how_job_ended(wait_status, error.text);
         return;
     }
-    if (!end_was_recorded(reader, folder->stream))
+    if (folder->seat < 0 && !end_was_recorded(reader, folder->stream))
         say_how_job_ended(wait_status, "the recording stops before that");
     fl_print_brief_verdict(reader);
     fl_reader_close(reader);

@@ -5,6 +5,7 @@
 #include "launch/injection.h"
 #include "launch/job.h"
 #include "launch/recorder_link.h"
+#include "launch/speaker.h"
 #include "launch/supervisor.h"
 
 struct fl_supervisor {
@@ -14,9 +15,10 @@ struct fl_supervisor {
     struct fl_job job;
     struct fl_console console;
     struct fl_injection injection;
-    pid_t reporter;     /* the helper that prints the verdict; or 0 */
-    bool told_to_end;   /* a terminating signal has come */
-    int64_t leave_time; /* no wait goes on past this */
+    struct fl_speaker *speaker; /* NULL unless we are one task of a launch */
+    pid_t reporter;             /* the helper that prints the verdict; or 0 */
+    bool told_to_end;           /* a terminating signal has come */
+    int64_t leave_time;         /* no wait goes on past this */
     struct fl_signals signals;
     struct fl_recorder_link recorder;
 };

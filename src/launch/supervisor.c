@@ -21,6 +21,7 @@
 #define DISMISSAL_PATIENCE (3 * FL_SECOND) /* a shared one may first wait for late tasks */
 #define HELPER_EXIT_PATIENCE (500 * FL_MILLISECOND)
 #define DYING_TOGETHER (2 * FL_SECOND)
+#define MARK_PATIENCE FL_SECOND
 #define REPORT_PATIENCE (30 * FL_SECOND)
 
 static bool recorder_is_ready(const struct fl_supervisor *supervisor)
@@ -99,7 +100,9 @@ static void prepare_or_refuse(struct fl_supervisor *supervisor)
         fl_say("%s", error.text);
         _exit(EXIT_FAILURE);
     }
-    int result = fl_events_open(supervisor);
+    if (meeting)
+        supervisor->speaker = fl_speaker_create(&supervisor->folder, &launch->membership);
+    int result = meeting && !supervisor->speaker ? -ENOMEM : fl_events_open(supervisor);
     if (result) {
         fl_folder_discard(&supervisor->folder);
         fl_say("cannot supervise the job: %s", strerror(-result));
@@ -263,7 +266,9 @@ static bool job_outlived_recorder(const struct fl_supervisor *supervisor)
            (supervisor->job.status == 0 || fl_now() - died_at > DYING_TOGETHER);
 }
 
-static bool report_in_helper(struct fl_supervisor *supervisor)
+/* For work on a filesystem or a stderr that may hang. False if it was not finished. */
+static bool do_in_helper(struct fl_supervisor *supervisor, void (*work)(struct fl_supervisor *),
+                         int64_t patience)
 {
     const int keep[] = { STDERR_FILENO, supervisor->folder.fd };
     const struct fl_helper helper = { .name = "fl-report",
@@ -271,20 +276,43 @@ static bool report_in_helper(struct fl_supervisor *supervisor)
                                       .keep_count = FL_COUNT(keep) };
     pid_t pid = fl_helper_fork(supervisor->helpers, &helper);
     if (pid == 0) {
-        if (job_outlived_recorder(supervisor))
-            fl_folder_note_outlived(&supervisor->folder);
-        if (supervisor->launch->report)
-            supervisor->launch->report(&supervisor->folder, supervisor->job.status);
+        work(supervisor);
         fflush(stderr);
         _exit(0);
     }
     if (pid < 0)
         return false;
     supervisor->reporter = pid;
-    if (fl_events_await(supervisor, report_is_done, REPORT_PATIENCE))
+    if (fl_events_await(supervisor, report_is_done, patience))
         return true;
     kill(pid, SIGKILL);
     return false;
+}
+
+static void claim_verdict(struct fl_supervisor *supervisor)
+{
+    fl_speaker_claim(supervisor->speaker);
+}
+
+static void leave_seat(struct fl_supervisor *supervisor)
+{
+    fl_meeting_leave(&supervisor->folder);
+}
+
+static void report(struct fl_supervisor *supervisor)
+{
+    struct fl_speaker *speaker = supervisor->speaker;
+    if (job_outlived_recorder(supervisor) && !supervisor->recorder.others_remain)
+        fl_folder_note_outlived(&supervisor->folder);
+    leave_seat(supervisor);
+    if (!supervisor->launch->report)
+        return;
+    if (speaker)
+        fl_speaker_await_turn(speaker);
+    if (!speaker || fl_speaker_speaks(speaker))
+        supervisor->launch->report(&supervisor->folder, supervisor->job.status);
+    if (speaker)
+        fl_speaker_finish(speaker);
 }
 
 static void report_status_only(struct fl_supervisor *supervisor)
@@ -298,6 +326,23 @@ static void report_status_only(struct fl_supervisor *supervisor)
     fl_events_await(supervisor, helpers_have_left, HELPER_EXIT_PATIENCE);
 }
 
+static void give_verdict(struct fl_supervisor *supervisor, bool readable)
+{
+    struct fl_speaker *speaker = supervisor->speaker;
+    if (speaker) {
+        speaker->failed = supervisor->job.status != 0;
+        speaker->told_to_end = supervisor->told_to_end;
+        speaker->last_on_host = !supervisor->recorder.others_remain;
+        if (!readable)
+            do_in_helper(supervisor, leave_seat, MARK_PATIENCE);
+    }
+    bool wanted = speaker || supervisor->launch->report || job_outlived_recorder(supervisor);
+    int64_t patience = speaker && speaker->failed ? FL_FAILURE_PATIENCE : REPORT_PATIENCE;
+    if (!(wanted && readable && do_in_helper(supervisor, report, patience)) &&
+        supervisor->launch->report && (!speaker || fl_speaker_speaks(speaker)))
+        report_status_only(supervisor);
+}
+
 void fl_supervise(const struct fl_launch *launch)
 {
     static struct fl_supervisor supervisor; /* large, and mostly never touched */
@@ -309,16 +354,13 @@ void fl_supervise(const struct fl_launch *launch)
     if (supervisor.job.start_error)
         end_unstarted(&supervisor);
 
+    if (supervisor.speaker && supervisor.job.status && launch->report)
+        do_in_helper(&supervisor, claim_verdict, MARK_PATIENCE);
     flush_output(&supervisor);
     bool readable = finish_recording(&supervisor);
-    fl_meeting_leave(&supervisor.folder);
     fl_notices_close(&supervisor.recorder.notices);
     fl_events_await(&supervisor, helpers_have_left, HELPER_EXIT_PATIENCE);
-    if (supervisor.recorder.others_remain)
-        fl_exit_like(supervisor.job.status);
-    bool wanted = launch->report || job_outlived_recorder(&supervisor);
-    if (!(wanted && readable && report_in_helper(&supervisor)) && launch->report)
-        report_status_only(&supervisor);
+    give_verdict(&supervisor, readable);
     fl_exit_like(supervisor.job.status);
 }
 

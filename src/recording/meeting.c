@@ -3,10 +3,12 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
+#include <linux/magic.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
+#include <sys/vfs.h>
 #include <unistd.h>
 
 #include "base/array.h"
@@ -143,6 +145,18 @@ static bool read_claim(int recording, const char *claim, struct fl_folder *folde
     }
 }
 
+static bool was_written_after(int run, int64_t time)
+{
+    DIR *listing = fl_list_folder(run);
+    if (!listing)
+        return false;
+    bool written = false;
+    for (struct fl_file_id id; !written && fl_next_stream_file(listing, &id);)
+        written = modified(run, fl_file_name(id.stream, id.kind, id.index).text) > time;
+    closedir(listing);
+    return written;
+}
+
 /* Whether the run is that of an earlier launch with the same key. */
 static bool is_over(const struct fl_meeting *meeting, int recording, int run)
 {
@@ -150,13 +164,7 @@ static bool is_over(const struct fl_meeting *meeting, int recording, int run)
     if (!fl_meeting_attendance(run).running)
         return now - latest >= meeting->linger;
     int64_t recent = now - fl_max(meeting->linger, LONGEST_SILENCE);
-    DIR *listing = latest < recent ? fl_list_folder(run) : NULL;
-    if (listing) {
-        for (struct fl_file_id id; latest < recent && fl_next_stream_file(listing, &id);)
-            latest = modified(run, fl_file_name(id.stream, id.kind, id.index).text);
-        closedir(listing);
-    }
-    return latest < recent;
+    return latest < recent && !was_written_after(run, recent);
 }
 
 static int join_run(const struct fl_meeting *meeting, int recording, unsigned turn,
@@ -234,4 +242,22 @@ int fl_meeting_set_mark(const struct fl_folder *folder, const char *name)
 bool fl_meeting_has_mark(const struct fl_folder *folder, const char *name)
 {
     return exists(folder->fd, TASKS, mark_name(name).text);
+}
+
+int64_t fl_meeting_mark_age(const struct fl_folder *folder, const char *name)
+{
+    return fl_max(0, fl_meeting_time(folder) - modified(folder->fd, mark_name(name).text));
+}
+
+int64_t fl_meeting_time(const struct fl_folder *folder)
+{
+    utimensat(folder->fd, TASKS, NULL, 0);
+    return modified(folder->fd, TASKS);
+}
+
+bool fl_meeting_has_pulse(const struct fl_folder *folder, int64_t since)
+{
+    struct statfs filesystem;
+    bool delayed = fstatfs(folder->fd, &filesystem) == 0 && filesystem.f_type == NFS_SUPER_MAGIC;
+    return was_written_after(folder->fd, delayed ? since - LONGEST_SILENCE : since);
 }

@@ -35,4 +35,10 @@ struct fl_attendance fl_meeting_attendance(int run);
 /* Marks that all tasks of a run see. Only one caller can set each: that one gets 0. */
 int fl_meeting_set_mark(const struct fl_folder *folder, const char *name);
 bool fl_meeting_has_mark(const struct fl_folder *folder, const char *name);
+int64_t fl_meeting_mark_age(const struct fl_folder *folder, const char *name);
+
+/* Now, on the filesystem's clock. */
+int64_t fl_meeting_time(const struct fl_folder *folder);
+/* Whether any recorder of the run has written after that time, or may have without our seeing. */
+bool fl_meeting_has_pulse(const struct fl_folder *folder, int64_t since);
 #endif

@@ -1,0 +1,145 @@
+#include "launch/speaker.h"
+
+#include <errno.h>
+#include <stdio.h>
+#include <sys/mman.h>
+
+#include "base/array.h"
+
+/* For other recorders to write what they saw of a failure. A launcher's SIGKILL may follow its
+ * SIGTERM within a second. */
+#define STREAMS_PATIENCE (600 * FL_MILLISECOND)
+#define HURRIED_PATIENCE (200 * FL_MILLISECOND)
+/* For the speaker's exit to reach the launcher before any other. */
+#define HEAD_START (100 * FL_MILLISECOND)
+/* For tasks that have not come yet, unless the launch is older than LONG_LAUNCH. */
+#define ARRIVAL_PATIENCE (2 * FL_SECOND)
+#define LONG_LAUNCH (30 * FL_SECOND)
+/* For a sign of life from the hosts whose tasks have not ended. */
+#define PULSE_PATIENCE (2 * FL_SECOND)
+#define SHORTEST_PAUSE (10 * FL_MILLISECOND)
+#define LONGEST_PAUSE (200 * FL_MILLISECOND)
+
+struct mark {
+    char text[32];
+};
+
+static struct mark mark(const char *name, unsigned turn)
+{
+    struct mark made;
+    snprintf(made.text, sizeof made.text, "%s-%u", name, turn);
+    return made;
+}
+
+static void sleep_for(int64_t time)
+{
+    const struct timespec rest = fl_timespec(time);
+    nanosleep(&rest, NULL);
+}
+
+/* Thousands of tasks may be asking one server. */
+static void pause_after(int64_t since)
+{
+    sleep_for(fl_min(fl_max((fl_now() - since) / 4, SHORTEST_PAUSE), LONGEST_PAUSE));
+}
+
+struct fl_speaker *fl_speaker_create(const struct fl_folder *folder,
+                                     const struct fl_membership *membership)
+{
+    struct fl_speaker *speaker =
+        mmap(NULL, sizeof *speaker, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+    if (speaker == MAP_FAILED)
+        return NULL;
+    *speaker = (struct fl_speaker){
+        .folder = folder, .membership = membership, .began = fl_now(), .turn = 1
+    };
+    /* Commands that are started by hand may come after a verdict, and are owed another. */
+    while (membership->by_hand && fl_meeting_has_mark(folder, mark("said", speaker->turn).text))
+        speaker->turn++;
+    return speaker;
+}
+
+void fl_speaker_claim(struct fl_speaker *speaker)
+{
+    int result = fl_meeting_set_mark(speaker->folder, mark("verdict", speaker->turn).text);
+    if (!result || result == -EEXIST)
+        speaker->part = result ? FL_SILENT : FL_SPEAKS;
+}
+
+static void await_streams(const struct fl_speaker *speaker)
+{
+    int64_t since = fl_now(), patience = speaker->told_to_end ? HURRIED_PATIENCE : STREAMS_PATIENCE;
+    while (fl_now() - since < patience) {
+        struct fl_attendance attendance = fl_meeting_attendance(speaker->folder->fd);
+        if (!attendance.running && attendance.ended >= speaker->membership->meeting.expected)
+            return;
+        pause_after(since);
+    }
+}
+
+/* A task that failed in the wake of the first must not exit before it: the launcher would take this
+ * one's status, blame it, and kill the speaker. */
+static void await_speaker(const struct fl_speaker *speaker)
+{
+    const struct fl_folder *folder = speaker->folder;
+    int64_t since = fl_now();
+    int64_t age = fl_meeting_mark_age(folder, mark("verdict", speaker->turn).text);
+    if (speaker->told_to_end || age >= FL_FAILURE_PATIENCE)
+        return;
+    while (!fl_meeting_has_mark(folder, mark("said", speaker->turn).text)) {
+        if (fl_now() - since + age >= FL_FAILURE_PATIENCE)
+            return;
+        pause_after(since);
+    }
+    sleep_for(HEAD_START);
+}
+
+static int64_t patience_for_arrivals(const struct fl_speaker *speaker, int64_t ended)
+{
+    const struct fl_membership *membership = speaker->membership;
+    int64_t expected = membership->meeting.expected;
+    bool all_came = expected ? ended >= expected : membership->by_hand;
+    return all_came || fl_now() - speaker->began > LONG_LAUNCH ? 0 : ARRIVAL_PATIENCE;
+}
+
+/* Whether no other task will end after this one, and be able to say so. */
+static bool is_last(const struct fl_speaker *speaker)
+{
+    const struct fl_folder *folder = speaker->folder;
+    int64_t since = fl_now(), left_at = fl_meeting_time(folder);
+    while (!fl_meeting_has_mark(folder, mark("verdict", speaker->turn).text)) {
+        struct fl_attendance attendance = fl_meeting_attendance(folder->fd);
+        int64_t patience =
+            attendance.running ? PULSE_PATIENCE : patience_for_arrivals(speaker, attendance.ended);
+        if (attendance.running && fl_meeting_has_pulse(folder, left_at))
+            return false;
+        if (fl_now() - since >=
+            (speaker->told_to_end ? fl_min(patience, HURRIED_PATIENCE) : patience))
+            return !attendance.running || !speaker->told_to_end;
+        pause_after(since);
+    }
+    return false;
+}
+
+void fl_speaker_await_turn(struct fl_speaker *speaker)
+{
+    if (!speaker->failed && speaker->last_on_host && is_last(speaker))
+        fl_speaker_claim(speaker);
+    else if (!speaker->failed)
+        speaker->part = FL_SILENT;
+    else if (speaker->part == FL_SPEAKS)
+        await_streams(speaker);
+    else if (speaker->part == FL_SILENT)
+        await_speaker(speaker);
+}
+
+bool fl_speaker_speaks(const struct fl_speaker *speaker)
+{
+    return speaker->part == FL_UNDECIDED ? speaker->last_on_host : speaker->part == FL_SPEAKS;
+}
+
+void fl_speaker_finish(const struct fl_speaker *speaker)
+{
+    if (speaker->part == FL_SPEAKS)
+        fl_meeting_set_mark(speaker->folder, mark("said", speaker->turn).text);
+}
