@@ -17,11 +17,13 @@ class Time(int):
 class Host:
     """One stream. Tracks are numbers."""
 
-    def __init__(self, name, end=10 * SECOND, max_size=1 << 29, **job):
+    def __init__(self, name, end=10 * SECOND, max_size=1 << 29, cpus=None, ended=True, **job):
         self.lines, self.tracks, self.end = [], 0, end
         self.add("stream", name, WALL_ORIGIN, max_size)
-        self.host = self.track("host", 0, name=name)
+        self.host = self.track("host", 0, name=name, **({"cpus": cpus} if cpus else {}))
         job = {"command": "python train.py", "end": Time(end), "exit_code": 0} | job
+        if not ended:
+            del job["end"]
         self.job = self.track("job", self.host, **job)
 
     def add(self, *words, **attrs):

@@ -3,6 +3,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/array.h"
+
 /* No real time is later, and sums of such times do not overflow. */
 #define LATEST (INT64_MAX / 8)
 
@@ -15,6 +17,12 @@ static void release(struct fl_alert *alert)
 static bool is_time(int64_t time)
 {
     return time >= 0 && time <= LATEST;
+}
+
+static void drop_silence(struct fl_alert_log *log, size_t at)
+{
+    memmove(log->silences + at, log->silences + at + 1,
+            (--log->silence_count - at) * sizeof *log->silences);
 }
 
 static void take_silence(struct fl_alert_log *log, const struct fl_mark *mark)
@@ -32,8 +40,11 @@ static void take_silence(struct fl_alert_log *log, const struct fl_mark *mark)
         return;
     if (open && last->since == since)
         log->silence_count--;
-    else if (log->silence_count == FL_KEPT_SILENCES)
-        memmove(log->silences, log->silences + 1, --log->silence_count * sizeof *last);
+    else if (log->silence_count >= FL_KEPT_SILENCES &&
+             last[1 - FL_KEPT_SILENCES].job == mark->track)
+        drop_silence(log, log->silence_count - FL_KEPT_SILENCES);
+    if (!FL_RESERVE(log->silences, log->silence_capacity, log->silence_count + 1))
+        return;
     log->silences[log->silence_count++] = (struct fl_silence_facts){
         mark->track, (enum fl_stall_grade)grade,        since, dump,
         FL_UNKNOWN,  is_time(step) ? step : FL_UNKNOWN,
@@ -74,4 +85,5 @@ void fl_alert_log_free(struct fl_alert_log *log)
 {
     while (log->count)
         release(&log->items[--log->count]);
+    free(log->silences);
 }

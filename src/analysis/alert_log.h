@@ -27,8 +27,8 @@ struct fl_silence_facts {
 struct fl_alert_log {
     struct fl_alert items[FL_KEPT_ALERTS]; /* when it is full, the first and the latest */
     size_t count;
-    struct fl_silence_facts silences[FL_KEPT_SILENCES]; /* the latest, oldest first */
-    size_t silence_count;
+    struct fl_silence_facts *silences; /* by stream, and of each the latest, oldest first */
+    size_t silence_count, silence_capacity;
 };
 
 /* Passes over marks of other names. */

@@ -6,21 +6,26 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "analysis/endings.h"
 #include "analysis/whole_run.h"
 #include "base/array.h"
 #include "base/clock.h"
 
 static int (*const finders[])(struct fl_analysis *) = {
+    fl_follow_first_failure,
     fl_find_memory_trouble,
-    fl_find_crash,
     fl_find_hang,
+    fl_find_crash,
     fl_find_gpu_memory_trouble,
     fl_find_first_cause,
+    fl_find_first_failures,
+    fl_find_missing_ranks,
     fl_find_scheduler_stop,
     fl_find_gpu_faults,
     fl_find_shared_memory,
     fl_find_descriptors,
     fl_find_thrashing,
+    fl_find_straggler,
     fl_find_throttling,
     fl_find_gaps,
     fl_find_gpu_idle,
@@ -43,8 +48,6 @@ static const char *const kinds_by_importance[] = {
     "gap",       "straggler",     "throttling",    "gpu_idle",
 };
 
-/* Schedulers allow up to some minutes between their warning signal and the kill. */
-#define LONGEST_GRACE (600 * FL_SECOND)
 /* Room above the peak for the job's code, for page cache and for runs that differ a little. */
 #define REQUEST_MARGIN 1.2
 #define REQUEST_EXTRA (16 * FL_MIB)
@@ -118,68 +121,9 @@ char *fl_analysis_keep(struct fl_analysis *analysis, const char *text)
     return copy ? memcpy(copy, text, strlen(text) + 1) : NULL;
 }
 
-static void read_ending(struct fl_analysis *analysis)
-{
-    const struct fl_node *node = analysis->node;
-    struct fl_attrs job = node->job->attrs;
-    int64_t end = fl_attrs_number(job, "end");
-    bool detached = node->stream->state == FL_STREAM_FINISHED &&
-                    strcmp(fl_attrs_text(job, "mode", ""), "attach") == 0;
-    analysis->command = fl_attrs_text(job, "command", node->root ? node->root->command : NULL);
-    analysis->exit_code = fl_attrs_number(job, "exit_code");
-    analysis->signal = fl_attrs_number(job, "signal");
-    analysis->duration = fl_or(end, node->stream->last_time);
-    if (end != FL_UNKNOWN)
-        analysis->status = analysis->signal != FL_UNKNOWN ? FL_SIGNALED : FL_EXITED;
-    else if (node->stream->state == FL_STREAM_GROWING || detached)
-        analysis->status = FL_RUNNING;
-
-    for (size_t i = 0; i < analysis->facts.event_count && analysis->status != FL_RUNNING; i++) {
-        const struct fl_event *event = &analysis->facts.events[i];
-        if (event->kind == FL_EVENT_SIGNAL && event->track == node->job &&
-            event->time >= fl_or(analysis->duration, 0) - LONGEST_GRACE)
-            analysis->last_signal = event;
-    }
-}
-
-/* How much a node's ending says about the job's: a failure most, then an ending that is missing. */
-static int gravity(const struct fl_node *node)
-{
-    struct fl_attrs job = node->job->attrs;
-    if (fl_attrs_number(job, "signal") > 0 || fl_attrs_number(job, "exit_code") > 0)
-        return 2;
-    return fl_attrs_number(job, "end") == FL_UNKNOWN;
-}
-
-static void choose_nodes(struct fl_analysis *analysis)
-{
-    for (size_t i = 0; i < analysis->facts.node_count; i++) {
-        const struct fl_node *node = &analysis->facts.nodes[i], *best = analysis->node;
-        if (!node->job)
-            continue;
-        if (!best || node->peak > analysis->fullest->peak)
-            analysis->fullest = node;
-        if (!best || gravity(node) > gravity(best) ||
-            (gravity(node) == gravity(best) && node->peak > best->peak))
-            analysis->node = node;
-    }
-}
-
-/* A job in which nothing failed lasted until its last part had ended. */
-static void await_others(struct fl_analysis *analysis)
-{
-    for (size_t i = 0; i < analysis->facts.node_count && gravity(analysis->node) < 2; i++) {
-        const struct fl_node *node = &analysis->facts.nodes[i];
-        if (node->job)
-            analysis->duration =
-                fl_max(analysis->duration,
-                       fl_or(fl_attrs_number(node->job->attrs, "end"), node->stream->last_time));
-    }
-}
-
 static void read_nodes(struct fl_analysis *analysis)
 {
-    choose_nodes(analysis);
+    fl_read_job_ending(analysis);
     if (!analysis->node)
         return;
     analysis->peak = analysis->fullest->peak;
@@ -190,8 +134,6 @@ static void read_nodes(struct fl_analysis *analysis)
         analysis->peak > analysis->limit &&
         analysis->peak - analysis->limit <= analysis->limit / ESTIMATE_PARTS)
         analysis->peak = analysis->limit;
-    read_ending(analysis);
-    await_others(analysis);
 }
 
 /* Up to a figure that a person would type. */
@@ -229,6 +171,14 @@ bool fl_explains_ending(const struct fl_finding *finding)
 {
     const struct fl_finding last_ending = { .kind = "preempted" };
     return place_in_order(finding) <= place_in_order(&last_ending);
+}
+
+bool fl_has_finding(const struct fl_analysis *analysis, const char *kind)
+{
+    for (size_t i = 0; i < analysis->finding_count; i++)
+        if (strcmp(analysis->findings[i].kind, kind) == 0)
+            return true;
+    return false;
 }
 
 bool fl_ending_is_explained(const struct fl_analysis *analysis)
@@ -307,6 +257,8 @@ int fl_analyze(struct fl_analysis *analysis, struct fl_reader *reader)
         result = finders[i](analysis);
     sort_findings(analysis);
     if (!result)
+        fl_lead_with_first_failure(analysis);
+    if (!result)
         fl_hold_to_whole_run(analysis);
     analysis->request = suggest_request(analysis);
     return result;
@@ -329,6 +281,7 @@ void fl_analysis_free(struct fl_analysis *analysis)
         analysis->blocks = block->next;
         free(block);
     }
+    fl_endings_free(analysis->endings);
     fl_profile_free(&analysis->profile);
     fl_scopes_free(&analysis->scopes);
     fl_facts_free(&analysis->facts);

@@ -20,8 +20,8 @@ enum fl_confidence {
 };
 enum {
     FL_MAX_FINDINGS = 32,
-    FL_MAX_DETAILS = 8,
-    FL_MAX_EVIDENCE = 28,
+    FL_MAX_DETAILS = 14,
+    FL_MAX_EVIDENCE = 32,
     FL_MAX_NOTES = 16
 };
 
@@ -68,9 +68,11 @@ struct fl_analysis {
         const char *note;                       /* all of them in one */
     } unseen; /* NULL unless a launcher started ranks that were not recorded */
 
-    struct fl_gpu_oom *gpu_ooms; /* gpu_ooms.h; the most important first */
+    struct fl_endings *endings;   /* endings.h */
+    struct fl_stuck_ranks *stuck; /* stuck_ranks.h; or NULL */
+    struct fl_gpu_oom *gpu_ooms;  /* gpu_ooms.h; the most important first */
     size_t gpu_oom_count;
-    const struct fl_gaps *gaps; /* gaps.h; or NULL */
+    const struct fl_gaps *gaps;             /* gaps.h; or NULL */
     const struct fl_cross_rank *cross_rank; /* cross_rank.h; NULL with fewer than two ranks */
 
     struct fl_finding findings[FL_MAX_FINDINGS]; /* most important first */
@@ -85,6 +87,11 @@ struct fl_analysis {
 /* Free the analysis even after a failure. It borrows from the reader. 0 or -ENOMEM. */
 int fl_analyze(struct fl_analysis *analysis, struct fl_reader *reader);
 void fl_analysis_free(struct fl_analysis *analysis);
+
+/* In job_ending.c. The first goes by the hosts' statuses, and the second corrects that by the
+ * ranks' endings, which it gathers. 0 or -ENOMEM. */
+void fl_read_job_ending(struct fl_analysis *analysis);
+int fl_follow_first_failure(struct fl_analysis *analysis);
 
 /* The part of the duration that was read; 0 if it is not known. */
 static inline int64_t fl_time_covered(const struct fl_analysis *analysis)
@@ -114,6 +121,7 @@ void fl_point_to_failure(const struct fl_analysis *analysis, struct fl_finding *
                          const char *words, int signal);
 /* Makes a later finding the cause that an `oom_kill` gives, with its line and advice. */
 void fl_replace_cause(struct fl_finding *kill, const struct fl_finding *cause);
+bool fl_has_finding(const struct fl_analysis *analysis, const char *kind);
 /* Whether it says why the job or a process of it stopped, as a leak does not. */
 bool fl_explains_ending(const struct fl_finding *finding);
 /* Whether a finding so far does. */
@@ -122,6 +130,9 @@ bool fl_ending_is_explained(const struct fl_analysis *analysis);
 /* Each adds its findings or notes; analysis.c lists them in order. 0 or -ENOMEM. */
 int fl_find_memory_trouble(struct fl_analysis *analysis);
 int fl_find_crash(struct fl_analysis *analysis);
+int fl_find_first_failures(struct fl_analysis *analysis);
+int fl_find_missing_ranks(struct fl_analysis *analysis);
+int fl_find_straggler(struct fl_analysis *analysis);
 int fl_find_hang(struct fl_analysis *analysis);
 int fl_find_gpu_faults(struct fl_analysis *analysis);
 int fl_find_throttling(struct fl_analysis *analysis);

@@ -3,7 +3,7 @@
 #include <signal.h>
 #include <string.h>
 
-#include "analysis/analysis.h"
+#include "analysis/endings.h"
 #include "base/array.h"
 
 enum {
@@ -42,11 +42,23 @@ static void note_unexplained_sigkill(struct fl_analysis *analysis)
     bool whole = !analysis->facts.run->damage_count && !analysis->facts.run->lost_events;
     bool counted =
         whole && root && root->cgroup && fl_attrs_number(root->cgroup->attrs, "counts_kills") == 1;
-    if (fl_ending_is_explained(analysis) || analysis->node->imported_from ||
-        (analysis->signal != SIGKILL && analysis->exit_code != SHELL_SIGKILL_STATUS))
+    const struct fl_outcome *outcome = fl_last_outcome(analysis);
+    bool rank_killed = outcome && outcome->first && outcome->first->kind == FL_END_KILLED &&
+                       outcome->first->signal == SIGKILL;
+    if ((fl_ending_is_explained(analysis) && !rank_killed) || analysis->node->imported_from ||
+        (!rank_killed && analysis->signal != SIGKILL &&
+         analysis->exit_code != SHELL_SIGKILL_STATUS))
+        return;
+    if (analysis->endings->kills.count)
         return;
     fl_add_note(analysis, counted ? "the kernel's OOM killer took no process of this job"
                                   : "nothing shows that the kernel's OOM killer was involved");
+}
+
+static bool is_told(const struct fl_analysis *analysis, const struct fl_process_facts *process)
+{
+    const struct fl_outcome *outcome = fl_outcome_of(analysis, process);
+    return outcome && outcome->first;
 }
 
 static void note_first_crash(struct fl_analysis *analysis)
@@ -60,7 +72,7 @@ static void note_first_crash(struct fl_analysis *analysis)
         if (crashed && (!first || process->end < first->end))
             first = process;
     }
-    if (!first || first == analysis->node->root)
+    if (!first || first == analysis->node->root || is_told(analysis, first))
         return;
     struct fl_buffer name = { 0 };
     fl_name_process(&name, &analysis->facts, first);
@@ -113,7 +125,8 @@ static void note_survivors(struct fl_analysis *analysis)
     size_t survivors = 0;
     for (size_t i = 0; i < analysis->facts.process_count; i++)
         survivors += analysis->facts.processes[i].end == FL_UNKNOWN &&
-                     !analysis->facts.processes[i].node->imported_from;
+                     !analysis->facts.processes[i].node->imported_from &&
+                     analysis->facts.processes[i].node->stream->state == FL_STREAM_FINISHED;
     if (survivors && analysis->status != FL_RUNNING && analysis->status != FL_INCOMPLETE &&
         analysis->node->stream->state == FL_STREAM_FINISHED)
         fl_add_note(analysis, "%zu process%s still running when the job ended", survivors,

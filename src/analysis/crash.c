@@ -4,8 +4,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "analysis/endings.h"
 #include "analysis/gpu_ooms.h"
-#include "analysis/kills.h"
 #include "analysis/whole_run.h"
 #include "base/array.h"
 #include "base/clock.h"
@@ -81,7 +81,7 @@ static size_t find_episodes(const struct fl_analysis *analysis, const struct fl_
     size_t count = 0;
     for (size_t i = 0; i < crashes->count; i++) {
         const struct fl_crash *crash = &crashes->items[i];
-        if (is_explained(analysis, kills, crashes, crash))
+        if (fl_is_among_endings(analysis, crash) || is_explained(analysis, kills, crashes, crash))
             continue;
         struct episode *episode = count ? &episodes[count - 1] : NULL;
         bool alike = episode && are_alike(episode->first, crash);
@@ -258,7 +258,9 @@ static void add(struct fl_analysis *analysis, const struct episode *episode,
     describe(facts, finding, episode, &cause);
     if (child && !crash->remote)
         describe_child(facts, finding, child);
-    if (fatal && finding->process != finding->node->root)
+    if (fatal && fl_ending_of(analysis, finding->process))
+        fl_buffer_printf(&finding->headline, "rank %" PRId64 " ", finding->process->rank);
+    else if (fatal && finding->process != finding->node->root)
         fl_buffer_puts(&finding->headline, "one of its processes ");
     if (fatal)
         fl_buffer_puts(&finding->headline,
@@ -322,20 +324,33 @@ static void judge(struct fl_analysis *analysis, const struct episode *episode, b
     }
 }
 
+/* The ranks' endings say which crash came first, and what followed. */
+static void judge_attempt(struct fl_analysis *analysis, const struct fl_outcome *outcome)
+{
+    const struct fl_ending *first = outcome->first;
+    struct episode episode = { .first = first->crash, .alike = first->alike - 1 };
+    bool last = outcome == fl_last_outcome(analysis), alone = true;
+    for (size_t i = 0; i < outcome->attempt->count; i++)
+        alone &= outcome->endings[i].kind < FL_END_STOPPED || &outcome->endings[i] == first;
+    bool fatal = last && (!alone || analysis->exit_code != 0);
+    if (first->crash->gpu_oom)
+        first->crash->gpu_oom->fatal |= fatal;
+    else if (!last || !fl_is_complaint(first) || !fl_has_finding(analysis, "hang"))
+        add(analysis, &episode, last && !fatal ? FL_LOW : outcome->confidence, fatal);
+}
+
 int fl_find_crash(struct fl_analysis *analysis)
 {
-    if (!analysis->node)
-        return 0;
-    struct fl_crashes crashes;
-    struct fl_kills kills = { 0 };
-    int result = fl_gather_crashes(analysis, &crashes);
-    if (!result && crashes.count)
-        result = fl_find_kills(&analysis->facts, &kills);
+    const struct fl_endings *endings = analysis->endings;
+    for (size_t i = endings->outcome_count, count = 0; i-- && count < FL_REPORTED_ATTEMPTS;) {
+        const struct fl_outcome *outcome = &endings->outcomes[i];
+        count += outcome->first != NULL;
+        if (outcome->first && outcome->first->crash && !outcome->stuck)
+            judge_attempt(analysis, outcome);
+    }
     struct episode episodes[MOST_FINDINGS];
-    size_t count = result ? 0 : find_episodes(analysis, &kills, &crashes, episodes);
+    size_t count = find_episodes(analysis, &endings->kills, &endings->crashes, episodes);
     for (size_t i = count; i--;)
         judge(analysis, &episodes[i], i == count - 1);
-    free(kills.items);
-    free(crashes.items);
-    return result;
+    return 0;
 }

@@ -165,6 +165,59 @@ bool fl_crash_speaks_of_others(const struct fl_crash *crash)
     return crash->signal == SIGABRT && crash->process->rank != FL_UNKNOWN;
 }
 
+static bool is_in_transport(const struct fl_stack *stack)
+{
+    static const char *const names[] = { "ProcessGroupNCCL", "gloo::", "ompi_mpi_errors_are_fatal",
+                                         "MPIR_Handle_fatal_error" };
+    for (; stack; stack = stack->caller)
+        for (size_t i = 0; i < stack->frame->location_count; i++)
+            for (size_t name = 0; name < FL_COUNT(names); name++)
+                if (strstr(stack->frame->locations[i].function, names[name]))
+                    return true;
+    return false;
+}
+
+bool fl_crash_lost_peer(const struct fl_crash *crash)
+{
+    static const char *const texts[] = {
+        "by peer",
+        "BrokenPipeError",
+        "Broken pipe",
+        "ConnectionReset",
+        "ConnectionRefused",
+        "Connection refused",
+        "Connection reset",
+        "DistNetworkError",
+        "DistStoreError",
+        "NCCL communicator",
+        "remote process",
+        "ncclRemoteError",
+        "Connection closed",
+        "connectFullMesh",
+        "MPI_ERR_PROC_FAILED",
+        "Socket closed",
+        "RendezvousConnectionError",
+        "HorovodInternalError",
+    };
+    if (crash->signal == SIGABRT)
+        return crash->stack_time == crash->time && is_in_transport(crash->stack);
+    /* A worker's broken connection is to a server of its own. */
+    return crash->signal == FL_UNKNOWN && !crash->remote &&
+           mentions_any(crash, texts, FL_COUNT(texts));
+}
+
+bool fl_crash_timed_out(const struct fl_crash *crash)
+{
+    static const char *const texts[] = {
+        "Timed out waiting",   "collective operation timeout",
+        "monitoredBarrier",    "Socket Timeout",
+        "wait timeout",        "waiting for clients",
+        "store based barrier", "timeout in pair",
+        "Barrier timed out",
+    };
+    return !crash->remote && mentions_any(crash, texts, FL_COUNT(texts));
+}
+
 static bool calls(const struct fl_stack *stack, const char *function)
 {
     for (; stack; stack = stack->caller)
@@ -240,6 +293,10 @@ struct fl_crash_cause fl_cause_of_crash(const struct fl_facts *facts, const stru
     for (size_t i = 0; i < FL_COUNT(exception_signs); i++)
         if (mentions(crash, exception_signs[i].text))
             return exception_signs[i].cause;
+    if (fl_crash_timed_out(crash) && crash->process->rank != FL_UNKNOWN)
+        return (struct fl_crash_cause){ "timed_out",
+                                        .advice = "It waited for another rank: look at where the "
+                                                  "others were, and at any that are missing." };
     if (fl_crash_may_follow(crash) && !crash->remote && !mentions(crash, "EOFError"))
         return (struct fl_crash_cause){ "lost_peer", .advice = FOLLOWED };
     return (struct fl_crash_cause){ "exception", .advice =

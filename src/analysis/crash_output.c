@@ -1,5 +1,6 @@
 /* Finds tracebacks in the job's output, and the failed Python process that printed each. */
 #include <errno.h>
+#include <signal.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -11,7 +12,7 @@
 #include "base/traceback.h"
 
 enum {
-    LINES = 2000, /* the last so many are searched */
+    LINES = 2000, /* each stream's last so many are searched */
     MOST_TRACEBACKS = 64
 };
 /* Output is timed when the recorder reads it, and a large Python takes a while to end. */
@@ -26,6 +27,9 @@ struct line {
 };
 
 struct lines {
+    struct fl_analysis *analysis;
+    struct fl_crashes *crashes;
+    int result;
     struct line items[LINES]; /* a ring */
     size_t count;             /* ever */
 };
@@ -36,16 +40,6 @@ struct printed {
     int64_t rank;
     bool by_worker; /* of multiprocessing, which names itself first */
 };
-
-static void on_line(void *context, const struct fl_line *line)
-{
-    struct lines *lines = context;
-    struct line *kept = &lines->items[lines->count++ % LINES];
-    kept->track = line->track;
-    kept->time = line->time;
-    fl_buffer_clear(&kept->text);
-    fl_buffer_puts(&kept->text, line->text);
-}
 
 size_t fl_label_length(const char *text)
 {
@@ -129,6 +123,12 @@ static bool has_probe(const struct fl_facts *facts, const struct fl_process_fact
     return process;
 }
 
+/* A launcher may end a rank that has printed its traceback and is shutting down. */
+static bool was_cleaned_up(const struct fl_process_facts *process)
+{
+    return process->signal == SIGTERM && process->rank != FL_UNKNOWN && !process->forked;
+}
+
 static bool is_suspect(const struct fl_facts *facts, const struct fl_process_facts *process)
 {
     const char *python = strstr(process->command, "python");
@@ -137,8 +137,8 @@ static bool is_suspect(const struct fl_facts *facts, const struct fl_process_fac
         fl_attrs_text(process->track->attrs, "stacks", NULL);
     /* The probe needs a descriptor to report the first thing that it has to say. */
     bool silenced = !has_probe(facts, process) || fl_facts_last_said(facts, FL_NO_DESCRIPTORS);
-    return is_python && process->end != FL_UNKNOWN && process->exit_code != 0 &&
-           process->signal == FL_UNKNOWN && silenced;
+    return is_python && process->end != FL_UNKNOWN && process->exit_code != 0 && silenced &&
+           (process->signal == FL_UNKNOWN || was_cleaned_up(process));
 }
 
 /* Whether a program that starts with this call could have been run so. */
@@ -162,6 +162,14 @@ static int64_t doubt(const struct fl_process_facts *process, const struct printe
     return signs * SHUTDOWN + llabs(process->end - printed->first->time);
 }
 
+static bool is_on(const struct fl_facts *facts, const struct fl_node *node, int64_t rank)
+{
+    for (size_t i = 0; i < node->process_count; i++)
+        if (facts->processes[node->first_process + i].rank == rank)
+            return true;
+    return false;
+}
+
 static const struct fl_process_facts *printer_of(const struct fl_facts *facts,
                                                  const struct fl_crashes *crashes,
                                                  const struct printed *printed,
@@ -169,12 +177,19 @@ static const struct fl_process_facts *printer_of(const struct fl_facts *facts,
 {
     const struct fl_process_facts *best = NULL;
     int64_t time = printed->first->time;
-    for (size_t i = 0; i < facts->process_count; i++) {
+    const struct fl_node *node = &facts->nodes[printed->first->track->stream];
+    /* A launcher passes on the output of ranks on other hosts. */
+    bool anywhere = printed->rank != FL_UNKNOWN && node->root && node->root->rank == FL_UNKNOWN &&
+                    !is_on(facts, node, printed->rank);
+    size_t begin = anywhere ? 0 : node->first_process;
+    size_t end = anywhere ? facts->process_count : begin + node->process_count;
+    for (size_t i = begin; i < end; i++) {
         const struct fl_process_facts *process = &facts->processes[i];
-        if (process->track->stream != printed->first->track->stream ||
+        if ((process->node != node && process->rank != printed->rank) ||
             process->end < time - OUTPUT_DELAY || process->end > time + SHUTDOWN ||
             (printed->by_worker && process == process->node->root) ||
             (printed->rank != FL_UNKNOWN && printed->rank != fl_or(process->rank, printed->rank)) ||
+            (was_cleaned_up(process) && printed->rank == FL_UNKNOWN) ||
             !is_suspect(facts, process) || fl_crash_of(crashes, process))
             continue;
         if (!best || doubt(process, printed, traceback) < doubt(best, printed, traceback))
@@ -263,7 +278,7 @@ static int match(struct fl_analysis *analysis, struct fl_crashes *crashes, struc
         fl_buffer_clear(&printed->text);
         collect(lines, at, &printed->text);
         printed->first = line;
-        printed->rank = fl_starts_with(text, "[rank") ? strtol(text + 5, NULL, 10) : FL_UNKNOWN;
+        printed->rank = fl_rank_of_line(line->track, text);
         printed->by_worker = fl_starts_with(introduction, "Process ");
         count += !is_merely_told(introduction);
     }
@@ -274,6 +289,26 @@ static int match(struct fl_analysis *analysis, struct fl_crashes *crashes, struc
     for (size_t i = 0; i < MOST_TRACEBACKS; i++)
         fl_buffer_free(&found[i].text);
     return result;
+}
+
+static void finish_stream(struct lines *lines)
+{
+    if (!lines->result)
+        lines->result = match(lines->analysis, lines->crashes, lines);
+    lines->count = 0;
+}
+
+static void on_line(void *context, const struct fl_line *line)
+{
+    struct lines *lines = context;
+    if (lines->count && lines->items[0].track->stream != line->track->stream)
+        finish_stream(lines);
+    struct line *kept = &lines->items[lines->count++ % LINES];
+    kept->track = line->track;
+    kept->time = line->time;
+    kept->used = false;
+    fl_buffer_clear(&kept->text);
+    fl_buffer_puts(&kept->text, line->text);
 }
 
 int fl_read_printed_crashes(struct fl_analysis *analysis, struct fl_crashes *crashes)
@@ -287,11 +322,13 @@ int fl_read_printed_crashes(struct fl_analysis *analysis, struct fl_crashes *cra
     struct lines *lines = calloc(1, sizeof *lines);
     if (!lines)
         return -ENOMEM;
+    lines->analysis = analysis;
+    lines->crashes = crashes;
     int result = fl_reader_scan(
         facts->reader,
         &(struct fl_visitor){ .line = on_line, .context = lines, .last_lines = LINES });
-    if (!result)
-        result = match(analysis, crashes, lines);
+    finish_stream(lines);
+    result = result ? result : lines->result;
     for (size_t i = 0; i < LINES; i++)
         fl_buffer_free(&lines->items[i].text);
     free(lines);

@@ -10,8 +10,7 @@
 #include "base/clock.h"
 
 enum {
-    MOST_CRASHES = 4096, /* beyond them, the later half is forgotten */
-    SHELL_SIGNALS = 128  /* a shell adds this to the signal that ended its command */
+    SHELL_SIGNALS = 128 /* a shell adds this to the signal that ended its command */
 };
 #define SHELL_DELAY FL_SECOND
 
@@ -24,22 +23,33 @@ struct gathering {
 struct fl_crash *fl_crash_of(const struct fl_crashes *crashes,
                              const struct fl_process_facts *process)
 {
+    size_t place = crashes->places ? crashes->places[process - crashes->processes] : 0;
+    return place < crashes->count && crashes->items[place].process == process
+               ? &crashes->items[place]
+               : NULL;
+}
+
+static void note_places(struct fl_crashes *crashes)
+{
     for (size_t i = 0; i < crashes->count; i++)
-        if (crashes->items[i].process == process)
-            return &crashes->items[i];
-    return NULL;
+        crashes->places[crashes->items[i].process - crashes->processes] = i;
+}
+
+void fl_crashes_free(struct fl_crashes *crashes)
+{
+    free(crashes->items);
+    free(crashes->places);
 }
 
 struct fl_crash *fl_begin_crash(struct fl_crashes *crashes, const struct fl_process_facts *process,
                                 int64_t time)
 {
     struct fl_crash *crash = fl_crash_of(crashes, process);
-    if (!crash && crashes->count == MOST_CRASHES)
-        crashes->count /= 2;
     if (!crash && !FL_RESERVE(crashes->items, crashes->capacity, crashes->count + 1))
         return NULL;
     if (!crash)
         crash = &crashes->items[crashes->count++];
+    crashes->places[process - crashes->processes] = (size_t)(crash - crashes->items);
     *crash = (struct fl_crash){
         .process = process,
         .time = time,
@@ -63,8 +73,8 @@ const struct fl_process_facts *fl_parent_of(const struct fl_facts *facts,
                                             const struct fl_process_facts *process)
 {
     /* The newest that is older, since pids are used again. */
-    for (size_t i = (size_t)(process - facts->processes); i--;)
-        if (facts->processes[i].pid == process->ppid && facts->processes[i].node == process->node)
+    for (size_t i = (size_t)(process - facts->processes); i-- > process->node->first_process;)
+        if (facts->processes[i].pid == process->ppid)
             return &facts->processes[i];
     return NULL;
 }
@@ -126,8 +136,8 @@ static int64_t signal_by_shell(const struct fl_facts *facts, const struct fl_pro
         process->end < shell->end - SHELL_DELAY)
         return FL_UNKNOWN;
     for (const struct fl_process_facts *later = process + 1;
-         later < facts->processes + facts->process_count; later++)
-        if (later->node == shell->node && later->ppid == shell->pid)
+         later < facts->processes + facts->process_count && later->node == shell->node; later++)
+        if (later->ppid == shell->pid)
             return FL_UNKNOWN;
     return shell->exit_code - SHELL_SIGNALS;
 }
@@ -194,6 +204,10 @@ int fl_gather_crashes(struct fl_analysis *analysis, struct fl_crashes *crashes)
     int result = fl_gather_observed_ooms(analysis);
     if (result || all_well)
         return result;
+    crashes->processes = facts->processes;
+    crashes->places = calloc(facts->process_count + 1, sizeof *crashes->places);
+    if (!crashes->places)
+        return -ENOMEM;
     struct gathering gathering = { .analysis = analysis, .crashes = crashes };
     result = fl_reader_scan(facts->reader,
                             &(struct fl_visitor){ .mark = on_mark, .context = &gathering });
@@ -208,8 +222,10 @@ int fl_gather_crashes(struct fl_analysis *analysis, struct fl_crashes *crashes)
             crashes->items[kept++] = crashes->items[i];
     }
     crashes->count = kept;
+    note_places(crashes);
     result = result ? result : fl_tie_gpu_ooms(analysis, crashes);
     if (crashes->count)
         qsort(crashes->items, crashes->count, sizeof *crashes->items, by_time);
+    note_places(crashes);
     return result;
 }

@@ -28,10 +28,13 @@ struct fl_crash {
 struct fl_crashes {
     struct fl_crash *items; /* oldest first, and one for each process at most */
     size_t count, capacity;
+    const struct fl_process_facts *processes;
+    size_t *places; /* by process: where its crash is, if it has one */
 };
 
-/* What they point to is the analysis's. The caller frees `items`. 0 or -ENOMEM. */
+/* What they point to is the analysis's. Free them even after a failure. 0 or -ENOMEM. */
 int fl_gather_crashes(struct fl_analysis *analysis, struct fl_crashes *crashes);
+void fl_crashes_free(struct fl_crashes *crashes);
 /* NULL if it has none. */
 struct fl_crash *fl_crash_of(const struct fl_crashes *crashes,
                              const struct fl_process_facts *process);
@@ -50,6 +53,8 @@ const struct fl_process_facts *fl_failed_child(const struct fl_facts *facts,
 int fl_read_printed_crashes(struct fl_analysis *analysis, struct fl_crashes *crashes);
 /* The length of what launchers put before each line: "[rank3]: ", "[1,0]<stderr>:" or "3: ". */
 size_t fl_label_length(const char *text);
+/* In rank_output.c: whose line it is, by its label or its console; or FL_UNKNOWN. */
+int64_t fl_rank_of_line(const struct fl_track *console, const char *text);
 /* In the analysis's memory, or NULL. It borrows the traceback's text. */
 const struct fl_stack *fl_stack_of_traceback(struct fl_analysis *analysis,
                                              const struct fl_traceback *traceback);
@@ -64,6 +69,9 @@ struct fl_crash_cause {
 struct fl_crash_cause fl_cause_of_crash(const struct fl_facts *facts, const struct fl_crash *crash);
 /* Whether it is the kind of exception that the end of another process brings about. */
 bool fl_crash_may_follow(const struct fl_crash *crash);
+/* Whether it is a rank's word that another has gone, and that others did not come in time. */
+bool fl_crash_lost_peer(const struct fl_crash *crash);
+bool fl_crash_timed_out(const struct fl_crash *crash);
 /* Whether it may be the job's own way to give up on another process. */
 bool fl_crash_speaks_of_others(const struct fl_crash *crash);
 /* Whether it is no more than a launcher's word that one of its workers failed. */

@@ -183,6 +183,16 @@ static void take_rows(void *context, const struct fl_rows *rows)
     }
 }
 
+/* Thousands of tasks' signals would crowd out the kill that led to them. */
+static bool repeats_for_another_task(const struct fl_facts *facts, const struct fl_event *event)
+{
+    const struct fl_event *last =
+        facts->event_count ? &facts->events[facts->event_count - 1] : NULL;
+    return last && last->kind == event->kind && last->track == event->track &&
+           last->signal == event->signal && event->time - FL_SECOND < last->time &&
+           fl_attrs_number(event->track->attrs, "tasks") > 1;
+}
+
 static void take_mark(void *context, const struct fl_mark *mark)
 {
     struct fl_facts *facts = context;
@@ -202,6 +212,8 @@ static void take_mark(void *context, const struct fl_mark *mark)
         event.kind = FL_EVENT_SIGNAL;
         event.signal = fl_attrs_number(mark->attrs, "signal");
         event.sender = fl_attrs_number(mark->attrs, "sender");
+        if (repeats_for_another_task(facts, &event))
+            return;
     } else {
         return;
     }
@@ -213,19 +225,34 @@ static void take_mark(void *context, const struct fl_mark *mark)
         facts->events[facts->event_count++] = event;
 }
 
+void fl_facts_keep_line(struct fl_facts *facts, const struct fl_line *line)
+{
+    struct fl_output_line *lines = facts->lines;
+    size_t at = facts->line_count;
+    /* The lines of one stream stay in the order in which they came. */
+    while (at && lines[at - 1].time > line->time && lines[at - 1].node != line->track->stream)
+        at--;
+    struct fl_output_line kept;
+    if (facts->line_count < FL_LAST_LINES) {
+        kept = lines[facts->line_count];
+        memmove(lines + at + 1, lines + at, (facts->line_count++ - at) * sizeof kept);
+    } else if (at) {
+        kept = lines[0];
+        memmove(lines, lines + 1, --at * sizeof kept);
+    } else {
+        return;
+    }
+    kept.time = line->time;
+    kept.node = line->track->stream;
+    kept.stream = fl_attrs_text(line->track->attrs, "name", "output");
+    fl_buffer_clear(&kept.text);
+    fl_buffer_puts(&kept.text, line->text);
+    lines[at] = kept;
+}
+
 static void take_line(void *context, const struct fl_line *line)
 {
-    struct fl_facts *facts = context;
-    if (facts->line_count == FL_LAST_LINES) {
-        struct fl_output_line oldest = facts->lines[0];
-        memmove(facts->lines, facts->lines + 1, --facts->line_count * sizeof oldest);
-        facts->lines[facts->line_count] = oldest;
-    }
-    struct fl_output_line *kept = &facts->lines[facts->line_count++];
-    kept->time = line->time;
-    kept->stream = fl_attrs_text(line->track->attrs, "name", "output");
-    fl_buffer_clear(&kept->text);
-    fl_buffer_puts(&kept->text, line->text);
+    fl_facts_keep_line(context, line);
 }
 
 int fl_facts_gather(struct fl_facts *facts, struct fl_reader *reader)
@@ -265,6 +292,7 @@ int fl_facts_gather(struct fl_facts *facts, struct fl_reader *reader)
                                                           .last_lines = FL_LAST_LINES });
     fl_source_log_finish(&facts->sources, run);
     fl_gpus_judge_use(&facts->gpus);
+    result = result ? result : fl_join_streams(facts);
     return result ? result : fl_ranks_gather(&facts->ranks, facts);
 }
 

@@ -23,8 +23,10 @@ struct fl_node {
     const struct fl_stream_info *stream;
     const struct fl_track *job, *host;
     const char *name;
-    const char *imported_from; /* the tool that recorded it, or NULL for floodline */
-    const struct fl_process_facts *root;
+    const char *imported_from;           /* the tool that recorded it, or NULL for floodline */
+    const struct fl_process_facts *root; /* of several tasks, the one that failed first, if any */
+    size_t first_process, process_count;
+    const struct fl_node *predecessor, *successor; /* whose recording it continued; or NULL */
     int64_t peak, peak_time, limit, cpu, interval;
     int64_t earlier_cpu; /* the part of `cpu` that was used before we attached */
     int64_t host_total, host_available, host_least_available;
@@ -39,6 +41,7 @@ struct fl_process_facts {
     const char *command;
     bool forked; /* and never called exec */
     bool probed;
+    bool continued; /* it appears again in its node's successor, and is to be listed only there */
     int64_t pid, ppid, rank, exit_code, signal;
     int64_t restart; /* of its rank; 0 in the first attempt */
     int64_t start, end, dying;
@@ -71,6 +74,7 @@ struct fl_event {
 
 struct fl_output_line {
     int64_t time;
+    size_t node;
     const char *stream;
     struct fl_buffer text;
 };
@@ -114,6 +118,16 @@ const int64_t *fl_rows_anon(const struct fl_node *node, const struct fl_rows *ro
 #define FL_NO_DESCRIPTORS "Too many open files"
 /* Whether this is in the last lines of output. */
 bool fl_facts_last_said(const struct fl_facts *facts, const char *text);
+/* Keeps it if it is among the latest. */
+void fl_facts_keep_line(struct fl_facts *facts, const struct fl_line *line);
+
+/* In succession.c: ties each node to its processes and its successor. 0 or -ENOMEM. */
+int fl_join_streams(struct fl_facts *facts);
+/* Whether it was recorded for a job that runs from another host, and so has no status. */
+bool fl_is_remote(const struct fl_node *node);
+/* Whether its recording stops before the job's end, and nothing continues it. */
+bool fl_breaks_off(const struct fl_node *node);
+
 /* Several inputs may tell of one host. False if it has no name. */
 bool fl_is_first_on_host(const struct fl_facts *facts, const struct fl_node *node);
 int64_t fl_page_size_of(const struct fl_node *node);

@@ -64,24 +64,23 @@ static bool fell_out_of_step(const struct fl_analysis *analysis, const struct fl
 
 static void spread_outcomes(struct fl_analysis *analysis)
 {
-    int64_t failure = FL_UNKNOWN;
-    bool hung = false;
+    int64_t failure = FL_UNKNOWN, stall = FL_UNKNOWN;
     for (size_t i = 0; i < analysis->gpu_oom_count; i++)
         if (analysis->gpu_ooms[i].fatal)
             failure = analysis->gpu_ooms[i].time;
     for (size_t i = 0; i < analysis->finding_count; i++)
-        hung |= strcmp(analysis->findings[i].kind, "hang") == 0;
-    const struct fl_alert_log *log = &analysis->facts.alerts;
+        if (strcmp(analysis->findings[i].kind, "hang") == 0)
+            stall = fl_attrs_number((struct fl_attrs){ analysis->findings[i].evidence,
+                                                       analysis->findings[i].evidence_count },
+                                    "since_s");
     for (size_t i = 0; i < analysis->gpu_oom_count; i++) {
         struct fl_gpu_oom *oom = &analysis->gpu_ooms[i];
         if (failure != FL_UNKNOWN && oom->time - SAME_FAILURE <= failure &&
             failure - SAME_FAILURE <= oom->time && !oom->spared)
             oom->fatal |= oom->ended || (!oom->went_on && oom->process->exit_code != 0);
-        if (hung && log->silence_count && !oom->fatal && !oom->spared &&
-            (!oom->went_on || fell_out_of_step(analysis, oom))) {
-            int64_t since = log->silences[log->silence_count - 1].since;
-            oom->stalled = since - STALL_DELAY <= oom->time;
-        }
+        if (stall != FL_UNKNOWN && !oom->fatal && !oom->spared &&
+            (!oom->went_on || fell_out_of_step(analysis, oom)))
+            oom->stalled = stall - STALL_DELAY <= oom->time;
     }
 }
 

@@ -94,6 +94,8 @@ static int64_t fatal_length(const struct fl_analysis *analysis,
     struct fl_silence_facts whole = *silence;
     whole.until = fl_max(fl_or(silence->until, fl_or(end, node->stream->last_time)), 0);
     int64_t length = whole.until - whole.since;
+    if (node->successor || fl_is_remote(node)) /* its end is not the job's */
+        return 0;
     if (end != FL_UNKNOWN)
         return end >= 0 && lasted_to_end(analysis, &whole, end) ? length : 0;
     bool sure = silence->grade == FL_STALL_CERTAIN || length >= SHORTEST_WHILE_RUNNING;
@@ -133,7 +135,7 @@ static void take_spans(void *context, const struct fl_spans *spans)
 }
 
 /* Ctrl-C unwinds the scopes that a job was stuck in, and they are then among the finished. */
-static int find_scope(const struct fl_analysis *analysis, struct fl_hang *hang)
+int fl_find_stuck_scope(const struct fl_analysis *analysis, struct fl_hang *hang)
 {
     const struct fl_open_span *open = fl_scopes_innermost(&analysis->scopes, hang->process);
     if (open && open->begin <= hang->silence->dump) {
@@ -144,7 +146,9 @@ static int find_scope(const struct fl_analysis *analysis, struct fl_hang *hang)
     if (!analysis->scopes.names.count)
         return 0;
     return fl_reader_scan(analysis->facts.reader,
-                          &(struct fl_visitor){ .spans = take_spans, .context = &search });
+                          &(struct fl_visitor){ .spans = take_spans,
+                                                .context = &search,
+                                                .stream = hang->process->node->stream });
 }
 
 /* It is in a scope that it has often passed through, each time far faster. */
@@ -273,24 +277,43 @@ static int consider(struct fl_analysis *analysis, const struct fl_silence_facts 
                             .warned = was_warned_of(facts, silence) };
     if (hang.length < (hang.warned ? 1 : shortest[silence->grade]))
         return 0;
-    int result = fl_standstill_read(&hang.standstill, facts, silence);
+    int result = fl_standstill_read(&hang.standstill, facts, silence, NULL);
     const struct fl_still_thread *culprit = hang.standstill.culprit;
     hang.process = culprit ? culprit->process : facts->nodes[silence->job->stream].root;
     hang.all_run = culprit && all_ranks_run(&hang.standstill);
     if (!result && hang.process)
-        result = find_scope(analysis, &hang);
+        result = fl_find_stuck_scope(analysis, &hang);
     if (!result && hang.process && weigh(analysis, &hang)) {
         hang.departed = find_departed(facts, &hang);
-        fl_report_hang(analysis, &hang);
-        result = 1;
+        const struct fl_outcome *outcome = fl_outcome_of(analysis, hang.process);
+        struct fl_time_range when = { silence->since, silence->since + hang.length };
+        if (outcome && outcome->attempt->count > 1)
+            result = fl_read_stuck_ranks(analysis, outcome, when, &hang.ranks);
+        if (!result)
+            fl_report_hang(analysis, &hang);
+        result = result ? result : 1;
     }
     free(hang.standstill.threads);
     return result;
 }
 
+static bool spans_hosts(const struct fl_analysis *analysis, const struct fl_outcome *outcome)
+{
+    for (size_t i = 0; outcome && i < outcome->attempt->count; i++)
+        if (outcome->endings[i].process->node != analysis->node)
+            return true;
+    return false;
+}
+
 int fl_find_hang(struct fl_analysis *analysis)
 {
     const struct fl_alert_log *log = &analysis->facts.alerts;
+    struct fl_outcome *outcome = fl_last_outcome(analysis);
+    /* A collective's timeout ends a stall well before the launcher ends the job. */
+    bool timed_out =
+        outcome && outcome->first && (outcome->stuck || outcome->first->kind == FL_END_TIMED_OUT);
+    if (timed_out || spans_hosts(analysis, outcome))
+        return fl_find_hang_of_ranks(analysis, outcome);
     int result = 0;
     /* The oldest that lasted: a job that is told to end may hang again as it tries. */
     for (size_t i = 0; i < log->silence_count && !result && analysis->status != FL_OOM_KILLED; i++)

@@ -19,6 +19,15 @@ static void describe_thread(struct fl_buffer *out, const struct fl_still_thread 
     fl_name_place(out, &thread->place);
 }
 
+static void name_group(struct fl_buffer *out, const struct fl_stuck_ranks *stuck,
+                       const struct fl_stuck_rank *leader)
+{
+    struct fl_rank_ranges ranks = { 0 };
+    fl_ranks_stuck_with(&ranks, stuck, leader);
+    fl_name_ranks(out, &ranks);
+    fl_ranges_free(&ranks);
+}
+
 static void describe_stuck(struct fl_buffer *out, const struct fl_facts *facts,
                            const struct fl_hang *hang)
 {
@@ -26,7 +35,10 @@ static void describe_stuck(struct fl_buffer *out, const struct fl_facts *facts,
         fl_buffer_puts(out, "every rank keeps a core busy, as MPI does while it waits");
         return;
     }
-    fl_name_process(out, facts, hang->process);
+    if (hang->all_alike)
+        name_group(out, hang->ranks, hang->ranks->waiting);
+    else
+        fl_name_process(out, facts, hang->process);
     if (hang->standstill.culprit) {
         fl_buffer_puts(out, ", ");
         describe_thread(out, hang->standstill.culprit);
@@ -54,6 +66,11 @@ static void describe_others(struct fl_buffer *out, const struct fl_facts *facts,
         return;
     }
     fl_name_process(out, facts, departed);
+    if (departed->end == FL_UNKNOWN) {
+        fl_buffer_printf(out, " was last recorded at %s, when its host fell silent",
+                         fl_duration(departed->node->stream->last_time).text);
+        return;
+    }
     if (departed->signal != FL_UNKNOWN)
         fl_buffer_printf(out, " was killed by %s", fl_signal_name((int)departed->signal).text);
     else if (departed->exit_code != FL_UNKNOWN)
@@ -95,6 +112,39 @@ static void list_groups(struct fl_finding *finding, const struct fl_standstill *
     }
 }
 
+static void list_ranks(struct fl_finding *finding, const struct fl_stuck_ranks *stuck)
+{
+    size_t rest = stuck->count, shown = 0;
+    struct fl_buffer *text = NULL;
+    for (size_t i = 0; i < stuck->group_count; i++) {
+        const struct fl_stuck_rank *leader = stuck->groups[i];
+        if (shown >= SHOWN_GROUPS && leader != stuck->odd)
+            continue;
+        text = fl_add_detail(finding, shown++ ? "" : "ranks");
+        name_group(text, stuck, leader);
+        fl_buffer_puts(text, ": ");
+        if (leader->seen == FL_UNKNOWN)
+            fl_buffer_puts(text, "no stack was taken");
+        else
+            describe_thread(text, &leader->thread);
+        rest -= leader->alike;
+    }
+    if (text && rest)
+        fl_buffer_printf(text, "; %zu elsewhere", rest);
+}
+
+/* The ranks that timed out, or were then ended, did so because of this one. */
+static void take_blame(struct fl_analysis *analysis, const struct fl_finding *finding)
+{
+    struct fl_outcome *outcome = fl_outcome_of(analysis, finding->process);
+    if (!outcome || !outcome->first || !(outcome->stuck || fl_is_complaint(outcome->first)))
+        return;
+    outcome->first = fl_ending_of(analysis, finding->process);
+    outcome->stuck = true;
+    outcome->confidence = finding->confidence;
+    outcome->lead = FL_UNKNOWN;
+}
+
 /* A GPU that shows as busy is often taken for proof that a job still works. */
 static void describe_gpu(struct fl_finding *finding, const struct fl_facts *facts,
                          const struct fl_hang *hang)
@@ -128,6 +178,9 @@ static const char *advice_for(const struct fl_hang *hang)
     const struct fl_standstill *standstill = &hang->standstill;
     if (standstill->majority && standstill->majority->wait == FL_WAIT_BARRIER)
         return fl_wait_advice(FL_WAIT_BARRIER);
+    if (hang->all_alike && !hang->departed && standstill->culprit->wait == FL_WAIT_BARRIER)
+        return "No rank that was recorded is elsewhere: check any that are missing, the network, "
+               "and that all pass the same sizes and groups to this call.";
     if (hang->departed && standstill->culprit->wait != FL_WAIT_BARRIER)
         return "Find why that process ended, and have the rest notice it: give their waits a "
                "timeout.";
@@ -164,8 +217,10 @@ void fl_report_hang(struct fl_analysis *analysis, const struct fl_hang *hang)
     const struct fl_still_thread *culprit = hang->standstill.culprit;
     bool skipped = hang->departed && (culprit->wait == FL_WAIT_BARRIER ||
                                       hang->departed->rank != hang->process->rank);
-    finding->node = hang->process->node;
-    finding->process = skipped ? hang->departed : hang->all_run ? NULL : hang->process;
+    finding->process = skipped                            ? hang->departed
+                       : hang->all_run || hang->all_alike ? NULL
+                                                          : hang->process;
+    finding->node = (skipped ? hang->departed : hang->process)->node;
     finding->scope = hang->scope;
     finding->stack = culprit ? culprit->stack : NULL;
     finding->place = culprit ? culprit->place : (struct fl_place){ 0 };
@@ -187,7 +242,11 @@ void fl_report_hang(struct fl_analysis *analysis, const struct fl_hang *hang)
     if (hang->silence->step != FL_UNKNOWN)
         fl_buffer_printf(since, ", after a step every %s", fl_duration(hang->silence->step).text);
     describe_gpu(finding, facts, hang);
-    if (culprit && culprit->stack)
+    analysis->stuck = hang->ranks;
+    take_blame(analysis, finding);
+    if (hang->ranks && hang->ranks->group_count > 1)
+        list_ranks(finding, hang->ranks);
+    else if (culprit && culprit->stack)
         list_groups(finding, &hang->standstill);
     fl_buffer_puts(&finding->advice, advice_for(hang));
     add_evidence(finding, hang);

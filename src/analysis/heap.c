@@ -220,9 +220,8 @@ int fl_heap_at_peak(struct fl_heap *heap, const struct fl_facts *facts)
 
 static struct window at_end(const struct fl_process_facts *process, const void *context)
 {
-    (void)process;
     (void)context;
-    return (struct window){ .from = INT64_MAX, .to = INT64_MAX, .wanted = true };
+    return (struct window){ .from = INT64_MAX, .to = INT64_MAX, .wanted = !process->continued };
 }
 
 int fl_heap_at_end(struct fl_heap *heap, const struct fl_facts *facts)

@@ -47,14 +47,15 @@ static bool is_victim(const struct fl_kills *kills, const struct fl_process_fact
 static int match_logged(const struct fl_facts *facts, const struct fl_event *event,
                         struct fl_kills *kills)
 {
-    for (size_t i = 0; i < facts->process_count; i++) {
-        const struct fl_process_facts *process = &facts->processes[i];
+    const struct fl_node *node = &facts->nodes[event->track->stream];
+    for (size_t i = 0; i < node->process_count; i++) {
+        const struct fl_process_facts *process = &facts->processes[node->first_process + i];
         bool lived_then = process->start <= event->time &&
                           (process->signal == SIGKILL
                                ? process->end >= event->time - 60 * LOG_DELAY
                                : fl_or(process->end, INT64_MAX) >= event->time - LOG_DELAY);
-        if (process->track->stream == event->track->stream && process->pid == event->pid &&
-            process->exit_code == FL_UNKNOWN && lived_then && !is_victim(kills, process))
+        if (process->pid == event->pid && process->exit_code == FL_UNKNOWN && lived_then &&
+            !is_victim(kills, process))
             return add_victim(kills, process, FL_KILL_LOGGED, true, event->time);
     }
     return 0;
@@ -91,10 +92,9 @@ static bool worth_killing(const struct fl_facts *facts, const struct fl_process_
 {
     const struct fl_node *node = process->node;
     int64_t room = fl_or(node->limit, fl_or(node->host_total, INT64_MAX)), largest = 0;
-    for (size_t i = 0; i < facts->process_count; i++) {
-        const struct fl_process_facts *other = &facts->processes[i];
-        if (other->node == node && other->start <= process->dying &&
-            fl_or(other->end, INT64_MAX) >= process->dying)
+    for (size_t i = 0; i < node->process_count; i++) {
+        const struct fl_process_facts *other = &facts->processes[node->first_process + i];
+        if (other->start <= process->dying && fl_or(other->end, INT64_MAX) >= process->dying)
             largest = fl_max(largest, other->last_rss);
     }
     return process->peak_rss >= room / 20 ||
@@ -107,8 +107,9 @@ static const struct fl_process_facts *best_candidate(const struct fl_facts *fact
                                                      const struct fl_kills *kills)
 {
     const struct fl_process_facts *best = NULL;
-    for (size_t i = 0; i < facts->process_count; i++) {
-        const struct fl_process_facts *process = &facts->processes[i];
+    const struct fl_node *node = &facts->nodes[event->track->stream];
+    for (size_t i = 0; i < node->process_count; i++) {
+        const struct fl_process_facts *process = &facts->processes[node->first_process + i];
         if (!could_be_counted(process, event) || is_victim(kills, process))
             continue;
         bool known = process->signal == SIGKILL, best_known = best && best->signal == SIGKILL;
@@ -203,10 +204,9 @@ static const struct fl_process_facts *largest_at_end(const struct fl_facts *fact
                                                      const struct fl_node *node)
 {
     const struct fl_process_facts *largest = NULL;
-    for (size_t i = 0; i < facts->process_count; i++) {
-        const struct fl_process_facts *process = &facts->processes[i];
-        if (process->node == node && process->end == FL_UNKNOWN &&
-            (!largest || process->last_rss > largest->last_rss))
+    for (size_t i = 0; i < node->process_count; i++) {
+        const struct fl_process_facts *process = &facts->processes[node->first_process + i];
+        if (process->end == FL_UNKNOWN && (!largest || process->last_rss > largest->last_rss))
             largest = process;
     }
     return largest;
@@ -217,7 +217,7 @@ static int infer_from_end(const struct fl_facts *facts, const struct fl_node *no
                           struct fl_kills *kills)
 {
     const struct fl_process_facts *root = node->root;
-    if (!node->job || !root)
+    if (!node->job || !root || node->successor)
         return 0;
     bool by_cgroup = strcmp(fl_attrs_text(node->job->attrs, "limit_source", ""), "cgroup") == 0;
     if (root->signal == SIGKILL && !by_cgroup && node->limit != FL_UNKNOWN &&

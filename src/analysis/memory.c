@@ -3,6 +3,7 @@
 #include <math.h>
 #include <stdlib.h>
 
+#include "analysis/endings.h"
 #include "analysis/whole_run.h"
 #include "base/array.h"
 #include "base/clock.h"
@@ -55,6 +56,16 @@ static void drop_unconfirmed(struct fl_memory_case *memory)
         memory->copying.usage = NULL;
 }
 
+static const struct fl_kill *leading_kill(const struct fl_memory_case *memory)
+{
+    const struct fl_analysis *analysis = memory->analysis;
+    const struct fl_outcome *outcome = fl_last_outcome(analysis);
+    for (size_t i = 0; i < memory->kills.count && outcome && outcome->first; i++)
+        if (memory->kills.items[i].victim == outcome->first->process)
+            return &memory->kills.items[i];
+    return fl_leading_kill(&memory->kills, analysis->node->root, analysis->exit_code);
+}
+
 static int examine(struct fl_memory_case *memory)
 {
     const struct fl_analysis *analysis = memory->analysis;
@@ -62,7 +73,7 @@ static int examine(struct fl_memory_case *memory)
     if (!fl_whole_run_has(analysis->facts.run, "oom_kill", NULL))
         memory->kills.count = 0;
     if (!result && memory->kills.count)
-        memory->kill = fl_leading_kill(&memory->kills, analysis->node->root, analysis->exit_code);
+        memory->kill = leading_kill(memory);
     result = result ? result : fl_usage_gather(&memory->usage, &analysis->facts);
     result = result ? result : fl_seek_copying(memory);
     return result ? result : fl_seek_leaks(memory);

@@ -86,7 +86,7 @@ int fl_ranks_gather(struct fl_ranks *ranks, const struct fl_facts *facts)
     if (!ranks->items || !ranks->attempts || !ranks->members || !ranks->by_process)
         return -ENOMEM;
     for (size_t i = 0; i < facts->process_count; i++)
-        if (facts->processes[i].rank >= 0)
+        if (facts->processes[i].rank >= 0 && !facts->processes[i].continued)
             ranks->members[count++] = &facts->processes[i];
     qsort(ranks->members, count, sizeof(struct fl_process_facts *), by_rank_and_age);
     for (size_t i = 0; i < count; i++)

@@ -112,7 +112,7 @@ static int read_tracks(struct gathering *gathering)
         if (!process || strcmp(track->kind, "tracker") == 0)
             continue;
         probed |= track != process->track || track->open_count;
-        if (track->open_count && add_open(gathering, track, process))
+        if (track->open_count && !process->continued && add_open(gathering, track, process))
             return -ENOMEM;
         if (strcmp(track->kind, "counter") != 0)
             continue;

@@ -21,6 +21,7 @@ struct reading {
     struct fl_standstill *standstill;
     const struct fl_facts *facts;
     const struct fl_silence_facts *silence;
+    const struct fl_rank_facts *only;
     bool failed;
 };
 
@@ -46,6 +47,7 @@ static void take_sample(void *context, const struct fl_track *track, const struc
     const struct fl_silence_facts *silence = reading->silence;
     const struct fl_process_facts *process = fl_facts_process(reading->facts, track);
     if (sample->reason != FL_SAMPLE_DUMP || !process || track->stream != silence->job->stream ||
+        (reading->only && fl_rank_of(reading->facts, process) != reading->only) ||
         sample->time < silence->dump || sample->time - DUMP_TIME > silence->dump ||
         sample->time > fl_or(silence->until, INT64_MAX) || standstill->count == MAX_THREADS)
         return;
@@ -102,7 +104,7 @@ static bool is_past(const struct fl_still_thread *a, const struct fl_still_threa
     return false;
 }
 
-static bool is_in_plain_barrier(const struct fl_still_thread *thread)
+bool fl_is_in_plain_barrier(const struct fl_still_thread *thread)
 {
     for (const struct fl_stack *at = thread->stack; at; at = at->caller)
         if (at->frame->location_count && strcasestr(at->frame->locations->function, "barrier"))
@@ -116,7 +118,8 @@ static bool wins_tie(const struct fl_still_thread *thread, const struct fl_still
 {
     if (thread->process->ppid == other->process->pid)
         return thread->wait != FL_WAIT_QUEUE && !is_past(other, thread);
-    return is_past(thread, other) || (is_in_plain_barrier(other) && !is_in_plain_barrier(thread));
+    return is_past(thread, other) ||
+           (fl_is_in_plain_barrier(other) && !fl_is_in_plain_barrier(thread));
 }
 
 /* A side thread that sleeps is a heartbeat, and one with none of the user's code is a library's. */
@@ -223,12 +226,14 @@ static void find_culprit(struct fl_standstill *standstill, const struct fl_still
 }
 
 int fl_standstill_read(struct fl_standstill *standstill, const struct fl_facts *facts,
-                       const struct fl_silence_facts *silence)
+                       const struct fl_silence_facts *silence, const struct fl_rank_facts *only)
 {
     *standstill = (struct fl_standstill){ 0 };
-    struct reading reading = { standstill, facts, silence, false };
-    int result = fl_reader_scan(facts->reader,
-                                &(struct fl_visitor){ .sample = take_sample, .context = &reading });
+    struct reading reading = { standstill, facts, silence, only, false };
+    int result = fl_reader_scan(
+        facts->reader, &(struct fl_visitor){ .sample = take_sample,
+                                             .context = &reading,
+                                             .stream = facts->nodes[silence->job->stream].stream });
     if (result || reading.failed || !standstill->count)
         return reading.failed ? -ENOMEM : result;
     qsort(standstill->threads, standstill->count, sizeof *standstill->threads, by_process);

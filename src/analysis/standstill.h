@@ -40,9 +40,11 @@ struct fl_standstill {
     size_t majority_count;
 };
 
-/* Free `threads` even after a failure. 0 or -ENOMEM. */
+/* `only` may be NULL. Free `threads` even after a failure. 0 or -ENOMEM. */
 int fl_standstill_read(struct fl_standstill *standstill, const struct fl_facts *facts,
-                       const struct fl_silence_facts *silence);
+                       const struct fl_silence_facts *silence, const struct fl_rank_facts *only);
+/* As opposed to another collective. */
+bool fl_is_in_plain_barrier(const struct fl_still_thread *thread);
 
 /* The first of a stack's frames that a fork inherited from its parent, or NULL. */
 const struct fl_stack *fl_inherited_part(const struct fl_stack *stack);

@@ -1,5 +1,6 @@
 #include "recording/histogram.h"
 
+#include <math.h>
 #include <stdlib.h>
 
 enum {
@@ -78,6 +79,15 @@ static uint32_t reach(const uint64_t *counts, uint32_t size, uint64_t *place)
     return at;
 }
 
+static int64_t middle_of(uint32_t bucket)
+{
+    int64_t octave = bucket / PER_OCTAVE, step = bucket % PER_OCTAVE;
+    if (!octave)
+        return step;
+    int64_t width = INT64_C(1) << (octave - 1);
+    return (PER_OCTAVE + step) * width + width / 2;
+}
+
 int64_t fl_histogram_at(const struct fl_histogram *histogram, uint64_t place)
 {
     uint64_t octaves[OCTAVES] = { 0 }, steps[PER_OCTAVE] = { 0 };
@@ -87,11 +97,33 @@ int64_t fl_histogram_at(const struct fl_histogram *histogram, uint64_t place)
     for (size_t i = 0; i < histogram->capacity; i++)
         if (bucket_of(histogram->slots[i]) / PER_OCTAVE == octave)
             steps[bucket_of(histogram->slots[i]) % PER_OCTAVE] += count_of(histogram->slots[i]);
-    int64_t step = reach(steps, PER_OCTAVE, &place);
-    if (!octave)
-        return step;
-    int64_t width = INT64_C(1) << (octave - 1);
-    return (PER_OCTAVE + step) * width + width / 2;
+    return middle_of(octave * PER_OCTAVE + reach(steps, PER_OCTAVE, &place));
+}
+
+struct fl_moments fl_histogram_moments(const struct fl_histogram *histogram, uint64_t kept)
+{
+    int64_t longest = fl_histogram_at(histogram, kept);
+    double sum = 0, squares = 0, count = 0;
+    for (size_t i = 0; i < histogram->capacity; i++) {
+        int64_t duration = middle_of(bucket_of(histogram->slots[i]));
+        double weight = duration < longest ? (double)count_of(histogram->slots[i]) : 0;
+        count += weight;
+        sum += weight * (double)duration;
+        squares += weight * (double)duration * (double)duration;
+    }
+    double rest = (double)kept - count, last = (double)longest;
+    double mean = (sum + rest * last) / (double)kept;
+    double variance = (squares + rest * last * last) / (double)kept - mean * mean;
+    return (struct fl_moments){ mean, variance > 0 ? sqrt(variance) : 0 };
+}
+
+uint64_t fl_histogram_above(const struct fl_histogram *histogram, int64_t duration)
+{
+    uint64_t count = 0;
+    for (size_t i = 0; i < histogram->capacity; i++)
+        if (bucket_of(histogram->slots[i]) > fl_histogram_bucket(duration))
+            count += count_of(histogram->slots[i]);
+    return count;
 }
 
 static int ascending(const void *left, const void *right)

@@ -24,6 +24,14 @@ bool fl_histogram_merge(struct fl_histogram *into, const struct fl_histogram *fr
 /* The middle of the bucket that holds the `place`th shortest duration, from 1. */
 int64_t fl_histogram_at(const struct fl_histogram *histogram, uint64_t place);
 
+/* The mean and the standard deviation of the `kept` shortest durations. */
+struct fl_moments {
+    double mean, deviation;
+};
+struct fl_moments fl_histogram_moments(const struct fl_histogram *histogram, uint64_t kept);
+/* How many durations are longer than this one, to within its bucket. */
+uint64_t fl_histogram_above(const struct fl_histogram *histogram, int64_t duration);
+
 /* Joins 2^coarseness buckets into one, up to FL_OCTAVE_BITS. */
 void fl_put_histogram(struct fl_buffer *out, const struct fl_histogram *histogram,
                       unsigned coarseness);

@@ -60,7 +60,7 @@ static struct fl_label ending(const struct fl_analysis *analysis,
     else if (process->exit_code != FL_UNKNOWN)
         snprintf(label.text, sizeof label.text, "exit %" PRId64, process->exit_code);
     else if (process->end == FL_UNKNOWN && analysis->status != FL_INCOMPLETE &&
-             !process->node->imported_from)
+             !process->node->imported_from && !fl_breaks_off(process->node))
         label = (struct fl_label){ "running" };
     return label;
 }
@@ -102,15 +102,18 @@ void fl_process_table(const struct fl_analysis *analysis, struct fl_buffer *out)
 {
     if (!says_anything(&analysis->facts))
         return;
-    size_t count = analysis->facts.process_count, shown = count < MAX_ROWS ? count : MAX_ROWS;
+    size_t count = analysis->facts.process_count;
     struct row *rows = count ? calloc(count, sizeof *rows) : NULL;
     out->failed |= count && !rows;
     if (!rows)
         return;
-    for (size_t i = 0; i < count; i++) {
+    count = 0;
+    for (size_t i = 0; i < analysis->facts.process_count; i++) {
         const struct fl_process_facts *process = &analysis->facts.processes[i];
-        rows[i] = (struct row){ process, prominence(analysis, process) };
+        if (!process->continued)
+            rows[count++] = (struct row){ process, prominence(analysis, process) };
     }
+    size_t shown = count < MAX_ROWS ? count : MAX_ROWS;
     qsort(rows, count, sizeof *rows, most_telling_first);
     while (count > FEW_ROWS && shown > 1 && rows[shown - 1].prominence < 0)
         shown--;

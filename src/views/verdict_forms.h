@@ -9,6 +9,7 @@ void fl_verdict_text(const struct fl_analysis *analysis, bool brief, struct fl_b
 void fl_verdict_json(const struct fl_analysis *analysis, struct fl_buffer *out);
 /* The largest processes, the root, and those that findings name. */
 void fl_process_table(const struct fl_analysis *analysis, struct fl_buffer *out);
+void fl_attempts_json(struct fl_json *json, const struct fl_analysis *analysis);
 void fl_alerts_text(const struct fl_facts *facts, struct fl_buffer *out);
 void fl_alerts_json(struct fl_json *json, const struct fl_facts *facts);
 void fl_scope_lines(const struct fl_analysis *analysis, bool brief, struct fl_buffer *out);

@@ -204,9 +204,11 @@ void fl_verdict_json(const struct fl_analysis *analysis, struct fl_buffer *out)
     for (size_t i = 0; i < analysis->finding_count; i++)
         write_finding(&json, &analysis->findings[i]);
     fl_json_close(&json, ']');
+    fl_attempts_json(&json, analysis);
     fl_json_open(&json, "processes", '[');
     for (size_t i = 0; i < facts->process_count; i++)
-        write_process(&json, &facts->processes[i]);
+        if (!facts->processes[i].continued)
+            write_process(&json, &facts->processes[i]);
     fl_json_close(&json, ']');
     fl_gpus_json(&json, &facts->gpus);
     struct fl_kernel_facts kernels;

@@ -106,13 +106,18 @@ static void write_work(uint32_t track, int64_t time)
     fl_writer_work(writer, track, &work);
 }
 
-static uint32_t stack(void)
+static uint32_t frame(void)
 {
     struct fl_location location = { .function = word() };
     location.file = word();
     location.line = (uint32_t)number();
-    uint32_t frame = fl_writer_python_frame(writer, &location);
-    return fl_writer_stack(writer, &frame, 1);
+    return fl_writer_python_frame(writer, &location);
+}
+
+static uint32_t stack(void)
+{
+    uint32_t only = frame();
+    return fl_writer_stack(writer, &only, 1);
 }
 
 static void write_site(uint32_t track, int64_t time)
@@ -126,12 +131,15 @@ static void write_site(uint32_t track, int64_t time)
 
 static void write_sample(uint32_t track, int64_t time)
 {
-    uint32_t id = stack();
+    uint32_t frames[8] = { frame() };
     struct fl_sample sample = { .time = time, .tid = number() };
     sample.weight = number();
     sample.state = (enum fl_thread_state)number();
     sample.reason = (enum fl_sample_reason)number();
-    fl_writer_sample(writer, track, &sample, id);
+    size_t count = 1;
+    while (rest && count < FL_COUNT(frames)) /* its callers */
+        frames[count++] = frame();
+    fl_writer_sample(writer, track, &sample, fl_writer_stack(writer, frames, count));
 }
 
 static void write_at(const char *command, uint32_t track, int64_t time)

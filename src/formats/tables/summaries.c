@@ -93,6 +93,8 @@ static int fill_processes(struct fl_filling *filling)
                                          "exit_code", "signal", "cpu",  "peak_rss", NULL };
     for (size_t i = 0; i < filling->facts->process_count; i++) {
         const struct fl_process_facts *process = &filling->facts->processes[i];
+        if (process->continued)
+            continue;
         FL_GIVE_ROW(filling, process_columns, FL_OWNER_CELLS(fl_where(filling, process->track)),
                     FL_INTEGER_CELL(process->ppid), FL_TEXT_CELL(fl_text_or_null(process->command)),
                     FL_INTEGER_CELL(process->start), FL_INTEGER_CELL(process->end),

@@ -214,6 +214,10 @@ struct fl_scene_notes fl_scene_survey(struct fl_scene *scene, struct fl_tree *tr
         if (member->motion.held)
             notes.moved_at = fl_max(notes.moved_at, member->motion.moved_at);
     }
+    int principals = 0;
+    for (int posture = 0; posture < FL_POSTURES; posture++)
+        principals += scene->principals[posture];
+    scene->distant = first && first->identity.rank.world_size > principals;
     notes.paused |= first && (stopped == survey.actors || fl_is_frozen(first->process.folder));
     notes.suspect = find_suspect(tree, scene);
     return notes;

@@ -21,6 +21,7 @@ struct fl_scene {
     /* Principals have no ancestor in the scene; dependents, such as workers, do. */
     int principals[FL_POSTURES], dependents[FL_POSTURES];
     bool ranks;        /* there is more than one */
+    bool distant;      /* the job has more ranks than are here */
     bool peers;        /* several principals run one program */
     bool locked;       /* some main thread waits on a lock */
     bool blind;        /* we may not see what some main thread waits on, or for how long */

@@ -17,6 +17,8 @@
 #define ABSENCE (3 * FL_SECOND)
 #define OVERDUE (60 * FL_SECOND)
 #define OVERDUE_STEPS 100
+#define SHORTEST_REFRESH (2500 * FL_MILLISECOND)
+#define LONGEST_REFRESH (120 * FL_SECOND)
 #define STEADY_AGAIN FL_SECOND
 #define STEADY_AFTER_SIGNAL (30 * FL_SECOND)
 
@@ -181,6 +183,12 @@ static struct due find_due(const struct fl_stall_watch *watch, int64_t gap)
         due.warn |= length >= deadlines.warn && !watch->episode.warned;
         due.act |= length >= deadlines.act && !watch->episode.acted && has_action(watch);
     }
+    /* Ranks that print nothing are silent while they work too, so their stacks grow stale. */
+    if (silence->unheard && silence->dumped_at) {
+        int64_t period =
+            fl_min(fl_max(SHORTEST_REFRESH, (now - silence->since) / 4), LONGEST_REFRESH);
+        due.pause |= now - silence->dumped_at >= period;
+    }
     due.dump |= due.pause;
     return due;
 }
@@ -195,9 +203,18 @@ static enum fl_stall_grade grade_of(const struct fl_stall_watch *watch,
                                     const struct fl_scene *scene)
 {
     enum fl_stall_grade grade = fl_grade_scene(scene);
+    /* What looks like work or sleep here may be what other hosts wait for: it needs stacks. */
     if (!watch->patience.timeout)
-        return grade;
+        return grade || !scene->distant ? grade : FL_STALL_UNCLEAR;
     return fl_scene_is_idle(scene) ? FL_STALL_NONE : grade ? grade : FL_STALL_UNCLEAR;
+}
+
+static bool has_idle_rank(const struct fl_scene *scene)
+{
+    for (int posture = 0; posture < FL_POSTURES; posture++)
+        if (posture != FL_POSTURE_BUSY && scene->principals[posture])
+            return true;
+    return false;
 }
 
 static void judge(struct fl_stall_watch *watch, const struct fl_pulse *rhythm, int64_t gap)
@@ -212,7 +229,8 @@ static void judge(struct fl_stall_watch *watch, const struct fl_pulse *rhythm, i
     enum fl_stall_grade before = silence->grade;
     set_grade(silence, notes.paused ? FL_STALL_NONE : grade_of(watch, &scene), notes.moved_at);
     silence->judged_at = now;
-    silence->ranks_run = scene.ranks && scene.principals[FL_POSTURE_BUSY];
+    silence->ranks_run = (scene.ranks || scene.distant) && scene.principals[FL_POSTURE_BUSY];
+    silence->unheard = !rhythm && (scene.distant || (silence->ranks_run && has_idle_rank(&scene)));
     if (notes.paused) /* a job that is stopped while it hangs still hangs */
         return;
     /* Stacks from when it was only slow would name the wrong line. */

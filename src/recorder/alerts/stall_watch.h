@@ -24,6 +24,7 @@ struct fl_stall_watch {
         int64_t surveyed_at, judged_at; /* 0 until then */
         bool surveying, echo, murmur;
         bool ranks_run, ranks_paused;
+        bool unheard; /* its ranks had no rhythm, and may wait for others or be waited for */
         enum fl_stall_grade grade, marked;
         int64_t entered[FL_STALL_GRADES]; /* since when the grade has been at least this; or 0 */
         int64_t dumped_at;

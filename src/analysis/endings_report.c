@@ -1,0 +1,361 @@
+/* Puts the ranks' endings into words: the first failure, and the rest folded. */
+#include <inttypes.h>
+#include <signal.h>
+#include <string.h>
+
+#include "analysis/endings.h"
+
+enum {
+    SHOWN_GROUPS = 4,
+    TYPE_COLUMNS = 60
+};
+
+static const struct {
+    const char *name, *words;
+} kinds[FL_END_KINDS] = {
+    [FL_END_NONE] = { "running", "had not ended" },
+    [FL_END_WELL] = { "succeeded", "exited with status 0" },
+    [FL_END_UNSEEN] = { "ended", "ended with an unknown status" },
+    [FL_END_CUT_OFF] = { "cut_off", "could no longer be recorded" },
+    [FL_END_STOPPED] = { "stopped", "got" },
+    [FL_END_LOST_PEER] = { "lost_peer", "lost a peer" },
+    [FL_END_TIMED_OUT] = { "timed_out", "timed out waiting" },
+    [FL_END_KILLED] = { "killed", "got" },
+    [FL_END_EXITED] = { "exited", "exited with status" },
+    [FL_END_ABORTED] = { "mpi_abort", "called MPI_Abort" },
+    [FL_END_CRASHED] = { "crashed", "crashed with" },
+    [FL_END_GPU_OOM] = { "gpu_oom", "ran out of GPU memory" },
+    [FL_END_OOM_KILLED] = { "oom_killed", "ran out of memory" },
+};
+
+const char *fl_ending_name(enum fl_ending_kind kind)
+{
+    return kinds[kind].name;
+}
+
+void fl_describe_ending(struct fl_buffer *out, const struct fl_ending *ending)
+{
+    fl_buffer_puts(out, kinds[ending->kind].words);
+    if (ending->kind == FL_END_EXITED) {
+        fl_buffer_printf(out, " %" PRId64, ending->exit_code);
+    } else if (ending->kind == FL_END_STOPPED || ending->kind == FL_END_KILLED) {
+        fl_buffer_printf(out, " %s", fl_signal_name((int)fl_or(ending->signal, SIGTERM)).text);
+    } else if (ending->kind == FL_END_CRASHED) {
+        const struct fl_crash *crash = ending->crash;
+        struct fl_place place = fl_blame(crash->stack);
+        fl_buffer_byte(out, ' ');
+        if (*crash->exception)
+            fl_text_for_terminal(out, crash->exception, TYPE_COLUMNS);
+        else
+            fl_buffer_puts(out, fl_signal_name((int)crash->signal).text);
+        if (place.frame && crash->stack_time == crash->time) {
+            fl_buffer_puts(out, " at ");
+            fl_name_place(out, &place);
+        }
+    }
+}
+
+int64_t fl_ranks_alike(struct fl_rank_ranges *ranges, const struct fl_outcome *outcome,
+                       const struct fl_ending *leader, const struct fl_ending *except)
+{
+    int64_t earliest = INT64_MAX;
+    for (const struct fl_ending *at = leader; at < outcome->endings + outcome->attempt->count;
+         at++) {
+        if (at->leader != leader || at == except)
+            continue;
+        if (ranges)
+            fl_ranges_add(ranges, at->rank->rank, at->rank->rank);
+        earliest = fl_min(earliest, at->time);
+    }
+    return earliest;
+}
+
+size_t fl_ending_groups(const struct fl_outcome *outcome, const struct fl_ending **leaders,
+                        size_t most)
+{
+    size_t count = 0;
+    for (size_t i = 0; i < outcome->attempt->count; i++) {
+        const struct fl_ending *leader = &outcome->endings[i];
+        if (leader->leader != leader ||
+            (count == most && leaders[most - 1]->alike >= leader->alike))
+            continue;
+        size_t at = count < most ? count++ : most - 1;
+        for (; at && leaders[at - 1]->alike < leader->alike; at--)
+            leaders[at] = leaders[at - 1];
+        leaders[at] = leader;
+    }
+    int64_t times[FL_MOST_ENDING_GROUPS];
+    for (size_t i = 0; i < count; i++) {
+        const struct fl_ending *leader = leaders[i];
+        int64_t time = fl_ranks_alike(NULL, outcome, leader, outcome->first);
+        size_t at = i;
+        for (; at && times[at - 1] > time; at--) {
+            leaders[at] = leaders[at - 1];
+            times[at] = times[at - 1];
+        }
+        leaders[at] = leader;
+        times[at] = time;
+    }
+    return count;
+}
+
+void fl_unrecorded_ranks(struct fl_rank_ranges *ranges, const struct fl_attempt *attempt)
+{
+    int64_t next = 0;
+    for (size_t i = 0; i < attempt->count && attempt->ranks[i].rank < attempt->world_size; i++) {
+        fl_ranges_add(ranges, next, attempt->ranks[i].rank - 1);
+        next = attempt->ranks[i].rank + 1;
+    }
+    fl_ranges_add(ranges, next, attempt->world_size - 1);
+}
+
+void fl_cut_off_ranks(struct fl_rank_ranges *ranges, const struct fl_outcome *outcome)
+{
+    for (size_t i = 0; i < outcome->attempt->count; i++) {
+        const struct fl_ending *ending = &outcome->endings[i];
+        if (ending->kind == FL_END_CUT_OFF)
+            fl_ranges_add(ranges, ending->rank->rank, ending->rank->rank);
+    }
+}
+
+bool fl_is_among_endings(const struct fl_analysis *analysis, const struct fl_crash *crash)
+{
+    const struct fl_outcome *outcome = fl_outcome_of(analysis, crash->process);
+    if (!outcome) { /* a launcher's, unless it carries a rank's own exception */
+        outcome = fl_last_outcome(analysis);
+        return outcome && outcome->first && crash->time >= outcome->first->time - FL_SECOND &&
+               fl_crash_may_follow(crash) && (!crash->remote || outcome->first->crash);
+    }
+    const struct fl_ending *ending = fl_ending_of(analysis, crash->process);
+    if (outcome->first)
+        return ending->crash == crash || crash->time >= outcome->first->time - FL_SECOND;
+    return ending->crash == crash && fl_is_complaint(ending) && outcome->attempt->count > 1 &&
+           !analysis->facts.run->selected.some_processes;
+}
+
+bool fl_has_recovered(const struct fl_analysis *analysis, const struct fl_outcome *outcome)
+{
+    const struct fl_outcome *last = fl_last_outcome(analysis);
+    return outcome != last && last->failure == FL_UNKNOWN && !last->first &&
+           (analysis->exit_code == 0 || analysis->status == FL_RUNNING);
+}
+
+static void describe_rest(struct fl_buffer *out, const struct fl_outcome *outcome)
+{
+    const struct fl_ending *leaders[SHOWN_GROUPS], *first = outcome->first;
+    size_t count = fl_ending_groups(outcome, leaders, SHOWN_GROUPS);
+    int64_t rest = (int64_t)outcome->attempt->count - 1;
+    for (size_t i = 0; i < count; i++) {
+        struct fl_rank_ranges ranks = { 0 };
+        int64_t delay = fl_ranks_alike(&ranks, outcome, leaders[i], first);
+        rest -= ranks.ranks;
+        if (ranks.count) {
+            fl_buffer_puts(out, out->len ? "; " : "");
+            fl_name_ranks(out, &ranks);
+            fl_buffer_byte(out, ' ');
+            if (leaders[i] == first->leader && first->kind >= FL_END_CRASHED)
+                fl_buffer_puts(out, "failed alike");
+            else
+                fl_describe_ending(out, leaders[i]);
+            if (leaders[i]->kind != FL_END_NONE && delay - first->time >= FL_SECOND)
+                fl_buffer_printf(out, " %s later", fl_duration(delay - first->time).text);
+        }
+        fl_ranges_free(&ranks);
+    }
+    if (rest > 0)
+        fl_buffer_printf(out, "; %" PRId64 " more ended in other ways", rest);
+}
+
+static void describe_first(struct fl_buffer *out, const struct fl_outcome *outcome)
+{
+    const struct fl_ending *first = outcome->first;
+    const char *host = first->process->node->name;
+    fl_buffer_printf(out, "rank %" PRId64 " of %" PRId64 "%s%s at %s", first->rank->rank,
+                     outcome->attempt->world_size, host ? " on " : "", host ? host : "",
+                     fl_duration(first->time).text);
+    if (outcome->lead >= FL_MILLISECOND)
+        fl_buffer_printf(out, ", %s before any other failed", fl_duration(outcome->lead).text);
+    else if (outcome->lead != FL_UNKNOWN && first->alike == 1)
+        fl_buffer_puts(out, "; others ended in the same moment, in ways that follow from it");
+    if (fl_is_complaint(first))
+        fl_buffer_puts(out, "; it only missed another, and nothing shows which");
+}
+
+static struct fl_buffer *detail_named(struct fl_finding *finding, const char *label)
+{
+    for (size_t i = 0; i < finding->detail_count; i++)
+        if (strcmp(finding->details[i].label, label) == 0)
+            return &finding->details[i].text;
+    return fl_add_detail(finding, label);
+}
+
+static void describe_restart(const struct fl_analysis *analysis, struct fl_finding *finding,
+                             const struct fl_outcome *outcome)
+{
+    const struct fl_outcome *last = fl_last_outcome(analysis);
+    struct fl_buffer *text = fl_add_detail(finding, "restart");
+    fl_buffer_printf(text, "this was attempt %" PRIu64 " of %" PRIu64,
+                     (uint64_t)outcome->attempt->restart + 1, (uint64_t)last->attempt->restart + 1);
+    if (fl_has_recovered(analysis, outcome)) {
+        fl_buffer_printf(text, "; the job recovered, and the last %s",
+                         analysis->status == FL_RUNNING ? "still runs" : "ran to its end");
+        fl_buffer_clear(&finding->headline);
+        fl_buffer_puts(&finding->headline, "it recovered from a rank's failure by a restart");
+    } else {
+        finding->minor |= outcome != last;
+    }
+    fl_buffer_printf(&finding->summary, "; %s", fl_buffer_text(text));
+}
+
+static void elaborate(const struct fl_analysis *analysis, struct fl_finding *finding,
+                      const struct fl_outcome *outcome)
+{
+    if (!outcome->stuck)
+        describe_first(fl_add_detail(finding, "first"), outcome);
+    struct fl_buffer *then = detail_named(finding, "then");
+    /* What a GPU's error became is no count of processes, and stays. */
+    if (fl_starts_with(fl_buffer_text(then), "it became"))
+        then = fl_add_detail(finding, "");
+    fl_buffer_clear(then);
+    describe_rest(then, outcome);
+    fl_buffer_printf(&finding->summary, "; then %s", fl_buffer_text(then));
+    if (analysis->endings->outcome_count > 1)
+        describe_restart(analysis, finding, outcome);
+    fl_add_evidence(finding, FL_ATTRS(FL_TIME("lead_s", outcome->lead),
+                                      FL_NUMBER("restart", outcome->attempt->restart)));
+}
+
+static struct fl_finding *finding_on(struct fl_analysis *analysis, const struct fl_outcome *outcome)
+{
+    const struct fl_ending *first = outcome->first;
+    const char *kind = outcome->stuck                     ? "hang"
+                       : first->kind == FL_END_OOM_KILLED ? "oom_kill"
+                       : first->kind == FL_END_GPU_OOM    ? "gpu_oom"
+                                                          : "crash";
+    for (size_t i = 0; i < analysis->finding_count; i++) {
+        struct fl_finding *finding = &analysis->findings[i];
+        if (fl_rank_of(&analysis->facts, finding->process) == first->rank &&
+            strcmp(finding->kind, kind) == 0)
+            return finding;
+    }
+    return NULL;
+}
+
+/* A signal shows nothing of its sender, and an exit nothing of its reason. */
+static const char *advice_for(const struct fl_outcome *outcome)
+{
+    if (outcome->stuck)
+        return "Find what kept that rank from the collective. If its work is meant to take so "
+               "long, raise the timeout.";
+    switch (outcome->first->kind) {
+    case FL_END_WELL:
+        return "Make every rank take the same number of steps and leave together: look for uneven "
+               "data, or an early return or exit.";
+    case FL_END_CUT_OFF:
+        return "Ask the scheduler or the administrators about that host (sacct, sinfo -R, "
+               "pbsnodes), and leave it out of the next run.";
+    case FL_END_STOPPED:
+    case FL_END_KILLED:
+        return "Find who sent that signal: a user, the scheduler, or a memory watchdog on that "
+               "host. The other ranks' errors only follow from it.";
+    default:
+        return "Read that rank's last output, which `floodline analyze` shows. The other ranks' "
+               "errors only follow from it.";
+    }
+}
+
+static void describe_plain(const struct fl_facts *facts, struct fl_finding *finding,
+                           const struct fl_outcome *outcome)
+{
+    const struct fl_ending *first = outcome->first;
+    struct fl_buffer *headline = &finding->headline;
+    fl_buffer_puts(headline, finding->confidence == FL_HIGH ? "" : "likely ");
+    if (outcome->stuck) {
+        fl_buffer_printf(headline, "a hang: all ranks but %" PRId64 " timed out waiting",
+                         first->rank->rank);
+    } else if (first->kind == FL_END_CUT_OFF) {
+        const char *host = first->process->node->name;
+        fl_buffer_printf(headline, "a lost host: the recording of %s stops at %s",
+                         host ? host : "one", fl_duration(first->time).text);
+    } else {
+        fl_buffer_printf(headline, "%srank %" PRId64 " ", headline->len ? "because " : "",
+                         first->rank->rank);
+        fl_describe_ending(headline, first);
+        fl_buffer_puts(headline, first->kind == FL_END_WELL ? " while others still needed it" : "");
+    }
+    struct fl_buffer *who = fl_add_detail(finding, outcome->stuck ? "stuck" : "process");
+    fl_name_process(who, facts, first->process);
+    fl_buffer_printf(&finding->summary, "%s: %s", fl_buffer_text(headline), fl_buffer_text(who));
+    if (!outcome->stuck && first->kind != FL_END_CUT_OFF)
+        fl_buffer_printf(&finding->summary, " at %s", fl_duration(first->time).text);
+}
+
+/* For a first failure that no other finding is about. */
+static struct fl_finding *add_plain(struct fl_analysis *analysis, const struct fl_outcome *outcome)
+{
+    const struct fl_ending *first = outcome->first;
+    struct fl_finding *finding =
+        fl_add_finding(analysis, outcome->stuck ? "hang" : "crash", outcome->confidence);
+    if (!finding)
+        return NULL;
+    finding->process = first->process;
+    finding->node = first->process->node;
+    const struct fl_open_span *open = fl_scopes_innermost(&analysis->scopes, first->process);
+    finding->scope = open ? open->scope.name : NULL;
+    describe_plain(&analysis->facts, finding, outcome);
+    const struct fl_last_stack *last = fl_telling_thread(&analysis->profile, first->process);
+    /* Where one that was ended happened to be is no cause, unless it stood there. */
+    if (outcome->stuck && last) {
+        finding->stack = last->stack;
+        finding->place = fl_blame(last->stack);
+        fl_buffer_puts(&finding->details[0].text, ", last seen at ");
+        fl_name_place(&finding->details[0].text, &finding->place);
+    }
+    fl_buffer_puts(&finding->advice, advice_for(outcome));
+    fl_add_evidence(finding,
+                    FL_ATTRS(FL_TEXT("source", "endings"),
+                             FL_TEXT("cause", outcome->stuck ? NULL : kinds[first->kind].name),
+                             FL_TIME("time_s", first->time), FL_NUMBER("signal", first->signal),
+                             FL_NUMBER("exit_code", first->exit_code),
+                             FL_NUMBER("alike", (int64_t)first->alike - 1)));
+    return finding;
+}
+
+int fl_find_first_failures(struct fl_analysis *analysis)
+{
+    const struct fl_endings *endings = analysis->endings;
+    for (size_t i = endings->outcome_count, count = 0; i-- && count < FL_REPORTED_ATTEMPTS;) {
+        const struct fl_outcome *outcome = &endings->outcomes[i];
+        if (!outcome->first)
+            continue;
+        count++;
+        struct fl_finding *finding = finding_on(analysis, outcome);
+        bool last = outcome == fl_last_outcome(analysis);
+        bool told = outcome->stuck ? last && fl_has_finding(analysis, "hang")
+                                   : outcome->first->crash != NULL;
+        if (!finding && !told && outcome->first->kind < FL_END_CRASHED)
+            finding = add_plain(analysis, outcome);
+        if (finding)
+            elaborate(analysis, finding, outcome);
+    }
+    return 0;
+}
+
+void fl_lead_with_first_failure(struct fl_analysis *analysis)
+{
+    const struct fl_outcome *outcome = fl_last_outcome(analysis);
+    if (outcome && fl_has_recovered(analysis, analysis->endings->outcomes))
+        while (!outcome->first && outcome > analysis->endings->outcomes)
+            outcome--;
+    struct fl_finding *findings = analysis->findings;
+    struct fl_finding *finding = outcome && outcome->first ? finding_on(analysis, outcome) : NULL;
+    /* What it ran out of, or a GPU's fault, says more than the crash itself. */
+    if (!finding ||
+        (findings->explains_crash && (!findings->process || outcome->first->crash ||
+                                      fl_ending_of(analysis, findings->process) == outcome->first)))
+        return;
+    struct fl_finding moved = *finding;
+    memmove(findings + 1, findings, (size_t)(finding - findings) * sizeof moved);
+    *findings = moved;
+    findings->told = findings->minor = false;
+}

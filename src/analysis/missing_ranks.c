@@ -1,0 +1,63 @@
+/* Notes on ranks that were not recorded, or not to the end. */
+#include <inttypes.h>
+
+#include "analysis/endings.h"
+
+enum {
+    NAMED_HOSTS = 3
+};
+
+static void note_unrecorded(struct fl_analysis *analysis, const struct fl_outcome *outcome)
+{
+    struct fl_rank_ranges ranks = { 0 };
+    struct fl_buffer names = { 0 };
+    fl_unrecorded_ranks(&ranks, outcome->attempt);
+    fl_name_ranks(&names, &ranks);
+    bool blameless = outcome->failure != FL_UNKNOWN &&
+                     (!outcome->first || outcome->confidence == FL_LOW) && !analysis->last_signal;
+    if (ranks.count)
+        fl_add_note(analysis, "%s of %" PRId64 " %s missing: nothing of %s was recorded%s",
+                    fl_buffer_text(&names), outcome->attempt->world_size,
+                    ranks.ranks == 1 ? "is" : "are", ranks.ranks == 1 ? "it" : "them",
+                    blameless ? ", and the failure may have begun there" : "");
+    fl_buffer_free(&names);
+    fl_ranges_free(&ranks);
+}
+
+static void note_broken_off(struct fl_analysis *analysis, const struct fl_outcome *outcome)
+{
+    const struct fl_facts *facts = &analysis->facts;
+    struct fl_buffer text = { 0 };
+    size_t count = 0;
+    for (size_t i = 0; i < facts->node_count && facts->node_count > 1; i++) {
+        const struct fl_node *node = &facts->nodes[i];
+        if (!fl_breaks_off(node) || !node->name || (fl_is_remote(node) && !node->process_count) ||
+            count++ >= NAMED_HOSTS)
+            continue;
+        fl_buffer_printf(&text, "%s%s%s at %s", count > 1 ? ", of " : "", node->name,
+                         count > 1 ? "" : " stops",
+                         fl_duration(fl_or(node->stream->last_time, 0)).text);
+    }
+    if (count > NAMED_HOSTS)
+        fl_buffer_printf(&text, ", and of %zu more hosts", count - NAMED_HOSTS);
+    struct fl_rank_ranges ranks = { 0 };
+    if (outcome)
+        fl_cut_off_ranks(&ranks, outcome);
+    if (ranks.count) {
+        fl_buffer_puts(&text, ", without the end of ");
+        fl_name_ranks(&text, &ranks);
+    }
+    if (count)
+        fl_add_note(analysis, "the recording of %s", fl_buffer_text(&text));
+    fl_ranges_free(&ranks);
+    fl_buffer_free(&text);
+}
+
+int fl_find_missing_ranks(struct fl_analysis *analysis)
+{
+    const struct fl_outcome *outcome = fl_last_outcome(analysis);
+    if (outcome && !fl_is_selected(analysis->facts.run))
+        note_unrecorded(analysis, outcome);
+    note_broken_off(analysis, outcome);
+    return 0;
+}

@@ -1,0 +1,50 @@
+/* mpi_troubles TROUBLE: ranks that compute and reduce in steps. Rank 1 has the trouble. */
+#include <mpi.h>
+#include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+static volatile double sum;
+
+static void compute(long rounds)
+{
+    for (long i = 0; i < rounds; i++)
+        sum += 1;
+}
+
+static void go_wrong(const char *trouble)
+{
+    if (strcmp(trouble, "abort") == 0)
+        MPI_Abort(MPI_COMM_WORLD, 3);
+    if (strcmp(trouble, "exit") == 0)
+        exit(3);
+    if (strcmp(trouble, "leave") == 0)
+        exit(0);
+    if (strcmp(trouble, "kill") == 0)
+        raise(SIGKILL);
+    if (strcmp(trouble, "fault") == 0)
+        raise(SIGSEGV);
+    if (strcmp(trouble, "stay") == 0)
+        pause();
+    while (strcmp(trouble, "spin") == 0)
+        compute(1000000);
+}
+
+int main(int argc, char **argv)
+{
+    int rank, one = 1, all;
+    MPI_Init(&argc, &argv);
+    MPI_Comm_rank(MPI_COMM_WORLD, &rank);
+    const char *trouble = rank == 1 ? argv[1] : "";
+    for (int step = 0; step < (argc > 2 ? atoi(argv[2]) : 20); step++) {
+        compute(strcmp(trouble, "slow") == 0 ? 6000000 : 2000000);
+        if (step == 10)
+            go_wrong(trouble);
+        MPI_Allreduce(&one, &all, 1, MPI_INT, MPI_SUM, MPI_COMM_WORLD);
+        if (!rank)
+            printf("step %d\n", step);
+    }
+    return MPI_Finalize();
+}

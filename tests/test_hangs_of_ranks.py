@@ -1,0 +1,99 @@
+"""Hangs of ranks on several hosts, each of whose recorders sees only its own."""
+
+import random
+
+import pytest
+from made_ranks import (
+    BARRIER,
+    LIKELY,
+    LOCKED,
+    RUNNING,
+    SLEEPING,
+    TIMED_OUT,
+    UNCLEAR,
+    Cluster,
+    blamed,
+    line,
+)
+from made_runs import SECOND
+
+SINCE, END = 40 * SECOND, 90 * SECOND
+
+
+def waiting(hosts, each, odd, remote=False, spin=False, timeout=False):
+    """All but the odd rank wait in a barrier, until a signal or a timeout ends them."""
+    job = Cluster(hosts, each, remote=remote)
+    for rank in job.others(odd):
+        rank.seen(SINCE + 2 * SECOND, RUNNING if spin else LOCKED, BARRIER, line(30))
+    for rank in job.ranks:
+        rank.raises(END, TIMED_OUT) if timeout and rank.rank != odd else rank.gets(
+            END + SECOND // 2
+        )
+    for node in range(hosts):
+        if not timeout:
+            job.signal(node, END)
+    return job
+
+
+@pytest.mark.parametrize("where", ["sleeps", "computes", "another_barrier"])
+def test_the_odd_rank_is_named_on_whichever_host(writer, where):
+    for seed in range(8):
+        rng = random.Random(seed)
+        hosts, each = rng.choice([3, 5]), rng.choice([1, 1, 4])
+        odd = rng.randrange(hosts * each)
+        job = waiting(hosts, each, odd, *(rng.random() < 0.5 for _ in range(3)))
+        if where == "another_barrier":
+            job[odd].seen(SINCE + 2 * SECOND, LOCKED, BARRIER, line(55))
+        else:
+            job[odd].seen(SINCE + 2 * SECOND, SLEEPING if where == "sleeps" else RUNNING, line(55))
+        for node in range(hosts):
+            job.silent(node, SINCE, UNCLEAR if each == 1 else LIKELY)
+        verdict = job.write(writer, f"{seed}")
+        assert blamed(verdict) == [("hang", odd)], seed
+        assert (verdict["findings"][0]["line"], verdict["findings"][0]["host"]) == (
+            55,
+            f"n{odd // each}",
+        )
+        groups = [(group["count"], group["line"]) for group in verdict["stuck_ranks"]]
+        assert groups == [(job.world - 1, 30), (1, 55)]
+
+
+def test_groups_are_folded_for_more_hosts_than_silences_are_kept_of_one(writer):
+    job = waiting(40, 8, 17, spin=True)
+    job[17].seen(SINCE + 2 * SECOND, SLEEPING, line(55))
+    for node in range(40):
+        job.silent(node, SINCE)
+    assert job.write(writer, "many")["stuck_ranks"][0]["ranks"] == "0-16,18-319"
+    assert "ranks 0-16, 18-319: waiting in a barrier or collective at train.py:30" in job.text()
+
+
+def test_a_checkpoint_on_another_host_is_no_hang_though_the_job_is_stopped_in_it(writer):
+    job = waiting(3, 2, 0)
+    job.silent(1, SINCE)
+    job.silent(2, SINCE)
+    for second in range(40, 90):
+        job[0].events.append(("row", second * SECOND, "process", {"written": second << 28}))
+    assert job.write(writer, "checkpoint")["findings"] == []
+
+
+def test_a_rank_that_left_is_named_while_all_the_rest_wait(writer):
+    job = waiting(2, 2, 3)
+    job[3].exits(SINCE, 0)
+    job.silent(0, SINCE)
+    job.silent(1, SINCE)
+    assert blamed(job.write(writer, "left")) == [("hang", 3)]
+
+
+def test_where_all_wait_alike_no_rank_is_blamed(writer):
+    job = waiting(2, 2, None)
+    job.silent(0, SINCE)
+    job.silent(1, SINCE)
+    assert blamed(job.write(writer, "alike")) == [("hang", None)]
+
+
+def test_silent_ranks_that_are_stopped_at_work_do_not_hang(writer):
+    job = waiting(2, 2, 1, spin=True)
+    job[1].seen(SINCE + 2 * SECOND, RUNNING, line(20))
+    job.silent(0, 0, UNCLEAR, step=None)
+    job.silent(1, 0, UNCLEAR, step=None)
+    assert job.write(writer, "working")["findings"] == []
