@@ -30,6 +30,7 @@ static int (*const finders[])(struct fl_analysis *) = {
     fl_find_gaps,
     fl_find_gpu_idle,
     fl_find_unseen_ranks,
+    fl_find_lost_nodes,
     fl_find_caveats,
     fl_find_unprobed,
     fl_find_unsampled,

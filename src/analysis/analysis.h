@@ -152,5 +152,6 @@ int fl_find_wrong_clocks(struct fl_analysis *analysis);
 int fl_find_unnamed(struct fl_analysis *analysis);
 int fl_find_unread_stacks(struct fl_analysis *analysis);
 int fl_find_missed_readings(struct fl_analysis *analysis);
+int fl_find_lost_nodes(struct fl_analysis *analysis);
 int fl_find_caveats(struct fl_analysis *analysis);
 #endif

@@ -101,6 +101,9 @@ int fl_run_job(const struct fl_arguments *arguments, char *const *argv, bool tra
     struct fl_membership membership;
     if (!status)
         status = fl_read_identity_options(arguments, argv, &membership);
+    const struct fl_remote_plan *remote = NULL;
+    if (!status && !disabled())
+        status = fl_read_remote_options(arguments, &membership, &remote);
     if (!status && traced)
         status = export_trace_settings(arguments);
     if (status)
@@ -118,6 +121,7 @@ int fl_run_job(const struct fl_arguments *arguments, char *const *argv, bool tra
         .membership = membership,
         .names = { fl_option_value(arguments, &fl_job_id_option).text,
                    membership.shared ? membership.launcher : NULL, invocation },
+        .remote = remote,
         .interval = fl_option_value(arguments, &fl_interval_option).number,
         .max_size = fl_option_value(arguments, &fl_max_size_option).number,
         .alerts = alerts,

@@ -150,7 +150,7 @@ static void tend_children(struct fl_supervisor *supervisor)
             note_stop(supervisor, child.si_pid);
         else if (fl_helpers_contain(supervisor->helpers, child.si_pid))
             reap_helper(supervisor, child.si_pid);
-        else
+        else if (!fl_nodes_reap(supervisor, child.si_pid))
             reap_job_process(supervisor, child.si_pid);
     }
 }
@@ -158,7 +158,7 @@ static void tend_children(struct fl_supervisor *supervisor)
 static void sleep_until_event(const struct fl_supervisor *supervisor, int64_t deadline)
 {
     enum {
-        ALWAYS = 4
+        ALWAYS = 5
     };
     const struct fl_recorder_link *recorder = &supervisor->recorder;
     const struct fl_console *console = &supervisor->console;
@@ -168,6 +168,7 @@ static void sleep_until_event(const struct fl_supervisor *supervisor, int64_t de
         { .fd = supervisor->job.exec_pipe, .events = POLLIN },
         { .fd = recorder->socket,
           .events = fl_link_has_unsent(recorder) ? POLLIN | POLLOUT : POLLIN },
+        fl_nodes_watched(supervisor),
     };
     for (size_t i = 0; i < console->count; i++)
         watched[ALWAYS + i] =
@@ -185,6 +186,7 @@ bool fl_events_await(struct fl_supervisor *supervisor, bool (*done)(const struct
         announce_start(supervisor);
         fl_signals_collect(&supervisor->signals);
         fl_link_tend(&supervisor->recorder);
+        fl_nodes_tend(supervisor);
         tend_children(supervisor);
         fl_console_tend(&supervisor->console);
         if (supervisor->signals.job)

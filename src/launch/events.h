@@ -5,6 +5,7 @@
 #include "launch/injection.h"
 #include "launch/job.h"
 #include "launch/recorder_link.h"
+#include "launch/remote/receiver_link.h"
 #include "launch/speaker.h"
 #include "launch/supervisor.h"
 
@@ -19,6 +20,7 @@ struct fl_supervisor {
     pid_t reporter;             /* the helper that prints the verdict; or 0 */
     bool told_to_end;           /* a terminating signal has come */
     int64_t leave_time;         /* no wait goes on past this */
+    struct fl_receiver_link nodes;
     struct fl_signals signals;
     struct fl_recorder_link recorder;
 };

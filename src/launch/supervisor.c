@@ -246,6 +246,7 @@ static bool finish_recording(struct fl_supervisor *supervisor)
 static _Noreturn void end_unstarted(struct fl_supervisor *supervisor)
 {
     fl_witness_dismiss(&supervisor->signals.witness);
+    fl_nodes_discard(supervisor);
     if (supervisor->recorder.shared)
         finish_recording(supervisor);
     else
@@ -349,6 +350,7 @@ void fl_supervise(const struct fl_launch *launch)
     supervisor.launch = launch;
     prepare_or_refuse(&supervisor);
     start_helpers(&supervisor);
+    fl_nodes_start(&supervisor);
     start_job(&supervisor);
     wait_for_job(&supervisor);
     if (supervisor.job.start_error)
@@ -357,6 +359,7 @@ void fl_supervise(const struct fl_launch *launch)
     if (supervisor.speaker && supervisor.job.status && launch->report)
         do_in_helper(&supervisor, claim_verdict, MARK_PATIENCE);
     flush_output(&supervisor);
+    fl_nodes_finish(&supervisor);
     bool readable = finish_recording(&supervisor);
     fl_notices_close(&supervisor.recorder.notices);
     fl_events_await(&supervisor, helpers_have_left, HELPER_EXIT_PATIENCE);

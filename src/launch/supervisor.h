@@ -8,11 +8,14 @@
 #include "recorder/recorder.h"
 #include "recording/folder.h"
 
+struct fl_remote_plan;
+
 struct fl_launch {
     char *const *argv;
     const char *output; /* the recording's path, or NULL for a new name */
     struct fl_membership membership;
     struct fl_launch_names names;
+    const struct fl_remote_plan *remote; /* the other hosts to record; or NULL */
     int64_t interval, max_size;
     struct fl_alert_settings alerts;
     struct fl_stack_options stacks;

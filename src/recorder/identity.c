@@ -227,7 +227,7 @@ static void record_identity(struct fl_tree *tree, struct fl_member *member, stru
     member->identity.known = arguments && current;
     fl_writer_annotate(session->writer, member->track,
                        FL_ATTRS(FL_NUMBER("forked", member->stat.forked)));
-    if (member->root && !session->described) {
+    if (member == tree->root && !session->described) {
         session->described = true;
         fl_identity_describe_job(session, environment);
         fl_writer_annotate(session->writer, session->job,

@@ -206,6 +206,8 @@ static void record(struct recorder *recorder)
                 fl_intake_knock(recorder->sampler.intake);
         for (int i = 0; i < count; i++)
             on_event(recorder, events[i]);
+        if (recorder->options->pipe)
+            fl_remote_choose_root(&recorder->sampler.tree);
         fl_sampler_serve(&recorder->sampler);
         fl_intake_serve(recorder->sampler.intake, recorder->ticked);
         if (fl_symbols_pending(&recorder->session))
@@ -260,6 +262,14 @@ static int prepare_to_launch(struct recorder *recorder)
     return fl_tasks_open(&recorder->tasks);
 }
 
+static int serve_as_agent(struct recorder *recorder)
+{
+    int result = fl_tasks_open(&recorder->tasks);
+    if (!result)
+        start_ticking(recorder);
+    return result;
+}
+
 static int attach(struct recorder *recorder)
 {
     if (!fl_tree_attach(&recorder->sampler.tree, recorder->options->attach_pid))
@@ -282,7 +292,9 @@ static int record_job(struct recorder *recorder)
     int result = -ENOMEM;
     fl_symbols_open(&recorder->session, recorder->events, SYMBOLS);
     if (fl_sampler_open(&recorder->sampler, &recorder->session, recorder->events, options))
-        result = options->attach_pid ? attach(recorder) : prepare_to_launch(recorder);
+        result = options->attach_pid ? attach(recorder)
+                 : options->pipe     ? serve_as_agent(recorder)
+                                     : prepare_to_launch(recorder);
     fl_alerts_open(&recorder->alerts, &recorder->sampler, options);
     fl_output_log_share(recorder->output, recorder->session.pulses);
     listen_to(recorder, recorder->timer, TICK);
@@ -316,6 +328,7 @@ int fl_recorder_run(const struct fl_recorder_options *options)
     struct recorder recorder = {
         .options = options,
         .session = { .origin = fl_now(),
+                     .wall_origin = fl_read_clock(CLOCK_REALTIME),
                      .boot_origin = fl_read_clock(CLOCK_BOOTTIME),
                      .scheduler_limit = FL_UNKNOWN },
         .events = epoll_create1(EPOLL_CLOEXEC),
@@ -335,7 +348,8 @@ int fl_recorder_run(const struct fl_recorder_options *options)
             .folder = options->folder->fd,
             .stream = options->folder->stream,
             .max_size = options->max_size,
-            .wall_origin = fl_read_clock(CLOCK_REALTIME),
+            .wall_origin = session->wall_origin,
+            .pipe = options->pipe,
             .warn = warn,
             .context = (void *)options,
         });

@@ -51,6 +51,13 @@ struct fl_message {
                                */
         FL_MESSAGE_DISMISSED, /* to the supervisor, for FINISH: other tasks are still recorded */
         FL_MESSAGE_DEPOSIT,   /* either way: what `pid` handed over, kept for the next recorder */
+
+        /* With --hosts, all to a recorder. An agent's FINISH has `status` 1 if the job has ended.
+         */
+        FL_MESSAGE_NODE,  /* node number `pid` has state `status`, and was in trouble at `time`;
+                             `text` is its name, a space and why. For -1, the receiver has gone */
+        FL_MESSAGE_FOUND, /* `pid`, whose start in clock ticks is `ticks`, is the job's */
+        FL_MESSAGE_CLOCK, /* at `time`, the launching host's Unix time was `clock` */
     } kind;
     pid_t pid;
     struct fl_handover handover; /* DEPOSIT */
@@ -58,6 +65,9 @@ struct fl_message {
     int status;                  /* REAPED: as from wait */
     int64_t time;                /* CLOCK_MONOTONIC */
     int64_t max_rss; /* REAPED: ru_maxrss in bytes, which covers its reaped descendants */
+    struct {
+        int64_t time, uncertainty;
+    } clock;
     char text[1024]; /* REAPED: its /proc/PID/stat just before reaping, or empty */
 };
 
@@ -91,6 +101,7 @@ struct fl_launch_names {
     const char *launcher;    /* whose task we are */
     char *const *invocation; /* our own words, if the command is a launcher */
 };
+struct fl_parcel_pipe;
 
 struct fl_recorder_options {
     struct fl_launch_names names;
@@ -115,6 +126,9 @@ struct fl_recorder_options {
     struct fl_command_feed command;  /* if shared, it only describes the job */
     const struct fl_sharing *shared; /* or NULL */
     int socket;                      /* for what the user is to be told; -1 for `attach` */
+
+    /* For an agent, which has no folder and whose command has only a socket; otherwise NULL. */
+    struct fl_parcel_pipe *pipe;
 };
 
 /* Records until told to finish or, without a supervisor, until the root process ends. Threads may

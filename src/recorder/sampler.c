@@ -16,12 +16,14 @@ bool fl_sampler_open(struct fl_sampler *sampler, struct fl_session *session, int
     fl_tree_open(&sampler->tree, session, events, options);
     session->job = fl_writer_track(
         session->writer, "job", session->host,
-        FL_ATTRS(FL_TEXT("mode", options->attach_pid ? "attach" : "run"),
+        FL_ATTRS(FL_TEXT("mode", options->attach_pid ? "attach"
+                                 : options->pipe     ? "remote"
+                                                     : "run"),
                  FL_TEXT("version", FLOODLINE_VERSION), FL_NUMBER("interval", options->interval),
                  FL_TEXT("injection", options->injection), FL_TEXT("heap", options->heap),
                  FL_TEXT("kernels", options->kernels),
                  FL_NUMBER("blind", sampler->tree.visible ? FL_UNKNOWN : 1)));
-    fl_cgroups_open(&sampler->cgroups, session, !options->attach_pid);
+    fl_cgroups_open(&sampler->cgroups, session, !options->attach_pid && !options->pipe);
     sampler->stacks = fl_stack_sampler_open(&sampler->tree, options);
     fl_accounting_open(&sampler->accounting);
     return fl_pss_open(&sampler->pss, session) && sampler->inquiries;

@@ -16,6 +16,7 @@ struct fl_session {
     uint32_t host, job;         /* tracks */
     int64_t origin;             /* the stream's time 0 on CLOCK_MONOTONIC */
     int64_t boot_origin;        /* and on CLOCK_BOOTTIME, which dates the birth of processes */
+    int64_t wall_origin;        /* and in Unix time */
     int64_t tick;
     int64_t extra_sample;     /* when one is wanted before the regular one, or 0 */
     struct fl_pulses *pulses; /* told of the job's steps; or NULL */

@@ -127,6 +127,7 @@ static void act_on(struct fl_tasks *tasks, struct fl_launched *task,
                    const struct fl_message *message, int *file)
 {
     struct fl_sampler *sampler = tasks->sampler;
+    fl_remote_hear(&tasks->nodes, &sampler->tree, message);
     if (message->kind == FL_MESSAGE_STARTED && !task->root)
         start(tasks, task, message);
     else if (message->kind == FL_MESSAGE_REAPED)
@@ -143,6 +144,8 @@ void fl_tasks_hang_up(struct fl_tasks *tasks, struct fl_launched *task)
 {
     let_go(tasks, &task->feed.socket);
     fl_tree_remove_adopter(&tasks->sampler->tree, task->feed.supervisor);
+    fl_remote_lose_nodes(&tasks->nodes, tasks->sampler->session,
+                         "floodline was killed on the launching host");
     if (task->root)
         task->root->supervised = false;
     fl_door_choose_voice(tasks, task);
@@ -296,5 +299,6 @@ void fl_tasks_close(struct fl_tasks *tasks)
         release(tasks, task);
     }
     free(tasks->tokens);
+    free(tasks->nodes.items);
     fl_close(&tasks->events);
 }

@@ -3,6 +3,7 @@
 #ifndef FL_TASKS_H
 #define FL_TASKS_H
 #include "recorder/output_log.h"
+#include "recorder/remote.h"
 #include "recorder/sampler.h"
 #include "recorder/task_page.h"
 
@@ -22,6 +23,7 @@ struct fl_tasks {
     struct fl_output_log *output; /* or NULL */
     int events;                   /* an epoll set that is readable when there is news */
     struct fl_launched *first;
+    struct fl_remote_nodes nodes;
 
     /* For tasks_door.c */
     int door; /* -1 unless the recorder is shared */

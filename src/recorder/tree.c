@@ -201,6 +201,19 @@ static void find_all(struct fl_tree *tree)
     } while (tree->count > known && ++passes < 8);
 }
 
+void fl_tree_adopt(struct fl_tree *tree, pid_t pid, int64_t start_ticks)
+{
+    const struct fl_member *known = fl_tree_find(tree, pid);
+    struct fl_stat stat;
+    if ((known && known->stat.start_ticks == start_ticks) || !fl_read_stat(pid, &stat) ||
+        stat.start_ticks != start_ticks)
+        return;
+    struct fl_member *parent = fl_tree_find(tree, stat.parent), *member;
+    if (!add(tree, pid, parent && !parent->ended ? parent : NULL, &member) &&
+        fl_ticks_to_time(start_ticks) < tree->session->boot_origin)
+        member->spike = (struct fl_spike){ 0 }; /* it happened before we came */
+}
+
 bool fl_tree_attach(struct fl_tree *tree, pid_t root)
 {
     struct fl_member *member;

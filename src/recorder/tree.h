@@ -57,6 +57,8 @@ void fl_tree_remove_adopter(struct fl_tree *tree, pid_t pid);
 struct fl_member *fl_tree_start(struct fl_tree *tree, pid_t root);
 /* Records how a job of several tasks ended. */
 void fl_tree_conclude(struct fl_tree *tree);
+/* Adds a process that was found by other means, if it is still there. It is no task's root. */
+void fl_tree_adopt(struct fl_tree *tree, pid_t pid, int64_t start_ticks);
 /* Starts with a running process and all its descendants. False if it can't be read. */
 bool fl_tree_attach(struct fl_tree *tree, pid_t root);
 

@@ -1,5 +1,6 @@
 #include "recording/quota.h"
 
+#include <errno.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
@@ -8,6 +9,7 @@
 #include "recording/names.h"
 
 enum {
+    TURN_POLL_MICROSECONDS = 10000,
     END_ALLOWANCE = 128 /* for the block that finishes a segment */
 };
 
@@ -60,8 +62,15 @@ static void forget_oldest(struct fl_quota *quota, uint32_t count)
 
 static void *thin_in_background(void *argument)
 {
+    /* A receiver writes hundreds of streams, and has the memory to thin only one at a time. */
+    static atomic_flag taken = ATOMIC_FLAG_INIT;
     struct fl_quota *quota = argument;
-    quota->result = fl_thin(&quota->thinning);
+    bool waiting;
+    while ((waiting = atomic_flag_test_and_set(&taken)) && !quota->cancelled)
+        usleep(TURN_POLL_MICROSECONDS);
+    quota->result = waiting ? -ECANCELED : fl_thin(&quota->thinning);
+    if (!waiting)
+        atomic_flag_clear(&taken);
     quota->done = true;
     return NULL;
 }

@@ -21,7 +21,9 @@ struct queued {
 };
 
 struct fl_store {
-    struct fl_disk disk; /* the thread's alone */
+    struct fl_disk disk;         /* the thread's alone */
+    struct fl_parcel_pipe *pipe; /* or NULL */
+    int64_t piped;               /* the stored size of the latest fold through it */
     pthread_t thread;
     bool threadless;
     struct fl_sole_file file; /* in place of those */
@@ -88,6 +90,9 @@ static void discard(struct fl_store *store, struct queued *item)
 static int write_parcel(struct fl_store *store, const struct fl_parcel *parcel)
 {
     struct fl_disk *disk = &store->disk;
+    if (store->pipe)
+        return store->pipe->send(store->pipe, parcel, disk->head.wall_origin, store->lost,
+                                 &store->piped);
     if (parcel->kind == FL_PARCEL_COMMIT)
         return fl_disk_commit(disk, parcel->batch, &parcel->drafts);
     if (parcel->kind == FL_PARCEL_LAST)
@@ -112,7 +117,8 @@ static void settle(struct fl_store *store, const struct fl_parcel *parcel, int r
         store->openings_queued--;
     if (parcel->kind == FL_PARCEL_FOLD && !store->openings_queued)
         store->segment_growth +=
-            (int64_t)store->disk.sealer.bytes.len - (int64_t)parcel->drafts.len;
+            (store->pipe ? store->piped : (int64_t)store->disk.sealer.bytes.len) -
+            (int64_t)parcel->drafts.len;
 }
 
 static struct queued *take(struct fl_store *store)
@@ -175,6 +181,7 @@ struct fl_store *fl_store_open(const struct fl_writer_options *options)
     snprintf(head.stream, sizeof head.stream, "%s", options->stream);
     fl_identity_of_self(&head.recorder);
     fl_disk_init(&store->disk, options->folder, &head, options->max_size, &store->progress);
+    store->pipe = options->pipe;
     store->warn = options->warn;
     store->context = options->context;
     store->segment_limit = fl_quota_segment_size(options->max_size);

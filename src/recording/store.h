@@ -21,6 +21,13 @@ struct fl_parcel {
     size_t span_bytes; /* the part of the drafts' memory that spans, totals and stacks take */
 };
 
+/* Leads to another process, which writes the files. */
+struct fl_parcel_pipe {
+    /* May block. For a whole batch, sets *stored to the bytes that it took. 0 or -errno. */
+    int (*send)(struct fl_parcel_pipe *pipe, const struct fl_parcel *parcel, int64_t wall_origin,
+                uint64_t lost, int64_t *stored);
+};
+
 /* NULL when out of memory or threads. */
 struct fl_store *fl_store_open(const struct fl_writer_options *options);
 /* A store without thread or queue, which is never behind. NULL when out of memory. */

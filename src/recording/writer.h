@@ -8,14 +8,16 @@
 
 #define FL_MIN_MAX_SIZE (64 * FL_KIB)
 
+struct fl_parcel_pipe;
 struct fl_work;
 struct fl_writer;
 
 struct fl_writer_options {
-    int folder;          /* the run's folder; borrowed */
-    const char *stream;  /* as given to fl_folder_create */
-    int64_t max_size;    /* of the stream's files together */
-    int64_t wall_origin; /* Unix time of the stream's time 0 */
+    int folder;                  /* the run's folder; borrowed */
+    const char *stream;          /* as given to fl_folder_create */
+    int64_t max_size;            /* of the stream's files together */
+    int64_t wall_origin;         /* Unix time of the stream's time 0 */
+    struct fl_parcel_pipe *pipe; /* takes the data in place of the folder; or NULL */
     /* Called at most once, from any thread, when the disk first fails or stalls. */
     void (*warn)(void *context, const char *message);
     void *context;

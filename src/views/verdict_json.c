@@ -3,6 +3,7 @@
 #include "views/cross_rank_forms.h"
 #include "views/input_forms.h"
 #include "views/kernel_forms.h"
+#include "views/node_forms.h"
 #include "views/selection_forms.h"
 #include "views/stack_forms.h"
 #include "views/time_forms.h"
@@ -198,6 +199,7 @@ void fl_verdict_json(const struct fl_analysis *analysis, struct fl_buffer *out)
     fl_json_open(&json, NULL, '{');
     write_job(&json, analysis);
     write_hosts(&json, facts);
+    fl_remote_nodes_json(&json, facts->run);
     write_clocks(&json, facts);
     write_memory(&json, analysis);
     fl_json_open(&json, "findings", '[');

@@ -1,0 +1,376 @@
+#include "launch/remote/peer.h"
+
+#include <ctype.h>
+#include <signal.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <sys/epoll.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "base/io.h"
+#include "base/text.h"
+
+#define EXIT_PATIENCE (500 * FL_MILLISECOND)
+
+enum {
+    BEATS_TO_ANSWER = 3 * FL_BEATS_IN_TIMEOUT,
+    /* A node that thrashes is silent too, and what it sends afterwards is what matters most. */
+    BEATS_TO_COME_BACK = 30 * FL_BEATS_IN_TIMEOUT,
+    MAX_STREAMS = 8,
+    MAX_DOUBLINGS = 6,
+    NOT_EXECUTABLE = 126,
+    NOT_FOUND = 127,
+};
+
+static void go_to(struct fl_peer *peer, enum fl_peer_step step)
+{
+    peer->step = step;
+    peer->receiver->changed = true;
+}
+
+static void set_state(struct fl_peer *peer, enum fl_node_state state)
+{
+    peer->untold |= state != peer->state;
+    peer->receiver->changed |= peer->untold;
+    peer->state = state;
+}
+
+__attribute__((format(printf, 2, 3))) static void blame(struct fl_peer *peer, const char *format,
+                                                        ...)
+{
+    if (peer->state == FL_NODE_LOST)
+        return;
+    bool recorded = peer->state == FL_NODE_RECORDING, first = !peer->reason[0];
+    set_state(peer, recorded ? FL_NODE_LOST : FL_NODE_UNREACHABLE);
+    peer->since = recorded ? peer->heard_at : fl_now();
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(peer->reason, sizeof peer->reason, format, arguments);
+    va_end(arguments);
+    char text[sizeof peer->reason + 64];
+    snprintf(text, sizeof text, "%s: %s; the job goes on", recorded ? "lost" : "not recorded",
+             peer->reason);
+    if (first && !peer->receiver->finishing) /* the verdict is about to say it */
+        fl_receiver_notice(peer->receiver, peer->name, text);
+}
+
+static void watch(const struct fl_peer *peer, int operation, int which)
+{
+    const struct fl_receiver *receiver = peer->receiver;
+    bool link = which == FL_PEER_LINK;
+    struct epoll_event event = {
+        .events = link ? EPOLLIN | EPOLLONESHOT : EPOLLIN,
+        .data.u64 = (uint64_t)((peer - receiver->peers) * FL_PEER_TAGS + which),
+    };
+    epoll_ctl(receiver->events, operation, link ? peer->shell.link : peer->shell.errors, &event);
+}
+
+/* A shell that is being started may still hold a copy, which would keep it in the epoll set. */
+static void close_watched(const struct fl_peer *peer, int *fd)
+{
+    epoll_ctl(peer->receiver->events, EPOLL_CTL_DEL, *fd, NULL);
+    fl_close(fd);
+}
+
+static void drop(struct fl_peer *peer)
+{
+    close_watched(peer, &peer->shell.link);
+    close_watched(peer, &peer->shell.errors);
+    if (peer->shell.pid && kill(-peer->shell.pid, SIGKILL))
+        kill(peer->shell.pid, SIGKILL); /* it has no group of its own yet */
+    go_to(peer, FL_PEER_CLOSING);
+}
+
+static void hang_up(struct fl_peer *peer)
+{
+    close_watched(peer, &peer->shell.link);
+    peer->due = fl_now() + EXIT_PATIENCE;
+    go_to(peer, FL_PEER_HUNG_UP);
+}
+
+static void reject(struct fl_peer *peer, const char *reason)
+{
+    blame(peer, "%s", reason);
+    hang_up(peer);
+}
+
+void fl_peer_call(struct fl_peer *peer)
+{
+    int result = fl_shell_start(&peer->receiver->plan->shell, peer->name, peer->path, &peer->shell);
+    if (result) {
+        blame(peer, "its remote shell could not be started: %s", strerror(-result));
+        go_to(peer, FL_PEER_CLOSING);
+        return;
+    }
+    peer->input.start = peer->input.end = peer->input.sequence = 0;
+    peer->output = (struct fl_frame_writer){ .fd = peer->shell.link };
+    peer->answered = peer->complete = false;
+    peer->silent_beats = peer->signal = 0;
+    peer->complaint[0] = '\0';
+    peer->called_at = fl_now();
+    watch(peer, EPOLL_CTL_ADD, FL_PEER_LINK);
+    watch(peer, EPOLL_CTL_ADD, FL_PEER_ERRORS);
+    go_to(peer, FL_PEER_CALLED);
+}
+
+static bool is_recorded_already(const struct fl_peer *peer, const struct fl_host_id *host)
+{
+    const struct fl_receiver *receiver = peer->receiver;
+    for (const struct fl_peer *at = receiver->peers; at < receiver->peers + receiver->count; at++)
+        if (at != peer && at->streams && fl_same_host(&at->host, host))
+            return true;
+    return fl_same_host(&receiver->self, host);
+}
+
+static void name_stream(struct fl_peer *peer)
+{
+    char *stream = peer->delivery.stream;
+    snprintf(stream, sizeof peer->delivery.stream, "%.64s-r%zu-%d", peer->name,
+             (size_t)(peer - peer->receiver->peers), ++peer->streams);
+    for (; *stream; stream++)
+        if (!isalnum((unsigned char)*stream) && *stream != '-')
+            *stream = '_';
+}
+
+static void hear_hello(struct fl_peer *peer, struct fl_cursor in)
+{
+    struct fl_host_id host;
+    peer->answered = true;
+    if (fl_get_hello(in, &host)) {
+        reject(peer, "it has another version of floodline");
+    } else if (is_recorded_already(peer, &host)) {
+        set_state(peer, FL_NODE_ALIAS);
+        hang_up(peer);
+    } else {
+        struct fl_buffer settings = { 0 };
+        fl_put_settings(&settings, peer->receiver->settings);
+        fl_frame_send(&peer->output, FL_FRAME_SETTINGS, &settings);
+        peer->host = host;
+        name_stream(peer);
+        go_to(peer, FL_PEER_GREETED);
+    }
+}
+
+static void hear_data(struct fl_peer *peer, const struct fl_link_frame *frame)
+{
+    struct fl_buffer *bytes = &peer->delivery.bytes;
+    fl_buffer_append(bytes, frame->payload.at, frame->payload.left);
+    if (bytes->failed || !bytes->len || bytes->len > FL_MAX_PARCEL) {
+        reject(peer, "it sent a parcel of a size that cannot be stored");
+    } else if (frame->kind == FL_FRAME_PARCEL) {
+        peer->busy = true;
+        fl_depot_order(&peer->receiver->depot, &peer->delivery);
+    }
+}
+
+static void answer_ping(struct fl_peer *peer, struct fl_cursor in)
+{
+    struct fl_buffer pong = { 0 };
+    fl_put_signed(&pong, fl_get_signed(&in));
+    fl_put_signed(&pong, fl_now() + peer->receiver->wall_less_monotonic);
+    fl_frame_send(&peer->output, FL_FRAME_PONG, &pong);
+}
+
+static void hear(struct fl_peer *peer, struct fl_link_frame *frame)
+{
+    peer->silent_beats = 0;
+    peer->heard_at = fl_now();
+    if (frame->after_gap || (frame->kind == FL_FRAME_HELLO) != (peer->step == FL_PEER_CALLED))
+        reject(peer, "its remote shell garbled what it sent");
+    else if (frame->kind == FL_FRAME_HELLO)
+        hear_hello(peer, frame->payload);
+    else if (frame->kind == FL_FRAME_DATA || frame->kind == FL_FRAME_PARCEL)
+        hear_data(peer, frame);
+    else if (frame->kind == FL_FRAME_PING)
+        answer_ping(peer, frame->payload);
+    else if (frame->kind == FL_FRAME_NOTICE)
+        fl_receiver_notice(peer->receiver, peer->name, fl_get_text(&frame->payload));
+    else if (frame->kind == FL_FRAME_LEAVING)
+        peer->signal = (int)fl_get_at_most(&frame->payload, NSIG);
+}
+
+/* While the depot has a parcel the link is not read, which holds back the agent. */
+static void hear_all(struct fl_peer *peer)
+{
+    struct fl_link_frame frame;
+    while (peer->shell.link >= 0 && !peer->busy && fl_frame_next(&peer->input, &frame))
+        hear(peer, &frame);
+    if (peer->shell.link >= 0 && !peer->busy)
+        watch(peer, EPOLL_CTL_MOD, FL_PEER_LINK);
+}
+
+void fl_peer_read_link(struct fl_peer *peer)
+{
+    if (peer->shell.link < 0)
+        return;
+    ssize_t len = fl_frame_read(&peer->input, peer->shell.link);
+    if (len > 0 || len == -EAGAIN)
+        hear_all(peer);
+    else
+        hang_up(peer);
+}
+
+void fl_peer_read_errors(struct fl_peer *peer)
+{
+    char text[4096];
+    ssize_t count = read(peer->shell.errors, text, sizeof text);
+    if (!count || (count < 0 && errno != EAGAIN))
+        close_watched(peer, &peer->shell.errors);
+    size_t len = strlen(peer->complaint);
+    for (ssize_t i = 0; i < count; i++) {
+        bool ends = text[i] == '\n' || text[i] == '\r' || !text[i];
+        if (!ends && peer->line_ended)
+            len = 0;
+        if (!ends && len < sizeof peer->complaint - 1)
+            peer->complaint[len++] = text[i];
+        peer->line_ended = ends;
+    }
+    peer->complaint[len] = '\0';
+}
+
+static void acknowledge(struct fl_peer *peer)
+{
+    const struct fl_delivery *delivery = &peer->delivery;
+    struct fl_buffer receipt = { 0 };
+    if (delivery->kind != FL_PARCEL_COMMIT) {
+        fl_put_unsigned(&receipt, (uint64_t)-delivery->result);
+        fl_put_unsigned(&receipt, (uint64_t)delivery->stored);
+        fl_frame_send(&peer->output, FL_FRAME_STORED, &receipt);
+    } else if (delivery->result) {
+        fl_frame_send(&peer->output, FL_FRAME_TAIL_FAILED, &receipt);
+    }
+    if (delivery->result && !peer->receiver->warned_of_disk) {
+        char text[200];
+        snprintf(text, sizeof text, "cannot write its recording: %s; the job goes on",
+                 delivery->result == FL_OVER_QUOTA ? "--max-size is too small for this job"
+                                                   : strerror(-delivery->result));
+        fl_receiver_notice(peer->receiver, peer->name, text);
+        peer->receiver->warned_of_disk = true;
+    }
+}
+
+void fl_peer_delivered(struct fl_peer *peer)
+{
+    peer->busy = false;
+    peer->receiver->changed |= peer->step != FL_PEER_GREETED;
+    if (peer->step != FL_PEER_GREETED)
+        return;
+    if (peer->delivery.result == -EBADMSG) {
+        reject(peer, "it sent data that makes no sense");
+        return;
+    }
+    if (peer->state != FL_NODE_RECORDING) {
+        set_state(peer, FL_NODE_RECORDING);
+        peer->failed_calls = 0;
+        peer->complaint[0] = '\0'; /* it was a banner */
+    }
+    acknowledge(peer);
+    peer->complete = peer->delivery.kind == FL_PARCEL_LAST;
+    if (peer->complete && peer->receiver->finishing)
+        set_state(peer, FL_NODE_FINISHED);
+    if (peer->complete)
+        hang_up(peer);
+    else
+        hear_all(peer);
+}
+
+void fl_peer_beat(struct fl_peer *peer)
+{
+    if (peer->step != FL_PEER_CALLED && peer->step != FL_PEER_GREETED)
+        return;
+    int64_t timeout = peer->receiver->settings->timeout;
+    peer->silent_beats += !peer->busy;
+    if (peer->step == FL_PEER_GREETED) {
+        fl_frame_write(&peer->output, FL_FRAME_BEAT, "", 0);
+        if (peer->silent_beats == FL_BEATS_IN_TIMEOUT + 1)
+            blame(peer, "it was silent for %s", fl_duration(timeout).text);
+        if (peer->silent_beats > BEATS_TO_COME_BACK)
+            drop(peer);
+    } else if (peer->silent_beats > BEATS_TO_ANSWER) {
+        blame(peer, "it did not answer in %s",
+              fl_duration(timeout * BEATS_TO_ANSWER / FL_BEATS_IN_TIMEOUT).text);
+        drop(peer);
+    }
+}
+
+static bool lacks_program(const struct fl_peer *peer)
+{
+    int status = peer->shell.status;
+    return !peer->answered && !peer->shell.pid && WIFEXITED(status) &&
+           (WEXITSTATUS(status) == NOT_FOUND || WEXITSTATUS(status) == NOT_EXECUTABLE);
+}
+
+static void explain_end(struct fl_peer *peer)
+{
+    int status = peer->shell.status;
+    const char *complaint = peer->complaint;
+    if (fl_starts_with(complaint, "floodline: "))
+        complaint += strlen("floodline: ");
+    const char *what = peer->answered ? "its agent or its link died" : "its remote shell failed";
+    if (peer->complete)
+        blame(peer, "its agent was stopped by %s", fl_signal_name(peer->signal).text);
+    else if (lacks_program(peer))
+        blame(peer, "floodline cannot be run there; --remote-floodline gives its path (%s)",
+              complaint);
+    else if (!peer->shell.pid && WIFEXITED(status) && WEXITSTATUS(status) == FL_AGENT_NO_PIPE)
+        blame(peer, "its remote shell does not pass on standard input, as ssh does");
+    else if (*complaint)
+        blame(peer, "%s (%s)", what, complaint);
+    else if (!peer->shell.pid && WIFEXITED(status))
+        blame(peer, "%s (status %d)", what, WEXITSTATUS(status));
+    else
+        blame(peer, "%s", what);
+}
+
+/* Only a node that once worked is called again: nothing suggests that another would start to. */
+static void plan_next_call(struct fl_peer *peer, int64_t now)
+{
+    const struct fl_receiver *receiver = peer->receiver;
+    bool again = peer->state == FL_NODE_LOST && peer->streams < MAX_STREAMS && !peer->complete;
+    peer->due = now;
+    if (again)
+        peer->due += receiver->settings->timeout << fl_min(peer->failed_calls++, MAX_DOUBLINGS);
+    again |= peer->state == FL_NODE_CONNECTING;
+    go_to(peer, again && !receiver->finishing ? FL_PEER_WAITING : FL_PEER_DONE);
+}
+
+void fl_peer_advance(struct fl_peer *peer, int64_t now)
+{
+    bool all_said = !peer->shell.pid && peer->shell.errors < 0;
+    if (peer->step == FL_PEER_HUNG_UP && (all_said || now >= peer->due)) {
+        if (lacks_program(peer) && peer->state == FL_NODE_CONNECTING &&
+            peer->path + 1 < peer->receiver->plan->shell.path_count)
+            peer->path++;
+        else if (peer->state == FL_NODE_CONNECTING || peer->state == FL_NODE_RECORDING)
+            explain_end(peer);
+        drop(peer);
+    }
+    if (peer->step != FL_PEER_CLOSING || peer->busy)
+        return;
+    fl_buffer_free(&peer->delivery.bytes);
+    peer->busy = peer->delivery.disk != NULL;
+    if (peer->busy)
+        fl_depot_order(&peer->receiver->depot, &peer->delivery);
+    else if (!peer->shell.pid)
+        plan_next_call(peer, now);
+}
+
+void fl_peer_finish(struct fl_peer *peer)
+{
+    if (peer->step == FL_PEER_GREETED && peer->state != FL_NODE_LOST)
+        fl_frame_write(&peer->output, FL_FRAME_FINISH, &peer->receiver->job_ended, 1);
+    else if (peer->step != FL_PEER_HUNG_UP)
+        fl_peer_abandon(peer);
+}
+
+void fl_peer_abandon(struct fl_peer *peer)
+{
+    if (peer->state == FL_NODE_CONNECTING)
+        blame(peer, "it had not answered when the recording ended");
+    else if (peer->state == FL_NODE_RECORDING)
+        blame(peer, peer->busy ? "its last data could not be written in time"
+                               : "it was silent when the recording ended");
+    if (peer->step != FL_PEER_DONE)
+        drop(peer);
+}

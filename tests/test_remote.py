@@ -1,0 +1,246 @@
+"""--pbs and --hosts, on hosts that are namespaces with a real sshd each."""
+
+import os
+import shlex
+import shutil
+import signal
+import subprocess
+import sys
+from pathlib import Path
+from types import SimpleNamespace
+
+import pytest
+from hosts import DOMAIN, MPIRUN, cluster
+from support import FLOODLINE, MIB, ROOT, analyze, descendants, floodline, run, wait_until
+
+JOB = [sys.executable, ROOT / "tests/jobs/remote_rank.py"]
+NOISE = r"""
+echo 'Welcome to the cluster'; printf '\361\001DL\0\0\0\0\2\0\5\0 no newline'
+if [[ $BASH_EXECUTION_STRING == *agent ]]; then
+    while kill -0 $$ && echo 'You have mail'; do sleep 0.1; done 2>/dev/null &
+fi
+"""
+
+
+@pytest.fixture(scope="module")
+def hosts(tmp_path_factory):
+    names = ("head", "n1", "n2", "n3")
+    with cluster(tmp_path_factory.mktemp("hosts"), names, shifted={"n2": 3600}) as made:
+        yield made
+
+
+def start(hosts, name, *words, **options):
+    """`floodline run` on the first host, into a folder that only that host sees."""
+    path = hosts.work / f"{name}.flood"
+    argv = hosts["head"].wrap([FLOODLINE, "run", "-o", path, *words])
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
+    return subprocess.Popen(argv, errors="replace", **pipes, **options), path
+
+
+def nodes(verdict):
+    return {node["host"]: node for node in verdict["nodes"]}
+
+
+def pids_named(name, below):
+    return [pid for pid, found in descendants(below).items() if found == name]
+
+
+def has_processes(path, *names):
+    if floodline("analyze", path).returncode:
+        return False
+    return set(names) <= {process["host"] for process in analyze(path)["processes"]}
+
+
+@pytest.fixture(scope="module")
+def pbs_job(hosts, tmp_path_factory):
+    """Three ranks under mpirun, and a process over plain ssh on n3, which is then cut off. n1 is
+    noisy, and has a neighbour's job with the same command."""
+    folder = tmp_path_factory.mktemp("pbs")
+    listed = ["head", "head", "# a comment", "n1 slots=2", f"n1.{DOMAIN}", hosts["n1"].address]
+    listed += ["", "N2", hosts["head"].address, "n3:4", "ghost"]
+    (folder / "nodes").write_text("\r\n".join(listed))
+    (hosts["n1"].folder / "rc").write_text(NOISE)
+    rank = shlex.join(map(str, [*JOB, folder / "stop"]))
+    exports = "-x FLOODLINE_PROBE -x PYTHONPATH"
+    script = f"""
+        ssh -n n3 "setsid sleep 600 >/dev/null 2>&1 &"
+        {shlex.join(MPIRUN)} {exports} -H head,n1,n2 {rank} </dev/null; cat"""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.chdir(folder)
+        marked = ["env", "FLOODLINE_MARK=another", "PBS_JOBID=7.pbs", "RANK=99"]
+        neighbour = subprocess.Popen(hosts["n1"].wrap([*marked, *JOB, folder / "stop"]))
+        environment = os.environ | {"PBS_NODEFILE": str(folder / "nodes"), "PBS_JOBID": "7.pbs"}
+        options = ["--pbs", "--remote-timeout", "2s", "--", "sh", "-c", script]
+        process, path = start(hosts, "pbs", *options, env=environment)
+    try:
+        wait_until(lambda: len(list(folder.glob("ready-*"))) == 4)
+        wait_until(lambda: has_processes(path, "n1", "n2", "n3"))
+        hosts.cut_off("n3")
+        wait_until(lambda: list(hosts["n3"].processes().values()) == ["sleep"])
+        wait_until(lambda: nodes(analyze(path))["n3"]["state"] == "lost")
+    finally:
+        (folder / "stop").touch()
+        output, errors = process.communicate("the job's input\n", timeout=60)
+        print(errors)
+        neighbour.wait()
+        (hosts["n1"].folder / "rc").unlink()
+    return SimpleNamespace(
+        status=process.returncode, output=output, errors=errors, verdict=analyze(path)
+    )
+
+
+def test_the_job_is_unharmed_and_complete_though_nodes_were_lost(pbs_job):
+    assert pbs_job.status == 0 and pbs_job.output.endswith("the job's input\n"), pbs_job.errors
+    job = pbs_job.verdict["job"]
+    assert (job["status"], job["exit_code"]) == ("exited", 0) and job["command"].startswith("sh -c")
+    assert pbs_job.verdict["lost_events"] == 0
+    assert [finding["kind"] for finding in pbs_job.verdict["findings"]] == []
+
+
+def test_each_host_is_recorded_once_with_the_jobs_processes_and_no_others(pbs_job):
+    assert sorted(pbs_job.verdict["hosts"]) == ["head", "n1", "n2", "n3"]
+    for rank, host in enumerate(["n1", "n2"], 1):
+        main, child = (each for each in pbs_job.verdict["processes"] if each["host"] == host)
+        assert main["rank"] == rank and main["peak_rss_bytes"] > 30 * MIB
+        assert child["ppid"] == main["pid"] and child["command"] == "/bin/cat"
+    (scope,) = (scope for scope in pbs_job.verdict["scopes"] if scope["name"] == "load")
+    assert scope["count"] == 3
+
+
+def test_nodes_in_trouble_are_named_once_and_what_they_sent_is_kept(pbs_job):
+    found = nodes(pbs_job.verdict)
+    states = {host: node["state"] for host, node in found.items() if host in ("N2", "n3", "ghost")}
+    assert states == {"N2": "finished", "n3": "lost", "ghost": "unreachable"} and len(found) == 4
+    assert "resolve" in found["ghost"]["reason"] and found["n3"]["reason"] == "it was silent for 2s"
+    assert 0 < found["n3"]["time_s"] < pbs_job.verdict["job"]["duration_s"] - 2
+    for words in ["node n3: lost", "node ghost: not", "node n3 was lost", "node ghost was not"]:
+        assert pbs_job.errors.count(words) == 1, pbs_job.errors
+    commands = [each["command"] for each in pbs_job.verdict["processes"] if each["host"] == "n3"]
+    assert "sleep 600" in commands
+
+
+def test_a_shifted_clock_is_measured(pbs_job):
+    clocks = {clock["host"]: clock for clock in pbs_job.verdict["clocks"]}
+    for host, shift in {"n1": 0, "n2": 3600}.items():
+        doubt = clocks[host]["uncertainty_s"]
+        assert abs(clocks[host]["offset_s"] - shift) <= doubt + 0.02 and doubt < 0.5
+    assert all(each["start_s"] < 60 for each in pbs_job.verdict["processes"])
+
+
+def test_an_oom_kill_in_a_remote_ranks_own_cgroup_is_the_verdict(hosts, cgroup):
+    rank = cgroup(80 * MIB).wrap([*JOB, Path("never").absolute(), "leak"])
+    process, path = start(hosts, "oom", "--hosts", "n1,n2", *MPIRUN, "-H", "n1", *rank)
+    _, errors = process.communicate(timeout=60)
+    verdict = analyze(path)
+    kill = verdict["findings"][0]
+    assert (kill["kind"], kill["host"], kill["rank"]) == ("oom_kill", "n1", 0), errors
+    assert verdict["memory"]["limit_bytes"] == 80 * MIB
+    assert verdict["job"]["exit_code"] == process.returncode == 128 + signal.SIGKILL
+    assert any("no process of the job was seen on n2" in note for note in verdict["notes"])
+
+
+@pytest.mark.parametrize(
+    ("victim", "number", "state"),
+    [
+        ("floodline", signal.SIGINT, "finished"),
+        ("floodline", signal.SIGKILL, "lost"),
+        ("fl-receiver", signal.SIGKILL, "lost"),
+    ],
+)
+def test_nothing_is_left_running(hosts, victim, number, state):
+    process, path = start(hosts, f"{victim}{number}", "--hosts", "n1", "sh", "-c", "echo; exec cat")
+    process.stdout.readline()
+    wait_until(lambda: nodes(analyze(path))["n1"]["state"] == "recording")
+    ours = descendants(process.pid)
+    assert list(hosts["n1"].processes().values()).count("fl-agent") == 1
+    os.kill(pids_named(victim, process.pid)[0], number)
+    wait_until(lambda: not hosts["n1"].processes(), timeout=8)  # sooner than silence would end it
+    wait_until(lambda: nodes(analyze(path))["n1"]["state"] == state)
+    process.communicate(timeout=60)
+    wait_until(lambda: not ours.keys() & descendants(1).keys())
+    assert [each["command"] for each in analyze(path)["processes"]] in (
+        ["cat"],
+        ["sh -c 'echo; exec cat'"],
+    )
+
+
+def test_a_shell_like_pbs_tmrsh_and_an_agent_that_is_killed_and_replaced(hosts, tmp_path):
+    """It runs its words without a shell, and gives them only PBS_JOBID."""
+    (tmp_path / "my tools").mkdir()
+    program = shutil.copy(FLOODLINE, tmp_path / "my tools")
+    on_n1 = hosts["n1"].wrap(["env", "-i", "PBS_JOBID=8.pbs"])
+    Path("tmrsh").write_text(f'shift\n{shlex.join(on_n1)} "$@"\n')
+    path = tmp_path / "job.flood"
+    options = ["--hosts=n1", "--remote-shell=sh tmrsh", "--remote-timeout=1s", "-o", path]
+    task = subprocess.Popen([*on_n1, "/bin/cat"], stdin=subprocess.PIPE)
+    job = subprocess.Popen(
+        [FLOODLINE, "run", *options, "--remote-floodline", program, "cat"],
+        stdin=subprocess.PIPE,
+        env=os.environ | {"PBS_JOBID": "8.pbs"},
+    )
+    with task, job:
+        wait_until(lambda: has_processes(path, "n1"))
+        os.kill(pids_named("fl-agent", job.pid)[0], signal.SIGKILL)
+        wait_until(lambda: nodes(analyze(path))["n1"]["resumed_s"])
+    verdict = analyze(path)
+    (node,) = verdict["nodes"]
+    assert node["state"] == "finished" and "its agent or its link died" in node["reason"]
+    assert verdict["job"]["status"] == "exited" and not verdict["findings"]
+    assert {each["command"] for each in verdict["processes"] if each["host"] == "n1"} == {
+        "/bin/cat"
+    }
+
+
+def test_a_node_without_floodline_and_a_job_that_cannot_start(hosts):
+    options = ["--hosts", "n1", "--remote-floodline", "/no where/floodline"]
+    process, _ = start(hosts, "missing", *options, "true")
+    assert "--remote-floodline gives its path" in process.communicate(timeout=60)[1]
+    assert process.returncode == 0
+    process, path = start(hosts, "unstarted", "--hosts", "n1", "no-such-command")
+    process.communicate(timeout=60)
+    assert process.returncode == 127 and not path.exists()
+
+
+@pytest.mark.parametrize(
+    ("options", "status", "complaint"),
+    [
+        (["--hosts=-oProxyCommand=x"], 2, "is not a host name"),
+        (["--hosts", "a,b;c"], 2, "'b;c' is not a host name"),
+        (["--hosts", "me@-x"], 2, "is not a host name"),
+        (["--hosts", "n[1-4]"], 2, "scontrol show hostnames"),
+        (["--hosts", ","], 2, "is empty"),
+        (["--hosts", "bad"], 2, "bad, line 2: '$(x)' is not"),
+        (["--hosts", "/dev/null"], 2, "names no host"),
+        (["--hosts", "./absent"], 1, "No such file"),
+        (["--pbs"], 2, "needs PBS_NODEFILE"),
+        (["--hosts", "a", "--remote-shell", "'"], 2, "not closed"),
+        ([], 2, "needs --pbs or --hosts"),
+    ],
+)
+def test_bad_options_are_refused_before_the_job_starts(options, status, complaint, monkeypatch):
+    monkeypatch.delenv("PBS_NODEFILE", raising=False)
+    Path("bad").write_bytes(b"good\r\n$(x)\r\n")
+    shell = [] if "--remote-shell" in options else ["--remote-shell", "false"]
+    result = floodline("run", *shell, *options, "--", "echo", "ran")
+    assert (result.returncode, result.stdout) == (status, "") and complaint in result.stderr
+
+
+def test_the_receiver_trusts_nothing_and_waits_for_nobody():
+    reasons = {
+        "old": "another version",
+        "gap": "garbled",
+        "nonsense": "makes no sense",
+        "head-block": "makes no sense",
+        "bloat": "died",
+        "mute": "had not answered",
+        "deaf": "does not pass on standard input",
+    }
+    script = shlex.join([sys.executable, "-S", str(ROOT / "tests/jobs/false_agent.py")])
+    options = ["--hosts", ",".join(reasons), "--remote-shell", script, "--max-size", "64K"]
+    job = ["sh", "-c", f"until [ $(ls | grep -c '^done-') = {len(reasons)} ]; do sleep 0.05; done"]
+    result = run([FLOODLINE, "run", "-o", "job.flood", *options, *job])
+    assert result.returncode == 0 and "also not recorded in full" in result.stderr
+    found = nodes(analyze("job.flood"))
+    assert all(words in found[host]["reason"] for host, words in reasons.items()), found
+    (tail,) = Path().glob("job.flood/*/bloat*")
+    assert 0 < tail.stat().st_size <= 8 << 10
