@@ -58,9 +58,12 @@ int fl_read_identity_options(const struct fl_arguments *arguments, char *const *
         .world_size = given(arguments, &fl_world_size_option),
     };
     struct fl_error error;
-    if (stated.job_id && (!*stated.job_id || strlen(stated.job_id) > LONGEST_JOB_ID))
+    if (stated.job_id && (!*stated.job_id || strlen(stated.job_id) > LONGEST_JOB_ID)) {
         fl_fail(&error, -EINVAL, "--job-id takes from 1 to %d bytes", LONGEST_JOB_ID);
-    else if (!fl_membership_find(environ, argv, &stated, membership, &error))
+        return fl_bad_usage(arguments->command, &error);
+    }
+    if (!fl_membership_find(environ, argv, &stated, membership, &error))
         return 0;
-    return fl_bad_usage(arguments->command, &error);
+    fl_say("%s", error.text);
+    return FL_EXIT_ERROR;
 }
