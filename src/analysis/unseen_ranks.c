@@ -148,7 +148,8 @@ static int report(struct fl_analysis *analysis, const struct line *line)
     summarise(&analysis->facts, &line->launcher, &summary);
     rewrite(line, invocation, &command);
     if (command.len)
-        fl_buffer_puts(&advice, "to record every rank, put floodline after the launcher:");
+        fl_buffer_printf(&advice, "to record every rank, put floodline after the launcher%s:",
+                         strstr(command.data, "***") ? " (and your secrets in place of ***)" : "");
     else if (line->launcher.reach == FL_RANKS_LATER)
         fl_buffer_printf(&advice,
                          "put floodline into the job's script: '%s -- COMMAND', or "

@@ -38,12 +38,8 @@ static const struct fl_launcher {
 
 /* These say whether a rank's variable counts, and for which job and attempt. */
 static const char *const fl_rank_qualifiers[] = {
-    "TORCHELASTIC_RESTART_COUNT",
-    "SLURM_JOB_ID",
-    "SLURM_STEP_ID",
-    "SLURM_STEP_NUM_TASKS",
-    "SLURM_PTY_PORT",
-    "PBS_TASKNUM", "TORCHELASTIC_RUN_ID",
-    FL_RANK_VARIABLE,
+    "TORCHELASTIC_RESTART_COUNT", "SLURM_JOB_ID",   "SLURM_STEP_ID",
+    "SLURM_STEP_NUM_TASKS",       "SLURM_PTY_PORT", "PBS_TASKNUM",
+    "TORCHELASTIC_RUN_ID",        FL_RANK_VARIABLE,
 };
 #endif
