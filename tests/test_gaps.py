@@ -193,9 +193,14 @@ def test_readings_at_different_moments_make_no_spike(writer):
     host = Host("node0", end=60 * SECOND)
     for rank, late in enumerate((1, 4, 30, -2)):
         recorded_rank(
-            host, rank, 5, 600, lambda _: 900, lambda i: 2048 + 4096 * (200 <= i < 400), late
+            host, rank, 6, 600, lambda _: 900, lambda i: 2048 + 4096 * (200 <= i < 400), late
         )
-    recorded_rank(host, 4, 5, 600, lambda i: 900 + 2000 * (i == 300), lambda i: 2048 + i // 20 * 99)
+    recorded_rank(host, 4, 6, 600, lambda i: 900 + 2000 * (i == 300), lambda i: 2048 + i // 20 * 99)
+    # Its own readings miss most of what it takes for a moment and gives back.
+    unseen = (100, 333)
+    recorded_rank(
+        host, 5, 6, 600, lambda i: 900 + 2000 * (i in unseen), lambda i: 2048 << (i == 50)
+    )
     verdict = analyze(write(writer, "job.flood", host))
     assert classes(verdict) == {(4, SPIKE)}
     assert verdict["gap_analysis"][0]["evidence_timestamp_ns"] == WALL_ORIGIN + 30 * SECOND

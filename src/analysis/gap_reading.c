@@ -9,6 +9,7 @@
 /* The allocator is read ten times a second, and a driver's figure may be half a second old. */
 #define SLACK (600 * FL_MILLISECOND)
 #define QUICKEST_READINGS (50 * FL_MILLISECOND)
+#define LONGEST_EXIT (5 * FL_SECOND)
 #define LATEST_TIME (INT64_MAX / 8)
 #define MOST_BYTES (INT64_C(1) << 50)
 #define LEAST_IDLE (128 * FL_MIB)
@@ -32,7 +33,7 @@ struct course {
     struct fl_gap_subject *subject;
     const struct fl_track *driver; /* NULL with a tracker */
     struct fl_gap_series used, reserved, gaps;
-    int64_t last_used, last_reserved;
+    int64_t last_used, last_reserved, last_work;
     struct sample {
         int64_t time, gap, reserved;
     } before, latest; /* a tracker's; the latest waits for the next */
@@ -123,6 +124,7 @@ static void take_allocator(struct course *course, const struct fl_rows *rows)
         int64_t time = fl_min(rows->times[i], LATEST_TIME);
         if (!is_bytes(reserved[i]))
             continue;
+        course->last_work = time;
         /* It was reserved and given back between two rows, but the driver may have seen it. */
         if (high[i] > fl_max(reserved[i], course->last_reserved) && is_bytes(high[i]))
             fl_gap_series_add(&course->reserved, time, course->last_reserved = high[i]);
@@ -152,6 +154,7 @@ static void pair(struct course *course)
     const struct fl_process_facts *process = course->subject->holder->process;
     const struct fl_stream_info *stream = process->node->stream;
     int64_t interval = course->subject->lag, slack = fl_max(SLACK, 2 * interval);
+    int64_t end = fl_min(fl_max(fl_or(process->end, stream->last_time), 0), LATEST_TIME);
     fl_gap_series_finish(&course->used);
     fl_gap_series_finish(&course->reserved);
     fl_pair_gap_series(
@@ -160,7 +163,9 @@ static void pair(struct course *course)
             .used = &course->used,
             .reserved = &course->reserved,
             .interval = interval,
-            .end = fl_min(fl_max(fl_or(process->end, stream->last_time), 0), LATEST_TIME),
+            /* A drift rests while its process exits. */
+            .end =
+                course->last_work > end / 2 ? fl_max(course->last_work, end - LONGEST_EXIT) : end,
             .slack = slack,
             .thinned_until = stream->thinned_until,
             .thinned_resolution = fl_min(fl_max(stream->thinned_resolution, 0), LATEST_TIME),

@@ -3,6 +3,11 @@
 #include <math.h>
 #include <stdlib.h>
 
+#include "base/clock.h"
+
+/* The allocator is read ten times a second, so it may hold something for this long unseen. */
+#define UNSEEN (250 * FL_MILLISECOND)
+
 static void take_extremes(struct fl_gap_point *low, struct fl_gap_point *high,
                           struct fl_gap_point point)
 {
@@ -91,6 +96,14 @@ static void reserved_between(const struct fl_gap_series *reserved, size_t *at, i
         take_extremes(low, high, reserved->points[i]);
 }
 
+static bool ever_falls(const struct fl_gap_series *series)
+{
+    for (size_t i = 1; i < series->count; i++)
+        if (series->points[i].value < series->points[i - 1].value)
+            return true;
+    return false;
+}
+
 /* Of all that the allocator may have held at a reading, that counts which moves the gap least. */
 void fl_pair_gap_series(struct fl_gap_series *gaps, const struct fl_gap_pairing *pairing)
 {
@@ -99,10 +112,12 @@ void fl_pair_gap_series(struct fl_gap_series *gaps, const struct fl_gap_pairing 
         return;
     int64_t begin = fl_max(used->points[0].time, reserved->points[0].time), gap = FL_UNKNOWN;
     int64_t step = fl_max(pairing->interval, (pairing->end - begin) / MOST_REPEATS);
+    bool gives_back = ever_falls(reserved);
     for (size_t i = 0, at = 0; i < used->count; i++) {
         int64_t time = fl_max(used->points[i].time, begin), bytes = used->points[i].value;
-        int64_t next = i + 1 < used->count ? used->points[i + 1].time : pairing->end;
-        if (next <= begin || bytes <= 0)
+        int64_t next = fl_min(i + 1 < used->count ? used->points[i + 1].time : INT64_MAX,
+                              fl_max(pairing->end, time + 1));
+        if ((i + 1 < used->count && used->points[i + 1].time <= begin) || bytes <= 0)
             continue;
         int64_t blur = time < pairing->thinned_until ? pairing->thinned_resolution : 0;
         int64_t slack = pairing->slack + blur;
@@ -110,6 +125,10 @@ void fl_pair_gap_series(struct fl_gap_series *gaps, const struct fl_gap_pairing 
         struct fl_gap_point low, high;
         reserved_between(reserved, &at, fl_max(time - pairing->interval - blur, next - 2 * slack),
                          fl_max(time + slack, next - slack), &low, &high);
+        bool brief = i + 1 < used->count && used->points[i + 1].value < bytes &&
+                     used->points[i + 1].time - time < fl_max(UNSEEN, pairing->interval * 3 / 2);
+        if (brief && gives_back && gap != FL_UNKNOWN)
+            high.value = bytes;
         gap = fl_max(fl_max(fl_min(gap, bytes - low.value), bytes - high.value), 0);
         do {
             fl_gap_series_add(gaps, time, gap);

@@ -8,14 +8,15 @@
 #define LOWEST_PEAK (64 * FL_MIB)
 #define LOWEST_SPIKE (128 * FL_MIB)
 #define SPIKE_ON_ANY_GPU FL_GIB
-#define NOISE_FACTOR 7
+#define NOISE_FACTOR 6
 enum {
     FEWEST_SAMPLES = 6,
     DEVICE_PARTS = 20,  /* a gap counts from one part in so many of the GPU */
     WIDEST_PARTS = 5,   /* spikes take no more of the samples than one in so many, */
     ROUTINE_PARTS = 20, /* or in so many if they keep coming */
     WARM_UP_PARTS = 10,
-    FEWEST_ROUTINE = 6,
+    FEWEST_REGULAR = 6,
+    FEWEST_IRREGULAR = 12,
 };
 
 struct terrain {
@@ -105,8 +106,29 @@ static void forgive_warm_up(struct terrain *terrain)
 /* Those at least half as high as the highest. */
 struct likes {
     size_t samples, episodes, first, last;
+    size_t latest_start, shortest_period, longest_period;
     double height;
 };
+
+static void begin_episode(struct likes *likes, size_t start)
+{
+    size_t period = start - likes->latest_start;
+    likes->latest_start = start;
+    if (!likes->episodes++)
+        return;
+    if (!likes->shortest_period || period < likes->shortest_period)
+        likes->shortest_period = period;
+    if (period > likes->longest_period)
+        likes->longest_period = period;
+}
+
+/* Samples catch a brief cycle only now and then, so many need not be regular. */
+static bool is_routine(struct likes likes, size_t count)
+{
+    bool regular = likes.longest_period <= 2 * likes.shortest_period + 1;
+    return likes.episodes >= (regular ? FEWEST_REGULAR : FEWEST_IRREGULAR) &&
+           likes.last - likes.first >= count / 2;
+}
 
 static struct likes count_likes(struct terrain *terrain)
 {
@@ -118,8 +140,10 @@ static struct likes count_likes(struct terrain *terrain)
             continue;
         if (!likes.samples || terrain->points[i].value > terrain->points[terrain->top].value)
             terrain->top = i;
-        likes.first = likes.samples++ ? likes.first : i;
-        likes.episodes += i == likes.first || i > likes.last + 1;
+        if (!likes.samples++)
+            likes.first = i;
+        if (i == likes.first || i > likes.last + 1)
+            begin_episode(&likes, i);
         likes.last = i;
     }
     return likes;
@@ -203,8 +227,7 @@ static bool judge(struct fl_analysis *analysis, struct fl_gaps *gaps,
     struct likes likes = count_likes(terrain);
     if (!likes.samples)
         return true;
-    bool routine =
-        likes.episodes >= FEWEST_ROUTINE && likes.last - likes.first >= terrain->count / 2;
+    bool routine = is_routine(likes, terrain->count);
     subject->outstanding =
         likes.height >= fmax(LOWEST_SPIKE, 2 * terrain->noise) &&
         likes.samples * (routine ? ROUTINE_PARTS : WIDEST_PARTS) <= terrain->count;
