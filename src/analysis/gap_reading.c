@@ -6,8 +6,8 @@
 #include "analysis/gaps.h"
 #include "base/clock.h"
 
-/* The allocator is read ten times a second, and a driver's figure may be half a second old. */
-#define SLACK (600 * FL_MILLISECOND)
+/* The allocator is read ten times a second, by a thread that waits for the GIL. */
+#define SLACK (400 * FL_MILLISECOND)
 #define QUICKEST_READINGS (50 * FL_MILLISECOND)
 #define LONGEST_EXIT (5 * FL_SECOND)
 #define LATEST_TIME (INT64_MAX / 8)

@@ -7,6 +7,7 @@
 
 /* The allocator is read ten times a second, so it may hold something for this long unseen. */
 #define UNSEEN (250 * FL_MILLISECOND)
+#define SMALL_MOVE (48 * FL_MIB)
 
 static void take_extremes(struct fl_gap_point *low, struct fl_gap_point *high,
                           struct fl_gap_point point)
@@ -77,9 +78,14 @@ enum {
     MOST_IN_DOUBT = 256, /* changes of the allocator around one reading */
 };
 
-/* What the allocator may have held between two times. `*at` follows the first. */
-static void reserved_between(const struct fl_gap_series *reserved, size_t *at, int64_t from,
-                             int64_t to, struct fl_gap_point *low, struct fl_gap_point *high)
+/* Points of the allocator's that may have held at one reading of the driver's. */
+struct doubt {
+    const struct fl_gap_point *first, *last;
+};
+
+/* `*at` follows `from`. */
+static struct doubt doubt_between(const struct fl_gap_series *reserved, size_t *at, int64_t from,
+                                  int64_t to)
 {
     while (*at + 1 < reserved->count && reserved->points[*at + 1].time <= from)
         ++*at;
@@ -91,9 +97,22 @@ static void reserved_between(const struct fl_gap_series *reserved, size_t *at, i
         first -= first > 2 ? 2 : first;
         last = last + 2 < reserved->count ? last + 2 : reserved->count - 1;
     }
-    *low = *high = reserved->points[first];
-    for (size_t i = first + 1; i <= last; i++)
-        take_extremes(low, high, reserved->points[i]);
+    return (struct doubt){ reserved->points + first, reserved->points + last };
+}
+
+/* That which moves the gap least. If none is near, it was caught between two of them. */
+static int64_t next_gap(int64_t gap, int64_t used, struct doubt doubt, bool may_rise)
+{
+    int64_t least = INT64_MAX, most = 0, nearest = INT64_MAX / 2;
+    for (const struct fl_gap_point *at = doubt.first; at <= doubt.last; at++) {
+        int64_t possible = fl_max(used - at->value, 0);
+        least = fl_min(least, possible);
+        most = fl_max(most, possible);
+        nearest = llabs(possible - gap) < llabs(nearest - gap) ? possible : nearest;
+    }
+    if (llabs(nearest - gap) < SMALL_MOVE)
+        return nearest;
+    return fl_max(fl_min(gap, most), may_rise ? least : 0);
 }
 
 static bool ever_falls(const struct fl_gap_series *series)
@@ -104,13 +123,12 @@ static bool ever_falls(const struct fl_gap_series *series)
     return false;
 }
 
-/* Of all that the allocator may have held at a reading, that counts which moves the gap least. */
 void fl_pair_gap_series(struct fl_gap_series *gaps, const struct fl_gap_pairing *pairing)
 {
     const struct fl_gap_series *used = pairing->used, *reserved = pairing->reserved;
     if (!used->count || !reserved->count)
         return;
-    int64_t begin = fl_max(used->points[0].time, reserved->points[0].time), gap = FL_UNKNOWN;
+    int64_t begin = fl_max(used->points[0].time, reserved->points[0].time), gap = 0;
     int64_t step = fl_max(pairing->interval, (pairing->end - begin) / MOST_REPEATS);
     bool gives_back = ever_falls(reserved);
     for (size_t i = 0, at = 0; i < used->count; i++) {
@@ -122,14 +140,12 @@ void fl_pair_gap_series(struct fl_gap_series *gaps, const struct fl_gap_pairing 
         int64_t blur = time < pairing->thinned_until ? pairing->thinned_resolution : 0;
         int64_t slack = pairing->slack + blur;
         /* What the allocator tells while the driver's figure stands was in this reading. */
-        struct fl_gap_point low, high;
-        reserved_between(reserved, &at, fl_max(time - pairing->interval - blur, next - 2 * slack),
-                         fl_max(time + slack, next - slack), &low, &high);
+        struct doubt doubt =
+            doubt_between(reserved, &at, fl_max(time - pairing->interval - blur, next - 2 * slack),
+                          fl_max(time + slack, next - slack));
         bool brief = i + 1 < used->count && used->points[i + 1].value < bytes &&
                      used->points[i + 1].time - time < fl_max(UNSEEN, pairing->interval * 3 / 2);
-        if (brief && gives_back && gap != FL_UNKNOWN)
-            high.value = bytes;
-        gap = fl_max(fl_max(fl_min(gap, bytes - low.value), bytes - high.value), 0);
+        gap = next_gap(gap, bytes, doubt, !brief || !gives_back || !gaps->count);
         do {
             fl_gap_series_add(gaps, time, gap);
             time += step;
