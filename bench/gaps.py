@@ -44,9 +44,8 @@ def gap_accuracy(bench: Bench) -> Iterator[Figure]:
         for path in paths:
             path.unlink()
         totals = [totals[0] + ours, totals[1] + theirs, totals[2] + len(jobs)]
-        if theirs:
-            share = 100 / len(jobs)
-            yield Figure(f"gap classes, {fault}", ours * share, "%", "Stormlog", theirs * share)
+        share = 100 / len(jobs)
+        yield Figure(f"gap classes, {fault}", ours * share, "%", "Stormlog", theirs * share)
     right, peer = (100 * count / totals[2] for count in totals[:2])
     yield Figure("gap classes, all", right, "%", "Stormlog", peer, ">= 95%", right >= 95)
 

@@ -23,7 +23,7 @@ def format_figure(figure: Figure) -> str:
         f"{figure.value:.1f} {figure.unit}",
         figure.reference_name,
         f"{figure.reference:.1f} {figure.unit}",
-        f"{figure.value / figure.reference:.3f}x",
+        f"{figure.value / figure.reference:.3f}x" if figure.reference else "",
         figure.target,
         verdict if figure.target else "",
     ).rstrip()

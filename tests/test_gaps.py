@@ -168,6 +168,7 @@ def test_an_events_origin_and_a_long_open_phase_decide():
     assert_has(
         gap["phase_attribution"], {"phase_source": "thread_local", "phase_path": "all-gather"}
     )
+    assert gap["phase_attribution"]["scope_id"] == "a:1"
     assert interval["evidence"]["marker_hits"] == 1
     assert interval["phase_attribution"]["phase_paths"] == ["all-gather", "io"]
 

@@ -1,6 +1,5 @@
 /* Builds each subject's series of gaps, a stream at a time, and has it judged. */
 #include <errno.h>
-#include <math.h>
 #include <stdlib.h>
 
 #include "analysis/gaps.h"
@@ -12,21 +11,12 @@
 #define LONGEST_EXIT (5 * FL_SECOND)
 #define LATEST_TIME (INT64_MAX / 8)
 #define MOST_BYTES (INT64_C(1) << 50)
-#define LEAST_IDLE (128 * FL_MIB)
-#define IDLE_SHARE 0.3
-#define NEVER_NEEDED 0.2 /* of the most that was reserved, even by the most that was allocated */
+#define LEAST_RISE (64 * FL_MIB)
 enum {
     ALL_POINTS = 1 << 20,
     FEWEST_POINTS = 2048,
     ALL_PEAKS = 1 << 17,
     FEWEST_PEAKS = 8,
-    DEVICE_PARTS = 20,
-};
-
-/* The share of reserved memory that no tensor has. */
-struct idleness {
-    double shares, highest, split_shares, bytes;
-    int64_t samples, highest_time;
 };
 
 struct course {
@@ -39,7 +29,7 @@ struct course {
     } before, latest; /* a tracker's; the latest waits for the next */
     int64_t samples;
     bool may_be_fragmented;
-    struct idleness idleness;
+    struct fl_idleness idleness;
 };
 
 struct reading {
@@ -57,21 +47,6 @@ static bool is_bytes(int64_t value)
     return value >= 0 && value < MOST_BYTES;
 }
 
-static void take_idleness(struct idleness *idleness, int64_t time, int64_t reserved,
-                          int64_t allocated, int64_t inactive)
-{
-    if (reserved <= 0 || !is_bytes(allocated))
-        return;
-    double idle = (double)fl_max(reserved - allocated, 0), share = idle / (double)reserved;
-    if (!idleness->samples++ || share > idleness->highest) {
-        idleness->highest = share;
-        idleness->highest_time = time;
-    }
-    idleness->shares += share;
-    idleness->bytes += idle;
-    idleness->split_shares += (double)fl_max(inactive, 0) / (double)reserved;
-}
-
 static bool is_about(int64_t bytes, int64_t expected)
 {
     return llabs(bytes - expected) <= expected / 16;
@@ -83,7 +58,7 @@ static void settle_latest(struct course *course, const struct sample *next)
 {
     struct sample *latest = &course->latest;
     int64_t rise = latest->gap - course->before.gap;
-    if (next && course->samples > 1 && rise >= LEAST_IDLE / 2 &&
+    if (next && course->samples > 1 && rise >= LEAST_RISE &&
         is_about(latest->gap - next->gap, rise) &&
         (is_about(next->reserved - latest->reserved, rise) ||
          is_about(course->before.reserved - latest->reserved, rise)))
@@ -110,7 +85,8 @@ static void take_events(struct course *course, const struct fl_rows *rows)
         course->latest = sample;
         course->samples++;
         if (inactive)
-            take_idleness(&course->idleness, sample.time, reserved[i], allocated[i], inactive[i]);
+            fl_take_idleness(&course->idleness, sample.time, reserved[i], allocated[i],
+                             inactive[i]);
     }
 }
 
@@ -131,7 +107,7 @@ static void take_allocator(struct course *course, const struct fl_rows *rows)
         if (reserved[i] != course->last_reserved)
             fl_gap_series_add(&course->reserved, time, course->last_reserved = reserved[i]);
         if (inactive)
-            take_idleness(&course->idleness, time, reserved[i], allocated[i], inactive[i]);
+            fl_take_idleness(&course->idleness, time, reserved[i], allocated[i], inactive[i]);
     }
 }
 
@@ -172,38 +148,6 @@ static void pair(struct course *course)
         });
 }
 
-/* A large cache alone is common and harmless. It takes blocks that are split, or a large gap. */
-static void seek_fragmentation(struct fl_gaps *gaps, const struct course *course)
-{
-    const struct idleness *idleness = &course->idleness;
-    double samples = (double)idleness->samples, sum = 0;
-    if (samples < 3 || !course->gaps.count || idleness->shares / samples < IDLE_SHARE ||
-        idleness->bytes / samples < LEAST_IDLE)
-        return;
-    int64_t widest = 0, total = course->subject->total;
-    for (size_t i = 0; i < course->gaps.count; i++) {
-        sum += (double)course->gaps.points[i].value;
-        widest = fl_max(widest, llabs(course->gaps.points[i].value));
-    }
-    if ((total <= 0 || widest < total / DEVICE_PARTS) &&
-        idleness->split_shares / samples < IDLE_SHARE)
-        return;
-    double share = idleness->shares / samples;
-    struct fl_gap *gap = fl_add_gap(
-        gaps, course->subject, FL_GAP_FRAGMENTATION, idleness->highest_time,
-        FL_ATTRS(FL_REAL("avg_fragmentation_ratio", fl_rounded(share, 4)),
-                 FL_REAL("max_fragmentation_ratio", fl_rounded(idleness->highest, 4)),
-                 FL_REAL("avg_gap_bytes", fl_rounded(sum / (double)course->gaps.count, 1)),
-                 FL_NUMBER("sample_count", idleness->samples)));
-    gap->critical = share > 0.5;
-    gap->confidence = fmin(share / 0.6, 1);
-    gap->bytes = (int64_t)(idleness->bytes / samples);
-    /* Whole blocks are given back when memory runs short. */
-    gap->routine = gap->bytes < total / DEVICE_PARTS ||
-                   (course->subject->holder->peak_inactive != FL_UNKNOWN &&
-                    idleness->split_shares < idleness->shares / 2);
-}
-
 static void judge_begun(struct reading *reading)
 {
     for (size_t i = 0; i < reading->begun_count; i++) {
@@ -213,7 +157,7 @@ static void judge_begun(struct reading *reading)
         else
             settle_latest(course, NULL);
         fl_gap_series_finish(&course->gaps);
-        seek_fragmentation(reading->gaps, course);
+        fl_seek_gap_fragmentation(reading->gaps, course->subject, &course->gaps, &course->idleness);
         reading->failed |=
             fl_seek_gap_spikes(reading->analysis, reading->gaps, course->subject, &course->gaps) ||
             course->used.failed || course->reserved.failed || course->gaps.failed;
@@ -246,6 +190,17 @@ static void take_rows(void *context, const struct fl_rows *rows)
         take_allocator(course, rows);
 }
 
+/* Most processes take their memory early and keep it, and need not be read again. */
+static bool has_settled(const struct fl_gpu_holder *holder)
+{
+    int64_t since = fl_max(holder->since, 0);
+    int64_t end = fl_max(fl_or(holder->process->end, holder->process->node->stream->last_time), 0);
+    int64_t twelfth = (end - since) / 12;
+    return holder->use && !fl_may_be_fragmented(holder) &&
+           holder->last_rise < since + 4 * twelfth &&
+           (!holder->first_fall || holder->first_fall > since + 9 * twelfth);
+}
+
 static void add_course(struct reading *reading, const struct fl_gpu_holder *holder,
                        const struct fl_track *tracker, const struct fl_track *driver)
 {
@@ -262,8 +217,7 @@ static void add_course(struct reading *reading, const struct fl_gpu_holder *hold
         .driver = driver,
         .last_reserved = FL_UNKNOWN,
         .samples = FL_UNKNOWN,
-        .may_be_fragmented =
-            (double)holder->peak_allocated <= (1 - NEVER_NEEDED) * (double)holder->peak_reserved,
+        .may_be_fragmented = fl_may_be_fragmented(holder),
     };
     const struct fl_track *tracks[] = { tracker ? tracker : driver,
                                         tracker ? tracker : holder->allocator };
@@ -309,7 +263,7 @@ static void list_courses(struct reading *reading, bool *tracked)
         const struct fl_track *driver = holder->use ? holder->use
                                         : alone     ? holder->gpu->device
                                                     : NULL;
-        if (!tracked[i] && driver && holder->allocator &&
+        if (!tracked[i] && driver && !has_settled(holder) && holder->allocator &&
             driver->stream == holder->allocator->stream)
             add_course(reading, holder, NULL, driver);
     }

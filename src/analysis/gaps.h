@@ -79,11 +79,23 @@ int fl_find_gap_markers(struct fl_analysis *analysis, struct fl_gaps *gaps);
 /* With those markers. It also finds every phase. Each returns 0 or -ENOMEM. */
 int fl_attribute_to_collectives(struct fl_analysis *analysis, struct fl_gaps *gaps);
 
+/* The share of reserved memory that no tensor has. */
+struct fl_idleness {
+    double shares, highest, split_shares, bytes;
+    int64_t samples, highest_time;
+};
+bool fl_may_be_fragmented(const struct fl_gpu_holder *holder);
+void fl_take_idleness(struct fl_idleness *idleness, int64_t time, int64_t reserved,
+                      int64_t allocated, int64_t inactive);
+
 /* These add what they find to `gaps`. The first cuts the spikes out of the series. 0 or -ENOMEM. */
 int fl_seek_gap_spikes(struct fl_analysis *analysis, struct fl_gaps *gaps,
                        struct fl_gap_subject *subject, struct fl_gap_series *series);
 void fl_seek_gap_drift(struct fl_gaps *gaps, const struct fl_gap_subject *subject,
                        const struct fl_gap_series *series);
+void fl_seek_gap_fragmentation(struct fl_gaps *gaps, const struct fl_gap_subject *subject,
+                               const struct fl_gap_series *series,
+                               const struct fl_idleness *idleness);
 struct fl_gap *fl_add_gap(struct fl_gaps *gaps, const struct fl_gap_subject *subject,
                           enum fl_gap_class class, int64_t time, struct fl_attrs evidence);
 

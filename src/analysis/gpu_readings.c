@@ -158,6 +158,19 @@ static void take_allocator_rows(struct fl_gpu_holder *holder, const struct fl_ro
     holder->peak_inactive = fl_rows_highest(rows, "inactive", holder->peak_inactive);
 }
 
+static void take_use_rows(struct fl_gpu_holder *holder, const struct fl_rows *rows)
+{
+    const int64_t *used = fl_rows_column(rows, "used");
+    for (size_t i = 0; used && i < rows->count; i++) {
+        if (used[i] > holder->last_used)
+            holder->last_rise = rows->times[i];
+        else if (used[i] < holder->last_used && !holder->first_fall)
+            holder->first_fall = rows->times[i];
+        holder->last_used = used[i];
+        holder->peak_used = fl_max(holder->peak_used, used[i]);
+    }
+}
+
 void fl_gpus_take_rows(struct fl_gpus *gpus, const struct fl_rows *rows)
 {
     if (!fl_gpu_of(gpus, rows->track))
@@ -170,7 +183,7 @@ void fl_gpus_take_rows(struct fl_gpus *gpus, const struct fl_rows *rows)
     }
     slot.holder->since = fl_min(fl_or(slot.holder->since, INT64_MAX), rows->times[0]);
     if (strcmp(rows->layout->name, "device_use") == 0)
-        slot.holder->peak_used = fl_rows_highest(rows, "used", slot.holder->peak_used);
+        take_use_rows(slot.holder, rows);
     else if (strcmp(rows->layout->name, "allocator") == 0)
         take_allocator_rows(slot.holder, rows);
 }

@@ -38,10 +38,11 @@ struct fl_gpu_stretch {
 struct fl_gpu_holder {
     const struct fl_process_facts *process;
     struct fl_gpu *gpu;
-    struct fl_gpu_holder *next;             /* on that GPU */
-    const struct fl_track *use, *allocator; /* the latest of each kind, or NULL */
-    int64_t since;                          /* its first row */
-    int64_t peak_used;                      /* as the driver counts */
+    struct fl_gpu_holder *next;               /* on that GPU */
+    const struct fl_track *use, *allocator;   /* the latest of each kind, or NULL */
+    int64_t since;                            /* its first row */
+    int64_t peak_used;                        /* as the driver counts */
+    int64_t last_used, last_rise, first_fall; /* of that; 0 until there is one */
     int64_t peak_allocated, peak_reserved, peak_active, peak_inactive, retries, ooms;
 };
 

@@ -96,8 +96,11 @@ static void take_open_spans(struct search *search)
         struct range range = range_of(search, open->track);
         for (size_t i = 0; range.first && i < open->track->open_count; i++) {
             const struct fl_open_span *span = &open->track->open[i];
+            const char *id = i + 1 == open->track->open_count
+                                 ? fl_attrs_text(open->track->attrs, "open_scope_id", NULL)
+                                 : NULL;
             add_hit(search, range,
-                    (struct hit){ open->track, span->scope.name, NULL, span->begin,
+                    (struct hit){ open->track, span->scope.name, id, span->begin,
                                   fl_or(open->until, FL_NEVER), span->depth,
                                   span->flags & FL_SPAN_FREE });
         }

@@ -171,6 +171,9 @@ const char *fl_replay_innermost(const struct fl_replay *replay)
 
 void fl_replay_leave_phases_open(struct fl_replay *replay)
 {
+    for (size_t i = 0; i < replay->open_count; i++)
+        fl_import_annotate(replay->import, replay->open[i].thread,
+                           FL_ATTRS(FL_TEXT("open_scope_id", replay->open[i].id)));
     while (replay->open_count)
         close_phase(replay, replay->open_count - 1, FL_UNKNOWN);
     fl_dictionary_free(&replay->thread_ids);
