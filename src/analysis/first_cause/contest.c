@@ -53,7 +53,11 @@ static int64_t clock_doubt(const struct fl_rise *a, const struct fl_rise *b)
 /* The second was seen not to have grown, some time after the first had. */
 static bool precedes(const struct fl_rise *first, const struct fl_rise *second)
 {
-    int64_t interval = fl_min(first->course->interval, second->course->interval);
+    const struct fl_course *other = second->course;
+    if (other->from <= first->time && first->time < other->settled &&
+        other->from > first->course->settled)
+        return false; /* its own warm-up may hide the same growth */
+    int64_t interval = fl_min(first->course->interval, other->interval);
     return second->earliest - first->latest >= fl_max(interval / 4, clock_doubt(first, second));
 }
 
@@ -103,10 +107,17 @@ static bool promote_largest(struct fl_wave *wave, bool shared)
     for (size_t i = 1; i < wave->leaders; i++)
         if (size_of(&wave->rises[i], shared) > size_of(&wave->rises[largest], shared))
             largest = i;
-    for (size_t i = 0; i < wave->leaders; i++)
-        if (i != largest &&
-            2 * size_of(&wave->rises[i], shared) > size_of(&wave->rises[largest], shared))
+    const struct fl_rise *best = &wave->rises[largest];
+    for (const struct fl_rise *rise = wave->rises; rise < wave->rises + wave->leaders; rise++) {
+        /* One that ended early had less time to climb. */
+        bool cut_short = best->climbing && rise->course->to < best->until;
+        int64_t most =
+            cut_short ? fl_floor_at(best->course, rise->course->to) -
+                            fl_floor_at(best->course, fl_max(best->earliest, best->course->settled))
+                      : size_of(best, shared);
+        if (rise != best && 2 * size_of(rise, shared) > most)
             return false;
+    }
     move_up(wave->rises, largest, 0);
     return true;
 }
@@ -139,8 +150,11 @@ static const char *excuse_shared(const struct fl_wave *wave, enum fl_outcome out
     if (wave->leaders == wave->count)
         return at_once;
     for (size_t i = 1; i < wave->leaders; i++)
-        if (!precedes(first + i, next))
+        if (first[i].turn <= 1 && !precedes(first + i, next))
             return at_once;
+    for (size_t i = 1; i < wave->count && first->under_way; i++)
+        if (first[i].climbing && first[i].bytes > first->bytes)
+            return "all ranks grew steadily";
     if (!grew_alike(wave))
         return NULL;
     if (keep_own_schedules(wave))
@@ -157,12 +171,14 @@ static const char *excuse(const struct fl_wave *wave, bool shared, enum fl_outco
     int64_t before = fl_floor_at(first->course, first->course->settled);
     if (first->passing)
         return "the ranks gave this memory back";
+    if (wave->ranks < 2)
+        return "no other rank was being recorded then";
     /* It evaluates, logs and saves for all. */
     if (first->course->rank->rank == 0 && outcome == FL_SUCCEEDED && !first->climbing &&
         (wave->larger || (!shared && first->bytes < before / 2)))
         return "rank 0 took more than the rest, once, and the job succeeded";
     if (wave->larger)
-        return shared && first->climbing ? "all ranks grew steadily" : NULL;
+        return NULL;
     if (wave->leaders > 2 && 2 * wave->leaders > wave->ranks)
         return "most ranks grew at about the same time";
     return shared && wave->count > 1 ? excuse_shared(wave, outcome) : NULL;

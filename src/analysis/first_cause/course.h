@@ -33,8 +33,9 @@ int64_t fl_rank_samples(const struct fl_rank_parts *parts);
 
 struct fl_cell {
     int64_t low, high;
-    int64_t time;  /* of its last row, or FL_UNKNOWN */
-    int64_t floor; /* the least that is held from here on */
+    int64_t time;   /* of its last row, or FL_UNKNOWN */
+    int64_t floor;  /* the least that is held from here on */
+    int64_t common; /* what all ranks had gained, where the three above leave that out */
 };
 
 struct fl_course {
@@ -49,8 +50,9 @@ struct fl_course {
     const struct fl_memory_part *riser; /* the part that gained most */
 
     int64_t settled;    /* growth counts from here */
+    int64_t pause;      /* so long a rest ends a stage of growth */
     int64_t last_floor; /* before what was held too briefly was taken off */
-    double drift;       /* bytes a nanosecond that all ranks gain, and that the cells leave out */
+    int64_t error;      /* by which its floor may rise through the timing of samples alone */
 };
 
 struct fl_courses {

@@ -10,11 +10,11 @@
 enum {
     STEP_PARTS = 10, /* of the level */
     /* These are parts of the rank's life. */
-    DIP_PARTS = 16,
+    DIP_PARTS = 28,
+    SURROUNDING_PARTS = 10,
     TEARDOWN_PARTS = 6,
     KEPT_PARTS = 8,
     HOLD_PARTS = 25,
-    MOST_DIPS = 3, /* more are the troughs of a cycle */
 };
 
 int64_t fl_least_step(int64_t level)
@@ -77,42 +77,41 @@ static void drop_teardown(struct fl_course *course, enum fl_outcome outcome)
     course->count = last + 1;
 }
 
-/* The end of the dip that begins at this cell, or the cell itself. */
-static size_t end_of_dip(const struct fl_course *course, size_t cell)
+static int64_t lowest(const int64_t *lows, size_t from, size_t to)
 {
-    int64_t before = course->cells[cell - 1].low, rim = before - fl_least_step(before) / 2;
-    int64_t longest = fl_max((course->to - course->from) / DIP_PARTS, 2 * course->interval);
-    size_t end = cell;
-    while (end < course->count && course->cells[end].low < rim)
-        if (fl_cell_begin(course, ++end) - fl_cell_begin(course, cell) > longest)
-            return cell;
-    return end < course->count ? end : cell;
+    int64_t least = INT64_MAX;
+    for (size_t i = from; i < to; i++)
+        least = fl_min(least, lows[i]);
+    return least;
 }
 
-/* As when a cache is emptied, or workers are replaced. */
+/* As when a cache is emptied. The troughs of a cycle have their like on both sides, and stay. */
 static void fill_dips(struct fl_course *course)
 {
-    size_t begins[MOST_DIPS], ends[MOST_DIPS], dips = 0;
-    for (size_t i = 1; i < course->count; i++) {
-        size_t end = end_of_dip(course, i);
-        if (end == i)
-            continue;
-        if (dips == MOST_DIPS)
-            return;
-        begins[dips] = i;
-        ends[dips++] = i = end;
-    }
-    for (size_t dip = 0; dip < dips; dip++) {
-        /* After a blip it is only back where it was. */
-        size_t earlier =
-            begins[dip] - 1 -
-            (size_t)fl_min((int64_t)begins[dip] - 1, (int64_t)course->count / DIP_PARTS);
-        int64_t rim = fl_min(course->cells[begins[dip] - 1].low, course->cells[ends[dip]].low);
-        rim = fl_min(rim, course->cells[earlier].low);
-        for (size_t i = begins[dip]; i < ends[dip]; i++) {
-            course->cells[i].low = fl_max(course->cells[i].low, rim);
-            course->cells[i].high = fl_max(course->cells[i].high, rim);
+    int64_t lows[FL_MOST_CELLS], least = INT64_MAX;
+    size_t even = (size_t)(1 / course->edges[1]), reach = even / SURROUNDING_PARTS;
+    int64_t width = fl_max(fl_cell_begin(course, 1) - course->from, 1);
+    size_t gap = (size_t)fl_max((int64_t)even / DIP_PARTS, 2 * course->interval / width + 1);
+    for (size_t i = 0; i < course->count; i++)
+        lows[i] = course->cells[i].low;
+    /* A warm-up has no troughs. */
+    size_t warm = 1;
+    while (warm < course->count && lows[warm] >= lows[warm - 1] - fl_least_step(lows[warm]) / 2)
+        warm++;
+    for (size_t i = course->count; i-- > gap + 1;) {
+        struct fl_cell *cell = &course->cells[i];
+        if (lows[i] < least && i + gap < course->count) {
+            size_t from = i > gap + reach ? i - gap - reach : 0;
+            size_t to = i + gap + reach < course->count ? i + gap + reach : course->count;
+            int64_t after = lowest(lows, i + gap, to), just_before = lows[i - gap - 1];
+            bool warming = warm + gap >= i && just_before <= after + fl_least_step(after) / 2;
+            int64_t rim = fl_min(warming ? just_before : lowest(lows, from, i - gap), after);
+            if (rim - lows[i] > fl_least_step(rim) / 4) {
+                cell->low = rim;
+                cell->high = fl_max(cell->high, rim);
+            }
         }
+        least = fl_min(least, cell->low);
     }
 }
 
@@ -160,30 +159,39 @@ static void drop_unfinished(struct fl_course *course, enum fl_outcome outcome)
         course->cells[i].floor = course->cells[top].floor;
 }
 
+/* Samples miss the bottom of a sawtooth by up to what it gains from one to the next. */
+static int64_t trough_error(const struct fl_course *course)
+{
+    int64_t gains[FL_MOST_CELLS], width = fl_cell_begin(course, 1) - course->from;
+    size_t count = 0, stride = (size_t)((course->interval + width / 2) / fl_max(width, 1));
+    stride += !stride;
+    for (size_t i = course->count / 4; i + stride < course->count; i++)
+        gains[count++] = course->cells[i + stride].low - course->cells[i].low;
+    double gain = count ? (double)fl_max(fl_quantile(gains, count, 0.6), 0) : 0;
+    return (int64_t)(gain * (double)course->interval / (double)fl_max(width, course->interval));
+}
+
 void fl_find_floor(struct fl_course *course, enum fl_outcome outcome)
 {
     drop_teardown(course, outcome);
     fill_dips(course);
+    course->error = trough_error(course);
     int64_t floor = course->last_floor = course->cells[course->count - 1].low;
     for (size_t i = course->count; i--;)
         course->cells[i].floor = floor = fl_min(floor, course->cells[i].low);
     drop_unfinished(course, outcome);
 }
 
-void fl_remove_drift(struct fl_course *course, double drift)
+void fl_remove_common(struct fl_course *course)
 {
     int64_t floor = INT64_MAX, top = course->cells[course->count - 1].floor;
-    int64_t level_from = fl_cell_begin(course, fl_floor_passes(course, top - 1));
-    course->drift = drift;
+    /* What it held too briefly to count was not taken from the others' either. */
+    int64_t most = course->cells[fl_floor_passes(course, top - 1)].common;
     for (size_t i = course->count; i--;) {
         struct fl_cell *cell = &course->cells[i];
-        int64_t time = fl_cell_begin(course, i);
-        int64_t gained = (int64_t)(drift * (double)fl_max(time - course->settled, 0));
-        int64_t kept =
-            (int64_t)(drift * (double)fl_max(fl_min(time, level_from) - course->settled, 0));
-        cell->low -= gained;
-        cell->high -= gained;
-        cell->floor = floor = fl_min(floor, cell->floor - kept);
+        cell->low -= cell->common;
+        cell->high -= cell->common;
+        cell->floor = floor = fl_min(floor, cell->floor - fl_min(cell->common, most));
     }
     course->last_floor = course->cells[course->count - 1].floor;
 }

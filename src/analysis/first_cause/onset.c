@@ -17,8 +17,8 @@ static bool is_fine(const struct fl_course *window)
 /* The last cell in which the rank had not risen, or the first. */
 static size_t last_low_cell(const struct fl_course *window, const struct fl_rise *rise)
 {
-    size_t cell = rise->passing ? 0 : window->count - 1;
-    if (rise->passing)
+    size_t cell = rise->first_above ? 0 : window->count - 1;
+    if (rise->first_above)
         while (cell + 1 < window->count && window->cells[cell + 1].high <= rise->level)
             cell++;
     else

@@ -123,7 +123,7 @@ static void add_series(struct survey *survey, const struct fl_track *track,
         .process = process,
         .memory = memory,
         .begin = in_range(fl_max(begin, node->stream->origin)),
-        .end = in_range(fl_min(end, node->stream->last_time)),
+        .end = in_range(fl_min(end, fl_or(survey->facts->run->selected.to, end))),
         .interval = in_range(fl_max(node->interval, memory == FL_GPU_MEMORY ? FASTEST_GPU_READINGS
                                                                             : FL_MILLISECOND)),
     };

@@ -23,10 +23,13 @@ struct fl_rise {
     int64_t bytes, stage_bytes;
     bool climbing; /* bit by bit, and not in a step or two */
 
+    bool under_way; /* a climb that began with the end of the warm-up */
+    bool passing;   /* it was given back */
+
     /* For fl_time_rises: it begins where the rank passes `level` for good, in this window. */
     struct fl_time_range window;
     int64_t level;
-    bool passing;        /* or where it first passes it */
+    bool first_above;    /* or where it first does */
     int64_t early, late; /* by how much noise and cycles may hide its true beginning */
 
     int64_t turn; /* in how many intervals after the first rank's it came */
@@ -34,7 +37,8 @@ struct fl_rise {
 
 /* floor.c. Fills the cells' floors with what the rank kept, and may drop its last cells. */
 void fl_find_floor(struct fl_course *course, enum fl_outcome outcome);
-void fl_remove_drift(struct fl_course *course, double drift);
+/* Takes the cells' `common` out of them. */
+void fl_remove_common(struct fl_course *course);
 int64_t fl_floor_at(const struct fl_course *course, int64_t time);
 /* The first cell whose floor is above the level, or the last. */
 size_t fl_floor_passes(const struct fl_course *course, int64_t level);
@@ -45,12 +49,11 @@ int64_t fl_quantile(int64_t *values, size_t count, double share);
 
 /* warm_up.c. Sets when each course had settled. 0 or -ENOMEM. */
 int fl_find_warm_up(struct fl_courses *courses);
-/* How long a rank must stay level for its growth so far to be over. */
-int64_t fl_pause_of(const struct fl_course *course);
 
 /* rise.c. Growth after the course had settled: the first that it kept, or a rare one that passed.
- * Its times are those of cells. */
-bool fl_find_rise(const struct fl_course *course, enum fl_outcome outcome, struct fl_rise *rise);
+ * Its times are those of cells. So many bytes are `enough`, though small for the rank. */
+bool fl_find_rise(const struct fl_course *course, enum fl_outcome outcome, int64_t enough,
+                  struct fl_rise *rise);
 bool fl_find_passing_rise(const struct fl_course *course, struct fl_rise *rise);
 
 /* onset.c. Reads around each rise again, to find its very sample. 0 or -ENOMEM. */

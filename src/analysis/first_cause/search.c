@@ -121,7 +121,7 @@ static bool is_better(const struct trial *trial, const struct trial *best)
 static void doubt_missing(struct trial *trial)
 {
     struct fl_wave *wave = &trial->wave;
-    if ((int64_t)wave->ranks < trial->attempt->world_size)
+    if ((int64_t)trial->courses.count < trial->attempt->world_size)
         wave->confidence = wave->count == 1 && wave->confidence == FL_HIGH ? FL_MEDIUM : FL_LOW;
 }
 

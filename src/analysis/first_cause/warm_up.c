@@ -9,12 +9,11 @@
 
 #define LONGEST_PAUSE (300 * FL_SECOND)
 #define LATEST_LOADING (600 * FL_SECOND)
-/* A rank is not loaded while it holds less than this share of what ranks usually do. */
-#define LOADED_SHARE 0.4
 enum {
     /* These are parts of the run. */
     PAUSE_PARTS = 10,
-    LOADING_PARTS = 5,
+    LOADING_PARTS = 8,
+    EMPTY_START_PARTS = 4,
     LINGERING_PARTS = 3,
     LEVEL_START_PARTS = 50,
     MOMENTS = 256,
@@ -28,33 +27,29 @@ struct cluster {
     int64_t *scratch;
 };
 
-int64_t fl_pause_of(const struct fl_course *course)
-{
-    int64_t pause = fl_min((course->to - course->from) / PAUSE_PARTS, LONGEST_PAUSE);
-    return fl_max(pause,
-                  fl_max(3 * course->interval, 3 * (fl_cell_begin(course, 1) - course->from)));
-}
-
 static int64_t gain(const struct fl_course *course, int64_t from, int64_t to)
 {
     return fl_floor_at(course, to) - fl_floor_at(course, from);
 }
 
-/* The middle pace of the last three quarters, so that a single step counts for nothing. */
+/* Over its last three quarters, where a single step counts for nothing. */
 static double lasting_pace(const struct fl_course *course)
 {
-    int64_t quarter = (course->to - course->from) / 4, gains[3];
+    int64_t from = course->from + (course->to - course->from) / 4;
+    int64_t third = (course->to - from) / 3, gains[3];
     for (int64_t i = 0; i < 3; i++)
-        gains[i] = gain(course, course->to - (i + 1) * quarter, course->to - i * quarter);
-    return (double)fl_quantile(gains, 3, 0.5) / (double)fl_max(quarter, 1);
+        gains[i] = gain(course, from + i * third, from + (i + 1) * third);
+    return third > 0 ? (double)fl_quantile(gains, 3, 0.5) / (double)third : 0;
 }
 
 static bool is_level(const struct cluster *cluster, size_t index, int64_t time, int64_t pause)
 {
     const struct fl_course *course = &cluster->courses->items[index];
-    double allowed = (double)fl_least_step(fl_floor_at(course, time)) / 4;
-    return (double)gain(course, time, time + pause) <=
-           allowed + 2 * cluster->paces[index] * (double)pause;
+    double allowed = (double)fl_least_step(fl_floor_at(course, time)) / 4 + (double)course->error;
+    int64_t quarter = (course->to - course->from) / 4 + 1, end = time + pause;
+    double pace =
+        fmin(cluster->paces[index], (double)gain(course, end, end + quarter) / (double)quarter);
+    return (double)gain(course, time, end) <= allowed + 2 * pace * (double)pause;
 }
 
 static size_t count_growing(const struct cluster *cluster, int64_t time)
@@ -62,38 +57,45 @@ static size_t count_growing(const struct cluster *cluster, int64_t time)
     size_t growing = 0;
     for (size_t i = 0; i < cluster->courses->count; i++) {
         const struct fl_course *course = &cluster->courses->items[i];
-        growing += time + course->interval >= course->from &&
-                   !is_level(cluster, i, time, fl_pause_of(course));
+        growing +=
+            time + course->interval >= course->from && !is_level(cluster, i, time, course->pause);
     }
     return growing;
 }
 
-static int64_t midlife_floor(const struct fl_course *course)
+/* What a rank holds after some part of its life, less what it had leaked by then. */
+static int64_t loaded_level(const struct cluster *cluster, size_t index, int64_t parts)
 {
-    return fl_floor_at(course, course->from + (course->to - course->from) / 2);
+    const struct fl_course *course = &cluster->courses->items[index];
+    int64_t length = (course->to - course->from) / parts, time = course->from + length;
+    double leaked = fmin(cluster->paces[index] * (double)length,
+                         2.0 * (double)gain(course, time - length / 2, time));
+    return fl_floor_at(course, time) - (int64_t)leaked;
 }
 
-/* Ranks may wait long for their turn to load. Returns how long the last took, or 0 if most were
- * loaded when first seen, or none began early. */
-static int64_t time_loading(struct cluster *cluster)
+/* Ranks may wait long for their turn to load. Returns how long the last took to get near the usual
+ * level; or 0 if most were there when first seen, or none began early. */
+static int64_t time_loading(struct cluster *cluster, int64_t parts)
 {
     const struct fl_courses *courses = cluster->courses;
     for (size_t i = 0; i < courses->count; i++)
-        cluster->scratch[i] = midlife_floor(&courses->items[i]);
-    double usual = (double)fl_quantile(cluster->scratch, courses->count, 0.5);
-    int64_t shortest = INT64_MAX, longest = 0;
+        cluster->scratch[i] = loaded_level(cluster, i, parts);
+    int64_t usual = fl_quantile(cluster->scratch, courses->count, 0.5), longest = 0;
     size_t loading = 0;
+    bool early = false;
     for (size_t i = 0; i < courses->count; i++) {
         const struct fl_course *course = &courses->items[i];
-        double own = (double)midlife_floor(course);
-        double leaked = cluster->paces[i] * (double)(course->to - course->from) / 2;
-        size_t cell = fl_floor_passes(course, (int64_t)(LOADED_SHARE * fmin(usual, own - leaked)));
-        cluster->loaded[i] = fl_cell_begin(course, cell);
-        loading += cell > 0;
-        shortest = cell ? fl_min(shortest, cluster->loaded[i] - course->from) : shortest;
-        longest = fl_max(longest, cluster->loaded[i] - course->from);
+        int64_t own = loaded_level(cluster, i, 2), level = fl_min(usual, own),
+                first = course->cells->floor;
+        size_t cell = fl_floor_passes(course, level * 2 / 5);
+        int64_t taken = fl_cell_begin(course, cell) - course->from;
+        int64_t latest = cluster->length / (first < level / 5 ? EMPTY_START_PARTS : LOADING_PARTS);
+        bool loads = cell && level - first >= fl_least_step(first);
+        cluster->loaded[i] = course->from + taken;
+        loading += loads;
+        early |= loads && taken <= fl_min(latest, LATEST_LOADING);
+        longest = fl_max(longest, taken);
     }
-    bool early = shortest <= fl_min(cluster->length / LOADING_PARTS, LATEST_LOADING);
     return early && 2 * loading >= courses->count ? longest : 0;
 }
 
@@ -149,22 +151,30 @@ static void settle(const struct cluster *cluster, size_t index, int64_t time, bo
     int64_t limit = fl_min(course->from + taken * 3 / 2, course->to);
     bool late = course->from - cluster->from > taken / 4;
     time = fl_max(time, loading ? cluster->loaded[index] : course->from);
-    while (late && time < limit && !is_level(cluster, index, time, fl_pause_of(course)))
+    while (late && time < limit && !is_level(cluster, index, time, course->pause))
         time += moment;
-    course->settled = time;
+    /* What little was left of it. */
+    course->settled = time > course->from && taken ? time + course->pause / 4 : time;
 }
 
 static void settle_all(struct cluster *cluster)
 {
     const struct fl_courses *courses = cluster->courses;
     for (size_t i = 0; i < courses->count; i++) {
-        cluster->paces[i] = lasting_pace(&courses->items[i]);
-        cluster->scratch[i] = courses->items[i].from;
+        const struct fl_course *course = &courses->items[i];
+        cluster->paces[i] = lasting_pace(course);
+        cluster->scratch[i] = course->from;
     }
     cluster->from = fl_quantile(cluster->scratch, courses->count, 0.5);
     for (size_t i = 0; i < courses->count; i++)
         cluster->length = fl_max(cluster->length, courses->items[i].to - cluster->from);
-    int64_t loading = time_loading(cluster);
+    for (struct fl_course *course = courses->items; course < courses->items + courses->count;
+         course++)
+        course->pause =
+            fl_max(fl_min(cluster->length / PAUSE_PARTS, LONGEST_PAUSE),
+                   3 * fl_max(course->interval, fl_cell_begin(course, 1) - course->from));
+    int64_t loading = time_loading(cluster, EMPTY_START_PARTS);
+    loading = loading ? loading : time_loading(cluster, 2);
     int64_t time = fl_max(cluster->from + loading, after_first_step(cluster));
     if (time > cluster->from || !starts_level(cluster))
         time = await_level(cluster, time);
