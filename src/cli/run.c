@@ -5,6 +5,7 @@
 #include <string.h>
 #include <sys/wait.h>
 
+#include "base/clock.h"
 #include "cli/nesting.h"
 #include "cli/trace_options.h"
 #include "launch/supervisor.h"
@@ -28,6 +29,24 @@ const struct fl_option fl_kernels_option = {
     .name = "kernels",
     .help = "Record the kernels, copies and allocations on NVIDIA GPUs, each with the scope that "
             "launched it",
+};
+
+const struct fl_option fl_spool_option = {
+    .name = "spool",
+    .type = FL_OPTION_TEXT,
+    .placeholder = "DIR",
+    .help = "Write to this directory on the node's own disk, and ship to the recording from there, "
+            "to spare a shared filesystem",
+};
+
+const struct fl_option fl_ship_every_option = {
+    .name = "ship-every",
+    .type = FL_OPTION_DURATION,
+    .placeholder = "TIME",
+    .fallback = "1m",
+    .least = 100 * FL_MILLISECOND,
+    .most = 3600 * FL_SECOND,
+    .help = "Time between shipments from the spool, from 100ms to 1h",
 };
 
 static const struct fl_option trace = {
@@ -122,6 +141,8 @@ int fl_run_job(const struct fl_arguments *arguments, char *const *argv, bool tra
         .names = { fl_option_value(arguments, &fl_job_id_option).text,
                    membership.shared ? membership.launcher : NULL, invocation },
         .remote = remote,
+        .spool = { fl_option_value(arguments, &fl_spool_option).text,
+                   fl_option_value(arguments, &fl_ship_every_option).number },
         .interval = fl_option_value(arguments, &fl_interval_option).number,
         .max_size = fl_option_value(arguments, &fl_max_size_option).number,
         .alerts = alerts,

@@ -111,7 +111,8 @@ static bool is_last(const struct fl_speaker *speaker)
         struct fl_attendance attendance = fl_meeting_attendance(folder->fd);
         int64_t patience =
             attendance.running ? PULSE_PATIENCE : patience_for_arrivals(speaker, attendance.ended);
-        if (attendance.running && fl_meeting_has_pulse(folder, left_at))
+        if (attendance.running &&
+            fl_meeting_has_pulse(folder, left_at - 2 * speaker->shipped_every))
             return false;
         if (fl_now() - since >=
             (speaker->told_to_end ? fl_min(patience, HURRIED_PATIENCE) : patience))

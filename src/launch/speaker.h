@@ -24,6 +24,7 @@ struct fl_speaker {
         FL_SPEAKS,
         FL_SILENT,
     } part;
+    int64_t shipped_every; /* with a spool, how seldom a live stream changes; else 0 */
 };
 
 /* For a task that is about to start its command. NULL when out of memory. */

@@ -13,6 +13,7 @@
 #include "launch/deadline.h"
 #include "launch/events.h"
 #include "launch/helper.h"
+#include "launch/spool_rescue.h"
 
 #define READY_PATIENCE FL_SECOND
 #define STOP_SYNC_PATIENCE FL_SECOND
@@ -93,6 +94,11 @@ static void prepare_or_refuse(struct fl_supervisor *supervisor)
     struct fl_error error;
     const struct fl_meeting *meeting =
         launch->membership.shared ? &launch->membership.meeting : NULL;
+    const char *drawback = NULL;
+    if (launch->spool.path && fl_spool_folder_check(launch->spool.path, &drawback, &error)) {
+        fl_say("%s", error.text);
+        _exit(EXIT_FAILURE);
+    }
     if (fl_folder_join(launch->output, meeting, &supervisor->folder, &error) ||
         (!prepare_to_share(supervisor) &&
          fl_folder_add_stream(&supervisor->folder, launch->max_size, &error))) {
@@ -108,6 +114,8 @@ static void prepare_or_refuse(struct fl_supervisor *supervisor)
         fl_say("cannot supervise the job: %s", strerror(-result));
         _exit(EXIT_FAILURE);
     }
+    if (drawback && !supervisor->folder.joined)
+        fl_warn(supervisor->helpers, "the spool %s %s", launch->spool.path, drawback);
     if (supervisor->folder.in_memory && !supervisor->folder.joined)
         fl_warn(supervisor->helpers,
                 "%s is in memory (tmpfs): it counts against the job's limit and is lost with the "
@@ -121,6 +129,7 @@ static int start_recorder(struct fl_supervisor *supervisor)
     struct fl_recorder_options options = {
         .names = supervisor->launch->names,
         .folder = &supervisor->folder,
+        .spool = supervisor->launch->spool,
         .interval = supervisor->launch->interval,
         .max_size = supervisor->launch->max_size,
         .alerts = supervisor->launch->alerts,
@@ -254,6 +263,8 @@ static _Noreturn void end_unstarted(struct fl_supervisor *supervisor)
     fl_console_sync(&supervisor->console);
     fl_events_await(supervisor, output_is_synced, END_SYNC_PATIENCE);
     fl_events_await(supervisor, helpers_have_left, END_SYNC_PATIENCE);
+    if (supervisor->launch->spool.path && !supervisor->recorder.shared)
+        fl_spool_folder_discard(supervisor->launch->spool.path, &supervisor->folder);
     if (supervisor->recorder.shared) /* the recorder removes its stream if no task started */
         supervisor->folder.stream[0] = '\0';
     fl_folder_discard(&supervisor->folder);
@@ -332,6 +343,8 @@ static void give_verdict(struct fl_supervisor *supervisor, bool readable)
     struct fl_speaker *speaker = supervisor->speaker;
     if (speaker) {
         speaker->failed = supervisor->job.status != 0;
+        speaker->shipped_every =
+            supervisor->launch->spool.path ? supervisor->launch->spool.period : 0;
         speaker->told_to_end = supervisor->told_to_end;
         speaker->last_on_host = !supervisor->recorder.others_remain;
         if (!readable)
@@ -361,6 +374,7 @@ void fl_supervise(const struct fl_launch *launch)
     flush_output(&supervisor);
     fl_nodes_finish(&supervisor);
     bool readable = finish_recording(&supervisor);
+    readable &= fl_rescue_spool(&supervisor);
     fl_notices_close(&supervisor.recorder.notices);
     fl_events_await(&supervisor, helpers_have_left, HELPER_EXIT_PATIENCE);
     give_verdict(&supervisor, readable);

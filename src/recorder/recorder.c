@@ -13,8 +13,10 @@
 #include "base/array.h"
 #include "base/io.h"
 #include "recorder/alerts/alerts.h"
+#include "recorder/clock_watch.h"
 #include "recorder/gpus/devices.h"
 #include "recorder/identity.h"
+#include "recorder/shipper.h"
 #include "recorder/symbols.h"
 #include "recorder/tasks.h"
 
@@ -22,6 +24,7 @@
 #define LONGEST_TICK (100 * FL_MILLISECOND)
 #define COMMIT_PERIOD (205 * FL_MILLISECOND)
 #define DISK_PATIENCE (3 * FL_SECOND)
+#define SHIPPING_PATIENCE (2 * FL_SECOND) /* then the supervisor takes over */
 
 /* Tags in the epoll set. Anything lower is the pid of a member that has ended. */
 enum {
@@ -42,6 +45,8 @@ struct recorder {
     struct fl_alerts alerts;
     struct fl_output_log *output;
     struct fl_tasks tasks;
+    struct fl_shipper *shipper;
+    struct fl_clock_watch *clocks;
     int events, timer;
     int64_t ticks_per_sample, ticks, last_commit;
     bool output_waiting, output_held, ticked, done;
@@ -77,7 +82,10 @@ static void commit(struct recorder *recorder)
     fl_intake_snapshot(recorder->sampler.intake);
     recorder->last_commit = fl_session_now(&recorder->session);
     recorder->sampler.urgent = recorder->session.urgent = false;
+    fl_clock_watch_tend(recorder->clocks, &recorder->session);
     fl_writer_commit(recorder->session.writer, recorder->last_commit);
+    fl_shipper_tend(recorder->shipper, recorder->session.ominous);
+    recorder->session.ominous = false;
 }
 
 static void drain_output(struct recorder *recorder)
@@ -143,7 +151,9 @@ static void on_start(void *context)
 
 static void on_signal(void *context, int signal)
 {
-    fl_stall_watch_signal(&((struct recorder *)context)->alerts.stalls, signal);
+    struct recorder *recorder = context;
+    fl_stall_watch_signal(&recorder->alerts.stalls, signal);
+    recorder->session.ominous = true;
 }
 
 static void on_event(struct recorder *recorder, struct epoll_event event)
@@ -318,6 +328,25 @@ static int record_job(struct recorder *recorder)
     return result;
 }
 
+static void open_stream(struct recorder *recorder)
+{
+    const struct fl_recorder_options *options = recorder->options;
+    struct fl_writer_options stream = {
+        .folder = options->folder->fd,
+        .stream = options->folder->stream,
+        .max_size = options->max_size,
+        .wall_origin = recorder->session.wall_origin,
+        .pipe = options->pipe,
+        .warn = warn,
+        .context = (void *)options,
+    };
+    recorder->shipper = fl_shipper_open(&options->spool, options->folder, &stream);
+    recorder->session.writer = fl_writer_open(&stream);
+    if (recorder->session.writer && (options->shared || options->folder->seat >= 0))
+        recorder->clocks =
+            fl_clock_watch_open(options->folder->fd, recorder->session.origin, stream.wall_origin);
+}
+
 int fl_recorder_run(const struct fl_recorder_options *options)
 {
     /* We live within the job's limit: give large blocks back at once, and keep to one heap. */
@@ -344,20 +373,14 @@ int fl_recorder_run(const struct fl_recorder_options *options)
     struct fl_session *session = &recorder.session;
     int result = recorder.events < 0 || recorder.timer < 0 ? -errno : -ENOMEM;
     if (recorder.events >= 0 && recorder.timer >= 0)
-        session->writer = fl_writer_open(&(struct fl_writer_options){
-            .folder = options->folder->fd,
-            .stream = options->folder->stream,
-            .max_size = options->max_size,
-            .wall_origin = session->wall_origin,
-            .pipe = options->pipe,
-            .warn = warn,
-            .context = (void *)options,
-        });
+        open_stream(&recorder);
     if (session->writer) {
         result = record_job(&recorder);
+        fl_clock_watch_close(recorder.clocks, session);
         int closed = fl_writer_close(session->writer, fl_session_now(session), DISK_PATIENCE);
         result = result ? result : closed;
     }
+    fl_shipper_close(recorder.shipper, SHIPPING_PATIENCE);
     if (result == -ECHILD) { /* no task has started */
         struct fl_folder unused = *options->folder;
         fl_folder_discard(&unused);

@@ -11,6 +11,7 @@
 #include "recorder/intake/probe_port.h"
 #include "recording/folder.h"
 #include "recording/output_ring.h"
+#include "recording/spool_folder.h"
 #include "sources/environment.h"
 
 enum {
@@ -106,6 +107,7 @@ struct fl_parcel_pipe;
 struct fl_recorder_options {
     struct fl_launch_names names;
     const struct fl_folder *folder;
+    struct fl_spool_options spool;
     int64_t interval, max_size;
     struct fl_stack_options stacks;
     bool gpus;

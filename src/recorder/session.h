@@ -22,8 +22,9 @@ struct fl_session {
     struct fl_pulses *pulses; /* told of the job's steps; or NULL */
     struct fl_herald *herald; /* or NULL */
     struct fl_secrets secrets;
-    bool urgent;             /* the intake has news that must not wait for the next commit */
-    bool described;          /* the job's command and environment have been recorded */
+    bool urgent;    /* the intake has news that must not wait for the next commit */
+    bool ominous;   /* something has happened after which the job and we may all be killed */
+    bool described; /* the job's command and environment have been recorded */
     int64_t scheduler_limit; /* the memory that a scheduler's variable grants, or FL_UNKNOWN */
     const char *scheduler_variable;
     struct {
@@ -54,6 +55,7 @@ static inline void fl_session_want_sample(struct fl_session *session, int64_t ti
 static inline void fl_session_note_kills(struct fl_session *session, uint32_t track, int64_t since,
                                          int64_t kills)
 {
+    session->ominous = true;
     fl_writer_mark(session->writer, track, fl_session_now(session), "oom_counter",
                    FL_ATTRS(FL_TIME("since", since), FL_NUMBER("kills", kills)));
 }

@@ -218,7 +218,7 @@ static void dismiss(struct fl_tasks *tasks, struct fl_launched *task)
     if (task->root)
         task->root->wanted = task->root->supervised = false;
     fl_door_choose_voice(tasks, task);
-    tasks->sampler->urgent = true;
+    tasks->sampler->urgent = tasks->sampler->session->ominous = true;
     if (task->feed.socket >= 0)
         fl_message_send(task->feed.socket, &(struct fl_message){ .kind = FL_MESSAGE_DISMISSED },
                         NULL, 0);

@@ -152,7 +152,7 @@ static int make_run(const struct fl_meeting *meeting, struct fl_folder *folder)
 }
 
 /* Zeros are written because not every filesystem can reserve space by other means. */
-static int reserve_tail(const struct fl_folder *folder, int64_t max_size)
+int fl_folder_reserve_tail(const struct fl_folder *folder, int64_t max_size)
 {
     static const char zeros[FL_MIN_TAIL_SIZE];
     int64_t wanted = fl_max(FL_MIN_TAIL_SIZE, fl_min(TAIL_RESERVE, fl_quota_share(max_size)));
@@ -199,7 +199,7 @@ int fl_folder_add_stream(struct fl_folder *folder, int64_t max_size, struct fl_e
     if (result)
         folder->stream[0] = '\0';
     else
-        result = reserve_tail(folder, max_size);
+        result = fl_folder_reserve_tail(folder, max_size);
     return result ? cannot_record(folder->path, result, error) : 0;
 }
 

@@ -32,6 +32,8 @@ int fl_folder_join(const char *path, const struct fl_meeting *meeting, struct fl
                    struct fl_error *error);
 /* Names a new stream after this process, and proves that it can be written by making its tail. */
 int fl_folder_add_stream(struct fl_folder *folder, int64_t max_size, struct fl_error *error);
+/* Makes the tail of a stream that has its name. 0 or -errno. */
+int fl_folder_reserve_tail(const struct fl_folder *folder, int64_t max_size);
 /* Makes and opens a new run, named after the Unix time `now` or, if the recording has a later one,
  * just after that. */
 int fl_folder_add_run(int recording, int64_t now, struct fl_folder *folder);

@@ -32,6 +32,8 @@ void fl_seal_head(struct fl_sealer *sealer, const struct fl_head *head)
     fl_put_unsigned(&out, head->recorder.start_ticks);
     fl_put_unsigned(&out, head->recorder.pid_namespace);
     fl_put_text(&out, head->recorder.boot_id);
+    if (head->recorder.shipped_every_s)
+        fl_put_unsigned(&out, head->recorder.shipped_every_s);
     seal_payload(sealer, FL_BLOCK_HEAD, &out);
 }
 
@@ -62,6 +64,7 @@ int fl_head_parse(struct fl_cursor in, struct fl_head *head)
     head->recorder.start_ticks = fl_get_unsigned(&in);
     head->recorder.pid_namespace = fl_get_unsigned(&in);
     snprintf(head->recorder.boot_id, sizeof head->recorder.boot_id, "%s", fl_get_text(&in));
+    head->recorder.shipped_every_s = in.left ? (uint32_t)fl_get_unsigned(&in) : 0;
     return in.failed ? -EBADMSG : 0;
 }
 

@@ -85,6 +85,8 @@ bool fl_identity_writing(const struct fl_identity *recorder, int folder, const c
     struct stat status;
     if (fstatat(folder, tail, &status, 0))
         return false;
+    if (recorder->shipped_every_s)
+        return status.st_mtime > time(NULL) - REMOTE_SILENCE_S - recorder->shipped_every_s;
     /* With no boot id to go by, only a change is evidence. */
     if (!same_boot && recorder->boot_id[0])
         return status.st_mtime > time(NULL) - REMOTE_SILENCE_S;

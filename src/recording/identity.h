@@ -7,6 +7,7 @@
 struct fl_identity {
     uint64_t pid, start_ticks, pid_namespace; /* 0 if unknown */
     char boot_id[40];
+    uint32_t shipped_every_s; /* if the tail may be a copy that changes only so often; else 0 */
 };
 
 void fl_identity_of_self(struct fl_identity *identity);

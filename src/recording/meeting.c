@@ -8,6 +8,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
+#include <sys/syscall.h>
 #include <sys/vfs.h>
 #include <unistd.h>
 
@@ -71,10 +72,17 @@ static int64_t modified(int folder, const char *name)
     return status.st_mtim.tv_sec * FL_SECOND + status.st_mtim.tv_nsec;
 }
 
+/* Not through the C library, where a library that shifts this host's clock would put in its time.
+ */
+static int64_t touch(int folder, const char *name)
+{
+    syscall(SYS_utimensat, folder, name, NULL, 0);
+    return modified(folder, name);
+}
+
 static int64_t filesystem_time(int recording)
 {
-    utimensat(recording, CLAIMS, NULL, 0);
-    return modified(recording, CLAIMS);
+    return touch(recording, CLAIMS);
 }
 
 static int take_seat(int run, int64_t seat)
@@ -251,8 +259,7 @@ int64_t fl_meeting_mark_age(const struct fl_folder *folder, const char *name)
 
 int64_t fl_meeting_time(const struct fl_folder *folder)
 {
-    utimensat(folder->fd, TASKS, NULL, 0);
-    return modified(folder->fd, TASKS);
+    return touch(folder->fd, TASKS);
 }
 
 bool fl_meeting_has_pulse(const struct fl_folder *folder, int64_t since)

@@ -180,6 +180,8 @@ struct fl_store *fl_store_open(const struct fl_writer_options *options)
     name_run(options->folder, &head);
     snprintf(head.stream, sizeof head.stream, "%s", options->stream);
     fl_identity_of_self(&head.recorder);
+    head.recorder.shipped_every_s =
+        (uint32_t)((options->shipped_every + FL_SECOND - 1) / FL_SECOND);
     fl_disk_init(&store->disk, options->folder, &head, options->max_size, &store->progress);
     store->pipe = options->pipe;
     store->warn = options->warn;

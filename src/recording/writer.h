@@ -21,6 +21,7 @@ struct fl_writer_options {
     /* Called at most once, from any thread, when the disk first fails or stalls. */
     void (*warn)(void *context, const char *message);
     void *context;
+    int64_t shipped_every; /* if the folder is a spool; else 0 */
 };
 
 /* NULL when out of memory or threads. */

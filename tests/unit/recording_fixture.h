@@ -105,7 +105,13 @@ static inline void note_warning(void *context, const char *message)
 static inline void start_stream(struct job *job, int64_t max_size, int64_t wall_origin)
 {
     job->writer = fl_writer_open(&(struct fl_writer_options){
-        job->folder.fd, job->folder.stream, max_size, wall_origin, note_warning, job });
+        .folder = job->folder.fd,
+        .stream = job->folder.stream,
+        .max_size = max_size,
+        .wall_origin = wall_origin,
+        .warn = note_warning,
+        .context = job,
+    });
     assert_non_null(job->writer);
     job->track = fl_writer_track(job->writer, "job", 0, FL_ATTRS(FL_TEXT("command", "train")));
 }

@@ -41,5 +41,6 @@ void fl_alerts_serve(struct fl_alerts *alerts, bool tick)
         fl_actions_serve(&alerts->actions);
     }
     sampler->urgent |= alerts->herald.news;
+    sampler->session->ominous |= alerts->herald.news;
     alerts->herald.news = false;
 }

@@ -133,6 +133,7 @@ static void write_oom(struct allocator *allocator)
                      FL_NUMBER("count", oom->blocks[i].count),
                      FL_TEXT("tensor", *oom->blocks[i].tensor ? oom->blocks[i].tensor : NULL)));
     session->urgent |= oom->is_allowed;
+    session->ominous |= oom->is_allowed;
     allocator->skipped = 0;
     free(oom);
     allocator->oom = NULL;

@@ -53,6 +53,7 @@ static size_t drop_vague(struct fl_clock_reading *readings, size_t count)
  * readings are moved to match the later: every host that saw the step then agrees. */
 static void undo_steps(struct fl_clock_reading *readings, size_t count)
 {
+    const struct fl_clock_reading *last = readings + count - 1;
     int64_t steps = 0;
     for (size_t i = count - 1; i--;) {
         struct fl_clock_reading *reading = &readings[i];
@@ -61,8 +62,12 @@ static void undo_steps(struct fl_clock_reading *readings, size_t count)
         int64_t jump = next->offset - reading->offset;
         if (llabs(jump) >
             reading->uncertainty + next->uncertainty + (next->time - reading->time) / STEEPEST) {
-            steps = fl_clamp_offset(steps + jump);
-            reading->offset = next->offset;
+            /* What the clock gained meanwhile is no part of the step. */
+            bool rated = last->time - next->time > next->time - reading->time;
+            int64_t foretold =
+                rated ? fl_clamp_offset(fl_clock_between(next, last, reading->time)) : next->offset;
+            steps = fl_clamp_offset(steps + foretold - reading->offset);
+            reading->offset = foretold;
         }
     }
 }

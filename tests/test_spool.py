@@ -1,0 +1,161 @@
+"""`run --spool`: the recording is written on the node and shipped to its folder."""
+
+import contextlib
+import os
+import signal
+import subprocess
+from pathlib import Path
+
+import pytest
+from support import FLOODLINE, analyze, descendants, floodline, wait_until
+
+RECORDING = "job.flood"
+
+
+class Job(subprocess.Popen):
+    def tell(self, line):
+        print(line, file=self.stdin, flush=True)
+
+    def finish(self, line=""):
+        error = self.communicate(line, timeout=30)[1]
+        return self.returncode, error
+
+
+@pytest.fixture
+def start():
+    """Starts a shell that is told what to do."""
+    jobs = []
+
+    def start_job(*options, every="100ms"):
+        spool = ["--spool", "node/spool", "--ship-every", every]
+        pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
+        argv = [FLOODLINE, "run", "-o", RECORDING, *spool, *map(str, options), "--", "sh"]
+        jobs.append(Job(argv, text=True, **pipes))
+        jobs[-1].tell("echo ready")
+        assert jobs[-1].stdout.readline() == "ready\n"
+        return jobs[-1]
+
+    yield start_job
+    for job in jobs:
+        if job.poll() is None:
+            job.finish()
+
+
+def spooled():
+    return list(Path("node/spool").iterdir())
+
+
+def shipped(pattern):
+    return sorted(Path(RECORDING).glob(f"*/{pattern}"))
+
+
+def output(path=RECORDING):
+    return [line["text"] for line in analyze(path)["last_output"]]
+
+
+def await_spooled(text):
+    wait_until(
+        lambda: (
+            spooled()
+            and any(
+                text in tail.read_text(errors="replace") for tail in spooled()[0].glob("*/*.tail")
+            )
+        )
+    )
+
+
+def recorder_pid():
+    (lock,) = spooled()[0].glob("*/*.lock")
+    holders = Path("/proc/locks").read_text().splitlines()
+    return next(int(line.split()[4]) for line in holders if f":{lock.stat().st_ino} " in line)
+
+
+def test_a_running_job_is_shipped_and_thinned_there_too(start):
+    job = start("--max-size", "64K")
+    job.tell("head -c 90000 /dev/urandom | od -An -tx8 | while read l; do echo $l; done >&2 &")
+    job.tell("echo middle")
+
+    def running():
+        analysis = analyze(RECORDING)
+        assert analysis["job"]["status"] == "running" and not analysis["lost_events"]
+        return analysis["last_output"]
+
+    wait_until(lambda: shipped("*.seg"))
+    wait_until(running)
+    status, error = job.finish("wait; echo last; exit 3\n")
+    assert status == 3 and "status 3" in error and "ship" not in error
+    assert not spooled()
+    assert {path.suffix for path in shipped("*")} == {".seg", ".thin"}
+    assert sum(path.stat().st_size for path in shipped("*")) <= 64 << 10
+    assert analyze(RECORDING)["job"]["exit_code"] == 3
+
+
+def test_the_supervisor_ships_what_a_dead_recorder_left(start):
+    job = start(every="1h")
+    job.tell("echo precious")
+    await_spooled("precious")
+    (recorder,) = (pid for pid, name in descendants(job.pid).items() if name == "fl-recorder")
+    os.kill(recorder, signal.SIGKILL)
+    assert job.finish()[0] == 0
+    assert "precious" in output() and not analyze(RECORDING)["lost_events"]
+    assert not spooled()
+
+
+def test_a_folder_that_stalls_and_then_fails_loses_nothing(start):
+    job = start()
+    (tail,) = shipped("*.tail")
+    draft = tail.with_suffix(".00000000.tmp")
+
+    def block(make):
+        with contextlib.suppress(FileExistsError):
+            return make(draft) or True
+
+    wait_until(lambda: block(os.mkfifo))  # whoever opens it waits
+    job.tell("echo meanwhile")
+    await_spooled("meanwhile")
+    stalled = draft.rename("stalled")
+    wait_until(lambda: block(os.mkdir))
+    with open(os.open(stalled, os.O_RDONLY | os.O_NONBLOCK)):
+        assert "cannot ship the recording to job.flood" in job.stderr.readline()
+    status, error = job.finish("exit 4\n")
+    (left,) = spooled()
+    assert status == 4 and f"is left in {left}" in error and "status 4" in error
+    analysis = analyze(left)
+    assert (analysis["job"]["exit_code"], analysis["lost_events"]) == (4, 0)
+    assert "meanwhile" in output(left)
+
+
+def test_tasks_share_a_spool_across_an_election_and_an_ended_one_is_shipped_at_once(
+    start, tmp_path
+):
+    identity = ["--job-id", tmp_path.name, "--world-size", 2, "--rank"]
+    first, second = (start(*identity, rank, every="1h") for rank in range(2))
+    first.tell("echo before")
+    await_spooled("before")
+    os.kill(recorder_pid(), signal.SIGKILL)
+    wait_until(lambda: len(shipped("*.tail")) == 2 and shipped("*.outlived"))
+    assert first.finish("echo after\n")[0] == 0
+    wait_until(lambda: {"before", "after"} <= set(output()))
+    assert second.finish()[0] == 0
+    assert not spooled() and len(shipped("*.tail")) == 1
+
+
+@pytest.mark.parametrize(
+    ("spool", "complaint"),
+    [("file", "Not a directory"), ("/proc/spool", "'/proc/spool'")],
+)
+def test_a_bad_spool_is_refused_before_the_job_starts(spool, complaint):
+    Path("file").touch()
+    result = floodline("run", "--spool", spool, "--", "touch", "ran")
+    assert result.returncode == 1 and complaint in result.stderr
+    assert os.listdir() == ["file"]
+
+
+def test_a_spool_in_memory_is_warned_of_and_an_unstarted_job_leaves_nothing(tmp_path):
+    spool = Path("/dev/shm") / f"floodline-test-{os.getpid()}"
+    try:
+        result = floodline("run", "--spool", spool, "--", "./missing")
+        assert result.returncode == 127 and f"{spool} is in memory" in result.stderr
+        assert not os.listdir()
+    finally:
+        spool.rmdir()
