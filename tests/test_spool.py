@@ -7,7 +7,8 @@ import subprocess
 from pathlib import Path
 
 import pytest
-from support import FLOODLINE, analyze, descendants, floodline, wait_until
+from hosts import cluster
+from support import FLOODLINE, MIB, analyze, descendants, floodline, python, run, wait_until
 
 RECORDING = "job.flood"
 
@@ -26,11 +27,11 @@ def start():
     """Starts a shell that is told what to do."""
     jobs = []
 
-    def start_job(*options, every="100ms"):
+    def start_job(*options, every="100ms", wrap=list):
         spool = ["--spool", "node/spool", "--ship-every", every]
         pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
         argv = [FLOODLINE, "run", "-o", RECORDING, *spool, *map(str, options), "--", "sh"]
-        jobs.append(Job(argv, text=True, **pipes))
+        jobs.append(Job(wrap(argv), text=True, **pipes))
         jobs[-1].tell("echo ready")
         assert jobs[-1].stdout.readline() == "ready\n"
         return jobs[-1]
@@ -138,6 +139,107 @@ def test_tasks_share_a_spool_across_an_election_and_an_ended_one_is_shipped_at_o
     wait_until(lambda: {"before", "after"} <= set(output()))
     assert second.finish()[0] == 0
     assert not spooled() and len(shipped("*.tail")) == 1
+
+
+def kill_all(job):
+    """As a scheduler does, so that no process outlives another to ship for it."""
+    pids = [job.pid, *descendants(job.pid)]
+    for number in (signal.SIGSTOP, signal.SIGKILL):
+        for pid in pids:
+            with contextlib.suppress(ProcessLookupError):
+                os.kill(pid, number)
+    job.finish()
+    wait_until(lambda: analyze(RECORDING)["job"]["status"] != "running")
+
+
+def unshipped(path=RECORDING):
+    return [note for note in analyze(path)["notes"] if "not shipped" in note]
+
+
+def test_what_a_kill_leaves_is_told_of_and_shipped_by_the_next_run(start):
+    def next_run(name):
+        return floodline("run", "-q", "-o", name, "--spool", "node/spool", "--", "true").stderr
+
+    job = start(every="1h")
+    job.tell("echo precious")
+    await_spooled("precious")
+    wait_until(lambda: any(mark.stat().st_size for mark in shipped("*.spooled")))
+    assert next_run("beside.flood") == "" and not unshipped()
+    kill_all(job)
+    (left,) = spooled()
+    assert str(left.absolute()) in unshipped()[0] and not unshipped(left)
+    assert floodline("pack", RECORDING, "-o", "job.zip").returncode == 0 and unshipped("job.zip")
+
+    os.rename(RECORDING, "moved")
+    assert f"an earlier run left {left}, which cannot be shipped" in next_run("next.flood")
+    os.rename("moved", RECORDING)
+    assert "shipped what an earlier run left" in next_run("next.flood")
+    assert "precious" in output() and not unshipped() and not spooled()
+
+
+def test_an_oom_kill_is_explained_from_the_shipped_copy(cgroup):
+    leak = python("held = []\nwhile True: held.append(b'x' * (1 << 20))")
+    spool = ["--spool", "node/spool", "--ship-every", "1h"]
+    run(cgroup(96 * MIB).wrap([FLOODLINE, "run", "-o", RECORDING, *spool, "--", *leak]))
+    assert analyze(RECORDING)["findings"][0]["kind"] == "oom_kill"
+    assert not spooled()
+
+
+@pytest.fixture
+def small_disk():
+    """small_disk(folder) wraps a command so that it finds a disk of 2 MiB there."""
+    if run(["unshare", "--mount", "true"]).returncode:
+        pytest.skip("mounting needs root")
+    script = 'mkdir -p "$0" && mount -t tmpfs -o size=2m none "$0" && exec "$@"'
+    return lambda folder: lambda argv: ["unshare", "--mount", "sh", "-c", script, folder, *argv]
+
+
+def await_warning(job, text):
+    assert any(text in line for line in job.stderr), f"never warned of '{text}'"
+
+
+def test_a_spool_that_fills_is_named_and_the_end_is_still_shipped(start, small_disk):
+    job = start(wrap=small_disk("node"))
+    job.tell("cat /dev/zero >node/filler")
+    job.tell(
+        "for i in $(seq 40); do head -c 9000 /dev/urandom | od -tx8 >&2; sleep 0.2; done & p=$!"
+    )
+    await_warning(job, "cannot write the recording to its spool: No space left")
+    assert job.finish("kill $p; exit 5\n")[0] == 5
+    assert analyze(RECORDING)["job"]["exit_code"] == 5
+
+
+def test_a_folder_that_fills_for_a_while_loses_nothing(start, small_disk):
+    Path(RECORDING).mkdir()
+    job = start(wrap=small_disk(RECORDING))
+    job.tell(f"while :; do cat /dev/zero >>{RECORDING}/filler 2>&-; sleep 0.05; done & p=$!")
+    await_warning(job, f"cannot ship the recording to {RECORDING}: No space left")
+    job.tell("echo meanwhile")
+    await_spooled("meanwhile")
+    inside = f"/proc/{job.pid}/cwd/{RECORDING}"
+    kept = os.open(inside, os.O_RDONLY)  # the disk outlasts its namespace
+    try:
+        job.finish(f"kill $p; wait; rm {RECORDING}/filler\n")
+        copy = f"/proc/{os.getpid()}/fd/{kept}/"
+        assert "meanwhile" in output(copy) and not analyze(copy)["lost_events"]
+        assert not spooled()
+    finally:
+        os.close(kept)
+
+
+def test_other_hosts_streams_go_through_the_launching_hosts_spool(start, tmp_path):
+    Path("hosts").mkdir()
+    with cluster(tmp_path / "hosts", ("head", "n1"), shifted={"n1": 600}) as hosts:
+        job = start("--hosts", "n1", wrap=hosts["head"].wrap)
+        wait_until(lambda: shipped("n1-*.seg"))
+        assert list(spooled()[0].glob("*/n1-*.seg"))
+        assert job.finish()[0] == 0
+    analysis = analyze(RECORDING)
+    assert [node["state"] for node in analysis["nodes"]] == ["finished"]
+    (clock,) = (clock for clock in analysis["clocks"] if clock["host"] == "n1")
+    assert clock["source"] == "round_trip"
+    assert clock["offset_s"] == pytest.approx(600, abs=0.1 + clock["uncertainty_s"])
+    assert {path.suffix for path in shipped("*")} == {".seg"} and not spooled()
 
 
 @pytest.mark.parametrize(

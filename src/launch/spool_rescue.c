@@ -17,14 +17,15 @@ static bool rescue_is_over(const struct fl_supervisor *supervisor)
     return !supervisor->reporter;
 }
 
-/* A recorder that is just leaving still holds its stream. */
+/* A recorder or receiver that is just leaving still holds its streams. */
 static int rescue(const char *path, const struct fl_folder *shared)
 {
     for (int64_t deadline = fl_now() + RESCUE_PATIENCE; fl_now() < deadline;) {
         int result = fl_spool_folder_rescue(path, shared);
         struct fl_folder spool;
         fl_spool_folder_find(path, shared, &spool);
-        bool held = fl_spool_folder_holds(&spool, shared->stream);
+        bool held = shared->seat < 0 ? fl_spool_folder_count(&spool) > 0
+                                     : fl_spool_folder_holds(&spool, shared->stream);
         fl_close(&spool.fd);
         if (result || !held)
             return result;
@@ -34,7 +35,17 @@ static int rescue(const char *path, const struct fl_folder *shared)
     return -ETIMEDOUT;
 }
 
-static int rescue_in_helper(struct fl_supervisor *supervisor)
+/* Many hosts' streams take long, so patience lasts while they get fewer. */
+static bool await_rescue(struct fl_supervisor *supervisor, const struct fl_folder *spool)
+{
+    for (size_t before = SIZE_MAX, left; (left = fl_spool_folder_count(spool)) < before;
+         before = left)
+        if (fl_events_await(supervisor, rescue_is_over, RESCUE_PATIENCE))
+            return true;
+    return false;
+}
+
+static int rescue_in_helper(struct fl_supervisor *supervisor, const struct fl_folder *spool)
 {
     atomic_int *outcome =
         mmap(NULL, sizeof *outcome, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
@@ -50,7 +61,7 @@ static int rescue_in_helper(struct fl_supervisor *supervisor)
         _exit(0);
     }
     supervisor->reporter = pid > 0 ? pid : 0;
-    if (pid > 0 && !fl_events_await(supervisor, rescue_is_over, RESCUE_PATIENCE))
+    if (pid > 0 && !await_rescue(supervisor, spool))
         kill(pid, SIGKILL);
     supervisor->reporter = 0;
     int result = pid < 0 ? pid : *outcome;
@@ -63,7 +74,7 @@ bool fl_rescue_spool(struct fl_supervisor *supervisor)
     struct fl_folder spool = { .fd = -1 }, *shared = &supervisor->folder;
     if (supervisor->launch->spool.path && !supervisor->recorder.others_remain)
         fl_spool_folder_find(supervisor->launch->spool.path, shared, &spool);
-    int result = spool.fd < 0 ? 0 : rescue_in_helper(supervisor);
+    int result = spool.fd < 0 ? 0 : rescue_in_helper(supervisor, &spool);
     if (result)
         fl_warn(supervisor->helpers,
                 "cannot ship the recording to %s: %s; this host's is left in %s", shared->path,

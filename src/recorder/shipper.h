@@ -1,5 +1,5 @@
-/* The thread that ships a spooled stream. Only fl_shipper_close waits for it, and all but
- * fl_shipper_open take NULL. */
+/* The thread that ships a process's spooled streams. Only fl_shipper_close waits for it. Functions
+ * that take a shipper take NULL too. */
 #ifndef FL_SHIPPER_H
 #define FL_SHIPPER_H
 #include "recording/spool_folder.h"
@@ -7,8 +7,15 @@
 
 struct fl_shipper;
 
-/* Points the writer's options at the spool. NULL if none is wanted, or after a warning if there can
- * be none: the options are then unchanged. `shared` must last as long as the process. */
+/* For streams that come later. It gives no warnings, and the supervisor makes the last shipment.
+ * NULL if no spool is wanted or there can be no thread. */
+struct fl_shipper *fl_shipper_create(const struct fl_spool_options *spool,
+                                     const struct fl_folder *shared);
+/* From any thread. Returns the folder to write the stream in, which stays open, or -errno. */
+int fl_shipper_add(struct fl_shipper *shipper, const char *stream, int64_t max_size);
+
+/* For a recorder's own stream; it also ships what earlier runs left. Points the writer's options at
+ * the spool, or warns that it cannot. `shared` must last as long as the process. */
 struct fl_shipper *fl_shipper_open(const struct fl_spool_options *spool,
                                    const struct fl_folder *shared,
                                    struct fl_writer_options *writer);

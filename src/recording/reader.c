@@ -12,6 +12,7 @@
 #include "recording/clocks/clocks.h"
 #include "recording/clocks/drift.h"
 #include "recording/reader_state.h"
+#include "recording/unshipped.h"
 
 static struct fl_stream_info summarise(const struct fl_stream *stream)
 {
@@ -64,6 +65,13 @@ static int describe_damage(struct fl_reader *reader, const struct fl_stream *str
         result = fl_reader_add_damage(reader, &sentence);
     }
     return result;
+}
+
+static int describe_unshipped(struct fl_reader *reader, const struct fl_run_plan *plan)
+{
+    struct fl_buffer sentence = { 0 };
+    fl_unshipped_describe(reader, plan, &sentence);
+    return sentence.len || sentence.failed ? fl_reader_add_damage(reader, &sentence) : 0;
 }
 
 static int list_tracks(struct fl_reader *reader)
@@ -143,7 +151,8 @@ static int load(struct fl_reader *reader, const struct fl_run_plan *plan)
         fl_drop_launcher_ranks(&stream->catalog);
         reader->stream_infos[i] = summarise(stream);
         stream->first_damage = reader->info.damage_count;
-        result = describe_damage(reader, stream);
+        result = i ? 0 : describe_unshipped(reader, plan);
+        result = result ? result : describe_damage(reader, stream);
         if (!result)
             result = load_packed(reader, i);
         stream->damage_count = reader->info.damage_count - stream->first_damage;

@@ -12,6 +12,7 @@
 #include "base/io.h"
 #include "recording/block.h"
 #include "recording/names.h"
+#include "recording/unshipped.h"
 
 enum {
     WRITE_SIZE = 1 << 20,
@@ -225,6 +226,7 @@ int fl_ship(struct fl_shipping *shipping, enum fl_shipment shipment)
         unlinkat(shipping->to, name_of(shipping, FL_FILE_TAIL, 0).text, 0);
     if (!result && last) {
         unlinkat(shipping->to, draft_name(shipping).text, 0);
+        fl_unshipped_clear(shipping->to, shipping->stream);
         fsync(shipping->to); /* not every filesystem can */
     }
     fl_buffer_free(&tail);

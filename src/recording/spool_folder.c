@@ -16,6 +16,9 @@
 #include "recording/locate.h"
 #include "recording/names.h"
 #include "recording/shipping.h"
+#include "recording/unshipped.h"
+
+#define PREFIX "floodline-"
 
 enum {
     ATTEMPTS = 8,
@@ -74,15 +77,29 @@ static int open_own(int parent, const char *name, bool make)
     return -EPERM;
 }
 
+static struct fl_file_name host_name(void)
+{
+    struct fl_file_name host = { "" };
+    gethostname(host.text, HOST_NAME_MAX + 1);
+    host.text[strcspn(host.text, "/")] = '\0';
+    return host;
+}
+
+/* Without a look at the path's filesystem, which may have stalled. */
+static void append_absolute(struct fl_buffer *out, const char *path)
+{
+    char here[PATH_MAX];
+    if (*path != '/' && getcwd(here, sizeof here))
+        fl_buffer_printf(out, "%s/", here);
+    fl_buffer_printf(out, "%s", path);
+}
+
 static int enter(const char *path, const struct fl_folder *shared, bool make,
                  struct fl_folder *folder)
 {
-    char host[65] = "";
-    gethostname(host, sizeof host - 1);
-    host[strcspn(host, "/")] = '\0';
     *folder = (struct fl_folder){ .fd = -1, .seat = -1 };
-    snprintf(folder->path, sizeof folder->path, "%s/floodline-%s-%s.flood", path, shared->run_id,
-             host);
+    snprintf(folder->path, sizeof folder->path, "%s/" PREFIX "%s-%s.flood", path, shared->run_id,
+             host_name().text);
     memcpy(folder->run_id, shared->run_id, sizeof folder->run_id);
     memcpy(folder->stream, shared->stream, sizeof folder->stream);
     int recording = open_own(AT_FDCWD, folder->path, make);
@@ -110,6 +127,28 @@ bool fl_spool_folder_holds(const struct fl_folder *folder, const char *stream)
     return folder->fd >= 0 && faccessat(folder->fd, lock_name(stream).text, F_OK, 0) == 0;
 }
 
+size_t fl_spool_folder_count(const struct fl_folder *folder)
+{
+    struct fl_names streams = { 0 };
+    size_t count = 0;
+    if (folder->fd >= 0)
+        fl_locate_streams(folder->fd, &streams);
+    for (size_t i = 0; i < streams.count; i++)
+        count += fl_spool_folder_holds(folder, streams.items[i]);
+    fl_names_free(&streams);
+    return count;
+}
+
+static int write_destination(int lock, const struct fl_folder *shared)
+{
+    struct fl_buffer path = { 0 };
+    append_absolute(&path, shared->path);
+    fl_buffer_printf(&path, "/%s", shared->run_id);
+    int result = path.failed ? -ENOMEM : fl_write_all(lock, path.data, path.len);
+    fl_buffer_free(&path);
+    return result;
+}
+
 static int take_lock(struct fl_spool_folder *spool, int flags)
 {
     spool->lock = openat(spool->folder.fd, lock_name(spool->folder.stream).text,
@@ -131,8 +170,23 @@ int fl_spool_folder_open(const char *path, const struct fl_folder *shared, int64
         if (result)
             fl_close(&spool->folder.fd);
     }
-    if (!result && (result = fl_folder_reserve_tail(&spool->folder, max_size)))
+    if (result)
+        return result;
+    result = write_destination(spool->lock, shared);
+    result = result ? result : fl_folder_reserve_tail(&spool->folder, max_size);
+    if (result)
         fl_spool_folder_remove(spool);
+    return result;
+}
+
+int fl_spool_folder_announce(const struct fl_spool_folder *spool, const struct fl_folder *shared)
+{
+    struct fl_buffer path = { 0 };
+    append_absolute(&path, spool->folder.path);
+    int result = path.failed ? -ENOMEM
+                             : fl_unshipped_mark(shared->fd, spool->folder.stream, host_name().text,
+                                                 path.data);
+    fl_buffer_free(&path);
     return result;
 }
 
@@ -165,10 +219,43 @@ void fl_spool_folder_remove(struct fl_spool_folder *spool)
     leave(&spool->folder);
 }
 
-static int clear(const char *path, const struct fl_folder *shared, bool ship)
+enum disposal {
+    DISCARD,
+    SHIP,
+    SHIP_AS_ADDRESSED,
+};
+
+struct clearance {
+    enum disposal disposal;
+    struct fl_folder shared; /* as addressed, only the run's id is needed */
+    size_t cleared;
+};
+
+static int dispose(const struct fl_spool_folder *spool, struct clearance *clearance)
+{
+    struct fl_folder *shared = &clearance->shared;
+    struct fl_shipping shipping = { .from = spool->folder.fd,
+                                    .to = shared->fd,
+                                    .stream = spool->folder.stream };
+    if (clearance->disposal == DISCARD) {
+        fl_unshipped_clear(shared->fd, shipping.stream);
+        return 0;
+    }
+    if (clearance->disposal == SHIP)
+        return fl_ship(&shipping, FL_SHIP_LAST);
+    ssize_t len = fl_reread(spool->lock, shared->path, sizeof shared->path);
+    if (len < 0)
+        return (int)len;
+    shipping.to = open(shared->path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    int result = shipping.to < 0 ? -errno : fl_ship(&shipping, FL_SHIP_LAST);
+    fl_close(&shipping.to);
+    return result;
+}
+
+static int clear(const char *path, struct clearance *clearance)
 {
     struct fl_spool_folder spool;
-    if (enter(path, shared, false, &spool.folder))
+    if (enter(path, &clearance->shared, false, &spool.folder))
         return 0;
     struct fl_names streams = { 0 };
     int result = fl_locate_streams(spool.folder.fd, &streams);
@@ -176,26 +263,69 @@ static int clear(const char *path, const struct fl_folder *shared, bool ship)
         snprintf(spool.folder.stream, sizeof spool.folder.stream, "%s", streams.items[i]);
         if (take_lock(&spool, 0))
             continue;
-        struct fl_shipping shipping = { .from = spool.folder.fd,
-                                        .to = shared->fd,
-                                        .stream = streams.items[i] };
-        int shipped = ship ? fl_ship(&shipping, FL_SHIP_LAST) : 0;
-        if (!shipped)
-            remove_stream(&spool);
+        /* Whoever held the lock before us may have finished the work. */
+        if (fl_spool_folder_holds(&spool.folder, spool.folder.stream)) {
+            int failure = dispose(&spool, clearance);
+            if (!failure)
+                remove_stream(&spool);
+            clearance->cleared += !failure;
+            result = result ? result : failure;
+        }
         fl_close(&spool.lock);
-        result = result ? result : shipped;
     }
+    if (streams.count || clearance->disposal != SHIP_AS_ADDRESSED) /* or it may be just starting */
+        leave(&spool.folder);
+    fl_close(&spool.folder.fd);
     fl_names_free(&streams);
-    leave(&spool.folder);
     return result;
 }
 
 int fl_spool_folder_rescue(const char *path, const struct fl_folder *shared)
 {
-    return clear(path, shared, true);
+    return clear(path, &(struct clearance){ .disposal = SHIP, .shared = *shared });
 }
 
 void fl_spool_folder_discard(const char *path, const struct fl_folder *shared)
 {
-    clear(path, shared, false);
+    clear(path, &(struct clearance){ .disposal = DISCARD, .shared = *shared });
+}
+
+/* False unless the name is that of a spool of this host. */
+static bool parse_run(const char *name, struct fl_folder *run)
+{
+    char ending[sizeof(struct fl_file_name) + sizeof "-.flood"];
+    size_t len = strlen(name), prefix = strlen(PREFIX);
+    size_t suffix = (size_t)snprintf(ending, sizeof ending, "-%s.flood", host_name().text);
+    if (len <= prefix + suffix || len - prefix - suffix >= sizeof run->run_id ||
+        strncmp(name, PREFIX, prefix) != 0 || strcmp(name + len - suffix, ending) != 0)
+        return false;
+    memcpy(run->run_id, name + prefix, len - prefix - suffix);
+    return true;
+}
+
+void fl_spool_folder_sweep(const char *path, const struct fl_folder *shared,
+                           void (*report)(void *context, const char *message), void *context)
+{
+    DIR *listing = opendir(path);
+    if (!listing)
+        return;
+    for (const struct dirent *entry; (entry = readdir(listing));) {
+        struct clearance earlier = { .disposal = SHIP_AS_ADDRESSED };
+        if (!parse_run(entry->d_name, &earlier.shared) ||
+            strcmp(earlier.shared.run_id, shared->run_id) == 0)
+            continue;
+        int result = clear(path, &earlier);
+        char message[1280], cause[128];
+        if (result)
+            snprintf(message, sizeof message,
+                     "an earlier run left %.400s/%s, which cannot be shipped to %.400s: %s", path,
+                     entry->d_name, earlier.shared.path, strerror_r(-result, cause, sizeof cause));
+        else
+            snprintf(message, sizeof message,
+                     "shipped what an earlier run left in the spool to %.400s",
+                     earlier.shared.path);
+        if (result || earlier.cleared)
+            report(context, message);
+    }
+    closedir(listing);
 }

@@ -57,7 +57,8 @@ static void warn_once(struct fl_store *store, const char *message)
 static void warn_of_failure(struct fl_store *store, int result)
 {
     char message[256], cause[128];
-    snprintf(message, sizeof message, "cannot write the recording: %s; the job goes on",
+    snprintf(message, sizeof message, "cannot write the recording%s: %s; the job goes on",
+             store->disk.head.recorder.shipped_every_s ? " to its spool" : "",
              result == FL_OVER_QUOTA ? "--max-size is too small for this job"
                                      : strerror_r(-result, cause, sizeof cause));
     warn_once(store, message);

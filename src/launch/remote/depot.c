@@ -5,6 +5,7 @@
 #include <stdlib.h>
 #include <unistd.h>
 
+#include "base/clock.h"
 #include "base/io.h"
 #include "base/thread.h"
 #include "recording/names.h"
@@ -74,8 +75,14 @@ static int open_stream(struct fl_depot *depot, struct fl_delivery *delivery, int
     snprintf(head.run, sizeof head.run, "%s", depot->folder->run_id);
     snprintf(head.stream, sizeof head.stream, "%s", delivery->stream);
     fl_identity_of_self(&head.recorder);
-    fl_disk_init(delivery->disk, depot->folder->fd, &head, depot->max_size, &depot->progress);
-    make_tail(delivery->disk);
+    int spool = depot->shipper ? fl_shipper_add(depot->shipper, delivery->stream, 0) : -1;
+    if (spool >= 0)
+        head.recorder.shipped_every_s =
+            (uint32_t)((depot->shipped_every + FL_SECOND - 1) / FL_SECOND);
+    fl_disk_init(delivery->disk, spool >= 0 ? spool : depot->folder->fd, &head, depot->max_size,
+                 &depot->progress);
+    if (spool < 0)
+        make_tail(delivery->disk);
     return 0;
 }
 
@@ -155,9 +162,13 @@ static void *serve(void *argument)
     return NULL;
 }
 
-int fl_depot_open(struct fl_depot *depot, const struct fl_folder *folder, int64_t max_size)
+int fl_depot_open(struct fl_depot *depot, const struct fl_folder *folder,
+                  const struct fl_spool_options *spool, int64_t max_size)
 {
-    *depot = (struct fl_depot){ .folder = folder, .max_size = max_size };
+    *depot = (struct fl_depot){ .folder = folder,
+                                .shipper = fl_shipper_create(spool, folder),
+                                .max_size = max_size,
+                                .shipped_every = spool->period };
     if (pipe2(depot->orders, O_CLOEXEC) || pipe2(depot->receipts, O_CLOEXEC) ||
         fcntl(depot->receipts[0], F_SETFL, O_NONBLOCK))
         return -errno;

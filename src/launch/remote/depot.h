@@ -2,6 +2,7 @@
  * parcel is trusted: the files' names, their heads and their sizes are the receiver's. */
 #ifndef FL_DEPOT_H
 #define FL_DEPOT_H
+#include "recorder/shipper.h"
 #include "recording/disk.h"
 #include "recording/folder.h"
 #include "recording/store.h"
@@ -10,7 +11,8 @@
 
 struct fl_depot {
     const struct fl_folder *folder;
-    int64_t max_size;
+    struct fl_shipper *shipper; /* or NULL */
+    int64_t max_size, shipped_every;
     int orders[2], receipts[2]; /* pipes of pointers to deliveries */
     _Atomic int64_t progress;
 };
@@ -26,7 +28,8 @@ struct fl_delivery {
 };
 
 /* 0 or -errno. */
-int fl_depot_open(struct fl_depot *depot, const struct fl_folder *folder, int64_t max_size);
+int fl_depot_open(struct fl_depot *depot, const struct fl_folder *folder,
+                  const struct fl_spool_options *spool, int64_t max_size);
 void fl_depot_order(struct fl_depot *depot, struct fl_delivery *delivery);
 /* One that is done, or NULL. `receipts[0]` is readable while there are any. */
 struct fl_delivery *fl_depot_collect(struct fl_depot *depot);

@@ -211,7 +211,8 @@ static bool listen_to(const struct fl_receiver *receiver, int fd, uint64_t tag)
 }
 
 int fl_receiver_run(const struct fl_remote_plan *plan, const struct fl_agent_settings *settings,
-                    const struct fl_folder *folder, int socket)
+                    const struct fl_folder *folder, const struct fl_spool_options *spool,
+                    int socket)
 {
     /* We live within the job's limit: give large blocks back at once, and keep to one heap. */
     mallopt(M_MMAP_THRESHOLD, 128 << 10);
@@ -239,7 +240,7 @@ int fl_receiver_run(const struct fl_remote_plan *plan, const struct fl_agent_set
     };
     receiver->wall_less_monotonic = fl_read_clock(CLOCK_REALTIME) - fl_now();
     loop.children = signalfd(-1, &children, SFD_CLOEXEC | SFD_NONBLOCK);
-    int result = fl_depot_open(&receiver->depot, folder, settings->max_size);
+    int result = fl_depot_open(&receiver->depot, folder, spool, settings->max_size);
     if (result || !receiver->peers)
         return result ? result : -ENOMEM;
     if (!listen_to(receiver, socket, SUPERVISOR) || !listen_to(receiver, loop.children, CHILDREN) ||

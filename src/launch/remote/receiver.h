@@ -6,6 +6,7 @@
 #include "launch/remote/host_list.h"
 #include "launch/remote/settings.h"
 #include "launch/remote/shell.h"
+#include "recording/spool_folder.h"
 
 /* How long nodes get to send their last data. */
 #define FL_LAST_DATA_PATIENCE (3 * FL_SECOND)
@@ -19,5 +20,6 @@ struct fl_remote_plan {
 /* `socket` is the supervisor's. It gets FL_MESSAGE_NODE, NOTICE and READY, and may send FINISH.
  * When this returns, exit: threads still run. 0 or -errno. */
 int fl_receiver_run(const struct fl_remote_plan *plan, const struct fl_agent_settings *settings,
-                    const struct fl_folder *folder, int socket);
+                    const struct fl_folder *folder, const struct fl_spool_options *spool,
+                    int socket);
 #endif

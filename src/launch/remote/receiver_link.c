@@ -45,7 +45,7 @@ static int fork_receiver(struct fl_supervisor *supervisor, const struct fl_agent
     pid_t pid = fl_helper_fork(supervisor->helpers, &helper);
     if (pid == 0)
         _exit(fl_receiver_run(supervisor->launch->remote, settings, &supervisor->folder,
-                              sockets[1]) != 0);
+                              &supervisor->launch->spool, sockets[1]) != 0);
     close(sockets[1]);
     if (pid < 0) {
         close(sockets[0]);
