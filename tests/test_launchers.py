@@ -2,6 +2,7 @@
 
 import os
 import shlex
+import socket
 import subprocess
 import sys
 from collections import Counter
@@ -109,6 +110,22 @@ def test_the_first_task_to_fail_gives_the_verdict_and_the_launchers_status():
     result = run([*MPIRUN, *hasty, "-n", "4", *WRAP, "-o", "out", "--", "sh", "-c", script])
     assert (result.returncode, verdicts(result.stderr)) == (3, 1)
     assert "floodline: exited with status 3" in result.stderr
+
+
+def test_the_launchers_socket_stays_open_until_the_verdict_is_out():
+    """MPICH's mpiexec sends SIGKILL to every task as soon as one closes it."""
+    launcher, task = socket.socketpair()
+    variables = {"PMI_FD": str(task.fileno()), "PMI_RANK": "1", "PMI_SIZE": "2"}
+    with launcher, task, Path("log").open("w") as log:
+        argv = [*WRAP, "--", "bash", "-c", "echo init >&$PMI_FD; exit 3"]
+        wrapper = subprocess.Popen(
+            argv, env=os.environ | variables, pass_fds=[task.fileno()], stderr=log
+        )
+        task.close()
+        assert b"".join(iter(lambda: launcher.recv(64), b"")) == b"init\n"
+        printed = Path("log").read_text()
+    assert wrapper.wait() == 3
+    assert "exited with status 3" in printed
 
 
 def start_rank(rank, *command, host=None):

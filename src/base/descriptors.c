@@ -56,10 +56,11 @@ static void close_selected(const struct selection *selection)
     fl_occupy_standard_descriptors();
 }
 
-void fl_drop_inherited_descriptors(void)
+void fl_drop_inherited_descriptors(int spared)
 {
-    const int keep = STDERR_FILENO;
-    close_selected(&(struct selection){ .keep = &keep, .count = 1, .only_inherited = true });
+    const int keep[] = { STDERR_FILENO, spared };
+    close_selected(
+        &(struct selection){ .keep = keep, .count = FL_COUNT(keep), .only_inherited = true });
 }
 
 void fl_keep_only_descriptors(const int *keep, size_t count)

@@ -11,8 +11,8 @@ void fl_occupy_standard_descriptors(void);
 
 bool fl_is_inherited(int fd);
 
-/* Closes all inherited descriptors but stderr; 0 and 1 become /dev/null. */
-void fl_drop_inherited_descriptors(void);
+/* Closes all inherited descriptors but stderr and `spared`; 0 and 1 become /dev/null. */
+void fl_drop_inherited_descriptors(int spared);
 
 /* Closes every descriptor that is not in `keep`; 0, 1 and 2 become /dev/null instead. */
 void fl_keep_only_descriptors(const int *keep, size_t count);

@@ -4,6 +4,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
+#include <limits.h>
 #include <stdio.h>
 #include <string.h>
 #include <unistd.h>
@@ -302,6 +303,13 @@ static int overrule(struct fl_rank *rank, const struct fl_stated_identity *state
     return result ? result : check_below("local rank", rank->local_rank, rank->world_size, error);
 }
 
+static int find_lifeline(char *const *environment)
+{
+    const char *text = fl_environment_get(environment, "PMI_FD");
+    int64_t fd = text ? fl_proc_number(text) : FL_UNKNOWN;
+    return fd > STDERR_FILENO && fd <= INT_MAX ? (int)fd : -1;
+}
+
 int fl_membership_find(char *const *environment, char *const *argv,
                        const struct fl_stated_identity *stated, struct fl_membership *membership,
                        struct fl_error *error)
@@ -310,6 +318,7 @@ int fl_membership_find(char *const *environment, char *const *argv,
         .rank = fl_environment_rank(environment),
         .local_tasks = FL_UNKNOWN,
         .job_id = stated->job_id ? stated->job_id : fl_environment_job_id(environment),
+        .lifeline = find_lifeline(environment),
     };
     membership->stated =
         fl_or(stated->rank, fl_or(stated->local_rank, stated->world_size)) != FL_UNKNOWN;

@@ -13,6 +13,9 @@ struct fl_membership {
     int64_t local_tasks;  /* that are started on this host; or FL_UNKNOWN */
     const char *job_id;   /* or NULL */
     const char *launcher; /* that started us; or NULL */
+    /* The descriptor that the launcher watches; or -1. If it closes before we end, MPICH's kills
+     * every task at once, and reports its own SIGKILL as the failure. */
+    int lifeline;
     struct fl_meeting meeting;
 };
 

@@ -189,7 +189,7 @@ static void start_job(struct fl_supervisor *supervisor)
                  &supervisor->console);
     supervisor->signals.job = supervisor->job.pid;
     fl_console_close_job_ends(&supervisor->console);
-    fl_drop_inherited_descriptors();
+    fl_drop_inherited_descriptors(supervisor->launch->membership.lifeline);
 }
 
 /* Our parent must see the stop, and only after the job's last output and terminal modes. */
