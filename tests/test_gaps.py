@@ -72,8 +72,11 @@ def assert_has(ours, theirs):
     for key, value in theirs.items():
         if key == "evidence":
             assert {name: ours[key][name] for name in value} == pytest.approx(value, rel=1e-9)
+            for name, figure in value.items():
+                assert isinstance(ours[key][name], float) == isinstance(figure, float), name
         elif key not in ("description", "remediation"):
             assert ours[key] == value, key
+            assert isinstance(ours[key], float) == isinstance(value, float), key
 
 
 @pytest.mark.parametrize("fault", ["spike", "drift", "fragmentation"])

@@ -177,8 +177,8 @@ static void add_drift(struct fl_gaps *gaps, const struct fl_gap_subject *subject
         FL_ATTRS(FL_REAL("slope_bytes_per_sec", fl_rounded(line.slope, 1)),
                  FL_REAL("r_squared", fl_rounded(line.fit, 4)),
                  FL_REAL("p_value", fl_rounded(p_value(line.fit, count), 6)),
-                 FL_NUMBER("gap_start_bytes", points->value),
-                 FL_NUMBER("gap_end_bytes", last->value), FL_TIME("since_s", points->time)));
+                 FL_REAL("gap_start_bytes", (double)points->value),
+                 FL_REAL("gap_end_bytes", (double)last->value), FL_TIME("since_s", points->time)));
     gap->critical = line.fit > 0.85;
     gap->confidence = line.fit >= GOOD_FIT ? line.fit : fmax(line.fit, fmin(fit_of_blocks, 0.85));
     /* A step on the way tilts the line, but is not part of the drift. */

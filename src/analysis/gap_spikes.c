@@ -206,12 +206,13 @@ static void add_spike(struct fl_gaps *gaps, const struct fl_gap_subject *subject
     for (size_t i = 0; i < terrain->count; i++)
         outliers += terrain->heights[i] > 0 &&
                     (double)terrain->points[i].value > spread.mean + 2 * spread.sd;
-    struct fl_gap *gap = fl_add_gap(
-        gaps, subject, FL_GAP_SPIKE, top->time,
-        FL_ATTRS(FL_NUMBER("spike_count", outliers ? outliers : (int64_t)likes.samples),
-                 FL_NUMBER("max_gap_bytes", top->value), FL_REAL("max_zscore", fl_rounded(z, 3)),
-                 FL_REAL("mean_gap_bytes", fl_rounded(spread.mean, 1)),
-                 FL_REAL("std_gap_bytes", fl_rounded(spread.sd, 1))));
+    struct fl_gap *gap =
+        fl_add_gap(gaps, subject, FL_GAP_SPIKE, top->time,
+                   FL_ATTRS(FL_NUMBER("spike_count", outliers ? outliers : (int64_t)likes.samples),
+                            FL_REAL("max_gap_bytes", (double)top->value),
+                            FL_REAL("max_zscore", fl_rounded(z, 3)),
+                            FL_REAL("mean_gap_bytes", fl_rounded(spread.mean, 1)),
+                            FL_REAL("std_gap_bytes", fl_rounded(spread.sd, 1))));
     gap->critical = z > 4;
     /* On top of a step or a drift, a spike that is sure has a low z. */
     gap->confidence = fmin(fmax(z, 2) / 6, 1);

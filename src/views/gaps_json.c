@@ -1,6 +1,10 @@
 /* Stormlog's `gap_analysis` and `collective_attribution`, with whose they are. */
+#include <math.h>
+
 #include "analysis/gaps.h"
 #include "views/verdict_forms.h"
+
+#define LEAST_WITH_EXPONENT 1e15
 
 /* As its own host's clock read. */
 static int64_t timestamp_of(const struct fl_facts *facts, const struct fl_gap_subject *subject,
@@ -8,6 +12,29 @@ static int64_t timestamp_of(const struct fl_facts *facts, const struct fl_gap_su
 {
     return fl_saturated_sum(fl_saturated_sum(fl_or(facts->run->wall_origin, 0), time),
                             subject->holder->process->node->stream->clock.offset);
+}
+
+/* Even a whole number is a float in Stormlog's reports, and a typed reader can tell. */
+static void write_float(struct fl_json *json, const char *key, double value)
+{
+    fl_json_real(json, key, value);
+    if (fabs(value) < LEAST_WITH_EXPONENT && value == floor(value))
+        fl_buffer_puts(json->out, ".0");
+}
+
+static void write_evidence(struct fl_json *json, const struct fl_gap *gap)
+{
+    fl_json_open(json, "evidence", '{');
+    for (const struct fl_attr *attr = gap->evidence; attr < gap->evidence + gap->evidence_count;
+         attr++) {
+        if (attr->type == FL_ATTR_REAL)
+            write_float(json, attr->key, fl_number_to_real(attr->number));
+        else if (attr->type == FL_ATTR_TIME)
+            fl_json_seconds(json, attr->key, attr->number);
+        else
+            fl_json_integer(json, attr->key, attr->number);
+    }
+    fl_json_close(json, '}');
 }
 
 static void write_subject(struct fl_json *json, const struct fl_gap_subject *subject)
@@ -25,9 +52,9 @@ static void write_gap(struct fl_json *json, const struct fl_facts *facts, const 
     fl_json_open(json, NULL, '{');
     fl_json_text(json, "classification", fl_gap_class_names[gap->class]);
     fl_json_text(json, "severity", gap->critical ? "critical" : "warning");
-    fl_json_real(json, "confidence", fl_rounded(gap->confidence, 3));
+    write_float(json, "confidence", fl_rounded(gap->confidence, 3));
     write_subject(json, gap->subject);
-    fl_json_attrs(json, "evidence", (struct fl_attrs){ gap->evidence, gap->evidence_count });
+    write_evidence(json, gap);
     struct fl_buffer text = { 0 };
     fl_describe_gap(&text, gap);
     fl_json_text(json, "description", fl_buffer_text(&text));
@@ -75,18 +102,18 @@ static void write_collective(struct fl_json *json, const struct fl_facts *facts,
                  interval->confidence >= 0.8   ? "collective_confident"
                  : interval->confidence >= 0.6 ? "collective_likely"
                                                : "collective_suspect");
-    fl_json_real(json, "confidence", interval->confidence);
+    write_float(json, "confidence", interval->confidence);
     write_reasons(json, interval);
     fl_json_open(json, "evidence", '{');
     fl_json_integer(json, "marker_hits", interval->markers);
     fl_json_integer(json, "synchronized_ranks", interval->ranks);
     fl_json_integer(json, "expected_world_size", interval->world_size);
-    fl_json_real(json, "synchrony_ratio", fl_rounded(interval->synchrony, 4));
+    write_float(json, "synchrony_ratio", fl_rounded(interval->synchrony, 4));
     fl_json_integer(json, "peak_gap_bytes", interval->gap);
-    fl_json_real(json, "peak_gap_ratio",
-                 subject->total > 0 ? fl_rounded((double)interval->gap / (double)subject->total, 6)
-                                    : fl_number_to_real(FL_UNKNOWN));
-    fl_json_real(json, "robust_zscore", fl_rounded(interval->robust_z, 4));
+    write_float(json, "peak_gap_ratio",
+                subject->total > 0 ? fl_rounded((double)interval->gap / (double)subject->total, 6)
+                                   : fl_number_to_real(FL_UNKNOWN));
+    write_float(json, "robust_zscore", fl_rounded(interval->robust_z, 4));
     fl_json_close(json, '}');
     fl_phase_json(json, &interval->phase);
     fl_json_close(json, '}');
