@@ -197,6 +197,18 @@ int fl_heap_between(struct fl_heap *heap, const struct fl_facts *facts, const st
     return read_heap(heap, facts, in_period, &(struct period){ node, from, to });
 }
 
+/* Recorders that followed each other saw one job, which had one peak. */
+static bool saw_the_peak(const struct fl_node *node)
+{
+    for (const struct fl_node *other = node->predecessor; other; other = other->predecessor)
+        if (other->peak > node->peak)
+            return false;
+    for (const struct fl_node *other = node->successor; other; other = other->successor)
+        if (other->peak >= node->peak)
+            return false;
+    return true;
+}
+
 /* A peak between two samples is dated by the second, and heaps are read at other moments than
  * series. One without a date was some process's own. */
 static struct window near_peak(const struct fl_process_facts *process, const void *context)
@@ -204,6 +216,8 @@ static struct window near_peak(const struct fl_process_facts *process, const voi
     (void)context;
     const struct fl_node *node = process->node;
     int64_t time = node->peak_time, slack = node->interval;
+    if (!saw_the_peak(node))
+        return (struct window){ 0 };
     if (time == FL_UNKNOWN)
         return (struct window){ .to = INT64_MAX, .wanted = process->peak_rss >= node->peak / 2 };
     if (node->stream->thinned_until >= time)
@@ -231,9 +245,9 @@ int fl_heap_at_end(struct fl_heap *heap, const struct fl_facts *facts)
 
 static struct window on_devices(const struct fl_process_facts *process, const void *context)
 {
-    (void)process;
     const struct period *period = context;
-    return (struct window){ period->from, period->to, .wanted = true, .on_devices = true };
+    bool superseded = process->continued && period->to > process->end;
+    return (struct window){ period->from, period->to, .wanted = !superseded, .on_devices = true };
 }
 
 int fl_heap_on_devices(struct fl_heap *heap, const struct fl_facts *facts)
