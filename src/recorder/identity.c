@@ -134,6 +134,8 @@ void fl_identity_of_launched(struct fl_session *session, struct fl_member *membe
 {
     set_command(session, member, command);
     fl_ranking_set(session, member, rank);
+    /* A shared recorder may have found its children before it was told of it. */
+    member->identity.has_news = session->ranking.unsettled = true;
 }
 
 void fl_identity_describe_launch(struct fl_session *session, const struct fl_launch_names *names)
