@@ -2,12 +2,14 @@
 
 import contextlib
 import csv
+import fcntl
 import os
 import signal
 import socket
 import struct
 import subprocess
 import sys
+from collections import Counter
 from pathlib import Path
 
 import pytest
@@ -267,6 +269,45 @@ def test_tasks_that_append_to_one_file_each_record_their_own_lines(start):
         task.finish(f"echo from-{rank}\n")
     assert Path("log").read_text() == "from-0\nfrom-1\n"
     assert recorded_lines() == [("0", "from-0"), ("1", "from-1")]
+
+
+def test_tasks_that_flood_one_pipe_tear_no_line(start):
+    source, shared = os.pipe()
+    tasks = [start(r, "--quiet", python=True, ready=False, stdout=shared) for r in range(3)]
+    os.close(shared)
+    for rank, task in enumerate(tasks):
+        flood = f"any(os.write(1, b'{rank}' * 99 + b'\\n') < 0 for _ in range(20000)) or exit()"
+        print(flood, file=task.stdin, flush=True)
+    with open(source, "rb", buffering=0) as pipe:
+        lines = b"".join(iter(lambda: pipe.read(1000), b"")).split()
+    assert Counter(lines) == {b"%d" % rank * 99: 20000 for rank in range(3)}
+
+
+def test_a_task_among_many_spares_the_users_pipes_and_inotify_instances(start):
+    with open("log", "w") as log:
+        task = start(0, "--world-size", "256", ready=False, stderr=log)
+    task.ask("sleep 0.2; echo logged >&2; echo")
+    wait_until(lambda: streams() and ("0", "logged") in recorded_lines())
+    pipes = {}
+    for pid in [task.pid, *Path(f"/proc/{task.pid}/task/{task.pid}/children").read_text().split()]:
+        for link in Path(f"/proc/{pid}/fd").iterdir():
+            assert "inotify" not in os.readlink(link)
+            if link.is_fifo():
+                with open(os.open(link, os.O_RDONLY | os.O_NONBLOCK)) as pipe:
+                    pipes[link.stat().st_ino] = fcntl.fcntl(pipe, fcntl.F_GETPIPE_SZ)
+    for ours in task.stdin, task.stdout:
+        del pipes[os.fstat(ours.fileno()).st_ino]
+    assert 0 < sum(pipes.values()) <= 2 * max(16 << 10, os.sysconf("SC_PAGE_SIZE"))
+
+
+def test_a_stopped_recorder_neither_holds_the_tasks_nor_stays_behind(start):
+    task = start(0, "--quiet")
+    recorder = wait_until(task.recorder)
+    wait_until(lambda: analyze(RECORDING)["processes"])
+    os.kill(recorder, signal.SIGSTOP)
+    assert task.finish("exit 7\n")[0] == 7
+    wait_until(lambda: not alive(recorder))
+    assert analyze(RECORDING)["job"]["exit_code"] == 7
 
 
 def test_srun_gives_each_host_one_stream_and_each_task_its_binding_and_pmi(tmp_path):

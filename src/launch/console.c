@@ -17,6 +17,14 @@
 
 #define RESTART_PERIOD (100 * FL_MILLISECOND)
 
+/* By default a user has 64 MiB of pipes, after which the job's own new pipes are tiny, and 128
+ * inotify instances. */
+enum {
+    PIPES_OF_ALL_TASKS = 4 << 20, /* for each channel */
+    SMALLEST_PIPE = 16 << 10,
+    MOST_WATCHING_TASKS = 16
+};
+
 struct destination {
     enum {
         UNTOUCHED,
@@ -87,7 +95,16 @@ static bool reopen_file(struct fl_channel *channel)
     return source >= 0;
 }
 
-static bool interpose(struct fl_channel *channel, enum fl_relay_kind kind)
+/* A task's relay empties its pipe with one read, which therefore never ends within a line. */
+static int pipe_size(const struct fl_console *console)
+{
+    int size = console->task ? FL_OUTPUT_CHUNK_MAX : FL_RELAY_PIPE_SIZE;
+    while (console->task && size > SMALLEST_PIPE && console->tasks > PIPES_OF_ALL_TASKS / size)
+        size /= 2;
+    return size;
+}
+
+static bool interpose(struct fl_channel *channel, enum fl_relay_kind kind, int size)
 {
     struct fl_relay *relay = &channel->relay;
     relay->kind = kind;
@@ -99,7 +116,7 @@ static bool interpose(struct fl_channel *channel, enum fl_relay_kind kind)
                                   : pipe2(ends, O_CLOEXEC))
         return false;
     if (kind == FL_RELAY_PIPE)
-        fcntl(ends[0], F_SETPIPE_SZ, FL_RELAY_PIPE_SIZE);
+        fcntl(ends[0], F_SETPIPE_SZ, size);
     relay->source = ends[0];
     channel->job_end = ends[1];
     return fcntl(relay->source, F_SETFL, O_NONBLOCK) == 0;
@@ -134,10 +151,12 @@ static void add_channel(struct fl_console *console, const char *name, int first_
         .relay = { .source = -1, .destination = -1, .control = -1, .wake = -1 },
     };
     const struct fl_task_memory *task = console->task;
+    channel->relay.shares_pipe = task && destination->type == STREAM;
+    channel->relay.unwatched = task && console->tasks > MOST_WATCHING_TASKS;
+    enum fl_relay_kind kind = destination->type == TERMINAL ? FL_RELAY_TERMINAL : FL_RELAY_PIPE;
     bool own_file =
         destination->type == REGULAR && !(task && others_may_write(destination, first_fd));
-    if ((own_file && reopen_file(channel)) ||
-        interpose(channel, destination->type == TERMINAL ? FL_RELAY_TERMINAL : FL_RELAY_PIPE))
+    if ((own_file && reopen_file(channel)) || interpose(channel, kind, pipe_size(console)))
         channel->relay.ring = task ? fl_task_ring(task, console->count) : fl_output_ring_create();
     if (channel->relay.ring) {
         console->count++;

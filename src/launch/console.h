@@ -18,6 +18,7 @@ struct fl_channel {
 struct fl_console {
     struct fl_helpers *helpers;
     const struct fl_task_memory *task; /* that holds the rings, for a wrapped task; or NULL */
+    int64_t tasks;                     /* on this host, as far as it can tell */
     struct fl_channel channels[FL_MAX_CONSOLES];
     size_t count;
 };

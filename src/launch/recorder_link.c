@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <limits.h>
 #include <signal.h>
 #include <stdio.h>
 #include <string.h>
@@ -105,6 +106,7 @@ static int join_shared(struct fl_recorder_link *link, const struct fl_recorder_o
     link->socket = link->wake = -1;
     if (pipe2(wake, O_NONBLOCK | O_CLOEXEC))
         return -errno;
+    fcntl(wake[0], F_SETPIPE_SZ, PIPE_BUF); /* every task's counts against the user's quota */
     election->wake = wake[0];
     link->wake = wake[1];
     election->options = *options;
@@ -188,6 +190,7 @@ static void note_ready(struct fl_recorder_link *link, const struct fl_message *m
     link->ready = true;
     if (!link->shared)
         return;
+    link->shared_pid = message->pid;
     snprintf(election->stream, sizeof election->stream, "%.127s", message->text);
     election->options.port.opened_at = message->time;
     election->options.port.opened_ticks = message->ticks;
@@ -261,10 +264,24 @@ void fl_link_reaped(struct fl_recorder_link *link, int status)
         fl_warn(link->helpers, "the recorder failed; the job goes on unrecorded");
 }
 
+static void signal_shared(const struct fl_recorder_link *link, int signal)
+{
+    if (link->ready && link->socket >= 0 && link->shared_pid > 0)
+        kill(link->shared_pid, signal);
+}
+
+void fl_link_leave(struct fl_recorder_link *link)
+{
+    signal_shared(link, SIGCONT);
+    link->finished = true;
+    let_go(link);
+}
+
 void fl_link_abandon(struct fl_recorder_link *link)
 {
     if (link->pid)
         kill(link->pid, SIGKILL);
-    link->finished = true;
-    let_go(link);
+    if (link->closing)
+        signal_shared(link, SIGKILL);
+    fl_link_leave(link);
 }

@@ -22,6 +22,7 @@ struct fl_recorder_link {
 
     /* For a recorder that tasks share: */
     bool shared;
+    pid_t shared_pid;   /* valid while it is ready and the socket is open */
     bool closing;       /* its stream, as this is the last task on the host */
     bool others_remain; /* another task on the host will speak for the recording */
     bool awaited;       /* it was ready before the command started */
@@ -55,6 +56,8 @@ int64_t fl_link_deadline(const struct fl_recorder_link *link);
 /* Takes note of the recorder's end, with a warning if it had not finished. */
 void fl_link_reaped(struct fl_recorder_link *link, int status);
 
-/* Kills the recorder, or leaves a shared one; its end brings no warning. */
+/* Stops waiting for a shared recorder, which is continued in case it was stopped. */
+void fl_link_leave(struct fl_recorder_link *link);
+/* Kills the recorder, unless other tasks may need it; its end brings no warning. */
 void fl_link_abandon(struct fl_recorder_link *link);
 #endif

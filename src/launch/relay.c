@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <limits.h>
 #include <string.h>
 #include <sys/socket.h>
 #include <unistd.h>
@@ -67,11 +68,27 @@ static void mirror_terminal(struct fl_relay *relay)
     }
 }
 
+/* Another writer can get into the middle of any write to a pipe that is longer than PIPE_BUF. */
+static int write_whole_lines(int fd, const char *bytes, size_t len)
+{
+    while (len > PIPE_BUF) {
+        const char *newline = memrchr(bytes, '\n', PIPE_BUF);
+        size_t piece = newline ? (size_t)(newline + 1 - bytes) : PIPE_BUF;
+        int error = fl_write_all(fd, bytes, piece);
+        if (error)
+            return error;
+        bytes += piece;
+        len -= piece;
+    }
+    return fl_write_all(fd, bytes, len);
+}
+
 /* False if the destination has closed. Other failures cost the bytes, but not the job. */
 static bool deliver(struct copier *copier, const char *bytes, size_t len)
 {
     struct fl_relay *relay = copier->relay;
-    int error = fl_write_all(relay->destination, bytes, len);
+    int error = relay->shares_pipe ? write_whole_lines(relay->destination, bytes, len)
+                                   : fl_write_all(relay->destination, bytes, len);
     if (error == -EPIPE || error == -ECONNRESET ||
         (error == -EIO && relay->kind == FL_RELAY_TERMINAL))
         return false;
@@ -187,8 +204,9 @@ static void copy_until_closed(struct copier *copier)
 void fl_relay_copy(struct fl_relay *relay)
 {
     struct copier copier = { .relay = relay };
-    if (relay->kind == FL_RELAY_PIPE && fcntl(relay->source, F_GETPIPE_SZ) >= FL_RELAY_PIPE_SIZE)
-        copier.small_read = FL_OUTPUT_CHUNK_MAX / 2;
+    int capacity = relay->kind == FL_RELAY_PIPE ? fcntl(relay->source, F_GETPIPE_SZ) : 0;
+    if (capacity >= FL_OUTPUT_CHUNK_MAX)
+        copier.small_read = capacity / 8;
     copy_until_closed(&copier);
     /* Later notices fail to be sent, and take another way. */
     shutdown(relay->control, SHUT_RD);

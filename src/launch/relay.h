@@ -28,7 +28,9 @@ struct fl_relay {
      * when that is done, or the -errno of its first failed write. Anything longer than a byte is a
      * notice: a line of ours for the destination. */
     int control;
-    int wake; /* the recorder's */
+    int wake;         /* the recorder's */
+    bool shares_pipe; /* the destination is one that other tasks may write to */
+    bool unwatched;   /* a file is polled, which leaves the user's inotify instances to the job */
     struct fl_output_ring *ring;
     struct fl_pty pty;
 };

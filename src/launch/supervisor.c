@@ -24,6 +24,7 @@
 #define DYING_TOGETHER (2 * FL_SECOND)
 #define MARK_PATIENCE FL_SECOND
 #define REPORT_PATIENCE (30 * FL_SECOND)
+#define MANY_TASKS 128 /* are assumed on a host when nothing says how many there are */
 
 static bool recorder_is_ready(const struct fl_supervisor *supervisor)
 {
@@ -83,6 +84,8 @@ static bool prepare_to_share(struct fl_supervisor *supervisor)
                    !fl_election_open(&link->election, supervisor->launch->argv, run);
     link->election.expected = membership->local_tasks;
     supervisor->console.task = link->shared ? &link->election.memory : NULL;
+    supervisor->console.tasks =
+        fl_or(membership->local_tasks, fl_or(membership->rank.world_size, MANY_TASKS));
     return link->shared;
 }
 
@@ -244,8 +247,10 @@ static bool finish_recording(struct fl_supervisor *supervisor)
     if (link->shared && !link->closing)
         link->others_remain = !fl_election_claim_voice(&link->election);
     bool hurried = fl_now() >= supervisor->leave_time;
-    if (link->shared || !hurried)
+    if (!hurried)
         fl_link_abandon(link);
+    else if (link->shared)
+        fl_link_leave(link);
     if (!hurried && !link->others_remain)
         fl_warn(supervisor->helpers, "the recorder does not answer; %s may be incomplete",
                 supervisor->folder.path);

@@ -86,7 +86,7 @@ static void discard_events(int changes)
 void fl_relay_tail(struct fl_relay *relay)
 {
     int changes = -1;
-    int64_t watch_time = fl_now() + WATCH_DELAY;
+    int64_t watch_time = relay->unwatched ? FL_NEVER : fl_now() + WATCH_DELAY;
     bool gathering = false;
     for (;;) {
         int64_t now = fl_now();

@@ -45,7 +45,7 @@ struct fl_message {
         FL_MESSAGE_NOTICE,   /* to the supervisor: print `text` between the job's lines */
         FL_MESSAGE_FINISHED, /* to the supervisor: `status` is 0 or the disk's -errno */
 
-        /* Only between a wrapped task and a shared recorder, whose READY names its stream: */
+        /* Only between a wrapped task and a shared recorder, whose READY has its pid and stream: */
         FL_MESSAGE_JOIN, /* to the recorder, first: with the task's memory and wake pipe; `text` is
                             the stream of a recorder that died */
         FL_MESSAGE_CLOSING,   /* to the supervisor, for FINISH: it is the last, and FINISHED follows

@@ -113,6 +113,7 @@ static void join(struct fl_tasks *tasks, struct fl_launched *task)
     fl_door_choose_voice(tasks, NULL);
 
     struct fl_message ready = { .kind = FL_MESSAGE_READY,
+                                .pid = getpid(),
                                 .ticks = tasks->options->port.opened_ticks,
                                 .time = tasks->options->port.opened_at };
     snprintf(ready.text, sizeof ready.text, "%s", tasks->options->folder->stream);
