@@ -237,6 +237,17 @@ static void sort_findings(struct fl_analysis *analysis)
     }
 }
 
+static int gather(struct fl_analysis *analysis, struct fl_reader *reader)
+{
+    const struct fl_rider riders[] = { { fl_scopes_take_rows, &analysis->scopes },
+                                       { fl_usage_take_rows, &analysis->usage } };
+    int result = fl_facts_begin(&analysis->facts, reader);
+    result = result ? result : fl_scopes_begin(&analysis->scopes, &analysis->facts);
+    result = result ? result : fl_usage_begin(&analysis->usage, &analysis->facts);
+    result = result ? result : fl_facts_read(&analysis->facts, riders, FL_COUNT(riders));
+    return result ? result : fl_scopes_finish(&analysis->scopes);
+}
+
 int fl_analyze(struct fl_analysis *analysis, struct fl_reader *reader)
 {
     *analysis = (struct fl_analysis){
@@ -247,9 +258,7 @@ int fl_analyze(struct fl_analysis *analysis, struct fl_reader *reader)
         .peak = FL_UNKNOWN,
         .limit = FL_UNKNOWN,
     };
-    int result = fl_facts_gather(&analysis->facts, reader);
-    if (!result)
-        result = fl_scopes_gather(&analysis->scopes, &analysis->facts);
+    int result = gather(analysis, reader);
     if (!result)
         result = fl_profile_gather(&analysis->profile, &analysis->facts);
     if (!result)
@@ -283,6 +292,7 @@ void fl_analysis_free(struct fl_analysis *analysis)
         free(block);
     }
     fl_endings_free(analysis->endings);
+    fl_usage_free(&analysis->usage);
     fl_profile_free(&analysis->profile);
     fl_scopes_free(&analysis->scopes);
     fl_facts_free(&analysis->facts);

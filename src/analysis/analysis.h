@@ -4,6 +4,7 @@
 #include "analysis/blame.h"
 #include "analysis/profile.h"
 #include "analysis/scopes.h"
+#include "analysis/usage.h"
 #include "base/array.h"
 
 enum fl_status {
@@ -52,6 +53,7 @@ struct fl_analysis {
     struct fl_facts facts;
     struct fl_scope_facts scopes;
     struct fl_profile profile;
+    struct fl_usage usage;      /* until fl_find_memory_trouble takes it */
     const struct fl_node *node; /* the one that speaks for the job, or NULL if none is readable */
     const struct fl_node *fullest; /* the one whose peak and limit these are; NULL likewise */
     enum fl_status status;

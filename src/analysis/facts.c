@@ -60,6 +60,7 @@ static void add_track(struct fl_facts *facts, const struct fl_track *track)
         add_process(facts, track);
     } else if (fl_track_is(track, "cgroup")) {
         facts->slots[track->index] = facts->cgroup_count;
+        node->first_cgroup = facts->cgroup_count - node->cgroup_count++;
         facts->cgroups[facts->cgroup_count++] =
             (struct fl_cgroup_facts){ track, FL_UNKNOWN, no_trend, 0 };
     } else if (fl_track_is(track, "host")) {
@@ -159,9 +160,8 @@ static void take_process_rows(struct fl_process_facts *process, const struct fl_
     }
 }
 
-static void take_rows(void *context, const struct fl_rows *rows)
+static void take_own_rows(struct fl_facts *facts, const struct fl_rows *rows)
 {
-    struct fl_facts *facts = context;
     const struct fl_track *track = rows->track;
     struct fl_node *node = &facts->nodes[track->stream];
     if (!rows->count)
@@ -173,6 +173,7 @@ static void take_rows(void *context, const struct fl_rows *rows)
         return;
     } else if (fl_track_is(track, "job")) {
         take_job_rows(node, rows);
+        fl_hosts_take_job_rows(&facts->hosts, rows);
     } else if (fl_track_is(track, "cgroup")) {
         struct fl_cgroup_facts *cgroup = &facts->cgroups[facts->slots[track->index]];
         cgroup->limit = fl_rows_latest(rows, "limit");
@@ -255,7 +256,30 @@ static void take_line(void *context, const struct fl_line *line)
     fl_facts_keep_line(context, line);
 }
 
-int fl_facts_gather(struct fl_facts *facts, struct fl_reader *reader)
+struct reading {
+    struct fl_facts *facts;
+    const struct fl_rider *riders;
+    size_t count;
+};
+
+static void take_rows(void *context, const struct fl_rows *rows)
+{
+    const struct reading *reading = context;
+    take_own_rows(reading->facts, rows);
+    for (size_t i = 0; i < reading->count; i++)
+        reading->riders[i].rows(reading->riders[i].context, rows);
+}
+
+static int read_rows(void *context, size_t stream)
+{
+    struct fl_facts *facts = ((struct reading *)context)->facts;
+    int result = fl_reader_scan_stream(
+        facts->reader, stream, &(struct fl_visitor){ .rows = take_rows, .context = context });
+    fl_hosts_end_stream(&facts->hosts, stream);
+    return result;
+}
+
+int fl_facts_begin(struct fl_facts *facts, struct fl_reader *reader)
 {
     const struct fl_run_info *run = fl_reader_info(reader);
     *facts = (struct fl_facts){
@@ -283,17 +307,29 @@ int fl_facts_gather(struct fl_facts *facts, struct fl_reader *reader)
     for (size_t i = 0; i < run->track_count; i++)
         add_track(facts, run->tracks[i]);
     int result = fl_gpus_join(&facts->gpus, facts);
-    if (result)
-        return result;
-    result = fl_reader_scan(reader, &(struct fl_visitor){ .rows = take_rows,
-                                                          .mark = take_mark,
-                                                          .line = take_line,
-                                                          .context = facts,
-                                                          .last_lines = FL_LAST_LINES });
+    return result ? result : fl_hosts_begin(&facts->hosts, facts);
+}
+
+int fl_facts_read(struct fl_facts *facts, const struct fl_rider *riders, size_t count)
+{
+    const struct fl_run_info *run = facts->run;
+    struct fl_visitor notes = {
+        .mark = take_mark, .line = take_line, .context = facts, .last_lines = FL_LAST_LINES
+    };
+    int result =
+        fl_reader_each_stream(facts->reader, read_rows, &(struct reading){ facts, riders, count });
+    result = result ? result : fl_hosts_finish(&facts->hosts);
+    result = result ? result : fl_reader_scan(facts->reader, &notes);
     fl_source_log_finish(&facts->sources, run);
     fl_gpus_judge_use(&facts->gpus);
     result = result ? result : fl_join_streams(facts);
     return result ? result : fl_ranks_gather(&facts->ranks, facts);
+}
+
+int fl_facts_gather(struct fl_facts *facts, struct fl_reader *reader)
+{
+    int result = fl_facts_begin(facts, reader);
+    return result ? result : fl_facts_read(facts, NULL, 0);
 }
 
 void fl_facts_free(struct fl_facts *facts)
@@ -303,6 +339,7 @@ void fl_facts_free(struct fl_facts *facts)
     fl_alert_log_free(&facts->alerts);
     fl_gpus_free(&facts->gpus);
     fl_ranks_free(&facts->ranks);
+    fl_hosts_free(&facts->hosts);
     free(facts->sources.items);
     free(facts->nodes);
     free(facts->processes);
@@ -350,8 +387,5 @@ int64_t fl_page_size_of(const struct fl_node *node)
 
 bool fl_is_first_on_host(const struct fl_facts *facts, const struct fl_node *node)
 {
-    for (const struct fl_node *other = facts->nodes; node->name && other < node; other++)
-        if (other->name && strcmp(other->name, node->name) == 0)
-            return false;
-    return node->name != NULL;
+    return node->name && facts->run->hosts[node->stream->host] == node->stream;
 }

@@ -5,6 +5,7 @@
 #include "analysis/alert_log.h"
 #include "analysis/gpus.h"
 #include "analysis/health.h"
+#include "analysis/hosts.h"
 #include "analysis/ranks.h"
 #include "base/text.h"
 #include "recording/reader.h"
@@ -33,6 +34,7 @@ struct fl_node {
     int64_t peak_shmem;
     int64_t shm_size, shm_first, shm_peak; /* of /dev/shm, with what others have there; or 0 */
     struct fl_trend memory;
+    size_t first_cgroup, cgroup_count;
 };
 
 struct fl_process_facts {
@@ -96,12 +98,29 @@ struct fl_facts {
     struct fl_source_log sources;
     struct fl_gpus gpus;
     struct fl_ranks ranks;
+    struct fl_hosts hosts;
     size_t *slots; /* by track index: its place among processes or cgroups */
 };
 
 /* Free the facts even after a failure. 0 or -ENOMEM. */
 int fl_facts_gather(struct fl_facts *facts, struct fl_reader *reader);
 void fl_facts_free(struct fl_facts *facts);
+
+/* Gets all rows, after the facts have, and hosts side by side. Each further scan of a large run
+ * would cost seconds. */
+struct fl_rider {
+    void (*rows)(void *context, const struct fl_rows *rows);
+    void *context;
+};
+/* fl_facts_gather in two steps. The first gives only what tracks say. */
+int fl_facts_begin(struct fl_facts *facts, struct fl_reader *reader);
+int fl_facts_read(struct fl_facts *facts, const struct fl_rider *riders, size_t count);
+
+static inline const struct fl_node *fl_node_of(const struct fl_facts *facts,
+                                               const struct fl_stream_info *stream)
+{
+    return &facts->nodes[stream - facts->run->streams];
+}
 
 /* The process that a track is, or is a part of; or NULL. */
 const struct fl_process_facts *fl_facts_process(const struct fl_facts *facts,

@@ -19,7 +19,6 @@ static const struct fl_climb_rules driver_rules = { 64 * FL_MIB, FL_SECOND / 2, 
 #define CONVINCING_DURATION (2 * FL_SECOND)
 #define LONGEST_EXIT (2 * FL_SECOND)
 #define SHORTEST_ON_DEVICE (10 * FL_SECOND) /* as nothing tells start-up from the rest */
-#define MOST_STEPS 1e15
 enum {
     PEAK_PARTS = 200, /* a leak is at least one part in so many of the process's peak */
     FEWEST_STEPS = 4,
@@ -30,33 +29,33 @@ struct course {
     const struct fl_gpu_holder *holder;
     const struct fl_gpu_oom *oom; /* that it did not get over, or NULL */
     struct fl_shape allocated, high, reserved, used, free, steps;
-    bool by_device; /* `used` is the whole GPU's */
+    bool by_device;      /* `used` is the whole GPU's */
+    struct course *next; /* of the same process */
 };
 
 struct reading {
     const struct fl_facts *facts;
     struct course *courses; /* by holder */
     size_t count;
-    bool failed;
+    struct course **by_process, **by_gpu; /* the first of each, and the presumed one */
+    _Atomic bool failed;
 };
 
 static void follow(struct reading *reading, struct fl_shape *shape, const struct fl_rows *rows,
                    const char *column, const int64_t *processes)
 {
     const int64_t *values = fl_rows_column(rows, column);
-    for (size_t i = 0; values && i < rows->count && rows->times[i] <= shape->end; i++)
-        if (rows->times[i] >= shape->begin && (!processes || processes[i] == 1))
-            reading->failed |= !fl_shape_add(shape, rows->times[i], values[i]);
-}
-
-static void take_steps(struct reading *reading, struct fl_shape *shape, const struct fl_rows *rows)
-{
-    const int64_t *values = fl_rows_column(rows, "value");
-    for (size_t i = 0; values && i < rows->count; i++) {
-        double steps = fl_number_to_real(values[i]);
-        if (steps >= 0 && steps < MOST_STEPS)
-            reading->failed |= !fl_shape_add(shape, rows->times[i], (int64_t)steps);
-    }
+    size_t first = 0, end = values ? rows->count : 0;
+    while (first < end && rows->times[first] < shape->begin)
+        first++;
+    while (end > first && rows->times[end - 1] > shape->end)
+        end--;
+    bool fits = processes || first == end ||
+                fl_shape_add_all(shape, rows->times + first, values + first, end - first);
+    for (size_t i = first; processes && i < end; i++)
+        fits &= processes[i] != 1 || fl_shape_add(shape, rows->times[i], values[i]);
+    if (!fits)
+        reading->failed = true;
 }
 
 static void take_gpu_rows(struct reading *reading, struct course *course,
@@ -89,15 +88,17 @@ static void take_rows(void *context, const struct fl_rows *rows)
                 strcmp(fl_attrs_text(track->attrs, "name", ""), "step") == 0
             ? fl_facts_process(reading->facts, track)
             : NULL;
-    for (size_t i = 0; stepper && i < reading->count; i++)
-        if (reading->courses[i].holder->process == stepper)
-            take_steps(reading, &reading->courses[i].steps, rows);
+    for (struct course *course = stepper ? reading->by_process[stepper - reading->facts->processes]
+                                         : NULL;
+         course; course = course->next)
+        if (!fl_follow_steps(&course->steps, rows))
+            reading->failed = true;
     if (!gpu)
         return;
     for (const struct fl_gpu_holder *holder = gpu->holders; holder; holder = holder->next)
         take_gpu_rows(reading, &reading->courses[holder - gpus->holders], rows);
-    for (size_t presumed = gpus->holder_count; presumed < reading->count; presumed++)
-        take_gpu_rows(reading, &reading->courses[presumed], rows);
+    if (reading->by_gpu[gpu - gpus->items])
+        take_gpu_rows(reading, reading->by_gpu[gpu - gpus->items], rows);
 }
 
 /* Of a GPU's processes, none can be blamed unless it is the only one. */
@@ -117,9 +118,9 @@ static struct course begin_course(const struct fl_analysis *analysis,
     int64_t end = oom ? oom->time : fl_or(process->end, process->node->stream->last_time);
     int64_t begin = fl_min(fl_max(holder->since, 0), INT64_MAX / 16);
     struct fl_shape life = { .begin = begin, .end = fl_min(fl_max(end, begin + 1), INT64_MAX / 8) };
-    return (struct course){ holder, oom,  life,
-                            life,   life, life,
-                            life,   life, is_known_by_device(holder) };
+    return (struct course){
+        holder, oom, life, life, life, life, life, life, is_known_by_device(holder), NULL
+    };
 }
 
 /* One pass of a model fills the card, and so do weights that are loaded, with no leak. */
@@ -284,7 +285,8 @@ static void presume_holders(struct fl_analysis *analysis, struct reading *readin
         if (!holder)
             continue;
         *holder = (struct fl_gpu_holder){ .process = process, .gpu = gpu };
-        reading->courses[reading->count++] = begin_course(analysis, holder);
+        reading->by_gpu[i] = &reading->courses[reading->count++];
+        *reading->by_gpu[i] = begin_course(analysis, holder);
     }
 }
 
@@ -294,16 +296,30 @@ int fl_seek_gpu_leaks(struct fl_analysis *analysis, struct fl_gpu_leaks *found)
     size_t most = facts->gpus.holder_count + facts->gpus.count;
     *found =
         (struct fl_gpu_leaks){ fl_analysis_allocate(analysis, most * sizeof *found->items), 0 };
-    struct reading reading = { facts, calloc(most + 1, sizeof *reading.courses), 0, false };
-    if (!found->items || !reading.courses) {
+    struct reading reading = {
+        facts, calloc(most + 1, sizeof *reading.courses),
+        0,     calloc(facts->process_count + facts->gpus.count + 1, sizeof(struct course *)),
+        NULL,  false
+    };
+    if (!found->items || !reading.courses || !reading.by_process) {
         free(reading.courses);
+        free((void *)reading.by_process);
         return -ENOMEM;
     }
     for (size_t i = 0; i < facts->gpus.holder_count; i++)
         reading.courses[reading.count++] = begin_course(analysis, &facts->gpus.holders[i]);
+    reading.by_gpu = reading.by_process + facts->process_count;
     presume_holders(analysis, &reading);
     size_t count = reading.count;
-    struct fl_visitor visitor = { .rows = take_rows, .context = &reading };
+    for (struct course *course = reading.courses; course < reading.courses + count; course++) {
+        struct course **first = &reading.by_process[course->holder->process - facts->processes];
+        course->next = *first;
+        *first = course;
+    }
+    struct fl_visitor visitor = { .rows = take_rows,
+                                  .context = &reading,
+                                  .layouts = "allocator device device_use counter",
+                                  .side_by_side = true };
     int result = count ? fl_reader_scan(facts->reader, &visitor) : 0;
     for (struct course *course = reading.courses; course < reading.courses + count; course++) {
         struct fl_gpu_leak *leak = &found->items[found->count];
@@ -319,6 +335,7 @@ int fl_seek_gpu_leaks(struct fl_analysis *analysis, struct fl_gpu_leaks *found)
             fl_shape_free(shapes[i]);
     }
     free(reading.courses);
+    free((void *)reading.by_process);
     qsort(found->items, found->count, sizeof *found->items, largest_first);
     return reading.failed ? -ENOMEM : result;
 }

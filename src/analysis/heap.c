@@ -8,15 +8,40 @@
 /* A process's state counts if it held at some time from `from` to `to`. */
 struct window {
     int64_t from, to;
-    int64_t total, fullest, moment;
-    bool wanted, on_devices;
+    int64_t total, fullest;
+    uint32_t first_waiting;
+    bool wanted;
+};
+
+typedef struct window chooser(const struct fl_process_facts *process, const void *context);
+
+/* One heap that is being read. */
+struct moment {
+    struct fl_heap *heap;
+    chooser *choose;
+    const void *context;
+    struct window *windows; /* by process */
 };
 
 struct reading {
     const struct fl_facts *facts;
-    struct window *windows;       /* by process */
-    struct fl_site_change *sites; /* by site index */
-    bool *counted;
+    struct moment *moments;
+    size_t count;
+    bool on_devices;
+    bool *streams; /* that have a wanted process */
+    _Atomic bool counted;
+};
+
+/* Of one stream. A site's latest holding goes into the heap only once its process is fuller than
+ * ever, and until then it waits in that process's list. */
+struct stream_reading {
+    struct reading *all;
+    size_t first_site, site_count;
+    struct site_state {
+        struct fl_site_change latest;
+        uint32_t next; /* a place plus 1 */
+        bool waits;
+    } * sites; /* for each moment */
 };
 
 const char *fl_heap_kind_name(enum fl_heap_kind kind)
@@ -28,148 +53,117 @@ const char *fl_heap_kind_name(enum fl_heap_kind kind)
     return names[kind];
 }
 
-static struct window *window_for(const struct reading *reading,
-                                 const struct fl_heap_changes *changes)
+static void follow(struct window *window, struct site_state *sites, size_t first_site,
+                   struct fl_heap *heap, const struct fl_heap_changes *changes)
 {
-    const struct fl_process_facts *process = fl_facts_process(reading->facts, changes->track);
-    struct window *window = process ? &reading->windows[process - reading->facts->processes] : NULL;
-    bool of_the_sort = window && window->on_devices == fl_is_on_device(changes);
-    *reading->counted |= of_the_sort;
-    return of_the_sort && window->wanted && changes->time <= window->to ? window : NULL;
-}
-
-static void find_fullest(void *context, const struct fl_heap_changes *changes)
-{
-    const struct reading *reading = context;
-    struct window *window = window_for(reading, changes);
-    if (!window)
-        return;
     for (size_t i = 0; i < changes->count; i++) {
         const struct fl_site_change *change = &changes->items[i];
-        struct fl_site_change *known = &reading->sites[change->site->index];
+        uint32_t place = (uint32_t)(change->site->index - first_site);
+        struct site_state *state = &sites[place];
         if (change->site->kind != FL_HEAP_ARENA)
-            window->total =
-                fl_saturated_sum(window->total, change->holding.bytes - known->holding.bytes);
-        *known = *change;
+            window->total = fl_saturated_sum(window->total,
+                                             change->holding.bytes - state->latest.holding.bytes);
+        state->latest = *change;
+        if (state->waits)
+            continue;
+        state->waits = true;
+        state->next = window->first_waiting;
+        window->first_waiting = place + 1;
     }
-    if (changes->time <= window->from || window->total > window->fullest) {
-        window->fullest = window->total;
-        window->moment = changes->time;
+    if (changes->time > window->from && window->total <= window->fullest)
+        return;
+    window->fullest = window->total;
+    while (window->first_waiting) {
+        struct site_state *state = &sites[window->first_waiting - 1];
+        heap->sites[state->latest.site->index] = state->latest;
+        state->waits = false;
+        window->first_waiting = state->next;
     }
 }
 
 static void take_changes(void *context, const struct fl_heap_changes *changes)
 {
-    const struct reading *reading = context;
-    for (size_t i = window_for(reading, changes) ? changes->count : 0; i--;)
-        reading->sites[changes->items[i].site->index] = changes->items[i];
+    const struct stream_reading *reading = context;
+    struct reading *all = reading->all;
+    const struct fl_process_facts *process = fl_facts_process(all->facts, changes->track);
+    if (!process || all->on_devices != fl_is_on_device(changes))
+        return;
+    if (!all->counted)
+        all->counted = true;
+    for (size_t i = 0; i < all->count; i++) {
+        struct window *window = &all->moments[i].windows[process - all->facts->processes];
+        if (window->wanted && changes->time <= window->to)
+            follow(window, reading->sites + i * reading->site_count, reading->first_site,
+                   all->moments[i].heap, changes);
+    }
 }
 
-static int larger_first(const struct fl_holding *a, const struct fl_holding *b)
+static int read_stream(void *context, size_t stream)
 {
-    if (a->bytes != b->bytes)
-        return a->bytes < b->bytes ? 1 : -1;
-    return (a->untouched < b->untouched) - (a->untouched > b->untouched);
-}
-
-static int sites_by_size(const void *a, const void *b)
-{
-    const struct fl_site_change *first = a, *second = b;
-    int order = larger_first(&first->holding, &second->holding);
-    return order ? order : first->site->index < second->site->index ? -1 : 1;
-}
-
-static int lines_by_size(const void *a, const void *b)
-{
-    const struct fl_heap_line *first = a, *second = b;
-    int order = larger_first(&first->holding, &second->holding);
-    return order ? order : fl_place_compare(&first->place, &second->place);
-}
-
-static int lines_by_place(const void *a, const void *b)
-{
-    const struct fl_heap_line *first = a, *second = b;
-    int order = fl_place_compare(&first->place, &second->place);
-    return order ? order : (first->process > second->process) - (first->process < second->process);
-}
-
-static void add_holding(struct fl_holding *sum, const struct fl_holding *part)
-{
-    sum->bytes = fl_saturated_sum(sum->bytes, part->bytes);
-    sum->untouched = fl_saturated_sum(sum->untouched, part->untouched);
-    sum->blocks = fl_saturated_sum(sum->blocks, part->blocks);
-}
-
-static int group_lines(struct fl_heap *heap, const struct fl_facts *facts)
-{
-    struct fl_heap_line *lines = heap->lines = calloc(heap->site_count + 1, sizeof *lines);
-    if (!lines)
+    struct stream_reading reading = { .all = context };
+    const struct fl_facts *facts = reading.all->facts;
+    const struct fl_site *sites = fl_reader_sites(facts->reader, stream, &reading.site_count);
+    bool of_the_sort = false;
+    for (size_t i = 0; i < reading.site_count && !of_the_sort; i++)
+        of_the_sort = (sites[i].kind == FL_HEAP_DEVICE) == reading.all->on_devices;
+    if (!of_the_sort || (reading.all->counted && !reading.all->streams[stream]))
+        return 0;
+    reading.first_site = sites->index;
+    if (!(reading.sites = calloc(reading.all->count * reading.site_count, sizeof *reading.sites)))
         return -ENOMEM;
-    size_t count = 0;
-    for (size_t i = 0; i < heap->site_count; i++) {
-        const struct fl_site *site = heap->sites[i].site;
-        if (site->kind != FL_HEAP_ARENA)
-            lines[count++] = (struct fl_heap_line){ fl_blame(site->stack), heap->sites[i].holding,
-                                                    site, fl_facts_process(facts, site->track), 1 };
-    }
-    qsort(lines, count, sizeof *lines, lines_by_place);
-    for (size_t i = 0; i < count;) {
-        struct fl_heap_line largest = lines[i];
-        struct fl_holding sum = { 0 };
-        size_t first = i, processes = 0;
-        for (; i < count && fl_place_compare(&lines[i].place, &largest.place) == 0; i++) {
-            add_holding(&sum, &lines[i].holding);
-            processes += i == first || lines[i].process != lines[i - 1].process;
-            if (larger_first(&lines[i].holding, &largest.holding) < 0)
-                largest = lines[i];
-        }
-        largest.holding = sum;
-        largest.processes = processes;
-        lines[heap->line_count++] = largest;
-        add_holding(&heap->total, &sum);
-    }
-    qsort(lines, heap->line_count, sizeof *lines, lines_by_size);
-    return 0;
+    int result = fl_reader_scan_stream(
+        facts->reader, stream, &(struct fl_visitor){ .heap = take_changes, .context = &reading });
+    free(reading.sites);
+    return result;
 }
 
-static int read_sites(struct fl_heap *heap, struct reading *reading)
+static int prepare(struct reading *reading, struct moment *moment)
 {
     const struct fl_facts *facts = reading->facts;
-    struct fl_visitor visitor = { .heap = find_fullest, .context = reading };
-    int result = fl_reader_scan(facts->reader, &visitor);
-    bool past_fullest = false;
-    for (size_t i = 0; i < facts->process_count; i++) {
-        past_fullest |= reading->windows[i].total != reading->windows[i].fullest;
-        reading->windows[i].to = reading->windows[i].moment;
+    moment->heap->sites = calloc(facts->run->site_count, sizeof *moment->heap->sites);
+    moment->windows = calloc(facts->process_count + 1, sizeof *moment->windows);
+    for (size_t i = 0; moment->windows && i < facts->process_count; i++) {
+        moment->windows[i] = moment->choose(&facts->processes[i], moment->context);
+        reading->streams[facts->processes[i].track->stream] |= moment->windows[i].wanted;
     }
-    for (size_t i = 0; past_fullest && i < facts->run->site_count; i++)
-        heap->sites[i] = (struct fl_site_change){ 0 };
-    visitor.heap = take_changes;
-    if (past_fullest && !result)
-        result = fl_reader_scan(facts->reader, &visitor);
-    for (size_t i = 0; i < facts->run->site_count; i++)
-        if (heap->sites[i].holding.bytes > 0 || heap->sites[i].holding.untouched > 0)
-            heap->sites[heap->site_count++] = heap->sites[i];
-    qsort(heap->sites, heap->site_count, sizeof *heap->sites, sites_by_size);
-    return result ? result : group_lines(heap, facts);
+    return moment->heap->sites && moment->windows ? 0 : -ENOMEM;
 }
 
-typedef struct window chooser(const struct fl_process_facts *process, const void *context);
-
-static int read_heap(struct fl_heap *heap, const struct fl_facts *facts, chooser *choose,
-                     const void *context)
+static int finish(struct fl_heap *heap, const struct reading *reading)
 {
-    *heap = (struct fl_heap){ 0 };
+    heap->counted = reading->counted;
+    for (size_t i = 0; heap->counted && i < reading->facts->run->site_count; i++)
+        if (heap->sites[i].holding.bytes > 0 || heap->sites[i].holding.untouched > 0)
+            heap->sites[heap->site_count++] = heap->sites[i];
+    return fl_heap_group_lines(heap, reading->facts);
+}
+
+static int read_heaps(const struct fl_facts *facts, bool on_devices, struct moment *moments,
+                      size_t count)
+{
+    for (size_t i = 0; i < count; i++)
+        *moments[i].heap = (struct fl_heap){ 0 };
     if (!facts->run->site_count)
         return 0;
-    heap->sites = calloc(facts->run->site_count, sizeof *heap->sites);
-    struct reading reading = { facts, calloc(facts->process_count + 1, sizeof(struct window)),
-                               heap->sites, &heap->counted };
-    for (size_t i = 0; reading.windows && i < facts->process_count; i++)
-        reading.windows[i] = choose(&facts->processes[i], context);
-    int result = heap->sites && reading.windows ? read_sites(heap, &reading) : -ENOMEM;
-    free(reading.windows);
+    struct reading reading = {
+        facts, moments, count, on_devices, calloc(facts->node_count, sizeof(bool)), false
+    };
+    int result = reading.streams ? 0 : -ENOMEM;
+    for (size_t i = 0; i < count && !result; i++)
+        result = prepare(&reading, &moments[i]);
+    result = result ? result : fl_reader_each_stream(facts->reader, read_stream, &reading);
+    for (size_t i = 0; i < count; i++) {
+        result = result ? result : finish(moments[i].heap, &reading);
+        free(moments[i].windows);
+    }
+    free(reading.streams);
     return result;
+}
+
+static int read_heap(struct fl_heap *heap, const struct fl_facts *facts, bool on_devices,
+                     chooser *choose, const void *context)
+{
+    return read_heaps(facts, on_devices, &(struct moment){ heap, choose, context, NULL }, 1);
 }
 
 static struct window while_alive(const struct fl_process_facts *process, int64_t from, int64_t to)
@@ -194,7 +188,7 @@ static struct window in_period(const struct fl_process_facts *process, const voi
 int fl_heap_between(struct fl_heap *heap, const struct fl_facts *facts, const struct fl_node *node,
                     int64_t from, int64_t to)
 {
-    return read_heap(heap, facts, in_period, &(struct period){ node, from, to });
+    return read_heap(heap, facts, false, in_period, &(struct period){ node, from, to });
 }
 
 /* Recorders that followed each other saw one job, which had one peak. */
@@ -229,7 +223,7 @@ static struct window near_peak(const struct fl_process_facts *process, const voi
 
 int fl_heap_at_peak(struct fl_heap *heap, const struct fl_facts *facts)
 {
-    return read_heap(heap, facts, near_peak, NULL);
+    return read_heap(heap, facts, false, near_peak, NULL);
 }
 
 static struct window at_end(const struct fl_process_facts *process, const void *context)
@@ -240,24 +234,30 @@ static struct window at_end(const struct fl_process_facts *process, const void *
 
 int fl_heap_at_end(struct fl_heap *heap, const struct fl_facts *facts)
 {
-    return read_heap(heap, facts, at_end, NULL);
+    return read_heap(heap, facts, false, at_end, NULL);
 }
 
-static struct window on_devices(const struct fl_process_facts *process, const void *context)
+int fl_heap_at_peak_and_end(struct fl_heap *peak, struct fl_heap *end, const struct fl_facts *facts)
+{
+    struct moment moments[] = { { peak, near_peak, NULL, NULL }, { end, at_end, NULL, NULL } };
+    return read_heaps(facts, false, moments, FL_COUNT(moments));
+}
+
+static struct window of_all(const struct fl_process_facts *process, const void *context)
 {
     const struct period *period = context;
     bool superseded = process->continued && period->to > process->end;
-    return (struct window){ period->from, period->to, .wanted = !superseded, .on_devices = true };
+    return (struct window){ period->from, period->to, .wanted = !superseded };
 }
 
 int fl_heap_on_devices(struct fl_heap *heap, const struct fl_facts *facts)
 {
-    return read_heap(heap, facts, on_devices, &(struct period){ NULL, INT64_MIN, INT64_MAX });
+    return read_heap(heap, facts, true, of_all, &(struct period){ NULL, INT64_MIN, INT64_MAX });
 }
 
 int fl_heap_on_devices_at(struct fl_heap *heap, const struct fl_facts *facts, int64_t time)
 {
-    return read_heap(heap, facts, on_devices, &(struct period){ NULL, time, time });
+    return read_heap(heap, facts, true, of_all, &(struct period){ NULL, time, time });
 }
 
 void fl_heap_free(struct fl_heap *heap)

@@ -15,7 +15,7 @@ struct fl_heap_line {
 
 /* Python's arenas are among the sites, but not in lines or totals: their objects are. */
 struct fl_heap {
-    struct fl_site_change *sites; /* those that hold or reserve something; the largest first */
+    struct fl_site_change *sites; /* those that hold or reserve something */
     size_t site_count;
     struct fl_heap_line *lines; /* of all processes together; the largest first */
     size_t line_count;
@@ -32,11 +32,18 @@ int fl_heap_between(struct fl_heap *heap, const struct fl_facts *facts, const st
 int fl_heap_at_peak(struct fl_heap *heap, const struct fl_facts *facts);
 /* Each process as it ended, or as it was last seen. */
 int fl_heap_at_end(struct fl_heap *heap, const struct fl_facts *facts);
+/* Both, in one scan. */
+int fl_heap_at_peak_and_end(struct fl_heap *peak, struct fl_heap *end,
+                            const struct fl_facts *facts);
 /* In place of the heap, what each process's allocators held on GPUs at its fullest; and at
  * one time, which may be INT64_MAX. */
 int fl_heap_on_devices(struct fl_heap *heap, const struct fl_facts *facts);
 int fl_heap_on_devices_at(struct fl_heap *heap, const struct fl_facts *facts, int64_t time);
 void fl_heap_free(struct fl_heap *heap);
+/* The largest first. */
+void fl_heap_sort_sites(struct fl_heap *heap);
+/* For heap.c: fills the lines and the total. */
+int fl_heap_group_lines(struct fl_heap *heap, const struct fl_facts *facts);
 
 /* "malloc", "mmap", "python", "shared" or "arena". */
 const char *fl_heap_kind_name(enum fl_heap_kind kind);

@@ -51,8 +51,6 @@ static void take_rows(void *context, const struct fl_rows *rows)
 {
     struct fl_history *history = context;
     const struct fl_track *track = rows->track;
-    if (track->stream != history->node->job->stream)
-        return;
     int64_t end = fl_attrs_number(track->attrs, "end");
     if (end != FL_UNKNOWN && end < history->moment - FL_SECOND / 10 && track != history->node->job)
         return;
@@ -77,8 +75,9 @@ int fl_history_read(struct fl_history *history, const struct fl_facts *facts,
     if (!(history->series = calloc(count, sizeof(struct fl_series *))))
         return -ENOMEM;
     history->series_count = count;
-    int result = fl_reader_scan(facts->reader,
-                                &(struct fl_visitor){ .rows = take_rows, .context = history });
+    int result = fl_reader_scan(
+        facts->reader,
+        &(struct fl_visitor){ .rows = take_rows, .context = history, .stream = node->stream });
     return history->failed ? -ENOMEM : result;
 }
 

@@ -74,7 +74,7 @@ static int examine(struct fl_memory_case *memory)
         memory->kills.count = 0;
     if (!result && memory->kills.count)
         memory->kill = leading_kill(memory);
-    result = result ? result : fl_usage_gather(&memory->usage, &analysis->facts);
+    result = result ? result : fl_usage_finish(&memory->usage);
     result = result ? result : fl_seek_copying(memory);
     return result ? result : fl_seek_leaks(memory);
 }
@@ -83,7 +83,8 @@ int fl_find_memory_trouble(struct fl_analysis *analysis)
 {
     if (!analysis->node)
         return 0;
-    struct fl_memory_case memory = { .analysis = analysis };
+    struct fl_memory_case memory = { .analysis = analysis, .usage = analysis->usage };
+    analysis->usage = (struct fl_usage){ 0 };
     int result = examine(&memory);
     drop_unconfirmed(&memory);
     result = result ? result : fl_report_oom_kills(&memory);

@@ -12,6 +12,11 @@
 #define SILENCE_LONGEST (20 * FL_SECOND)
 #define SILENCE_PARTS_OF_AGE 25
 
+enum {
+    RECENT = 512
+};
+
+/* Of one stream. */
 struct gathering {
     struct fl_profile *profile;
     const struct fl_facts *facts;
@@ -21,11 +26,11 @@ struct gathering {
     size_t stack_capacity, thread_capacity;
     int64_t *thread_seen; /* each one's latest time */
     size_t seen_capacity;
-    enum {
-        UNJUDGED,
-        USERS,
-        OTHERS
-    } * authors; /* by stack index */
+    const struct fl_process_facts *process; /* of the latest sample */
+    struct recent {
+        int64_t key[2];
+        uint32_t id; /* plus 1 */
+    } recent_stacks[RECENT], recent_threads[RECENT];
     bool failed;
 };
 
@@ -38,18 +43,16 @@ void fl_add_time(struct fl_time_spent *sum, const struct fl_time_spent *part)
     sum->faults = fl_saturated_sum(sum->faults, part->faults);
 }
 
-static uint32_t id_in(struct fl_dictionary *ids, const struct fl_process_facts *process,
-                      int64_t detail)
+static inline uint32_t id_in(struct fl_dictionary *ids, struct recent recents[static RECENT],
+                             const struct fl_process_facts *process, int64_t detail)
 {
-    int64_t key[] = { (int64_t)process->track->index, detail };
-    return fl_dictionary_id(ids, key, sizeof key, true);
-}
-
-static bool is_users(struct gathering *gathering, const struct fl_stack *stack)
-{
-    if (stack && gathering->authors[stack->index] == UNJUDGED)
-        gathering->authors[stack->index] = fl_blame(stack).is_users ? USERS : OTHERS;
-    return stack && gathering->authors[stack->index] == USERS;
+    int64_t track = (int64_t)process->track->index;
+    struct recent *recent = &recents[((uint64_t)track * 53 + (uint64_t)detail * 7) % RECENT];
+    if (!recent->id || recent->key[0] != track || recent->key[1] != detail) {
+        *recent = (struct recent){ { track, detail }, 0 };
+        recent->id = fl_dictionary_id(ids, recent->key, sizeof recent->key, true) + 1;
+    }
+    return recent->id - 1;
 }
 
 static bool add_time(struct gathering *gathering, const struct fl_process_facts *process,
@@ -66,11 +69,12 @@ static bool add_time(struct gathering *gathering, const struct fl_process_facts 
         spent.running = end - begin;
     else if (sample->state == FL_STATE_UNKNOWN && process->node->imported_from)
         spent.unknown = end - begin;
-    else if (sample->tid == process->pid || is_users(gathering, stack))
+    else if (sample->tid == process->pid || fl_blame(stack).is_users)
         spent.waiting = end - begin;
     else
         spent.idle = end - begin;
-    uint32_t id = id_in(&gathering->stack_ids, process, stack ? (int64_t)stack->index : -1);
+    uint32_t id = id_in(&gathering->stack_ids, gathering->recent_stacks, process,
+                        stack ? (int64_t)stack->index : -1);
     if (id == FL_NO_ID || !FL_RESERVE(profile->stacks, gathering->stack_capacity, (size_t)id + 1))
         return false;
     if (id == profile->stack_count)
@@ -97,7 +101,8 @@ static bool add_thread(struct gathering *gathering, const struct fl_last_stack *
     int64_t time = seen->sample.time;
     if (time < gathering->from || time > gathering->to || seen->sample.tid <= 0)
         return true;
-    uint32_t id = id_in(&gathering->thread_ids, seen->process, seen->sample.tid);
+    uint32_t id =
+        id_in(&gathering->thread_ids, gathering->recent_threads, seen->process, seen->sample.tid);
     if (id == FL_NO_ID ||
         !FL_RESERVE(profile->threads, gathering->thread_capacity, (size_t)id + 1) ||
         !FL_RESERVE(gathering->thread_seen, gathering->seen_capacity, (size_t)id + 1))
@@ -114,7 +119,9 @@ static void take_sample(void *context, const struct fl_track *track, const struc
                         const struct fl_stack *stack)
 {
     struct gathering *gathering = context;
-    const struct fl_process_facts *process = fl_facts_process(gathering->facts, track);
+    if (!gathering->process || gathering->process->track != track)
+        gathering->process = fl_facts_process(gathering->facts, track);
+    const struct fl_process_facts *process = gathering->process;
     if (process && !gathering->failed && (!gathering->only || process == gathering->only))
         gathering->failed =
             !add_time(gathering, process, sample, stack) ||
@@ -124,8 +131,15 @@ static void take_sample(void *context, const struct fl_track *track, const struc
 static int drop_ended_threads(const struct gathering *gathering)
 {
     struct fl_profile *profile = gathering->profile;
-    const struct fl_process_facts *processes = gathering->facts->processes;
-    int64_t *latest = calloc(gathering->facts->process_count + 1, sizeof *latest);
+    if (!profile->thread_count)
+        return 0;
+    const struct fl_process_facts *processes = profile->threads->process, *youngest = processes;
+    for (size_t i = 0; i < profile->thread_count; i++) {
+        const struct fl_process_facts *process = profile->threads[i].process;
+        processes = process < processes ? process : processes;
+        youngest = process > youngest ? process : youngest;
+    }
+    int64_t *latest = calloc((size_t)(youngest - processes) + 1, sizeof *latest);
     if (!latest)
         return -ENOMEM;
     for (size_t i = 0; i < profile->thread_count; i++) {
@@ -166,16 +180,26 @@ static int threads_in_order(const void *left, const void *right)
     return (first > second) - (first < second);
 }
 
-int fl_profile_between(struct fl_profile *profile, const struct fl_facts *facts,
-                       const struct fl_process_facts *only, int64_t from, int64_t to)
+struct request {
+    const struct fl_facts *facts;
+    const struct fl_process_facts *only;
+    int64_t from, to;
+    struct fl_profile *by_stream;
+};
+
+static int gather_stream(void *context, size_t stream)
 {
-    *profile = (struct fl_profile){ 0 };
-    struct gathering gathering = {
-        .profile = profile, .facts = facts, .only = only, .from = from, .to = to
-    };
-    gathering.authors = calloc(facts->run->stack_count + 1, sizeof *gathering.authors);
+    const struct request *request = context;
+    struct fl_profile *profile = &request->by_stream[stream];
+    if (request->only && request->only->track->stream != stream)
+        return 0;
+    struct gathering gathering = { .profile = profile,
+                                   .facts = request->facts,
+                                   .only = request->only,
+                                   .from = request->from,
+                                   .to = request->to };
     struct fl_visitor visitor = { .sample = take_sample, .context = &gathering };
-    int result = gathering.authors ? fl_reader_scan(facts->reader, &visitor) : -ENOMEM;
+    int result = fl_reader_scan_stream(request->facts->reader, stream, &visitor);
     if (!result)
         result = gathering.failed ? -ENOMEM : drop_ended_threads(&gathering);
     if (profile->stack_count)
@@ -185,7 +209,42 @@ int fl_profile_between(struct fl_profile *profile, const struct fl_facts *facts,
     fl_dictionary_free(&gathering.stack_ids);
     fl_dictionary_free(&gathering.thread_ids);
     free(gathering.thread_seen);
-    free(gathering.authors);
+    return result;
+}
+
+static int join(struct fl_profile *profile, const struct fl_profile *parts, size_t count)
+{
+    size_t stacks = 1, threads = 1;
+    for (size_t i = 0; i < count; i++) {
+        stacks += parts[i].stack_count;
+        threads += parts[i].thread_count;
+    }
+    profile->stacks = calloc(stacks, sizeof *profile->stacks);
+    profile->threads = calloc(threads, sizeof *profile->threads);
+    if (!profile->stacks || !profile->threads)
+        return -ENOMEM;
+    for (const struct fl_profile *part = parts; part < parts + count; part++) {
+        for (size_t i = 0; i < part->stack_count; i++)
+            profile->stacks[profile->stack_count++] = part->stacks[i];
+        for (size_t i = 0; i < part->thread_count; i++)
+            profile->threads[profile->thread_count++] = part->threads[i];
+    }
+    return 0;
+}
+
+int fl_profile_between(struct fl_profile *profile, const struct fl_facts *facts,
+                       const struct fl_process_facts *only, int64_t from, int64_t to)
+{
+    *profile = (struct fl_profile){ 0 };
+    struct request request = { facts, only, from, to,
+                               calloc(facts->node_count + 1, sizeof *profile) };
+    if (!request.by_stream)
+        return -ENOMEM;
+    int result = fl_reader_each_stream(facts->reader, gather_stream, &request);
+    result = result ? result : join(profile, request.by_stream, facts->node_count);
+    for (size_t i = 0; i < facts->node_count; i++)
+        fl_profile_free(&request.by_stream[i]);
+    free(request.by_stream);
     return result;
 }
 

@@ -9,13 +9,6 @@
 
 #define MOST_STEPS 1e18
 
-struct gathering {
-    struct fl_scope_facts *scopes;
-    const struct fl_facts *facts;
-    struct fl_counter_facts **counters; /* by track index */
-    struct fl_open_facts **open;        /* by the track index of a process */
-};
-
 /* The sample before a span began could hold the growth of the one before it. */
 static void follow_memory(struct fl_open_facts *open, const struct fl_rows *rows, int64_t from)
 {
@@ -43,15 +36,18 @@ int64_t fl_open_growth(const struct fl_open_facts *open, size_t span)
     return before < 0 || open->last_memory < 0 ? FL_UNKNOWN : open->last_memory - before;
 }
 
-static void take_rows(void *context, const struct fl_rows *rows)
+void fl_scopes_take_rows(void *context, const struct fl_rows *rows)
 {
-    const struct gathering *gathering = context;
-    for (struct fl_open_facts *open = gathering->open[rows->track->index]; open; open = open->next)
-        follow_memory(open, rows, gathering->facts->run->selected.from);
-    struct fl_counter_facts *counter = gathering->counters[rows->track->index];
+    const struct fl_scope_facts *scopes = context;
+    for (struct fl_open_facts *open = scopes->open_by_track[rows->track->index]; open;
+         open = open->next)
+        follow_memory(open, rows, scopes->facts->run->selected.from);
+    struct fl_counter_facts *counter = scopes->counter_by_track[rows->track->index];
     const int64_t *values = counter ? fl_rows_column(rows, "value") : NULL;
     for (size_t i = 0; values && i < rows->count; i++) {
         counter->last = values[i];
+        if (counter->first_count == FL_UNKNOWN && fl_number_to_real(values[i]) >= 1)
+            counter->first_count = rows->times[i];
         counter->max = fl_max(counter->max, values[i]);
         if (values[i] != FL_UNKNOWN)
             counter->min = fl_min(fl_or(counter->min, values[i]), values[i]);
@@ -61,9 +57,8 @@ static void take_rows(void *context, const struct fl_rows *rows)
 /* Threads are drained in turn, so their marks come only roughly in order. */
 static void take_mark(void *context, const struct fl_mark *mark)
 {
-    const struct gathering *gathering = context;
-    struct fl_scope_facts *scopes = gathering->scopes;
-    const struct fl_process_facts *process = fl_facts_process(gathering->facts, mark->track);
+    struct fl_scope_facts *scopes = context;
+    const struct fl_process_facts *process = fl_facts_process(scopes->facts, mark->track);
     struct fl_mark_facts *marks = scopes->marks;
     bool full = scopes->mark_count == FL_KEPT_MARKS;
     if (!process || strcmp(mark->name, "mark") != 0 || (full && mark->time < marks[0].time))
@@ -81,10 +76,10 @@ static void take_mark(void *context, const struct fl_mark *mark)
     marks[at] = (struct fl_mark_facts){ process, mark->time, text };
 }
 
-static int add_open(struct gathering *gathering, const struct fl_track *track,
+static int add_open(struct fl_scope_facts *scopes, const struct fl_track *track,
                     const struct fl_process_facts *process)
 {
-    struct fl_open_facts *open = &gathering->scopes->open[gathering->scopes->open_count++];
+    struct fl_open_facts *open = &scopes->open[scopes->open_count++];
     *open = (struct fl_open_facts){
         .track = track,
         .process = process,
@@ -92,41 +87,38 @@ static int add_open(struct gathering *gathering, const struct fl_track *track,
         .until = fl_or(process->end, process->node->stream->last_time),
         .memory_at_begin = malloc(track->open_count * sizeof(int64_t)),
         .last_memory = FL_UNKNOWN,
-        .next = gathering->open[process->track->index],
+        .next = scopes->open_by_track[process->track->index],
     };
-    gathering->open[process->track->index] = open;
+    scopes->open_by_track[process->track->index] = open;
     for (size_t i = 0; open->memory_at_begin && i < track->open_count; i++)
         open->memory_at_begin[i] = FL_UNKNOWN;
     return open->memory_at_begin ? 0 : -ENOMEM;
 }
 
-static int read_tracks(struct gathering *gathering)
+static int read_tracks(struct fl_scope_facts *scopes)
 {
-    struct fl_scope_facts *scopes = gathering->scopes;
-    const struct fl_run_info *run = gathering->facts->run;
-    bool probed = false;
+    const struct fl_run_info *run = scopes->facts->run;
     for (size_t i = 0; i < run->track_count; i++) {
         const struct fl_track *track = run->tracks[i];
-        const struct fl_process_facts *process = fl_facts_process(gathering->facts, track);
+        const struct fl_process_facts *process = fl_facts_process(scopes->facts, track);
         /* An imported tracker has a great many marks, and none of the job's own. */
         if (!process || strcmp(track->kind, "tracker") == 0)
             continue;
-        probed |= track != process->track || track->open_count;
-        if (track->open_count && !process->continued && add_open(gathering, track, process))
+        scopes->probed |= track != process->track || track->open_count;
+        if (track->open_count && !process->continued && add_open(scopes, track, process))
             return -ENOMEM;
         if (strcmp(track->kind, "counter") != 0)
             continue;
-        gathering->counters[i] = &scopes->counters[scopes->counter_count++];
-        *gathering->counters[i] =
-            (struct fl_counter_facts){ fl_attrs_text(track->attrs, "name", ""), process, FL_UNKNOWN,
-                                       FL_UNKNOWN, FL_UNKNOWN };
+        scopes->counter_by_track[i] = &scopes->counters[scopes->counter_count++];
+        *scopes->counter_by_track[i] =
+            (struct fl_counter_facts){ fl_attrs_text(track->attrs, "name", ""),
+                                       process,
+                                       FL_UNKNOWN,
+                                       FL_UNKNOWN,
+                                       FL_UNKNOWN,
+                                       FL_UNKNOWN };
     }
-    struct fl_visitor visitor = {
-        .rows = scopes->counter_count || scopes->open_count ? take_rows : NULL,
-        .mark = take_mark,
-        .context = gathering,
-    };
-    return probed ? fl_reader_scan(gathering->facts->reader, &visitor) : 0;
+    return 0;
 }
 
 static void count_steps(struct fl_scope_facts *scopes)
@@ -156,22 +148,29 @@ static int add_up(struct fl_scope_facts *scopes, struct fl_reader *reader)
     return result;
 }
 
-int fl_scopes_gather(struct fl_scope_facts *scopes, const struct fl_facts *facts)
+int fl_scopes_begin(struct fl_scope_facts *scopes, const struct fl_facts *facts)
 {
     size_t room = facts->run->track_count + 1;
-    *scopes = (struct fl_scope_facts){ .steps = FL_UNKNOWN,
-                                       .open = calloc(room, sizeof *scopes->open),
-                                       .counters = calloc(room, sizeof *scopes->counters) };
-    struct gathering gathering = { scopes, facts, calloc(room, sizeof(struct fl_counter_facts *)),
-                                   calloc(room, sizeof(struct fl_open_facts *)) };
-    bool ready = scopes->open && scopes->counters && gathering.counters && gathering.open;
-    int result = ready ? read_tracks(&gathering) : -ENOMEM;
-    free((void *)gathering.counters);
-    free((void *)gathering.open);
-    if (result)
-        return result;
+    *scopes =
+        (struct fl_scope_facts){ .steps = FL_UNKNOWN,
+                                 .open = calloc(room, sizeof *scopes->open),
+                                 .counters = calloc(room, sizeof *scopes->counters),
+                                 .facts = facts,
+                                 .counter_by_track =
+                                     calloc(room, sizeof(struct fl_counter_facts *)),
+                                 .open_by_track = calloc(room, sizeof(struct fl_open_facts *)) };
+    bool ready =
+        scopes->open && scopes->counters && scopes->counter_by_track && scopes->open_by_track;
+    return ready ? read_tracks(scopes) : -ENOMEM;
+}
+
+int fl_scopes_finish(struct fl_scope_facts *scopes)
+{
+    struct fl_reader *reader = scopes->facts->reader;
+    struct fl_visitor visitor = { .mark = take_mark, .context = scopes };
+    int result = scopes->probed ? fl_reader_scan(reader, &visitor) : 0;
     count_steps(scopes);
-    return add_up(scopes, facts->reader);
+    return result ? result : add_up(scopes, reader);
 }
 
 void fl_scopes_free(struct fl_scope_facts *scopes)
@@ -186,6 +185,8 @@ void fl_scopes_free(struct fl_scope_facts *scopes)
         free(scopes->open[i].memory_at_begin);
     free(scopes->open);
     free(scopes->counters);
+    free((void *)scopes->counter_by_track);
+    free((void *)scopes->open_by_track);
 }
 
 const struct fl_open_span *fl_scopes_innermost(const struct fl_scope_facts *scopes,

@@ -13,6 +13,7 @@ struct fl_counter_facts {
     const char *name;
     const struct fl_process_facts *process;
     int64_t last, min, max;
+    int64_t first_count; /* when it was first 1 or more; a time, or FL_UNKNOWN */
 };
 
 struct fl_mark_facts {
@@ -44,10 +45,18 @@ struct fl_scope_facts {
     size_t counter_count;
     struct fl_mark_facts marks[FL_KEPT_MARKS]; /* the latest, oldest first */
     size_t mark_count;
+
+    const struct fl_facts *facts;
+    struct fl_counter_facts **counter_by_track;
+    struct fl_open_facts **open_by_track; /* of a process */
+    bool probed;
 };
 
-/* Free them even after a failure. 0 or -ENOMEM. */
-int fl_scopes_gather(struct fl_scope_facts *scopes, const struct fl_facts *facts);
+/* Around fl_facts_read, with the second as a rider. Free them even after a failure. 0 or -ENOMEM.
+ */
+int fl_scopes_begin(struct fl_scope_facts *scopes, const struct fl_facts *facts);
+void fl_scopes_take_rows(void *context, const struct fl_rows *rows);
+int fl_scopes_finish(struct fl_scope_facts *scopes);
 void fl_scopes_free(struct fl_scope_facts *scopes);
 
 /* Bytes that the process gained while one of the spans was open, or FL_UNKNOWN. */

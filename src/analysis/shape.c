@@ -42,6 +42,43 @@ bool fl_shape_add(struct fl_shape *shape, int64_t time, int64_t value)
     return true;
 }
 
+/* The last of these rows that is in the cell of the first, which has been added. */
+static size_t last_in_cell(const struct fl_shape *shape, const int64_t *times, size_t first,
+                           size_t count)
+{
+    size_t last = count - 1;
+    if (cell_of(shape, times[last]) <= shape->cell)
+        return last;
+    while (last - first > 1) {
+        size_t middle = (first + last) / 2;
+        *(cell_of(shape, times[middle]) <= shape->cell ? &first : &last) = middle;
+    }
+    return first;
+}
+
+bool fl_shape_add_all(struct fl_shape *shape, const int64_t *times, const int64_t *values,
+                      size_t count)
+{
+    for (size_t i = 0; i < count; i++) {
+        if (values[i] < 0 || (shape->count && values[i] == shape->points[shape->count - 1].value))
+            continue;
+        if (!fl_shape_add(shape, times[i], values[i]))
+            return false;
+        struct fl_point point = shape->points[shape->count - 1];
+        if (times[i] < point.time)
+            continue;
+        for (size_t last = last_in_cell(shape, times, i, count); i < last;) {
+            int64_t value = fl_min(values[++i], MOST);
+            if (value >= 0 && value != point.value)
+                point = (struct fl_point){ times[i], value, fl_min(point.low, value),
+                                           fl_max(point.high, value) };
+        }
+        point.time = fl_min(point.time, shape->end);
+        shape->points[shape->count - 1] = point;
+    }
+    return true;
+}
+
 void fl_shape_free(struct fl_shape *shape)
 {
     free(shape->points);

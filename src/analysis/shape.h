@@ -28,6 +28,9 @@ struct fl_shape {
 /* Rows come oldest first. Negative values, such as FL_UNKNOWN, are passed over, and rows after the
  * end count as at the end. False when out of memory. */
 bool fl_shape_add(struct fl_shape *shape, int64_t time, int64_t value);
+/* The same for each, but far faster. */
+bool fl_shape_add_all(struct fl_shape *shape, const int64_t *times, const int64_t *values,
+                      size_t count);
 void fl_shape_free(struct fl_shape *shape);
 
 int64_t fl_shape_at(const struct fl_shape *shape, int64_t time);

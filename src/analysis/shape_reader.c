@@ -1,6 +1,7 @@
 #include "analysis/shape_reader.h"
 
 #include <errno.h>
+#include <stdlib.h>
 #include <string.h>
 
 #include "base/array.h"
@@ -20,16 +21,20 @@ static void take_rows(void *context, const struct fl_rows *rows)
         struct fl_wanted_shape *wanted = &reading->wanted[i];
         const int64_t *values =
             wanted->track == rows->track ? fl_rows_column(rows, wanted->column) : NULL;
-        for (size_t row = 0; values && row < rows->count; row++)
-            reading->failed |= !fl_shape_add(&wanted->shape, rows->times[row], values[row]);
+        if (values && !fl_shape_add_all(&wanted->shape, rows->times, values, rows->count))
+            reading->failed = true;
     }
 }
 
 int fl_shapes_read(const struct fl_facts *facts, struct fl_wanted_shape *wanted, size_t count)
 {
+    bool *tracks = calloc(facts->run->track_count + 1, sizeof *tracks);
+    if (!tracks)
+        return -ENOMEM;
     for (size_t i = 0; i < count; i++) {
         if (!wanted[i].track)
             continue;
+        tracks[wanted[i].track->index] = true;
         const struct fl_process_facts *process = fl_facts_process(facts, wanted[i].track);
         int64_t last = fl_or(facts->nodes[wanted[i].track->stream].stream->last_time, 0);
         int64_t begin = fl_max(process ? process->start : 0, fl_run_begin(facts->run));
@@ -37,8 +42,9 @@ int fl_shapes_read(const struct fl_facts *facts, struct fl_wanted_shape *wanted,
         wanted[i].shape = (struct fl_shape){ .begin = begin, .end = fl_max(end, begin + 1) };
     }
     struct reading reading = { wanted, count, false };
-    int result =
-        fl_reader_scan(facts->reader, &(struct fl_visitor){ take_rows, .context = &reading });
+    int result = fl_reader_scan(
+        facts->reader, &(struct fl_visitor){ take_rows, .context = &reading, .tracks = tracks });
+    free(tracks);
     return reading.failed ? -ENOMEM : result;
 }
 

@@ -153,9 +153,9 @@ static int find_site(struct trouble *trouble, const struct fl_facts *facts,
 {
     struct fl_heap before = { 0 }, after = { 0 };
     int64_t from = trouble->climbing ? trouble->climb.from : 0, most = trouble->bytes / 16;
-    int result = fl_heap_between(&before, facts, NULL, from, from);
+    int result = fl_heap_between(&before, facts, node, from, from);
     if (!result)
-        result = fl_heap_between(&after, facts, NULL, from, INT64_MAX);
+        result = fl_heap_between(&after, facts, node, from, INT64_MAX);
     for (size_t i = 0; i < after.site_count && !result; i++) {
         const struct fl_site *site = after.sites[i].site;
         const struct fl_process_facts *process = fl_facts_process(facts, site->track);

@@ -10,78 +10,90 @@
 #define SMALLEST_PROCESS (4 * FL_MIB)
 #define MOST_STEPS 1e15
 
-struct gathering {
-    struct fl_usage *usage;
-    const struct fl_facts *facts;
-    bool failed;
+enum {
+    PIECE_ROWS = 256
 };
 
-static void follow(struct gathering *gathering, struct fl_shape *shape, const struct fl_rows *rows,
-                   const char *column)
+static void follow(struct fl_usage *all, struct fl_shape *shape, const int64_t *times,
+                   const int64_t *values, size_t count)
 {
-    const int64_t *values = fl_rows_column(rows, column);
-    for (size_t i = 0; values && i < rows->count; i++)
-        gathering->failed |= !fl_shape_add(shape, rows->times[i], values[i]);
+    if (values && !fl_shape_add_all(shape, times, values, count))
+        all->failed = true;
 }
 
-static void take_process_rows(struct gathering *gathering, struct fl_process_usage *usage,
+/* Where the first is known. An unknown second counts as 0, and the result is never below that. */
+static void follow_sum(struct fl_usage *all, struct fl_shape *shape, const struct fl_rows *rows,
+                       const int64_t *first, const int64_t *second, int64_t sign)
+{
+    int64_t sums[PIECE_ROWS];
+    for (size_t done = 0, count; first && second && done < rows->count; done += count) {
+        count = (size_t)fl_min(PIECE_ROWS, (int64_t)(rows->count - done));
+        for (size_t i = 0, row = done; i < count; i++, row++)
+            sums[i] = first[row] < 0
+                          ? FL_UNKNOWN
+                          : fl_max(fl_saturated_sum(first[row], sign * fl_max(second[row], 0)), 0);
+        follow(all, shape, rows->times + done, sums, count);
+    }
+}
+
+static void take_process_rows(struct fl_usage *all, struct fl_process_usage *usage,
                               const struct fl_rows *rows)
 {
-    const int64_t *anon = fl_rows_anon(usage->process->node, rows);
-    const int64_t *swap = fl_rows_column(rows, "swap");
-    const int64_t *own = fl_rows_column(rows, "own"), *shmem = fl_rows_column(rows, "shmem");
-    for (size_t i = 0; anon && swap && own && shmem && i < rows->count; i++) {
-        if (anon[i] < 0)
-            continue;
-        gathering->failed |= !fl_shape_add(&usage->anon, rows->times[i],
-                                           fl_saturated_sum(anon[i], fl_max(swap[i], 0)));
-        if (usage->process->forked && own[i] >= 0)
-            gathering->failed |=
-                !fl_shape_add(&usage->own, rows->times[i], fl_max(own[i] - fl_max(shmem[i], 0), 0));
-    }
-    const int64_t *user = fl_rows_column(rows, "cpu_user");
-    const int64_t *system = fl_rows_column(rows, "cpu_system");
-    for (size_t i = 0; user && system && i < rows->count; i++)
-        gathering->failed |= !fl_shape_add(&usage->cpu, rows->times[i],
-                                           fl_saturated_sum(user[i], fl_max(system[i], 0)));
-    follow(gathering, &usage->hwm, rows, "hwm");
-    if (usage->process->forked)
-        follow(gathering, &usage->faults, rows, "minor_faults");
+    follow_sum(all, &usage->anon, rows, fl_rows_anon(usage->process->node, rows),
+               fl_rows_column(rows, "swap"), 1);
+    follow_sum(all, &usage->cpu, rows, fl_rows_column(rows, "cpu_user"),
+               fl_rows_column(rows, "cpu_system"), 1);
+    follow(all, &usage->hwm, rows->times, fl_rows_column(rows, "hwm"), rows->count);
+    if (!usage->process->forked)
+        return;
+    follow_sum(all, &usage->own, rows, fl_rows_column(rows, "own"), fl_rows_column(rows, "shmem"),
+               -1);
+    follow(all, &usage->faults, rows->times, fl_rows_column(rows, "minor_faults"), rows->count);
 }
 
-static void take_steps(struct gathering *gathering, struct fl_shape *shape,
-                       const struct fl_rows *rows)
+bool fl_follow_steps(struct fl_shape *shape, const struct fl_rows *rows)
 {
     const int64_t *values = fl_rows_column(rows, "value");
-    for (size_t i = 0; values && i < rows->count; i++) {
-        double steps = fl_number_to_real(values[i]);
-        if (steps >= 0 && steps < MOST_STEPS)
-            gathering->failed |= !fl_shape_add(shape, rows->times[i], (int64_t)steps);
+    int64_t steps[PIECE_ROWS];
+    bool fits = true;
+    for (size_t done = 0, count; values && done < rows->count; done += count) {
+        count = (size_t)fl_min(PIECE_ROWS, (int64_t)(rows->count - done));
+        for (size_t i = 0; i < count; i++) {
+            double real = fl_number_to_real(values[done + i]);
+            steps[i] = real >= 0 && real < MOST_STEPS ? (int64_t)real : FL_UNKNOWN;
+        }
+        fits &= fl_shape_add_all(shape, rows->times + done, steps, count);
     }
+    return fits;
 }
 
-static void take_rows(void *context, const struct fl_rows *rows)
+void fl_usage_take_rows(void *context, const struct fl_rows *rows)
 {
-    struct gathering *gathering = context;
-    const struct fl_facts *facts = gathering->facts;
+    struct fl_usage *all = context;
+    const struct fl_facts *facts = all->facts;
     const struct fl_track *track = rows->track;
     if (track == facts->nodes[track->stream].job) {
-        struct fl_shape *highs = &gathering->usage->highs[track->stream];
+        struct fl_shape *highs = &all->highs[track->stream];
         /* Before another tool's first reading, memory was unknown and not 0. */
         if (!highs->count && rows->count && facts->nodes[track->stream].imported_from)
             highs->begin = fl_min(fl_max(highs->begin, rows->times[0]), highs->end - 1);
-        follow(gathering, highs, rows, "high");
+        follow(all, highs, rows->times, fl_rows_column(rows, "high"), rows->count);
         return;
     }
-    const struct fl_process_facts *process = fl_facts_process(facts, track);
-    if (!process || process->peak_rss < SMALLEST_PROCESS)
+    bool counts_steps = fl_track_is(track, "counter") &&
+                        strcmp(fl_attrs_text(track->attrs, "name", ""), "step") == 0;
+    const struct fl_process_facts *process =
+        counts_steps || strcmp(rows->layout->name, "process") == 0 ? fl_facts_process(facts, track)
+                                                                   : NULL;
+    /* Without that attribute, its peak is known only after its last row. */
+    if (!process || (process->peak_rss < SMALLEST_PROCESS &&
+                     fl_attrs_number(process->track->attrs, "peak_rss") != FL_UNKNOWN))
         return;
-    struct fl_process_usage *usage = &gathering->usage->processes[process - facts->processes];
-    if (strcmp(rows->layout->name, "process") == 0)
-        take_process_rows(gathering, usage, rows);
-    else if (strcmp(track->kind, "counter") == 0 &&
-             strcmp(fl_attrs_text(track->attrs, "name", ""), "step") == 0)
-        take_steps(gathering, &usage->steps, rows);
+    struct fl_process_usage *usage = &all->processes[process - facts->processes];
+    if (!counts_steps)
+        take_process_rows(all, usage, rows);
+    else if (!fl_follow_steps(&usage->steps, rows))
+        all->failed = true;
 }
 
 /* Times in a damaged recording can be anything, and lengths must not overflow. */
@@ -91,9 +103,10 @@ static struct fl_shape lasting(const struct fl_facts *facts, int64_t begin, int6
     return (struct fl_shape){ .begin = begin, .end = fl_min(fl_max(end, begin), INT64_MAX / 16) };
 }
 
-int fl_usage_gather(struct fl_usage *usage, const struct fl_facts *facts)
+int fl_usage_begin(struct fl_usage *usage, const struct fl_facts *facts)
 {
     *usage = (struct fl_usage){
+        .facts = facts,
         .processes = calloc(facts->process_count + 1, sizeof *usage->processes),
         .steppers = calloc(facts->process_count + 1, sizeof(struct fl_process_usage *)),
         .highs = calloc(facts->node_count + 1, sizeof *usage->highs),
@@ -107,48 +120,63 @@ int fl_usage_gather(struct fl_usage *usage, const struct fl_facts *facts)
         usage->highs[i] =
             lasting(facts, node->root ? node->root->start : 0, node->stream->last_time);
     }
-    bool any_large = false;
     for (size_t i = 0; i < facts->process_count; i++) {
         const struct fl_process_facts *process = &facts->processes[i];
         struct fl_shape life =
             lasting(facts, process->start, fl_or(process->end, process->node->stream->last_time));
         usage->processes[i] = (struct fl_process_usage){ process, life, life, life, life, life,
                                                          life,    life, life, NULL, 0 };
-        any_large |= process->peak_rss >= SMALLEST_PROCESS;
     }
-    if (!any_large)
-        return 0;
-    struct gathering gathering = { usage, facts, false };
-    int result = fl_reader_scan(facts->reader,
-                                &(struct fl_visitor){ .rows = take_rows, .context = &gathering });
-    if (gathering.failed)
+    return 0;
+}
+
+static void empty(struct fl_process_usage *usage)
+{
+    struct fl_shape *shapes[] = { &usage->anon,  &usage->hwm,  &usage->own,    &usage->faults,
+                                  &usage->steps, &usage->live, &usage->arenas, &usage->cpu };
+    for (size_t i = 0; i < FL_COUNT(shapes); i++) {
+        fl_shape_free(shapes[i]);
+        *shapes[i] = (struct fl_shape){ .begin = shapes[i]->begin, .end = shapes[i]->end };
+    }
+    for (struct fl_line_usage *line = usage->lines; line && line < usage->lines + usage->line_count;
+         line++) {
+        fl_shape_free(&line->shape);
+        for (size_t i = 0; i < line->site_count; i++)
+            fl_shape_free(&line->sites[i].shape);
+    }
+}
+
+int fl_usage_finish(struct fl_usage *usage)
+{
+    bool any_large = false;
+    for (struct fl_process_usage *each = usage->processes;
+         each < usage->processes + usage->process_count; each++) {
+        if (each->process->peak_rss < SMALLEST_PROCESS)
+            empty(each);
+        any_large |= each->process->peak_rss >= SMALLEST_PROCESS;
+        if (each->steps.count)
+            usage->steppers[usage->stepper_count++] = each;
+    }
+    for (size_t i = 0; !any_large && i < usage->node_count; i++)
+        usage->highs[i].count = 0;
+    if (usage->failed)
         return -ENOMEM;
-    for (size_t i = 0; i < usage->process_count; i++)
-        if (usage->processes[i].steps.count)
-            usage->steppers[usage->stepper_count++] = &usage->processes[i];
-    return result || !facts->run->site_count ? result : fl_usage_gather_heap(usage, facts);
+    return any_large && usage->facts->run->site_count ? fl_usage_gather_heap(usage) : 0;
 }
 
 void fl_usage_free(struct fl_usage *usage)
 {
-    for (size_t i = 0; i < usage->process_count; i++) {
-        struct fl_process_usage *each = &usage->processes[i];
-        struct fl_shape *shapes[] = { &each->anon,  &each->hwm,  &each->own,    &each->faults,
-                                      &each->steps, &each->live, &each->arenas, &each->cpu };
-        for (size_t s = 0; s < FL_COUNT(shapes); s++)
-            fl_shape_free(shapes[s]);
-    }
-    for (size_t i = 0; i < usage->node_count; i++)
+    for (size_t i = 0; i < usage->process_count; i++)
+        empty(&usage->processes[i]);
+    for (size_t i = 0; i < usage->node_count; i++) {
         fl_shape_free(&usage->highs[i]);
-    for (size_t i = 0; i < usage->line_count; i++) {
-        fl_shape_free(&usage->lines[i].shape);
-        for (size_t s = 0; s < usage->lines[i].site_count; s++)
-            fl_shape_free(&usage->lines[i].sites[s].shape);
+        free(usage->lines ? usage->lines[i] : NULL);
     }
     free(usage->processes);
     free((void *)usage->steppers);
     free(usage->highs);
-    free(usage->lines);
+    free((void *)usage->lines);
+    *usage = (struct fl_usage){ 0 };
 }
 
 const struct fl_site *fl_line_site(const struct fl_line_usage *line, int64_t from, int64_t to)

@@ -42,15 +42,20 @@ struct fl_usage {
     size_t stepper_count;
     struct fl_shape *highs; /* of the job, by node */
     size_t node_count;
-    struct fl_line_usage *lines;
-    size_t line_count;
+    struct fl_line_usage **lines; /* by node: those of its processes */
+    const struct fl_facts *facts;
+    _Atomic bool failed;
 };
 
-/* Free it even after a failure. 0 or -ENOMEM. */
-int fl_usage_gather(struct fl_usage *usage, const struct fl_facts *facts);
+/* Around fl_facts_read, with the second as a rider. Free it even after a failure. 0 or -ENOMEM. */
+int fl_usage_begin(struct fl_usage *usage, const struct fl_facts *facts);
+void fl_usage_take_rows(void *context, const struct fl_rows *rows);
+int fl_usage_finish(struct fl_usage *usage);
 void fl_usage_free(struct fl_usage *usage);
-/* The part of fl_usage_gather that fills `live`, `arenas` and the lines. */
-int fl_usage_gather_heap(struct fl_usage *usage, const struct fl_facts *facts);
+/* The part of fl_usage_finish that fills `live`, `arenas` and the lines. */
+int fl_usage_gather_heap(struct fl_usage *usage);
+/* Adds the rows of a counter of steps. False when out of memory. */
+bool fl_follow_steps(struct fl_shape *shape, const struct fl_rows *rows);
 
 /* The site of a line that rose most between two times. */
 const struct fl_site *fl_line_site(const struct fl_line_usage *line, int64_t from, int64_t to);

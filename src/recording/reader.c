@@ -159,6 +159,7 @@ static int load(struct fl_reader *reader, const struct fl_run_plan *plan)
     }
     result = result ? result : fl_packed_finish(reader);
     fl_reader_count_losses(reader);
+    result = result ? result : fl_reader_group_hosts(reader);
     return result ? result : list_tracks(reader);
 }
 
@@ -224,6 +225,7 @@ void fl_reader_close(struct fl_reader *reader)
     fl_part_store_free(&reader->parts);
     free((void *)reader->damage);
     free((void *)reader->tracks);
+    free((void *)reader->hosts);
     free(reader->stream_infos);
     free(reader->streams);
     fl_loader_free(&reader->loader);

@@ -35,6 +35,8 @@ struct fl_stream_info {
     int64_t thinned_until;      /* older rows are minima and maxima; FL_UNKNOWN if none are */
     int64_t thinned_resolution; /* the time that each minimum and maximum covers */
     struct fl_clock_offset clock;
+    size_t host; /* its place among the run's; one without a name has a host to itself */
+    const struct fl_stream_info *next_on_host; /* or NULL */
 };
 
 /* What was read of one format, or of one recording. */
@@ -80,6 +82,8 @@ struct fl_run_info {
     int64_t wall_origin; /* Unix time of time 0, or FL_UNKNOWN */
     const struct fl_stream_info *streams;
     size_t stream_count;
+    const struct fl_stream_info *const *hosts; /* the first stream of each */
+    size_t host_count;
     const struct fl_track *const *tracks; /* by stream, then by id */
     size_t track_count;
     size_t stack_count, site_count; /* their indexes are below these */
@@ -153,8 +157,8 @@ struct fl_visitor {
     /* If not NULL, rows, marks, lines, samples and ends of spans outside it may be left out, some
      * seconds at a time. That includes a row whose values still hold at `from`. */
     const struct fl_time_range *range;
-    /* Streams may be visited at the same time, each by one thread. Callbacks must then write only
-     * to what belongs to their stream or track, or to their fl_lane() (base/lanes.h). */
+    /* Hosts may be visited at the same time, each by one thread. Callbacks must then write only to
+     * what belongs to their host, stream or track, or to their fl_lane() (base/lanes.h). */
     bool side_by_side;
 };
 
@@ -166,11 +170,12 @@ int64_t fl_reader_extent(const struct fl_reader *reader, const struct fl_visitor
  * Memory does not grow with the data. 0 or -ENOMEM. */
 int fl_reader_scan(struct fl_reader *reader, const struct fl_visitor *visitor);
 
-/* Calls `work` for each stream, side by side as a visitor can ask. It may call the next function
+/* Calls `work` for each stream, host by host, and hosts side by side. It may call the next function
  * for its own stream, so that what it needs for one is never held for all. Returns its failure. */
 int fl_reader_each_stream(struct fl_reader *reader, int (*work)(void *context, size_t stream),
                           void *context);
-int fl_reader_scan_stream(struct fl_reader *reader, size_t stream, const struct fl_visitor *visitor);
+int fl_reader_scan_stream(struct fl_reader *reader, size_t stream,
+                          const struct fl_visitor *visitor);
 
 /* Adds up every finished span of the run, those that were thinned away too. A span's rank is that
  * of its track or the nearest above that has one. Overwrites *totals, which is to be freed

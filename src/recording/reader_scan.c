@@ -37,18 +37,38 @@ static size_t lanes_for(const struct fl_reader *reader)
     return reader->selector || bytes < WORTH_THREADS ? 1 : FL_MAX_LANES;
 }
 
-static int in_lanes(struct fl_reader *reader, size_t lanes, int (*work)(void *, size_t),
-                    void *context)
+static int in_turn(struct scan *scan)
 {
-    int result = fl_in_lanes(lanes, reader->stream_count, work, context);
-    fl_reader_count_losses(reader);
+    int result = 0;
+    for (size_t i = 0; i < scan->reader->stream_count && !result; i++)
+        result = scan_stream(scan, i);
+    fl_reader_count_losses(scan->reader);
+    return result;
+}
+
+struct task {
+    const struct fl_run_info *run;
+    int (*work)(void *context, size_t stream);
+    void *context;
+};
+
+static int work_on_host(void *context, size_t host)
+{
+    const struct task *task = context;
+    int result = 0;
+    for (const struct fl_stream_info *each = task->run->hosts[host]; each && !result;
+         each = each->next_on_host)
+        result = task->work(task->context, (size_t)(each - task->run->streams));
     return result;
 }
 
 int fl_reader_each_stream(struct fl_reader *reader, int (*work)(void *context, size_t stream),
                           void *context)
 {
-    return in_lanes(reader, lanes_for(reader), work, context);
+    int result = fl_in_lanes(lanes_for(reader), reader->info.host_count, work_on_host,
+                             &(struct task){ &reader->info, work, context });
+    fl_reader_count_losses(reader);
+    return result;
 }
 
 int fl_reader_scan_stream(struct fl_reader *reader, size_t stream, const struct fl_visitor *visitor)
@@ -69,8 +89,9 @@ int fl_reader_scan(struct fl_reader *reader, const struct fl_visitor *visitor)
 {
     struct scan scan = { .reader = reader, .visitor = visitor };
     if (!visitor->stream)
-        return in_lanes(reader, visitor->side_by_side && !visitor->progress ? lanes_for(reader) : 1,
-                        scan_stream, &scan);
+        return visitor->side_by_side && !visitor->progress
+                   ? fl_reader_each_stream(reader, scan_stream, &scan)
+                   : in_turn(&scan);
     int result = scan_stream(&scan, (size_t)(visitor->stream - reader->stream_infos));
     fl_reader_count_losses(reader);
     return result;
@@ -85,8 +106,8 @@ static int add_up_stream(void *context, size_t stream)
 {
     const struct adding *adding = context;
     struct fl_tally tally = { 0 };
-    int result =
-        scan_stream(&(struct scan){ adding->reader, &(struct fl_visitor){ 0 }, &tally, NULL }, stream);
+    int result = scan_stream(
+        &(struct scan){ adding->reader, &(struct fl_visitor){ 0 }, &tally, NULL }, stream);
     adding->by_stream[stream] = tally.totals;
     tally.totals = (struct fl_totals){ 0 };
     fl_tally_free(&tally);
@@ -112,9 +133,9 @@ int fl_reader_totals(struct fl_reader *reader, struct fl_totals *totals)
 {
     struct fl_tally tally = { 0 };
     struct scan scan = { reader, &(struct fl_visitor){ 0 }, &tally, NULL };
-    int result = reader->stream_count > 1 && lanes_for(reader) > 1
+    int result = reader->info.host_count > 1 && lanes_for(reader) > 1
                      ? add_up_side_by_side(reader, &tally)
-                     : in_lanes(reader, 1, scan_stream, &scan);
+                     : in_turn(&scan);
     *totals = tally.totals;
     tally.totals = (struct fl_totals){ 0 };
     fl_tally_free(&tally);
@@ -124,6 +145,5 @@ int fl_reader_totals(struct fl_reader *reader, struct fl_totals *totals)
 int fl_reader_work_totals(struct fl_reader *reader, struct fl_work_tally *tally)
 {
     *tally = (struct fl_work_tally){ 0 };
-    return in_lanes(reader, 1, scan_stream,
-                    &(struct scan){ reader, &(struct fl_visitor){ 0 }, NULL, tally });
+    return in_turn(&(struct scan){ reader, &(struct fl_visitor){ 0 }, NULL, tally });
 }

@@ -18,6 +18,7 @@ struct fl_reader {
     size_t descriptor_count;
     struct fl_part_store parts;
     struct fl_stream_info *stream_infos;
+    const struct fl_stream_info **hosts;
     const struct fl_track **tracks;
     char **damage;
     size_t damage_capacity;
@@ -27,6 +28,8 @@ struct fl_reader {
 
 /* With their definitions and stacks. 0 or -errno. */
 int fl_reader_open_streams(struct fl_reader *reader, const struct fl_run_plan *plan);
+/* Again whenever streams have been dropped. 0 or -ENOMEM. */
+int fl_reader_group_hosts(struct fl_reader *reader);
 /* Takes over the sentence's memory. 0 or -ENOMEM. */
 int fl_reader_add_damage(struct fl_reader *reader, struct fl_buffer *sentence);
 /* Events, up to INT64_MAX. */

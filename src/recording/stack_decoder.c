@@ -9,6 +9,10 @@
 #include "recording/stack_blocks.h"
 #include "recording/stream.h"
 
+enum {
+    FEW_CHANGES = 48
+};
+
 struct fl_site_state {
     struct fl_holding holding;
     uint64_t group; /* the latest that listed it */
@@ -162,6 +166,20 @@ static int by_moment(const void *left, const void *right)
     return (a->site > b->site) - (a->site < b->site);
 }
 
+/* Most groups have few changes, which qsort is slow at. */
+static void sort_changes(struct fl_decoded_change *changes, size_t count)
+{
+    if (count > FEW_CHANGES)
+        qsort(changes, count, sizeof *changes, by_moment);
+    for (size_t i = 1; count <= FEW_CHANGES && i < count; i++) {
+        struct fl_decoded_change moved = changes[i];
+        size_t at = i;
+        for (; at && by_moment(&changes[at - 1], &moved) > 0; at--)
+            changes[at] = changes[at - 1];
+        changes[at] = moved;
+    }
+}
+
 static bool apply(struct fl_stack_decoder *decoder, struct fl_entry *entry,
                   const struct fl_decoded_change *change)
 {
@@ -185,7 +203,7 @@ static int deliver(struct fl_stack_decoder *decoder, struct fl_entry *entry)
         return 0;
     if (!FL_RESERVE(decoder->changes, decoder->change_capacity, decoder->decoded_count))
         return -ENOMEM;
-    qsort(decoder->decoded, decoder->decoded_count, sizeof *decoded, by_moment);
+    sort_changes(decoder->decoded, decoder->decoded_count);
     for (size_t first = 0, end = 0; first < decoder->decoded_count; first = end) {
         struct fl_heap_changes changes = { .track = &entry->track, .items = decoder->changes };
         for (; end < decoder->decoded_count && decoded[end].moment == decoded[first].moment; end++)

@@ -22,6 +22,8 @@ struct fl_stream_block {
     struct fl_found found; /* the first, but with the times of all and the last one's batch */
     int64_t end;
     const struct fl_stream_file *file;
+    uint64_t
+        tracks;     /* once its rows were decoded, a bit for each track's id modulo 64; before, 0 */
     bool malformed; /* found so while scanning, and counted as lost */
 };
 
@@ -87,7 +89,8 @@ struct fl_stream_access {
 
 /* Opens a stream's files as they are at one moment, and sets `state` to GROWING if its recorder
  * lives. Its name is borrowed. 0 or -errno; -ENOTSUP leaves the newer format in `head`. */
-int fl_stream_open(struct fl_stream *stream, const struct fl_stream_place *place, const struct fl_stream_access *access, struct fl_loader *loader);
+int fl_stream_open(struct fl_stream *stream, const struct fl_stream_place *place,
+                   const struct fl_stream_access *access, struct fl_loader *loader);
 /* Once it is indexed. With its `folder`, and not -1, it keeps no file open. 0 or -ENOMEM. */
 int fl_stream_settle(struct fl_stream *stream, int folder);
 void fl_stream_close(struct fl_stream *stream);

@@ -72,7 +72,7 @@ static int keep(struct fl_stream *stream, const struct fl_stream_file *file,
     if (!FL_RESERVE(stream->blocks, stream->block_capacity, stream->block_count + 1))
         return -ENOMEM;
     stream->blocks[stream->block_count++] =
-        (struct fl_stream_block){ *found, fl_found_end(found), file, false };
+        (struct fl_stream_block){ *found, fl_found_end(found), file, 0, false };
     return 0;
 }
 

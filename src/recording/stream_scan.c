@@ -19,6 +19,7 @@ struct scan {
     struct fl_work_decoder work;
     uint64_t line; /* the place of the latest: its block's number, then its own within that */
     size_t finished_lines;
+    uint64_t wanted_tracks, seen_tracks; /* as in fl_stream_block */
 };
 
 static bool is_listed(const char *list, const char *name)
@@ -116,8 +117,10 @@ static int decode_block(struct scan *scan, size_t at)
     bool stacks = fl_stack_decoder_wants(&scan->stacks, found->block.kind);
     bool work = fl_work_decoder_wants(&scan->work, found->block.kind);
     if ((!stacks && !work && !fl_decoder_wants(&scan->decoder, found->block.kind)) ||
-        is_skipped(scan, at, &found->block))
+        is_skipped(scan, at, &found->block) ||
+        (block->tracks && !(block->tracks & scan->wanted_tracks)))
         return 0;
+    scan->seen_tracks = 0;
     scan->line = (uint64_t)at << 32;
     struct fl_cursor payload;
     int result = fl_block_file_load(&block->file->blocks, scan->loader, found, &payload);
@@ -128,6 +131,7 @@ static int decode_block(struct scan *scan, size_t at)
         result = fl_decode_work(&scan->work, found->block.kind, payload);
     else if (!result)
         result = fl_decode(&scan->decoder, found->block.kind, payload);
+    block->tracks = result ? 0 : scan->seen_tracks;
     if (result != -EBADMSG)
         return result;
     if (!block->malformed)
@@ -160,7 +164,9 @@ static int survey_lines(struct scan *scan, size_t *first)
 
 static bool takes_rows(void *context, const struct fl_track *track, const struct fl_layout *layout)
 {
-    return fl_visitor_takes(((struct scan *)context)->visitor, track, layout);
+    struct scan *scan = context;
+    scan->seen_tracks |= UINT64_C(1) << track->id % 64;
+    return fl_visitor_takes(scan->visitor, track, layout);
 }
 
 static void visit_rows(void *context, struct fl_table *table, const struct fl_rows *rows)
@@ -223,6 +229,10 @@ static int scan_shifted(struct fl_stream *stream, struct fl_loader *loader,
                                         .context = &scan };
     scan.spans = (struct fl_span_decoder){ &stream->catalog, stream->shift,    tally,
                                            visitor->spans,   visitor->context, NULL };
+    for (size_t i = 0; i < stream->catalog.count && ~scan.wanted_tracks; i++) {
+        const struct fl_track *track = &stream->catalog.entries[i]->track;
+        scan.wanted_tracks |= (uint64_t)fl_visitor_takes(visitor, track, NULL) << track->id % 64;
+    }
     scan.stacks.visitor = &(struct fl_visitor){ 0 };
     size_t first_lines = stream->block_count;
     int result = visitor->line ? survey_lines(&scan, &first_lines) : 0;

@@ -1,4 +1,5 @@
 /* The largest lines of the live heap, at the job's peak and as each process ended. */
+#include <errno.h>
 #include <inttypes.h>
 #include <stdlib.h>
 
@@ -33,6 +34,14 @@ static int largest_first(const void *a, const void *b)
     return (first->bytes < second->bytes) - (first->bytes > second->bytes);
 }
 
+static size_t smallest(const struct by_scope *shares)
+{
+    size_t least = 0;
+    for (size_t i = 1; i < shares->count; i++)
+        least = shares->items[i].bytes < shares->items[least].bytes ? i : least;
+    return least;
+}
+
 static void add_up_scopes(struct by_scope *shares, const struct fl_heap *heap)
 {
     shares->count = 0;
@@ -44,8 +53,12 @@ static void add_up_scopes(struct by_scope *shares, const struct fl_heap *heap)
         size_t at = 0;
         while (at < shares->count && strcmp(shares->items[at].scope->name, scope->name) != 0)
             at++;
-        if (at == MAX_SCOPES)
-            continue;
+        if (at == MAX_SCOPES) { /* the smallest gives way to a larger */
+            at = smallest(shares);
+            if (shares->items[at].bytes >= heap->sites[i].holding.bytes)
+                continue;
+            shares->items[at] = (struct scope_share){ scope, 0 };
+        }
         if (at == shares->count)
             shares->items[shares->count++] = (struct scope_share){ scope, 0 };
         shares->items[at].bytes =
@@ -115,35 +128,35 @@ static bool is_within(const struct fl_heap *heap, const struct fl_heap *other)
     return true;
 }
 
-static int on_devices_at_end(struct fl_heap *heap, const struct fl_facts *facts)
+static int on_devices(struct fl_heap *peak, struct fl_heap *end, const struct fl_facts *facts)
 {
-    return fl_heap_on_devices_at(heap, facts, INT64_MAX);
+    int result = fl_heap_on_devices(peak, facts);
+    return fl_heap_on_devices_at(end, facts, INT64_MAX) ? -ENOMEM : result;
 }
 
-struct moment {
-    const char *key, *title;
-    int (*read)(struct fl_heap *, const struct fl_facts *);
-};
-/* Each peak is followed by its end. */
-static const struct moment moments[] = {
-    { "at_peak", "Live heap at the peak (estimates)", fl_heap_at_peak },
-    { "at_end", "Live heap as each process ended (estimates)", fl_heap_at_end },
-    { "gpus_at_peak", "Live tensors on GPUs, with each process at its fullest",
-      fl_heap_on_devices },
-    { "gpus_at_end", "Live tensors on GPUs when last seen", on_devices_at_end },
+static const struct pair {
+    int (*read)(struct fl_heap *peak, struct fl_heap *end, const struct fl_facts *facts);
+    const char *keys[2], *titles[2];
+} pairs[] = {
+    { fl_heap_at_peak_and_end,
+      { "at_peak", "at_end" },
+      { "Live heap at the peak (estimates)", "Live heap as each process ended (estimates)" } },
+    { on_devices,
+      { "gpus_at_peak", "gpus_at_end" },
+      { "Live tensors on GPUs, with each process at its fullest",
+        "Live tensors on GPUs when last seen" } },
 };
 
 void fl_heap_tables(const struct fl_facts *facts, struct fl_buffer *out)
 {
-    for (const struct moment *pair = moments; pair < moments + FL_COUNT(moments); pair += 2) {
+    for (const struct pair *pair = pairs; pair < pairs + FL_COUNT(pairs); pair++) {
         struct fl_heap peak, end;
-        out->failed |= pair[0].read(&peak, facts) != 0;
-        out->failed |= pair[1].read(&end, facts) != 0;
+        out->failed |= pair->read(&peak, &end, facts) != 0;
         if (peak.total.bytes >= SMALLEST_SHOWN)
-            write_table(out, facts, pair[0].title, &peak);
+            write_table(out, facts, pair->titles[0], &peak);
         if (end.total.bytes >= SMALLEST_SHOWN &&
             !(is_within(&end, &peak) && is_within(&peak, &end)))
-            write_table(out, facts, pair[1].title, &end);
+            write_table(out, facts, pair->titles[1], &end);
         fl_heap_free(&peak);
         fl_heap_free(&end);
     }
@@ -166,11 +179,8 @@ static void write_line_json(struct fl_json *json, const struct fl_heap_line *lin
     fl_json_close(json, '}');
 }
 
-static void write_json(struct fl_json *json, const char *key, const struct fl_facts *facts,
-                       int (*read)(struct fl_heap *, const struct fl_facts *))
+static void write_json(struct fl_json *json, const char *key, struct fl_heap heap)
 {
-    struct fl_heap heap;
-    json->out->failed |= read(&heap, facts) != 0;
     fl_json_open(json, key, '{');
     fl_json_integer(json, "bytes", heap.counted ? heap.total.bytes : FL_UNKNOWN);
     fl_json_integer(json, "untouched_bytes", heap.counted ? heap.total.untouched : FL_UNKNOWN);
@@ -195,7 +205,11 @@ static void write_json(struct fl_json *json, const char *key, const struct fl_fa
 void fl_heap_json(struct fl_json *json, const struct fl_facts *facts)
 {
     fl_json_open(json, "heap", '{');
-    for (size_t i = 0; i < FL_COUNT(moments); i++)
-        write_json(json, moments[i].key, facts, moments[i].read);
+    for (const struct pair *pair = pairs; pair < pairs + FL_COUNT(pairs); pair++) {
+        struct fl_heap peak, end;
+        json->out->failed |= pair->read(&peak, &end, facts) != 0;
+        write_json(json, pair->keys[0], peak);
+        write_json(json, pair->keys[1], end);
+    }
     fl_json_close(json, '}');
 }

@@ -25,7 +25,7 @@ struct fl_memory_parts {
 };
 
 /* Free them even after a failure. 0 or -ENOMEM. */
-int fl_memory_parts_gather(struct fl_memory_parts *parts, const struct fl_facts *facts);
+int fl_memory_parts_gather(struct fl_memory_parts *parts, const struct fl_scope_facts *scopes);
 void fl_memory_parts_free(struct fl_memory_parts *parts);
 /* Its bytes in each row, or NULL. Negative ones are no reading. */
 const int64_t *fl_memory_part_values(const struct fl_memory_part *part, const struct fl_rows *rows);

@@ -62,20 +62,21 @@ static void count_samples(void *context, const struct fl_rows *rows)
     }
 }
 
-static void find_first_step(void *context, const struct fl_rows *rows)
+static void find_first_steps(struct fl_memory_parts *parts, const struct fl_scope_facts *scopes)
 {
-    struct survey *survey = context;
-    const struct fl_facts *facts = survey->facts;
-    const int64_t *steps = fl_rows_column(rows, "value");
-    int64_t *first =
-        &survey->parts->by_rank[rank_of(facts, rows->track) - facts->ranks.items].first_step;
-    for (size_t i = 0; steps && i < rows->count && *first == FL_UNKNOWN; i++)
-        if (fl_number_to_real(steps[i]) >= 1)
-            *first = in_range(rows->times[i]);
+    const struct fl_facts *facts = scopes->facts;
+    for (size_t i = 0; i < scopes->counter_count; i++) {
+        const struct fl_counter_facts *counter = &scopes->counters[i];
+        const struct fl_rank_facts *rank = fl_rank_of(facts, counter->process);
+        if (!rank || strcmp(counter->name, "step") != 0 || counter->first_count == FL_UNKNOWN ||
+            counter->first_count > LATEST_FIRST_STEP)
+            continue;
+        int64_t *first = &parts->by_rank[rank - facts->ranks.items].first_step;
+        *first = fl_min(fl_or(*first, LATEST), in_range(counter->first_count));
+    }
 }
 
-static int scan_kind(struct survey *survey, const char *kind, const char *name,
-                     struct fl_visitor visitor)
+static int scan_trackers(struct survey *survey)
 {
     const struct fl_run_info *run = survey->facts->run;
     bool *wanted = calloc(run->track_count + 1, sizeof *wanted), any = false;
@@ -83,12 +84,12 @@ static int scan_kind(struct survey *survey, const char *kind, const char *name,
         return -ENOMEM;
     for (size_t i = 0; i < run->track_count; i++) {
         const struct fl_track *track = run->tracks[i];
-        wanted[i] = fl_track_is(track, kind) && rank_of(survey->facts, track) &&
-                    (!name || strcmp(fl_attrs_text(track->attrs, "name", ""), name) == 0);
+        wanted[i] = fl_track_is(track, "tracker") && rank_of(survey->facts, track);
         any |= wanted[i];
     }
-    visitor.tracks = wanted;
-    visitor.context = survey;
+    struct fl_visitor visitor = {
+        .rows = count_samples, .context = survey, .tracks = wanted, .side_by_side = true
+    };
     int result = any ? fl_reader_scan(survey->facts->reader, &visitor) : 0;
     free(wanted);
     return result;
@@ -175,8 +176,9 @@ static void group_parts(const struct survey *survey)
     }
 }
 
-int fl_memory_parts_gather(struct fl_memory_parts *parts, const struct fl_facts *facts)
+int fl_memory_parts_gather(struct fl_memory_parts *parts, const struct fl_scope_facts *scopes)
 {
+    const struct fl_facts *facts = scopes->facts;
     size_t tracks = facts->run->track_count + 1;
     *parts = (struct fl_memory_parts){ calloc(tracks, sizeof *parts->items),
                                        calloc(facts->ranks.count + 1, sizeof *parts->by_rank) };
@@ -185,13 +187,10 @@ int fl_memory_parts_gather(struct fl_memory_parts *parts, const struct fl_facts 
     int result = parts->items && parts->by_rank && survey.trackers && survey.tracked ? 0 : -ENOMEM;
     for (size_t i = 0; !result && i < facts->ranks.count; i++)
         parts->by_rank[i].first_step = FL_UNKNOWN;
-    struct fl_time_range early = { 0, LATEST_FIRST_STEP };
     if (!result)
-        result = scan_kind(&survey, "tracker", NULL, (struct fl_visitor){ .rows = count_samples });
-    if (!result)
-        result = scan_kind(&survey, "counter", "step",
-                           (struct fl_visitor){ .rows = find_first_step, .range = &early });
+        result = scan_trackers(&survey);
     if (!result) {
+        find_first_steps(parts, scopes);
         choose_parts(&survey);
         group_parts(&survey);
     }

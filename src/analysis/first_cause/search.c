@@ -197,7 +197,7 @@ int fl_find_first_cause(struct fl_analysis *analysis)
         return 0;
     struct fl_memory_parts parts;
     struct trial best = { 0 };
-    int result = fl_memory_parts_gather(&parts, &analysis->facts);
+    int result = fl_memory_parts_gather(&parts, &analysis->scopes);
     for (size_t i = 0; i < ranks->attempt_count && !result; i++) {
         if (ranks->attempts[i].count < 2 ||
             (i + 1 >= MOST_ATTEMPTS && i + 1 < ranks->attempt_count))

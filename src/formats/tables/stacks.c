@@ -130,6 +130,7 @@ static int give_heap(struct fl_filling *filling, const char *moment,
 {
     struct fl_heap heap;
     int result = gather(&heap, filling->facts);
+    fl_heap_sort_sites(&heap);
     if (!result)
         give_sites(filling, moment, heap.sites, heap.site_count, false);
     fl_heap_free(&heap);

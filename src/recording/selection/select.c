@@ -284,6 +284,7 @@ int fl_reader_select(struct fl_reader *reader, const struct fl_selection *select
         if (!selector->streams[i].left_out)
             survey(selector, i);
     fl_narrow(selector);
+    selector->failed |= fl_reader_group_hosts(reader) != 0;
     fl_reader_count_losses(reader);
     note_limits(selector);
     return selector->failed ? fl_fail(error, -ENOMEM, "out of memory")
