@@ -53,9 +53,7 @@ static const char *const kinds_by_importance[] = {
 #define REQUEST_MARGIN 1.2
 #define REQUEST_EXTRA (16 * FL_MIB)
 #define STARVED_MARGIN 1.5
-/* Processes are read one after another, and PSS is older still. A sum that passes a limit which the
- * kernel enforces by no more than one part in so many is that error, and not swap. */
-#define ESTIMATE_PARTS 25
+#define NOTES_ALIKE 4
 
 /* As opposed to inferred. */
 static bool is_witnessed(const char *kind)
@@ -64,10 +62,20 @@ static bool is_witnessed(const char *kind)
            strcmp(kind, "gpu_fault") == 0;
 }
 
+/* However many ranks have one kind of trouble, the first of every other kind has room. */
+static bool has_room_for(const struct fl_analysis *analysis, const char *kind)
+{
+    for (size_t i = 0;
+         analysis->finding_count >= FL_MAX_REPEATED_FINDINGS && i < analysis->finding_count; i++)
+        if (strcmp(analysis->findings[i].kind, kind) == 0)
+            return false;
+    return analysis->finding_count < FL_MAX_FINDINGS;
+}
+
 struct fl_finding *fl_add_finding(struct fl_analysis *analysis, const char *kind,
                                   enum fl_confidence confidence)
 {
-    if (analysis->finding_count == FL_MAX_FINDINGS ||
+    if (!has_room_for(analysis, kind) ||
         (!is_witnessed(kind) && !fl_is_borne_out(analysis, kind, NULL)))
         return NULL;
     struct fl_finding *finding = &analysis->findings[analysis->finding_count++];
@@ -102,8 +110,18 @@ void fl_add_note(struct fl_analysis *analysis, const char *format, ...)
     va_start(arguments, format);
     vsnprintf(text, sizeof text, format, arguments);
     va_end(arguments);
-    if (analysis->note_count < FL_MAX_NOTES)
+    /* One that is made for each of many hosts must not crowd out the rest. */
+    size_t alike = 0, last = 0;
+    for (size_t i = 0; strcmp(format, "%s") != 0 && i < analysis->note_count; i++) {
+        alike += analysis->note_formats[i] == format;
+        last = analysis->note_formats[i] == format ? i : last;
+    }
+    if (alike >= NOTES_ALIKE) {
+        analysis->notes_folded[last]++;
+    } else if (analysis->note_count < FL_MAX_NOTES) {
+        analysis->note_formats[analysis->note_count] = format;
         fl_buffer_puts(&analysis->notes[analysis->note_count++], text);
+    }
 }
 
 void *fl_analysis_allocate(struct fl_analysis *analysis, size_t size)
@@ -122,19 +140,26 @@ char *fl_analysis_keep(struct fl_analysis *analysis, const char *text)
     return copy ? memcpy(copy, text, strlen(text) + 1) : NULL;
 }
 
+static void read_memory(struct fl_analysis *analysis)
+{
+    const struct fl_hosts *hosts = &analysis->facts.hosts;
+    const struct fl_host_facts *fullest = &hosts->items[analysis->fullest->stream->host];
+    for (size_t i = 0; i < hosts->count; i++)
+        fullest = hosts->items[i].peak > fullest->peak ? &hosts->items[i] : fullest;
+    analysis->fullest_host = fullest;
+    analysis->fullest = fullest->fullest;
+    analysis->peak = hosts->peak;
+    analysis->host_peak = fullest->peak;
+    analysis->limit = fullest->limit;
+    analysis->limit_source = fullest->limit_source;
+}
+
 static void read_nodes(struct fl_analysis *analysis)
 {
     fl_read_job_ending(analysis);
     if (!analysis->node)
         return;
-    analysis->peak = analysis->fullest->peak;
-    analysis->limit = analysis->fullest->limit;
-    if (analysis->limit != FL_UNKNOWN)
-        analysis->limit_source = fl_attrs_text(analysis->fullest->job->attrs, "limit_source", NULL);
-    if (analysis->limit_source && strcmp(analysis->limit_source, "cgroup") == 0 &&
-        analysis->peak > analysis->limit &&
-        analysis->peak - analysis->limit <= analysis->limit / ESTIMATE_PARTS)
-        analysis->peak = analysis->limit;
+    read_memory(analysis);
 }
 
 /* Up to a figure that a person would type. */
@@ -148,7 +173,8 @@ static int64_t round_up(int64_t bytes)
 
 static int64_t suggest_request(const struct fl_analysis *analysis)
 {
-    int64_t need = analysis->starved ? fl_max(analysis->peak, analysis->limit) : analysis->peak;
+    int64_t need =
+        analysis->starved ? fl_max(analysis->host_peak, analysis->limit) : analysis->host_peak;
     /* The job's peak may be in the part that was not read. */
     if (fl_is_selected(analysis->facts.run) ||
         (analysis->unseen.summary && !analysis->facts.ranks.count) || need <= 0 ||
@@ -256,6 +282,7 @@ int fl_analyze(struct fl_analysis *analysis, struct fl_reader *reader)
         .signal = FL_UNKNOWN,
         .duration = FL_UNKNOWN,
         .peak = FL_UNKNOWN,
+        .host_peak = FL_UNKNOWN,
         .limit = FL_UNKNOWN,
     };
     int result = gather(analysis, reader);
@@ -270,6 +297,10 @@ int fl_analyze(struct fl_analysis *analysis, struct fl_reader *reader)
         fl_lead_with_first_failure(analysis);
     if (!result)
         fl_hold_to_whole_run(analysis);
+    for (size_t i = 0; i < analysis->note_count; i++)
+        if (analysis->notes_folded[i])
+            fl_buffer_printf(&analysis->notes[i], " (and %zu more like it)",
+                             analysis->notes_folded[i]);
     analysis->request = suggest_request(analysis);
     return result;
 }

@@ -20,10 +20,11 @@ enum fl_confidence {
     FL_HIGH
 };
 enum {
-    FL_MAX_FINDINGS = 32,
+    FL_MAX_REPEATED_FINDINGS = 32,
+    FL_MAX_FINDINGS = FL_MAX_REPEATED_FINDINGS + 24,
     FL_MAX_DETAILS = 14,
     FL_MAX_EVIDENCE = 32,
-    FL_MAX_NOTES = 16
+    FL_MAX_NOTES = 64
 };
 
 struct fl_finding {
@@ -55,13 +56,15 @@ struct fl_analysis {
     struct fl_profile profile;
     struct fl_usage usage;      /* until fl_find_memory_trouble takes it */
     const struct fl_node *node; /* the one that speaks for the job, or NULL if none is readable */
-    const struct fl_node *fullest; /* the one whose peak and limit these are; NULL likewise */
+    const struct fl_host_facts *fullest_host; /* NULL likewise */
+    const struct fl_node *fullest;            /* of that host's streams */
     enum fl_status status;
     const char *command; /* or NULL */
     int64_t exit_code, signal, duration;
     const struct fl_event *last_signal; /* from outside, shortly before the end; or NULL */
 
-    int64_t peak, limit, request;
+    int64_t peak;                      /* of all hosts at once */
+    int64_t host_peak, limit, request; /* of the fullest */
     const char *limit_source; /* "cgroup", or the scheduler's variable; NULL without a limit */
     bool starved;             /* it was stopped short of what it needed: the request is a guess */
 
@@ -80,7 +83,8 @@ struct fl_analysis {
     struct fl_finding findings[FL_MAX_FINDINGS]; /* most important first */
     size_t finding_count;
     struct fl_buffer notes[FL_MAX_NOTES]; /* what limits or qualifies the verdict */
-    size_t note_count;
+    const char *note_formats[FL_MAX_NOTES];
+    size_t note_count, notes_folded[FL_MAX_NOTES];
     struct fl_analysis_block {
         struct fl_analysis_block *next;
     } * blocks;

@@ -9,7 +9,8 @@
 #include "base/text.h"
 
 enum {
-    MAX_EVENTS = 8192
+    MAX_EVENTS = 8192,  /* shared evenly among the streams */
+    FEWEST_EVENTS = 32, /* that a stream may have */
 };
 
 static int64_t number(const struct fl_track *track, const char *key)
@@ -194,6 +195,24 @@ static bool repeats_for_another_task(const struct fl_facts *facts, const struct 
            fl_attrs_number(event->track->attrs, "tasks") > 1;
 }
 
+/* A stream at its share loses its older signals, or failing that its older half. */
+static void make_room_for_event(struct fl_facts *facts, size_t stream)
+{
+    size_t share = (size_t)fl_max(MAX_EVENTS / (int64_t)facts->node_count, FEWEST_EVENTS);
+    if (facts->event_count < share)
+        return;
+    struct fl_event *own = facts->events + facts->event_count - share;
+    if (own->track->stream != stream)
+        return;
+    size_t kills = 0, kept = 0;
+    for (size_t i = 0; i < share / 2; i++)
+        kills += own[i].kind != FL_EVENT_SIGNAL;
+    for (size_t i = 0; i < share; i++)
+        if (i >= share / 2 || (kills <= share / 4 && own[i].kind != FL_EVENT_SIGNAL))
+            own[kept++] = own[i];
+    facts->event_count -= share - kept;
+}
+
 static void take_mark(void *context, const struct fl_mark *mark)
 {
     struct fl_facts *facts = context;
@@ -218,10 +237,7 @@ static void take_mark(void *context, const struct fl_mark *mark)
     } else {
         return;
     }
-    if (facts->event_count == MAX_EVENTS) {
-        facts->event_count /= 2;
-        memcpy(facts->events, facts->events + MAX_EVENTS / 2, MAX_EVENTS / 2 * sizeof event);
-    }
+    make_room_for_event(facts, mark->track->stream);
     if (FL_RESERVE(facts->events, facts->event_capacity, facts->event_count + 1))
         facts->events[facts->event_count++] = event;
 }

@@ -90,7 +90,7 @@ struct fl_facts {
     size_t process_count;
     struct fl_cgroup_facts *cgroups;
     size_t cgroup_count;
-    struct fl_event *events; /* the oldest are dropped beyond some thousands */
+    struct fl_event *events; /* by stream; beyond some thousands, each one's oldest go */
     size_t event_count, event_capacity;
     struct fl_output_line lines[FL_LAST_LINES]; /* oldest first */
     size_t line_count;

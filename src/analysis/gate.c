@@ -196,8 +196,11 @@ static int check_peak(struct report *report, int64_t most, const struct fl_analy
             fl_size(run->peak).text);
         return 0;
     }
-    say(report, outcome(report, run->peak <= most), "peak %s, at most %s", fl_size(run->peak).text,
-        fl_size(most).text);
+    char where[48] = "";
+    if (run->facts.hosts.measured > 1)
+        snprintf(where, sizeof where, " on %zu hosts together", run->facts.hosts.measured);
+    say(report, outcome(report, run->peak <= most), "peak %s%s, at most %s",
+        fl_size(run->peak).text, where, fl_size(most).text);
     return run->peak <= most ? 0 : explain_peak(report, NULL, run);
 }
 

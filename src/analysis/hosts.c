@@ -89,6 +89,7 @@ int fl_hosts_begin(struct fl_hosts *hosts, const struct fl_facts *facts)
     *hosts = (struct fl_hosts){ .items = calloc(run->host_count + 1, sizeof *hosts->items),
                                 .peak = FL_UNKNOWN,
                                 .peak_time = FL_UNKNOWN,
+                                .cpu = FL_UNKNOWN,
                                 .reading = reading };
     if (!reading)
         return -ENOMEM;
@@ -212,6 +213,18 @@ void fl_hosts_end_stream(struct fl_hosts *hosts, size_t stream)
         end_host(hosts, node->stream->host);
 }
 
+static void add_up_cpu(struct fl_hosts *hosts)
+{
+    const struct fl_facts *facts = hosts->reading->facts;
+    for (size_t i = 0; i < facts->node_count; i++) {
+        const struct fl_node *node = &facts->nodes[i];
+        if (node->cpu < 0 || (facts->node_count > 1 && !hosts->reading->addends[i].counts))
+            continue;
+        hosts->cpu = fl_saturated_sum(fl_or(hosts->cpu, 0), node->cpu);
+        hosts->earlier_cpu = fl_saturated_sum(hosts->earlier_cpu, node->earlier_cpu);
+    }
+}
+
 int fl_hosts_finish(struct fl_hosts *hosts)
 {
     const struct fl_run_info *run = hosts->reading->facts->run;
@@ -222,6 +235,7 @@ int fl_hosts_finish(struct fl_hosts *hosts)
             fl_sum_merge(&lanes->all, &lanes[i].all);
     }
     hosts->peak = fl_sum_finish(&lanes->all, &hosts->peak_time);
+    add_up_cpu(hosts);
     const struct fl_host_facts *fullest = NULL;
     int64_t all_peaks = 0;
     for (const struct fl_host_facts *host = hosts->items; host < hosts->items + hosts->count;

@@ -16,6 +16,7 @@ struct fl_hosts {
     struct fl_host_facts *items; /* as the run numbers them */
     size_t count, measured;      /* the latter have a peak */
     int64_t peak, peak_time;     /* of their sum */
+    int64_t cpu, earlier_cpu;    /* sums of the nodes' */
     bool rough;                  /* that was in thinned data, whose times are not exact */
     struct fl_host_reading *reading;
 };

@@ -9,7 +9,8 @@ static const struct fl_option max_peak = {
     .type = FL_OPTION_SIZE,
     .placeholder = "SIZE",
     .least = 1,
-    .help = "Fail if the job's peak memory is above this, or it was killed for lack of memory",
+    .help = "Fail if the job's peak memory, on all hosts together, is above this, or it was killed "
+            "for lack of memory",
 };
 
 static const struct fl_option no_leaks = {

@@ -369,8 +369,9 @@ int fl_chart(struct fl_reader *reader, const struct fl_chart_options *options, i
         fl_buckets_gather(reader, page->process, most_rows(options), options->gpu, &page->buckets);
     if (!result)
         result = fl_buckets_add_events(reader, page->process, &page->buckets, &page->sources);
-    if (!result && (options->screen.width >= NARROWEST_WITH_GPUS || page->buckets.only_gpus))
-        result = fl_buckets_add_gpus(reader, page->process, &page->buckets);
+    bool with_gpus = options->screen.width >= NARROWEST_WITH_GPUS || page->buckets.only_gpus;
+    if (!result)
+        result = fl_buckets_add_facts(reader, page->process, with_gpus, &page->buckets);
     bool lacks_gpus = !result && options->gpu && page->buckets.peak == FL_UNKNOWN;
     if (!result && !lacks_gpus)
         result = draw(&chart, reader, options->output);

@@ -325,6 +325,18 @@ static void fill(void *context, const struct fl_rows *rows)
     add_job_rows(gathering, rows);
 }
 
+static int scan_memory(struct fl_reader *reader, struct gathering *gathering,
+                       void (*take)(void *context, const struct fl_rows *rows))
+{
+    const struct fl_track *process = gathering->process;
+    struct fl_visitor visitor = { .rows = take,
+                                  .context = gathering,
+                                  .layouts = process ? "job process" : "job",
+                                  .stream =
+                                      process ? &gathering->run->streams[process->stream] : NULL };
+    return fl_reader_scan(reader, &visitor);
+}
+
 static int fill_buckets(struct fl_reader *reader, struct gathering *gathering)
 {
     struct fl_buckets *buckets = gathering->buckets;
@@ -337,8 +349,7 @@ static int fill_buckets(struct fl_reader *reader, struct gathering *gathering)
                 (struct fl_bucket){ .memory = FL_UNKNOWN, .high = FL_UNKNOWN, .cores = -1 };
         gathering->job = NULL;
         begin_stream(gathering);
-        struct fl_visitor visitor = { .rows = fill, .context = gathering };
-        result = buckets->only_gpus ? 0 : fl_reader_scan(reader, &visitor);
+        result = buckets->only_gpus ? 0 : scan_memory(reader, gathering, fill);
         if (!buckets->only_gpus)
             end_stream(gathering);
     }
@@ -356,13 +367,12 @@ int fl_buckets_gather(struct fl_reader *reader, const struct fl_track *process, 
         .buckets = buckets,
         .first = INT64_MAX,
     };
-    struct fl_visitor visitor = { .rows = survey, .context = &gathering };
-    int result = only_gpus ? 0 : fl_reader_scan(reader, &visitor);
+    int result = only_gpus ? 0 : scan_memory(reader, &gathering, survey);
     if (!result && gathering.first == INT64_MAX) {
         buckets->only_gpus = true;
         gathering.coarsest_interval = shortest_interval(gathering.run);
-        visitor.rows = survey_gpus;
-        result = fl_reader_scan(reader, &visitor);
+        result = fl_reader_scan(reader,
+                                &(struct fl_visitor){ .rows = survey_gpus, .context = &gathering });
     }
     if (result || gathering.first == INT64_MAX)
         return result;

@@ -63,9 +63,10 @@ void fl_buckets_free(struct fl_buckets *buckets);
 int fl_buckets_add_events(struct fl_reader *reader, const struct fl_track *process,
                           struct fl_buckets *buckets, struct fl_source_log *sources);
 
-/* Adds the GPUs that the job, or the process, used. 0 or -ENOMEM. */
-int fl_buckets_add_gpus(struct fl_reader *reader, const struct fl_track *process,
-                        struct fl_buckets *buckets);
+/* Keeps sums of streams within the job's true peak. If wanted, adds the GPUs that the job, or the
+ * process, used. 0 or -ENOMEM. */
+int fl_buckets_add_facts(struct fl_reader *reader, const struct fl_track *process, bool with_gpus,
+                         struct fl_buckets *buckets);
 
 /* The bucket that holds `time`, or the nearest. There must be one. */
 size_t fl_bucket_at(const struct fl_buckets *buckets, int64_t time);

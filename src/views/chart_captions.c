@@ -20,9 +20,9 @@ __attribute__((format(printf, 2, 3))) static void note(struct fl_chart_page *pag
 
 static void describe_peak(const struct fl_chart_page *page, struct fl_buffer *text)
 {
-    fl_buffer_printf(text, "%speak %s%s",
+    fl_buffer_printf(text, "%speak %s",
                      page->buckets.only_gpus && page->buckets.count ? "GPU " : "",
-                     page->buckets.streams > 1 ? "at most " : "", fl_size(page->buckets.peak).text);
+                     fl_size(page->buckets.peak).text);
     if (page->limit != FL_UNKNOWN && page->buckets.only_gpus)
         fl_buffer_printf(text, " of %s", fl_size(page->limit).text);
     else if (page->limit != FL_UNKNOWN)

@@ -24,7 +24,8 @@ static void hold(struct fl_buckets *buckets, const struct series *series, int64_
     int64_t from = fl_max(series->time, buckets->start);
     if (series->time == FL_UNKNOWN || time < from)
         return;
-    for (size_t i = fl_bucket_at(buckets, from); i <= fl_bucket_at(buckets, time - 1); i++) {
+    for (size_t i = fl_bucket_at(buckets, from), last = fl_bucket_at(buckets, time - 1); i <= last;
+         i++) {
         struct fl_bucket *bucket = &buckets->items[i];
         int64_t start = buckets->start + (int64_t)i * buckets->step;
         int64_t overlap = fl_min(time, start + buckets->step) - fl_max(from, start);
@@ -97,7 +98,9 @@ static int fill(struct fl_reader *reader, const struct fl_gpus *gpus,
     for (size_t i = 0; i < buckets->count; i++)
         buckets->items[i].gpu_memory = buckets->items[i].gpu_allocated = FL_UNKNOWN;
     int result =
-        fl_reader_scan(reader, &(struct fl_visitor){ .rows = take_rows, .context = &gathering });
+        fl_reader_scan(reader, &(struct fl_visitor){ .rows = take_rows,
+                                                     .context = &gathering,
+                                                     .layouts = "device device_use allocator" });
     for (const struct series *series = gathering.series; series < gathering.series + count;
          series++) {
         if (series->time == FL_UNKNOWN)
@@ -146,21 +149,36 @@ static void chart_gpus_alone(struct fl_buckets *buckets, const struct fl_gpus *g
     buckets->has_gpus = false;
 }
 
-int fl_buckets_add_gpus(struct fl_reader *reader, const struct fl_track *process,
-                        struct fl_buckets *buckets)
+static bool has_gpus(const struct fl_run_info *run)
 {
-    const struct fl_run_info *run = fl_reader_info(reader);
-    bool any = false;
     for (size_t i = 0; i < run->track_count; i++)
-        any |= strcmp(run->tracks[i]->kind, "device") == 0 ||
-               strcmp(run->tracks[i]->kind, "allocator") == 0;
-    if (!any || !buckets->count)
+        if (fl_track_is(run->tracks[i], "device") || fl_track_is(run->tracks[i], "allocator"))
+            return true;
+    return false;
+}
+
+static void hold_to_peak(struct fl_buckets *buckets, int64_t peak)
+{
+    buckets->peak = peak;
+    for (size_t i = 0; i < buckets->count; i++) {
+        buckets->items[i].memory = fl_min(buckets->items[i].memory, peak);
+        buckets->items[i].high = fl_min(buckets->items[i].high, peak);
+    }
+}
+
+int fl_buckets_add_facts(struct fl_reader *reader, const struct fl_track *process, bool with_gpus,
+                         struct fl_buckets *buckets)
+{
+    with_gpus = with_gpus && has_gpus(fl_reader_info(reader));
+    if (!buckets->count || (!with_gpus && buckets->streams <= 1))
         return 0;
     struct fl_facts facts;
     int result = fl_facts_gather(&facts, reader);
-    if (!result)
+    if (!result && buckets->streams > 1 && facts.hosts.peak != FL_UNKNOWN)
+        hold_to_peak(buckets, fl_min(facts.hosts.peak, buckets->peak));
+    if (!result && with_gpus)
         result = fill(reader, &facts.gpus, process, buckets);
-    if (!result && buckets->only_gpus)
+    if (!result && with_gpus && buckets->only_gpus)
         chart_gpus_alone(buckets, &facts.gpus);
     fl_facts_free(&facts);
     return result;

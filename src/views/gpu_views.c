@@ -10,6 +10,7 @@
 
 enum {
     MAX_ROWS = 32,
+    CROWDED_ROWS = 4,
     NAME_COLUMNS = 40
 };
 
@@ -146,6 +147,38 @@ static void write_rest(struct fl_buffer *out, size_t count, size_t shown)
         fl_buffer_printf(out, "  and %zu more; --json lists them all\n", count - shown);
 }
 
+static bool is_fuller(const struct fl_gpu *a, const struct fl_gpu *b)
+{
+    bool used = a->use >= FL_GPU_PERHAPS;
+    if (used != (b->use >= FL_GPU_PERHAPS))
+        return used;
+    return a->peak_used != b->peak_used ? a->peak_used > b->peak_used : a < b;
+}
+
+/* Of many, the fullest few. Otherwise those that the job used come first. */
+static size_t choose_rows(const struct fl_facts *facts, const struct fl_gpu *rows[static MAX_ROWS])
+{
+    const struct fl_gpu *first = facts->gpus.items, *end = first ? first + facts->gpus.count : NULL;
+    size_t count = 0;
+    if (!fl_is_crowded(facts) && facts->gpus.count <= MAX_ROWS) {
+        for (int wanted = 1; wanted >= 0; wanted--)
+            for (const struct fl_gpu *gpu = first; gpu != end; gpu++)
+                if ((gpu->use >= FL_GPU_PERHAPS) == wanted)
+                    rows[count++] = gpu;
+        return count;
+    }
+    size_t most = fl_is_crowded(facts) ? CROWDED_ROWS : MAX_ROWS;
+    for (const struct fl_gpu *gpu = first; gpu != end; gpu++) {
+        size_t at = count < most ? count++ : most;
+        for (; at && is_fuller(gpu, rows[at - 1]); at--)
+            if (at < most)
+                rows[at] = rows[at - 1];
+        if (at < most)
+            rows[at] = gpu;
+    }
+    return count;
+}
+
 void fl_gpu_tables(const struct fl_facts *facts, struct fl_buffer *out)
 {
     const struct fl_gpus *gpus = &facts->gpus;
@@ -155,27 +188,22 @@ void fl_gpu_tables(const struct fl_facts *facts, struct fl_buffer *out)
             "\nGPUs (peak: %s; busy, power and MHz: means while the job had it)\n" GPU_ROW "GPU\n",
             gpus->items->node->imported_from ? "as the input has it" : "of all programs", "peak",
             "total", "busy", "temp", "power", "MHz", "throttled", "job's");
-    size_t shown = 0;
-    for (int wanted = 1; wanted >= 0; wanted--)
-        for (size_t i = 0; i < gpus->count && shown < MAX_ROWS; i++)
-            if ((gpus->items[i].use >= FL_GPU_PERHAPS) == wanted) {
-                write_gpu_row(out, facts, &gpus->items[i]);
-                shown++;
-            }
-    write_rest(out, gpus->count, shown);
+    const struct fl_gpu *rows[MAX_ROWS];
+    size_t count = choose_rows(facts, rows), shown = 0;
+    for (size_t i = 0; i < count; i++)
+        write_gpu_row(out, facts, rows[i]);
+    write_rest(out, gpus->count, count);
     if (!has_figures(gpus))
         return;
     fl_buffer_printf(out,
                      "\nPeak GPU memory by process (held: as the driver counts; the rest: the "
                      "framework's allocator)\n" HOLDER_ROW "GPU\n",
                      "pid", "rank", "held", "reserved", "allocated", "retries", "OOMs");
-    shown = 0;
-    for (size_t g = 0; g < gpus->count; g++)
-        for (size_t i = 0; i < gpus->holder_count && shown < MAX_ROWS; i++)
-            if (gpus->holders[i].gpu == &gpus->items[g]) {
-                write_holder_row(out, facts, &gpus->holders[i]);
-                shown++;
-            }
+    size_t most = fl_is_crowded(facts) ? CROWDED_ROWS : MAX_ROWS;
+    for (size_t i = 0; i < count; i++)
+        for (const struct fl_gpu_holder *holder = rows[i]->holders; holder && shown < most;
+             holder = holder->next, shown++)
+            write_holder_row(out, facts, holder);
     write_rest(out, gpus->holder_count, shown);
 }
 

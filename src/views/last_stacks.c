@@ -10,6 +10,7 @@
 
 enum {
     SHOWN_PROCESSES = 8,
+    SHOWN_OF_A_CROWD = 2,
     SHOWN_THREADS = 4,
     STACK_LINES = 10,
     STACK_INDENT = 6,
@@ -59,7 +60,9 @@ static enum fate fate_of(const struct fl_analysis *analysis, const struct fl_pro
     if (analysis->status == FL_EXITED && analysis->exit_code == 0 && !crashed(analysis, process) &&
         (process->signal == SIGTERM || process->signal == FL_UNKNOWN))
         return ENDED_WELL;
-    return process == process->node->root ? ROOT : violent ? KILLED : STOPPED;
+    return process == process->node->root && !fl_is_crowded(&analysis->facts) ? ROOT
+           : violent                                                          ? KILLED
+                                                                              : STOPPED;
 }
 
 static void describe(struct fl_buffer *out, const struct fl_last_stack *thread)
@@ -166,7 +169,7 @@ struct listing {
 static void write_process(const struct fl_analysis *analysis, struct listing *listing,
                           const struct fl_last_stack *telling, struct fl_buffer *out)
 {
-    if (listing->count == SHOWN_PROCESSES) {
+    if (listing->count == (fl_is_crowded(&analysis->facts) ? SHOWN_OF_A_CROWD : SHOWN_PROCESSES)) {
         listing->left_out++;
         return;
     }
@@ -181,7 +184,7 @@ static void write_process(const struct fl_analysis *analysis, struct listing *li
     if (same < listing->count) {
         const struct fl_process_facts *first = listing->shown[same]->process;
         fl_buffer_puts(out, ": in the same place as ");
-        if (first->pid == FL_UNKNOWN)
+        if (first->pid == FL_UNKNOWN || first->node != telling->process->node)
             fl_name_process(out, &analysis->facts, first);
         else
             fl_buffer_printf(out, "pid %" PRId64, first->pid);

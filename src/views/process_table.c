@@ -8,6 +8,7 @@
 
 enum {
     MAX_ROWS = 20,
+    CROWDED_ROWS = 8,
     FEW_ROWS = 6, /* so many are all listed, however slight */
     COMMAND_COLUMNS = 48
 };
@@ -48,7 +49,9 @@ static int prominence(const struct fl_analysis *analysis, const struct fl_proces
     for (size_t i = 0; i < analysis->finding_count; i++)
         if (analysis->findings[i].process == process)
             return 2;
-    return process == process->node->root ? 1 : is_slight(analysis, process) ? -1 : 0;
+    bool is_root = process == process->node->root &&
+                   (process->node == analysis->node || !fl_is_crowded(&analysis->facts));
+    return is_root ? 1 : is_slight(analysis, process) ? -1 : 0;
 }
 
 static struct fl_label ending(const struct fl_analysis *analysis,
@@ -77,7 +80,7 @@ static void write_row(const struct fl_analysis *analysis, const struct fl_proces
     if (process->forked)
         fl_buffer_puts(out, "(fork) ");
     fl_short_command(out, *process->command ? process->command : "?", COMMAND_COLUMNS);
-    if (!*process->command && process->node->name && analysis->facts.node_count > 1) {
+    if (process->node->name && analysis->facts.hosts.count > 1) {
         fl_buffer_puts(out, " on ");
         fl_text_for_terminal(out, process->node->name, COMMAND_COLUMNS);
     }
@@ -113,7 +116,8 @@ void fl_process_table(const struct fl_analysis *analysis, struct fl_buffer *out)
         if (!process->continued)
             rows[count++] = (struct row){ process, prominence(analysis, process) };
     }
-    size_t shown = count < MAX_ROWS ? count : MAX_ROWS;
+    size_t most = fl_is_crowded(&analysis->facts) ? CROWDED_ROWS : MAX_ROWS;
+    size_t shown = count < most ? count : most;
     qsort(rows, count, sizeof *rows, most_telling_first);
     while (count > FEW_ROWS && shown > 1 && rows[shown - 1].prominence < 0)
         shown--;

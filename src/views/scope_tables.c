@@ -238,20 +238,59 @@ static void write_value(struct fl_buffer *out, int64_t value)
         fl_buffer_printf(out, " %16.10g", fl_number_to_real(value));
 }
 
+static void write_values(struct fl_buffer *out, const struct fl_counter_facts *counter)
+{
+    write_value(out, counter->last);
+    write_value(out, counter->min);
+    write_value(out, counter->max);
+    fl_buffer_puts(out, "  ");
+    fl_text_for_terminal(out, counter->name, NAME_COLUMNS);
+    fl_buffer_byte(out, '\n');
+}
+
+/* One row for each name. Its last value is the least of any process: that of the one behind. */
+static void write_counters_by_name(struct fl_buffer *out, const struct fl_scope_facts *scopes)
+{
+    struct fl_counter_facts rows[FEW_ROWS];
+    size_t processes[FEW_ROWS] = { 0 }, count = 0, covered = 0;
+    for (size_t i = 0; i < scopes->counter_count; i++) {
+        const struct fl_counter_facts *counter = &scopes->counters[i];
+        size_t at = 0;
+        while (at < count && strcmp(rows[at].name, counter->name) != 0)
+            at++;
+        if (at == FEW_ROWS)
+            continue;
+        if (at == count)
+            rows[count++] = *counter;
+        rows[at].last =
+            fl_min(fl_or(rows[at].last, counter->last), fl_or(counter->last, rows[at].last));
+        rows[at].min = fl_min(fl_or(rows[at].min, counter->min), fl_or(counter->min, rows[at].min));
+        rows[at].max = fl_max(rows[at].max, counter->max);
+        processes[at]++;
+        covered++;
+    }
+    fl_buffer_printf(out, "\nCounters\n  %7s %16s %16s %16s  %s\n", "pids", "lowest last", "min",
+                     "max", "counter");
+    for (size_t i = 0; i < count; i++) {
+        fl_buffer_printf(out, "  %7zu", processes[i]);
+        write_values(out, &rows[i]);
+    }
+    write_rest(out, scopes->counter_count, covered);
+}
+
 static void write_counters(struct fl_buffer *out, const struct fl_scope_facts *scopes)
 {
+    if (scopes->counter_count && fl_is_crowded(scopes->facts)) {
+        write_counters_by_name(out, scopes);
+        return;
+    }
     if (scopes->counter_count)
         fl_buffer_printf(out, "\nCounters\n  %7s %16s %16s %16s  %s\n", "pid", "last", "min", "max",
                          "counter");
     for (size_t i = 0; i < scopes->counter_count && i < MAX_ROWS; i++) {
         const struct fl_counter_facts *counter = &scopes->counters[i];
         fl_buffer_printf(out, "  %7s", fl_figure(counter->process->pid, "").text);
-        write_value(out, counter->last);
-        write_value(out, counter->min);
-        write_value(out, counter->max);
-        fl_buffer_puts(out, "  ");
-        fl_text_for_terminal(out, counter->name, NAME_COLUMNS);
-        fl_buffer_byte(out, '\n');
+        write_values(out, counter);
     }
     write_rest(out, scopes->counter_count, MAX_ROWS);
 }

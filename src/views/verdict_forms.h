@@ -7,6 +7,16 @@
 
 void fl_verdict_text(const struct fl_analysis *analysis, bool brief, struct fl_buffer *out);
 void fl_verdict_json(const struct fl_analysis *analysis, struct fl_buffer *out);
+void fl_peak_lines(const struct fl_analysis *analysis, bool brief, struct fl_buffer *out);
+void fl_host_table(const struct fl_facts *facts, struct fl_buffer *out);
+void fl_memory_json(struct fl_json *json, const struct fl_analysis *analysis);
+
+/* With so many ranks, rows that all say the same would bury the few that matter. */
+static inline bool fl_is_crowded(const struct fl_facts *facts)
+{
+    return facts->ranks.count > 16;
+}
+
 /* The largest processes, the root, and those that findings name. */
 void fl_process_table(const struct fl_analysis *analysis, struct fl_buffer *out);
 void fl_attempts_json(struct fl_json *json, const struct fl_analysis *analysis);

@@ -52,7 +52,7 @@ static void write_job(struct fl_json *json, const struct fl_analysis *analysis)
     fl_json_integer(json, "exit_code", analysis->exit_code);
     fl_json_integer(json, "signal", analysis->signal);
     fl_json_seconds(json, "duration_s", analysis->duration);
-    fl_json_seconds(json, "cpu_s", analysis->node ? analysis->node->cpu : FL_UNKNOWN);
+    fl_json_seconds(json, "cpu_s", analysis->facts.hosts.cpu);
     fl_json_seconds(json, "start_unix_s", analysis->facts.run->wall_origin);
     fl_json_text(json, "run", *analysis->facts.run->id ? analysis->facts.run->id : NULL);
     struct fl_attrs job = analysis->node ? analysis->node->job->attrs : (struct fl_attrs){ 0 };
@@ -89,26 +89,6 @@ static void write_clocks(struct fl_json *json, const struct fl_facts *facts)
         fl_json_close(json, '}');
     }
     fl_json_close(json, ']');
-}
-
-static void write_memory(struct fl_json *json, const struct fl_analysis *analysis)
-{
-    const struct fl_node *node = analysis->fullest;
-    fl_json_open(json, "memory", '{');
-    fl_json_integer(json, "peak_bytes", analysis->peak);
-    fl_json_seconds(json, "peak_time_s", node ? node->peak_time : FL_UNKNOWN);
-    fl_json_integer(json, "limit_bytes", analysis->limit);
-    fl_json_text(json, "limit_source", analysis->limit_source);
-    fl_json_integer(json, "host_total_bytes", node ? node->host_total : FL_UNKNOWN);
-    fl_json_integer(json, "suggested_request_bytes", analysis->request);
-    bool known = analysis->request != FL_UNKNOWN;
-    struct fl_request_lines lines = fl_request_lines(known ? analysis->request : 0);
-    fl_json_open(json, "suggested_request", '{');
-    fl_json_text(json, "slurm", known ? lines.slurm : NULL);
-    fl_json_text(json, "pbs", known ? lines.pbs : NULL);
-    fl_json_text(json, "kubernetes", known ? lines.kubernetes : NULL);
-    fl_json_close(json, '}');
-    fl_json_close(json, '}');
 }
 
 static void write_process(struct fl_json *json, const struct fl_process_facts *process)
@@ -201,7 +181,7 @@ void fl_verdict_json(const struct fl_analysis *analysis, struct fl_buffer *out)
     write_hosts(&json, facts);
     fl_remote_nodes_json(&json, facts->run);
     write_clocks(&json, facts);
-    write_memory(&json, analysis);
+    fl_memory_json(&json, analysis);
     fl_json_open(&json, "findings", '[');
     for (size_t i = 0; i < analysis->finding_count; i++)
         write_finding(&json, &analysis->findings[i]);

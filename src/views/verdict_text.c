@@ -21,6 +21,7 @@ enum {
     OUTPUT_COLUMNS = 160,
     OUTPUT_LINES = 10,
     STACK_LINES = 12,
+    FINDINGS_OF_A_KIND = 4,
 };
 
 void fl_verdict_line(struct fl_buffer *out, const char *label, const char *format, ...)
@@ -94,9 +95,19 @@ static void write_unseen_ranks(const struct fl_analysis *analysis, struct fl_buf
     fl_buffer_byte(out, '\n');
 }
 
+/* Of each kind, the text tells only of the first few. */
+static bool is_one_of_many(const struct fl_analysis *analysis, size_t at)
+{
+    size_t earlier = 0;
+    for (size_t i = 0; i < at; i++)
+        earlier += strcmp(analysis->findings[i].kind, analysis->findings[at].kind) == 0;
+    return earlier >= FINDINGS_OF_A_KIND;
+}
+
 static void write_findings(const struct fl_analysis *analysis, bool brief, struct fl_buffer *out)
 {
     bool noted = false;
+    size_t untold = 0;
     for (size_t i = 0; i < analysis->finding_count; i++) {
         const struct fl_finding *finding = &analysis->findings[i];
         if (!noted && brief && finding->minor && strcmp(finding->kind, "gpu_oom") == 0) {
@@ -107,13 +118,19 @@ static void write_findings(const struct fl_analysis *analysis, bool brief, struc
                 fl_verdict_line(out, finding->details[d].label, "%s",
                                 fl_buffer_text(&finding->details[d].text));
             fl_verdict_line(out, "advice", "%s", fl_buffer_text(&finding->advice));
-        } else if (!finding->told && !(brief && finding->minor)) {
+        } else if (finding->told || (brief && finding->minor)) {
+            continue;
+        } else if (is_one_of_many(analysis, i)) {
+            untold++;
+        } else {
             fl_verdict_line(out, "also", "%s", fl_buffer_text(&finding->summary));
             if (!brief && !finding->minor &&
                 strcmp(fl_buffer_text(&finding->advice), fl_buffer_text(&finding[-1].advice)) != 0)
                 fl_verdict_line(out, "", "%s", fl_buffer_text(&finding->advice));
         }
     }
+    if (untold)
+        fl_verdict_line(out, "also", "%zu more of these kinds; --json lists them", untold);
     const struct fl_event *signal = analysis->last_signal;
     if (signal && analysis->exit_code != 0) {
         char sender[32] = "";
@@ -146,49 +163,12 @@ static void write_stacks(const struct fl_analysis *analysis, struct fl_buffer *o
         bool repeated = false;
         for (size_t later = i + 1; later < analysis->finding_count; later++)
             repeated |= findings[later].stack == findings[i].stack;
-        if (!findings[i].stack || repeated)
+        if (!findings[i].stack || repeated || is_one_of_many(analysis, i))
             continue;
         fl_buffer_printf(out, "\nStack of the %s finding (innermost call first)\n",
                          findings[i].kind);
         fl_stack_text(out, telling_part(&findings[i]), 2, STACK_LINES);
     }
-}
-
-static void write_peak(const struct fl_analysis *analysis, bool brief, struct fl_buffer *out)
-{
-    const struct fl_node *node = analysis->fullest;
-    if (analysis->peak == FL_UNKNOWN) {
-        fl_verdict_line(out, "peak", "unknown%s",
-                        node->imported_from ? ": the input has no reading of host memory" : "");
-        return;
-    }
-    struct fl_buffer text = { 0 };
-    fl_buffer_puts(&text, fl_size(analysis->peak).text);
-    if (node->peak_time != FL_UNKNOWN && !brief)
-        fl_buffer_printf(&text, " at %s", fl_duration(node->peak_time).text);
-    if (analysis->facts.node_count > 1 && node->name)
-        fl_buffer_printf(&text, " on %s", node->name);
-    if (analysis->limit_source) {
-        fl_buffer_printf(&text, ", %.0f%% of the %s ", fl_percent(analysis->peak, analysis->limit),
-                         fl_size(analysis->limit).text);
-        if (strcmp(analysis->limit_source, "cgroup") == 0)
-            fl_buffer_puts(&text, "cgroup limit");
-        else
-            fl_buffer_printf(&text, "that %s grants (no cgroup limit is visible)",
-                             analysis->limit_source);
-    } else if (node->host_total != FL_UNKNOWN) {
-        fl_buffer_printf(&text, " of the host's %s (no limit is visible)",
-                         fl_size(node->host_total).text);
-    }
-    fl_verdict_line(out, "peak", "%s", fl_buffer_text(&text));
-    if (analysis->facts.run->selected.some_processes)
-        fl_verdict_line(out, "", "only the selected processes, added up");
-    else if (node->imported_from)
-        fl_verdict_line(out, "", "only the processes that %s watched, added up as it measured them",
-                        node->imported_from);
-    else if (!brief)
-        fl_verdict_line(out, "", "all processes, shared pages once (by PSS), page cache left out");
-    fl_buffer_free(&text);
 }
 
 static void write_request(const struct fl_analysis *analysis, bool brief, struct fl_buffer *out)
@@ -202,16 +182,17 @@ static void write_request(const struct fl_analysis *analysis, bool brief, struct
                         : !finished                        ? " for as far as it got"
                         : analysis->fullest->imported_from ? " for those processes"
                                                            : "";
+    const char *each = analysis->facts.hosts.measured > 1 ? " per node" : "";
     if (brief && !analysis->starved) {
         const char *scheduler = fl_attrs_text(analysis->node->job->attrs, "scheduler", "");
         const char *spelled = strcmp(scheduler, "PBS") == 0          ? lines.pbs
                               : strcmp(scheduler, "Kubernetes") == 0 ? lines.kubernetes
                                                                      : lines.slurm;
-        fl_verdict_line(out, "request", "%s%s: %s", fl_size(analysis->request).text, doubt,
+        fl_verdict_line(out, "request", "%s%s%s: %s", fl_size(analysis->request).text, each, doubt,
                         spelled);
         return;
     }
-    fl_verdict_line(out, "request", "%s%s", fl_size(analysis->request).text, doubt);
+    fl_verdict_line(out, "request", "%s%s%s", fl_size(analysis->request).text, each, doubt);
     fl_verdict_line(out, "", "Slurm       %s", lines.slurm);
     fl_verdict_line(out, "", "PBS         %s", lines.pbs);
     fl_verdict_line(out, "", "Kubernetes  %s", lines.kubernetes);
@@ -226,8 +207,9 @@ static void write_job(const struct fl_analysis *analysis, struct fl_buffer *out)
         fl_verdict_line(out, "command", "%s", fl_buffer_text(&command));
     fl_buffer_free(&command);
     int64_t covered = fl_time_covered(analysis);
-    if (node->cpu != FL_UNKNOWN && covered > 0) {
-        int64_t cpu = node->cpu - node->earlier_cpu;
+    const struct fl_hosts *hosts = &analysis->facts.hosts;
+    if (hosts->cpu != FL_UNKNOWN && covered > 0) {
+        int64_t cpu = hosts->cpu - hosts->earlier_cpu;
         fl_verdict_line(out, "cpu", "%s, %.1f cores on average", fl_duration(cpu).text,
                         (double)cpu / (double)covered);
     }
@@ -270,7 +252,7 @@ void fl_verdict_text(const struct fl_analysis *analysis, bool brief, struct fl_b
         if (!brief)
             fl_cross_rank_line(analysis, out);
         fl_gpu_line(&analysis->facts, out);
-        write_peak(analysis, brief, out);
+        fl_peak_lines(analysis, brief, out);
         write_request(analysis, brief, out);
         if (!brief)
             write_job(analysis, out);
@@ -284,6 +266,7 @@ void fl_verdict_text(const struct fl_analysis *analysis, bool brief, struct fl_b
     if (!brief) {
         write_stacks(analysis, out);
         fl_gpu_oom_table(analysis, out);
+        fl_host_table(&analysis->facts, out);
         fl_process_table(analysis, out);
         fl_gpu_tables(&analysis->facts, out);
         fl_heap_tables(&analysis->facts, out);

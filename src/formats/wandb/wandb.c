@@ -90,7 +90,7 @@ static void write_subject(struct fl_json *json, const struct fl_analysis *analys
     fl_json_integer(json, "peak_bytes",
                     holder ? holder->peak_allocated
                     : gpu  ? gpu->peak_used
-                           : analysis->peak);
+                           : analysis->host_peak);
     fl_json_integer(json, "total_bytes", gpu ? gpu->total : analysis->limit);
     const struct fl_track *tracks[] = { node ? node->job : NULL, process ? process->track : NULL,
                                         gpu ? gpu->device : NULL,
