@@ -334,11 +334,11 @@ int fl_facts_read(struct fl_facts *facts, const struct fl_rider *riders, size_t 
     };
     int result =
         fl_reader_each_stream(facts->reader, read_rows, &(struct reading){ facts, riders, count });
-    result = result ? result : fl_hosts_finish(&facts->hosts);
     result = result ? result : fl_reader_scan(facts->reader, &notes);
     fl_source_log_finish(&facts->sources, run);
     fl_gpus_judge_use(&facts->gpus);
     result = result ? result : fl_join_streams(facts);
+    result = result ? result : fl_hosts_finish(&facts->hosts);
     return result ? result : fl_ranks_gather(&facts->ranks, facts);
 }
 

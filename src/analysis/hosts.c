@@ -218,7 +218,9 @@ static void add_up_cpu(struct fl_hosts *hosts)
     const struct fl_facts *facts = hosts->reading->facts;
     for (size_t i = 0; i < facts->node_count; i++) {
         const struct fl_node *node = &facts->nodes[i];
-        if (node->cpu < 0 || (facts->node_count > 1 && !hosts->reading->addends[i].counts))
+        /* A successor counts the whole lives of the processes that it took over. */
+        if (node->cpu < 0 || node->successor ||
+            (facts->node_count > 1 && !hosts->reading->addends[i].counts))
             continue;
         hosts->cpu = fl_saturated_sum(fl_or(hosts->cpu, 0), node->cpu);
         hosts->earlier_cpu = fl_saturated_sum(hosts->earlier_cpu, node->earlier_cpu);

@@ -65,10 +65,13 @@ static void find_successor(struct fl_facts *facts, struct fl_node *node)
 {
     struct fl_node *next = NULL;
     /* That it is younger also keeps a forged file from making a cycle. */
-    for (struct fl_node *other = facts->nodes; other < facts->nodes + facts->node_count; other++)
-        if (!other->predecessor && other->stream->origin > node->stream->origin &&
-            (!next || other->stream->origin < next->stream->origin) && continues(other, node))
+    for (const struct fl_stream_info *each = facts->run->hosts[node->stream->host]; each;
+         each = each->next_on_host) {
+        struct fl_node *other = &facts->nodes[each - facts->run->streams];
+        if (!other->predecessor && each->origin > node->stream->origin &&
+            (!next || each->origin < next->stream->origin) && continues(other, node))
             next = other;
+    }
     node->successor = next;
     if (next)
         next->predecessor = node;
