@@ -1,4 +1,4 @@
-"""`analyze` beside Stormlog's: how often the gap classes are right, and what 100,000 events cost."""
+"""`analyze` beside Stormlog's: how often gap classes are right, and what 100,000 events cost."""
 
 import json
 import random
@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from gap_cases import FAULTS, START, events_of, make_job, true_classes
+from gap_cases import FAULTS, START, Rank, events_of, make_job, true_classes
 from harness import MIB, PROGRAMS, Bench, Figure
 from stormlog_import import RANKS, TOTAL, template
 
@@ -18,40 +18,41 @@ STORMLOGS_CLASSES = """\
 import json, sys
 from stormlog.analyzer import MemoryAnalyzer
 from stormlog.telemetry import load_telemetry_events
-for path in sys.argv[1:]:
-    gaps = MemoryAnalyzer().analyze_memory_gaps(load_telemetry_events(path))
-    print(json.dumps([gap.classification for gap in gaps]))
+for line in sys.stdin:
+    gaps = MemoryAnalyzer().analyze_memory_gaps(load_telemetry_events(line.rstrip("\\n")))
+    print(json.dumps([gap.classification for gap in gaps]), flush=True)
 """
 
 
-def gap_accuracy(bench: Bench) -> Iterator[Figure]:
+def judge(bench: Bench, stormlog: "subprocess.Popen[str]", job: list[Rank]) -> tuple[bool, bool]:
     """floodline must name the rank too. Stormlog names none, so its classes are enough."""
-    totals = [0, 0, 0]
-    for fault in FAULTS:
-        jobs = [make_job(seed, fault, 700) for seed in range(5 if bench.quick else 50)]
-        paths = [bench.new_path(".json") for _ in jobs]
-        ours = 0
-        for job, path in zip(jobs, paths, strict=True):
-            path.write_text(json.dumps(events_of(job)))
-            report = subprocess.check_output([bench.floodline, "analyze", path, "--json"])
-            gaps = json.loads(report)["gap_analysis"]
-            ours += {(gap["rank"], gap["classification"]) for gap in gaps} == true_classes(job)
-        lines = subprocess.check_output([sys.executable, "-c", STORMLOGS_CLASSES, *paths])
-        theirs = sum(
-            set(json.loads(line)) == {name for _, name in true_classes(job)}
-            for job, line in zip(jobs, lines.splitlines(), strict=True)
-        )
-        for path in paths:
-            path.unlink()
-        totals = [totals[0] + ours, totals[1] + theirs, totals[2] + len(jobs)]
-        share = 100 / len(jobs)
-        yield Figure(f"gap classes, {fault}", ours * share, "%", "Stormlog", theirs * share)
+    assert stormlog.stdin and stormlog.stdout
+    path, truth = bench.new_path(".json"), true_classes(job)
+    path.write_text(json.dumps(events_of(job)))
+    print(path, file=stormlog.stdin, flush=True)
+    report = json.loads(subprocess.check_output([bench.floodline, "analyze", path, "--json"]))
+    ours = {(gap["rank"], gap["classification"]) for gap in report["gap_analysis"]}
+    theirs = set(json.loads(stormlog.stdout.readline()))
+    path.unlink()
+    return ours == truth, theirs == {name for _, name in truth}
+
+
+def gap_accuracy(bench: Bench) -> Iterator[Figure]:
+    totals, count = [0, 0, 0], 5 if bench.quick else 50
+    command, pipe = [sys.executable, "-c", STORMLOGS_CLASSES], subprocess.PIPE
+    with subprocess.Popen(command, stdin=pipe, stdout=pipe, text=True) as stormlog:
+        for fault in FAULTS:
+            results = [judge(bench, stormlog, make_job(seed, fault, 700)) for seed in range(count)]
+            ours, theirs = map(sum, zip(*results, strict=True))
+            totals = [totals[0] + ours, totals[1] + theirs, totals[2] + count]
+            share = 100 / count
+            yield Figure(f"gap classes, {fault}", ours * share, "%", "Stormlog", theirs * share)
     right, peer = (100 * count / totals[2] for count in totals[:2])
     yield Figure("gap classes, all", right, "%", "Stormlog", peer, ">= 95%", right >= 95)
 
 
 def tracked_events(count: int) -> Iterator[dict[str, Any]]:
-    """Each rank has its own session. All spike now and then in a collective, and the last drifts."""
+    """Each rank has its own session. All spike now and then in a collective; the last drifts."""
     rng = random.Random(1)
     gaps = {"time": 0, "bytes": 0, "change": 0, "free": 0, "type": "sample", "context": "Sample"}
     usual = [json.loads(template(rank, True) % gaps) for rank in range(RANKS)]
