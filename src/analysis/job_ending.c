@@ -118,13 +118,14 @@ static void follow(struct fl_analysis *analysis, const struct fl_process_facts *
     analysis->signal = task->signal;
 }
 
-/* A task that failed under a recorder which died later is in no status of the successor's. */
+/* A stream has no status while other tasks run, nor if its recorder died before they ended. */
 static const struct fl_process_facts *find_forgotten(const struct fl_facts *facts)
 {
     const struct fl_process_facts *first = NULL;
     for (const struct fl_process_facts *process = facts->processes;
          process < facts->processes + facts->process_count; process++)
-        if (process->node->successor && has_failed(process) &&
+        if (has_failed(process) && process->node->job &&
+            fl_attrs_number(process->node->job->attrs, "end") == FL_UNKNOWN &&
             fl_attrs_number(process->track->attrs, "root") == 1 &&
             (!first || process->end < first->end))
             first = process;
@@ -140,7 +141,7 @@ int fl_follow_first_failure(struct fl_analysis *analysis)
     const struct fl_ending *first = outcome && !outcome->stuck ? outcome->first : NULL;
     const struct fl_process_facts *task = first ? task_of(&analysis->facts, first->process) : NULL;
     if (!has_failed(task))
-        task = analysis->exit_code == 0 ? find_forgotten(&analysis->facts) : NULL;
+        task = gravity(analysis->node) != FAILED ? find_forgotten(&analysis->facts) : NULL;
     if (task)
         follow(analysis, task);
     if (!first)

@@ -24,6 +24,15 @@ static void note_unrecorded(struct fl_analysis *analysis, const struct fl_outcom
     fl_ranges_free(&ranks);
 }
 
+/* A launcher's clean-up may kill recorders too, and a remote one has a note of its own. */
+static bool is_worth_a_note(const struct fl_node *node, const struct fl_outcome *outcome)
+{
+    bool cleaned_up = outcome && outcome->first && outcome->first->kind != FL_END_CUT_OFF &&
+                      node->stream->last_time >= outcome->first->time - FL_SECOND;
+    return fl_breaks_off(node) && node->name && !cleaned_up &&
+           (node->process_count || !fl_is_remote(node));
+}
+
 static void note_broken_off(struct fl_analysis *analysis, const struct fl_outcome *outcome)
 {
     const struct fl_facts *facts = &analysis->facts;
@@ -31,8 +40,7 @@ static void note_broken_off(struct fl_analysis *analysis, const struct fl_outcom
     size_t count = 0;
     for (size_t i = 0; i < facts->node_count && facts->node_count > 1; i++) {
         const struct fl_node *node = &facts->nodes[i];
-        if (!fl_breaks_off(node) || !node->name || (fl_is_remote(node) && !node->process_count) ||
-            count++ >= NAMED_HOSTS)
+        if (!is_worth_a_note(node, outcome) || count++ >= NAMED_HOSTS)
             continue;
         fl_buffer_printf(&text, "%s%s%s at %s", count > 1 ? ", of " : "", node->name,
                          count > 1 ? "" : " stops",
@@ -56,7 +64,7 @@ static void note_broken_off(struct fl_analysis *analysis, const struct fl_outcom
 int fl_find_missing_ranks(struct fl_analysis *analysis)
 {
     const struct fl_outcome *outcome = fl_last_outcome(analysis);
-    if (outcome && !fl_is_selected(analysis->facts.run))
+    if (outcome && !fl_is_selected(analysis->facts.run) && !analysis->unseen.summary)
         note_unrecorded(analysis, outcome);
     note_broken_off(analysis, outcome);
     return 0;
