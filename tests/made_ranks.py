@@ -71,8 +71,8 @@ class Cluster:
             (since + 2 * SECOND, "silence", attrs | ({"step": step} if step else {}))
         )
 
-    def signal(self, node, time):
-        self.marks[node].append((time, "signal", {"signal": int(signal.SIGTERM), "from_job": 0}))
+    def signal(self, node, time, number=signal.SIGTERM):
+        self.marks[node].append((time, "signal", {"signal": int(number), "from_job": 0}))
 
     def host(self, node, ranks):
         failed = [rank.status for rank in ranks if rank.status.get("exit_code") != 0]

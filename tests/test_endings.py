@@ -90,6 +90,33 @@ def test_a_stop_from_outside_blames_no_rank(writer):
     assert (verdict["first_failure"], verdict["findings"]) == (None, [])
 
 
+def test_an_error_of_all_ranks_is_laid_to_no_one_of_them(writer):
+    job = Cluster(2, 2)
+    for rank in job.ranks:
+        rank.raises(T - rank.rank * SECOND, ("KeyError", "'label'"))
+    assert job.write(writer, "all")["first_failure"]["shared"]
+    assert ": ranks 0-3 crashed\n" in job.text()
+    assert "only as the earliest of 4 that failed alike" in job.text()
+
+
+def test_a_rank_that_loses_a_server_is_blamed_and_not_the_one_that_was_cleaned_up(writer):
+    job = Cluster(2, 2)
+    job[1].raises(T, ("ConnectionResetError", "[Errno 104] Connection reset by peer"), at=7)
+    job[0].raises(T + 50 * MS, LOST_PEER)
+    job[2].raises(T + 50 * MS, LOST_PEER)
+    job[3].gets(T + SECOND)
+    assert blamed(job.write(writer, "server")) == [("crash", 1)]
+    assert "only missed another" not in job.text()
+
+
+def test_a_rank_that_had_finished_is_not_blamed_for_an_interrupt(writer):
+    job = Cluster(1, 2)
+    job[1].exits(T - SECOND, 0)
+    job.signal(0, T, signal.SIGINT)
+    job[0].gets(T + MS, signal.SIGINT)
+    assert job.write(writer, "interrupted")["findings"] == []
+
+
 def test_the_one_rank_that_did_not_time_out_is_blamed(writer):
     job = Cluster(2, 2)
     job[3].gets(T + SECOND)

@@ -236,6 +236,20 @@ static void add_evidence(struct fl_finding *finding, const struct episode *episo
             FL_TIME("stack_age_s", crash->stack ? crash->time - crash->stack_time : FL_UNKNOWN)));
 }
 
+static void name_subject(const struct fl_analysis *analysis, struct fl_finding *finding,
+                         const struct fl_crash *crash)
+{
+    const struct fl_outcome *outcome = fl_outcome_of(analysis, finding->process);
+    if (outcome && outcome->first && outcome->first->crash == crash) {
+        fl_name_first(&finding->headline, outcome);
+        fl_buffer_byte(&finding->headline, ' ');
+    } else if (outcome) {
+        fl_buffer_printf(&finding->headline, "rank %" PRId64 " ", finding->process->rank);
+    } else if (finding->process != finding->node->root) {
+        fl_buffer_puts(&finding->headline, "one of its processes ");
+    }
+}
+
 static void add(struct fl_analysis *analysis, const struct episode *episode,
                 enum fl_confidence confidence, bool fatal)
 {
@@ -258,10 +272,8 @@ static void add(struct fl_analysis *analysis, const struct episode *episode,
     describe(facts, finding, episode, &cause);
     if (child && !crash->remote)
         describe_child(facts, finding, child);
-    if (fatal && fl_ending_of(analysis, finding->process))
-        fl_buffer_printf(&finding->headline, "rank %" PRId64 " ", finding->process->rank);
-    else if (fatal && finding->process != finding->node->root)
-        fl_buffer_puts(&finding->headline, "one of its processes ");
+    if (fatal)
+        name_subject(analysis, finding, crash);
     if (fatal)
         fl_buffer_puts(&finding->headline,
                        crash->source == FL_CRASH_SHELL ? "likely crashed" : "crashed");

@@ -206,6 +206,15 @@ bool fl_crash_lost_peer(const struct fl_crash *crash)
            mentions_any(crash, texts, FL_COUNT(texts));
 }
 
+bool fl_crash_is_of_collective(const struct fl_crash *crash)
+{
+    static const char *const types[] = { "RuntimeError", "Dist", "Rendezvous", "Horovod", "MPI" };
+    for (size_t i = 0; i < FL_COUNT(types); i++)
+        if (strstr(crash->exception, types[i]))
+            return true;
+    return !*crash->exception;
+}
+
 bool fl_crash_timed_out(const struct fl_crash *crash)
 {
     static const char *const texts[] = {

@@ -72,6 +72,8 @@ bool fl_crash_may_follow(const struct fl_crash *crash);
 /* Whether it is a rank's word that another has gone, and that others did not come in time. */
 bool fl_crash_lost_peer(const struct fl_crash *crash);
 bool fl_crash_timed_out(const struct fl_crash *crash);
+/* Whether such an error is a collective library's, rather than a plain socket's. */
+bool fl_crash_is_of_collective(const struct fl_crash *crash);
 /* Whether it may be the job's own way to give up on another process. */
 bool fl_crash_speaks_of_others(const struct fl_crash *crash);
 /* Whether it is no more than a launcher's word that one of its workers failed. */

@@ -40,6 +40,7 @@ struct fl_outcome {
     struct fl_ending *endings;     /* one for each of its ranks */
     const struct fl_ending *first; /* that the others followed from; or NULL */
     bool stuck;                    /* that one held the others up, and ended only after them */
+    bool shared;                   /* others failed alike, and that one was merely the earliest */
     enum fl_confidence confidence;
     int64_t lead;    /* of that one before any other failure; may be negative or FL_UNKNOWN */
     int64_t failure; /* the earliest, or FL_UNKNOWN */
@@ -97,6 +98,8 @@ int64_t fl_ranks_alike(struct fl_rank_ranges *ranges, const struct fl_outcome *o
                        const struct fl_ending *leader, const struct fl_ending *except);
 void fl_unrecorded_ranks(struct fl_rank_ranges *ranges, const struct fl_attempt *attempt);
 void fl_cut_off_ranks(struct fl_rank_ranges *ranges, const struct fl_outcome *outcome);
+/* Appends "rank 3", or with a shared failure all the ranks that have it. */
+void fl_name_first(struct fl_buffer *out, const struct fl_outcome *outcome);
 /* Appends "exited with status 3" or the like. */
 void fl_describe_ending(struct fl_buffer *out, const struct fl_ending *ending);
 /* For programs: "lost_peer". */

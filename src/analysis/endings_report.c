@@ -70,6 +70,18 @@ int64_t fl_ranks_alike(struct fl_rank_ranges *ranges, const struct fl_outcome *o
     return earliest;
 }
 
+void fl_name_first(struct fl_buffer *out, const struct fl_outcome *outcome)
+{
+    const struct fl_ending *first = outcome->first;
+    struct fl_rank_ranges ranks = { 0 };
+    if (outcome->shared)
+        fl_ranks_alike(&ranks, outcome, first->leader, NULL);
+    else
+        fl_ranges_add(&ranks, first->rank->rank, first->rank->rank);
+    fl_name_ranks(out, &ranks);
+    fl_ranges_free(&ranks);
+}
+
 size_t fl_ending_groups(const struct fl_outcome *outcome, const struct fl_ending **leaders,
                         size_t most)
 {
@@ -173,11 +185,13 @@ static void describe_first(struct fl_buffer *out, const struct fl_outcome *outco
     fl_buffer_printf(out, "rank %" PRId64 " of %" PRId64 "%s%s at %s", first->rank->rank,
                      outcome->attempt->world_size, host ? " on " : "", host ? host : "",
                      fl_duration(first->time).text);
-    if (outcome->lead >= FL_MILLISECOND)
+    if (outcome->shared)
+        fl_buffer_printf(out, ", but only as the earliest of %zu that failed alike", first->alike);
+    else if (outcome->lead >= FL_MILLISECOND)
         fl_buffer_printf(out, ", %s before any other failed", fl_duration(outcome->lead).text);
     else if (outcome->lead != FL_UNKNOWN && first->alike == 1)
         fl_buffer_puts(out, "; others ended in the same moment, in ways that follow from it");
-    if (fl_is_complaint(first))
+    if (fl_is_complaint(first) && outcome->confidence == FL_LOW)
         fl_buffer_puts(out, "; it only missed another, and nothing shows which");
 }
 
@@ -278,8 +292,9 @@ static void describe_plain(const struct fl_facts *facts, struct fl_finding *find
         fl_buffer_printf(headline, "a lost host: the recording of %s stops at %s",
                          host ? host : "one", fl_duration(first->time).text);
     } else {
-        fl_buffer_printf(headline, "%srank %" PRId64 " ", headline->len ? "because " : "",
-                         first->rank->rank);
+        fl_buffer_puts(headline, headline->len ? "because " : "");
+        fl_name_first(headline, outcome);
+        fl_buffer_byte(headline, ' ');
         fl_describe_ending(headline, first);
         fl_buffer_puts(headline, first->kind == FL_END_WELL ? " while others still needed it" : "");
     }

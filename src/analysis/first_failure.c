@@ -146,12 +146,28 @@ static const struct fl_ending *find_lost_host(const struct judging *judging)
     return killed || was_stopped(judging, lost->time + CLEAR_LEAD, NULL) ? NULL : lost;
 }
 
+/* No clean-up interrupts, nor signals the launcher itself before any rank has failed. */
+static bool was_cancelled(const struct judging *judging)
+{
+    const struct fl_facts *facts = &judging->analysis->facts;
+    for (size_t i = 0; i < facts->event_count; i++) {
+        const struct fl_event *event = &facts->events[i];
+        const struct fl_process_facts *root = facts->nodes[event->track->stream].root;
+        bool to_launcher = event->signal == SIGTERM && root && root->rank == FL_UNKNOWN;
+        if (event->kind == FL_EVENT_SIGNAL && (to_launcher || event->signal == SIGINT) &&
+            event->time <= judging->earliest->time + NOTICE &&
+            event->time >= judging->earliest->time - LONGEST_GRACE)
+            return true;
+    }
+    return false;
+}
+
 /* One that ended quietly, and was missed. */
 static const struct fl_ending *find_leaver(const struct judging *judging)
 {
     const struct fl_ending *leaver = earliest_of(judging, FL_END_WELL, FL_END_UNSEEN, NULL);
     const struct fl_ending *earliest = judging->earliest;
-    if (!leaver || was_stopped(judging, leaver->time, NULL))
+    if (!leaver || was_stopped(judging, leaver->time, NULL) || was_cancelled(judging))
         return NULL;
     int64_t before = fl_is_complaint(earliest) ? LONGEST_TIMEOUT : EXITING;
     int64_t after = earliest->kind != FL_END_LOST_PEER ? 0
@@ -177,8 +193,21 @@ static const struct fl_ending *find_silent(const struct judging *judging)
             return NULL;
         silent = fl_is_complaint(at) ? silent : at;
     }
-    bool enough = attempt->count > 2 || judging->earliest->kind == FL_END_TIMED_OUT;
+    /* A rank that outlived the complaints was not the peer that they lost. */
+    const struct fl_ending *earliest = judging->earliest;
+    bool enough = earliest->kind == FL_END_TIMED_OUT ||
+                  (attempt->count > 2 && silent && silent->kind != FL_END_NONE &&
+                   silent->time <= earliest->time + NOTICE + doubt(silent, earliest));
     return enough && (int64_t)attempt->count == attempt->world_size ? silent : NULL;
+}
+
+/* The ranks talk through a library, and the connection that this one lost was not the library's. */
+static bool has_lost_a_server(const struct judging *judging, const struct fl_ending *ending)
+{
+    for (const struct fl_ending *at = judging->begin; at < judging->end; at++)
+        if (at != ending && at->kind == FL_END_LOST_PEER && !fl_crash_is_of_collective(at->crash))
+            return false;
+    return !fl_crash_is_of_collective(ending->crash);
 }
 
 static void choose(struct fl_outcome *outcome, const struct fl_ending *first,
@@ -207,6 +236,8 @@ static void judge_by_others(const struct judging *judging, const struct fl_endin
         choose(outcome, found, sure ? FL_HIGH : FL_MEDIUM);
     } else if (was_stopped(judging, best->time + MOMENT, NULL) && best->kind != FL_END_TIMED_OUT) {
         return;
+    } else if (best->kind == FL_END_LOST_PEER && has_lost_a_server(judging, best)) {
+        choose(outcome, best, FL_MEDIUM);
     } else if (fl_is_complaint(best) && (found = find_silent(judging))) {
         outcome->stuck = best->kind == FL_END_TIMED_OUT;
         choose(outcome, found, outcome->stuck ? FL_MEDIUM : FL_LOW);
@@ -254,6 +285,14 @@ static void judge_failures(const struct judging *judging)
     choose(judging->outcome, best, contested ? FL_MEDIUM : FL_HIGH);
 }
 
+/* A status or a signal may be the answer to another rank's, but one error at one line is not. */
+static bool is_shared(const struct judging *judging, const struct fl_ending *first)
+{
+    if (first->alike == 1 || first->kind < FL_END_KILLED)
+        return false;
+    return strength_of(first) >= OWN_CAUSE || !leads_clearly(judging, first, CLEAR_LEAD);
+}
+
 void fl_judge_outcome(const struct fl_analysis *analysis, struct fl_outcome *outcome)
 {
     struct judging judging = { analysis, outcome, outcome->endings,
@@ -274,4 +313,5 @@ void fl_judge_outcome(const struct fl_analysis *analysis, struct fl_outcome *out
                                        : earliest_of(&judging, FL_END_UNSEEN, FL_END_UNSEEN, first);
     if (first && next && !outcome->stuck)
         outcome->lead = next->time - first->time;
+    outcome->shared = first && !outcome->stuck && is_shared(&judging, first);
 }

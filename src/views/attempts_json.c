@@ -31,6 +31,7 @@ static void write_first(struct fl_json *json, const struct fl_outcome *outcome)
     fl_json_seconds(json, "lead_s", outcome->lead);
     fl_json_text(json, "confidence", fl_confidence_names[outcome->confidence]);
     fl_json_flag(json, "stuck", outcome->stuck);
+    fl_json_flag(json, "shared", outcome->shared);
     write_how(json, first);
     fl_json_close(json, '}');
 }

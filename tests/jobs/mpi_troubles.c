@@ -1,4 +1,5 @@
-/* mpi_troubles TROUBLE: ranks that compute and reduce in steps. Rank 1 has the trouble. */
+/* mpi_troubles TROUBLE: ranks that compute and reduce in steps. Rank 1 has the trouble,
+ * or every rank if it starts with "all-". */
 #include <mpi.h>
 #include <signal.h>
 #include <stdio.h>
@@ -7,6 +8,7 @@
 #include <unistd.h>
 
 static volatile double sum;
+static void *volatile kept;
 
 static void compute(long rounds)
 {
@@ -25,9 +27,11 @@ static void go_wrong(const char *trouble)
     if (strcmp(trouble, "kill") == 0)
         raise(SIGKILL);
     if (strcmp(trouble, "fault") == 0)
-        raise(SIGSEGV);
+        *(volatile int *)kept = 0;
     if (strcmp(trouble, "stay") == 0)
         pause();
+    while (strcmp(trouble, "eat") == 0)
+        kept = memset(malloc(1 << 20), 1, 1 << 20);
     while (strcmp(trouble, "spin") == 0)
         compute(1000000);
 }
@@ -37,11 +41,13 @@ int main(int argc, char **argv)
     int rank, one = 1, all;
     MPI_Init(&argc, &argv);
     MPI_Comm_rank(MPI_COMM_WORLD, &rank);
-    const char *trouble = rank == 1 ? argv[1] : "";
+    const char *trouble = strncmp(argv[1], "all-", 4) == 0 ? argv[1] + 4 : rank == 1 ? argv[1] : "";
     for (int step = 0; step < (argc > 2 ? atoi(argv[2]) : 20); step++) {
         compute(strcmp(trouble, "slow") == 0 ? 6000000 : 2000000);
         if (step == 10)
             go_wrong(trouble);
+        if (step == 10 && strcmp(trouble, "skip") != 0)
+            MPI_Barrier(MPI_COMM_WORLD);
         MPI_Allreduce(&one, &all, 1, MPI_INT, MPI_SUM, MPI_COMM_WORLD);
         if (!rank)
             printf("step %d\n", step);

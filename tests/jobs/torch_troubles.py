@@ -1,8 +1,9 @@
 """torch_troubles.py TROUBLE...: data-parallel training in which rank 1 has the trouble.
 
-Each restart takes the next trouble.
+Each restart takes the next trouble. One that starts with "all-" befalls every rank.
 """
 
+import ctypes
 import os
 import signal
 import sys
@@ -14,7 +15,10 @@ from torch import distributed, nn
 from torch.utils.data import DataLoader, Dataset
 
 restart = int(os.environ.get("TORCHELASTIC_RESTART_COUNT", "0"))
-trouble = sys.argv[1 + restart] if os.environ["RANK"] == "1" else None
+asked = sys.argv[1 + restart]
+trouble = asked if os.environ["RANK"] == "1" else None
+if asked.startswith("all-"):
+    trouble = asked.removeprefix("all-")
 
 
 class Samples(Dataset):
@@ -28,7 +32,12 @@ class Samples(Dataset):
 
 
 torch.set_num_threads(1)
+layer = nn.Linear(4, 1)
+optimizer = torch.optim.SGD(layer.parameters(), lr=0.1)
 store = distributed.FileStore(f"store{restart}", int(os.environ["WORLD_SIZE"]))
+# Imports take longer on some ranks than on others, which must not use up the patience.
+store.set(os.environ["RANK"], "ready")
+store.wait([str(rank) for rank in range(int(os.environ["WORLD_SIZE"]))])
 distributed.init_process_group(
     "gloo",
     store=store,
@@ -36,11 +45,13 @@ distributed.init_process_group(
     world_size=int(os.environ["WORLD_SIZE"]),
     timeout=timedelta(seconds=float(os.environ.get("PATIENCE", "60"))),
 )
-model = nn.parallel.DistributedDataParallel(nn.Linear(4, 1))
-optimizer = torch.optim.SGD(model.parameters(), lr=0.1)
+model = nn.parallel.DistributedDataParallel(layer)
+kept = []
 for step, batch in enumerate(DataLoader(Samples())):
     model(batch).sum().backward()
     optimizer.step()
+    if os.environ["RANK"] == "0":
+        print("step", step, flush=True)
     if step == 20 and trouble == "raise":
         raise ValueError("a bad batch")  # the raising line
     if step == 20 and trouble == "kill":
@@ -51,4 +62,10 @@ for step, batch in enumerate(DataLoader(Samples())):
         sys.exit(0)
     if step == 20 and trouble == "stay":
         time.sleep(600)
+    if step == 20 and trouble == "fault":
+        ctypes.string_at(0)
+    while step == 20 and trouble == "eat":
+        kept.append(b"x" * (8 << 20))
+    if step == 20 and trouble != "skip":
+        distributed.barrier()
 distributed.destroy_process_group()
