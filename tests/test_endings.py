@@ -170,6 +170,7 @@ def test_each_attempt_has_its_own_first_failure_and_a_recovery_is_told(writer):
     assert blamed(verdict) == [("crash", 0), ("crash", 3)]
     assert [attempt["recovered"] for attempt in verdict["attempts"]] == [True, True, False]
     assert "status 0 after 1m40s: it recovered from a rank's failure" in job.text()
+    assert "by a restart, after rank 0 got SIGKILL" in job.text()
 
 
 @pytest.mark.parametrize("early", [0, 5])

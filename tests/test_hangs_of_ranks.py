@@ -7,6 +7,7 @@ from made_ranks import (
     BARRIER,
     LIKELY,
     LOCKED,
+    LOST_PEER,
     RUNNING,
     SLEEPING,
     TIMED_OUT,
@@ -84,11 +85,33 @@ def test_a_rank_that_left_is_named_while_all_the_rest_wait(writer):
     assert blamed(job.write(writer, "left")) == [("hang", 3)]
 
 
+def test_a_rank_that_is_slow_to_exit_is_no_hang_besides(writer):
+    job = Cluster(2, 2)
+    for rank in job.others(3):
+        rank.seen(SINCE + 2 * SECOND, LOCKED, BARRIER, line(30))
+        rank.raises(END, LOST_PEER)
+    job[3].exits(END, 0)
+    job.silent(0, SINCE)
+    job.silent(1, SINCE)
+    assert blamed(job.write(writer, "exiting")) == [("crash", 3)]
+
+
 def test_where_all_wait_alike_no_rank_is_blamed(writer):
     job = waiting(2, 2, None)
     job.silent(0, SINCE)
     job.silent(1, SINCE)
     assert blamed(job.write(writer, "alike")) == [("hang", None)]
+
+
+def test_of_two_halves_in_different_barriers_neither_is_blamed(writer):
+    job = waiting(2, 2, None)
+    for rank in job.others(0, 1):
+        rank.seen(SINCE + 3 * SECOND, LOCKED, BARRIER, line(55))
+    job.silent(0, SINCE)
+    job.silent(1, SINCE)
+    verdict = job.write(writer, "halves")
+    assert blamed(verdict) == [("hang", None)]
+    assert sorted(group["ranks"] for group in verdict["stuck_ranks"]) == ["0-1", "2-3"]
 
 
 def test_silent_ranks_that_are_stopped_at_work_do_not_hang(writer):
@@ -97,3 +120,4 @@ def test_silent_ranks_that_are_stopped_at_work_do_not_hang(writer):
     job.silent(0, 0, UNCLEAR, step=None)
     job.silent(1, 0, UNCLEAR, step=None)
     assert job.write(writer, "working")["findings"] == []
+    assert "was last seen at" not in job.text()

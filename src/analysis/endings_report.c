@@ -215,6 +215,12 @@ static void describe_restart(const struct fl_analysis *analysis, struct fl_findi
                          analysis->status == FL_RUNNING ? "still runs" : "ran to its end");
         fl_buffer_clear(&finding->headline);
         fl_buffer_puts(&finding->headline, "it recovered from a rank's failure by a restart");
+        if (!outcome->stuck) {
+            fl_buffer_puts(&finding->headline, ", after ");
+            fl_name_first(&finding->headline, outcome);
+            fl_buffer_byte(&finding->headline, ' ');
+            fl_describe_ending(&finding->headline, outcome->first);
+        }
     } else {
         finding->minor |= outcome != last;
     }

@@ -269,6 +269,9 @@ static int consider(struct survey *survey)
 static bool is_explained(const struct fl_analysis *analysis, const struct fl_outcome *outcome)
 {
     const struct fl_ending *first = outcome->first;
+    /* One that was on its way out, however slowly, ended the wait itself. */
+    if (first && first->kind == FL_END_WELL && first->time >= outcome->failure - REACTION)
+        return true;
     if (first && first->kind >= FL_END_EXITED && !outcome->stuck)
         return !first->crash || !fl_crash_speaks_of_others(first->crash);
     return analysis->exit_code == 0 && outcome->failure == FL_UNKNOWN && !analysis->last_signal;

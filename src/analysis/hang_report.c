@@ -178,7 +178,8 @@ static const char *advice_for(const struct fl_hang *hang)
     const struct fl_standstill *standstill = &hang->standstill;
     if (standstill->majority && standstill->majority->wait == FL_WAIT_BARRIER)
         return fl_wait_advice(FL_WAIT_BARRIER);
-    if (hang->all_alike && !hang->departed && standstill->culprit->wait == FL_WAIT_BARRIER)
+    if (hang->all_alike && hang->ranks->group_count == 1 && !hang->departed &&
+        standstill->culprit->wait == FL_WAIT_BARRIER)
         return "No rank that was recorded is elsewhere: check any that are missing, the network, "
                "and that all pass the same sizes and groups to this call.";
     if (hang->departed && standstill->culprit->wait != FL_WAIT_BARRIER)

@@ -179,8 +179,10 @@ static void find_odd(struct fl_stuck_ranks *stuck)
     }
     if (stuck->odd)
         list_group(stuck, stuck->odd);
-    /* That nothing is known of a rank's place does not make it odd. */
-    if (!stuck->waiting || (innocence(stuck->odd) == 2 && stuck->odd->alike > 1)) {
+    /* That nothing is known of a rank's place does not make it odd, and nor does a tie. */
+    if (!stuck->waiting || (innocence(stuck->odd) == 2 && stuck->odd->alike > 1) ||
+        (stuck->odd->alike == stuck->waiting->alike && innocence(stuck->odd) > 2 &&
+         innocence(stuck->odd) == innocence(stuck->waiting))) {
         stuck->waiting = stuck->waiting ? stuck->waiting : stuck->odd;
         stuck->odd = NULL;
     }
