@@ -23,7 +23,19 @@ from support import (
     wait_until,
 )
 
-COMMANDS = ["run", "trace", "attach", "analyze", "check", "show", "export", "pack", "info", "help"]
+COMMANDS = [
+    "run",
+    "trace",
+    "attach",
+    "inject",
+    "analyze",
+    "check",
+    "show",
+    "export",
+    "pack",
+    "info",
+    "help",
+]
 
 
 def options_in(text):

@@ -41,6 +41,12 @@ def nodes(verdict):
     return {node["host"]: node for node in verdict["nodes"]}
 
 
+def states(path):
+    if floodline("analyze", path).returncode:
+        return []
+    return [node["state"] for node in analyze(path)["nodes"]]
+
+
 def pids_named(name, below):
     return [pid for pid, found in descendants(below).items() if found == name]
 
@@ -61,24 +67,29 @@ def pbs_job(hosts, tmp_path_factory):
     (folder / "nodes").write_text("\r\n".join(listed))
     (hosts["n1"].folder / "rc").write_text(NOISE)
     rank = shlex.join(map(str, [*JOB, folder / "stop"]))
-    exports = "-x FLOODLINE_PROBE -x PYTHONPATH"
     script = f"""
+        until [ -e go ]; do sleep 0.1; done
         ssh -n n3 "setsid sleep 600 >/dev/null 2>&1 &"
-        {shlex.join(MPIRUN)} {exports} -H head,n1,n2 {rank} </dev/null; cat"""
+        {shlex.join(MPIRUN)} -H head,n1,n2 {FLOODLINE} inject {rank} </dev/null; cat"""
     with pytest.MonkeyPatch.context() as patch:
         patch.chdir(folder)
         marked = ["env", "FLOODLINE_MARK=another", "PBS_JOBID=7.pbs", "RANK=99"]
         neighbour = subprocess.Popen(hosts["n1"].wrap([*marked, *JOB, folder / "stop"]))
         environment = os.environ | {"PBS_NODEFILE": str(folder / "nodes"), "PBS_JOBID": "7.pbs"}
-        options = ["--pbs", "--remote-timeout", "2s", "--", "sh", "-c", script]
+        options = ["--pbs", "--remote-timeout", "3s", "--", "sh", "-c", script]
         process, path = start(hosts, "pbs", *options, env=environment)
     try:
+        wait_until(
+            lambda: states(path).count("recording") == 3 and "connecting" not in states(path)
+        )
+        (folder / "go").touch()
         wait_until(lambda: len(list(folder.glob("ready-*"))) == 4)
         wait_until(lambda: has_processes(path, "n1", "n2", "n3"))
         hosts.cut_off("n3")
         wait_until(lambda: list(hosts["n3"].processes().values()) == ["sleep"])
         wait_until(lambda: nodes(analyze(path))["n3"]["state"] == "lost")
     finally:
+        (folder / "go").touch()
         (folder / "stop").touch()
         output, errors = process.communicate("the job's input\n", timeout=60)
         print(errors)
@@ -100,18 +111,20 @@ def test_the_job_is_unharmed_and_complete_though_nodes_were_lost(pbs_job):
 def test_each_host_is_recorded_once_with_the_jobs_processes_and_no_others(pbs_job):
     assert sorted(pbs_job.verdict["hosts"]) == ["head", "n1", "n2", "n3"]
     for rank, host in enumerate(["n1", "n2"], 1):
-        main, child = (each for each in pbs_job.verdict["processes"] if each["host"] == host)
-        assert main["rank"] == rank and main["peak_rss_bytes"] > 30 * MIB
-        assert child["ppid"] == main["pid"] and child["command"] == "/bin/cat"
+        there = [each for each in pbs_job.verdict["processes"] if each["host"] == host]
+        (main,) = (each for each in there if each["peak_rss_bytes"] > 30 * MIB and each["probed"])
+        assert main["rank"] == rank and {each["rank"] for each in there} <= {rank, None}
+        assert [each["command"] for each in there if each["ppid"] == main["pid"]] == ["/bin/cat"]
+        assert not any("floodline agent" in each["command"] for each in there)
     (scope,) = (scope for scope in pbs_job.verdict["scopes"] if scope["name"] == "load")
     assert scope["count"] == 3
 
 
 def test_nodes_in_trouble_are_named_once_and_what_they_sent_is_kept(pbs_job):
     found = nodes(pbs_job.verdict)
-    states = {host: node["state"] for host, node in found.items() if host in ("N2", "n3", "ghost")}
-    assert states == {"N2": "finished", "n3": "lost", "ghost": "unreachable"} and len(found) == 4
-    assert "resolve" in found["ghost"]["reason"] and found["n3"]["reason"] == "it was silent for 2s"
+    ends = {host: node["state"] for host, node in found.items() if host in ("N2", "n3", "ghost")}
+    assert ends == {"N2": "finished", "n3": "lost", "ghost": "unreachable"} and len(found) == 4
+    assert "resolve" in found["ghost"]["reason"] and "silent for 3" in found["n3"]["reason"]
     assert 0 < found["n3"]["time_s"] < pbs_job.verdict["job"]["duration_s"] - 2
     for words in ["node n3: lost", "node ghost: not", "node n3 was lost", "node ghost was not"]:
         assert pbs_job.errors.count(words) == 1, pbs_job.errors
@@ -128,13 +141,17 @@ def test_a_shifted_clock_is_measured(pbs_job):
 
 
 def test_an_oom_kill_in_a_remote_ranks_own_cgroup_is_the_verdict(hosts, cgroup):
-    rank = cgroup(80 * MIB).wrap([*JOB, Path("never").absolute(), "leak"])
-    process, path = start(hosts, "oom", "--hosts", "n1,n2", *MPIRUN, "-H", "n1", *rank)
-    _, errors = process.communicate(timeout=60)
+    rank = cgroup(80 * MIB).wrap([FLOODLINE, "inject", *JOB, Path("never").absolute(), "leak"])
+    job = ["sh", "-c", 'read go; exec "$@"', "-", *MPIRUN, "-H", "n1", *rank]
+    process, path = start(hosts, "oom", "--hosts", "n1,n2", *job)
+    wait_until(lambda: states(path) == ["recording"] * 2)
+    _, errors = process.communicate("\n", timeout=60)
     verdict = analyze(path)
     kill = verdict["findings"][0]
     assert (kill["kind"], kill["host"], kill["rank"]) == ("oom_kill", "n1", 0), errors
     assert verdict["memory"]["limit_bytes"] == 80 * MIB
+    held = verdict["heap"]["at_peak"]["lines"][0]
+    assert held["host"] == "n1" and held["file"].endswith("remote_rank.py")
     assert verdict["job"]["exit_code"] == process.returncode == 128 + signal.SIGKILL
     assert any("no process of the job was seen on n2" in note for note in verdict["notes"])
 
@@ -148,13 +165,14 @@ def test_an_oom_kill_in_a_remote_ranks_own_cgroup_is_the_verdict(hosts, cgroup):
     ],
 )
 def test_nothing_is_left_running(hosts, victim, number, state):
-    process, path = start(hosts, f"{victim}{number}", "--hosts", "n1", "sh", "-c", "echo; exec cat")
+    options = ["--hosts", "n1", "--remote-timeout", "1h"]  # silence is not what ends the agent
+    process, path = start(hosts, f"{victim}{number}", *options, "sh", "-c", "echo; exec cat")
     process.stdout.readline()
-    wait_until(lambda: nodes(analyze(path))["n1"]["state"] == "recording")
+    wait_until(lambda: states(path) == ["recording"])
     ours = descendants(process.pid)
     assert list(hosts["n1"].processes().values()).count("fl-agent") == 1
     os.kill(pids_named(victim, process.pid)[0], number)
-    wait_until(lambda: not hosts["n1"].processes(), timeout=8)  # sooner than silence would end it
+    wait_until(lambda: not hosts["n1"].processes())
     wait_until(lambda: nodes(analyze(path))["n1"]["state"] == state)
     process.communicate(timeout=60)
     wait_until(lambda: not ours.keys() & descendants(1).keys())
@@ -171,7 +189,7 @@ def test_a_shell_like_pbs_tmrsh_and_an_agent_that_is_killed_and_replaced(hosts, 
     on_n1 = hosts["n1"].wrap(["env", "-i", "PBS_JOBID=8.pbs"])
     Path("tmrsh").write_text(f'shift\n{shlex.join(on_n1)} "$@"\n')
     path = tmp_path / "job.flood"
-    options = ["--hosts=n1", "--remote-shell=sh tmrsh", "--remote-timeout=1s", "-o", path]
+    options = ["--hosts=n1", "--remote-shell=sh tmrsh", "--remote-timeout=2s", "-o", path]
     task = subprocess.Popen([*on_n1, "/bin/cat"], stdin=subprocess.PIPE)
     job = subprocess.Popen(
         [FLOODLINE, "run", *options, "--remote-floodline", program, "cat"],
@@ -193,7 +211,8 @@ def test_a_shell_like_pbs_tmrsh_and_an_agent_that_is_killed_and_replaced(hosts, 
 
 def test_a_node_without_floodline_and_a_job_that_cannot_start(hosts):
     options = ["--hosts", "n1", "--remote-floodline", "/no where/floodline"]
-    process, _ = start(hosts, "missing", *options, "true")
+    process, path = start(hosts, "missing", *options, "cat")
+    wait_until(lambda: states(path) == ["unreachable"])
     assert "--remote-floodline gives its path" in process.communicate(timeout=60)[1]
     assert process.returncode == 0
     process, path = start(hosts, "unstarted", "--hosts", "n1", "no-such-command")

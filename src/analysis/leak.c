@@ -59,6 +59,10 @@ const char *fl_leak_advice(const struct fl_leak *leak)
     if (!leak->line && leak->usage->live.count)
         return "It is not in the heap that floodline samples. Look for threads that are never "
                "joined, a library with an allocator of its own, or a driver's memory.";
+    if (!leak->line && fl_is_remote(leak->usage->process->node))
+        return "Find what it keeps: while it grows like this, more memory only delays the end. To "
+               "have the line named on other nodes too, put `floodline inject` between the "
+               "launcher and the program.";
     if (!leak->line)
         return "Find what it keeps: while it grows like this, more memory only delays the end. "
                "`floodline run` without --outside or --no-heap names the line, in a program that "

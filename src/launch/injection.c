@@ -10,6 +10,7 @@
 #include "base/array.h"
 #include "base/buffer.h"
 #include "base/io.h"
+#include "base/text.h"
 #include "sources/launchers.h"
 
 #define NVTX_LIBRARY "/libfloodline-nvtx.so"
@@ -109,14 +110,16 @@ static void export_package(const char *package)
     struct fl_buffer value = { 0 };
     const char *path = getenv("PYTHONPATH");
     fl_buffer_printf(&value, "%s/_boot", package);
+    bool leads =
+        path && fl_starts_with(path, fl_buffer_text(&value)) && strchr(":", path[value.len]);
     if (path && *path)
         fl_buffer_printf(&value, ":%s", path);
-    if (!value.failed)
+    if (!value.failed && !leads)
         setenv("PYTHONPATH", value.data, true);
     fl_buffer_clear(&value);
     fl_buffer_printf(&value, "%s" NVTX_LIBRARY, package);
     const char *tool = getenv("NVTX_INJECTION64_PATH");
-    if (!value.failed && (!tool || !*tool))
+    if (!value.failed && (!tool || !*tool || strstr(tool, NVTX_LIBRARY)))
         setenv("NVTX_INJECTION64_PATH", value.data, true);
     fl_buffer_free(&value);
 }
@@ -136,4 +139,17 @@ void fl_injection_export(struct fl_injection *injection, const char *recording, 
     if (injection->kernels && strcmp(injection->kernels, "on") == 0)
         export_cupti_library(injection->package);
     fl_preloading_export(&injection->heap);
+}
+
+void fl_injection_renew(const char *command)
+{
+    char package[PATH_MAX];
+    if (!getenv(FL_PROBE_VARIABLE) || !fl_find_package(package))
+        return;
+    export_package(package);
+    if (!getenv(FL_HEAP_VARIABLE))
+        return;
+    struct fl_preloading heap;
+    fl_preloading_prepare(&heap, package, command);
+    fl_preloading_export(&heap);
 }

@@ -22,4 +22,6 @@ bool fl_find_package(char package[static PATH_MAX]);
 void fl_injection_prepare(struct fl_injection *injection, const struct fl_launch *launch);
 /* Sets the variables in our own environment, and closes our copy of the port. */
 void fl_injection_export(struct fl_injection *injection, const char *recording, int64_t interval);
+/* For a process that a launcher took to another node: points the variables at this node's files. */
+void fl_injection_renew(const char *command);
 #endif

@@ -13,6 +13,7 @@
 #include "launch/deadline.h"
 #include "launch/events.h"
 #include "launch/helper.h"
+#include "launch/remote/forwarding.h"
 #include "launch/spool_rescue.h"
 
 #define READY_PATIENCE FL_SECOND
@@ -187,6 +188,8 @@ static void start_job(struct fl_supervisor *supervisor)
     link->awaited = link->ready;
     fl_injection_export(&supervisor->injection, supervisor->folder.path,
                         supervisor->launch->interval);
+    if (supervisor->nodes.session)
+        fl_forward_variables();
     fl_signals_collect(&supervisor->signals);
     fl_job_start(&supervisor->job, supervisor->launch->argv, &supervisor->signals,
                  &supervisor->console);

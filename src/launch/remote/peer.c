@@ -12,9 +12,11 @@
 #include "base/text.h"
 
 #define EXIT_PATIENCE (500 * FL_MILLISECOND)
+/* A login can be slow on a link that is good, so a short --remote-timeout does not hurry it. */
+#define LEAST_LOGIN_PATIENCE (30 * FL_SECOND)
 
 enum {
-    BEATS_TO_ANSWER = 3 * FL_BEATS_IN_TIMEOUT,
+    TIMEOUTS_TO_ANSWER = 3,
     /* A node that thrashes is silent too, and what it sends afterwards is what matters most. */
     BEATS_TO_COME_BACK = 30 * FL_BEATS_IN_TIMEOUT,
     MAX_STREAMS = 8,
@@ -280,6 +282,7 @@ void fl_peer_beat(struct fl_peer *peer)
     if (peer->step != FL_PEER_CALLED && peer->step != FL_PEER_GREETED)
         return;
     int64_t timeout = peer->receiver->settings->timeout;
+    int64_t login_patience = fl_max(TIMEOUTS_TO_ANSWER * timeout, LEAST_LOGIN_PATIENCE);
     peer->silent_beats += !peer->busy;
     if (peer->step == FL_PEER_GREETED) {
         fl_frame_write(&peer->output, FL_FRAME_BEAT, "", 0);
@@ -287,9 +290,8 @@ void fl_peer_beat(struct fl_peer *peer)
             blame(peer, "it was silent for %s", fl_duration(timeout).text);
         if (peer->silent_beats > BEATS_TO_COME_BACK)
             drop(peer);
-    } else if (peer->silent_beats > BEATS_TO_ANSWER) {
-        blame(peer, "it did not answer in %s",
-              fl_duration(timeout * BEATS_TO_ANSWER / FL_BEATS_IN_TIMEOUT).text);
+    } else if (peer->silent_beats > login_patience / (timeout / FL_BEATS_IN_TIMEOUT)) {
+        blame(peer, "it did not answer in %s", fl_duration(login_patience).text);
         drop(peer);
     }
 }
