@@ -47,6 +47,11 @@ def states(path):
     return [node["state"] for node in analyze(path)["nodes"]]
 
 
+def commands_on(host, verdict, running=False):
+    there = [each for each in verdict["processes"] if each["host"] == host]
+    return [each["command"] for each in there if not running or each["end_s"] is None]
+
+
 def pids_named(name, below):
     return [pid for pid, found in descendants(below).items() if found == name]
 
@@ -128,8 +133,7 @@ def test_nodes_in_trouble_are_named_once_and_what_they_sent_is_kept(pbs_job):
     assert 0 < found["n3"]["time_s"] < pbs_job.verdict["job"]["duration_s"] - 2
     for words in ["node n3: lost", "node ghost: not", "node n3 was lost", "node ghost was not"]:
         assert pbs_job.errors.count(words) == 1, pbs_job.errors
-    commands = [each["command"] for each in pbs_job.verdict["processes"] if each["host"] == "n3"]
-    assert "sleep 600" in commands
+    assert "sleep 600" in commands_on("n3", pbs_job.verdict)
 
 
 def test_a_shifted_clock_is_measured(pbs_job):
@@ -200,13 +204,67 @@ def test_a_shell_like_pbs_tmrsh_and_an_agent_that_is_killed_and_replaced(hosts, 
         wait_until(lambda: has_processes(path, "n1"))
         os.kill(pids_named("fl-agent", job.pid)[0], signal.SIGKILL)
         wait_until(lambda: nodes(analyze(path))["n1"]["resumed_s"])
+        wait_until(lambda: commands_on("n1", analyze(path), running=True) == ["/bin/cat"])
     verdict = analyze(path)
     (node,) = verdict["nodes"]
     assert node["state"] == "finished" and "its agent or its link died" in node["reason"]
     assert verdict["job"]["status"] == "exited" and not verdict["findings"]
-    assert {each["command"] for each in verdict["processes"] if each["host"] == "n1"} == {
-        "/bin/cat"
-    }
+    assert commands_on("n1", verdict) == ["/bin/cat"]
+
+
+def test_a_node_that_comes_back_continues_its_recording(hosts):
+    options = ["--hosts", "n2", "--remote-timeout", "2s"]
+    process, path = start(hosts, "back", *options, "ssh", "-T", "n2", "exec cat")
+    wait_until(lambda: states(path) and "cat" in commands_on("n2", analyze(path)))
+    hosts.cut_off("n2")
+    try:
+        wait_until(lambda: "fl-agent" not in hosts["n2"].processes().values())
+        wait_until(lambda: states(path) == ["lost"])
+        lost = nodes(analyze(path))["n2"]
+    finally:
+        hosts.reconnect("n2")
+    wait_until(lambda: len(list(path.glob("*/n2-*.tail"))) > 1 and states(path) == ["recording"])
+    wait_until(lambda: commands_on("n2", analyze(path), running=True) == ["cat"])
+    assert process.communicate("still there", timeout=60)[0] == "still there"
+    verdict = analyze(path)
+    node = nodes(verdict)["n2"]
+    assert node["state"] == "finished" and node["resumed_s"] > lost["time_s"] + 2
+    assert commands_on("n2", verdict).count("cat") == 1 and verdict["lost_events"] == 0
+
+
+def test_no_shell_can_ask_a_question_on_the_jobs_terminal(hosts):
+    """Behind `env`, floodline does not know it for ssh, so it gets no BatchMode."""
+    shell = "env ssh -oUserKnownHostsFile=/dev/null"
+    argv = [FLOODLINE, "run", "-o", "job.flood", "--hosts=n1", f"--remote-shell={shell}"]
+    job = "until [ -e stop ]; do sleep 0.1; done"
+    line = shlex.join([*map(str, argv), "sh", "-c", job])
+    with subprocess.Popen(
+        hosts["head"].wrap(["script", "-qec", line, "screen"]), stdin=subprocess.PIPE
+    ) as terminal:
+        try:
+            wait_until(lambda: states("job.flood") == ["unreachable"])
+        finally:
+            Path("stop").touch()
+        assert terminal.wait(timeout=60) == 0
+    screen = Path("screen").read_text()
+    assert "Host key verification failed" in screen and "yes/no" not in screen
+
+
+def test_many_nodes_under_a_low_soft_limit_on_descriptors(hosts):
+    Path("shell").write_text('exec unshare --uts sh -c \'hostname "$0" && exec "$@"\' "$@"\n')
+    names = [f"node{number}" for number in range(40)]
+    options = ["--hosts", ",".join(names), "--remote-shell", "sh shell", "--no-gpus"]
+    argv = ["prlimit", "--nofile=64:", FLOODLINE, "run", "-o", "job.flood", *options, "cat"]
+    with subprocess.Popen(hosts["head"].wrap(argv), stdin=subprocess.PIPE) as job:
+        wait_until(lambda: states("job.flood") == ["recording"] * len(names))
+    assert job.returncode == 0 and set(analyze("job.flood")["hosts"]) == {"head", *names}
+    wait_until(lambda: not hosts["head"].processes())
+
+
+def test_inject_outside_a_recorded_job_changes_nothing():
+    plain = {"PATH": os.environ["PATH"]}
+    assert run([FLOODLINE, "inject", "env"], env=plain).stdout == run(["env"], env=plain).stdout
+    assert floodline("inject", "no-such-command").returncode == 127
 
 
 def test_a_node_without_floodline_and_a_job_that_cannot_start(hosts):

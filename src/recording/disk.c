@@ -193,3 +193,11 @@ int fl_disk_finish(struct fl_disk *disk, uint32_t batch, const struct fl_buffer 
     unlinkat(disk->folder, fl_file_name(disk->head.stream, FL_FILE_TAIL, 0).text, 0);
     return 0;
 }
+
+void fl_disk_abandon(struct fl_disk *disk, uint64_t lost)
+{
+    if (disk->tail.fd < 0 || begin_tail(disk, disk->tail_batch))
+        return;
+    fl_seal_end(&disk->sealer, (struct fl_end){ .lost = lost });
+    append(disk, &disk->tail);
+}

@@ -39,4 +39,6 @@ int fl_disk_fold(struct fl_disk *disk, uint32_t batch, const struct fl_buffer *d
 /* Folds the last batch and deletes the tail. If that fails, the tail gets what fits. */
 int fl_disk_finish(struct fl_disk *disk, uint32_t batch, const struct fl_buffer *drafts,
                    uint64_t lost);
+/* Tells readers that nothing more will come, though the writer's process lives on. */
+void fl_disk_abandon(struct fl_disk *disk, uint64_t lost);
 #endif

@@ -120,6 +120,7 @@ static void deliver(struct fl_depot *depot, struct fl_delivery *delivery, struct
     if (!delivery->result) {
         struct fl_disk *disk = delivery->disk;
         disk->codec = *codec;
+        delivery->lost = parcel.lost;
         delivery->result = write_parcel(depot, disk, delivery->kind, &parcel);
         delivery->stored = (int64_t)disk->sealer.bytes.len;
         *codec = disk->codec;
@@ -131,6 +132,8 @@ static void deliver(struct fl_depot *depot, struct fl_delivery *delivery, struct
 
 static void close_stream(struct fl_delivery *delivery)
 {
+    if (delivery->kind != FL_PARCEL_LAST || delivery->result == -EBADMSG)
+        fl_disk_abandon(delivery->disk, delivery->lost);
     fl_disk_free(delivery->disk);
     free(delivery->disk);
     delivery->disk = NULL;

@@ -24,6 +24,7 @@ struct fl_delivery {
     enum fl_parcel_kind kind;
     int result; /* -EBADMSG if the parcel made no sense */
     int64_t stored;
+    uint64_t lost; /* events, as the agent last counted them */
     struct fl_disk *disk;
 };
 

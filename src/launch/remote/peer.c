@@ -45,6 +45,9 @@ __attribute__((format(printf, 2, 3))) static void blame(struct fl_peer *peer, co
         return;
     bool recorded = peer->state == FL_NODE_RECORDING, first = !peer->reason[0];
     set_state(peer, recorded ? FL_NODE_LOST : FL_NODE_UNREACHABLE);
+    /* What a dead agent had left in the network arrives when the link is back: no new trouble. */
+    if (recorded && fl_now() < peer->trusted_at)
+        return;
     peer->since = recorded ? peer->heard_at : fl_now();
     va_list arguments;
     va_start(arguments, format);
@@ -263,6 +266,8 @@ void fl_peer_delivered(struct fl_peer *peer)
         return;
     }
     if (peer->state != FL_NODE_RECORDING) {
+        if (peer->state == FL_NODE_LOST)
+            peer->trusted_at = fl_now() + peer->receiver->settings->timeout;
         set_state(peer, FL_NODE_RECORDING);
         peer->failed_calls = 0;
         peer->complaint[0] = '\0'; /* it was a banner */
@@ -368,10 +373,12 @@ void fl_peer_finish(struct fl_peer *peer)
 
 void fl_peer_abandon(struct fl_peer *peer)
 {
+    bool sending = fl_now() - peer->heard_at < FL_LAST_DATA_PATIENCE;
     if (peer->state == FL_NODE_CONNECTING)
         blame(peer, "it had not answered when the recording ended");
     else if (peer->state == FL_NODE_RECORDING)
         blame(peer, peer->busy ? "its last data could not be written in time"
+                    : sending  ? "it or its link was too slow to send its last data"
                                : "it was silent when the recording ended");
     if (peer->step != FL_PEER_DONE)
         drop(peer);

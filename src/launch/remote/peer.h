@@ -43,9 +43,10 @@ struct fl_peer {
     bool line_ended;
 
     enum fl_node_state state;
-    char reason[400]; /* for its first trouble, or empty */
-    int64_t since;    /* that trouble */
-    bool untold;      /* the supervisor lacks its state */
+    char reason[400];   /* for its latest trouble, or empty */
+    int64_t since;      /* that trouble */
+    int64_t trusted_at; /* until then, more trouble is taken for the same */
+    bool untold;        /* the supervisor lacks its state */
 };
 
 struct fl_receiver {
