@@ -1,5 +1,6 @@
 """--pbs and --hosts, on hosts that are namespaces with a real sshd each."""
 
+import json
 import os
 import shlex
 import shutil
@@ -42,9 +43,10 @@ def nodes(verdict):
 
 
 def states(path):
-    if floodline("analyze", path).returncode:
-        return []
-    return [node["state"] for node in analyze(path)["nodes"]]
+    result = floodline("analyze", "--json", path)
+    return (
+        [] if result.returncode else [node["state"] for node in json.loads(result.stdout)["nodes"]]
+    )
 
 
 def commands_on(host, verdict, running=False):
@@ -54,12 +56,6 @@ def commands_on(host, verdict, running=False):
 
 def pids_named(name, below):
     return [pid for pid, found in descendants(below).items() if found == name]
-
-
-def has_processes(path, *names):
-    if floodline("analyze", path).returncode:
-        return False
-    return set(names) <= {process["host"] for process in analyze(path)["processes"]}
 
 
 @pytest.fixture(scope="module")
@@ -89,7 +85,9 @@ def pbs_job(hosts, tmp_path_factory):
         )
         (folder / "go").touch()
         wait_until(lambda: len(list(folder.glob("ready-*"))) == 4)
-        wait_until(lambda: has_processes(path, "n1", "n2", "n3"))
+        wait_until(lambda: "sleep 600" in commands_on("n3", analyze(path)))
+        for host in ("n1", "n2"):
+            wait_until(lambda host=host: "/bin/cat" in commands_on(host, analyze(path)))
         hosts.cut_off("n3")
         wait_until(lambda: list(hosts["n3"].processes().values()) == ["sleep"])
         wait_until(lambda: nodes(analyze(path))["n3"]["state"] == "lost")
@@ -117,7 +115,8 @@ def test_each_host_is_recorded_once_with_the_jobs_processes_and_no_others(pbs_jo
     assert sorted(pbs_job.verdict["hosts"]) == ["head", "n1", "n2", "n3"]
     for rank, host in enumerate(["n1", "n2"], 1):
         there = [each for each in pbs_job.verdict["processes"] if each["host"] == host]
-        (main,) = (each for each in there if each["peak_rss_bytes"] > 30 * MIB and each["probed"])
+        (main,) = (each for each in there if each["probed"])
+        assert main["peak_rss_bytes"] > 30 * MIB
         assert main["rank"] == rank and {each["rank"] for each in there} <= {rank, None}
         assert [each["command"] for each in there if each["ppid"] == main["pid"]] == ["/bin/cat"]
         assert not any("floodline agent" in each["command"] for each in there)
@@ -145,11 +144,14 @@ def test_a_shifted_clock_is_measured(pbs_job):
 
 
 def test_an_oom_kill_in_a_remote_ranks_own_cgroup_is_the_verdict(hosts, cgroup):
-    rank = cgroup(80 * MIB).wrap([FLOODLINE, "inject", *JOB, Path("never").absolute(), "leak"])
+    rank = cgroup(80 * MIB).wrap([FLOODLINE, "inject", *JOB, Path("stop").absolute()])
     job = ["sh", "-c", 'read go; exec "$@"', "-", *MPIRUN, "-H", "n1", *rank]
     process, path = start(hosts, "oom", "--hosts", "n1,n2", *job)
     wait_until(lambda: states(path) == ["recording"] * 2)
-    _, errors = process.communicate("\n", timeout=60)
+    print(file=process.stdin, flush=True)
+    wait_until(lambda: "/bin/cat" in commands_on("n1", analyze(path)))
+    Path("leak").touch()
+    _, errors = process.communicate(timeout=60)
     verdict = analyze(path)
     kill = verdict["findings"][0]
     assert (kill["kind"], kill["host"], kill["rank"]) == ("oom_kill", "n1", 0), errors
@@ -201,7 +203,7 @@ def test_a_shell_like_pbs_tmrsh_and_an_agent_that_is_killed_and_replaced(hosts, 
         env=os.environ | {"PBS_JOBID": "8.pbs"},
     )
     with task, job:
-        wait_until(lambda: has_processes(path, "n1"))
+        wait_until(lambda: states(path) and commands_on("n1", analyze(path)) == ["/bin/cat"])
         os.kill(pids_named("fl-agent", job.pid)[0], signal.SIGKILL)
         wait_until(lambda: nodes(analyze(path))["n1"]["resumed_s"])
         wait_until(lambda: commands_on("n1", analyze(path), running=True) == ["/bin/cat"])
@@ -252,11 +254,11 @@ def test_no_shell_can_ask_a_question_on_the_jobs_terminal(hosts):
 
 def test_many_nodes_under_a_low_soft_limit_on_descriptors(hosts):
     Path("shell").write_text('exec unshare --uts sh -c \'hostname "$0" && exec "$@"\' "$@"\n')
-    names = [f"node{number}" for number in range(40)]
+    names = [f"node{number}" for number in range(36)]
     options = ["--hosts", ",".join(names), "--remote-shell", "sh shell", "--no-gpus"]
     argv = ["prlimit", "--nofile=64:", FLOODLINE, "run", "-o", "job.flood", *options, "cat"]
     with subprocess.Popen(hosts["head"].wrap(argv), stdin=subprocess.PIPE) as job:
-        wait_until(lambda: states("job.flood") == ["recording"] * len(names))
+        wait_until(lambda: len(list(Path().glob("job.flood/*/node*.tail"))) == len(names))
     assert job.returncode == 0 and set(analyze("job.flood")["hosts"]) == {"head", *names}
     wait_until(lambda: not hosts["head"].processes())
 

@@ -45,9 +45,13 @@ static void note_node(struct fl_remote_nodes *nodes, struct fl_session *session,
 void fl_remote_lose_nodes(struct fl_remote_nodes *nodes, struct fl_session *session,
                           const char *reason)
 {
-    for (size_t i = 0; i < nodes->count; i++)
-        if (nodes->items[i].state < FL_NODE_FINISHED)
-            set_state(session, &nodes->items[i], FL_NODE_LOST, reason, fl_now());
+    for (size_t i = 0; i < nodes->count; i++) {
+        struct fl_remote_node *node = &nodes->items[i];
+        bool reached = node->state == FL_NODE_RECORDING;
+        if (reached || node->state == FL_NODE_CONNECTING)
+            set_state(session, node, reached ? FL_NODE_LOST : FL_NODE_UNREACHABLE, reason,
+                      fl_now());
+    }
 }
 
 static void note_clock(struct fl_session *session, const struct fl_message *message)

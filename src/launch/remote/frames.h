@@ -1,5 +1,5 @@
 /* What an agent and the receiver say to each other over a remote shell; docs/format.md has the
- * bytes. A frame fits one atomic write, so whatever else prints there falls between frames. */
+ * header. A frame fits one atomic write, so whatever else prints there falls between frames. */
 #ifndef FL_FRAMES_H
 #define FL_FRAMES_H
 #include <sys/types.h>
