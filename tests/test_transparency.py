@@ -538,11 +538,11 @@ def test_as_pid_1(start):
     assert analyze(RECORDING)["job"]["signal"] == signal.SIGTERM
 
 
-def start_on_own_disk(start, mount, job):
+def start_on_own_disk(start, mount, job, *options):
     """Records into a file system that exists only in the process's mount namespace."""
     need_namespaces()
     Path("disk").mkdir()
-    command = shlex.join(wrapped(job, output="disk/job.flood"))
+    command = shlex.join(wrapped(job, *options, output="disk/job.flood"))
     return start(["unshare", "-m", *sh(f"{mount} disk && exec {command}")])
 
 
@@ -561,10 +561,11 @@ def test_disk_that_fills_costs_one_warning(start):
 
 
 @needs_root
-def test_stalled_disk_does_not_hold_the_job(start):
+@pytest.mark.parametrize("task", [[], ["--job-id", "stall", "--rank", "0"]], ids=["plain", "task"])
+def test_stalled_disk_does_not_hold_the_job(start, task):
     if run(sh("truncate -s 16M image && mkfs.ext4 -q image && losetup -f")).returncode:
         pytest.skip("needs mkfs.ext4 and a loop device")
-    process = start_on_own_disk(start, "mount -o loop image", NOISY_CAT)
+    process = start_on_own_disk(start, "mount -o loop image", NOISY_CAT, *task)
     assert echoes(process, "up")
     disk = os.open(f"/proc/{process.pid}/cwd/disk", os.O_RDONLY)
     path = f"/proc/{os.getpid()}/fd/{disk}"

@@ -24,6 +24,7 @@
 #define HELPER_EXIT_PATIENCE (500 * FL_MILLISECOND)
 #define DYING_TOGETHER (2 * FL_SECOND)
 #define MARK_PATIENCE FL_SECOND
+#define SEAT_PATIENCE (5 * FL_SECOND) /* thousands of tasks may be leaving theirs */
 #define REPORT_PATIENCE (30 * FL_SECOND)
 #define MANY_TASKS 128 /* are assumed on a host when nothing says how many there are */
 
@@ -286,11 +287,12 @@ static bool job_outlived_recorder(const struct fl_supervisor *supervisor)
            (supervisor->job.status == 0 || fl_now() - died_at > DYING_TOGETHER);
 }
 
-/* For work on a filesystem or a stderr that may hang. False if it was not finished. */
+/* For work on a filesystem or a stderr that may hang. False if it was not finished. A stalled disk
+ * can make the helper unkillable, and a launcher waits for whoever holds a task's stderr. */
 static bool do_in_helper(struct fl_supervisor *supervisor, void (*work)(struct fl_supervisor *),
-                         int64_t patience)
+                         bool prints, int64_t patience)
 {
-    const int keep[] = { STDERR_FILENO, supervisor->folder.fd };
+    const int keep[] = { prints ? STDERR_FILENO : -1, supervisor->folder.fd };
     const struct fl_helper helper = { .name = "fl-report",
                                       .keep = keep,
                                       .keep_count = FL_COUNT(keep) };
@@ -324,7 +326,6 @@ static void report(struct fl_supervisor *supervisor)
     struct fl_speaker *speaker = supervisor->speaker;
     if (job_outlived_recorder(supervisor) && !supervisor->recorder.others_remain)
         fl_folder_note_outlived(&supervisor->folder);
-    leave_seat(supervisor);
     if (!supervisor->launch->report)
         return;
     if (speaker)
@@ -355,12 +356,12 @@ static void give_verdict(struct fl_supervisor *supervisor, bool readable)
             supervisor->launch->spool.path ? supervisor->launch->spool.period : 0;
         speaker->told_to_end = supervisor->told_to_end;
         speaker->last_on_host = !supervisor->recorder.others_remain;
-        if (!readable)
-            do_in_helper(supervisor, leave_seat, MARK_PATIENCE);
+        readable &=
+            do_in_helper(supervisor, leave_seat, false, readable ? SEAT_PATIENCE : MARK_PATIENCE);
     }
     bool wanted = speaker || supervisor->launch->report || job_outlived_recorder(supervisor);
     int64_t patience = speaker && speaker->failed ? FL_FAILURE_PATIENCE : REPORT_PATIENCE;
-    if (!(wanted && readable && do_in_helper(supervisor, report, patience)) &&
+    if (!(wanted && readable && do_in_helper(supervisor, report, true, patience)) &&
         supervisor->launch->report && (!speaker || fl_speaker_speaks(speaker)))
         report_status_only(supervisor);
 }
@@ -378,7 +379,7 @@ void fl_supervise(const struct fl_launch *launch)
         end_unstarted(&supervisor);
 
     if (supervisor.speaker && supervisor.job.status && launch->report)
-        do_in_helper(&supervisor, claim_verdict, MARK_PATIENCE);
+        do_in_helper(&supervisor, claim_verdict, false, MARK_PATIENCE);
     flush_output(&supervisor);
     fl_nodes_finish(&supervisor);
     bool readable = finish_recording(&supervisor);
