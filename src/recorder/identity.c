@@ -132,6 +132,10 @@ void fl_identity_inherit(struct fl_session *session, struct fl_member *member,
 void fl_identity_of_launched(struct fl_session *session, struct fl_member *member,
                              const char *command, struct fl_rank rank)
 {
+    if (member->identity.pending) { /* asked before its exec, it would pass for its supervisor */
+        member->identity.offers++;
+        member->identity.stale = true;
+    }
     set_command(session, member, command);
     fl_ranking_set(session, member, rank);
     /* A shared recorder may have found its children before it was told of it. */

@@ -72,7 +72,7 @@ struct fl_member {
     /* For identity.c */
     struct {
         bool stale, pending;
-        unsigned offers; /* made by its probes */
+        unsigned offers; /* made by its probes or its supervisor */
         bool known;      /* its command and environment have been read since the last of those */
         int64_t next_count, counted_size, descriptor_limit, described_descriptors;
         char *command; /* masked; a fork starts with its parent's */
