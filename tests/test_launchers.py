@@ -50,13 +50,14 @@ def test_each_step_of_a_batch_job_is_one_run_with_one_verdict(cluster):
         f"""#!/bin/sh
         srun -N2 -n4 --mpi=pmi2 {FLOODLINE} run -- true
         srun -N2 -n3 sh -c '{FLOODLINE} run -o twice -- true; {FLOODLINE} run -o twice -- true 2'
+        srun -N1 -n1 {FLOODLINE} run -o parts -- true : -N1 -n1 {FLOODLINE} run -o parts -- true 2
         {FLOODLINE} run -o script -- true
         {FLOODLINE} run -o script -- true
         touch done"""
     )
     job = succeed(cluster.wrap(["sbatch", "--parsable", "-N2", "-n4", "-o", "log", "job.sh"]))
     wait_until(Path("done").exists)
-    assert verdicts(Path("log").read_text()) == 5
+    assert verdicts(Path("log").read_text()) == 6
 
     step = analyze(f"floodline-slurm-{job.strip()}.0.flood")
     assert (step["job"]["job_id"], step["job"]["launcher"]) == (job.strip(), "srun")
@@ -66,6 +67,7 @@ def test_each_step_of_a_batch_job_is_one_run_with_one_verdict(cluster):
     first, second = map(analyze, runs_in("twice"))
     assert [process["command"] for process in first["processes"]] == ["true"] * 3
     assert [process["command"] for process in second["processes"]] == ["true 2"] * 3
+    assert [ranks_of(analyze(path)) for path in runs_in("parts")] == [[0, 1]]
     assert [ranks_of(analyze(path)) for path in runs_in("script")] == [[], []]
 
 

@@ -209,7 +209,8 @@ static bool is_slurm_task(const struct search *search)
     if (!begin_as(search, FL_BY_SLURM, "srun", job && step ? FL_NEVER : LAUNCHER_LINGER))
         return false;
     add_allocation(search);
-    ADD_VARIABLES(search, "SLURM_CLUSTER_NAME", "SLURM_STEP_ID", "SLURM_SRUN_COMM_PORT");
+    /* Not srun's port, of which a heterogeneous step has one for each part. */
+    ADD_VARIABLES(search, "SLURM_CLUSTER_NAME", "SLURM_STEP_ID");
     count_slurm_tasks(search);
     char id[64];
     snprintf(id, sizeof id, "%.20s%s%.20s", job ? job : "", step ? "." : "", step ? step : "");
