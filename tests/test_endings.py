@@ -117,10 +117,12 @@ def test_a_rank_that_had_finished_is_not_blamed_for_an_interrupt(writer):
     assert job.write(writer, "interrupted")["findings"] == []
 
 
-def test_the_one_rank_that_did_not_time_out_is_blamed(writer):
+@pytest.mark.parametrize("earliest", [TIMED_OUT, LOST_PEER], ids=["timeout", "its-echo"])
+def test_the_one_rank_that_did_not_time_out_is_blamed(writer, earliest):
     job = Cluster(2, 2)
     job[3].gets(T + SECOND)
-    for rank in job.others(3):
+    job[0].raises(T - 300 * MS, earliest)
+    for rank in job.others(0, 3):
         rank.raises(T, TIMED_OUT)
     assert blamed(job.write(writer, "late")) == [("hang", 3)]
 

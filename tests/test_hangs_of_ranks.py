@@ -59,6 +59,14 @@ def test_the_odd_rank_is_named_on_whichever_host(writer, where):
         assert groups == [(job.world - 1, 30), (1, 55)]
 
 
+def test_on_one_host_a_rank_that_computes_for_ever_is_named(writer):
+    job = waiting(1, 3, 1, spin=True)
+    job[1].seen(SINCE + 2 * SECOND, RUNNING, line(55))
+    job.silent(0, SINCE, UNCLEAR)
+    verdict = job.write(writer, "spins")
+    assert (blamed(verdict), verdict["findings"][0]["confidence"]) == ([("hang", 1)], "low")
+
+
 def test_groups_are_folded_for_more_hosts_than_silences_are_kept_of_one(writer):
     job = waiting(40, 8, 17, spin=True)
     job[17].seen(SINCE + 2 * SECOND, SLEEPING, line(55))

@@ -71,7 +71,8 @@ static int64_t allowance(const struct judging *judging, const struct fl_ending *
     bool own = strength_of(ending) >= OWN_CAUSE;
     if (earliest->kind == FL_END_LOST_PEER && own)
         return UNWINDING;
-    if (earliest->kind == FL_END_LOST_PEER && is_rare(judging, ending))
+    if (earliest->kind == FL_END_LOST_PEER &&
+        (is_rare(judging, ending) || ending->kind == FL_END_TIMED_OUT))
         return ending->kind == FL_END_KILLED ? CLEAR_LEAD : EXITING;
     if (ending->kind == FL_END_ABORTED && strength_of(earliest) == ANSWER)
         return EXITING;
@@ -88,6 +89,9 @@ static bool outweighs(const struct fl_ending *a, const struct fl_ending *b)
         return a->alike < b->alike;
     if (strength_of(a) == ABRUPT && a->kind != b->kind)
         return a->kind > b->kind;
+    /* A rank that times out closes its connections before it says so. */
+    if (fl_is_complaint(a) && fl_is_complaint(b) && a->kind != b->kind)
+        return a->kind == FL_END_TIMED_OUT;
     return a->time < b->time;
 }
 
@@ -184,7 +188,7 @@ static const struct fl_ending *find_leaver(const struct judging *judging)
 }
 
 /* All the others complained. */
-static const struct fl_ending *find_silent(const struct judging *judging)
+static const struct fl_ending *find_silent(const struct judging *judging, bool timed_out)
 {
     const struct fl_attempt *attempt = judging->outcome->attempt;
     const struct fl_ending *silent = NULL;
@@ -195,9 +199,8 @@ static const struct fl_ending *find_silent(const struct judging *judging)
     }
     /* A rank that outlived the complaints was not the peer that they lost. */
     const struct fl_ending *earliest = judging->earliest;
-    bool enough = earliest->kind == FL_END_TIMED_OUT ||
-                  (attempt->count > 2 && silent && silent->kind != FL_END_NONE &&
-                   silent->time <= earliest->time + NOTICE + doubt(silent, earliest));
+    bool enough = timed_out || (attempt->count > 2 && silent && silent->kind != FL_END_NONE &&
+                                silent->time <= earliest->time + NOTICE + doubt(silent, earliest));
     return enough && (int64_t)attempt->count == attempt->world_size ? silent : NULL;
 }
 
@@ -238,7 +241,8 @@ static void judge_by_others(const struct judging *judging, const struct fl_endin
         return;
     } else if (best->kind == FL_END_LOST_PEER && has_lost_a_server(judging, best)) {
         choose(outcome, best, FL_MEDIUM);
-    } else if (fl_is_complaint(best) && (found = find_silent(judging))) {
+    } else if (fl_is_complaint(best) &&
+               (found = find_silent(judging, best->kind == FL_END_TIMED_OUT))) {
         outcome->stuck = best->kind == FL_END_TIMED_OUT;
         choose(outcome, found, outcome->stuck ? FL_MEDIUM : FL_LOW);
     } else if (fl_is_complaint(best)) {

@@ -318,5 +318,8 @@ int fl_find_hang(struct fl_analysis *analysis)
     /* The oldest that lasted: a job that is told to end may hang again as it tries. */
     for (size_t i = 0; i < log->silence_count && !result && analysis->status != FL_OOM_KILLED; i++)
         result = consider(analysis, &log->silences[i]);
+    /* One rank at work is no stall of a host, but the others' stacks may show that they wait. */
+    if (!result && outcome && outcome->attempt->count > 1 && analysis->status != FL_OOM_KILLED)
+        return fl_find_hang_of_ranks(analysis, outcome);
     return result < 0 ? result : 0;
 }

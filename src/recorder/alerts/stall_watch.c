@@ -199,13 +199,22 @@ static uint64_t our_signals(const struct fl_alert_settings *settings)
     return (on_hang ? FL_SIGNAL_BIT(on_hang) : 0) | (on_critical ? FL_SIGNAL_BIT(on_critical) : 0);
 }
 
+static bool has_engaged_rank(const struct fl_scene *scene)
+{
+    for (int posture = 0; posture < FL_POSTURES; posture++)
+        if (posture != FL_POSTURE_OPEN && scene->principals[posture])
+            return true;
+    return false;
+}
+
 static enum fl_stall_grade grade_of(const struct fl_stall_watch *watch,
                                     const struct fl_scene *scene)
 {
     enum fl_stall_grade grade = fl_grade_scene(scene);
-    /* What looks like work or sleep here may be what other hosts wait for: it needs stacks. */
+    /* What looks like work, sleep or idling may be what other ranks wait for: it needs stacks. */
+    bool awaited = scene->distant || (scene->ranks && scene->rhythm && has_engaged_rank(scene));
     if (!watch->patience.timeout)
-        return grade || !scene->distant ? grade : FL_STALL_UNCLEAR;
+        return grade || !awaited ? grade : FL_STALL_UNCLEAR;
     return fl_scene_is_idle(scene) ? FL_STALL_NONE : grade ? grade : FL_STALL_UNCLEAR;
 }
 
