@@ -199,3 +199,8 @@ bool fl_events_await(struct fl_supervisor *supervisor, bool (*done)(const struct
         sleep_until_event(supervisor, deadline);
     }
 }
+
+bool fl_events_helpers_have_left(const struct fl_supervisor *supervisor)
+{
+    return fl_helpers_count(supervisor->helpers) == fl_console_carriers(&supervisor->console);
+}

@@ -31,6 +31,8 @@ int fl_events_open(struct fl_supervisor *supervisor);
 /* Handles events until `done`. False if `patience`, which may be FL_NEVER, ran out first. */
 bool fl_events_await(struct fl_supervisor *supervisor, bool (*done)(const struct fl_supervisor *),
                      int64_t patience);
+/* Something to await. Relays that still carry a background process's output stay behind. */
+bool fl_events_helpers_have_left(const struct fl_supervisor *supervisor);
 
 /* Gives all waits from now on one short moment between them. */
 void fl_events_hurry(struct fl_supervisor *supervisor);
