@@ -105,7 +105,7 @@ static int read_tracks(struct fl_scope_facts *scopes)
         if (!process || strcmp(track->kind, "tracker") == 0)
             continue;
         scopes->probed |= track != process->track || track->open_count;
-        if (track->open_count && !process->continued && add_open(scopes, track, process))
+        if (track->open_count && add_open(scopes, track, process))
             return -ENOMEM;
         if (strcmp(track->kind, "counter") != 0)
             continue;
@@ -164,8 +164,25 @@ int fl_scopes_begin(struct fl_scope_facts *scopes, const struct fl_facts *facts)
     return ready ? read_tracks(scopes) : -ENOMEM;
 }
 
+/* Only after the rows are read is it known which processes a later recorder took over. */
+static void drop_continued(struct fl_scope_facts *scopes)
+{
+    size_t kept = 0;
+    for (size_t i = 0; i < scopes->open_count; i++) {
+        struct fl_open_facts open = scopes->open[i];
+        scopes->open_by_track[open.process->track->index] = NULL;
+        open.next = NULL;
+        if (open.process->continued)
+            free(open.memory_at_begin);
+        else
+            scopes->open[kept++] = open;
+    }
+    scopes->open_count = kept;
+}
+
 int fl_scopes_finish(struct fl_scope_facts *scopes)
 {
+    drop_continued(scopes);
     struct fl_reader *reader = scopes->facts->reader;
     struct fl_visitor visitor = { .mark = take_mark, .context = scopes };
     int result = scopes->probed ? fl_reader_scan(reader, &visitor) : 0;
