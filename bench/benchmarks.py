@@ -32,6 +32,7 @@ from harness import (
     running,
 )
 from kernel_records import kernel_records
+from many_ranks import many_ranks, many_streams
 from native_heap import heap_estimates, heap_loop, heap_torch
 from nvtx_ranges import nvtx
 from phases import gpu_training, python_start, training
@@ -191,6 +192,8 @@ BENCHMARKS: dict[str, Callable[[Bench], Iterator[Figure]]] = {
         stormlog_import,
         stormlog_analyze,
         gap_accuracy,
+        many_ranks,
+        many_streams,
         python_scope,
         python_heap,
     )

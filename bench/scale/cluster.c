@@ -214,7 +214,7 @@ static void end_process(struct recorder *recorder, const struct process *process
          signalled = leaker >= 0 && process->rank >= 0;
     fl_writer_annotate(
         recorder->writer, process->track,
-        FL_ATTRS(FL_TIME("end", process->end),
+        FL_ATTRS(FL_TIME("end", process->end), FL_TIME("dying", process->end),
                  FL_NUMBER("signal", signalled ? (killed ? SIGKILL : SIGTERM) : FL_UNKNOWN),
                  FL_NUMBER("exit_code", signalled ? FL_UNKNOWN : leaker >= 0)));
     if (process == recorder->processes)

@@ -227,12 +227,21 @@ static int ask(struct search *search, struct question *questions, size_t count)
 {
     const struct fl_facts *facts = &search->analysis->facts;
     qsort(questions, count, sizeof *questions, by_process_and_time);
+    bool *tracks = calloc(facts->run->track_count + 1, sizeof *tracks);
+    if (!tracks)
+        return -ENOMEM;
+    /* A span of any length may hold at a time, so there is no latest end. */
+    struct fl_time_range ends = { INT64_MAX, INT64_MAX };
     for (struct question *at = questions; at < questions + count; at++) {
+        tracks[at->query->process->track->index] = true;
+        ends.from = fl_min(ends.from, at->query->time);
         struct range *range = &search->ranges[at->query->process - facts->processes];
         *range = (struct range){ range->first ? range->first : at, at + 1 };
     }
     take_open_spans(search);
-    struct fl_visitor visitor = { .spans = take_spans, .context = search };
+    struct fl_visitor visitor = {
+        .spans = take_spans, .context = search, .tracks = tracks, .range = &ends
+    };
     int result =
         search->analysis->scopes.totals.count ? fl_reader_scan(facts->reader, &visitor) : 0;
     for (struct question *at = questions; at < questions + count; at++) {
@@ -240,6 +249,7 @@ static int ask(struct search *search, struct question *questions, size_t count)
             answer(search, at);
         free(at->hits);
     }
+    free(tracks);
     return search->failed ? -ENOMEM : result;
 }
 
