@@ -105,7 +105,9 @@ def test_hosts_have_peaks_of_their_own():
     readings = [(100, "a"), (700, "b"), (400, "a"), (200, "b"), (600, "a"), (0, "b"), (0, "a")]
     report = analyze(save(text_of(rows_of((kib, "", "", host) for kib, host in readings))))
     peaks = {process["host"]: process["peak_rss_bytes"] // 1024 for process in report["processes"]}
-    assert peaks == {"a": 600, "b": 700} and report["memory"]["peak_bytes"] == 700 * 1024
+    assert peaks == {"a": 600, "b": 700}
+    assert report["memory"]["fullest_host_peak_bytes"] == 700 * 1024
+    assert report["memory"]["peak_bytes"] == (400 + 700) * 1024
     assert "(1100 KiB)" in report["notes"][0]
     assert {row[4] for row in exported("job.log", "--host", "b")} == {"b"}
 
