@@ -129,6 +129,7 @@ def test_mpirun_gives_one_stream_with_shared_pages_once_and_the_first_failure(du
 
 def test_tasks_that_race_and_end_at_once_leave_one_stream_and_one_verdict(start):
     tasks = [start(rank, "--world-size", "32", ready=False) for rank in range(32)]
+    assert {task.ask("echo up") for task in tasks} == {"up"}
     for task in tasks:
         task.stdin.write("exit 0\n")
         task.stdin.flush()
@@ -312,6 +313,7 @@ def test_a_stopped_recorder_neither_holds_the_tasks_nor_stays_behind(start):
 
 def test_srun_gives_each_host_one_stream_and_each_task_its_binding_and_pmi(tmp_path):
     task = "echo $SLURM_PROCID $(grep Cpus_allowed: /proc/$$/status) $(stat -Lc %F /dev/fd/$PMI_FD)"
+    task += "; echo >> $SLURM_JOB_ID; until [ $(wc -l < $SLURM_JOB_ID) = 4 ]; do sleep 0.05; done"
     with slurm(tmp_path, ("head", "n1"), cpus=2) as cluster:
         srun = ("srun", "-N2", "-n4", "--mpi=pmi2", "--cpu-bind=rank")
         bare = cluster.run(*srun, "sh", "-c", task)
