@@ -10,6 +10,7 @@ from statistics import median
 from c_scopes import c_scope, scope_stream
 from diagnosis import diagnosis
 from exports import exports
+from first_cause import first_cause
 from gaps import gap_accuracy, stormlog_analyze
 from gpu_driver import gpu_driver
 from gpufl_import import gpufl_import
@@ -194,6 +195,7 @@ BENCHMARKS: dict[str, Callable[[Bench], Iterator[Figure]]] = {
         gap_accuracy,
         many_ranks,
         many_streams,
+        first_cause,
         python_scope,
         python_heap,
     )

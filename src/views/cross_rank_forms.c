@@ -2,6 +2,7 @@
 
 #include <inttypes.h>
 #include <stdio.h>
+#include <string.h>
 
 #include "analysis/cross_rank.h"
 #include "base/clock.h"
@@ -81,7 +82,7 @@ static void write_suspect(struct fl_json *json, const struct fl_analysis *analys
 
 static const char *remark_of(const struct fl_cross_rank *cross)
 {
-    return cross->suspect_count ? cross->remark : "no rank kept any growth after its warm-up";
+    return cross->suspect_count ? cross->remark : "no rank's total grew much after its warm-up";
 }
 
 static void write_notes(struct fl_json *json, const struct fl_analysis *analysis)
@@ -141,6 +142,10 @@ void fl_cross_rank_line(const struct fl_analysis *analysis, struct fl_buffer *ou
     const struct fl_cross_rank *cross = analysis->cross_rank;
     if (!cross || !remark_of(cross))
         return;
+    /* A leak may be too small to show in its rank's total. */
+    for (size_t i = 0; i < analysis->finding_count && !cross->suspect_count; i++)
+        if (strcmp(analysis->findings[i].kind, "leak") == 0)
+            return;
     char when[64] = "";
     if (cross->suspect_count)
         snprintf(when, sizeof when, " in the growth at %s",

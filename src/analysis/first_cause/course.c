@@ -20,7 +20,7 @@ enum {
 };
 
 struct follower {
-    const struct fl_memory_part *part;
+    struct fl_memory_part *part;
     struct fl_course *course;
     size_t cell;
     int64_t cell_end;
@@ -86,7 +86,7 @@ static void take_rows(void *context, const struct fl_rows *rows)
 {
     const struct reading *reading = context;
     struct follower *follower = &reading->followers[rows->track->index];
-    const struct fl_memory_part *part = follower->part;
+    struct fl_memory_part *part = follower->part;
     int64_t from = follower->course->from, to = fl_min(follower->course->to, part->end);
     if (!rows->count || rows->times[0] > to || follower->passed_over)
         return;
@@ -100,6 +100,8 @@ static void take_rows(void *context, const struct fl_rows *rows)
         int64_t time = fl_max(rows->times[i], 0), value = fl_min(values[i], MOST_BYTES);
         if (value < 0 || (is_sample && is_sample[i] != 1))
             continue;
+        part->inherited = fl_or(part->inherited, value);
+        value = fl_max(value - part->inherited, 0);
         if (follower->value == FL_UNKNOWN || time < from)
             begin_following(follower, time, value);
         if (time < from)
@@ -186,7 +188,7 @@ static bool assign_followers(const struct fl_courses *courses, struct reading *r
         range->from = fl_min(range->from, course->from - RUN_UP);
         range->to = fl_max(range->to, course->to);
         for (size_t i = 0; i < course->parts->count; i++) {
-            const struct fl_memory_part *part = &course->parts->items[i];
+            struct fl_memory_part *part = &course->parts->items[i];
             if (part->memory != courses->memory || part->end < course->from ||
                 part->begin > course->to)
                 continue;

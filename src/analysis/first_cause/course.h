@@ -11,10 +11,14 @@ struct fl_memory_part {
     int64_t begin, end, interval;
     int64_t samples; /* of a tracker, which has a row for each; 0 if rows are changes */
     bool passing;    /* a worker, whose end gives its memory back */
+    /* A forked worker counts by what it adds to `inherited`, which its first row gives. Its copies
+     * of shared pages are found too late to be timed. */
+    bool fork;
+    int64_t inherited;
 };
 
 struct fl_rank_parts {
-    const struct fl_memory_part *items;
+    struct fl_memory_part *items;
     size_t count;
     int64_t first_step; /* of its optimizer, or FL_UNKNOWN */
 };
@@ -42,7 +46,9 @@ struct fl_course {
     const struct fl_rank_facts *rank;
     const struct fl_rank_parts *parts;
     int64_t from, to, interval;
-    bool sampled; /* it has a row for each sample */
+    bool sampled;     /* it has a row for each sample */
+    bool cleared;     /* its heap was sampled, and no line of it leaks */
+    bool leaks_alone; /* by the findings, no other rank has a leak in this memory */
 
     const double *edges; /* where each cell begins, as a share of the time; then 1 */
     struct fl_cell *cells;

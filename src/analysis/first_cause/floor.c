@@ -47,6 +47,12 @@ size_t fl_floor_passes(const struct fl_course *course, int64_t level)
     return cell;
 }
 
+bool fl_levels_off(const struct fl_course *course, int64_t since, int64_t gain)
+{
+    int64_t last_third = course->to - (course->to - since) / 3;
+    return fl_floor_at(course, course->to) - fl_floor_at(course, last_third) < gain / 10;
+}
+
 /* The least of a stretch that ends with this cell, and is long beside what follows it. */
 static int64_t held_until(const struct fl_course *course, size_t last)
 {

@@ -45,6 +45,8 @@ const int64_t *fl_memory_part_values(const struct fl_memory_part *part, const st
                                            "allocator_allocated_bytes", NULL };
     static const char *const host[] = { "own", "anon", "rss", NULL };
     static const char *const gpu[] = { "used", "reserved", "allocated", NULL };
+    if (part->fork)
+        return first_known(rows, host + 1);
     return first_known(rows, part->samples ? tracker : part->memory == FL_HOST_MEMORY ? host : gpu);
 }
 
@@ -173,6 +175,8 @@ static void group_parts(const struct survey *survey)
         struct fl_rank_parts *group = &survey->parts->by_rank[rank - survey->facts->ranks.items];
         group->items = group->count++ ? group->items : part;
         part->passing = part->process != rank->main;
+        part->fork = part->passing && part->process->forked && fl_track_is(part->track, "process");
+        part->inherited = part->fork ? FL_UNKNOWN : 0;
     }
 }
 

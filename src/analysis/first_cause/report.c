@@ -23,6 +23,14 @@ struct story {
     int64_t blamed;                    /* the rank that the shortage is laid to */
 };
 
+bool fl_is_leak_in(const struct fl_finding *finding, enum fl_memory_kind memory)
+{
+    bool about_gpu = false;
+    for (size_t i = 0; i < finding->evidence_count; i++)
+        about_gpu |= strcmp(finding->evidence[i].key, "gpu") == 0;
+    return strcmp(finding->kind, "leak") == 0 && about_gpu == (memory == FL_GPU_MEMORY);
+}
+
 static void read_findings(struct story *story)
 {
     const struct fl_analysis *analysis = story->analysis;
@@ -31,10 +39,7 @@ static void read_findings(struct story *story)
         const struct fl_finding *finding = &analysis->findings[i];
         struct fl_attrs evidence = { finding->evidence, finding->evidence_count };
         const struct fl_rank_facts *rank = fl_rank_of(&analysis->facts, finding->process);
-        bool about_gpu = false;
-        for (size_t e = 0; e < evidence.count; e++)
-            about_gpu |= strcmp(evidence.items[e].key, "gpu") == 0;
-        if (strcmp(finding->kind, "leak") == 0 && rank == story->rank && about_gpu == on_gpu)
+        if (rank == story->rank && fl_is_leak_in(finding, story->cross->memory))
             story->leak = finding;
         if (strcmp(finding->kind, on_gpu ? "gpu_oom" : "oom_kill") != 0 || finding->minor ||
             (rank && rank->restart != story->rank->restart))
@@ -78,11 +83,11 @@ static void write_headline(struct fl_buffer *out, const struct story *story)
     if (wave->confidence == FL_LOW)
         fl_buffer_puts(out, "of those recorded, ");
     name_ranks(out, wave->rises, is_tie(wave) ? wave->leaders : 1);
-    fl_buffer_puts(out, is_tie(wave)      ? " grew first, in a tie"
-                        : wave->larger    ? " grew most"
-                        : wave->count > 1 ? " grew first"
-                        : wave->drifting  ? " outgrew the rest"
-                                          : " alone grew");
+    fl_buffer_puts(out, is_tie(wave)                         ? " grew first, in a tie"
+                        : wave->larger                       ? " grew most"
+                        : wave->count > 1                    ? " grew first"
+                        : wave->drifting || wave->bystanders ? " outgrew the rest"
+                                                             : " alone grew");
     if (story->rank->restart)
         fl_buffer_printf(out, " after restart %" PRId64, story->rank->restart);
     else if (story->analysis->facts.ranks.attempt_count > 1)
@@ -125,6 +130,8 @@ static void describe_others(struct fl_buffer *out, const struct fl_wave *wave)
                          fl_duration(fl_max(next->time - wave->rises->time, 0)).text);
         if (later > 1)
             fl_buffer_printf(out, ", and then %zu more", later - 1);
+    } else if (wave->count == 1 && wave->bystanders) {
+        fl_buffer_puts(out, "what other ranks gained was slight, or came to an end");
     } else if (wave->count == 1 && wave->ranks == 2) {
         fl_buffer_puts(out, wave->drifting ? "the other rank grew more slowly"
                                            : "the other rank stayed level");
@@ -151,8 +158,7 @@ static const char *advice_for(const struct story *story)
     const struct fl_wave *wave = story->wave;
     if (is_tie(wave))
         return "Look for what these ranks share and the others do not: a host, a shard of the "
-               "data, "
-               "a role. A shorter sampling interval may tell them apart.";
+               "data, a role. A shorter sampling interval may tell them apart.";
     if (wave->count > 1)
         return "Start with this rank, whichever failed: the others may only have followed it. "
                "Compare its input and its code path at that time with theirs.";
@@ -178,6 +184,19 @@ static void add_evidence(struct fl_finding *finding, const struct story *story)
                           FL_NUMBER("ranks_compared", (int64_t)wave->ranks),
                           FL_NUMBER("restart", story->rank->restart),
                           FL_TEXT("phase", suspect->phase.path)));
+}
+
+static bool spike_has_line(const struct story *story, const struct fl_finding *finding)
+{
+    const struct fl_analysis *analysis = story->analysis;
+    for (size_t i = 0; i < analysis->finding_count; i++) {
+        const struct fl_finding *other = &analysis->findings[i];
+        if (strcmp(other->kind, "spike") == 0 && !other->minor &&
+            other->process == finding->process && other->stack &&
+            !fl_place_compare(&other->place, &finding->place))
+            return true;
+    }
+    return false;
 }
 
 static int locate(struct fl_finding *finding, const struct story *story)
@@ -221,13 +240,13 @@ int fl_report_first_cause(struct fl_analysis *analysis, const struct fl_cross_ra
     write_headline(&finding->headline, &story);
     if (!teller)
         describe_growth(fl_add_detail(finding, "first"), &story, finding);
-    if (!teller && finding->stack) {
+    if (!teller && finding->stack && !spike_has_line(&story, finding)) {
         struct fl_buffer *text = fl_add_detail(finding, "");
         fl_buffer_puts(text, "most of it from ");
         fl_name_place(text, &finding->place);
     }
     describe_others(fl_add_detail(finding, teller ? "first" : ""), wave);
-    if (teller)
+    if (teller && wave->count > 1)
         fl_buffer_printf(&finding->details->text, "; it began at %s",
                          fl_duration(wave->rises->time).text);
     if (story.shortage && !agrees && story.blamed != FL_UNKNOWN)

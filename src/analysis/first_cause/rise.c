@@ -5,6 +5,8 @@
 #include <stdlib.h>
 
 #define LEAST_CLIMB (32 * FL_MIB)
+/* By so much ranks that import the same modules may be apart. */
+#define UNEVEN_START (256 * FL_MIB)
 enum {
     CLIMB_PARTS = 32, /* of the level */
     CLIMB_LEVELS = 10,
@@ -231,13 +233,6 @@ static void locate(struct fl_rise *rise, size_t first, size_t knee, int64_t leng
         rise->late = fl_max(rise->late, stage_doubt(rise, first, knee, swing));
 }
 
-/* As a cache does that fills from the start. */
-static bool levels_off(const struct fl_course *course, int64_t base, int64_t gain)
-{
-    int64_t last_third = course->to - (course->to - course->settled) / 3;
-    return base + gain - fl_floor_at(course, last_third) < gain / 10;
-}
-
 /* The bytes a nanosecond at which the floor went from one level to another. */
 static double slope_between(const struct fl_course *course, int64_t low, int64_t high)
 {
@@ -250,7 +245,9 @@ static bool is_climb(const struct fl_course *course, size_t first, int64_t gain)
 {
     int64_t base = course->cells[first].floor, swing = swing_near(course, first, course->count);
     int64_t period = swing > gain / STRETCHES ? period_of(course, first, swing) : 0;
-    int64_t times[CLIMB_LEVELS], slow = 0;
+    int64_t times[CLIMB_LEVELS], slow = 0, doubtful = fl_min(course->error, gain / 2);
+    base += doubtful;
+    gain -= doubtful;
     for (int64_t i = 0; i < CLIMB_LEVELS; i++)
         times[i] = passing_time(course, base + gain * (2 * i + 1) / (2 * CLIMB_LEVELS));
     int64_t length = times[CLIMB_LEVELS - 1] - times[0];
@@ -283,17 +280,19 @@ bool fl_find_rise(const struct fl_course *course, enum fl_outcome outcome, int64
             middle = passing_time(course, base + gain / 2);
     int64_t high = passing_time(course, top - gain / 10), length = high - low;
     *rise = (struct fl_rise){ .course = course };
-    rise->climbing = is_climb(course, first, gain);
+    bool known_leak = course->leaks_alone && length > 2 * course->pause;
+    rise->climbing = known_leak || is_climb(course, first, gain);
     int64_t least = rise->climbing && length >= life / 5 ? fl_max(LEAST_CLIMB, base / CLIMB_PARTS)
                                                          : fl_least_step(base);
     int64_t common = course->cells[course->count - 1].common;
-    int64_t error = course->error;
-    least = fl_max(fl_min(least, enough), error + error / 2);
-    if (gain < fl_max(least, rise->climbing ? common : common / 4) ||
-        (!rise->climbing && !peaks_moved(course, middle, gain)))
+    int64_t error = known_leak ? fl_min(course->error, gain / 4) : course->error;
+    int64_t own_least = fl_max(fl_min(least, enough), error + error / 2);
+    least = fl_max(own_least,
+                   rise->climbing ? common : fl_max(common / 4, fl_min(common, UNEVEN_START)));
+    if (gain < least || (!rise->climbing && !peaks_moved(course, middle, gain)))
         return false;
 
-    int64_t telling = fl_max(least, fl_min(gain / 4, fl_max(fl_least_step(base), common / 4)));
+    int64_t telling = fl_max(own_least, fl_min(gain / 4, fl_max(fl_least_step(base), common / 4)));
     telling = fl_min(telling + error, gain);
     size_t sure = fl_floor_passes(course, base + telling - 1);
     double slope = rise->climbing
@@ -301,8 +300,8 @@ bool fl_find_rise(const struct fl_course *course, enum fl_outcome outcome, int64
                        : slope_between(course, base + telling / 2, base + telling - 1) / 4;
     size_t knee = find_knee(course, first, sure, slope);
     bool under_way = fl_cell_begin(course, knee) - course->settled < course->pause / 2;
-    if (under_way && rise->climbing && outcome != FL_RAN_OUT && gain < base &&
-        levels_off(course, base, gain))
+    if (under_way && rise->climbing && !known_leak && outcome != FL_RAN_OUT && gain < base &&
+        fl_levels_off(course, course->settled, gain))
         return false;
     measure(rise, knee, sure);
     locate(rise, first, knee, length);

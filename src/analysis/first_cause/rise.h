@@ -42,6 +42,8 @@ void fl_remove_common(struct fl_course *course);
 int64_t fl_floor_at(const struct fl_course *course, int64_t time);
 /* The first cell whose floor is above the level, or the last. */
 size_t fl_floor_passes(const struct fl_course *course, int64_t level);
+/* Whether next to none of a gain came in the last third of the time, as with a cache that fills. */
+bool fl_levels_off(const struct fl_course *course, int64_t since, int64_t gain);
 /* The least growth from a level that is worth a finding, if it comes at once. */
 int64_t fl_least_step(int64_t level);
 /* Reorders the values. There must be some. The median of two is the lower. */
@@ -64,10 +66,11 @@ int fl_time_rises(struct fl_rise *rises, size_t count, const struct fl_facts *fa
 struct fl_wave {
     struct fl_rise *rises; /* the likeliest cause first */
     size_t count;
-    size_t leaders; /* the first, and those that it did not provably come before */
-    size_t ranks;   /* that were compared */
-    bool larger;    /* the first leads by its size alone */
-    bool drifting;  /* all ranks grow steadily, and the rises are what is beyond that */
+    size_t leaders;  /* the first, and those that it did not provably come before */
+    size_t ranks;    /* that were compared */
+    bool larger;     /* the first leads by its size alone */
+    bool drifting;   /* all ranks grow steadily, and the rises are what is beyond that */
+    bool bystanders; /* others grew too, and were left out */
     enum fl_confidence confidence;
     const char *remark; /* why it has no culprit; NULL if it has one */
 };
@@ -75,13 +78,26 @@ struct fl_wave {
 /* contest.c. Orders a wave's rises, and fills in the rest. */
 void fl_judge_wave(struct fl_wave *wave, const struct fl_courses *courses, enum fl_outcome outcome);
 bool fl_is_shared(const struct fl_wave *wave);
+/* Where all grew, what some of them did later is another wave. */
+int64_t fl_rise_size(const struct fl_rise *rise, bool shared);
+/* The second was seen not to have grown, some time after the first had. */
+bool fl_precedes(const struct fl_rise *first, const struct fl_rise *second);
+
+/* excuses.c. Why a wave that is in order has no culprit, or NULL. */
+const char *fl_excuse(const struct fl_wave *wave, bool shared, enum fl_outcome outcome);
+/* Leaves out growth that did not bring about another rank's climb. */
+void fl_drop_bystanders(struct fl_wave *wave, enum fl_outcome outcome);
+/* Whether the first took little more than most of the rest. */
+bool fl_grew_alike(const struct fl_wave *wave);
 
 /* waves.c. The wave that says most, which borrows from the courses. Free its rises even after a
  * failure. 0 or -ENOMEM. */
 int fl_find_wave(struct fl_wave *wave, struct fl_courses *courses, const struct fl_facts *facts,
                  enum fl_outcome outcome);
 
-/* report.c. Adds the finding for a wave with a culprit. 0 or -ENOMEM. */
+/* report.c. */
+bool fl_is_leak_in(const struct fl_finding *finding, enum fl_memory_kind memory);
+/* Adds the finding for a wave with a culprit. 0 or -ENOMEM. */
 int fl_report_first_cause(struct fl_analysis *analysis, const struct fl_cross_rank *cross,
                           const struct fl_wave *wave);
 /* line.c. Gives a finding the process and the line that kept most of a rise. 0 or -ENOMEM. */

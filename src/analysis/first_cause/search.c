@@ -8,7 +8,8 @@
 /* Long enough to see that growth just before it was kept. */
 #define AFTER_HANG (2 * FL_SECOND)
 enum {
-    MOST_ATTEMPTS = 16
+    MOST_ATTEMPTS = 16,
+    EXIT_PARTS = 4, /* of a rank's life */
 };
 
 struct trial {
@@ -78,6 +79,51 @@ static bool plan_course(struct fl_course *course, enum fl_memory_kind memory, in
     return course->from < course->to;
 }
 
+/* The leak findings know more than the totals show. Many ranks that leak alike are one finding. */
+static void read_leaks(struct fl_courses *courses, const struct fl_analysis *analysis)
+{
+    const struct fl_rank_facts *leakers[FL_MAX_FINDINGS];
+    size_t count = 0;
+    bool many = false, one = true;
+    for (size_t i = 0; i < analysis->finding_count; i++) {
+        const struct fl_finding *finding = &analysis->findings[i];
+        struct fl_attrs evidence = { finding->evidence, finding->evidence_count };
+        const struct fl_rank_facts *rank = fl_rank_of(&analysis->facts, finding->process);
+        if (!rank || !fl_is_leak_in(finding, courses->memory))
+            continue;
+        many |= fl_attrs_number(evidence, "alike") >= (int64_t)rank->member_count;
+        leakers[count++] = rank;
+        one &= rank == leakers[0];
+    }
+    bool sampled = courses->memory == FL_HOST_MEMORY && analysis->facts.run->site_count;
+    for (struct fl_course *course = courses->items;
+         !many && course < courses->items + courses->count; course++) {
+        bool leaks = false;
+        for (size_t i = 0; i < count; i++)
+            leaks |= leakers[i] == course->rank;
+        course->leaks_alone = leaks && one;
+        course->cleared = sampled && !leaks;
+    }
+}
+
+/* A worker's leak ends with the worker, and a rank may take a while to exit after that. */
+static void end_with_leaking_worker(struct fl_courses *courses, const struct fl_analysis *analysis)
+{
+    int64_t end = 0;
+    for (size_t i = 0; i < analysis->finding_count; i++) {
+        const struct fl_finding *finding = &analysis->findings[i];
+        const struct fl_rank_facts *rank = fl_rank_of(&analysis->facts, finding->process);
+        if (rank && fl_is_leak_in(finding, courses->memory))
+            end = fl_max(end, finding->process == rank->main
+                                  ? INT64_MAX
+                                  : fl_or(finding->process->end, INT64_MAX));
+    }
+    for (struct fl_course *course = courses->items; course < courses->items + courses->count;
+         course++)
+        if (end > course->to - (course->to - course->from) / EXIT_PARTS)
+            course->to = fl_min(course->to, end);
+}
+
 static int try(struct trial *trial, const struct fl_analysis *analysis,
                const struct fl_memory_parts *parts)
 {
@@ -92,6 +138,9 @@ static int try(struct trial *trial, const struct fl_analysis *analysis,
         if (plan_course(&course, courses->memory, end))
             courses->items[courses->count++] = course;
     }
+    read_leaks(courses, analysis);
+    if (trial->outcome >= FL_NO_FAILURE)
+        end_with_leaking_worker(courses, analysis);
     int result = courses->count > 1 ? fl_courses_read(courses, facts, true) : 0;
     return result ? result : fl_find_wave(&trial->wave, courses, facts, trial->outcome);
 }

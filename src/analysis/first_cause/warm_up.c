@@ -8,6 +8,7 @@
 #include "base/clock.h"
 
 #define LONGEST_PAUSE (300 * FL_SECOND)
+#define LEAST_LOADING (8 * FL_MIB)
 #define LATEST_LOADING (600 * FL_SECOND)
 enum {
     /* These are parts of the run. */
@@ -89,8 +90,9 @@ static int64_t time_loading(struct cluster *cluster, int64_t parts)
                 first = course->cells->floor;
         size_t cell = fl_floor_passes(course, level * 2 / 5);
         int64_t taken = fl_cell_begin(course, cell) - course->from;
-        int64_t latest = cluster->length / (first < level / 5 ? EMPTY_START_PARTS : LOADING_PARTS);
-        bool loads = cell && level - first >= fl_least_step(first);
+        bool empty = first < level / 5;
+        int64_t latest = cluster->length / (empty ? EMPTY_START_PARTS : LOADING_PARTS);
+        bool loads = cell && level - first >= (empty ? LEAST_LOADING : fl_least_step(first));
         cluster->loaded[i] = course->from + taken;
         loading += loads;
         early |= loads && taken <= fl_min(latest, LATEST_LOADING);
@@ -151,6 +153,9 @@ static void settle(const struct cluster *cluster, size_t index, int64_t time, bo
     int64_t limit = fl_min(course->from + taken * 3 / 2, course->to);
     bool late = course->from - cluster->from > taken / 4;
     time = fl_max(time, loading ? cluster->loaded[index] : course->from);
+    /* Only its recording began late. */
+    if (loading && time == course->from && is_level(cluster, index, time, course->pause / 4))
+        limit = time;
     while (late && time < limit && !is_level(cluster, index, time, course->pause))
         time += moment;
     /* What little was left of it. */

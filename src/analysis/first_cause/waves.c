@@ -150,7 +150,9 @@ static bool supersedes(const struct fl_wave *wave, const struct fl_wave *best)
         return !best->count || !wave->remark;
     if (wave->rises->course == best->rises->course)
         return best->larger && wave->drifting;
-    return !fl_is_shared(wave) && 2 * wave->rises->bytes >= best->rises->stage_bytes;
+    const struct fl_rise *earlier = best->rises;
+    return !fl_is_shared(wave) &&
+           2 * wave->rises->bytes >= (earlier->climbing ? earlier->bytes : earlier->stage_bytes);
 }
 
 static void keep_better(struct fl_wave *best, struct fl_wave *wave)
