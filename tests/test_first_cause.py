@@ -132,6 +132,7 @@ UNREMARKABLE = {
     "rank 0 keeps the best model": lambda rank: [jump(8, 0 if rank else 800)],
     "rank 0 gathers at the end": lambda rank: [ramp(16, 1, 0 if rank else 9000)],
     "all refine their mesh": lambda rank: [ramp(9 + 0.5 * bool(rank), 2, 3000)],
+    "rank 0 fills a cache": lambda rank: [ramp(5, 4, 0 if rank else 1200)],
     "all grow steadily": lambda rank: [ramp(2, 18, 3000 + 100 * rank)],
 }
 
@@ -147,6 +148,40 @@ def test_a_job_that_does_what_is_usual_has_none(writer, name):
 def test_the_same_growth_counts_in_a_job_that_failed(writer, name):
     ranks = ([*LOADING, *UNREMARKABLE[name](rank)] for rank in range(4))
     assert cause(recorded(writer, *ranks, exit_code=1))["rank"] == 0
+
+
+def test_ranks_that_fail_during_their_imports_have_none(writer):
+    ranks = (
+        [ramp(0, 8, 130), ramp(11 + 0.7 * rank, 9, 400), ramp(8, 3 + 0.7 * rank, 10)]
+        for rank in range(3)
+    )
+    assert cause(recorded(writer, *ranks, exit_code=1)) is None
+
+
+def test_rank_0s_earlier_step_does_not_take_the_blame_for_a_leak(writer):
+    extras = [jump(5, 800), LEVEL, ramp(11, 9, 1500), LEVEL]
+    verdict = recorded(writer, *([*LOADING, extra] for extra in extras), exit_code=1)
+    assert cause(verdict)["rank"] == 2
+
+
+def test_pages_that_a_forked_worker_copies_are_not_its_ranks_growth(writer):
+    host = Host("node0", 20 * SECOND, interval=SECOND // 10, exit_code=1)
+    for rank in range(3):
+        who = {"rank": rank, "world_size": 3, "end": Time(host.end)}
+        main = host.process(40 + rank, **who)
+        add_series(host, main, "process", [(0, 500 * MIB)])
+        worker = host.process(50 + rank, ppid=40 + rank, forked=1, start=Time(SECOND), **who)
+        for seconds, copied, added in (
+            (1, 0, 0),
+            (8, 400 * (rank == 1), 0),
+            (12, 0, 300 * (rank == 2)),
+        ):
+            if seconds == 1 or copied or added:
+                held, own = (500 + added) * MIB, (copied + added) * MIB
+                host.add("row", worker, seconds * SECOND, "process", rss=held, anon=held, own=own)
+    finding = cause(analyze(write(writer, "job.flood", host)))
+    assert (finding["rank"], finding["pid"], finding["bytes"]) == (2, 52, 300 * MIB)
+    assert finding["evidence"]["ranks_grown"] == 1
 
 
 @pytest.mark.parametrize("index", range(len(FAULTS) + 4), ids=lambda i: make_case(i).kind)
