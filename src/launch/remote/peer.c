@@ -2,10 +2,8 @@
 
 #include <ctype.h>
 #include <signal.h>
-#include <stdarg.h>
 #include <stdio.h>
 #include <sys/epoll.h>
-#include <sys/wait.h>
 #include <unistd.h>
 
 #include "base/io.h"
@@ -21,43 +19,12 @@ enum {
     BEATS_TO_COME_BACK = 30 * FL_BEATS_IN_TIMEOUT,
     MAX_STREAMS = 8,
     MAX_DOUBLINGS = 6,
-    NOT_EXECUTABLE = 126,
-    NOT_FOUND = 127,
 };
 
 static void go_to(struct fl_peer *peer, enum fl_peer_step step)
 {
     peer->step = step;
     peer->receiver->changed = true;
-}
-
-static void set_state(struct fl_peer *peer, enum fl_node_state state)
-{
-    peer->untold |= state != peer->state;
-    peer->receiver->changed |= peer->untold;
-    peer->state = state;
-}
-
-__attribute__((format(printf, 2, 3))) static void blame(struct fl_peer *peer, const char *format,
-                                                        ...)
-{
-    if (peer->state == FL_NODE_LOST)
-        return;
-    bool recorded = peer->state == FL_NODE_RECORDING, first = !peer->reason[0];
-    set_state(peer, recorded ? FL_NODE_LOST : FL_NODE_UNREACHABLE);
-    /* What a dead agent had left in the network arrives when the link is back: no new trouble. */
-    if (recorded && fl_now() < peer->trusted_at)
-        return;
-    peer->since = recorded ? peer->heard_at : fl_now();
-    va_list arguments;
-    va_start(arguments, format);
-    vsnprintf(peer->reason, sizeof peer->reason, format, arguments);
-    va_end(arguments);
-    char text[sizeof peer->reason + 64];
-    snprintf(text, sizeof text, "%s: %s; the job goes on", recorded ? "lost" : "not recorded",
-             peer->reason);
-    if (first && !peer->receiver->finishing) /* the verdict is about to say it */
-        fl_receiver_notice(peer->receiver, peer->name, text);
 }
 
 static void watch(const struct fl_peer *peer, int operation, int which)
@@ -96,7 +63,7 @@ static void hang_up(struct fl_peer *peer)
 
 static void reject(struct fl_peer *peer, const char *reason)
 {
-    blame(peer, "%s", reason);
+    fl_peer_blame(peer, "%s", reason);
     hang_up(peer);
 }
 
@@ -104,7 +71,7 @@ void fl_peer_call(struct fl_peer *peer)
 {
     int result = fl_shell_start(&peer->receiver->plan->shell, peer->name, peer->path, &peer->shell);
     if (result) {
-        blame(peer, "its remote shell could not be started: %s", strerror(-result));
+        fl_peer_blame(peer, "its remote shell could not be started: %s", strerror(-result));
         go_to(peer, FL_PEER_CLOSING);
         return;
     }
@@ -145,7 +112,7 @@ static void hear_hello(struct fl_peer *peer, struct fl_cursor in)
     if (fl_get_hello(in, &host)) {
         reject(peer, "it has another version of floodline");
     } else if (is_recorded_already(peer, &host)) {
-        set_state(peer, FL_NODE_ALIAS);
+        fl_peer_set_state(peer, FL_NODE_ALIAS);
         hang_up(peer);
     } else {
         struct fl_buffer settings = { 0 };
@@ -268,14 +235,14 @@ void fl_peer_delivered(struct fl_peer *peer)
     if (peer->state != FL_NODE_RECORDING) {
         if (peer->state == FL_NODE_LOST)
             peer->trusted_at = fl_now() + peer->receiver->settings->timeout;
-        set_state(peer, FL_NODE_RECORDING);
+        fl_peer_set_state(peer, FL_NODE_RECORDING);
         peer->failed_calls = 0;
         peer->complaint[0] = '\0'; /* it was a banner */
     }
     acknowledge(peer);
     peer->complete = peer->delivery.kind == FL_PARCEL_LAST;
     if (peer->complete && peer->receiver->finishing)
-        set_state(peer, FL_NODE_FINISHED);
+        fl_peer_set_state(peer, FL_NODE_FINISHED);
     if (peer->complete)
         hang_up(peer);
     else
@@ -292,42 +259,13 @@ void fl_peer_beat(struct fl_peer *peer)
     if (peer->step == FL_PEER_GREETED) {
         fl_frame_write(&peer->output, FL_FRAME_BEAT, "", 0);
         if (peer->silent_beats == FL_BEATS_IN_TIMEOUT + 1)
-            blame(peer, "it was silent for %s", fl_duration(timeout).text);
+            fl_peer_blame(peer, "it was silent for %s", fl_duration(timeout).text);
         if (peer->silent_beats > BEATS_TO_COME_BACK)
             drop(peer);
     } else if (peer->silent_beats > login_patience / (timeout / FL_BEATS_IN_TIMEOUT)) {
-        blame(peer, "it did not answer in %s", fl_duration(login_patience).text);
+        fl_peer_blame(peer, "it did not answer in %s", fl_duration(login_patience).text);
         drop(peer);
     }
-}
-
-static bool lacks_program(const struct fl_peer *peer)
-{
-    int status = peer->shell.status;
-    return !peer->answered && !peer->shell.pid && WIFEXITED(status) &&
-           (WEXITSTATUS(status) == NOT_FOUND || WEXITSTATUS(status) == NOT_EXECUTABLE);
-}
-
-static void explain_end(struct fl_peer *peer)
-{
-    int status = peer->shell.status;
-    const char *complaint = peer->complaint;
-    if (fl_starts_with(complaint, "floodline: "))
-        complaint += strlen("floodline: ");
-    const char *what = peer->answered ? "its agent or its link died" : "its remote shell failed";
-    if (peer->complete)
-        blame(peer, "its agent was stopped by %s", fl_signal_name(peer->signal).text);
-    else if (lacks_program(peer))
-        blame(peer, "floodline cannot be run there; --remote-floodline gives its path (%s)",
-              complaint);
-    else if (!peer->shell.pid && WIFEXITED(status) && WEXITSTATUS(status) == FL_AGENT_NO_PIPE)
-        blame(peer, "its remote shell does not pass on standard input, as ssh does");
-    else if (*complaint)
-        blame(peer, "%s (%s)", what, complaint);
-    else if (!peer->shell.pid && WIFEXITED(status))
-        blame(peer, "%s (status %d)", what, WEXITSTATUS(status));
-    else
-        blame(peer, "%s", what);
 }
 
 /* Only a node that once worked is called again: nothing suggests that another would start to. */
@@ -346,11 +284,11 @@ void fl_peer_advance(struct fl_peer *peer, int64_t now)
 {
     bool all_said = !peer->shell.pid && peer->shell.errors < 0;
     if (peer->step == FL_PEER_HUNG_UP && (all_said || now >= peer->due)) {
-        if (lacks_program(peer) && peer->state == FL_NODE_CONNECTING &&
+        if (fl_peer_lacks_program(peer) && peer->state == FL_NODE_CONNECTING &&
             peer->path + 1 < peer->receiver->plan->shell.path_count)
             peer->path++;
         else if (peer->state == FL_NODE_CONNECTING || peer->state == FL_NODE_RECORDING)
-            explain_end(peer);
+            fl_peer_explain_end(peer);
         drop(peer);
     }
     if (peer->step != FL_PEER_CLOSING || peer->busy)
@@ -375,11 +313,11 @@ void fl_peer_abandon(struct fl_peer *peer)
 {
     bool sending = fl_now() - peer->heard_at < FL_LAST_DATA_PATIENCE;
     if (peer->state == FL_NODE_CONNECTING)
-        blame(peer, "it had not answered when the recording ended");
+        fl_peer_blame(peer, "it had not answered when the recording ended");
     else if (peer->state == FL_NODE_RECORDING)
-        blame(peer, peer->busy ? "its last data could not be written in time"
-                    : sending  ? "it or its link was too slow to send its last data"
-                               : "it was silent when the recording ended");
+        fl_peer_blame(peer, peer->busy ? "its last data could not be written in time"
+                            : sending  ? "it or its link was too slow to send its last data"
+                                       : "it was silent when the recording ended");
     if (peer->step != FL_PEER_DONE)
         drop(peer);
 }

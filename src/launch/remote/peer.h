@@ -76,6 +76,14 @@ void fl_peer_finish(struct fl_peer *peer);
 /* Gives up on that data. */
 void fl_peer_abandon(struct fl_peer *peer);
 
+void fl_peer_set_state(struct fl_peer *peer, enum fl_node_state state);
+/* Makes it lost, or unreachable if it never recorded, for this reason. */
+__attribute__((format(printf, 2, 3))) void fl_peer_blame(struct fl_peer *peer, const char *format,
+                                                         ...);
+/* These two are for a shell that has hung up. */
+bool fl_peer_lacks_program(const struct fl_peer *peer);
+void fl_peer_explain_end(struct fl_peer *peer);
+
 /* Prints a line about a node, unless there have been many of late. */
 void fl_receiver_notice(struct fl_receiver *receiver, const char *host, const char *text);
 #endif
