@@ -99,6 +99,15 @@ def test_an_error_of_all_ranks_is_laid_to_no_one_of_them(writer):
     assert "only as the earliest of 4 that failed alike" in job.text()
 
 
+def test_a_status_of_all_ranks_is_told_though_the_launcher_has_its_own(writer):
+    job = Cluster(2, 2, remote=True)
+    for rank in job.ranks:
+        rank.exits(T + rank.rank * MS, 2)
+    verdict = job.write(writer, "status")
+    assert (verdict["job"]["exit_code"], verdict["findings"]) == (1, [])
+    assert "all 4 recorded ranks exited with status 2" in verdict["notes"]
+
+
 def test_a_rank_that_loses_a_server_is_blamed_and_not_the_one_that_was_cleaned_up(writer):
     job = Cluster(2, 2)
     job[1].raises(T, ("ConnectionResetError", "[Errno 104] Connection reset by peer"), at=7)

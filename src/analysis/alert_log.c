@@ -40,7 +40,7 @@ static void take_silence(struct fl_alert_log *log, const struct fl_mark *mark)
         return;
     if (open && last->since == since)
         log->silence_count--;
-    else if (log->silence_count >= FL_KEPT_SILENCES &&
+    else if (last && log->silence_count >= FL_KEPT_SILENCES &&
              last[1 - FL_KEPT_SILENCES].job == mark->track)
         drop_silence(log, log->silence_count - FL_KEPT_SILENCES);
     if (!FL_RESERVE(log->silences, log->silence_capacity, log->silence_count + 1))

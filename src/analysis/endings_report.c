@@ -40,7 +40,7 @@ void fl_describe_ending(struct fl_buffer *out, const struct fl_ending *ending)
         fl_buffer_printf(out, " %" PRId64, ending->exit_code);
     } else if (ending->kind == FL_END_STOPPED || ending->kind == FL_END_KILLED) {
         fl_buffer_printf(out, " %s", fl_signal_name((int)fl_or(ending->signal, SIGTERM)).text);
-    } else if (ending->kind == FL_END_CRASHED) {
+    } else if (ending->kind == FL_END_CRASHED && ending->crash) {
         const struct fl_crash *crash = ending->crash;
         struct fl_place place = fl_blame(crash->stack);
         fl_buffer_byte(out, ' ');
@@ -195,12 +195,19 @@ static void describe_first(struct fl_buffer *out, const struct fl_outcome *outco
         fl_buffer_puts(out, "; it only missed another, and nothing shows which");
 }
 
-static struct fl_buffer *detail_named(struct fl_finding *finding, const char *label)
+/* What a GPU's error became is no count of processes, and stays. */
+static void drop_count_of_followers(struct fl_finding *finding)
 {
-    for (size_t i = 0; i < finding->detail_count; i++)
-        if (strcmp(finding->details[i].label, label) == 0)
-            return &finding->details[i].text;
-    return fl_add_detail(finding, label);
+    for (size_t i = 0; i < finding->detail_count; i++) {
+        struct fl_detail *detail = &finding->details[i];
+        if (strcmp(detail->label, "then") != 0 ||
+            fl_starts_with(fl_buffer_text(&detail->text), "it became"))
+            continue;
+        fl_buffer_free(&detail->text);
+        memmove(detail, detail + 1, (--finding->detail_count - i) * sizeof *detail);
+        finding->details[finding->detail_count] = (struct fl_detail){ 0 };
+        return;
+    }
 }
 
 static void describe_restart(const struct fl_analysis *analysis, struct fl_finding *finding,
@@ -230,13 +237,10 @@ static void describe_restart(const struct fl_analysis *analysis, struct fl_findi
 static void elaborate(const struct fl_analysis *analysis, struct fl_finding *finding,
                       const struct fl_outcome *outcome)
 {
+    drop_count_of_followers(finding);
     if (!outcome->stuck)
         describe_first(fl_add_detail(finding, "first"), outcome);
-    struct fl_buffer *then = detail_named(finding, "then");
-    /* What a GPU's error became is no count of processes, and stays. */
-    if (fl_starts_with(fl_buffer_text(then), "it became"))
-        then = fl_add_detail(finding, "");
-    fl_buffer_clear(then);
+    struct fl_buffer *then = fl_add_detail(finding, "then");
     describe_rest(then, outcome);
     fl_buffer_printf(&finding->summary, "; then %s", fl_buffer_text(then));
     if (analysis->endings->outcome_count > 1)
@@ -277,10 +281,9 @@ static const char *advice_for(const struct fl_outcome *outcome)
     case FL_END_STOPPED:
     case FL_END_KILLED:
         return "Find who sent that signal: a user, the scheduler, or a memory watchdog on that "
-               "host. The other ranks' errors only follow from it.";
+               "host.";
     default:
-        return "Read that rank's last output, which `floodline analyze` shows. The other ranks' "
-               "errors only follow from it.";
+        return "Read that rank's last output, which `floodline analyze` shows.";
     }
 }
 
@@ -311,6 +314,14 @@ static void describe_plain(const struct fl_facts *facts, struct fl_finding *find
         fl_buffer_printf(&finding->summary, " at %s", fl_duration(first->time).text);
 }
 
+static bool has_complaints(const struct fl_outcome *outcome)
+{
+    for (size_t i = 0; i < outcome->attempt->count; i++)
+        if (fl_is_complaint(&outcome->endings[i]))
+            return true;
+    return false;
+}
+
 /* For a first failure that no other finding is about. */
 static struct fl_finding *add_plain(struct fl_analysis *analysis, const struct fl_outcome *outcome)
 {
@@ -333,6 +344,8 @@ static struct fl_finding *add_plain(struct fl_analysis *analysis, const struct f
         fl_name_place(&finding->details[0].text, &finding->place);
     }
     fl_buffer_puts(&finding->advice, advice_for(outcome));
+    if (!outcome->stuck && has_complaints(outcome))
+        fl_buffer_puts(&finding->advice, " The other ranks' errors only follow from it.");
     fl_add_evidence(finding,
                     FL_ATTRS(FL_TEXT("source", "endings"),
                              FL_TEXT("cause", outcome->stuck ? NULL : kinds[first->kind].name),

@@ -1,4 +1,4 @@
-/* Notes on ranks that were not recorded, or not to the end. */
+/* Notes on ranks that no finding names: not recorded, not to the end, or all failed alike. */
 #include <inttypes.h>
 
 #include "analysis/endings.h"
@@ -61,11 +61,23 @@ static void note_broken_off(struct fl_analysis *analysis, const struct fl_outcom
     fl_buffer_free(&text);
 }
 
+/* A launcher's own status hides that of its ranks. */
+static void note_common_status(struct fl_analysis *analysis, const struct fl_outcome *outcome)
+{
+    const struct fl_ending *ending = outcome->endings;
+    if (!outcome->first && ending->kind == FL_END_EXITED && ending->alike > 1 &&
+        ending->alike == outcome->attempt->count)
+        fl_add_note(analysis, "all %zu recorded ranks exited with status %" PRId64, ending->alike,
+                    ending->exit_code);
+}
+
 int fl_find_missing_ranks(struct fl_analysis *analysis)
 {
     const struct fl_outcome *outcome = fl_last_outcome(analysis);
     if (outcome && !fl_is_selected(analysis->facts.run) && !analysis->unseen.summary)
         note_unrecorded(analysis, outcome);
+    if (outcome)
+        note_common_status(analysis, outcome);
     note_broken_off(analysis, outcome);
     return 0;
 }

@@ -162,12 +162,14 @@ static void find_odd(struct fl_stuck_ranks *stuck)
     for (const struct fl_stuck_rank *at = stuck->items; at < end; at++)
         if (at->leader == at && (!stuck->odd || is_odder(at, stuck->odd)))
             stuck->odd = at;
+    if (!stuck->odd)
+        return;
     /* Hundreds that wait at one line, for all we know on the GPU, are not what is odd. */
     const struct fl_stuck_rank *smallest = stuck->odd;
     for (const struct fl_stuck_rank *at = stuck->items; at < end; at++)
         if (at->leader == at && at->thread.stack && at->alike < smallest->alike)
             smallest = at;
-    if (stuck->odd && 2 * stuck->odd->alike > stuck->count && innocence(stuck->odd) &&
+    if (2 * stuck->odd->alike > stuck->count && innocence(stuck->odd) &&
         (stuck->odd->thread.wait != FL_WAIT_SLEEP || innocence(smallest) < 3))
         stuck->odd = smallest;
     for (const struct fl_stuck_rank *at = stuck->items; at < end; at++) {
@@ -177,8 +179,7 @@ static void find_odd(struct fl_stuck_ranks *stuck)
         if (!stuck->waiting || at->alike > stuck->waiting->alike)
             stuck->waiting = at;
     }
-    if (stuck->odd)
-        list_group(stuck, stuck->odd);
+    list_group(stuck, stuck->odd);
     /* That nothing is known of a rank's place does not make it odd, and nor does a tie. */
     if (!stuck->waiting || (innocence(stuck->odd) == 2 && stuck->odd->alike > 1) ||
         (stuck->odd->alike == stuck->waiting->alike && innocence(stuck->odd) > 2 &&
