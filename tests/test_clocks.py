@@ -86,6 +86,7 @@ def test_collectives_outrank_the_ends(ahead, late):
     clock = report(save("job.json", events))["clocks"][1]
     assert (clock["offset_s"], clock["source"]) == (pytest.approx(ahead, abs=1e-4), "common_events")
     assert 0.01 <= clock["uncertainty_s"] < 0.02
+    assert clock in report(save("again.json", exported("job.json")))["clocks"]
 
 
 def test_wrapped_tasks_measure_their_clocks_against_the_shared_folder(tmp_path):
@@ -115,3 +116,9 @@ def test_wrapped_tasks_measure_their_clocks_against_the_shared_folder(tmp_path):
             shifts[clock["host"]], abs=0.1 + clock["uncertainty_s"]
         )
     assert analysis["job"]["duration_s"] < 60
+    succeed([FLOODLINE, "pack", "job.flood", "-o", "job.zip"])
+    assert report("job.zip")["clocks"] == analysis["clocks"]
+    for form, name in (("stormlog", "job.json"), ("moose", "job.moose.json")):
+        succeed([FLOODLINE, "export", "job.zip", "--format", form, "-o", name])
+        again = report(name)
+        assert again["job"]["duration_s"] < 60 and max(map(abs, offsets(again).values())) < 60

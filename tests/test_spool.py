@@ -231,8 +231,8 @@ def test_other_hosts_streams_go_through_the_launching_hosts_spool(start, tmp_pat
     Path("hosts").mkdir()
     with cluster(tmp_path / "hosts", ("head", "n1"), shifted={"n1": 600}) as hosts:
         job = start("--hosts", "n1", wrap=hosts["head"].wrap)
-        wait_until(lambda: shipped("n1-*.seg"))
-        assert list(spooled()[0].glob("*/n1-*.seg"))
+        wait_until(lambda: shipped("n1-*.tail"))
+        assert list(spooled()[0].glob("*/n1-*.tail"))
         assert job.finish()[0] == 0
     analysis = analyze(RECORDING)
     assert [node["state"] for node in analysis["nodes"]] == ["finished"]
@@ -251,6 +251,11 @@ def test_a_bad_spool_is_refused_before_the_job_starts(spool, complaint):
     result = floodline("run", "--spool", spool, "--", "touch", "ran")
     assert result.returncode == 1 and complaint in result.stderr
     assert os.listdir() == ["file"]
+
+
+def test_a_period_without_a_spool_is_bad_usage():
+    result = floodline("run", "--ship-every", "1s", "--", "true")
+    assert result.returncode == 2 and "--ship-every needs --spool" in result.stderr
 
 
 def test_a_spool_in_memory_is_warned_of_and_an_unstarted_job_leaves_nothing(tmp_path):

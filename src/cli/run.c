@@ -10,6 +10,8 @@
 #include "cli/trace_options.h"
 #include "launch/supervisor.h"
 
+#define DEFAULT_SHIPPING_PERIOD (60 * FL_SECOND)
+
 const struct fl_option fl_no_output_option = {
     .name = "no-output",
     .help = "Leave the job's output alone: it is neither relayed nor recorded",
@@ -43,10 +45,9 @@ const struct fl_option fl_ship_every_option = {
     .name = "ship-every",
     .type = FL_OPTION_DURATION,
     .placeholder = "TIME",
-    .fallback = "1m",
     .least = 100 * FL_MILLISECOND,
     .most = 3600 * FL_SECOND,
-    .help = "Time between shipments from the spool, from 100ms to 1h",
+    .help = "Time between shipments from the spool, from 100ms to 1h (default 1m)",
 };
 
 static const struct fl_option trace = {
@@ -108,6 +109,18 @@ static int export_trace_settings(const struct fl_arguments *arguments)
     return status;
 }
 
+static int read_spool_options(const struct fl_arguments *arguments, struct fl_spool_options *spool)
+{
+    int64_t period = fl_option_value(arguments, &fl_ship_every_option).number;
+    *spool = (struct fl_spool_options){ fl_option_value(arguments, &fl_spool_option).text,
+                                        period ? period : DEFAULT_SHIPPING_PERIOD };
+    if (spool->path || !period)
+        return FL_EXIT_OK;
+    struct fl_error error;
+    fl_fail(&error, -EINVAL, "--ship-every needs --spool");
+    return fl_bad_usage(arguments->command, &error);
+}
+
 int fl_run_job(const struct fl_arguments *arguments, char *const *argv, bool traced)
 {
     struct fl_alert_settings alerts;
@@ -117,6 +130,9 @@ int fl_run_job(const struct fl_arguments *arguments, char *const *argv, bool tra
         status = fl_read_stack_options(arguments, &stacks);
     if (!status)
         status = fl_check_allocator_options(arguments, fl_option_value(arguments, &outside).number);
+    struct fl_spool_options spool;
+    if (!status)
+        status = read_spool_options(arguments, &spool);
     struct fl_membership membership;
     if (!status)
         status = fl_read_identity_options(arguments, argv, &membership);
@@ -141,8 +157,7 @@ int fl_run_job(const struct fl_arguments *arguments, char *const *argv, bool tra
         .names = { fl_option_value(arguments, &fl_job_id_option).text,
                    membership.shared ? membership.launcher : NULL, invocation },
         .remote = remote,
-        .spool = { fl_option_value(arguments, &fl_spool_option).text,
-                   fl_option_value(arguments, &fl_ship_every_option).number },
+        .spool = spool,
         .interval = fl_option_value(arguments, &fl_interval_option).number,
         .max_size = fl_option_value(arguments, &fl_max_size_option).number,
         .alerts = alerts,

@@ -86,6 +86,9 @@ void fl_tree_end(struct fl_tree *tree, struct fl_member *member)
     bool violent = member->status_known ? was_killed(member) : member->stat.threads > 0;
     tree->probed_exit |= member->probe.guests > 0;
     tree->violent_death |= violent;
+    /* It may be a rank, which a verdict on another host should know of. */
+    tree->session->ominous |=
+        member->first_seen <= now / 2 && (!member->status_known || member->stat.wait_status);
     fl_writer_annotate(tree->session->writer, member->track,
                        FL_ATTRS(FL_TIME("end", now),
                                 FL_TIME("dying", violent ? member->dying_since : FL_UNKNOWN)));
