@@ -1,6 +1,7 @@
 """`run --spool`: the recording is written on the node and shipped to its folder."""
 
 import contextlib
+import fcntl
 import os
 import signal
 import subprocess
@@ -27,10 +28,10 @@ def start():
     """Starts a shell that is told what to do."""
     jobs = []
 
-    def start_job(*options, every="100ms", wrap=list):
+    def start_job(*options, every="100ms", wrap=list, into=RECORDING):
         spool = ["--spool", "node/spool", "--ship-every", every]
         pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
-        argv = [FLOODLINE, "run", "-o", RECORDING, *spool, *map(str, options), "--", "sh"]
+        argv = [FLOODLINE, "run", "-o", into, *spool, *map(str, options), "--", "sh"]
         jobs.append(Job(wrap(argv), text=True, **pipes))
         jobs[-1].tell("echo ready")
         assert jobs[-1].stdout.readline() == "ready\n"
@@ -63,6 +64,10 @@ def await_spooled(text):
             )
         )
     )
+
+
+def await_warning(job, text):
+    assert any(text in line for line in job.stderr), f"never warned of '{text}'"
 
 
 def recorder_pid():
@@ -149,6 +154,8 @@ def kill_all(job):
             with contextlib.suppress(ProcessLookupError):
                 os.kill(pid, number)
     job.finish()
+    with next(spooled()[0].glob("*/*.lock")).open() as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
     wait_until(lambda: analyze(RECORDING)["job"]["status"] != "running")
 
 
@@ -157,23 +164,25 @@ def unshipped(path=RECORDING):
 
 
 def test_what_a_kill_leaves_is_told_of_and_shipped_by_the_next_run(start):
-    def next_run(name):
-        return floodline("run", "-q", "-o", name, "--spool", "node/spool", "--", "true").stderr
+    def next_run_says(text):
+        later = start(into="next.flood")
+        await_warning(later, text)
+        later.finish()
 
     job = start(every="1h")
     job.tell("echo precious")
     await_spooled("precious")
     wait_until(lambda: any(mark.stat().st_size for mark in shipped("*.spooled")))
-    assert next_run("beside.flood") == "" and not unshipped()
+    assert "earlier run" not in start(into="beside.flood").finish()[1] and not unshipped()
     kill_all(job)
     (left,) = spooled()
     assert str(left.absolute()) in unshipped()[0] and not unshipped(left)
     assert floodline("pack", RECORDING, "-o", "job.zip").returncode == 0 and unshipped("job.zip")
 
     os.rename(RECORDING, "moved")
-    assert f"an earlier run left {left}, which cannot be shipped" in next_run("next.flood")
+    next_run_says(f"an earlier run left {left}, which cannot be shipped")
     os.rename("moved", RECORDING)
-    assert "shipped what an earlier run left" in next_run("next.flood")
+    next_run_says("shipped what an earlier run left")
     assert "precious" in output() and not unshipped() and not spooled()
 
 
@@ -194,10 +203,6 @@ def small_disk():
     return lambda folder: lambda argv: ["unshare", "--mount", "sh", "-c", script, folder, *argv]
 
 
-def await_warning(job, text):
-    assert any(text in line for line in job.stderr), f"never warned of '{text}'"
-
-
 def test_a_spool_that_fills_is_named_and_the_end_is_still_shipped(start, small_disk):
     job = start(wrap=small_disk("node"))
     job.tell("cat /dev/zero >node/filler")
@@ -212,14 +217,14 @@ def test_a_spool_that_fills_is_named_and_the_end_is_still_shipped(start, small_d
 def test_a_folder_that_fills_for_a_while_loses_nothing(start, small_disk):
     Path(RECORDING).mkdir()
     job = start(wrap=small_disk(RECORDING))
-    job.tell(f"while :; do cat /dev/zero >>{RECORDING}/filler 2>&-; sleep 0.05; done & p=$!")
+    job.tell(f"until [ -e stop ]; do cat /dev/zero >>{RECORDING}/filler 2>&-; sleep 0.05; done &")
     await_warning(job, f"cannot ship the recording to {RECORDING}: No space left")
     job.tell("echo meanwhile")
     await_spooled("meanwhile")
     inside = f"/proc/{job.pid}/cwd/{RECORDING}"
     kept = os.open(inside, os.O_RDONLY)  # the disk outlasts its namespace
     try:
-        job.finish(f"kill $p; wait; rm {RECORDING}/filler\n")
+        job.finish(f"touch stop; wait; rm {RECORDING}/filler\n")
         copy = f"/proc/{os.getpid()}/fd/{kept}/"
         assert "meanwhile" in output(copy) and not analyze(copy)["lost_events"]
         assert not spooled()
