@@ -3,6 +3,7 @@
 import contextlib
 import fcntl
 import os
+import shlex
 import signal
 import subprocess
 from pathlib import Path
@@ -78,17 +79,26 @@ def recorder_pid():
 
 def test_a_running_job_is_shipped_and_thinned_there_too(start):
     job = start("--max-size", "64K")
-    job.tell("head -c 90000 /dev/urandom | od -An -tx8 | while read l; do echo $l; done >&2 &")
-    job.tell("echo middle")
+    marker = python("""
+        import floodline, os, time
+        while not os.path.exists("stop"):
+            floodline.mark(os.urandom(50).hex())
+            time.sleep(0.002)
+    """)
+    job.tell(shlex.join(marker) + " &")
 
-    def running():
-        analysis = analyze(RECORDING)
-        assert analysis["job"]["status"] == "running" and not analysis["lost_events"]
-        return analysis["last_output"]
+    def is_thinned():
+        thinned, analysis = shipped("*.thin"), analyze(RECORDING)
+        assert analysis["job"]["status"] == "running"
+        assert not [note for note in analysis["notes"] if ".seg" in note or ".thin" in note]
+        return thinned
 
-    wait_until(lambda: shipped("*.seg"))
-    wait_until(running)
-    status, error = job.finish("wait; echo last; exit 3\n")
+    try:
+        wait_until(lambda: shipped("*.seg"))
+        wait_until(is_thinned)
+    finally:
+        Path("stop").touch()
+    status, error = job.finish("wait; exit 3\n")
     assert status == 3 and "status 3" in error and "ship" not in error
     assert not spooled()
     assert {path.suffix for path in shipped("*")} == {".seg", ".thin"}
