@@ -90,7 +90,7 @@ class Cluster:
         for rank in ranks:
             who = {"rank": rank.rank, "world_size": self.world, "restart": rank.restart}
             ending = {} if node in self.cut else rank.status
-            root = {} if self.remote else {"root": 1}
+            root = {} if self.remote else {"root": 1, "ppid": rank.pid - 500}
             process = host.process(rank.pid, start=Time(rank.start), **who, **root, **ending)
             console = host.track("console", host.job, name="stderr", rank=rank.rank)
             thread = host.track("thread", process, tid=rank.pid)

@@ -67,6 +67,14 @@ def test_on_one_host_a_rank_that_computes_for_ever_is_named(writer):
     assert (blamed(verdict), verdict["findings"][0]["confidence"]) == ([("hang", 1)], "low")
 
 
+@pytest.mark.parametrize("odd", range(4))
+def test_wrapped_tasks_of_one_host_are_compared_though_their_parents_differ(writer, odd):
+    job = waiting(1, 4, odd)
+    job[odd].seen(SINCE + 2 * SECOND, LOCKED, BARRIER, line(55))
+    job.silent(0, SINCE)
+    assert blamed(job.write(writer, "wrapped")) == [("hang", odd)]
+
+
 def test_groups_are_folded_for_more_hosts_than_silences_are_kept_of_one(writer):
     job = waiting(40, 8, 17, spin=True)
     job[17].seen(SINCE + 2 * SECOND, SLEEPING, line(55))

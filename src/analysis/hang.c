@@ -210,7 +210,8 @@ static const struct fl_process_facts *find_departed(const struct fl_facts *facts
         if (early &&
             !(waits_for_pool(culprit) && other->ppid == stuck->pid && other->signal != SIGTERM))
             continue;
-        bool sibling = other->ppid == stuck->ppid;
+        bool sibling =
+            other->ppid == stuck->ppid || (culprit->leads_rank && fl_leads_rank(facts, other));
         bool peer = sibling && other->rank != stuck->rank && culprit->wait != FL_WAIT_LOCK;
         bool missed = peer || (sibling && culprit->wait == FL_WAIT_BARRIER);
         bool died = (other->signal != FL_UNKNOWN || other->exit_code > 0) &&

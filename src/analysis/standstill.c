@@ -39,6 +39,12 @@ static struct fl_place place_of(const struct fl_stack *stack)
     return fl_blame(count ? own : NULL);
 }
 
+bool fl_leads_rank(const struct fl_facts *facts, const struct fl_process_facts *process)
+{
+    const struct fl_rank_facts *rank = fl_rank_of(facts, process);
+    return rank && rank->main == process;
+}
+
 static void take_sample(void *context, const struct fl_track *track, const struct fl_sample *sample,
                         const struct fl_stack *stack)
 {
@@ -58,7 +64,7 @@ static void take_sample(void *context, const struct fl_track *track, const struc
     struct fl_place place = place_of(stack);
     standstill->threads[standstill->count++] = (struct fl_still_thread){
         process, sample->tid, sample->state, fl_wait_of(stack, sample->state, &place),
-        stack,   place,       false,
+        stack,   place,       false,         fl_leads_rank(reading->facts, process),
     };
 }
 
@@ -154,6 +160,12 @@ static bool are_alike(const struct fl_still_thread *a, const struct fl_still_thr
     return a->wait == b->wait;
 }
 
+/* Ranks have no common parent where each has a wrapper. */
+static bool are_siblings(const struct fl_still_thread *a, const struct fl_still_thread *b)
+{
+    return a->process->ppid == b->process->ppid || (a->leads_rank && b->leads_rank);
+}
+
 struct family {
     size_t alike, siblings; /* the first with itself */
     bool has_children, launches;
@@ -165,7 +177,7 @@ static struct family family_of(const struct fl_still_thread *thread,
     struct family family = { 0 };
     for (size_t i = 0; i < count; i++) {
         const struct fl_process_facts *other = all[i]->process;
-        bool sibling = other->ppid == thread->process->ppid;
+        bool sibling = are_siblings(thread, all[i]);
         bool child = other->ppid == thread->process->pid;
         family.alike += sibling && are_alike(thread, all[i]);
         family.siblings += sibling && all[i] != thread;
@@ -186,7 +198,7 @@ static const struct fl_still_thread *find_majority(const struct fl_still_thread 
         bool waits =
             all[i]->wait == FL_WAIT_BARRIER || (families[i].alike > families[index].alike &&
                                                 all[i]->place.is_users >= thread->place.is_users);
-        if (waits && all[i]->process->ppid == thread->process->ppid && !are_alike(thread, all[i]) &&
+        if (waits && are_siblings(thread, all[i]) && !are_alike(thread, all[i]) &&
             families[i].alike > *size) {
             majority = all[i];
             *size = families[i].alike;

@@ -28,7 +28,8 @@ struct fl_still_thread {
     enum fl_wait wait;
     const struct fl_stack *stack; /* may be NULL */
     struct fl_place place;
-    bool telling; /* of its process's threads, it best says where that is stuck */
+    bool telling;    /* of its process's threads, it best says where that is stuck */
+    bool leads_rank; /* its process is a rank's program */
 };
 
 struct fl_standstill {
@@ -45,6 +46,7 @@ int fl_standstill_read(struct fl_standstill *standstill, const struct fl_facts *
                        const struct fl_silence_facts *silence, const struct fl_rank_facts *only);
 /* As opposed to another collective. */
 bool fl_is_in_plain_barrier(const struct fl_still_thread *thread);
+bool fl_leads_rank(const struct fl_facts *facts, const struct fl_process_facts *process);
 
 /* The first of a stack's frames that a fork inherited from its parent, or NULL. */
 const struct fl_stack *fl_inherited_part(const struct fl_stack *stack);
