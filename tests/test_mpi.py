@@ -24,6 +24,8 @@ def test_ranks_over_ucx_give_the_same_results_and_the_leaking_line_is_named():
     assert (recorded.returncode, recorded.stdout, recorded.stderr) == (0, "10100\n", bare.stderr)
     assert bare.stdout == recorded.stdout
 
-    (finding,) = analyze(RECORDING)["findings"]
+    finding, *others = analyze(RECORDING)["findings"]
+    # Whether the leak also shows in the rank's total depends on how long MPI took to start.
+    assert [(each["kind"], each["rank"]) for each in others] in ([], [("first_cause", 1)])
     assert (finding["kind"], finding["rank"], finding["function"]) == ("leak", 1, "main")
     assert "the leak" in SOURCE.read_text().splitlines()[finding["line"] - 1]
