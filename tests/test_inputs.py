@@ -353,7 +353,8 @@ def test_a_leak_is_found_on_its_rank_alone(course, gpu):
         for rank in range(3)
     ]
     findings = verdict(write("events", lines(records)))["findings"]
-    assert [(each["kind"], each["rank"]) for each in findings] == [("leak", 1)] * leaks
+    kinds = ["leak"] * leaks + ["first_cause"] * (leaks or course == "one jump")
+    assert [(each["kind"], each["rank"]) for each in findings] == [(kind, 1) for kind in kinds]
     assert not any("--native-history" in each["advice"] for each in findings)
 
 

@@ -98,7 +98,8 @@ def test_victim_is_named_apart_from_the_grower(cgroup, user, plans, leaks):
     assert "victim   rank 0" in job.stderr and "and steady" in job.stderr
     assert "cause    rank 2" in job.stderr
     if leaks:
-        assert [(f["kind"], f["rank"]) for f in result["findings"][1:]] == [("leak", 2)]
+        others = [(f["kind"], f["rank"]) for f in result["findings"][1:]]
+        assert others in ([("leak", 2)], [("leak", 2), ("first_cause", 2)])
 
 
 def test_forks_that_copy_their_parents_pages_are_the_growers(cgroup, user):

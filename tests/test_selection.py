@@ -267,11 +267,12 @@ def test_a_kill_is_blamed_only_on_what_is_selected(writer):
     }
     add_memory(host, sizes, 61)
     path = write(writer, "run.flood", host)
-    assert kinds(verdict(path)) == kinds(verdict(path, "--last=40")) == ["oom_kill", "leak"]
+    whole = ["oom_kill", "leak", "first_cause"]
+    assert kinds(verdict(path)) == kinds(verdict(path, "--last=40")) == whole
     early = verdict(path, "--to=50")
     assert (early["job"]["status"], early["job"]["exit_code"]) == ("running", None)
     assert [each["signal"] for each in early["processes"]] == [None, None]
-    assert kinds(early) == ["leak"]
+    assert kinds(early) == ["leak", "first_cause"]
     assert "oom_kill" not in kinds(verdict(path, "--rank=1")) + kinds(verdict(path, "--last=0.5"))
     for words in ("--rank=0", "--last=1.2"):
         (finding,) = verdict(path, words)["findings"]

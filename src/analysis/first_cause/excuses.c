@@ -37,7 +37,10 @@ static bool is_bystander(const struct fl_rise *rise, const struct fl_rise *climb
     if (!climb->course->leaks_alone)
         return smaller && !rise->climbing && rise->until + climb->course->pause <= climb->earliest;
     bool harmless = rise->course->cleared && outcome != FL_RAN_OUT && is_modest(rise);
-    return is_mallocs_noise(rise, outcome) || (rise->time < climb->time && (smaller || harmless));
+    bool outlasted =
+        rise->until + climb->course->pause <= climb->until && rise->bytes < 4 * climb->bytes;
+    bool before = rise->time < climb->time;
+    return is_mallocs_noise(rise, outcome) || (before && (smaller || harmless || outlasted));
 }
 
 void fl_drop_bystanders(struct fl_wave *wave, enum fl_outcome outcome)
