@@ -2,10 +2,12 @@
  * rules. */
 #include "analysis/gpu_idle.h"
 
+#include <errno.h>
 #include <inttypes.h>
 #include <math.h>
 #include <string.h>
 
+#include "analysis/by_rank.h"
 #include "base/array.h"
 #include "base/clock.h"
 #include "base/text.h"
@@ -44,7 +46,8 @@ static const char *const advice[] = {
 struct starvation {
     const struct fl_gpu *gpu;
     const struct fl_process_facts *process;
-    const struct fl_total *culprit; /* or NULL */
+    struct fl_ranked_range totals, holders; /* of its rank */
+    const struct fl_total *culprit;         /* or NULL */
     enum role role;
     int64_t begin; /* of the time that counts */
     int64_t from, to, busy, share;
@@ -67,20 +70,19 @@ static enum role role_of(const struct fl_scope *scope)
     return is_called(scope, launching) ? LAUNCHES : is_called(scope, loading) ? LOADS : OTHER_WORK;
 }
 
-static bool repeats(const struct fl_total *total, const struct fl_process_facts *process)
+static bool repeats(const struct fl_total *total)
 {
-    return total->rank == process->rank && total->count >= FEWEST_PASSES && total->sum > 0 &&
+    return total->count >= FEWEST_PASSES && total->sum > 0 &&
            total->scope.origin != FL_ORIGIN_CALL && !fl_is_background(&total->scope);
 }
 
 /* When its first step began, or FL_UNKNOWN if it was not seen to train. */
-static int64_t training_since(const struct fl_totals *totals,
-                              const struct fl_process_facts *process)
+static int64_t training_since(struct fl_ranked_range totals)
 {
     int64_t since = FL_UNKNOWN;
-    for (size_t i = 0; i < totals->count; i++) {
-        const struct fl_total *total = totals->items[i];
-        if (repeats(total, process) && fl_is_phase(&total->scope) &&
+    for (size_t i = 0; i < totals.count; i++) {
+        const struct fl_total *total = totals.items[i].thing;
+        if (repeats(total) && fl_is_phase(&total->scope) &&
             strcmp(total->scope.name, "forward") != 0)
             since = fl_min(fl_or(since, INT64_MAX), fl_max(total->first, 0));
     }
@@ -88,15 +90,14 @@ static int64_t training_since(const struct fl_totals *totals,
 }
 
 /* Totals are by rank, so they add up all the processes that have none. */
-static int64_t count_sharers(const struct fl_gpus *gpus, const struct fl_process_facts *process)
+static int64_t count_sharers(struct fl_ranked_range holders, const struct fl_process_facts *process)
 {
     const struct fl_process_facts *previous = NULL;
     int64_t with_allocator = 0, listed = 0;
-    for (size_t i = 0; i < gpus->holder_count; i++) {
-        const struct fl_gpu_holder *holder = &gpus->holders[i];
+    for (size_t i = 0; i < holders.count; i++) {
+        const struct fl_gpu_holder *holder = holders.items[i].thing;
         const struct fl_process_facts *other = holder->process;
-        if (other == previous || other->rank != process->rank || !other->probed ||
-            other->start > fl_or(process->end, INT64_MAX) ||
+        if (other == previous || !other->probed || other->start > fl_or(process->end, INT64_MAX) ||
             fl_or(other->end, INT64_MAX) < process->start)
             continue;
         previous = other;
@@ -115,30 +116,29 @@ static void measure(struct starvation *found, int64_t from, int64_t to)
     found->seconds = busy.seconds;
 }
 
-static bool has_companion(const struct fl_totals *totals, const struct starvation *found)
+static bool has_companion(const struct starvation *found)
 {
     int64_t quarter = (found->to - found->from) / 4;
-    for (size_t i = 0; i < totals->count; i++) {
-        const struct fl_total *other = totals->items[i];
-        if (other != found->culprit && repeats(other, found->process) &&
-            other->first < found->from + quarter && other->last > found->to - quarter)
+    for (size_t i = 0; i < found->totals.count; i++) {
+        const struct fl_total *other = found->totals.items[i].thing;
+        if (other != found->culprit && repeats(other) && other->first < found->from + quarter &&
+            other->last > found->to - quarter)
             return true;
     }
     return false;
 }
 
 /* A loop that loads a model is followed by the real work, or has no work in it at all. */
-static bool is_start_up(const struct fl_totals *totals, const struct starvation *found)
+static bool is_start_up(const struct starvation *found)
 {
     struct fl_mean after = fl_gpu_between(found->gpu, found->to, found->gpu->left).busy;
     if (fl_mean_of(after) >= IDLE_BELOW && after.seconds >= 1 && !found->trains)
         return true;
-    return !found->busy && !found->trains && !has_companion(totals, found);
+    return !found->busy && !found->trains && !has_companion(found);
 }
 
 /* Its longest pass is left out: that may be a compilation, or workers starting. */
-static bool try_scope(const struct fl_analysis *analysis, struct starvation *found,
-                      const struct fl_total *total)
+static bool try_scope(struct starvation *found, const struct fl_total *total)
 {
     const struct fl_gpu *gpu = found->gpu;
     found->culprit = total;
@@ -151,11 +151,10 @@ static bool try_scope(const struct fl_analysis *analysis, struct starvation *fou
     double others = (double)(total->sum - total->max) / (double)total->sum;
     double usual = others * (double)total->count / (double)(total->count - 1);
     double share = fl_percent(total->self, total->last - total->first) * usual /
-                   (double)count_sharers(&analysis->facts.gpus, found->process);
+                   (double)count_sharers(found->holders, found->process);
     found->share = llround(fmin(share, 100));
     int64_t least = found->role == LOADS ? LEAST_FOR_DATA : found->busy + LEAST_EXCESS;
-    return found->share >= fl_max(least, (100 - found->busy) / IDLE_PARTS) &&
-           !is_start_up(&analysis->scopes.totals, found);
+    return found->share >= fl_max(least, (100 - found->busy) / IDLE_PARTS) && !is_start_up(found);
 }
 
 /* With no scope to go by: it has a little work all along, and never much. */
@@ -184,10 +183,9 @@ static const struct fl_process_facts *driver_of(const struct fl_facts *facts,
     if (holder)
         return holder->process;
     const struct fl_process_facts *busiest = NULL;
-    for (size_t i = 0; i < facts->process_count; i++) {
-        const struct fl_process_facts *process = &facts->processes[i];
-        if (process->node == gpu->node && process->probed && !process->forked &&
-            (!busiest || process->cpu > busiest->cpu))
+    for (size_t i = 0; i < gpu->node->process_count; i++) {
+        const struct fl_process_facts *process = &facts->processes[gpu->node->first_process + i];
+        if (process->probed && !process->forked && (!busiest || process->cpu > busiest->cpu))
             busiest = process;
     }
     return busiest;
@@ -202,27 +200,29 @@ static bool is_likelier(const struct starvation *a, const struct starvation *b)
                               : a->busy < b->busy;
 }
 
-static bool judge(const struct fl_analysis *analysis, const struct fl_gpu *gpu,
-                  struct starvation *best)
+static bool judge(const struct fl_analysis *analysis, const struct fl_by_rank *index,
+                  const struct fl_gpu *gpu, struct starvation *best)
 {
-    const struct fl_totals *totals = &analysis->scopes.totals;
     if (gpu->use < FL_GPU_PERHAPS || gpu->taken == FL_UNKNOWN || gpu->peak_busy == FL_UNKNOWN ||
-        gpu->left <= gpu->taken || fl_gpu_is_passed_over(&analysis->facts.gpus, gpu))
+        gpu->left <= gpu->taken)
         return false;
     struct starvation found = { .gpu = gpu, .process = driver_of(&analysis->facts, gpu) };
     if (!found.process)
         return false;
-    int64_t since = training_since(totals, found.process);
+    found.totals = fl_of_rank(index->totals, found.process->rank);
+    found.holders = fl_of_rank(index->holders, found.process->rank);
+    int64_t since = training_since(found.totals);
     found.trains = since != FL_UNKNOWN;
     /* Training is judged from its first step, unless the GPU had real work before that. */
     bool worked = fl_mean_of(fl_gpu_between(gpu, gpu->taken, since).busy) >= IDLE_BELOW &&
                   fl_mean_of(fl_gpu_overall(gpu).busy) >= IDLE_BELOW;
     found.begin = worked ? gpu->taken : fl_min(fl_max(gpu->taken, since), gpu->left);
     *best = found;
-    for (size_t i = 0; i < totals->count; i++)
-        if (repeats(totals->items[i], found.process) &&
-            try_scope(analysis, &found, totals->items[i]) && is_likelier(&found, best))
+    for (size_t i = 0; i < found.totals.count; i++) {
+        const struct fl_total *total = found.totals.items[i].thing;
+        if (repeats(total) && try_scope(&found, total) && is_likelier(&found, best))
             *best = found;
+    }
     return best->culprit || trickles(best);
 }
 
@@ -301,9 +301,17 @@ int fl_find_gpu_idle(struct fl_analysis *analysis)
     const struct fl_gpus *gpus = &analysis->facts.gpus;
     struct starvation worst = { 0 }, found;
     size_t count = 0;
-    for (size_t i = 0; i < gpus->count; i++)
-        if (judge(analysis, &gpus->items[i], &found) && (!count++ || is_likelier(&found, &worst)))
+    struct fl_by_rank index = { 0 };
+    if (gpus->count && fl_index_by_rank(&index, analysis))
+        return -ENOMEM;
+    bool some_worked = fl_some_gpu_worked(gpus);
+    for (size_t i = 0; i < gpus->count; i++) {
+        const struct fl_gpu *gpu = &gpus->items[i];
+        if (some_worked && fl_gpu_never_stirred(gpu))
+            continue;
+        if (judge(analysis, &index, gpu, &found) && (!count++ || is_likelier(&found, &worst)))
             worst = found;
+    }
     struct fl_whereabouts where;
     int result = count ? fl_find_whereabouts(&where, analysis, worst.process,
                                              worst.culprit ? &worst.culprit->scope : NULL,

@@ -16,8 +16,9 @@ int fl_find_whereabouts(struct fl_whereabouts *where, const struct fl_analysis *
                         const struct fl_process_facts *process, const struct fl_scope *scope,
                         int64_t from, int64_t to);
 
-/* Whether the job holds it and never works on it, though it works on another. */
-bool fl_gpu_is_passed_over(const struct fl_gpus *gpus, const struct fl_gpu *gpu);
+/* With both, the job passed it over for others, and it was not starved. */
+bool fl_gpu_never_stirred(const struct fl_gpu *gpu);
+bool fl_some_gpu_worked(const struct fl_gpus *gpus);
 /* Adds minor findings for GPUs that the job holds and does not work on. */
 void fl_find_unworked_gpus(struct fl_analysis *analysis);
 #endif

@@ -19,12 +19,15 @@ static int64_t mean_busy(const struct fl_gpu *gpu)
     return fl_mean_of(fl_gpu_overall(gpu).busy);
 }
 
-bool fl_gpu_is_passed_over(const struct fl_gpus *gpus, const struct fl_gpu *gpu)
+bool fl_gpu_never_stirred(const struct fl_gpu *gpu)
 {
     struct fl_mean busy = fl_gpu_overall(gpu).busy;
-    if (gpu->use != FL_GPU_SURELY || busy.seconds < SHORTEST_HOLD ||
-        busy.sum >= STIRRED * busy.seconds)
-        return false;
+    return gpu->use == FL_GPU_SURELY && busy.seconds >= SHORTEST_HOLD &&
+           busy.sum < STIRRED * busy.seconds;
+}
+
+bool fl_some_gpu_worked(const struct fl_gpus *gpus)
+{
     for (size_t i = 0; i < gpus->count; i++)
         if (gpus->items[i].use == FL_GPU_SURELY && mean_busy(&gpus->items[i]) >= WORKING)
             return true;
@@ -38,12 +41,14 @@ static bool is_stray(const struct fl_gpus *gpus, const struct fl_gpu_holder *hol
         holder->peak_reserved > FEW_TENSORS)
         return false;
     bool works_elsewhere = false, has_owner = false;
-    for (const struct fl_gpu_holder *other = gpus->holders;
-         other < gpus->holders + gpus->holder_count; other++) {
-        bool more = other->peak_reserved > FEW_TENSORS ||
-                    other->peak_used - SMALLEST_CONTEXT > holder->peak_used;
-        works_elsewhere |= more && other->process == holder->process;
-        has_owner |= more && other->gpu == holder->gpu;
+    for (const struct fl_gpu *gpu = fl_first_gpu_on_host(gpus, holder->gpu->node); gpu;
+         gpu = gpu->next_on_host) {
+        for (const struct fl_gpu_holder *other = gpu->holders; other; other = other->next) {
+            bool more = other->peak_reserved > FEW_TENSORS ||
+                        other->peak_used - SMALLEST_CONTEXT > holder->peak_used;
+            works_elsewhere |= more && other->process == holder->process;
+            has_owner |= more && other->gpu == holder->gpu;
+        }
     }
     return works_elsewhere && has_owner;
 }
@@ -98,8 +103,10 @@ static void find_passed_over(struct fl_analysis *analysis)
     const struct fl_gpus *gpus = &analysis->facts.gpus;
     const struct fl_gpu *first = NULL;
     int64_t count = 0;
+    if (!fl_some_gpu_worked(gpus))
+        return;
     for (size_t i = 0; i < gpus->count; i++)
-        if (fl_gpu_is_passed_over(gpus, &gpus->items[i]) && !count++)
+        if (fl_gpu_never_stirred(&gpus->items[i]) && !count++)
             first = &gpus->items[i];
     const struct fl_gpu_holder *holder = first ? fl_gpu_main_holder(gpus, first) : NULL;
     struct fl_finding *finding = first ? add(analysis, first, holder, "never_used") : NULL;

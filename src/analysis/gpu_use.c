@@ -18,8 +18,8 @@ enum visibility {
 static size_t count_whole_gpus(const struct fl_gpus *gpus, const struct fl_node *node)
 {
     size_t count = 0;
-    for (size_t i = 0; i < gpus->count; i++)
-        count += gpus->items[i].node == node && gpus->items[i].device && !gpus->items[i].parent;
+    for (const struct fl_gpu *gpu = fl_first_gpu_on_host(gpus, node); gpu; gpu = gpu->next_on_host)
+        count += gpu->node == node && gpu->device && !gpu->parent;
     return count;
 }
 
@@ -50,8 +50,9 @@ static enum visibility visibility(const struct fl_gpus *gpus, const struct fl_gp
 
 static bool uses_another(const struct fl_gpus *gpus, const struct fl_gpu *gpu)
 {
-    for (size_t i = 0; i < gpus->count; i++)
-        if (gpus->items[i].node == gpu->node && gpus->items[i].use == FL_GPU_SURELY)
+    for (const struct fl_gpu *other = fl_first_gpu_on_host(gpus, gpu->node); other;
+         other = other->next_on_host)
+        if (other->node == gpu->node && other->use == FL_GPU_SURELY)
             return true;
     return false;
 }

@@ -32,19 +32,12 @@ bool fl_uuid_begins(const char *a, const char *b, size_t length)
            strncasecmp(a + prefix_length(a), b + skipped, length - skipped) == 0;
 }
 
-static bool same_host(const struct fl_node *a, const struct fl_node *b)
-{
-    return a == b || (a->name && b->name && strcmp(a->name, b->name) == 0);
-}
-
 static struct fl_gpu *find(struct fl_gpus *gpus, const struct fl_node *node, const char *uuid)
 {
-    for (size_t i = 0; uuid && i < gpus->count; i++) {
-        struct fl_gpu *gpu = &gpus->items[i];
-        if (gpu->uuid && same_host(gpu->node, node) &&
-            fl_uuid_begins(gpu->uuid, uuid, strlen(uuid) + 1))
+    for (struct fl_gpu *gpu = fl_first_gpu_on_host(gpus, node); uuid && gpu;
+         gpu = gpu->next_on_host)
+        if (gpu->uuid && fl_uuid_begins(gpu->uuid, uuid, strlen(uuid) + 1))
             return gpu;
-    }
     return NULL;
 }
 
@@ -57,10 +50,10 @@ static const char *pci_of(const struct fl_track *track)
 /* For a card that has no uuid. */
 static struct fl_gpu *find_by_pci(struct fl_gpus *gpus, const struct fl_node *node, const char *pci)
 {
-    for (size_t i = 0; pci && i < gpus->count; i++) {
-        struct fl_gpu *gpu = &gpus->items[i];
+    for (struct fl_gpu *gpu = fl_first_gpu_on_host(gpus, node); pci && gpu;
+         gpu = gpu->next_on_host) {
         const char *own = gpu->device && !gpu->parent ? pci_of(gpu->device) : NULL;
-        if (own && same_host(gpu->node, node) && strcasecmp(own, pci) == 0)
+        if (own && strcasecmp(own, pci) == 0)
             return gpu;
     }
     return NULL;
@@ -76,7 +69,10 @@ static struct fl_gpu *add(struct fl_gpus *gpus, const struct fl_node *node,
     gpu->peak_processes = gpu->peak_busy = gpu->peak_temperature = gpu->peak_power = FL_UNKNOWN;
     gpu->power_limit = gpu->peak_clock = gpu->peak_memory_clock = gpu->last_time = FL_UNKNOWN;
     gpu->first_unowned = gpu->last_unowned = FL_UNKNOWN;
-    return gpu;
+    struct fl_gpu **link = &gpus->by_host[node->stream->host];
+    while (*link)
+        link = &(*link)->next_on_host;
+    return *link = gpu;
 }
 
 static void describe(struct fl_gpu *gpu, const struct fl_track *track)
@@ -147,20 +143,18 @@ static int join_devices(struct fl_gpus *gpus, const struct fl_facts *facts, size
 static struct fl_gpu *only_choice(struct fl_gpus *gpus, const struct fl_process_facts *process,
                                   const struct fl_gpu *parent)
 {
-    struct fl_gpu *choice = NULL;
+    struct fl_gpu *first = fl_first_gpu_on_host(gpus, process->node), *choice = NULL;
     size_t count = 0;
-    for (size_t i = 0; i < gpus->holder_count; i++) {
-        struct fl_gpu_holder *holder = &gpus->holders[i];
-        if (holder->process == process && holder->use &&
-            (!parent || holder->gpu->parent == parent)) {
-            choice = holder->gpu;
-            count++;
+    for (struct fl_gpu *gpu = first; gpu; gpu = gpu->next_on_host) {
+        for (const struct fl_gpu_holder *holder = gpu->holders; holder; holder = holder->next) {
+            if (holder->process == process && holder->use && (!parent || gpu->parent == parent)) {
+                choice = gpu;
+                count++;
+            }
         }
     }
-    for (size_t i = 0, listed = count; !listed && i < gpus->count; i++) {
-        struct fl_gpu *gpu = &gpus->items[i];
-        if (gpu->device && !gpu->partitioned && same_host(gpu->node, process->node) &&
-            (!parent || gpu->parent == parent)) {
+    for (struct fl_gpu *gpu = count ? NULL : first; gpu; gpu = gpu->next_on_host) {
+        if (gpu->device && !gpu->partitioned && (!parent || gpu->parent == parent)) {
             choice = gpu;
             count++;
         }
@@ -181,7 +175,8 @@ static struct fl_gpu *numbered(struct fl_gpus *gpus, const struct fl_facts *fact
     if (!node->imported_from || ordinal < 0)
         return NULL;
     bool may_share = fl_attrs_number(track->attrs, "unshared") != 1;
-    for (struct fl_gpu *gpu = gpus->items; may_share && gpu < gpus->items + gpus->count; gpu++)
+    for (struct fl_gpu *gpu = fl_first_gpu_on_host(gpus, node); may_share && gpu;
+         gpu = gpu->next_on_host)
         if (gpu->node == node && gpu->index == ordinal && !(gpu->uuid && uuid_of(track)))
             return gpu;
     struct fl_gpu *gpu = add(gpus, node, track);
@@ -255,7 +250,9 @@ int fl_gpus_join(struct fl_gpus *gpus, const struct fl_facts *facts)
     gpus->items = calloc(about_gpus, sizeof *gpus->items);
     gpus->holders = calloc(about_gpus, sizeof *gpus->holders);
     gpus->slots = calloc(count, sizeof *gpus->slots);
-    if (!gpus->items || !gpus->holders || !gpus->slots || join_devices(gpus, facts, about_gpus))
+    gpus->by_host = (struct fl_gpu **)calloc(facts->run->host_count, sizeof(void *));
+    if (!gpus->items || !gpus->holders || !gpus->slots || !gpus->by_host ||
+        join_devices(gpus, facts, about_gpus))
         return -ENOMEM;
     for (size_t i = 0; i < count; i++)
         if (fl_track_is(tracks[i], "device_use") && names_gpu(facts, tracks[i]))
@@ -279,6 +276,12 @@ void fl_gpus_free(struct fl_gpus *gpus)
     free(gpus->items);
     free(gpus->holders);
     free(gpus->slots);
+    free((void *)gpus->by_host);
+}
+
+struct fl_gpu *fl_first_gpu_on_host(const struct fl_gpus *gpus, const struct fl_node *node)
+{
+    return gpus->by_host ? gpus->by_host[node->stream->host] : NULL;
 }
 
 const struct fl_gpu *fl_gpu_of(const struct fl_gpus *gpus, const struct fl_track *track)

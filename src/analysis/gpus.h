@@ -54,7 +54,8 @@ struct fl_gpu {
     int recorders;
     struct fl_gpu_holder *holders; /* the first */
     struct fl_gpu *parent;         /* of a MIG instance */
-    bool partitioned;              /* its instances count its memory again */
+    struct fl_gpu *next_on_host;
+    bool partitioned; /* its instances count its memory again */
     bool unified;
     const char *uuid, *name; /* or NULL */
     int64_t index, total;
@@ -84,9 +85,12 @@ struct fl_gpus {
     struct fl_gpu_slot {
         struct fl_gpu *gpu;
         struct fl_gpu_holder *holder;
-    } * slots; /* by track index; NULL without GPUs */
+    } * slots;               /* by track index; NULL without GPUs */
+    struct fl_gpu **by_host; /* the first of each; NULL likewise */
 };
 
+/* Or NULL. The rest follow by `next_on_host`, whichever of its streams recorded them. */
+struct fl_gpu *fl_first_gpu_on_host(const struct fl_gpus *gpus, const struct fl_node *node);
 /* The GPU of a `device`, `device_use` or `allocator` track, or NULL. */
 const struct fl_gpu *fl_gpu_of(const struct fl_gpus *gpus, const struct fl_track *track);
 /* Likewise, for the last two and for a stream of kernels. */

@@ -31,9 +31,14 @@ int fl_shapes_read(const struct fl_facts *facts, struct fl_wanted_shape *wanted,
     bool *tracks = calloc(facts->run->track_count + 1, sizeof *tracks);
     if (!tracks)
         return -ENOMEM;
+    const struct fl_stream_info *only = NULL;
+    bool several = false;
     for (size_t i = 0; i < count; i++) {
         if (!wanted[i].track)
             continue;
+        const struct fl_stream_info *stream = &facts->run->streams[wanted[i].track->stream];
+        several |= only && only != stream;
+        only = stream;
         tracks[wanted[i].track->index] = true;
         const struct fl_process_facts *process = fl_facts_process(facts, wanted[i].track);
         int64_t last = fl_or(facts->nodes[wanted[i].track->stream].stream->last_time, 0);
@@ -43,7 +48,8 @@ int fl_shapes_read(const struct fl_facts *facts, struct fl_wanted_shape *wanted,
     }
     struct reading reading = { wanted, count, false };
     int result = fl_reader_scan(
-        facts->reader, &(struct fl_visitor){ take_rows, .context = &reading, .tracks = tracks });
+        facts->reader, &(struct fl_visitor){ take_rows, .context = &reading,
+                                             .stream = several ? NULL : only, .tracks = tracks });
     free(tracks);
     return reading.failed ? -ENOMEM : result;
 }

@@ -16,6 +16,7 @@
 #define SMALL_SHM FL_GIB
 /* Steady growth by one part in so many of the limit is why it was reached. */
 #define CAUSE_PARTS 8
+#define MOST_HOSTS FL_MAX_REPEATED_FINDINGS
 #define NO_SPACE "No space left on device"
 
 enum {
@@ -43,10 +44,9 @@ static const struct fl_process_facts *first_bus_error(const struct fl_facts *fac
                                                       const struct fl_node *node)
 {
     const struct fl_process_facts *first = NULL;
-    for (size_t i = 0; i < facts->process_count; i++) {
+    for (size_t i = node->first_process; i < node->first_process + node->process_count; i++) {
         const struct fl_process_facts *process = &facts->processes[i];
-        if (process->node == node && process->signal == SIGBUS &&
-            (!first || process->end < first->end))
+        if (process->signal == SIGBUS && (!first || process->end < first->end))
             first = process;
     }
     return first;
@@ -72,9 +72,9 @@ static const struct fl_process_facts *main_maker(const struct fl_facts *facts,
                                                  const struct fl_node *node, int64_t bytes)
 {
     const struct fl_process_facts *most = NULL;
-    for (size_t i = 0; i < facts->process_count; i++) {
+    for (size_t i = node->first_process; i < node->first_process + node->process_count; i++) {
         const struct fl_process_facts *process = &facts->processes[i];
-        if (process->node == node && part_of(process) >= (most ? part_of(most) : bytes / 16))
+        if (part_of(process) >= (most ? part_of(most) : bytes / 16))
             most = process;
     }
     return most;
@@ -84,9 +84,8 @@ static const struct fl_process_facts *main_maker(const struct fl_facts *facts,
 static bool accounts_for(const struct fl_facts *facts, const struct fl_node *node, int64_t bytes)
 {
     double made = 0;
-    for (size_t i = 0; i < facts->process_count; i++)
-        if (facts->processes[i].node == node)
-            made += (double)fl_max(facts->processes[i].written_to_memory, 0);
+    for (size_t i = node->first_process; i < node->first_process + node->process_count; i++)
+        made += (double)fl_max(facts->processes[i].written_to_memory, 0);
     return made >= NEARLY_FULL * (double)bytes && made <= 2 * (double)bytes;
 }
 
@@ -297,7 +296,7 @@ int fl_find_shared_memory(struct fl_analysis *analysis)
 {
     const struct fl_facts *facts = &analysis->facts;
     int result = 0;
-    for (size_t i = 0; i < facts->node_count && !result; i++) {
+    for (size_t i = 0, told = 0; i < facts->node_count && told < MOST_HOSTS && !result; i++) {
         const struct fl_node *node = &facts->nodes[i];
         struct fl_wanted_shape wanted[SHAPES] = {
             [OF_JOB] = { node->job, .column = "shmem" },
@@ -309,8 +308,10 @@ int fl_find_shared_memory(struct fl_analysis *analysis)
             diagnose(analysis, node, &wanted[OF_JOB].shape, &wanted[OF_HOST].shape);
         if (!result && trouble.kind != NONE)
             result = find_site(&trouble, facts, node);
-        if (!result && trouble.kind != NONE && !is_harmless(&trouble, node))
+        if (!result && trouble.kind != NONE && !is_harmless(&trouble, node)) {
             add(analysis, node, &trouble);
+            told++;
+        }
         fl_shapes_free(wanted, SHAPES);
     }
     return result;
