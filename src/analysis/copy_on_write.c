@@ -41,10 +41,10 @@ static int64_t copied_at(const struct copier *copier, int64_t time)
 static const struct fl_process_usage *parent_of(const struct fl_usage *all,
                                                 const struct fl_process_usage *child)
 {
-    for (const struct fl_process_usage *each = all->processes;
-         each < all->processes + all->process_count; each++)
-        if (each->process->pid == child->process->ppid &&
-            each->process->node == child->process->node && each->anon.begin <= child->anon.begin &&
+    const struct fl_node *node = child->process->node;
+    const struct fl_process_usage *first = all->processes + node->first_process;
+    for (const struct fl_process_usage *each = first; each < first + node->process_count; each++)
+        if (each->process->pid == child->process->ppid && each->anon.begin <= child->anon.begin &&
             each->anon.end >= child->anon.begin)
             return each;
     return NULL;

@@ -259,15 +259,7 @@ static int largest_first(const void *a, const void *b)
 static const struct fl_process_facts *sole_process(const struct fl_facts *facts,
                                                    const struct fl_node *node)
 {
-    const struct fl_process_facts *sole = NULL;
-    for (size_t i = 0; i < facts->process_count; i++) {
-        if (facts->processes[i].node != node)
-            continue;
-        if (sole)
-            return NULL;
-        sole = &facts->processes[i];
-    }
-    return sole;
+    return node->process_count == 1 ? &facts->processes[node->first_process] : NULL;
 }
 
 /* Another tool may have read whole GPUs for one process, and not have seen which it used. */

@@ -159,10 +159,10 @@ static bool precedes_forks(const struct fl_usage *all, const struct fl_process_u
                            const struct fl_climb *climb)
 {
     int64_t first = INT64_MAX;
-    for (size_t i = 0; i < all->process_count; i++) {
-        const struct fl_process_facts *child = all->processes[i].process;
-        if (child->forked && child->ppid == usage->process->pid &&
-            child->node == usage->process->node)
+    const struct fl_node *node = usage->process->node;
+    for (size_t i = 0; i < node->process_count; i++) {
+        const struct fl_process_facts *child = all->processes[node->first_process + i].process;
+        if (child->forked && child->ppid == usage->process->pid)
             first = fl_min(first, child->start);
     }
     return first != INT64_MAX && first >= climb->to - fl_climb_length(climb) / 4;

@@ -61,9 +61,9 @@ static const struct fl_process_facts *most_faulting(const struct fl_facts *facts
                                                     const struct fl_cgroup_facts *cgroup)
 {
     const struct fl_process_facts *most = NULL;
-    for (size_t i = 0; i < facts->process_count; i++) {
-        const struct fl_process_facts *process = &facts->processes[i];
-        if (process->node == node && process->major_faults > (most ? most->major_faults : 0) &&
+    for (size_t i = 0; i < node->process_count; i++) {
+        const struct fl_process_facts *process = &facts->processes[node->first_process + i];
+        if (process->major_faults > (most ? most->major_faults : 0) &&
             is_within(facts, process, cgroup))
             most = process;
     }

@@ -188,9 +188,12 @@ static void explain_memory(struct fl_buffer *out, const struct fl_groups *sites,
 
 static bool has_several_allocators(const struct fl_gpus *gpus, const struct fl_gpu_holder *holder)
 {
-    for (const struct fl_gpu_holder *other = gpus->holders; other < holder; other++)
-        if (other->process == holder->process && other->allocator && holder->allocator)
-            return true;
+    for (const struct fl_gpu *gpu = fl_first_gpu_on_host(gpus, holder->gpu->node); gpu;
+         gpu = gpu->next_on_host)
+        for (const struct fl_gpu_holder *other = gpu->holders; other; other = other->next)
+            if (other != holder && other->process == holder->process && other->allocator &&
+                holder->allocator)
+                return true;
     return false;
 }
 
