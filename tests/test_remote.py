@@ -1,5 +1,6 @@
 """--pbs and --hosts, on hosts that are namespaces with a real sshd each."""
 
+import contextlib
 import json
 import os
 import shlex
@@ -89,7 +90,8 @@ def pbs_job(hosts, tmp_path_factory):
         for host in ("n1", "n2"):
             wait_until(lambda host=host: "/bin/cat" in commands_on(host, analyze(path)))
         hosts.cut_off("n3")
-        wait_until(lambda: list(hosts["n3"].processes().values()) == ["sleep"])
+        os.kill(pids_named("sleep", hosts["n3"].pid)[0], signal.SIGKILL)
+        wait_until(lambda: not hosts["n3"].processes())
         wait_until(lambda: nodes(analyze(path))["n3"]["state"] == "lost")
     finally:
         (folder / "go").touch()
@@ -214,8 +216,41 @@ def test_a_shell_like_pbs_tmrsh_and_an_agent_that_is_killed_and_replaced(hosts, 
     assert commands_on("n1", verdict) == ["/bin/cat"]
 
 
-def test_a_node_that_comes_back_continues_its_recording(hosts):
-    options = ["--hosts", "n2", "--remote-timeout", "2s"]
+@contextlib.contextmanager
+def stalled(process):
+    """Its remote shell gets no turn, as on a host that thrashes."""
+    (shell,) = pids_named("ssh", pids_named("fl-receiver", process.pid)[0])
+    os.kill(shell, signal.SIGSTOP)
+    try:
+        yield
+    finally:
+        with contextlib.suppress(ProcessLookupError):
+            os.kill(shell, signal.SIGCONT)
+
+
+def test_an_oom_kill_during_a_stall_keeps_its_line(hosts, cgroup):
+    rank = cgroup(80 * MIB).wrap([FLOODLINE, "inject", *JOB, Path("stop").absolute()])
+    remote = shlex.join(map(str, rank)) + "; exec cat"
+    job = ["sh", "-c", 'read go; exec "$@"', "-", *MPIRUN, "-H", "n1", "sh", "-c", remote]
+    process, path = start(hosts, "stall", "--hosts", "n1", "--remote-timeout", "2s", *job)
+    wait_until(lambda: states(path) == ["recording"])
+    print(file=process.stdin, flush=True)
+    wait_until(lambda: "/bin/cat" in commands_on("n1", analyze(path)))
+    with stalled(process):
+        wait_until(lambda: states(path) == ["lost"])
+        Path("leak").touch()
+        wait_until(lambda: not any("python" in name for name in hosts["n1"].processes().values()))
+    wait_until(lambda: states(path) == ["recording"])
+    _, errors = process.communicate(timeout=60)
+    verdict = analyze(path)
+    kill = verdict["findings"][0]
+    assert (kill["kind"], kill["host"]) == ("oom_kill", "n1"), errors
+    assert verdict["heap"]["at_peak"]["lines"][0]["file"].endswith("remote_rank.py")
+    assert "its agent went on recording" in errors and verdict["lost_events"] == 0
+
+
+def test_a_node_that_comes_back_too_late_continues_in_a_new_stream(hosts):
+    options = ["--hosts", "n2", "--remote-timeout", "200ms"]
     process, path = start(hosts, "back", *options, "ssh", "-T", "n2", "exec cat")
     wait_until(lambda: states(path) and "cat" in commands_on("n2", analyze(path)))
     hosts.cut_off("n2")
@@ -311,6 +346,7 @@ def test_the_receiver_trusts_nothing_and_waits_for_nobody():
         "nonsense": "makes no sense",
         "head-block": "makes no sense",
         "bloat": "died",
+        "pings": "died",
         "mute": "had not answered",
         "deaf": "does not pass on standard input",
     }

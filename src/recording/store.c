@@ -346,6 +346,8 @@ int fl_store_close(struct fl_store *store, struct fl_parcel last, int64_t patien
     }
     pthread_mutex_lock(&store->lock);
     enqueue(store, &store->last, last);
+    if (store->pipe) /* word to finish came through it, so its stall is over */
+        store->progress = fl_now();
     pthread_cond_broadcast(&store->changed);
     await_finish(store, patience);
     bool finished = store->finished;

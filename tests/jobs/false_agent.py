@@ -1,13 +1,16 @@
 """A remote shell whose agent misbehaves in the way that its host's name says."""
 
 import contextlib
+import glob
 import itertools
 import os
+import re
 import struct
 import sys
+import time
 import zlib
 
-HELLO, PARCEL, PING = 1, 3, 4
+HELLO, PARCEL, PING, STORED = 1, 3, 4, 17
 HEAD, DEFINITIONS = 1, 2
 host = sys.argv[1]
 sequence = itertools.count()
@@ -39,8 +42,17 @@ elif host == "bloat":
     send(PING, b"\x54echo")
     while b"\xf1\x01DL" not in (heard := os.read(0, 65536)) or b"\0\x54" not in heard:
         assert heard
+elif host == "pings":  # as after a stall: their answers must not crowd out a fold's receipt
+    for _ in range(1000):
+        send(PING, b"\0")
+    send(PARCEL, b"\1" + commit(DEFINITIONS)[1:])
+    while not glob.glob("*.flood/*/pings*.seg"):
+        time.sleep(0.01)
+    heard = b""
+    while not re.search(b"\xf1\x01DL....%c" % STORED, heard, re.DOTALL):
+        heard += os.read(0, 65536)
 open(f"done-{host}", "w").close()
-if host in ("deaf", "bloat"):
+if host in ("deaf", "bloat", "pings"):
     sys.exit(78 if host == "deaf" else 1)
 with contextlib.suppress(OSError):
     while os.read(0, 4096):

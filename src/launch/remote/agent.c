@@ -35,6 +35,7 @@ struct agent {
     struct fl_frame_reader input;
     int recorder, signals;
     int silent_beats; /* counted, not timed: we may have been suspended with the receiver */
+    int idle_beats;   /* those of them since a process of the job was last here */
     int64_t started, next_beat, stop_time, leave_time;
     int64_t round_trips, clock_due;
     struct fl_message best_reading; /* since the last that was recorded; its time is 0 if none */
@@ -105,7 +106,7 @@ static void read_input(struct agent *agent)
 static void hear_receiver(struct agent *agent)
 {
     for (struct fl_link_frame frame; fl_frame_next(&agent->input, &frame);) {
-        agent->silent_beats = 0;
+        agent->silent_beats = agent->idle_beats = 0;
         if (frame.after_gap)
             give_up();
         if (frame.kind == FL_FRAME_PONG)
@@ -150,7 +151,9 @@ static void keep_time(struct agent *agent)
         finish(agent, false);
     if (now < agent->next_beat)
         return;
-    if (++agent->silent_beats > FL_BEATS_IN_TIMEOUT)
+    /* A successor could not get the probes of running processes back, so we stay for those. */
+    agent->idle_beats = fl_search_sees_job() ? 0 : agent->idle_beats + 1;
+    if (++agent->silent_beats > FL_BEATS_TO_COME_BACK || agent->idle_beats > FL_BEATS_IN_TIMEOUT)
         give_up();
     agent->next_beat = now + agent->settings.timeout / FL_BEATS_IN_TIMEOUT;
     ping(agent);

@@ -2,6 +2,6 @@
 #ifndef FL_AGENT_H
 #define FL_AGENT_H
 
-/* Ends this process when the receiver says so, leaves or falls silent. */
+/* Ends this process when the receiver says so, leaves or stays silent. */
 _Noreturn void fl_agent_serve(void);
 #endif

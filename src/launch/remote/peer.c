@@ -1,6 +1,7 @@
 #include "launch/remote/peer.h"
 
 #include <ctype.h>
+#include <poll.h>
 #include <signal.h>
 #include <stdio.h>
 #include <sys/epoll.h>
@@ -15,8 +16,6 @@
 
 enum {
     TIMEOUTS_TO_ANSWER = 3,
-    /* A node that thrashes is silent too, and what it sends afterwards is what matters most. */
-    BEATS_TO_COME_BACK = 30 * FL_BEATS_IN_TIMEOUT,
     MAX_STREAMS = 8,
     MAX_DOUBLINGS = 6,
 };
@@ -136,8 +135,17 @@ static void hear_data(struct fl_peer *peer, const struct fl_link_frame *frame)
     }
 }
 
+/* What can be done without must leave room for a receipt, which the agent waits for. The socket
+ * counts as full at a quarter. */
+static bool has_room(const struct fl_peer *peer)
+{
+    return poll(&(struct pollfd){ .fd = peer->shell.link, .events = POLLOUT }, 1, 0) > 0;
+}
+
 static void answer_ping(struct fl_peer *peer, struct fl_cursor in)
 {
+    if (!has_room(peer))
+        return;
     struct fl_buffer pong = { 0 };
     fl_put_signed(&pong, fl_get_signed(&in));
     fl_put_signed(&pong, fl_now() + peer->receiver->wall_less_monotonic);
@@ -209,7 +217,7 @@ static void acknowledge(struct fl_peer *peer)
         fl_put_unsigned(&receipt, (uint64_t)-delivery->result);
         fl_put_unsigned(&receipt, (uint64_t)delivery->stored);
         fl_frame_send(&peer->output, FL_FRAME_STORED, &receipt);
-    } else if (delivery->result) {
+    } else if (delivery->result && has_room(peer)) {
         fl_frame_send(&peer->output, FL_FRAME_TAIL_FAILED, &receipt);
     }
     if (delivery->result && !peer->receiver->warned_of_disk) {
@@ -242,7 +250,7 @@ void fl_peer_delivered(struct fl_peer *peer)
     acknowledge(peer);
     peer->complete = peer->delivery.kind == FL_PARCEL_LAST;
     if (peer->complete && peer->receiver->finishing)
-        fl_peer_set_state(peer, FL_NODE_FINISHED);
+        fl_peer_set_finished(peer);
     if (peer->complete)
         hang_up(peer);
     else
@@ -257,10 +265,11 @@ void fl_peer_beat(struct fl_peer *peer)
     int64_t login_patience = fl_max(TIMEOUTS_TO_ANSWER * timeout, LEAST_LOGIN_PATIENCE);
     peer->silent_beats += !peer->busy;
     if (peer->step == FL_PEER_GREETED) {
-        fl_frame_write(&peer->output, FL_FRAME_BEAT, "", 0);
+        if (has_room(peer))
+            fl_frame_write(&peer->output, FL_FRAME_BEAT, "", 0);
         if (peer->silent_beats == FL_BEATS_IN_TIMEOUT + 1)
             fl_peer_blame(peer, "it was silent for %s", fl_duration(timeout).text);
-        if (peer->silent_beats > BEATS_TO_COME_BACK)
+        if (peer->silent_beats > FL_BEATS_TO_COME_BACK)
             drop(peer);
     } else if (peer->silent_beats > login_patience / (timeout / FL_BEATS_IN_TIMEOUT)) {
         fl_peer_blame(peer, "it did not answer in %s", fl_duration(login_patience).text);
@@ -291,6 +300,9 @@ void fl_peer_advance(struct fl_peer *peer, int64_t now)
             fl_peer_explain_end(peer);
         drop(peer);
     }
+    if (peer->step == FL_PEER_GREETED && peer->receiver->finishing && now >= peer->due &&
+        peer->silent_beats > FL_BEATS_IN_TIMEOUT)
+        drop(peer);
     if (peer->step != FL_PEER_CLOSING || peer->busy)
         return;
     fl_buffer_free(&peer->delivery.bytes);
@@ -303,10 +315,13 @@ void fl_peer_advance(struct fl_peer *peer, int64_t now)
 
 void fl_peer_finish(struct fl_peer *peer)
 {
-    if (peer->step == FL_PEER_GREETED && peer->state != FL_NODE_LOST)
+    if (peer->step == FL_PEER_GREETED) {
+        /* Even a lost one: the kill that ended the job may have ended our own stall too. */
         fl_frame_write(&peer->output, FL_FRAME_FINISH, &peer->receiver->job_ended, 1);
-    else if (peer->step != FL_PEER_HUNG_UP)
+        peer->due = fl_now() + EXIT_PATIENCE;
+    } else if (peer->step != FL_PEER_HUNG_UP) {
         fl_peer_abandon(peer);
+    }
 }
 
 void fl_peer_abandon(struct fl_peer *peer)

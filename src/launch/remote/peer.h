@@ -16,7 +16,7 @@ enum {
 enum fl_peer_step {
     FL_PEER_WAITING, /* for its turn, and until `due` */
     FL_PEER_CALLED,  /* its shell runs */
-    FL_PEER_GREETED,
+    FL_PEER_GREETED, /* if it is silent when the job ends, it has until `due` to speak */
     FL_PEER_HUNG_UP, /* its shell has until `due` to say why */
     FL_PEER_CLOSING, /* its files and its shell */
     FL_PEER_DONE,
@@ -77,6 +77,7 @@ void fl_peer_finish(struct fl_peer *peer);
 void fl_peer_abandon(struct fl_peer *peer);
 
 void fl_peer_set_state(struct fl_peer *peer, enum fl_node_state state);
+void fl_peer_set_finished(struct fl_peer *peer);
 /* Makes it lost, or unreachable if it never recorded, for this reason. */
 __attribute__((format(printf, 2, 3))) void fl_peer_blame(struct fl_peer *peer, const char *format,
                                                          ...);

@@ -18,6 +18,15 @@ void fl_peer_set_state(struct fl_peer *peer, enum fl_node_state state)
     peer->state = state;
 }
 
+void fl_peer_set_finished(struct fl_peer *peer)
+{
+    size_t len = strlen(peer->reason);
+    if (len && peer->streams == 1)
+        snprintf(peer->reason + len, sizeof peer->reason - len,
+                 ", but its agent went on recording");
+    fl_peer_set_state(peer, FL_NODE_FINISHED);
+}
+
 void fl_peer_blame(struct fl_peer *peer, const char *format, ...)
 {
     if (peer->state == FL_NODE_LOST)

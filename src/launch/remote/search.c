@@ -47,6 +47,8 @@ struct search {
     pid_t lineage[MAX_ANCESTORS]; /* we and our ancestors, who may be in the PBS job too */
 };
 
+static atomic_bool sees_job;
+
 struct reading {
     struct fl_task task;
     const struct fl_mark_of_job *mark;
@@ -186,15 +188,17 @@ static bool look_at(struct search *search, struct candidate *candidate, int64_t 
 
 static bool look_at_all(struct search *search, int64_t now)
 {
-    bool reading = false;
+    bool reading = false, any_ours = false;
     size_t kept = 0;
     for (size_t i = 0; i < search->count; i++) {
         struct candidate *candidate = &search->candidates[i];
         if (now >= candidate->next_look)
             reading |= look_at(search, candidate, now);
+        any_ours |= candidate->ours && !candidate->stat.zombie;
         if (!candidate->gone)
             search->candidates[kept++] = *candidate;
     }
+    sees_job = any_ours;
     search->count = kept;
     return reading;
 }
@@ -229,6 +233,11 @@ static void *search_for_ever(void *argument)
         collect(search);
     }
     return NULL;
+}
+
+bool fl_search_sees_job(void)
+{
+    return sees_job;
 }
 
 int fl_search_start(const struct fl_mark_of_job *mark, int socket)

@@ -9,6 +9,8 @@
 
 enum {
     FL_BEATS_IN_TIMEOUT = 10,
+    /* A host that thrashes is silent too, and that time is what matters most. */
+    FL_BEATS_TO_COME_BACK = 30 * FL_BEATS_IN_TIMEOUT,
     FL_AGENT_NO_PIPE = 78, /* the exit status of an agent whose remote shell gives it no input */
 };
 
