@@ -206,7 +206,9 @@ def test_a_shell_like_pbs_tmrsh_and_an_agent_that_is_killed_and_replaced(hosts, 
     )
     with task, job:
         wait_until(lambda: states(path) and commands_on("n1", analyze(path)) == ["/bin/cat"])
-        os.kill(pids_named("fl-agent", job.pid)[0], signal.SIGKILL)
+        (agent,) = pids_named("fl-agent", job.pid)
+        assert b"8.pbs" not in Path(f"/proc/{agent}/environ").read_bytes()  # for other agents
+        os.kill(agent, signal.SIGKILL)
         wait_until(lambda: nodes(analyze(path))["n1"]["resumed_s"])
         wait_until(lambda: commands_on("n1", analyze(path), running=True) == ["/bin/cat"])
     verdict = analyze(path)
@@ -267,6 +269,18 @@ def test_a_node_that_comes_back_too_late_continues_in_a_new_stream(hosts):
     node = nodes(verdict)["n2"]
     assert node["state"] == "finished" and node["resumed_s"] > lost["time_s"] + 2
     assert commands_on("n2", verdict).count("cat") == 1 and verdict["lost_events"] == 0
+
+
+def test_a_secret_of_the_launching_host_is_masked_in_a_nodes_command(hosts):
+    secrets = {f"KEY{number}_SECRET": f"{number}{'x' * 200}" for number in range(240)}
+    secrets["DB_PASSWORD"] = "swordfish"
+    script = """exec ssh n1 "exec sh -c 'read line' me+$DB_PASSWORD+ $KEY7_SECRET swordfist" """
+    process, path = start(hosts, "key", "--hosts=n1", "sh", "-c", script, env=os.environ | secrets)
+    with process:
+        wait_until(lambda: states(path) and "swordfist" in str(commands_on("n1", analyze(path))))
+        process.communicate("\n", timeout=60)
+    (command,) = (each for each in commands_on("n1", analyze(path)) if "swordfist" in each)
+    assert "me+***+ *** swordfist" in command
 
 
 def test_no_shell_can_ask_a_question_on_the_jobs_terminal(hosts):

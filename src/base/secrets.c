@@ -8,12 +8,13 @@
 #include "base/secret_patterns.h"
 
 #define MASK "***"
+#define HASH_FACTOR UINT64_C(0x9e3779b97f4a7c15)
 
 enum {
-    MAX_VALUES = 256,
     MIN_VALUE_LEN = 6,    /* shorter ones would mask ordinary text */
     MAX_VALUE_LEN = 2048, /* longer ones are remembered in pieces */
     MIN_NUMBER_LEN = 12,
+    UNPRINTED_BITS = 24,
 };
 
 static struct fl_slice slice_of(const char *text)
@@ -51,7 +52,7 @@ static bool worth_remembering(const struct fl_secrets *secrets, const char *valu
 
 static void remember_piece(struct fl_secrets *secrets, const char *text, size_t len)
 {
-    char *value = secrets->count < MAX_VALUES ? strndup(text, len) : NULL;
+    char *value = secrets->count < FL_MAX_SECRETS ? strndup(text, len) : NULL;
     if (!value || !worth_remembering(secrets, value) ||
         !FL_RESERVE(secrets->values, secrets->capacity, secrets->count + 1)) {
         free(value);
@@ -79,6 +80,39 @@ static void remember_matches(struct fl_secrets *secrets, struct fl_slice text)
     struct fl_secret_match match = { 0 };
     while (fl_secret_find(text, match.end, &match))
         remember(secrets, (struct fl_slice){ text.text + match.start, match.end - match.start });
+}
+
+static uint64_t hash_on(uint64_t hash, char next)
+{
+    return (hash + (unsigned char)next) * HASH_FACTOR;
+}
+
+void fl_secrets_take_prints(const struct fl_secrets *secrets, struct fl_secret_prints *prints)
+{
+    prints->count = secrets->count;
+    for (size_t i = 0; i < secrets->count; i++) {
+        uint64_t hash = 0;
+        uint32_t len = 0;
+        while (secrets->values[i][len])
+            hash = hash_on(hash, secrets->values[i][len++]);
+        prints->items[i] = (struct fl_secret_print){ len, hash >> UNPRINTED_BITS };
+    }
+}
+
+/* Rolls a window of the print's length over the text. */
+static void remember_printed(struct fl_secrets *secrets, struct fl_secret_print print,
+                             const char *text)
+{
+    uint64_t hash = 0, oldest_weight = 1;
+    for (size_t end = 1; text[end - 1]; end++) {
+        if (end <= print.len)
+            oldest_weight *= HASH_FACTOR;
+        else
+            hash -= (unsigned char)text[end - 1 - print.len] * oldest_weight;
+        hash = hash_on(hash, text[end - 1]);
+        if (end >= print.len && hash >> UNPRINTED_BITS == print.hash)
+            remember_piece(secrets, text + end - print.len, print.len);
+    }
 }
 
 void fl_secrets_learn_variable(struct fl_secrets *secrets, const char *entry)
@@ -264,6 +298,8 @@ void fl_secrets_mask_command(struct fl_secrets *secrets, char *const *argv, stru
         if (secret)
             remember(secrets, slice_of(secret));
         remember_matches(secrets, slice_of(argv[i]));
+        for (size_t k = 0; secrets->prints && k < secrets->prints->count; k++)
+            remember_printed(secrets, secrets->prints->items[k], argv[i]);
     }
     struct fl_buffer masked = { 0 };
     for (size_t i = 0; argv[i]; i++) {

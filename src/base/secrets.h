@@ -6,11 +6,25 @@
 
 #include "base/buffer.h"
 
+enum {
+    FL_MAX_SECRETS = 256
+};
+
+/* Enough to know a secret on sight, and too little to tell it: its length and 40 bits of a hash. */
+struct fl_secret_prints {
+    size_t count;
+    struct fl_secret_print {
+        uint32_t len;
+        uint64_t hash;
+    } items[FL_MAX_SECRETS];
+};
+
 /* Values known to be secret, masked wherever they appear. Start with `{ 0 }`. */
 struct fl_secrets {
     char **values;
     size_t count, capacity;
     uint32_t openings[256]; /* by a value's first byte, a bit for its second: a quick filter */
+    const struct fl_secret_prints *prints; /* of values to be learned from commands; or NULL */
 };
 
 /* Remembers the value of a "NAME=VALUE" environment entry if it looks like a credential. */
@@ -31,6 +45,8 @@ size_t fl_secrets_settled(const struct fl_secrets *secrets, const char *text, si
  * 0 if there is none. */
 size_t fl_secrets_safe_cut(const struct fl_secrets *secrets, const char *text, size_t len,
                            size_t wanted);
+
+void fl_secrets_take_prints(const struct fl_secrets *secrets, struct fl_secret_prints *prints);
 
 void fl_secrets_free(struct fl_secrets *secrets);
 #endif

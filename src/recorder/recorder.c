@@ -274,6 +274,7 @@ static int prepare_to_launch(struct recorder *recorder)
 
 static int serve_as_agent(struct recorder *recorder)
 {
+    recorder->session.secrets.prints = recorder->options->secrets;
     int result = fl_tasks_open(&recorder->tasks);
     if (!result)
         start_ticking(recorder);

@@ -7,6 +7,7 @@
 #include <stdint.h>
 #include <sys/types.h>
 
+#include "base/secrets.h"
 #include "recorder/alerts/alert_settings.h"
 #include "recorder/intake/probe_port.h"
 #include "recording/folder.h"
@@ -131,6 +132,7 @@ struct fl_recorder_options {
 
     /* For an agent, which has no folder and whose command has only a socket; otherwise NULL. */
     struct fl_parcel_pipe *pipe;
+    const struct fl_secret_prints *secrets;
 };
 
 /* Records until told to finish or, without a supervisor, until the root process ends. Threads may

@@ -239,7 +239,7 @@ void fl_agent_serve(void)
     static struct fl_folder no_folder = { .fd = -1 };
     static struct fl_recorder_options options;
     prctl(PR_SET_NAME, "fl-agent");
-    fl_mark_forget(); /* or our own children would pass for the job's */
+    fl_mark_forget(); /* or we and our children would pass for the job's */
     fl_uplink_open(&agent.uplink, STDOUT_FILENO);
     greet(&agent);
     agent.signals = take_signals();
@@ -262,6 +262,7 @@ void fl_agent_serve(void)
         .gpus = settings->gpus,
         .port = settings->port,
         .alerts = settings->alerts,
+        .secrets = &settings->secrets,
         .stop = -1,
         .caller = -1,
         .command = { .supervisor = -1, .socket = sockets[1], .wake = -1, .helpers = &no_helpers },

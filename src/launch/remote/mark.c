@@ -3,6 +3,7 @@
 #include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/random.h>
 #include <unistd.h>
 
@@ -34,11 +35,20 @@ void fl_mark_export(const struct fl_mark_of_job *mark)
         setenv(variables[i], mark->value, true);
 }
 
+/* /proc goes on showing what unsetenv removes. */
+static void erase(const char *name)
+{
+    char *value = getenv(name);
+    if (value)
+        memset(value, 0, strlen(value));
+    unsetenv(name);
+}
+
 void fl_mark_forget(void)
 {
     for (size_t i = 0; i < FL_COUNT(variables); i++)
-        unsetenv(variables[i]);
-    unsetenv(PBS_VARIABLE);
+        erase(variables[i]);
+    erase(PBS_VARIABLE);
 }
 
 static const char *value_of(const char *entry, const char *name)

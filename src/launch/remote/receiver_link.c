@@ -17,6 +17,21 @@
 #define START_PATIENCE (2 * FL_SECOND)
 #define FINISH_PATIENCE (FL_LAST_DATA_PATIENCE + FL_SECOND)
 
+/* A launcher passes on arguments, but not always the variables that show them to be secret. */
+static struct fl_secret_prints print_secrets(char *const *argv)
+{
+    struct fl_secrets secrets = { 0 };
+    struct fl_buffer masked = { 0 };
+    struct fl_secret_prints prints = { 0 };
+    for (char **entry = environ; entry && *entry; entry++)
+        fl_secrets_learn_variable(&secrets, *entry);
+    fl_secrets_mask_command(&secrets, argv, &masked);
+    fl_secrets_take_prints(&secrets, &prints);
+    fl_buffer_free(&masked);
+    fl_secrets_free(&secrets);
+    return prints;
+}
+
 static struct fl_agent_settings settings_for(const struct fl_supervisor *supervisor)
 {
     const struct fl_launch *launch = supervisor->launch;
@@ -29,6 +44,7 @@ static struct fl_agent_settings settings_for(const struct fl_supervisor *supervi
         .gpus = launch->gpus,
         .alerts = launch->alerts,
         .port = supervisor->injection.port,
+        .secrets = print_secrets(launch->argv),
     };
 }
 

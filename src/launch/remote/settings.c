@@ -71,6 +71,11 @@ void fl_put_settings(struct fl_buffer *out, const struct fl_agent_settings *sett
     fl_put_text(out, settings->port.address);
     fl_put_unsigned(out, settings->port.token);
     fl_put_unsigned(out, settings->port.clock);
+    fl_put_unsigned(out, settings->secrets.count);
+    for (size_t i = 0; i < settings->secrets.count; i++) {
+        fl_put_unsigned(out, settings->secrets.items[i].len);
+        fl_put_unsigned(out, settings->secrets.items[i].hash);
+    }
 }
 
 bool fl_get_settings(struct fl_cursor in, struct fl_agent_settings *settings)
@@ -91,6 +96,11 @@ bool fl_get_settings(struct fl_cursor in, struct fl_agent_settings *settings)
     GET_TEXT(&in, settings->port.address);
     settings->port.token = fl_get_unsigned(&in);
     settings->port.clock = fl_get_at_most(&in, UINT8_MAX);
+    settings->secrets.count = fl_get_at_most(&in, FL_MAX_SECRETS);
+    for (size_t i = 0; i < settings->secrets.count; i++) {
+        settings->secrets.items[i].len = fl_get_at_most(&in, UINT16_MAX);
+        settings->secrets.items[i].hash = fl_get_unsigned(&in);
+    }
     return !in.failed && settings->mark.value[0] && settings->interval > 0 &&
            settings->timeout >= FL_MILLISECOND;
 }

@@ -32,6 +32,7 @@ struct fl_agent_settings {
     bool gpus;
     struct fl_alert_settings alerts; /* without actions */
     struct fl_probe_port port;       /* its address, which may be empty, token and clock */
+    struct fl_secret_prints secrets; /* of the launching host */
 };
 
 void fl_put_settings(struct fl_buffer *out, const struct fl_agent_settings *settings);
