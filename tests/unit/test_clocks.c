@@ -232,6 +232,30 @@ static void a_window_is_cut_on_the_corrected_clock(void **state)
     fl_reader_close(reader);
 }
 
+/* chrony removes an error of 2 s in half a minute, and the monotonic clock goes along. */
+static void a_quick_slew_is_not_taken_for_a_step(void **state)
+{
+    (void)state;
+    for (int64_t sign = -1; sign <= 1; sign += 2) {
+        struct host host = { 0 };
+        begin_run();
+        begin_stream(&host, 0, NULL, FL_GIB);
+        for (int64_t time = 0; time <= 1200 * FL_SECOND; time += 60 * FL_SECOND) {
+            int64_t gained = time > 600 * FL_SECOND ? sign * 2 * FL_SECOND : 0;
+            fl_writer_clock(host.writer, time + gained, gained, FL_MILLISECOND,
+                            FL_CLOCK_ROUND_TRIP);
+            fl_writer_row(host.writer, host.process, &gauge, time + gained,
+                          (int64_t[]){ time, time });
+            fl_writer_commit(host.writer, time + gained);
+        }
+        struct fl_reader *reader = end_run(&host, 1);
+        int64_t uncertainty = fl_reader_info(reader)->streams[0].clock.uncertainty;
+        assert_in_range(check_run(reader, "noise").worst, 0, uncertainty);
+        assert_in_range(uncertainty, FL_MILLISECOND, 2 * FL_MILLISECOND);
+        fl_reader_close(reader);
+    }
+}
+
 static void files_that_hosts_date_themselves_give_way_to_ntp(void **state)
 {
     (void)state;
@@ -351,6 +375,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         IN_SCRATCH(drifting_clocks_are_followed_for_a_week),
         IN_SCRATCH(a_window_is_cut_on_the_corrected_clock),
+        IN_SCRATCH(a_quick_slew_is_not_taken_for_a_step),
         IN_SCRATCH(files_that_hosts_date_themselves_give_way_to_ntp),
         IN_SCRATCH(streams_of_one_host_share_its_clock_across_a_step),
         IN_SCRATCH(common_events_correct_clocks_and_nothing_else),

@@ -1,13 +1,15 @@
 /* Turns readings of a host's clock into one offset, and a drift if no one offset suits them. */
 #include <errno.h>
 #include <stdlib.h>
+#include <string.h>
 
 #include "recording/clocks/drift.h"
 #include "recording/clocks/hosts.h"
 
 enum {
-    STEEPEST = 1000, /* no clock gains more than one part in so many */
-    VAGUEST = 4,     /* times the usual uncertainty */
+    STEEPEST = 1000,   /* no clock gains more than one part in so many */
+    STEEPEST_SLEW = 8, /* unless a daemon is putting it right */
+    VAGUEST = 4,       /* times the usual uncertainty */
 };
 
 static int compare(int64_t a, int64_t b)
@@ -87,10 +89,12 @@ static int64_t steady_offset(const struct fl_clock_reading *readings, size_t cou
 
 /* Leaves out what is too close to the one before to be told from noise, so times keep their order.
  */
-static void add_knot(struct fl_clock_log *drift, int64_t time, int64_t offset)
+static void add_knot(const struct fl_clocked_host *host, int64_t time, int64_t offset)
 {
+    struct fl_clock_log *drift = host->drift;
+    int64_t steepest = strcmp(host->clock.source, FL_BY_ROUND_TRIP) == 0 ? STEEPEST_SLEW : STEEPEST;
     const struct fl_clock_reading *last = drift->count ? &drift->readings[drift->count - 1] : NULL;
-    if (!last || llabs(offset - last->offset) <= (time - last->time) / STEEPEST)
+    if (!last || llabs(offset - last->offset) <= (time - last->time) / steepest)
         fl_clock_log_add(drift, (struct fl_clock_reading){ time, offset, 0 });
 }
 
@@ -104,18 +108,21 @@ static void trace_drift(struct fl_clocked_host *host, const struct fl_clock_read
     int64_t from = fl_max(fl_or(host->begin, first->time), first->time - length);
     int64_t to = fl_min(fl_or(host->end, last->time), last->time + length);
     if (rated && from < first->time)
-        add_knot(host->drift, from, fl_clock_between(first, last, from) - offset);
+        add_knot(host, from, fl_clock_between(first, last, from) - offset);
     for (size_t i = 0; i < count; i++)
-        add_knot(host->drift, readings[i].time, readings[i].offset - offset);
+        add_knot(host, readings[i].time, readings[i].offset - offset);
     if (rated && to > last->time)
-        add_knot(host->drift, to, fl_clock_between(first, last, to) - offset);
+        add_knot(host, to, fl_clock_between(first, last, to) - offset);
 }
 
 int fl_fit_clock(struct fl_clocked_host *host, struct fl_clock_reading *readings, size_t count,
                  const char *source)
 {
     count = drop_vague(readings, count);
-    undo_steps(readings, count);
+    /* The other sources compare two hosts' own times, so a jump there is not to be explained away.
+     */
+    if (strcmp(source, FL_BY_FILE_SERVER) == 0 || strcmp(source, FL_BY_NTP) == 0)
+        undo_steps(readings, count);
     int64_t steady = steady_offset(readings, count);
     struct fl_clock_offset *clock = &host->clock;
     *clock = (struct fl_clock_offset){ .offset = fl_or(steady, readings[count - 1].offset),
