@@ -150,7 +150,7 @@ def test_copies_count_once():
 def test_formats_mix_on_one_clock():
     found = verdict(write("a", level()), write("b", moose_log(start=START // SECOND + 5)))
     assert [each["format"] for each in found["inputs"]] == ["stormlog", "moose"]
-    assert found["memory"]["peak_bytes"] == 300 * MIB
+    assert found["memory"]["peak_bytes"] == (100 + 300) * MIB
     assert (found["job"]["duration_s"], found["notes"]) == (14.500001, [])
 
 

@@ -297,9 +297,8 @@ void fl_gpus_json(struct fl_json *json, const struct fl_gpus *gpus)
         write_readings(json, gpu);
         write_faults(json, gpu);
         fl_json_open(json, "processes", '[');
-        for (size_t i = 0; i < gpus->holder_count; i++)
-            if (gpus->holders[i].gpu == gpu)
-                write_holder(json, &gpus->holders[i]);
+        for (const struct fl_gpu_holder *holder = gpu->holders; holder; holder = holder->next)
+            write_holder(json, holder);
         fl_json_close(json, ']');
         fl_json_close(json, '}');
     }
