@@ -26,6 +26,13 @@ static inline struct timespec fl_timespec(int64_t time)
     return (struct timespec){ .tv_sec = time / FL_SECOND, .tv_nsec = time % FL_SECOND };
 }
 
+/* A signal may cut it short. */
+static inline void fl_sleep(int64_t time)
+{
+    const struct timespec rest = fl_timespec(time);
+    nanosleep(&rest, NULL);
+}
+
 static inline double fl_seconds(int64_t time)
 {
     return (double)time / FL_SECOND;

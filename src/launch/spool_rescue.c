@@ -29,8 +29,7 @@ static int rescue(const char *path, const struct fl_folder *shared)
         fl_close(&spool.fd);
         if (result || !held)
             return result;
-        struct timespec pause = fl_timespec(LOCK_PAUSE);
-        nanosleep(&pause, NULL);
+        fl_sleep(LOCK_PAUSE);
     }
     return -ETIMEDOUT;
 }

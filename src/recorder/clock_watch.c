@@ -51,8 +51,7 @@ static void *watch_clocks(void *argument)
             watch->readings[FL_CLOCK_NTP] = against_stream(watch, fl_ntp_error());
             watch->fresh = true;
         }
-        struct timespec nap = fl_timespec(pause);
-        nanosleep(&nap, NULL);
+        fl_sleep(pause);
     }
     let_go(watch);
     return NULL;

@@ -6,7 +6,6 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/epoll.h>
-#include <sys/socket.h>
 #include <sys/timerfd.h>
 #include <unistd.h>
 
@@ -16,6 +15,7 @@
 #include "recorder/clock_watch.h"
 #include "recorder/gpus/devices.h"
 #include "recorder/identity.h"
+#include "recorder/messages.h"
 #include "recorder/shipper.h"
 #include "recorder/symbols.h"
 #include "recorder/tasks.h"
@@ -54,7 +54,7 @@ struct recorder {
 
 static void tell_supervisor(const struct fl_recorder_options *options, struct fl_message *message)
 {
-    send(options->socket, message, sizeof *message, MSG_DONTWAIT | MSG_NOSIGNAL);
+    fl_message_send(options->socket, message, NULL, 0);
 }
 
 static void warn(void *context, const char *text)

@@ -18,6 +18,7 @@
 #include "launch/remote/settings.h"
 #include "launch/remote/uplink.h"
 #include "recorder/intake/ticks.h"
+#include "recorder/messages.h"
 
 #define SETTINGS_PATIENCE (30 * FL_SECOND)
 #define FINISH_PATIENCE (4 * FL_SECOND)
@@ -43,7 +44,7 @@ struct agent {
 
 static void tell_recorder(const struct agent *agent, const struct fl_message *message)
 {
-    send(agent->recorder, message, sizeof *message, MSG_DONTWAIT | MSG_NOSIGNAL);
+    fl_message_send(agent->recorder, message, NULL, 0);
 }
 
 static void ping(struct agent *agent)
@@ -121,7 +122,7 @@ static void hear_receiver(struct agent *agent)
 static void hear_recorder(struct agent *agent)
 {
     struct fl_message message;
-    while (recv(agent->recorder, &message, sizeof message, MSG_DONTWAIT) == sizeof message) {
+    for (int files[FL_MESSAGE_FILES]; fl_message_receive(agent->recorder, &message, files) > 0;) {
         if (message.kind != FL_MESSAGE_NOTICE)
             continue; /* its warnings are about the link or the disk, which the receiver sees */
         struct fl_buffer payload = { 0 };

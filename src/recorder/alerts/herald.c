@@ -3,11 +3,11 @@
 #include <inttypes.h>
 #include <poll.h>
 #include <stdio.h>
-#include <sys/socket.h>
 #include <unistd.h>
 
 #include "base/error.h"
 #include "base/text.h"
+#include "recorder/messages.h"
 
 enum {
     MAX_ATTRS = 12,
@@ -19,7 +19,7 @@ void fl_herald_print(const struct fl_herald *herald, const char *text)
     if (herald->options->socket >= 0) {
         struct fl_message message = { .kind = FL_MESSAGE_NOTICE };
         snprintf(message.text, sizeof message.text, "%s", text);
-        send(herald->options->socket, &message, sizeof message, MSG_DONTWAIT | MSG_NOSIGNAL);
+        fl_message_send(herald->options->socket, &message, NULL, 0);
     } else if (poll(&(struct pollfd){ .fd = STDERR_FILENO, .events = POLLOUT }, 1, 0) > 0) {
         fl_say("%s", text);
     }
