@@ -2,7 +2,6 @@
 
 #include <errno.h>
 #include <string.h>
-#include <unistd.h>
 
 #include "base/units.h"
 
@@ -62,7 +61,7 @@ int fl_read_identity_options(const struct fl_arguments *arguments, char *const *
         fl_fail(&error, -EINVAL, "--job-id takes from 1 to %d bytes", LONGEST_JOB_ID);
         return fl_bad_usage(arguments->command, &error);
     }
-    if (!fl_membership_find(environ, argv, &stated, membership, &error))
+    if (!fl_membership_find(fl_own_environment(), argv, &stated, membership, &error))
         return 0;
     fl_say("%s", error.text);
     return FL_EXIT_ERROR;

@@ -123,6 +123,12 @@ static void add_allocation(const struct search *search)
     ADD_VARIABLES(search, "SLURM_JOB_ID", "SLURM_RESTART_COUNT");
 }
 
+static bool is_loopback(const char *address)
+{
+    return strcmp(address, "localhost") == 0 || fl_starts_with(address, "127.") ||
+           strcmp(address, "::1") == 0;
+}
+
 static bool is_torch_worker(const struct search *search)
 {
     /* Alone, RANK may as well be that of a matrix. */
@@ -132,9 +138,10 @@ static bool is_torch_worker(const struct search *search)
     ADD_VARIABLES(search, "TORCHELASTIC_RUN_ID", "MASTER_ADDR", "MASTER_PORT");
     add_allocation(search);
     count_local_tasks(search, "LOCAL_WORLD_SIZE");
-    const char *nodes = get(search, "GROUP_WORLD_SIZE");
+    const char *nodes = get(search, "GROUP_WORLD_SIZE"), *master = get(search, "MASTER_ADDR");
+    bool one_host = (nodes && strcmp(nodes, "1") == 0) || (master && is_loopback(master));
     char host[HOST_NAME_MAX + 1] = "";
-    if (nodes && strcmp(nodes, "1") == 0 && gethostname(host, sizeof host - 1) == 0)
+    if (one_host && gethostname(host, sizeof host - 1) == 0)
         add_to_key(search, host); /* "localhost" is another launch on each */
     name_launch(search, "torchrun", get(search, "TORCHELASTIC_RUN_ID"));
     return true;
@@ -277,6 +284,8 @@ static bool find_launch(const struct search *search, char *const *argv,
                         const struct fl_stated_identity *stated)
 {
     bool ranked = stated->rank != FL_UNKNOWN;
+    if (stated->world_size == 1)
+        return false;
     if (ranked && stated->job_id)
         return is_task_by_hand(search);
     return is_torchrun_task(search) || is_open_mpi_task(search) || is_hydra_task(search) ||
@@ -296,6 +305,10 @@ static int check_below(const char *what, int64_t value, int64_t world_size, stru
 static int overrule(struct fl_rank *rank, const struct fl_stated_identity *stated,
                     struct fl_error *error)
 {
+    /* A launch of one task, as in a job array, says nothing of the ranks that flags give. Nor does
+     * a launch of many to a command that says it is alone. */
+    if ((rank->world_size == 1 && stated->rank != FL_UNKNOWN) || stated->world_size == 1)
+        rank->rank = rank->local_rank = rank->world_size = FL_UNKNOWN;
     rank->rank = fl_or(stated->rank, fl_or(rank->rank, 0));
     rank->local_rank = fl_or(stated->local_rank, fl_or(rank->local_rank, rank->rank));
     rank->launcher = FL_BY_FLAGS;
