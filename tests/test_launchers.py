@@ -19,6 +19,7 @@ from support import (
     analyze,
     descendants,
     floodline,
+    needs_root,
     run,
     succeed,
     wait_until,
@@ -69,6 +70,52 @@ def test_each_step_of_a_batch_job_is_one_run_with_one_verdict(cluster):
     assert [process["command"] for process in second["processes"]] == ["true 2"] * 3
     assert [ranks_of(analyze(path)) for path in runs_in("parts")] == [[0, 1]]
     assert [ranks_of(analyze(path)) for path in runs_in("script")] == [[], []]
+
+
+def test_a_step_from_an_interactive_shell_is_one_run(cluster):
+    shell = f"{FLOODLINE} run -o shell -- true; srun --overlap -n2 {FLOODLINE} run -o step -- true"
+    interactive = f"srun -n2 --pty sh -c '[ $SLURM_PROCID = 1 ] || {{ {shell}; }}'"
+    succeed(cluster.wrap(["script", "-qec", interactive, "/dev/null"]))
+    assert [ranks_of(analyze(path)) for path in runs_in("shell")] == [[]]
+    assert [ranks_of(analyze(path)) for path in runs_in("step")] == [[0, 1]]
+
+
+def slurm_task(rank, tasks):
+    step = {"SLURM_JOB_ID": "7", "SLURM_STEP_ID": "0", "SLURM_NTASKS": str(tasks)}
+    return os.environ | step | {"SLURM_PROCID": str(rank), "SLURM_LOCALID": str(rank)}
+
+
+def test_a_failure_after_a_verdict_of_success_gets_its_own():
+    errors = [
+        floodline("run", "--", "sh", "-c", f"exit {status}", env=slurm_task(rank, 3)).stderr
+        for rank, status in enumerate((0, 3, 5))
+    ]
+    assert [verdicts(error) for error in errors] == [1, 1, 0]
+    assert "status 3" in errors[1]
+
+
+def test_a_second_launch_of_unnumbered_tasks_gets_a_verdict():
+    task = os.environ | {"PBS_JOBID": "1.server", "PBS_TASKNUM": "A"}
+    assert [verdicts(floodline("run", "--", "false", env=task).stderr) for _ in "12"] == [1, 1]
+
+
+def test_flags_join_the_jobs_of_an_array_and_part_the_tasks_of_a_farm():
+    for rank in "01":
+        succeed([*WRAP, "-q", "--job-id", "all", "--rank", rank, "true"], env=slurm_task(0, 1))
+        succeed([*WRAP, "-q", "-o", "farm", "--world-size", "1", "true"], env=slurm_task(rank, 2))
+    assert ranks_of(analyze("floodline-all.flood")) == [0, 1]
+    assert [ranks_of(analyze(path)) for path in runs_in("farm")] == [[0], [0]]
+
+
+@needs_root
+def test_another_users_link_at_the_default_name_is_not_followed():
+    os.mkdir("theirs")
+    os.symlink("theirs", "floodline-slurm-7.0.flood")
+    os.lchown("floodline-slurm-7.0.flood", 65534, 65534)
+    for rank in (0, 1):
+        succeed([*WRAP, "-q", "true"], env=slurm_task(rank, 2))
+    assert not os.listdir("theirs")
+    assert ranks_of(analyze("floodline-slurm-7.0-u0.flood")) == [0, 1]
 
 
 def test_a_launcher_alone_is_named_with_a_command_that_works_and_no_loader_complains(cluster):

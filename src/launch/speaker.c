@@ -19,6 +19,8 @@
 #define PULSE_PATIENCE (2 * FL_SECOND)
 #define SHORTEST_PAUSE (10 * FL_MILLISECOND)
 #define LONGEST_PAUSE (200 * FL_MILLISECOND)
+/* Added for each task that may be asking the same server: 10,000 questions a second in all. */
+#define PAUSE_PER_TASK (100 * FL_MICROSECOND)
 
 struct mark {
     char text[32];
@@ -31,16 +33,9 @@ static struct mark mark(const char *name, unsigned turn)
     return made;
 }
 
-static void sleep_for(int64_t time)
-{
-    const struct timespec rest = fl_timespec(time);
-    nanosleep(&rest, NULL);
-}
-
-/* Thousands of tasks may be asking one server. */
 static void pause_after(int64_t since)
 {
-    sleep_for(fl_min(fl_max((fl_now() - since) / 4, SHORTEST_PAUSE), LONGEST_PAUSE));
+    fl_sleep(fl_min(fl_max((fl_now() - since) / 4, SHORTEST_PAUSE), LONGEST_PAUSE));
 }
 
 struct fl_speaker *fl_speaker_create(const struct fl_folder *folder,
@@ -53,17 +48,41 @@ struct fl_speaker *fl_speaker_create(const struct fl_folder *folder,
     *speaker = (struct fl_speaker){
         .folder = folder, .membership = membership, .began = fl_now(), .turn = 1
     };
-    /* Commands that are started by hand may come after a verdict, and are owed another. */
-    while (membership->by_hand && fl_meeting_has_mark(folder, mark("said", speaker->turn).text))
+    /* Commands that are started by hand may come after a verdict, and are owed another. So are
+     * tasks without a number, which may be those of the next launch. */
+    bool owed = membership->by_hand || membership->meeting.seat == FL_ANY_SEAT;
+    while (owed && fl_meeting_has_mark(folder, mark("said", speaker->turn).text))
         speaker->turn++;
     return speaker;
 }
 
-void fl_speaker_claim(struct fl_speaker *speaker)
+static void claim(struct fl_speaker *speaker)
 {
     int result = fl_meeting_set_mark(speaker->folder, mark("verdict", speaker->turn).text);
     if (!result || result == -EEXIST)
         speaker->part = result ? FL_SILENT : FL_SPEAKS;
+}
+
+void fl_speaker_claim(struct fl_speaker *speaker)
+{
+    /* "All went well" may have been said before we came, and must not be the last word. */
+    while (fl_meeting_has_mark(speaker->folder, mark("passed", speaker->turn).text))
+        speaker->turn++;
+    claim(speaker);
+}
+
+static void claim_success(struct fl_speaker *speaker)
+{
+    claim(speaker);
+    if (speaker->part == FL_SPEAKS)
+        fl_meeting_set_mark(speaker->folder, mark("passed", speaker->turn).text);
+}
+
+/* A task that is still the only one may have a stale RANK, or be the only one that is wrapped. */
+static bool is_alone_for_good(const struct fl_speaker *speaker, struct fl_attendance attendance)
+{
+    return !attendance.running && attendance.ended == 1 &&
+           (speaker->folder->alone_before || fl_now() - speaker->began >= ARRIVAL_PATIENCE);
 }
 
 static void await_streams(const struct fl_speaker *speaker)
@@ -71,7 +90,8 @@ static void await_streams(const struct fl_speaker *speaker)
     int64_t since = fl_now(), patience = speaker->told_to_end ? HURRIED_PATIENCE : STREAMS_PATIENCE;
     while (fl_now() - since < patience) {
         struct fl_attendance attendance = fl_meeting_attendance(speaker->folder->fd);
-        if (!attendance.running && attendance.ended >= speaker->membership->meeting.expected)
+        if ((!attendance.running && attendance.ended >= speaker->membership->meeting.expected) ||
+            is_alone_for_good(speaker, attendance))
             return;
         pause_after(since);
     }
@@ -83,15 +103,18 @@ static void await_speaker(const struct fl_speaker *speaker)
 {
     const struct fl_folder *folder = speaker->folder;
     int64_t since = fl_now();
+    if (speaker->told_to_end)
+        return;
     int64_t age = fl_meeting_mark_age(folder, mark("verdict", speaker->turn).text);
-    if (speaker->told_to_end || age >= FL_FAILURE_PATIENCE)
+    if (age >= FL_FAILURE_PATIENCE)
         return;
     while (!fl_meeting_has_mark(folder, mark("said", speaker->turn).text)) {
         if (fl_now() - since + age >= FL_FAILURE_PATIENCE)
             return;
         pause_after(since);
+        fl_sleep(speaker->membership->meeting.expected * PAUSE_PER_TASK);
     }
-    sleep_for(HEAD_START);
+    fl_sleep(HEAD_START);
 }
 
 static int64_t patience_for_arrivals(const struct fl_speaker *speaker, int64_t ended)
@@ -109,6 +132,8 @@ static bool is_last(const struct fl_speaker *speaker)
     int64_t since = fl_now(), left_at = fl_meeting_time(folder);
     while (!fl_meeting_has_mark(folder, mark("verdict", speaker->turn).text)) {
         struct fl_attendance attendance = fl_meeting_attendance(folder->fd);
+        if (is_alone_for_good(speaker, attendance))
+            return true;
         int64_t patience =
             attendance.running ? PULSE_PATIENCE : patience_for_arrivals(speaker, attendance.ended);
         if (attendance.running &&
@@ -125,7 +150,7 @@ static bool is_last(const struct fl_speaker *speaker)
 void fl_speaker_await_turn(struct fl_speaker *speaker)
 {
     if (!speaker->failed && speaker->last_on_host && is_last(speaker))
-        fl_speaker_claim(speaker);
+        claim_success(speaker);
     else if (!speaker->failed)
         speaker->part = FL_SILENT;
     else if (speaker->part == FL_SPEAKS)

@@ -69,7 +69,8 @@ static bool prepare_to_share(struct fl_supervisor *supervisor)
     /* As pid 1 we would be the recorder's parent, and have nobody to share it with. */
     link->shared = membership->shared && getpid() != 1 &&
                    !fl_election_open(&link->election, supervisor->launch->argv, run);
-    link->election.expected = membership->local_tasks;
+    link->election.expected =
+        supervisor->folder.alone_before ? FL_UNKNOWN : membership->local_tasks;
     supervisor->console.task = link->shared ? &link->election.memory : NULL;
     supervisor->console.tasks =
         fl_or(membership->local_tasks, fl_or(membership->rank.world_size, MANY_TASKS));

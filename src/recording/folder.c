@@ -37,11 +37,22 @@ static void name_stream(struct fl_folder *folder, int attempt)
         snprintf(folder->stream + len, sizeof folder->stream - (size_t)len, "-%d", attempt);
 }
 
+/* Launches of several users may have one default name, in a project's directory or in /tmp. */
+static bool is_anothers(const char *path)
+{
+    struct stat status;
+    return lstat(path, &status) == 0 && status.st_uid != geteuid() &&
+           (!S_ISDIR(status.st_mode) || access(path, W_OK | X_OK));
+}
+
 static int name_recording(const char *path, const struct fl_meeting *meeting,
                           struct fl_folder *folder)
 {
     if (!path && meeting) {
         snprintf(folder->path, sizeof folder->path, "floodline-%s.flood", meeting->name);
+        if (is_anothers(folder->path))
+            snprintf(folder->path, sizeof folder->path, "floodline-%s-u%u.flood", meeting->name,
+                     geteuid());
         return 0;
     }
     if (!path) {

@@ -18,7 +18,8 @@ struct fl_folder {
     bool in_memory;   /* on tmpfs: it counts against the job's limit and dies with the node */
     size_t made_from; /* length of the outermost part of `path` that was made; 0 if none */
     bool joined;      /* another task made the run, and gives the warnings that are common to all */
-    int64_t seat;     /* ours among the run's tasks; -1 if the run is ours alone */
+    bool alone_before; /* we made the run, and the last with its key had only one task */
+    int64_t seat;      /* ours among the run's tasks; -1 if the run is ours alone */
 };
 
 /* Adds a run to the recording at `path` (NULL: floodline-DATE-TIME.flood in the working

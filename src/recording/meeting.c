@@ -15,6 +15,7 @@
 #include "base/array.h"
 #include "base/clock.h"
 #include "base/io.h"
+#include "recording/dictionary.h"
 #include "recording/folder.h"
 #include "recording/names.h"
 
@@ -100,9 +101,12 @@ static int take_seat(int run, int64_t seat)
 static int sit_down(const struct fl_meeting *meeting, struct fl_folder *folder)
 {
     bool any = meeting->seat == FL_ANY_SEAT;
-    int64_t last = any ? meeting->seats - 1 : meeting->seat;
+    /* If all began at one seat, each would try those of all who came before it. */
+    uint64_t anywhere = fl_hash_step((uint64_t)getpid(), (uint64_t)fl_now());
     int result = CLOSED;
-    for (int64_t seat = any ? 0 : last; result == CLOSED && seat <= last; seat++) {
+    for (int64_t tried = 0; result == CLOSED && tried < (any ? meeting->seats : 1); tried++) {
+        int64_t seat = any ? (int64_t)((anywhere / 2 + (uint64_t)tried) % (uint64_t)meeting->seats)
+                           : meeting->seat;
         result = take_seat(folder->fd, seat);
         if (!result)
             folder->seat = seat;
@@ -131,28 +135,45 @@ static int found_run(const struct fl_meeting *meeting, int recording, int claim,
     return written;
 }
 
-/* False if its maker failed, or died before it could name the run. */
-static bool read_claim(int recording, const char *claim, struct fl_folder *folder)
+/* -EAGAIN while its maker has yet to name the run, and -ENOENT if that failed or the run is gone.
+ */
+static int open_claimed(int recording, const char *claim, struct fl_folder *folder)
+{
+    char *id = folder->run_id;
+    ssize_t len = exists(recording, CLAIMS, claim)
+                      ? fl_read_small(recording, claim, id, sizeof folder->run_id)
+                      : 0;
+    if (len <= 0 || id[len - 1] != '\n')
+        return -EAGAIN;
+    id[len - 1] = '\0';
+    if (len == 1 || id[strspn(id, "0123456789-")] || !exists(recording, ".", id))
+        return -ENOENT;
+    folder->fd = openat(recording, id, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
+    return folder->fd < 0 ? -errno : 0;
+}
+
+/* -ENOENT also if its maker died before it could name the run. */
+static int await_claimed(int recording, const char *claim, struct fl_folder *folder)
 {
     int64_t deadline = fl_now() + NAMING_PATIENCE;
+    bool dated = false;
     for (int64_t pause = FL_MILLISECOND;; pause = fl_min(2 * pause, LONGEST_PAUSE)) {
-        char *id = folder->run_id;
-        ssize_t len = exists(recording, CLAIMS, claim)
-                          ? fl_read_small(recording, claim, id, sizeof folder->run_id)
-                          : 0;
-        if (len > 0 && id[len - 1] == '\n') {
-            id[len - 1] = '\0';
-            return len > 1 && !id[strspn(id, "0123456789-")];
+        int result = open_claimed(recording, claim, folder);
+        if (result != -EAGAIN)
+            return result;
+        int64_t made = pause == LONGEST_PAUSE && !dated ? modified(recording, claim) : 0;
+        if (made) { /* only once, as asking for the time is a write */
+            int64_t age = filesystem_time(recording) - made;
+            deadline = fl_min(deadline, fl_now() + NAMING_PATIENCE - age);
+            dated = true;
         }
-        int64_t made = modified(recording, claim);
-        if (fl_now() > deadline ||
-            (pause == LONGEST_PAUSE && made && filesystem_time(recording) - made > NAMING_PATIENCE))
-            return false;
-        const struct timespec rest = fl_timespec(pause);
-        nanosleep(&rest, NULL);
+        if (fl_now() > deadline)
+            return -ENOENT;
+        fl_sleep(pause);
     }
 }
 
+/* A stream that was closed has no tail, and its last write is no sign of life. */
 static bool was_written_after(int run, int64_t time)
 {
     DIR *listing = fl_list_folder(run);
@@ -160,7 +181,8 @@ static bool was_written_after(int run, int64_t time)
         return false;
     bool written = false;
     for (struct fl_file_id id; !written && fl_next_stream_file(listing, &id);)
-        written = modified(run, fl_file_name(id.stream, id.kind, id.index).text) > time;
+        written = modified(run, fl_file_name(id.stream, id.kind, id.index).text) > time &&
+                  modified(run, fl_file_name(id.stream, FL_FILE_TAIL, 0).text);
     closedir(listing);
     return written;
 }
@@ -175,38 +197,76 @@ static bool is_over(const struct fl_meeting *meeting, int recording, int run)
     return latest < recent && !was_written_after(run, recent);
 }
 
+static bool has_successor(const struct fl_meeting *meeting, int recording, unsigned turn)
+{
+    return exists(recording, CLAIMS, claim_name(meeting, turn + 1).text);
+}
+
 static int join_run(const struct fl_meeting *meeting, int recording, unsigned turn,
                     struct fl_folder *folder)
 {
     bool reusable = meeting->linger != FL_NEVER;
-    if (reusable && exists(recording, CLAIMS, claim_name(meeting, turn + 1).text))
+    if (reusable && has_successor(meeting, recording, turn))
         return CLOSED;
-    if (!read_claim(recording, claim_name(meeting, turn).text, folder) ||
-        !exists(recording, ".", folder->run_id))
-        return CLOSED;
-    folder->fd = openat(recording, folder->run_id, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
-    if (folder->fd < 0)
-        return -errno;
-    bool over = reusable && is_over(meeting, recording, folder->fd);
-    int result = over ? CLOSED : sit_down(meeting, folder);
+    int result = await_claimed(recording, claim_name(meeting, turn).text, folder);
+    if (!result)
+        result = reusable && is_over(meeting, recording, folder->fd) ? CLOSED
+                                                                     : sit_down(meeting, folder);
     if (result)
         fl_close(&folder->fd);
     folder->joined = !result;
-    return result == -ENOENT ? CLOSED : result; /* the user has removed its seats */
+    return result == -ENOENT ? CLOSED : result; /* or the user has removed its seats */
+}
+
+/* Whether that run is surely closed to us, and so are all before it. */
+static bool is_past(const struct fl_meeting *meeting, int recording, unsigned turn)
+{
+    if (meeting->linger != FL_NEVER)
+        return has_successor(meeting, recording, turn);
+    struct fl_folder run = { .fd = -1 };
+    int result = open_claimed(recording, claim_name(meeting, turn).text, &run);
+    bool sat = !result && exists(run.fd, TASKS, seat_name(meeting->seat, ENDED).text);
+    fl_close(&run.fd);
+    return sat || result == -ENOENT;
+}
+
+/* In ever longer strides, or a loop of short runs would pay for all the earlier ones each time. */
+static unsigned skip_past(const struct fl_meeting *meeting, int recording, unsigned past)
+{
+    unsigned stride = 1;
+    for (; is_past(meeting, recording, past + stride); stride *= 2)
+        past += stride;
+    while (stride /= 2)
+        past += is_past(meeting, recording, past + stride) ? stride : 0;
+    return past;
+}
+
+static bool had_one_task(const struct fl_meeting *meeting, int recording, unsigned turn)
+{
+    struct fl_folder run = { .fd = -1 };
+    if (open_claimed(recording, claim_name(meeting, turn).text, &run))
+        return false;
+    struct fl_attendance attendance = fl_meeting_attendance(run.fd);
+    close(run.fd);
+    return !attendance.running && attendance.ended == 1;
 }
 
 int fl_meeting_attend(const struct fl_meeting *meeting, int recording, struct fl_folder *folder)
 {
     if (mkdirat(recording, CLAIMS, 0700) && errno != EEXIST)
         return -errno;
-    int result = CLOSED;
-    for (unsigned turn = 1; result == CLOSED; turn++) {
+    for (unsigned turn = 1;; turn = skip_past(meeting, recording, turn) + 1) {
         int claim = create(recording, claim_name(meeting, turn).text);
-        if (claim >= 0)
-            return found_run(meeting, recording, claim, folder);
-        result = claim == -EEXIST ? join_run(meeting, recording, turn, folder) : claim;
+        if (claim >= 0) {
+            int result = found_run(meeting, recording, claim, folder);
+            folder->alone_before =
+                !result && turn > 1 && had_one_task(meeting, recording, turn - 1);
+            return result;
+        }
+        int result = claim == -EEXIST ? join_run(meeting, recording, turn, folder) : claim;
+        if (result != CLOSED)
+            return result;
     }
-    return result;
 }
 
 void fl_meeting_leave(const struct fl_folder *folder)

@@ -18,6 +18,7 @@
 #include "base/units.h"
 #include "launch/membership.h"
 #include "recording/folder.h"
+#include "recording/names.h"
 #include "sources/launch_commands.h"
 
 #define STEP "SLURM_JOB_ID=7 SLURM_STEP_ID=0 SLURM_NTASKS=4 "
@@ -256,6 +257,52 @@ static void a_key_that_is_used_again_later_begins_a_new_run(void **state)
     assert_string_not_equal(awaited.stream, waiting.stream);
 }
 
+static void a_task_finds_its_turn_after_many_and_knows_if_it_was_alone(void **state)
+{
+    (void)state;
+    enum {
+        TURNS = 21
+    };
+    static struct fl_folder first[TURNS];
+    for (int seat = 0; seat < 2; seat++) {
+        for (int turn = 0; turn < TURNS; turn++) {
+            struct fl_folder folder = attend(seat, FL_NEVER);
+            fl_meeting_leave(&folder);
+            close(folder.fd);
+            first[turn] = seat ? first[turn] : folder;
+            assert_string_equal(folder.run_id, first[turn].run_id);
+            assert_int_equal(folder.joined, seat);
+            assert_int_equal(folder.alone_before, turn && !seat);
+        }
+    }
+    struct fl_folder next = attend(0, FL_NEVER);
+    assert_false(next.joined || next.alone_before);
+}
+
+static void unnumbered_tasks_fill_every_seat_before_the_next_run(void **state)
+{
+    (void)state;
+    for (int task = 0; task <= 200; task++) {
+        struct fl_folder folder = attend(FL_ANY_SEAT, 60 * FL_SECOND);
+        assert_int_equal(folder.joined, task % 200 != 0);
+        close(folder.fd);
+    }
+}
+
+static void a_closed_stream_is_no_sign_of_life(void **state)
+{
+    (void)state;
+    struct fl_folder folder = attend(0, FL_NEVER);
+    struct fl_error error;
+    int64_t since = fl_meeting_time(&folder) - 60 * FL_SECOND;
+    assert_int_equal(fl_folder_add_stream(&folder, FL_MIB, &error), 0);
+    assert_true(fl_meeting_has_pulse(&folder, since));
+    assert_int_equal(renameat(folder.fd, fl_file_name(folder.stream, FL_FILE_TAIL, 0).text,
+                              folder.fd, fl_file_name(folder.stream, FL_FILE_SEGMENT, 1).text),
+                     0);
+    assert_false(fl_meeting_has_pulse(&folder, since));
+}
+
 static void a_new_run_sorts_after_one_from_a_clock_that_was_ahead(void **state)
 {
     (void)state;
@@ -275,6 +322,9 @@ int main(void)
         cmocka_unit_test(the_programs_after_a_launchers_options_are_found),
         WITH_RECORDING(racing_tasks_that_come_twice_make_two_runs),
         WITH_RECORDING(a_key_that_is_used_again_later_begins_a_new_run),
+        WITH_RECORDING(a_task_finds_its_turn_after_many_and_knows_if_it_was_alone),
+        WITH_RECORDING(unnumbered_tasks_fill_every_seat_before_the_next_run),
+        WITH_RECORDING(a_closed_stream_is_no_sign_of_life),
         WITH_RECORDING(a_new_run_sorts_after_one_from_a_clock_that_was_ahead),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
