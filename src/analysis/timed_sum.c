@@ -7,7 +7,7 @@
 
 static bool make_cells(struct fl_timed_sum *sum)
 {
-    sum->steps = sum->failed ? NULL : malloc(sum->cells * sizeof *sum->steps);
+    sum->steps = sum->failed ? NULL : calloc(sum->cells, sizeof *sum->steps);
     sum->failed = !sum->steps;
     for (; sum->steps && sum->count < sum->cells; sum->count++)
         sum->steps[sum->count] = (struct fl_sum_step){ .time = FL_UNKNOWN };
