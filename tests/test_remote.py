@@ -353,6 +353,16 @@ def test_bad_options_are_refused_before_the_job_starts(options, status, complain
     assert (result.returncode, result.stdout) == (status, "") and complaint in result.stderr
 
 
+@pytest.mark.parametrize(
+    ("text", "names"),
+    [("a b a\r\n", "ab"), ("a,b", "ab"), ("a slots=2", "a"), ("a 4 all.q@a UNDEFINED\n", "a")],
+)
+def test_a_host_file_of_one_line(text, names):
+    Path("nodes").write_text(text)
+    floodline("run", "-o", "job.flood", "--hosts=nodes", "--remote-shell=false", "true")
+    assert list(nodes(analyze("job.flood"))) == list(names)
+
+
 def test_the_receiver_trusts_nothing_and_waits_for_nobody():
     reasons = {
         "old": "another version",

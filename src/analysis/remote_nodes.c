@@ -82,8 +82,7 @@ static int note_empty_nodes(struct fl_analysis *analysis)
     struct names empty = { 0 };
     for (size_t i = 0; i < facts->node_count; i++) {
         const struct fl_node *node = &facts->nodes[i];
-        if (!used[i] && node->job && node->stream->state == FL_STREAM_FINISHED &&
-            strcmp(fl_attrs_text(node->job->attrs, "mode", ""), "remote") == 0 &&
+        if (!used[i] && fl_is_remote(node) && node->stream->state == FL_STREAM_FINISHED &&
             fl_is_first_on_host(facts, node))
             add_name(&empty, node->name);
     }

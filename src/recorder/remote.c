@@ -59,6 +59,7 @@ static void note_clock(struct fl_session *session, const struct fl_message *mess
     int64_t time = message->time - session->origin;
     fl_writer_clock(session->writer, time, session->wall_origin + time - message->clock.time,
                     message->clock.uncertainty, FL_CLOCK_ROUND_TRIP);
+    session->urgent = true; /* until the first has come, a wrong date misplaces the whole run */
 }
 
 void fl_remote_hear(struct fl_remote_nodes *nodes, struct fl_tree *tree,

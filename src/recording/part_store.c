@@ -78,8 +78,9 @@ static void build_part(struct builder *builder, const struct fl_part *part)
         frame->locations = &store->locations[at];
         frame->location_count = body.ref_count / 2;
     } else if (body.type == FL_PART_STACK) {
-        store->stacks[at] = (struct fl_stack){ FL_PART_IN(store, stacks, refs[0]), FL_PART_IN(store, frames, refs[1]),
-                                               at, &store->memos[at] };
+        store->stacks[at] =
+            (struct fl_stack){ FL_PART_IN(store, stacks, refs[0]),
+                               FL_PART_IN(store, frames, refs[1]), at, &store->memos[at] };
         store->stack_ids[at] = part->id;
     } else if (body.type == FL_PART_SCOPE) {
         store->scopes[at] = fl_get_scope(&body.data);
@@ -102,15 +103,14 @@ int fl_part_store_build(struct fl_part_store *store)
         return -ENOMEM;
     store->frame_count = counts[FL_PART_NATIVE_FRAME];
     store->stack_count = counts[FL_PART_STACK];
-    struct builder builder = { store, 
-                               store->locations + counts[FL_PART_SYMBOLS] };
+    struct builder builder = { store, store->locations + counts[FL_PART_SYMBOLS] };
     for (size_t i = 0; i < store->parts.bodies.count; i++)
         build_part(&builder, &store->parts.items[i]);
     return 0;
 }
 
 void fl_part_store_name(struct fl_part_store *store, size_t frame,
-                         const struct fl_location *locations, size_t count)
+                        const struct fl_location *locations, size_t count)
 {
     size_t size = count * sizeof *locations;
     for (size_t i = 0; i < count; i++)

@@ -14,6 +14,7 @@
 
 #define MAX_FILE_BYTES (64 * FL_MIB)
 #define BYTE_ORDER_MARK "\xef\xbb\xbf"
+#define BLANKS " \t\r\n"
 #define DIGITS "0123456789"
 
 static bool is_short_for(const char *name, const char *full)
@@ -71,7 +72,7 @@ static int add(struct fl_host_list *list, const char *word, size_t len, struct f
 
 int fl_hosts_add_names(struct fl_host_list *list, const char *names, struct fl_error *error)
 {
-    static const char separators[] = ", \t\r\n";
+    static const char separators[] = "," BLANKS;
     int result = fl_fail(error, -EINVAL, "the list of hosts is empty");
     for (size_t len; *(names += strspn(names, separators)); names += len) {
         len = strcspn(names, separators);
@@ -81,12 +82,26 @@ int fl_hosts_add_names(struct fl_host_list *list, const char *names, struct fl_e
     return result;
 }
 
+/* As from `echo $NODES`. The lines of other files go on with counts and settings. */
+static bool is_row_of_names(const char *text)
+{
+    size_t len = strcspn(text, "\r\n#=");
+    if (text[len + strspn(text + len, BLANKS)])
+        return false;
+    for (const char *at = text; *(at += strspn(at, BLANKS)); at += strcspn(at, BLANKS))
+        if (strspn(at, DIGITS) == strcspn(at, BLANKS))
+            return false;
+    return strcspn(text, " \t,") < len;
+}
+
 static int add_lines(struct fl_host_list *list, const char *text, const char *path,
                      struct fl_error *error)
 {
     bool any = false;
     if (fl_starts_with(text, BYTE_ORDER_MARK))
         text += strlen(BYTE_ORDER_MARK);
+    if (is_row_of_names(text))
+        return fl_hosts_add_names(list, text, error);
     for (size_t line = 1; *text; line++) {
         text += strspn(text, " \t");
         size_t len = strcspn(text, " \t\r\n#");

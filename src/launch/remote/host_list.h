@@ -19,6 +19,6 @@ struct fl_host_list {
 
 /* Adds names that are separated by commas or blanks. 0 or -errno. */
 int fl_hosts_add_names(struct fl_host_list *list, const char *names, struct fl_error *error);
-/* Adds the first word of each line. 0 or -errno. */
+/* Adds the first word of each line, or all of a file that is one row of names. 0 or -errno. */
 int fl_hosts_add_file(struct fl_host_list *list, const char *path, struct fl_error *error);
 #endif
