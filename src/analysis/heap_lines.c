@@ -115,6 +115,8 @@ static int add_up(const struct grouping *grouping, struct fl_heap *heap,
         if (!line->site || larger_first(&held->holding, &largest[at]) < 0) {
             largest[at] = held->holding;
             line->site = held->site;
+            line->place = fl_blame(held->site->stack);
+            line->process = fl_facts_process(facts, held->site->track);
         }
         if (last_lines[held->site->track->index] == at + 1)
             continue;
@@ -137,10 +139,6 @@ int fl_heap_group_lines(struct fl_heap *heap, const struct fl_facts *facts)
     int result = grouping.by_stack ? number_lines(&grouping, heap, facts) : -ENOMEM;
     result = result ? result : add_up(&grouping, heap, facts);
     heap->line_count = result ? 0 : heap->line_count;
-    for (size_t i = 0; i < heap->line_count; i++) {
-        heap->lines[i].place = fl_blame(heap->lines[i].site->stack);
-        heap->lines[i].process = fl_facts_process(facts, heap->lines[i].site->track);
-    }
     if (heap->line_count)
         qsort(heap->lines, heap->line_count, sizeof *heap->lines, lines_by_size);
     fl_dictionary_free(&grouping.ids);
