@@ -38,7 +38,7 @@ def event(second, allocated, rank=0, gpu=False, **changes):
         "job_id": "job",
         "rank": rank,
         "local_rank": rank,
-        "world_size": 4,
+        "world_size": rank + 1,
         "device_id": rank if gpu else -1,
         "allocator_allocated_bytes": allocated,
         "allocator_reserved_bytes": allocated,
