@@ -80,6 +80,17 @@ def test_a_step_from_an_interactive_shell_is_one_run(cluster):
     assert [ranks_of(analyze(path)) for path in runs_in("step")] == [[0, 1]]
 
 
+def test_a_batch_job_that_was_submitted_from_a_step_is_no_task_of_it(cluster):
+    wrap = f"{FLOODLINE} run -q --"
+    script = f"#!/bin/sh\n{wrap} true; srun -n2 {wrap} true; touch done"
+    Path("job.sh").write_text(script)
+    submit = "[ $SLURM_PROCID = 1 ] || sbatch -n2 job.sh"
+    succeed(cluster.wrap(["srun", "-n2", "sh", "-c", submit]))
+    wait_until(Path("done").exists)
+    (step,) = Path().glob("floodline-slurm-*.flood")
+    assert [ranks_of(analyze(path)) for path in runs_in(step)] == [[0, 1]]
+
+
 def slurm_task(rank, tasks):
     step = {"SLURM_JOB_ID": "7", "SLURM_STEP_ID": "0", "SLURM_NTASKS": str(tasks)}
     return os.environ | step | {"SLURM_PROCID": str(rank), "SLURM_LOCALID": str(rank)}

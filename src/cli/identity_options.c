@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "base/units.h"
+#include "sources/own_environment.h"
 
 enum {
     LONGEST_JOB_ID = 255

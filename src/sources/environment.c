@@ -1,11 +1,9 @@
 #include "sources/environment.h"
 
-#include <fcntl.h>
 #include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <unistd.h>
 
 #include "base/array.h"
 #include "base/clock.h"
@@ -13,8 +11,6 @@
 #include "recording/dictionary.h"
 #include "sources/launchers.h"
 #include "sources/procfs.h"
-
-#define PTY_PORT "SLURM_PTY_PORT"
 
 /* Whole names only: a prefix such as SLURM_ would let SLURM_JWT through. */
 static const char *const allowed[] = {
@@ -61,29 +57,6 @@ const char *fl_environment_get(char *const *environment, const char *name)
     return NULL;
 }
 
-/* The shell of srun --pty hands its SLURM_PTY_PORT to every step that is started from it. Their
- * tasks, unlike that shell, have no terminal. */
-char *const *fl_own_environment(void)
-{
-    static char **list;
-    static size_t capacity;
-    if (!getenv(PTY_PORT))
-        return environ;
-    int terminal = open("/dev/tty", O_RDONLY | O_NONBLOCK | O_NOCTTY | O_CLOEXEC);
-    if (terminal >= 0) {
-        close(terminal);
-        return environ;
-    }
-    size_t count = 0;
-    for (char **entry = environ; FL_RESERVE(list, capacity, count + 1); entry++) {
-        list[count] = *entry;
-        if (!*entry)
-            return list;
-        count += !is_named(*entry, PTY_PORT);
-    }
-    return environ;
-}
-
 /* A whole number, times `scale`. */
 static int64_t get_number(char *const *environment, const char *name, int64_t scale)
 {
@@ -112,7 +85,7 @@ bool fl_environment_is_pbs_task(char *const *environment)
 static bool is_slurm_script(char *const *environment)
 {
     int64_t step = get_number(environment, "SLURM_STEP_ID", 1);
-    return fl_environment_get(environment, PTY_PORT) || step > INT32_MAX ||
+    return fl_environment_get(environment, "SLURM_PTY_PORT") || step > INT32_MAX ||
            (step == FL_UNKNOWN && fl_environment_get(environment, "SLURM_JOB_ID"));
 }
 

@@ -7,9 +7,6 @@
 
 const char *fl_environment_get(char *const *environment, const char *name);
 
-/* This process's, without what it has inherited but is not true of it. */
-char *const *fl_own_environment(void);
-
 /* Whether a "NAME=VALUE" may be stored in a recording. */
 bool fl_environment_allowed(const char *entry);
 
