@@ -88,6 +88,8 @@ def jobs(tmp_path_factory):
         options = IMPATIENT if name == "barrier_skipped" else []
         started[name] = Job(folder, name, *(options if ending else [*IMPATIENT, "--on-hang=TERM"]))
     started["recovers"] = Job(folder, "recovers", *IMPATIENT, "--on-hang", "USR1")
+    as_rank = ["--rank", "0", "--world-size", "2"]
+    started["gives_up"] = Job(folder, "gives_up", *IMPATIENT, "--on-hang", "USR1", *as_rank)
     started["idle"] = Job(folder, "server_in_thread", *IMPATIENT, label="idle")
     started["blind"] = Job(folder, "c_mutexes", "--no-stacks", label="blind")
     started["stopped"] = Job(folder, "sleeper", *IMPATIENT, label="stopped")
@@ -151,6 +153,10 @@ def test_a_stall_that_ends_is_no_finding(jobs):
     report = jobs["recovers"].finish()
     assert (report["job"]["exit_code"], report["findings"]) == (0, [])
     assert kinds(report) == ["stall", "action", "resumed"]
+
+
+def test_a_rank_that_only_fails_has_not_resumed(jobs):
+    assert kinds(jobs["gives_up"].finish()) == ["stall", "action"]
 
 
 @pytest.mark.parametrize("name", [*HEALTHY, "idle", "stopped"])

@@ -25,11 +25,12 @@ struct fl_tree {
     pid_t self;
     struct fl_adopter *adopters;
     size_t adopter_count, adopter_capacity;
-    bool shared;          /* by wrapped tasks, each with a root */
-    bool resumed;         /* after another recorder */
-    int first_failure;    /* of those roots, as from wait; or 0 */
-    size_t unknown_roots; /* whose status has not been seen */
-    bool behind;          /* a task may have processes that were born before we knew of it */
+    bool shared;            /* by wrapped tasks, each with a root */
+    bool resumed;           /* after another recorder */
+    int first_failure;      /* of those roots, as from wait; or 0 */
+    int64_t rank_failed_at; /* when a rank last raised or ended with a bad status; or 0 */
+    size_t unknown_roots;   /* whose status has not been seen */
+    bool behind;            /* a task may have processes that were born before we knew of it */
     int64_t next_catch_up;
     struct fl_health health;
     int refusal;    /* why a process of the job could not be followed, or 0 */

@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include "base/array.h"
+#include "recorder/alerts/roles.h"
 
 /* Time for the supervisor's word on a death to arrive after the kernel's. */
 #define KEPT_AFTER_END (150 * FL_MILLISECOND)
@@ -30,6 +31,16 @@ static struct fl_attr status_attr(int wait_status)
                                     : FL_NUMBER("exit_code", WEXITSTATUS(wait_status));
 }
 
+static void note_failure(struct fl_tree *tree, const struct fl_member *member)
+{
+    const struct fl_member *parent = fl_member_parent(tree, member);
+    const struct fl_rank *rank = &member->identity.rank;
+    /* A healthy rank may run commands that fail, and they do not count. */
+    bool leads = !parent || parent->identity.rank.rank != rank->rank;
+    if (rank->world_size > 1 && leads)
+        tree->rank_failed_at = fl_session_now(tree->session);
+}
+
 static void record_status(struct fl_tree *tree, struct fl_member *member, int wait_status)
 {
     struct fl_attr status = status_attr(wait_status);
@@ -39,6 +50,8 @@ static void record_status(struct fl_tree *tree, struct fl_member *member, int wa
     } else if (member->root) {
         fl_writer_annotate(tree->session->writer, tree->session->job, FL_ATTRS(status));
     }
+    if (wait_status)
+        note_failure(tree, member);
     member->status_known = true;
     member->stat.wait_status = wait_status;
     fl_writer_annotate(tree->session->writer, member->track, FL_ATTRS(status));

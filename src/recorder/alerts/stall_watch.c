@@ -20,6 +20,7 @@
 #define SHORTEST_REFRESH (2500 * FL_MILLISECOND)
 #define LONGEST_REFRESH (120 * FL_SECOND)
 #define STEADY_AGAIN FL_SECOND
+#define STIRS_OF_RANKS 4
 #define STEADY_AFTER_SIGNAL (30 * FL_SECOND)
 
 static void mark(struct fl_stall_watch *watch, enum fl_stall_grade grade, int64_t gap)
@@ -46,6 +47,26 @@ static void say_resumed(struct fl_stall_watch *watch)
     watch->episode = (struct fl_stall_episode){ 0 };
 }
 
+/* A rank that fails prints, and takes seconds to end. NCCL's prints again a minute later. */
+static void note_stirring(struct fl_stall_watch *watch, int64_t now)
+{
+    struct fl_stall_episode *episode = &watch->episode;
+    const struct fl_tree *tree = &watch->sampler->tree;
+    for (size_t i = 0; i < tree->count; i++)
+        episode->of_ranks |= tree->members[i]->identity.rank.world_size > 1;
+    if (!episode->stirred_at || tree->rank_failed_at > episode->stirred_at) {
+        episode->stirred_at = episode->counted_at = now;
+        episode->stirs = 0;
+    } else if (now - episode->counted_at >= STEADY_AGAIN) {
+        episode->counted_at = now;
+        episode->stirs++;
+    }
+    bool doomed = episode->ending || tree->rank_failed_at > episode->since;
+    if (episode->stirs >= (episode->of_ranks ? STIRS_OF_RANKS : 1) &&
+        (!doomed || now - episode->stirred_at >= STEADY_AFTER_SIGNAL))
+        say_resumed(watch);
+}
+
 static void note_progress(struct fl_stall_watch *watch, int64_t now)
 {
     struct fl_silence *silence = &watch->silence;
@@ -57,11 +78,8 @@ static void note_progress(struct fl_stall_watch *watch, int64_t now)
     if (silence->marked)
         mark(watch, FL_STALL_NONE, 0);
     *silence = (struct fl_silence){ .since = now };
-    if (episode->warned && !episode->stirred_at)
-        episode->stirred_at = now;
-    else if (episode->warned &&
-             now - episode->stirred_at >= (episode->ending ? STEADY_AFTER_SIGNAL : STEADY_AGAIN))
-        say_resumed(watch);
+    if (episode->warned)
+        note_stirring(watch, now);
 }
 
 static bool runs_new_code(const struct fl_tree *tree, int64_t since)

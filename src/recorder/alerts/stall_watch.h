@@ -34,7 +34,9 @@ struct fl_stall_watch {
     struct fl_stall_episode {
         bool warned, acted;
         bool ending; /* it has been told to end */
+        bool of_ranks;
         int64_t since, stirred_at;
+        int64_t stirs, counted_at; /* signs of progress since then, a second or more apart */
     } episode;
 };
 

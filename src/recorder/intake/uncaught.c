@@ -95,6 +95,8 @@ void fl_uncaught_receive(struct fl_tree *tree, pid_t pid, int connection)
         return;
     }
     member->stacks.exceptions++;
+    if (member->identity.rank.world_size > 1)
+        tree->rank_failed_at = fl_session_now(session);
     report->text[(size_t)len - sizeof report->head] = '\0';
     int64_t now = fl_now(), time = report->head.time;
     bool credible = time <= now && time >= fl_max(now - OLDEST, session->origin);

@@ -253,13 +253,22 @@ def working_threads():
         pool.map(lambda _: (time.sleep(0.3), print("done", time.time(), flush=True)), range(600))
 
 
-def recovers():
+def recovers(more=40):
     """It is stuck until it gets SIGUSR1."""
     signal.signal(signal.SIGUSR1, signal.default_int_handler)
     steps()
     with contextlib.suppress(KeyboardInterrupt):
         queue.Queue().get()
-    steps(40)
+    steps(more)
+
+
+def gives_up():
+    """Like a rank that loses its peer in a stall, and is slow to end."""
+    recovers(0)
+    for pause in (1.4, 0.6):
+        print("closing", flush=True)
+        time.sleep(pause)
+    sys.exit(1)
 
 
 if __name__ == "__main__":
