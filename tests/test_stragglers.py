@@ -8,7 +8,7 @@ from made_ranks import BARRIER, LOCKED, MS, PERIODIC, RUNNING, Cluster, blamed, 
 USUAL = {"data": 5, "forward": 30, None: 2, "optimizer": 8}
 
 
-def training(rng, extra, hosts=None, each=None, cpus=64, steps=80):
+def training(rng, extra, hosts=None, each=None, cpus=64, steps=80, chore=None):
     """extra(rank, step) gives a phase, or None for none, and the milliseconds that it gains."""
     job = Cluster(hosts or rng.choice([1, 2, 3]), each or rng.choice([2, 4]), cpus=cpus)
     noise, now = rng.uniform(0.02, 0.2), 0
@@ -23,6 +23,8 @@ def training(rng, extra, hosts=None, each=None, cpus=64, steps=80):
                     rank.spends(time, phase, int(length * MS))
                 time += int(length * MS)
             arrivals.append(time)
+        if chore:
+            arrivals[0] = chore(job[0], step, arrivals[0])
         now = max(arrivals) + 40 * MS
         for rank, time in zip(job.ranks, arrivals, strict=True):
             rank.spends(time, "backward", now - time)
@@ -68,6 +70,58 @@ def test_what_is_no_straggler(writer, kind):
     for seed in range(5):
         verdict = training(random.Random(seed), HARMLESS[kind]).write(writer, f"{seed}")
         assert verdict["findings"] == [], seed
+
+
+def evaluates(every, passes, data, forward):
+    def chore(rank, step, time):
+        for phase, length in [("data", data), ("forward", forward)] * passes * (step % every == 0):
+            rank.spends(time, phase, length * MS)
+            time += length * MS
+        return time
+
+    return chore
+
+
+def spends_in(call, length):
+    def chore(rank, step, time):
+        rank.seen(time + length * MS, RUNNING, call, line(9), reason=PERIODIC, weight=length * MS)
+        return time + length * MS
+
+    return chore
+
+
+CHORES = {
+    "long_evaluation": evaluates(8, 6, 60, 120),
+    "evaluation_at_each_step": evaluates(1, 1, 5, 30),
+    "short_passes": evaluates(10, 40, 1, 2),
+    "a_print": spends_in(line(8), 14),
+    "a_logger": spends_in(("emit", "/lib/python3.12/logging/__init__.py", 1160), 80),
+}
+
+
+@pytest.mark.parametrize("kind", CHORES)
+@pytest.mark.parametrize("ranks", [2, 4])
+def test_the_chores_of_rank_0_make_no_straggler_and_hide_none(writer, kind, ranks):
+    job = training(random.Random(1), HARMLESS["noise"], 1, ranks, chore=CHORES[kind])
+    assert job.write(writer, "healthy")["findings"] == []
+    job = training(
+        random.Random(1),
+        lambda rank, _: ("data", 300 * (rank.rank == 1)),
+        1,
+        ranks,
+        chore=CHORES[kind],
+    )
+    assert blamed(job.write(writer, "slow")) == [("straggler", 1)]
+
+
+def test_a_rank_that_awaits_rank_0_in_its_forward_pass_is_not_slow(writer):
+    job = Cluster(1, 2)
+    for step in range(80):
+        for rank in job.ranks:
+            wait = 400 * MS * (rank.rank == 1 and step % 4 == 0)
+            rank.spends(step * 500 * MS, "forward", 30 * MS + wait)
+            rank.spends(step * 500 * MS + 450 * MS, "backward", 40 * MS + rank.rank * MS)
+    assert job.write(writer, "buffers")["findings"] == []
 
 
 @pytest.mark.parametrize(("cpus", "expected"), [(2, []), (4, [("straggler", 1)])])

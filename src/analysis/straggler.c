@@ -26,21 +26,6 @@ int64_t fl_crowding(const struct fl_attempt *attempt, const struct fl_rank_facts
     return cores > 0 ? (ranks - 1) / cores + 1 : 1;
 }
 
-bool fl_is_chore(const char *name)
-{
-    static const char *const starts[] = { "log",   "checkpoint", "ckpt",  "save",       "eval",
-                                          "valid", "report",     "write", "dump",       "output",
-                                          "print", "plot",       "wandb", "tensorboard" };
-    for (size_t i = 0; i < FL_COUNT(starts); i++) {
-        const char *at = strcasestr(name, starts[i]);
-        /* At the start of a word, and "logits" are none. */
-        if (at && (at == name || at[-1] < 'a' || at[-1] > 'z' || *at < 'a') &&
-            strncasecmp(at, "logi", strlen("logi")) != 0)
-            return true;
-    }
-    return false;
-}
-
 void fl_note_slow_ranks(struct fl_straggler *found, const struct fl_attempt *attempt,
                         const bool *slow)
 {
@@ -133,15 +118,6 @@ static int find_line(const struct fl_analysis *analysis, const struct fl_straggl
     free(lines.items);
     free(usual.items);
     return result;
-}
-
-static bool is_doing_chores(const struct fl_stack *stack)
-{
-    for (; stack; stack = stack->caller)
-        for (size_t i = 0; i < stack->frame->location_count && !stack->frame->module; i++)
-            if (fl_is_chore(stack->frame->locations[i].function))
-                return true;
-    return false;
 }
 
 static void name_scope(struct fl_buffer *out, const struct fl_scope *scope)
@@ -257,8 +233,7 @@ int fl_find_straggler(struct fl_analysis *analysis)
         result = check_for_warm_up(&analysis->facts, &found);
     if (!result && found.rank)
         result = find_line(analysis, &found, &line);
-    bool chores = found.rank && !found.rank->rank && !found.scope && is_doing_chores(line.stack);
-    if (!result && found.rank && !chores)
+    if (!result && found.rank && !fl_is_late_from_chores(analysis, &found))
         report(analysis, &found, &line);
     result = !result && found.slow.failed ? -ENOMEM : result;
     fl_ranges_free(&found.slow);

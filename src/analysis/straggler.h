@@ -26,9 +26,10 @@ int fl_straggler_by_stacks(const struct fl_analysis *analysis, const struct fl_a
 
 /* How many ranks share each core of this one's host, rounded up. */
 int64_t fl_crowding(const struct fl_attempt *attempt, const struct fl_rank_facts *rank);
-/* Whether a scope's or function's name speaks of logging, checkpoints and the like, which rank 0
- * does for all. */
+/* In straggler_chores.c. Whether a scope's or function's name speaks of logging, checkpoints and
+ * the like; and whether it is rank 0, and such work may be what delays it outside its scopes. */
 bool fl_is_chore(const char *name);
+bool fl_is_late_from_chores(const struct fl_analysis *analysis, const struct fl_straggler *found);
 /* Sets `slow` and `host` from a flag for each of the attempt's ranks. */
 void fl_note_slow_ranks(struct fl_straggler *found, const struct fl_attempt *attempt,
                         const bool *slow);

@@ -28,6 +28,7 @@ enum {
     FEWEST_TRIMMED = 2,
     FEWEST_SLOW_PASSES = 5,
     RANKS_FOR_SPREAD = 8,
+    UNEVEN_PARTS = 50, /* ranks' counts of passes may differ by one in so many */
 };
 
 /* How likely a scope's time is a wait for other ranks. */
@@ -190,18 +191,44 @@ static void choose_wait(struct table *table)
     }
 }
 
+/* Those that rank 0 makes beyond another rank's, as when it alone evaluates. */
+static int64_t own_passes(const struct table *table, const struct row *row, size_t other)
+{
+    const struct fl_total *zero = row->cells[0].total, *usual = row->cells[other].total;
+    int64_t more = zero && usual && !table->attempt->ranks[0].rank ? zero->count - usual->count : 0;
+    return more > 1 && more > usual->count / UNEVEN_PARTS ? more : 0;
+}
+
 /* Rank 0 is often a little slower or seldom much slower, for the good of all. */
 static bool is_rank_zeros_chore(const struct table *table, const struct suspicion *suspicion)
 {
     const struct row *row = suspicion->row;
     const struct fl_total *total = row->cells[suspicion->index].total;
-    if (table->attempt->ranks[suspicion->index].rank ||
-        (fl_is_phase(row->scope) && row != table->wait))
+    if (table->attempt->ranks[suspicion->index].rank)
+        return false;
+    int64_t own = own_passes(table, row, suspicion->typical);
+    if (own && suspicion->slow_passes - own < (total->count - own) / 2)
+        return true;
+    for (size_t i = 0; i < table->count && row == table->wait; i++)
+        if (own_passes(table, &table->rows[i], suspicion->typical))
+            return true;
+    if (fl_is_phase(row->scope) && row != table->wait)
         return false;
     int64_t steps =
         table->wait && table->wait->cells[0].total ? table->wait->cells[0].total->count : 0;
     return fl_is_chore(row->scope->name) || 2 * total->count < steps ||
            4 * suspicion->slow_passes < 3 * total->count;
+}
+
+/* Rank 0's own passes may be short ones, and the others may await its chores in `forward`. So it is
+ * no measure of another rank, unless it is seen to wait for that one. */
+static bool is_slow_only_beside_rank_zero(const struct table *table,
+                                          const struct suspicion *suspicion)
+{
+    const struct row *row = suspicion->row;
+    return !table->attempt->ranks[suspicion->typical].rank && row != table->wait &&
+           (row->role == FORWARD || own_passes(table, row, suspicion->index)) &&
+           !(table->wait && surplus(table->wait, 0, suspicion->index) > suspicion->cost / 2);
 }
 
 /* Passes of the slow rank that lie beyond the usual, if chance does not give it so many. */
@@ -258,7 +285,7 @@ static bool suspect(const struct table *table, const struct row *row, struct sus
     /* A scope around the collective is long on those that wait. */
     bool waited = !waits && table->wait && surplus(table->wait, index, typical) > out->cost / 2;
     return out->slow_passes && !waited && !is_rank_zeros_chore(table, out) &&
-           is_more_than_crowding(table, out);
+           !is_slow_only_beside_rank_zero(table, out) && is_more_than_crowding(table, out);
 }
 
 /* Between two halves of the ranks, only what the scopes are for says which waits for which. */

@@ -108,7 +108,8 @@ static int judge(struct search *search, const struct fl_attempt *attempt,
     const struct fl_rank_facts *rank = &attempt->ranks[slow->index];
     const struct fl_process_facts *waiter = attempt->ranks[typical->index].main;
     int64_t cost = typical->waited - slow->waited;
-    int64_t period = fl_or(waiter->end, waiter->node->stream->last_time) - waiter->start;
+    int64_t period = fl_clamp_time(fl_or(waiter->end, waiter->node->stream->last_time)) -
+                     fl_clamp_time(fl_or(waiter->start, 0));
     if (cost < LEAST_COST || cost < period / LEAST_SHARE_PARTS || period <= 0 ||
         slow->waited > typical->waited / WAIT_PARTS / fl_crowding(attempt, rank) ||
         slow->sampled < typical->sampled / 2)
