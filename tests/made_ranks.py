@@ -6,7 +6,7 @@ from made_runs import SECOND, Host, Time, write
 from support import analyze, floodline
 
 MS = SECOND // 1000
-RUNNING, SLEEPING, LOCKED = 1, 2, 3
+RUNNING, SLEEPING, LOCKED, LISTENING = 1, 2, 3, 4
 PERIODIC, DUMP, CRASH = 0, 1, 2
 UNCLEAR, POSSIBLE, LIKELY = 1, 2, 3
 LOST_PEER = ("RuntimeError", "[pair.cc:561] Connection closed by peer [10.0.0.2]:32442")
@@ -37,6 +37,13 @@ class Rank:
         self.seen(time, RUNNING, line(at), reason=CRASH)
         self.says(time, f"[rank{self.rank}]: {error[0]}: {error[1]}")
 
+    def aborts(self, time, *frames):
+        """With frames, the abort was caught inside the process."""
+        self.gets(time, signal.SIGABRT)
+        if frames:
+            self.events.append(("mark", time, "crash", {"signal": int(signal.SIGABRT)}))
+            self.seen(time, RUNNING, *frames, reason=CRASH)
+
     def says(self, time, text):
         self.events.append(("line", time, text, {}))
 
@@ -57,7 +64,7 @@ class Cluster:
         self.end, self.remote, self.cpus, self.world = end, remote, cpus, hosts * each
         self.ranks = [Rank(rank, rank // each, end) for rank in range(self.world)]
         self.marks = {node: [] for node in range(hosts)}
-        self.cut, self.status = {}, 1
+        self.cut, self.status, self.ranked_by = {}, 1, "Slurm"
 
     def __getitem__(self, rank):
         return self.ranks[rank]
@@ -89,6 +96,7 @@ class Cluster:
             host.add("mark", host.job, time, name, **attrs)
         for rank in ranks:
             who = {"rank": rank.rank, "world_size": self.world, "restart": rank.restart}
+            who["ranked_by"] = self.ranked_by
             ending = {} if node in self.cut else rank.status
             root = {} if self.remote else {"root": 1, "ppid": rank.pid - 500}
             process = host.process(rank.pid, start=Time(rank.start), **who, **root, **ending)

@@ -26,11 +26,14 @@ def failing(seed, cause):
     clean_up = rng.choice(["gloo", "term"] + ["kill"] * (cause != "killed"))
     late = clean_up == "gloo" or cause in ("crashed", "exited")
     CAUSES[cause](job[culprit], T + (rng.randrange(40 * MS) if late else 0))
+    pause = 300 * MS if clean_up == "gloo" else 0
+    if (cause, clean_up) == ("succeeded", "term"):
+        job.ranked_by, pause = "Open MPI", SECOND
     for place, rank in enumerate(job.others(culprit)):
         if clean_up == "gloo" and (place == 0 or rng.random() < 0.5):
             rank.raises(T + place * MS, LOST_PEER)
             continue
-        time = T + MS + rng.randrange(20 * MS) + (300 * MS if clean_up == "gloo" else 0)
+        time = T + MS + rng.randrange(20 * MS) + pause
         rank.gets(time, signal.SIGKILL if clean_up == "kill" else signal.SIGTERM)
         if not job.remote and clean_up != "kill" and rank.node != job[culprit].node:
             job.signal(rank.node, time)
@@ -124,6 +127,39 @@ def test_a_rank_that_had_finished_is_not_blamed_for_an_interrupt(writer):
     job.signal(0, T, signal.SIGINT)
     job[0].gets(T + MS, signal.SIGINT)
     assert job.write(writer, "interrupted")["findings"] == []
+
+
+@pytest.mark.parametrize(
+    ("ranked_by", "lead", "answer"),
+    [
+        ("Slurm", 100, "dies"),
+        ("torchrun", 3000, "exits"),
+        ("Open MPI", 100, "dies"),
+        ("Slurm", 60000, "complains"),
+    ],
+)
+def test_nor_for_a_sigterm_that_no_launcher_sends_for_it(writer, ranked_by, lead, answer):
+    job = Cluster(1, 3)
+    job.ranked_by = ranked_by
+    job[1].exits(T - lead * MS, 0)
+    job.signal(0, T)
+    for rank in job.others(1):
+        rank.exits(T + 2 * MS, 1) if answer == "exits" else rank.gets(T + 2 * MS)
+    if answer == "complains":
+        job[0].raises(T + MS, LOST_PEER)
+    verdict = job.write(writer, "cancelled")
+    assert (verdict["first_failure"], verdict["findings"]) == (None, [])
+
+
+def test_ranks_that_had_not_begun_are_told_from_those_that_ran(writer):
+    old = Host("n0", ended=False, exit_code=None, mode="attach")
+    task = {"root": 1, "world_size": 3}
+    old.process(10, rank=0, start=Time(0), end=Time(SECOND), exit_code=3, **task)
+    old.process(11, rank=1, start=Time(0), **task)
+    old.process(12, rank=2, start=Time(2 * SECOND), **task)
+    text = floodline("analyze", write(writer, "early", old)).stdout
+    assert "rank 1 had not ended; rank 2 began only afterwards" in text
+    assert "other ranks' errors" not in text
 
 
 @pytest.mark.parametrize("earliest", [TIMED_OUT, LOST_PEER], ids=["timeout", "its-echo"])

@@ -6,6 +6,7 @@ import pytest
 from made_ranks import (
     BARRIER,
     LIKELY,
+    LISTENING,
     LOCKED,
     LOST_PEER,
     RUNNING,
@@ -137,3 +138,22 @@ def test_silent_ranks_that_are_stopped_at_work_do_not_hang(writer):
     job.silent(1, 0, UNCLEAR, step=None)
     assert job.write(writer, "working")["findings"] == []
     assert "was last seen at" not in job.text()
+
+
+@pytest.mark.parametrize("hosts", [1, 2])
+@pytest.mark.parametrize(
+    ("call", "timeout", "expected"),
+    [
+        (("accept", "/lib/python3.12/socket.py", 295), False, []),
+        (("run_forever", "/lib/python3.12/asyncio/base_events.py", 641), False, []),
+        (("accept", "/lib/python3.12/socket.py", 295), True, [("hang", 0)]),
+        (("cmdloop", "/lib/python3.12/cmd.py", 126), False, [("hang", 0)]),
+    ],
+    ids=["socket", "asyncio", "until_a_timeout", "debugger"],
+)
+def test_an_idle_server_does_not_hang(writer, hosts, call, timeout, expected):
+    job = waiting(hosts, 4 // hosts, 0, timeout=timeout)
+    job[0].seen(SINCE + 2 * SECOND, LISTENING, call, line(55))
+    for node in range(hosts):
+        job.silent(node, SINCE, LIKELY if node else UNCLEAR)
+    assert blamed(job.write(writer, "server")) == expected

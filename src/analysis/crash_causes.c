@@ -222,7 +222,7 @@ bool fl_crash_timed_out(const struct fl_crash *crash)
         "monitoredBarrier",    "Socket Timeout",
         "wait timeout",        "waiting for clients",
         "store based barrier", "timeout in pair",
-        "Barrier timed out",
+        "Barrier timed out",   "NCCL operation timed out",
     };
     return !crash->remote && mentions_any(crash, texts, FL_COUNT(texts));
 }

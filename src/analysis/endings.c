@@ -13,8 +13,6 @@
 #define SHUTDOWN (60 * FL_SECOND)
 /* We may learn of a death after what it caused. */
 #define NOTICE_DELAY FL_SECOND
-/* NCCL's watchdog sleeps for a minute or more between its message and its abort. */
-#define WATCHDOG_DELAY (600 * FL_SECOND)
 /* A stream that seems to grow, but is this far behind a failure, has lost its host. */
 #define LONGEST_LAG (120 * FL_SECOND)
 enum {
@@ -89,8 +87,9 @@ static enum fl_ending_kind kind_of_crash(const struct fl_crash *crash,
     if (fl_crash_is_launchers(crash))
         return FL_END_STOPPED;
     bool by_watchdog =
-        crash->signal == SIGABRT && words->watchdog_time != FL_UNKNOWN &&
-        llabs(crash->time - words->watchdog_time) <= WATCHDOG_DELAY &&
+        crash->signal == SIGABRT && words->timeouts.from != FL_UNKNOWN &&
+        crash->time >= words->timeouts.from - NOTICE_DELAY &&
+        crash->time <= words->timeouts.to + FL_WATCHDOG_DELAY &&
         (!crash->stack || crash->stack_time < crash->time || fl_crash_lost_peer(crash));
     if (by_watchdog || fl_crash_timed_out(crash))
         return FL_END_TIMED_OUT;
@@ -115,6 +114,19 @@ static void read_crashes(struct fl_ending *ending, const struct fl_crashes *cras
         ending->process = member;
         ending->time = fl_clamp_time(crash->time);
     }
+}
+
+/* The trouble dates from the watchdog's word, whether its abort or the clean-up then came first. */
+static void take_at_its_word(struct fl_ending *ending)
+{
+    bool aborted = ending->crash && ending->crash->signal == SIGABRT;
+    bool complained = ending->said == FL_END_LOST_PEER || ending->said == FL_END_TIMED_OUT;
+    if (!ending->said || ending->kind == FL_END_GPU_OOM ||
+        !(aborted || (complained && !ending->crash && ending->kind >= FL_END_STOPPED)))
+        return;
+    ending->kind = ending->said;
+    if (ending->said != FL_END_STOPPED)
+        ending->time = fl_min(ending->time, ending->said_at);
 }
 
 static struct fl_ending *ending_of(const struct fl_analysis *analysis,
@@ -247,10 +259,12 @@ static int read_ranks(struct fl_analysis *analysis, struct fl_endings *endings)
         read_status(&endings->items[i]);
         all_well &= endings->items[i].kind <= FL_END_WELL;
     }
-    struct fl_rank_words words = { FL_UNKNOWN, FL_UNKNOWN, FL_UNKNOWN };
-    int result = all_well ? 0 : fl_read_rank_words(&analysis->facts, &words);
-    for (size_t i = 0; i < ranks->count; i++)
+    struct fl_rank_words words = { FL_UNKNOWN, FL_UNKNOWN, { FL_UNKNOWN, FL_UNKNOWN } };
+    int result = all_well ? 0 : fl_read_rank_words(analysis, &words);
+    for (size_t i = 0; i < ranks->count; i++) {
         read_crashes(&endings->items[i], &endings->crashes, &words);
+        take_at_its_word(&endings->items[i]);
+    }
     read_shortages(analysis);
     for (size_t i = 0; i < ranks->attempt_count && !result; i++) {
         struct fl_outcome *outcome = &endings->outcomes[i];

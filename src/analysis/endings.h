@@ -5,6 +5,9 @@
 #include "analysis/kills.h"
 #include "analysis/rank_ranges.h"
 
+/* NCCL's watchdog sleeps for a minute or more between its message and its abort. */
+#define FL_WATCHDOG_DELAY (600 * FL_SECOND)
+
 enum fl_ending_kind {
     FL_END_NONE,    /* it still ran */
     FL_END_WELL,    /* with status 0 */
@@ -30,6 +33,8 @@ struct fl_ending {
     const struct fl_crash *crash;           /* or NULL */
     int64_t time;                           /* when it went wrong or ended; or was last recorded */
     int64_t exit_code, signal;
+    enum fl_ending_kind said; /* what NCCL's watchdog in it gave as the reason; or FL_END_NONE */
+    int64_t said_at;
     const struct fl_ending *leader; /* the lowest rank that ended alike */
     size_t alike;                   /* with itself */
 };
@@ -79,13 +84,14 @@ int64_t fl_clock_doubt(const struct fl_node *a, const struct fl_node *b);
 /* In rank_output.c. */
 struct fl_rank_words {
     int64_t aborter, abort_time; /* the first rank that MPI says called MPI_Abort, or FL_UNKNOWN */
-    int64_t watchdog_time;       /* of NCCL's last word of a timeout, or FL_UNKNOWN */
+    struct fl_time_range timeouts; /* NCCL's first and last word of one, or FL_UNKNOWN */
 };
-int fl_read_rank_words(const struct fl_facts *facts, struct fl_rank_words *words);
+/* For endings whose status has been read. Also sets their `said`. */
+int fl_read_rank_words(const struct fl_analysis *analysis, struct fl_rank_words *words);
 /* Makes the facts' last lines those that tell of this ending. 0 or -ENOMEM. */
 int fl_keep_telling_lines(struct fl_analysis *analysis, const struct fl_ending *ending);
 
-/* In endings_report.c. */
+/* In ending_groups.c. */
 enum {
     FL_MOST_ENDING_GROUPS = 16,
     FL_REPORTED_ATTEMPTS = 3 /* the last so many that failed */
@@ -104,7 +110,8 @@ void fl_name_first(struct fl_buffer *out, const struct fl_outcome *outcome);
 void fl_describe_ending(struct fl_buffer *out, const struct fl_ending *ending);
 /* For programs: "lost_peer". */
 const char *fl_ending_name(enum fl_ending_kind kind);
-/* Whether the account of an attempt's first failure covers this crash. */
+
+/* In endings_report.c. Whether the account of an attempt's first failure covers this crash. */
 bool fl_is_among_endings(const struct fl_analysis *analysis, const struct fl_crash *crash);
 /* Whether a later attempt went on where this one failed, and has not failed itself. */
 bool fl_has_recovered(const struct fl_analysis *analysis, const struct fl_outcome *outcome);

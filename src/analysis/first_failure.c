@@ -15,6 +15,8 @@
 #define UNWINDING (15 * FL_SECOND)
 #define EXITING (5 * FL_SECOND)
 #define CLEAR_LEAD (500 * FL_MILLISECOND)
+/* It is a second in version 4, but may be cut short. */
+#define OPEN_MPI_PAUSE (200 * FL_MILLISECOND)
 #define LONGEST_TIMEOUT (3600 * FL_SECOND)
 #define LONGEST_GRACE (600 * FL_SECOND)
 enum {
@@ -51,7 +53,7 @@ static enum strength strength_of(const struct fl_ending *ending)
 {
     /* Libraries abort when a peer is lost, and with a status alone we can't tell. */
     if (ending->kind == FL_END_CRASHED && ending->crash->signal == SIGABRT &&
-        ending->crash->source != FL_CRASH_CAUGHT)
+        ending->crash->source != FL_CRASH_CAUGHT && !ending->said)
         return ABRUPT;
     return ending->kind == FL_END_OOM_KILLED ? KERNELS
            : ending->kind >= FL_END_ABORTED  ? OWN_CAUSE
@@ -166,12 +168,27 @@ static bool was_cancelled(const struct judging *judging)
     return false;
 }
 
+/* Only Open MPI answers a status of 0 with a request to stop, and it pauses first. Other launchers
+ * let the rest run, or kill them outright. */
+static bool was_stopped_for_other_reasons(const struct judging *judging,
+                                          const struct fl_ending *leaver)
+{
+    const struct fl_ending *earliest = judging->earliest;
+    bool told = was_stopped(judging, earliest->time, NULL);
+    if (leaver->kind != FL_END_WELL || (earliest->kind != FL_END_STOPPED && !told))
+        return false;
+    int64_t delay = earliest->time - leaver->time;
+    return strcmp(fl_attrs_text(leaver->process->track->attrs, "ranked_by", ""), "Open MPI") != 0 ||
+           delay > EXITING || (told && delay < OPEN_MPI_PAUSE - doubt(leaver, earliest));
+}
+
 /* One that ended quietly, and was missed. */
 static const struct fl_ending *find_leaver(const struct judging *judging)
 {
     const struct fl_ending *leaver = earliest_of(judging, FL_END_WELL, FL_END_UNSEEN, NULL);
     const struct fl_ending *earliest = judging->earliest;
-    if (!leaver || was_stopped(judging, leaver->time, NULL) || was_cancelled(judging))
+    if (!leaver || was_stopped(judging, leaver->time, NULL) || was_cancelled(judging) ||
+        was_stopped_for_other_reasons(judging, leaver))
         return NULL;
     int64_t before = fl_is_complaint(earliest) ? LONGEST_TIMEOUT : EXITING;
     int64_t after = earliest->kind != FL_END_LOST_PEER ? 0
@@ -204,13 +221,19 @@ static const struct fl_ending *find_silent(const struct judging *judging, bool t
     return enough && (int64_t)attempt->count == attempt->world_size ? silent : NULL;
 }
 
+static bool is_of_plain_socket(const struct fl_ending *ending)
+{
+    return ending->kind == FL_END_LOST_PEER && ending->crash &&
+           !fl_crash_is_of_collective(ending->crash);
+}
+
 /* The ranks talk through a library, and the connection that this one lost was not the library's. */
 static bool has_lost_a_server(const struct judging *judging, const struct fl_ending *ending)
 {
     for (const struct fl_ending *at = judging->begin; at < judging->end; at++)
-        if (at != ending && at->kind == FL_END_LOST_PEER && !fl_crash_is_of_collective(at->crash))
+        if (at != ending && is_of_plain_socket(at))
             return false;
-    return !fl_crash_is_of_collective(ending->crash);
+    return is_of_plain_socket(ending);
 }
 
 static void choose(struct fl_outcome *outcome, const struct fl_ending *first,
@@ -239,7 +262,7 @@ static void judge_by_others(const struct judging *judging, const struct fl_endin
         choose(outcome, found, sure ? FL_HIGH : FL_MEDIUM);
     } else if (was_stopped(judging, best->time + MOMENT, NULL) && best->kind != FL_END_TIMED_OUT) {
         return;
-    } else if (best->kind == FL_END_LOST_PEER && has_lost_a_server(judging, best)) {
+    } else if (has_lost_a_server(judging, best)) {
         choose(outcome, best, FL_MEDIUM);
     } else if (fl_is_complaint(best) &&
                (found = find_silent(judging, best->kind == FL_END_TIMED_OUT))) {

@@ -290,9 +290,10 @@ static int consider(struct fl_analysis *analysis, const struct fl_silence_facts 
         struct fl_time_range when = { silence->since, silence->since + hang.length };
         if (outcome && outcome->attempt->count > 1)
             result = fl_read_stuck_ranks(analysis, outcome, when, &hang.ranks);
-        if (!result)
+        if (!result && !(hang.ranks && hang.ranks->serving)) {
             fl_report_hang(analysis, &hang);
-        result = result ? result : 1;
+            result = 1;
+        }
     }
     free(hang.standstill.threads);
     return result;

@@ -186,6 +186,8 @@ static bool weigh(struct survey *survey, struct fl_hang *hang, const struct fl_e
     bool meeting = stuck->waiting->thread.wait == FL_WAIT_BARRIER;
     bool timed_out = survey->outcome->first &&
                      (survey->outcome->stuck || survey->outcome->first->kind == FL_END_TIMED_OUT);
+    if (stuck->serving && !timed_out)
+        return false;
     bool overdue = whole->step != FL_UNKNOWN && hang->length / OVERDUE_STEPS >= whole->step;
     if (odd && works(odd) && odd->thread.stack && !timed_out) {
         hang->confidence = FL_LOW; /* it may be at a long piece of work */

@@ -15,10 +15,12 @@ static void note_unrecorded(struct fl_analysis *analysis, const struct fl_outcom
     fl_name_ranks(&names, &ranks);
     bool blameless = outcome->failure != FL_UNKNOWN &&
                      (!outcome->first || outcome->confidence == FL_LOW) && !analysis->last_signal;
+    bool unfinished = analysis->node && analysis->node->stream->state == FL_STREAM_GROWING;
     if (ranks.count)
-        fl_add_note(analysis, "%s of %" PRId64 " %s missing: nothing of %s was recorded%s",
+        fl_add_note(analysis, "%s of %" PRId64 " %s missing: nothing of %s was recorded%s%s",
                     fl_buffer_text(&names), outcome->attempt->world_size,
                     ranks.ranks == 1 ? "is" : "are", ranks.ranks == 1 ? "it" : "them",
+                    unfinished ? " so far" : "",
                     blameless ? ", and the failure may have begun there" : "");
     fl_buffer_free(&names);
     fl_ranges_free(&ranks);

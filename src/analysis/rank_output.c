@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "analysis/endings.h"
+#include "base/array.h"
 
 /* Output is timed when the recorder reads it. */
 #define OUTPUT_DELAY (200 * FL_MILLISECOND)
@@ -17,9 +18,64 @@ static int64_t number_after(const char *text, const char *words)
     return *at >= '0' && *at <= '9' ? strtoll(at, NULL, 10) : FL_UNKNOWN;
 }
 
+struct listening {
+    const struct fl_analysis *analysis;
+    struct fl_rank_words *words;
+};
+
+/* PyTorch's watchdog aborts the process for every reason alike, and only its words differ. */
+static enum fl_ending_kind reason_in(const char *text)
+{
+    static const struct {
+        const char *text;
+        enum fl_ending_kind kind;
+    } reasons[] = {
+        { "Watchdog caught collective operation timeout", FL_END_TIMED_OUT },
+        { "watchdog detected operation timeout", FL_END_TIMED_OUT },
+        { "collective operation timed out", FL_END_TIMED_OUT },
+        { "remote process exit", FL_END_LOST_PEER },
+        { "terminated with exception: CUDA error", FL_END_CRASHED },
+        { "watchdog caught exception: CUDA error", FL_END_CRASHED },
+        /* Even the rank that all wait for is told to end. */
+        { "dump signal from another rank", FL_END_STOPPED },
+    };
+    for (size_t i = 0; i < FL_COUNT(reasons); i++)
+        if (strstr(text, reasons[i].text))
+            return reasons[i].kind;
+    return FL_END_NONE;
+}
+
+static int by_rank(const void *key, const void *item)
+{
+    int64_t rank = *(const int64_t *)key, other = ((const struct fl_rank_facts *)item)->rank;
+    return (rank > other) - (rank < other);
+}
+
+static void note_reason(const struct fl_analysis *analysis, const struct fl_line *line,
+                        enum fl_ending_kind reason)
+{
+    const struct fl_ranks *ranks = &analysis->facts.ranks;
+    /* The label may follow a progress bar. "[Rank 3]" counts within a group, and won't do. */
+    int64_t number =
+        fl_or(number_after(line->text, "[rank"), fl_rank_of_line(line->track, line->text));
+    int64_t time = fl_clamp_time(line->time);
+    for (size_t i = 0; i < ranks->attempt_count; i++) {
+        const struct fl_attempt *attempt = &ranks->attempts[i];
+        const struct fl_rank_facts *rank =
+            bsearch(&number, attempt->ranks, attempt->count, sizeof *rank, by_rank);
+        struct fl_ending *ending = rank ? &analysis->endings->items[rank - ranks->items] : NULL;
+        if (!ending || time < ending->process->start || time < ending->time - FL_WATCHDOG_DELAY ||
+            time > ending->time + FL_SECOND || ending->said > FL_END_STOPPED)
+            continue;
+        ending->said = reason;
+        ending->said_at = time;
+    }
+}
+
 static void take_words(void *context, const struct fl_line *line)
 {
-    struct fl_rank_words *words = context;
+    const struct listening *listening = context;
+    struct fl_rank_words *words = listening->words;
     int64_t aborter = number_after(line->text, "MPI_ABORT was invoked on rank ");
     if (strstr(line->text, "application called MPI_Abort"))
         aborter = number_after(line->text, "- process ");
@@ -27,14 +83,22 @@ static void take_words(void *context, const struct fl_line *line)
         words->aborter = aborter;
         words->abort_time = fl_clamp_time(line->time);
     }
-    if (strstr(line->text, "Watchdog caught collective operation timeout"))
-        words->watchdog_time = fl_max(words->watchdog_time, fl_clamp_time(line->time));
+    enum fl_ending_kind reason = reason_in(line->text);
+    if (reason)
+        note_reason(listening->analysis, line, reason);
+    if (reason == FL_END_TIMED_OUT) {
+        int64_t time = fl_clamp_time(line->time);
+        words->timeouts.from = fl_min(fl_or(words->timeouts.from, time), time);
+        words->timeouts.to = fl_max(words->timeouts.to, time);
+    }
 }
 
-int fl_read_rank_words(const struct fl_facts *facts, struct fl_rank_words *words)
+int fl_read_rank_words(const struct fl_analysis *analysis, struct fl_rank_words *words)
 {
+    const struct fl_facts *facts = &analysis->facts;
+    struct listening listening = { analysis, words };
     struct fl_visitor visitor = { .line = take_words,
-                                  .context = words,
+                                  .context = &listening,
                                   .last_lines = SEARCHED_LINES };
     return facts->line_count ? fl_reader_scan(facts->reader, &visitor) : 0;
 }

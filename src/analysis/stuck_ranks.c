@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/array.h"
 #include "recording/dictionary.h"
 
 struct reading {
@@ -198,6 +199,43 @@ static void name_reductions(struct fl_stuck_ranks *stuck)
             at->thread.wait = FL_WAIT_BARRIER;
 }
 
+static bool passes(const struct fl_stack *stack, const char *function, const char *file)
+{
+    for (; stack; stack = stack->caller)
+        for (size_t i = 0; i < stack->frame->location_count; i++)
+            if (fl_starts_with(stack->frame->locations[i].function, function) &&
+                strstr(stack->frame->locations[i].file, file))
+                return true;
+    return false;
+}
+
+static bool is_web_server(const struct fl_stack *stack)
+{
+    return passes(stack, "serve_forever", "") || passes(stack, "", "/uvicorn/");
+}
+
+/* Its state won't do: a rank that pauses, or sits in a debugger, listens too. */
+static bool awaits_clients(const struct fl_analysis *analysis, const struct fl_still_thread *thread)
+{
+    static const char *const calls[] = { "accept",     "__libc_accept", "serve", "run_forever",
+                                         "epoll_wait", "recvfrom",      "zmq_" };
+    const struct fl_stack *stack = thread->stack;
+    if (thread->wait == FL_WAIT_EVENTS) {
+        for (size_t i = 0; i < FL_COUNT(calls); i++)
+            if (passes(stack, calls[i], ""))
+                return true;
+        return passes(stack, "", "/zmq/");
+    }
+    if (thread->wait != FL_WAIT_QUEUE || passes(stack, "", "/dataloader.py"))
+        return false;
+    /* Another thread may take the requests, and queue them. */
+    struct fl_profile own = fl_profile_of(&analysis->profile, thread->process);
+    for (size_t i = 0; i < own.thread_count; i++)
+        if (is_web_server(own.threads[i].stack))
+            return true;
+    return false;
+}
+
 int fl_read_stuck_ranks(struct fl_analysis *analysis, const struct fl_outcome *outcome,
                         struct fl_time_range when, struct fl_stuck_ranks **found)
 {
@@ -225,6 +263,8 @@ int fl_read_stuck_ranks(struct fl_analysis *analysis, const struct fl_outcome *o
         return result;
     find_odd(stuck);
     name_reductions(stuck);
+    const struct fl_stuck_rank *awaited = stuck->odd ? stuck->odd : stuck->waiting;
+    stuck->serving = awaited && awaits_clients(analysis, &awaited->thread);
     return 0;
 }
 

@@ -25,6 +25,7 @@ struct fl_stuck_ranks {
     size_t group_count;
     const struct fl_stuck_rank *waiting; /* of the group that waits for the odd one */
     const struct fl_stuck_rank *odd;     /* NULL if all are alike */
+    bool serving;                        /* what they wait for is a client */
 };
 
 /* Reads where the ranks last were between two times. They last as long as the analysis. 0 or
