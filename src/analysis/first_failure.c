@@ -134,7 +134,8 @@ static bool was_stopped(const struct judging *judging, int64_t time, const struc
             (event->signal == SIGTERM || event->signal == SIGINT || event->signal == SIGHUP))
             return true;
     }
-    return analysis->exit_code == TIMEOUT_STATUS && time >= analysis->duration - EXITING &&
+    return analysis->exit_code == TIMEOUT_STATUS &&
+           time >= fl_or(analysis->duration, 0) - EXITING &&
            (!node || (judging->earliest && judging->earliest->kind == FL_END_STOPPED));
 }
 
@@ -288,7 +289,7 @@ static void judge_by_order(const struct judging *judging)
     const struct fl_ending *first = earliest_of(judging, FL_END_UNSEEN, FL_END_UNSEEN, NULL);
     if (first && first->alike > 1 && analysis->exit_code > 0 &&
         judging->outcome == fl_last_outcome(analysis) && !was_stopped(judging, first->time, NULL) &&
-        first->time >= analysis->duration - FL_CLEAN_UP_TIME &&
+        first->time >= fl_or(analysis->duration, 0) - FL_CLEAN_UP_TIME &&
         leads_clearly(judging, first, CLEAR_LEAD))
         choose(judging->outcome, first, FL_LOW);
 }

@@ -106,8 +106,8 @@ static bool has_failed(const struct fl_process_facts *process)
 static void follow(struct fl_analysis *analysis, const struct fl_process_facts *task)
 {
     struct fl_node *node = &analysis->facts.nodes[task->track->stream];
-    if (!node->job ||
-        (analysis->status == FL_RUNNING && analysis->duration - task->end > PROMPT_CLEAN_UP))
+    if (!node->job || (analysis->status == FL_RUNNING &&
+                       fl_or(analysis->duration, 0) - task->end > PROMPT_CLEAN_UP))
         return;
     node->root = task;
     analysis->node = node;
