@@ -9,7 +9,7 @@
 #include "heap/state.h"
 #include "sources/pagemap.h"
 
-#define LONGEST_READING (20 * FL_MILLISECOND)
+#define LONGEST_READING (20 * FL_MILLISECOND) /* of CPU time, so a busy host reads as much */
 
 enum {
     WORTH_READING = 8 << 20, /* live bytes */
@@ -26,7 +26,7 @@ static void read_blocks(struct fl_heap_page *page, int pagemap, bool heavy, int6
         if (!site || site >= FL_PAGE_SITES || (block->size >= HEAVY) != heavy)
             continue;
         struct fl_touched touched;
-        if (fl_now() > deadline ||
+        if (fl_read_clock(CLOCK_THREAD_CPUTIME_ID) > deadline ||
             !fl_pagemap_touched(pagemap, block->address, (int64_t)block->size,
                                 page->sites[site].kind == FL_HEAP_SHARED, &touched))
             return;
@@ -45,7 +45,7 @@ __attribute__((destructor)) void fl_take_last_reading(void)
     int saved_errno = errno;
     int pagemap = (int)syscall(SYS_openat, AT_FDCWD, "/proc/self/pagemap", O_RDONLY | O_CLOEXEC);
     if (pagemap >= 0) {
-        int64_t deadline = fl_now() + LONGEST_READING;
+        int64_t deadline = fl_read_clock(CLOCK_THREAD_CPUTIME_ID) + LONGEST_READING;
         heap->page->has_last_readings = true;
         read_blocks(heap->page, pagemap, true, deadline);
         read_blocks(heap->page, pagemap, false, deadline);

@@ -24,7 +24,8 @@ struct fl_vitals fl_vitals_of(const struct fl_member *member, int64_t now)
         .inherited = member->inherited,
         .shmem = fl_member_shmem(member),
         .rss = fl_or(memory->anon, 0) + fl_or(memory->file, 0) + fl_or(memory->shmem, 0),
-        .hwm = fl_or(memory->hwm, 0),
+        /* The kernel's mark can fall: at an exec, and by the error of its counters. */
+        .hwm = fl_or(member->ended || member->reaped ? memory->hwm : member->peak_rss, 0),
         .faults = member->faults_at_reading,
         .kills = kills_around(member),
         .headroom = fl_cgroup_level_headroom(member->cgroup),
