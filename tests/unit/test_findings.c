@@ -138,6 +138,13 @@ static const struct fl_finding *judge(struct verdict *verdict, struct model mode
     record(&model);
     assert_int_equal(fl_reader_open(PATH, NULL, &verdict->reader, &error), 0);
     assert_int_equal(fl_analyze(&verdict->analysis, verdict->reader), 0);
+    /* The comparison of ranks comes last, and only beside a leak that one rank alone has. */
+    if (findings && model.odd && model.odd != one_spike) {
+        assert_true(verdict->analysis.finding_count > findings);
+        const struct fl_finding *cause = &verdict->analysis.findings[findings++];
+        assert_string_equal(cause->kind, "first_cause");
+        assert_int_equal(cause->process->rank, model.processes - 1);
+    }
     for (size_t i = findings; i < verdict->analysis.finding_count; i++)
         print_error("%s\n", fl_buffer_text(&verdict->analysis.findings[i].summary));
     assert_int_equal(verdict->analysis.finding_count, findings);
