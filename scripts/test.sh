@@ -30,7 +30,8 @@ beside 12 heavy-tests # ahead of the others, as it can use only one core
 RECENT=100 beside 19 lint
 
 failed=()
-FLOODLINE=$build/floodline .venv/bin/pytest -m "not heavy" || failed+=(pytest)
+# A file stays on one worker, as its tests may share jobs and hosts.
+FLOODLINE=$build/floodline .venv/bin/pytest -m "not heavy" -n 3 --dist loadfile || failed+=(pytest)
 for i in "${!targets[@]}"; do
     wait "${pids[i]}" || failed+=("${targets[i]}")
     cat "$build/${targets[i]}.log"

@@ -3,6 +3,7 @@ GPUs, and the packages as users install them."""
 
 import os
 import shutil
+import signal
 import sys
 import tempfile
 from dataclasses import dataclass
@@ -10,12 +11,34 @@ from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
+import support
 from cgroups import find_own_cgroup
 from device_support import build_with_core
 from gpu_machine import GIB, Machine
 from support import FLOODLINE, PACKAGE_PATH, ROOT, analyze, floodline, succeed, wait_until
 
 NOBODY = 65534
+
+
+def pytest_configure():
+    """Jobs start alike, however pytest was started."""
+    # readline exports these to xdist's workers, and they override the size of any terminal.
+    for name in ("COLUMNS", "LINES"):
+        os.environ.pop(name, None)
+        os.unsetenv(name)
+    # Or each test that imports PyTorch or pandas compiles it again.
+    os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+    sys.dont_write_bytecode = False
+    # `&` in a script and nohup ignore these. A child inherits that, but not a handler.
+    for number in (signal.SIGINT, signal.SIGQUIT, signal.SIGHUP):
+        if signal.getsignal(number) == signal.SIG_IGN:
+            signal.signal(number, lambda *_: None)
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_runtest_setup(item):
+    # A heavy test may get a small share of a core. This hook comes before any of its fixtures.
+    support.TIMEOUT = 600 if item.get_closest_marker("heavy") else 60
 
 
 @pytest.fixture(autouse=True)

@@ -14,13 +14,14 @@ ROOT = Path(__file__).resolve().parent.parent
 FLOODLINE = Path(os.environ.get("FLOODLINE", ROOT / "build" / "floodline")).resolve()
 PACKAGE_PATH = FLOODLINE.parent / "python"  # where the built Python package is
 MIB = 1 << 20
+TIMEOUT = 60  # seconds for a command; conftest.py raises it for `heavy` tests
 
 needs_root = pytest.mark.skipif(os.geteuid() != 0, reason="needs root")
 
 
 def run(argv, **options):
     """subprocess.run with output captured as text, unless `options` say otherwise."""
-    defaults = {"timeout": 60, "text": True}
+    defaults = {"timeout": TIMEOUT, "text": True}
     if "capture_output" not in options:
         defaults |= {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
     if "input" not in options:

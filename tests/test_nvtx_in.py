@@ -176,6 +176,7 @@ def test_outside_loads_no_tool(ranges):
     assert counts(analyze("job.flood")) == {}
 
 
+@pytest.mark.heavy
 def test_pytorch_and_nccl():
     """emit_nvtx itself waits for a GPU, so the job turns on the observer that is behind it."""
     job = """

@@ -217,6 +217,7 @@ def test_importing_loads_next_to_nothing(interpreter):
     assert loaded == ["__future__", "floodline", *parts]
 
 
+@pytest.mark.heavy
 def test_torch_compile_makes_the_same_graphs_and_scopes_around_it_count():
     pytest.importorskip("torch")
     job = [sys.executable, "-W", "error::UserWarning", ROOT / "tests/jobs/torch_compiled_scopes.py"]

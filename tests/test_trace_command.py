@@ -104,6 +104,7 @@ def test_run_traces_every_python_of_a_command(trace):
     assert trace.command("run", *command, tool=False).counts == {}
 
 
+@pytest.mark.heavy
 def test_torch_compile_makes_the_same_graphs(trace):
     source = """
         import torch
