@@ -26,20 +26,42 @@ static uint64_t hash_of(const char *bytes, size_t len)
     return fl_hash_step(fl_hash_step(hash, word), 0);
 }
 
-static uint32_t *slot_for(const struct fl_dictionary *dictionary, const void *bytes, size_t len)
+static uint32_t id_mask(const struct fl_dictionary *dictionary)
 {
-    size_t mask = dictionary->slot_count - 1, at = hash_of(bytes, len) & mask;
-    for (; dictionary->slots[at]; at = (at + 1) & mask) {
-        struct fl_cursor entry = fl_dictionary_entry(dictionary, dictionary->slots[at] - 1);
+    return (uint32_t)(dictionary->slot_count - 1);
+}
+
+static uint32_t tag_of(const struct fl_dictionary *dictionary, uint64_t hash)
+{
+    return (uint32_t)(hash >> 32) & ~id_mask(dictionary);
+}
+
+static uint32_t find(const struct fl_dictionary *dictionary, uint64_t hash, const void *bytes,
+                     size_t len)
+{
+    uint32_t mask = id_mask(dictionary), tag = tag_of(dictionary, hash), slot;
+    for (size_t at = hash & mask; (slot = dictionary->slots[at]); at = (at + 1) & mask) {
+        if ((slot & ~mask) != tag)
+            continue;
+        struct fl_cursor entry = fl_dictionary_entry(dictionary, (slot & mask) - 1);
         if (entry.left == len && (!len || memcmp(entry.at, bytes, len) == 0))
-            break;
+            return (slot & mask) - 1;
     }
-    return &dictionary->slots[at];
+    return FL_NO_ID;
+}
+
+static void place(struct fl_dictionary *dictionary, uint64_t hash, uint32_t id)
+{
+    size_t mask = id_mask(dictionary), at = hash & mask;
+    while (dictionary->slots[at])
+        at = (at + 1) & mask;
+    dictionary->slots[at] = tag_of(dictionary, hash) | (id + 1);
 }
 
 static bool make_room(struct fl_dictionary *dictionary)
 {
-    if (!FL_RESERVE(dictionary->ends, dictionary->capacity, dictionary->count + 1))
+    if (dictionary->count >= UINT32_MAX / 4 ||
+        !FL_RESERVE(dictionary->ends, dictionary->capacity, dictionary->count + 1))
         return false;
     if (dictionary->count * 2 < dictionary->slot_count)
         return true;
@@ -52,7 +74,7 @@ static bool make_room(struct fl_dictionary *dictionary)
     dictionary->slot_count = count;
     for (uint32_t id = 0; id < dictionary->count; id++) {
         struct fl_cursor entry = fl_dictionary_entry(dictionary, id);
-        *slot_for(dictionary, entry.at, entry.left) = id + 1;
+        place(dictionary, hash_of(entry.at, entry.left), id);
     }
     return true;
 }
@@ -60,19 +82,19 @@ static bool make_room(struct fl_dictionary *dictionary)
 uint32_t fl_dictionary_id(struct fl_dictionary *dictionary, const void *bytes, size_t len,
                           bool may_add)
 {
-    uint32_t found = dictionary->count ? *slot_for(dictionary, bytes, len) : 0;
-    if (found)
-        return found - 1;
-    if (!may_add || dictionary->bytes.len + len > UINT32_MAX || !make_room(dictionary))
-        return FL_NO_ID;
+    uint64_t hash = hash_of(bytes, len);
+    uint32_t id = dictionary->count ? find(dictionary, hash, bytes, len) : FL_NO_ID;
+    if (id != FL_NO_ID || !may_add || dictionary->bytes.len + len > UINT32_MAX ||
+        !make_room(dictionary))
+        return id;
     fl_buffer_append(&dictionary->bytes, bytes, len);
     if (dictionary->bytes.failed) {
         dictionary->bytes.failed = false;
         return FL_NO_ID;
     }
-    uint32_t id = (uint32_t)dictionary->count++;
+    id = (uint32_t)dictionary->count++;
     dictionary->ends[id] = (uint32_t)dictionary->bytes.len;
-    *slot_for(dictionary, bytes, len) = id + 1;
+    place(dictionary, hash, id);
     return id;
 }
 

@@ -10,7 +10,9 @@ struct fl_dictionary {
     struct fl_buffer bytes;
     uint32_t *ends; /* of each entry's bytes */
     size_t count, capacity;
-    uint32_t *slots; /* a hash table of ids plus 1 */
+    /* A hash table of ids plus 1. Their spare high bits hold more of the hash, so that a search
+     * seldom fetches the bytes of another entry. */
+    uint32_t *slots;
     size_t slot_count;
     struct fl_buffer scratch;
 };

@@ -133,10 +133,14 @@ uint32_t fl_parts_add(struct fl_parts *parts, const struct fl_part_body *body)
 {
     struct fl_buffer *key = &parts->bodies.scratch;
     fl_buffer_clear(key);
-    fl_put_unsigned(key, body->type);
-    fl_put_unsigned(key, body->ref_count);
+    char *start = fl_buffer_room(key, (2 + body->ref_count) * FL_VARINT_MAX), *to = start;
+    if (!start)
+        return 0;
+    to += fl_store_varint(to, body->type);
+    to += fl_store_varint(to, body->ref_count);
     for (size_t i = 0; i < body->ref_count; i++)
-        fl_put_unsigned(key, body->refs[i]);
+        to += fl_store_varint(to, body->refs[i]);
+    fl_buffer_advance(key, (size_t)(to - start));
     if (body->data.left)
         fl_buffer_append(key, body->data.at, body->data.left);
     size_t count = parts->bodies.count;

@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "recording/span_attrs.h"
 #include "recording/span_format.h"
 #include "recording/totals_block.h"
 
@@ -172,8 +173,8 @@ static int get_more(struct fl_span_decoder *decoder, size_t at)
     work->spans[at].stage_self = more & FL_MORE_STAGE_SELF ? fl_get_signed(details) : 0;
     if (!(more & FL_MORE_ATTRS) || result)
         return result;
-    struct fl_attrs attrs =
-        fl_get_attrs(&work->planes[FL_PLANE_ATTRS], work->attrs + work->attr_count, decoder->shift);
+    struct fl_attrs attrs = fl_get_span_attrs(&work->planes[FL_PLANE_ATTRS],
+                                              work->attrs + work->attr_count, decoder->shift);
     work->attr_count += attrs.count;
     if (attrs.count)
         work->noted[work->noted_count++] = (struct fl_span_attrs){ at - work->delivered, attrs };
@@ -246,8 +247,9 @@ static int decode_piece(struct fl_span_decoder *decoder, struct fl_cursor tags)
             span.flags = work->spans[i].flags;
             span.stage_self = work->spans[i].stage_self;
         }
-        work->depth += move == FL_TAG_DEPTH ? (uint64_t)fl_get_signed(&work->planes[FL_PLANE_DETAILS])
-                                            : (uint64_t)move - 1;
+        work->depth += move == FL_TAG_DEPTH
+                           ? (uint64_t)fl_get_signed(&work->planes[FL_PLANE_DETAILS])
+                           : (uint64_t)move - 1;
         span.depth = (uint16_t)work->depth;
         span.flags |= tag >> FL_TAG_FLAGS_SHIFT & FL_TAG_FLAGS;
         get_times(work, tag, i, &span);

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "base/array.h"
+#include "recording/span_attrs.h"
 
 enum {
     SLICE = 256,           /* spans for which room is made at once */
@@ -217,7 +218,7 @@ static bool make_room(struct fl_span_encoder *encoder, size_t count, struct fl_a
         return made;
     struct fl_buffer *plane = &encoder->planes[FL_PLANE_ATTRS];
     size_t len = plane->len;
-    fl_put_attrs(plane, attrs);
+    fl_put_span_attrs(plane, attrs);
     if (!plane->failed)
         return true;
     plane->len = len;

@@ -6,6 +6,7 @@
 #include <string.h>
 
 #include "base/text.h"
+#include "recording/span_attrs.h"
 
 /* One allocation holds the strings, one after another. */
 static char *copy_texts(const char **texts, size_t count, size_t limit)
@@ -117,17 +118,18 @@ static void add_known(int64_t *sum, int64_t more)
         *sum = fl_saturated_sum(fl_or(*sum, 0), more);
 }
 
-static void add_memory(struct fl_total *total, const char *key, int64_t bytes, bool repeated)
+static void add_memory(struct fl_total *total, enum fl_span_figure figure, int64_t bytes,
+                       bool repeated)
 {
-    if (strcmp(key, "retained") == 0 && !repeated) {
+    if (figure == FL_FIGURE_RETAINED && !repeated) {
         add_known(&total->retained, bytes);
         add_known(&total->measured, 1);
-    } else if (strcmp(key, "peak") == 0) {
+    } else if (figure == FL_FIGURE_PEAK) {
         total->peak = fl_max(total->peak, bytes);
-    } else if (strcmp(key, "gpu_retained") == 0 && !repeated) {
+    } else if (figure == FL_FIGURE_GPU_RETAINED && !repeated) {
         add_known(&total->gpu_retained, bytes);
         add_known(&total->gpu_measured, 1);
-    } else if (strcmp(key, "gpu_peak") == 0) {
+    } else if (figure == FL_FIGURE_GPU_PEAK) {
         total->gpu_peak = fl_max(total->gpu_peak, bytes);
     }
 }
@@ -139,11 +141,12 @@ int fl_total_add_attrs(struct fl_total *total, const struct fl_span *span, struc
         struct fl_attr attr = attrs.items[i];
         if (!fl_attr_known(&attr))
             continue;
-        if (fl_starts_with(attr.key, "meta.")) {
+        enum fl_span_figure figure = fl_span_figure_of(&attr);
+        if (figure) {
+            add_memory(total, figure, attr.number, span->flags & FL_SPAN_REPEATED);
+        } else if (fl_starts_with(attr.key, "meta.")) {
             attr.key += strlen("meta.");
             result = fl_total_keep_metadata(total, attr, true);
-        } else if (attr.type == FL_ATTR_NUMBER) {
-            add_memory(total, attr.key, attr.number, span->flags & FL_SPAN_REPEATED);
         } else if (attr.type == FL_ATTR_TEXT && strcmp(attr.key, "error") == 0) {
             add_known(&total->error_count, 1);
             result = fl_total_keep_error(total, attr.text, 1);

@@ -66,12 +66,18 @@ void fl_put_attr(struct fl_buffer *out, const struct fl_attr *attr)
     fl_buffer_advance(out, (size_t)(at - room));
 }
 
-void fl_put_attrs(struct fl_buffer *out, struct fl_attrs attrs)
+size_t fl_put_attr_count(struct fl_buffer *out, struct fl_attrs attrs)
 {
     size_t known = 0, end = 0;
     while (end < attrs.count && known < FL_MAX_ATTRS)
         known += fl_attr_known(&attrs.items[end++]);
     fl_put_unsigned(out, known);
+    return end;
+}
+
+void fl_put_attrs(struct fl_buffer *out, struct fl_attrs attrs)
+{
+    size_t end = fl_put_attr_count(out, attrs);
     for (size_t i = 0; i < end; i++)
         if (fl_attr_known(&attrs.items[i]))
             fl_put_attr(out, &attrs.items[i]);
@@ -156,22 +162,26 @@ struct fl_scope fl_get_scope(struct fl_cursor *in)
     return scope;
 }
 
+struct fl_attr fl_get_attr(struct fl_cursor *in, int64_t shift)
+{
+    struct fl_attr attr = { .key = fl_get_text(in) };
+    attr.type = (enum fl_attr_type)fl_get_at_most(in, FL_ATTR_FLAG);
+    if (attr.type == FL_ATTR_TEXT)
+        attr.text = fl_get_text(in);
+    else
+        attr.number = fl_get_signed(in);
+    if (attr.type == FL_ATTR_TIME)
+        attr.number = fl_clamp_time(attr.number) + shift;
+    if (attr.type == FL_ATTR_FLAG)
+        attr.number = attr.number != 0;
+    return attr;
+}
+
 struct fl_attrs fl_get_attrs(struct fl_cursor *in, struct fl_attr items[static FL_MAX_ATTRS],
                              int64_t shift)
 {
     size_t count = fl_get_at_most(in, FL_MAX_ATTRS);
-    for (size_t i = 0; i < count; i++) {
-        struct fl_attr attr = { .key = fl_get_text(in) };
-        attr.type = (enum fl_attr_type)fl_get_at_most(in, FL_ATTR_FLAG);
-        if (attr.type == FL_ATTR_TEXT)
-            attr.text = fl_get_text(in);
-        else
-            attr.number = fl_get_signed(in);
-        if (attr.type == FL_ATTR_TIME)
-            attr.number = fl_clamp_time(attr.number) + shift;
-        if (attr.type == FL_ATTR_FLAG)
-            attr.number = attr.number != 0;
-        items[i] = attr;
-    }
+    for (size_t i = 0; i < count; i++)
+        items[i] = fl_get_attr(in, shift);
     return (struct fl_attrs){ items, count };
 }

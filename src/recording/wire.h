@@ -59,6 +59,8 @@ void fl_put_signed(struct fl_buffer *out, int64_t value);
 void fl_put_optional(struct fl_buffer *out, int64_t value);
 void fl_put_text(struct fl_buffer *out, const char *text);
 void fl_put_attr(struct fl_buffer *out, const struct fl_attr *attr);
+/* Of the known ones that fit. Returns the place after the last of them. */
+size_t fl_put_attr_count(struct fl_buffer *out, struct fl_attrs attrs);
 void fl_put_attrs(struct fl_buffer *out, struct fl_attrs attrs);
 void fl_put_scope(struct fl_buffer *out, const struct fl_scope *scope);
 
@@ -115,6 +117,7 @@ int64_t fl_get_optional(struct fl_cursor *in);
 const char *fl_get_text(struct fl_cursor *in);
 struct fl_scope fl_get_scope(struct fl_cursor *in);
 /* `shift` is added to the values that are times. */
+struct fl_attr fl_get_attr(struct fl_cursor *in, int64_t shift);
 struct fl_attrs fl_get_attrs(struct fl_cursor *in, struct fl_attr items[static FL_MAX_ATTRS],
                              int64_t shift);
 #endif

@@ -1,4 +1,5 @@
 /* Spans, open spans and real numbers, written and read back. */
+#include "recording/span_attrs.h"
 #include "span_fixture.h"
 
 struct replay {
@@ -303,6 +304,29 @@ static void reals_keep_their_extremes_when_thinned(void **state)
     fl_reader_close(reader);
 }
 
+static void figures_of_memory_come_back_spelt_out_or_not(void **state)
+{
+    (void)state;
+    struct fl_attrs given =
+        FL_ATTRS(FL_NUMBER("retained", -4096), FL_TEXT("peak", "no figure"), FL_NUMBER("", 1),
+                 FL_NUMBER("\2peak", 2), FL_NUMBER("peak", 3), FL_NUMBER("gpu_retained", 0),
+                 FL_NUMBER("gpu_peak", INT64_MAX), FL_NUMBER("peaks", 5));
+    struct fl_attrs figures = FL_ATTRS(FL_NUMBER("gpu_retained", 1), FL_NUMBER("peak", 2));
+    struct fl_buffer bytes = { 0 };
+    fl_put_span_attrs(&bytes, figures);
+    assert_int_equal(bytes.len, 5);
+    fl_put_span_attrs(&bytes, given);
+    fl_put_attrs(&bytes, figures);
+
+    struct fl_cursor in = fl_cursor_over(&bytes);
+    struct fl_attr items[FL_MAX_ATTRS];
+    assert_same_attrs(fl_get_span_attrs(&in, items, 0), figures);
+    assert_same_attrs(fl_get_span_attrs(&in, items, 0), given);
+    assert_same_attrs(fl_get_span_attrs(&in, items, 0), figures);
+    assert_false(in.left || in.failed);
+    fl_buffer_free(&bytes);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -314,6 +338,7 @@ int main(void)
         IN_SCRATCH(an_unchanged_stack_is_not_written_again),
         IN_SCRATCH(a_killed_recorder_leaves_its_spans_in_the_tail),
         IN_SCRATCH(reals_keep_their_extremes_when_thinned),
+        cmocka_unit_test(figures_of_memory_come_back_spelt_out_or_not),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
