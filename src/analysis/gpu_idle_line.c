@@ -143,13 +143,17 @@ int fl_find_whereabouts(struct fl_whereabouts *where, const struct fl_analysis *
         search->stacks = profile.stacks;
         if (scope)
             result = fl_reader_scan(facts->reader,
-                                    &(struct fl_visitor){ .spans = take_spans, .context = search });
+                                    &(struct fl_visitor){ .spans = take_spans,
+                                                          .context = search,
+                                                          .stream = process->node->stream });
         else
             search->passes[search->pass_count++] = (struct pass){ from, to };
     }
     if (!result)
-        result = fl_reader_scan(facts->reader,
-                                &(struct fl_visitor){ .sample = take_sample, .context = search });
+        result =
+            fl_reader_scan(facts->reader, &(struct fl_visitor){ .sample = take_sample,
+                                                                .context = search,
+                                                                .stream = process->node->stream });
     for (size_t i = 0; !result && i < facts->run->stack_count; i++)
         if (profile.stacks[i].stack)
             profile.stacks[profile.stack_count++] = profile.stacks[i];

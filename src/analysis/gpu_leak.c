@@ -66,7 +66,9 @@ static int find_scope(const struct fl_analysis *analysis, struct fl_gpu_leak *le
         if (totals->items[i]->rank == leak->holder->process->rank &&
             totals->items[i]->count >= FEWEST_PASSES && totals->items[i]->gpu_retained > 0)
             retention.scopes[retention.count++].total = totals->items[i];
-    struct fl_visitor visitor = { .spans = take_spans, .context = &retention };
+    struct fl_visitor visitor = { .spans = take_spans,
+                                  .context = &retention,
+                                  .stream = leak->holder->process->node->stream };
     int result = retention.count ? fl_reader_scan(analysis->facts.reader, &visitor) : 0;
     const struct fl_total *best = NULL;
     for (const struct retainer *at = retention.scopes; at < retention.scopes + retention.count;

@@ -37,7 +37,9 @@ int fl_seek_leak_in_passes(const struct fl_facts *facts, const struct fl_gpu_hol
         return 0;
     struct holdings holdings = { oom->allocator, { from, from + (to - from) / 2, to }, { 0 } };
     int result = fl_reader_scan(facts->reader,
-                                &(struct fl_visitor){ .rows = take_rows, .context = &holdings });
+                                &(struct fl_visitor){ .rows = take_rows,
+                                                      .context = &holdings,
+                                                      .stream = holder->process->node->stream });
     const int64_t *held = holdings.held;
     int64_t gain = held[2] - held[0];
     if (result || gain <= oom->card.total / CARD_PARTS ||

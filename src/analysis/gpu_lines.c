@@ -56,8 +56,11 @@ int fl_largest_gpu_lines(const struct fl_facts *facts, const struct fl_track *al
                                { before ? *before : (struct fl_stretch){ -1, -1 }, now },
                                calloc(facts->run->site_count, sizeof *reading.sites) };
     struct site_state *sites = reading.sites;
-    int result = sites ? fl_reader_scan(facts->reader, &(struct fl_visitor){ .heap = take_changes,
-                                                                             .context = &reading })
+    int result = sites ? fl_reader_scan(facts->reader,
+                                        &(struct fl_visitor){
+                                            .heap = take_changes,
+                                            .context = &reading,
+                                            .stream = &facts->run->streams[allocator->stream] })
                        : -ENOMEM;
     for (size_t i = 0; !result && i < facts->run->site_count; i++) {
         const struct fl_site *site = sites[i].line.site;

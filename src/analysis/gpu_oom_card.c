@@ -311,7 +311,9 @@ int fl_read_cards(struct fl_analysis *analysis)
     for (size_t i = 0; i < count; i++)
         if (!prepare(analysis, &reading.moments[i], &analysis->gpu_ooms[i]))
             return -ENOMEM;
-    struct fl_visitor visitor = { .rows = take_first, .context = &reading };
+    struct fl_visitor visitor = { .rows = take_first,
+                                  .context = &reading,
+                                  .tracks = fl_tracks_near_gpu_ooms(analysis) };
     int result = facts->gpus.count ? fl_reader_scan(facts->reader, &visitor) : 0;
     visitor.rows = take_second;
     if (!result && facts->gpus.holder_count)

@@ -2,6 +2,7 @@
 #include "analysis/gpu_ooms.h"
 
 #include <errno.h>
+#include <stdlib.h>
 #include <string.h>
 
 #include "base/array.h"
@@ -41,6 +42,21 @@ struct fl_gpu_oom *fl_begin_gpu_oom(struct fl_analysis *analysis,
                                 .said = fl_no_gpu_oom_text,
                                 .largest_free = FL_UNKNOWN };
     return oom;
+}
+
+const bool *fl_tracks_near_gpu_ooms(struct fl_analysis *analysis)
+{
+    const struct fl_run_info *run = analysis->facts.run;
+    size_t size = (run->track_count + run->host_count) * sizeof(bool);
+    bool *tracks = fl_analysis_allocate(analysis, size);
+    if (!tracks)
+        return NULL;
+    bool *hosts = (bool *)memset(tracks, 0, size) + run->track_count;
+    for (size_t i = 0; i < analysis->gpu_oom_count; i++)
+        hosts[analysis->gpu_ooms[i].process->node->stream->host] = true;
+    for (size_t i = 0; i < run->track_count; i++)
+        tracks[i] = hosts[run->streams[run->tracks[i]->stream].host];
+    return tracks;
 }
 
 static struct fl_gpu_oom *oom_on(const struct reading *reading, const struct fl_track *track)
@@ -103,6 +119,24 @@ static void take_counts(void *context, const struct fl_rows *rows)
         if (oom)
             oom->count = fl_max(oom->count, counts[i]);
     }
+}
+
+static int read_counts(struct reading *reading)
+{
+    const struct fl_facts *facts = &reading->analysis->facts;
+    const struct fl_gpus *gpus = &facts->gpus;
+    bool *tracks = calloc(facts->run->track_count + 1, sizeof *tracks);
+    if (!tracks)
+        return -ENOMEM;
+    for (size_t i = 0; i < facts->run->track_count; i++) {
+        const struct fl_gpu_holder *holder = fl_gpu_holder_of(gpus, facts->run->tracks[i]);
+        tracks[i] = holder && holder->ooms > 0;
+    }
+    int result = fl_reader_scan(
+        facts->reader,
+        &(struct fl_visitor){ .rows = take_counts, .context = reading, .tracks = tracks });
+    free(tracks);
+    return result;
 }
 
 static void take_sequel(void *context, const struct fl_rows *rows)
@@ -180,11 +214,9 @@ static void take_passes(void *context, const struct fl_spans *spans)
 int fl_gather_observed_ooms(struct fl_analysis *analysis)
 {
     const struct fl_facts *facts = &analysis->facts;
-    bool watched = false, counted = false;
-    for (size_t i = 0; i < facts->gpus.holder_count; i++) {
+    bool watched = false;
+    for (size_t i = 0; i < facts->gpus.holder_count; i++)
         watched |= facts->gpus.holders[i].allocator != NULL;
-        counted |= facts->gpus.holders[i].ooms > 0;
-    }
     if (!watched)
         return 0;
     size_t size = facts->run->track_count * sizeof(int64_t);
@@ -194,15 +226,15 @@ int fl_gather_observed_ooms(struct fl_analysis *analysis)
     int result = fl_reader_scan(facts->reader,
                                 &(struct fl_visitor){ .mark = take_oom, .context = &reading });
     memset(reading.last, 0, size);
-    if (!result && counted)
-        result = fl_reader_scan(facts->reader,
-                                &(struct fl_visitor){ .rows = take_counts, .context = &reading });
+    result = result ? result : read_counts(&reading);
     memset(reading.last, 0, size);
     if (!result && analysis->gpu_oom_count)
-        result = fl_reader_scan(facts->reader, &(struct fl_visitor){ .rows = take_sequel,
-                                                                     .mark = take_details,
-                                                                     .sample = take_stack,
-                                                                     .spans = take_passes,
-                                                                     .context = &reading });
+        result = fl_reader_scan(facts->reader,
+                                &(struct fl_visitor){ .rows = take_sequel,
+                                                      .mark = take_details,
+                                                      .sample = take_stack,
+                                                      .spans = take_passes,
+                                                      .tracks = fl_tracks_near_gpu_ooms(analysis),
+                                                      .context = &reading });
     return reading.failed ? -ENOMEM : result;
 }

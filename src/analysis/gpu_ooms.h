@@ -80,6 +80,8 @@ struct fl_gpu_oom {
 
 /* Fills the analysis's `gpu_ooms` with what the allocators saw. 0 or -ENOMEM. */
 int fl_gather_observed_ooms(struct fl_analysis *analysis);
+/* For a visitor: those of the hosts that had an OOM. Out of memory it is NULL, which takes all. */
+const bool *fl_tracks_near_gpu_ooms(struct fl_analysis *analysis);
 /* Adds those that only a message tells of. A crash that one brought about gets it for its
  * `gpu_oom`, and a process that it ended without a crash gets one. 0 or -ENOMEM. */
 int fl_tie_gpu_ooms(struct fl_analysis *analysis, struct fl_crashes *crashes);

@@ -44,8 +44,9 @@ struct fl_gpu_timeline *fl_gpu_timeline_new(const struct fl_node *node)
     return timeline;
 }
 
-static void add_cell(union cell *sum, const union cell *part, double times)
+static void add_cell(union cell *restrict sum, const union cell *restrict part, double times)
 {
+#pragma GCC unroll 16
     for (size_t i = 0; i < MEANS; i++) {
         sum->means[i].sum += part->means[i].sum * times;
         sum->means[i].seconds += part->means[i].seconds * times;
@@ -54,10 +55,12 @@ static void add_cell(union cell *sum, const union cell *part, double times)
 
 static void hold(struct fl_gpu_timeline *timeline, int64_t from, int64_t to)
 {
-    if (from < timeline->thinned_until || from / timeline->width >= FL_GPU_CELLS)
+    if (from < timeline->thinned_until)
         return;
-    to = fl_min(to, from + timeline->longest_hold);
-    for (int64_t cell = from / timeline->width; from < to && cell < FL_GPU_CELLS; cell++) {
+    int64_t cell = from / timeline->width;
+    if (cell < FL_GPU_CELLS)
+        to = fl_min(to, from + timeline->longest_hold);
+    for (; from < to && cell < FL_GPU_CELLS; cell++) {
         int64_t end = fl_min(to, (cell + 1) * timeline->width);
         add_cell(&timeline->cells[cell], &timeline->held, fl_seconds(end - from));
         from = end;
@@ -98,19 +101,38 @@ static struct fl_gpu_stretch as_stretch(const int64_t *row)
     return stretch;
 }
 
-static void take_peaks(struct fl_gpu *gpu, const int64_t *row)
+static int64_t sound(int64_t value)
 {
-    gpu->peak_used = fl_max(gpu->peak_used, row[FL_DEVICE_USED]);
-    gpu->peak_job = fl_max(gpu->peak_job, row[FL_DEVICE_JOB]);
-    gpu->peak_others = fl_max(gpu->peak_others, row[FL_DEVICE_OTHERS]);
-    gpu->peak_unattributed = fl_max(gpu->peak_unattributed, row[FL_DEVICE_UNATTRIBUTED]);
-    gpu->peak_processes = fl_max(gpu->peak_processes, row[FL_DEVICE_PROCESSES]);
-    gpu->peak_busy = fl_max(gpu->peak_busy, row[FL_DEVICE_BUSY]);
-    gpu->peak_temperature = fl_max(gpu->peak_temperature, row[FL_DEVICE_TEMPERATURE]);
-    gpu->peak_power = fl_max(gpu->peak_power, row[FL_DEVICE_POWER]);
-    gpu->peak_clock = fl_max(gpu->peak_clock, row[FL_DEVICE_CORE_CLOCK]);
-    gpu->peak_memory_clock = fl_max(gpu->peak_memory_clock, row[FL_DEVICE_MEMORY_CLOCK]);
-    gpu->power_limit = fl_or(row[FL_DEVICE_POWER_LIMIT], gpu->power_limit);
+    return value >= 0 && value < INT64_MAX / 4 ? value : FL_UNKNOWN;
+}
+
+static void raise_peak(int64_t *peak, const int64_t *values, size_t count)
+{
+    uint64_t most = 0; /* plus 1 */
+    for (size_t i = 0; values && i < count; i++)
+        if ((uint64_t)values[i] < INT64_MAX / 4 && (uint64_t)values[i] >= most)
+            most = (uint64_t)values[i] + 1;
+    if (most)
+        *peak = fl_max(*peak, (int64_t)most - 1);
+}
+
+static void take_peaks(struct fl_gpu *gpu, const int64_t *const *columns, size_t count)
+{
+    raise_peak(&gpu->peak_used, columns[FL_DEVICE_USED], count);
+    raise_peak(&gpu->peak_job, columns[FL_DEVICE_JOB], count);
+    raise_peak(&gpu->peak_others, columns[FL_DEVICE_OTHERS], count);
+    raise_peak(&gpu->peak_unattributed, columns[FL_DEVICE_UNATTRIBUTED], count);
+    raise_peak(&gpu->peak_processes, columns[FL_DEVICE_PROCESSES], count);
+    raise_peak(&gpu->peak_busy, columns[FL_DEVICE_BUSY], count);
+    raise_peak(&gpu->peak_temperature, columns[FL_DEVICE_TEMPERATURE], count);
+    raise_peak(&gpu->peak_power, columns[FL_DEVICE_POWER], count);
+    raise_peak(&gpu->peak_clock, columns[FL_DEVICE_CORE_CLOCK], count);
+    raise_peak(&gpu->peak_memory_clock, columns[FL_DEVICE_MEMORY_CLOCK], count);
+    const int64_t *limits = columns[FL_DEVICE_POWER_LIMIT];
+    while (limits && count && sound(limits[count - 1]) == FL_UNKNOWN)
+        count--;
+    if (limits && count)
+        gpu->power_limit = limits[count - 1];
 }
 
 static void take_reading(struct fl_gpu *gpu, int64_t time, const int64_t *row)
@@ -132,18 +154,24 @@ static void take_reading(struct fl_gpu *gpu, int64_t time, const int64_t *row)
 
 static void take_device_rows(struct fl_gpu *gpu, const struct fl_rows *rows)
 {
+    static const uint8_t in_readings[] = {
+        FL_DEVICE_USED,          FL_DEVICE_OTHERS,    FL_DEVICE_BUSY,
+        FL_DEVICE_MEMORY_BUSY,   FL_DEVICE_POWER,     FL_DEVICE_THROTTLE,
+        FL_DEVICE_PCIE_RECEIVED, FL_DEVICE_PCIE_SENT, FL_DEVICE_CORE_CLOCK,
+    };
     const int64_t *columns[FL_DEVICE_COLUMNS];
-    for (size_t c = 0; c < FL_DEVICE_COLUMNS; c++)
+    int64_t row[FL_DEVICE_COLUMNS];
+    for (size_t c = 0; c < FL_DEVICE_COLUMNS; c++) {
         columns[c] = fl_rows_column(rows, fl_device_layout.columns[c].name);
-    for (size_t i = 0; i < rows->count; i++) {
-        int64_t row[FL_DEVICE_COLUMNS];
-        for (size_t c = 0; c < FL_DEVICE_COLUMNS; c++)
-            row[c] = columns[c] && columns[c][i] >= 0 && columns[c][i] < INT64_MAX / 4
-                         ? columns[c][i]
-                         : FL_UNKNOWN;
-        take_peaks(gpu, row);
-        if (rows->track == gpu->device)
-            take_reading(gpu, rows->times[i], row);
+        row[c] = FL_UNKNOWN;
+    }
+    take_peaks(gpu, columns, rows->count);
+    for (size_t i = 0; rows->track == gpu->device && i < rows->count; i++) {
+#pragma GCC unroll 16
+        for (size_t c = 0; c < FL_COUNT(in_readings); c++)
+            if (columns[in_readings[c]])
+                row[in_readings[c]] = sound(columns[in_readings[c]][i]);
+        take_reading(gpu, rows->times[i], row);
     }
 }
 

@@ -143,8 +143,10 @@ static int read_heaps(struct fl_kernel_facts *kernels, const struct fl_facts *fa
     if (!heaps)
         return -ENOMEM;
     kernels->heaps = heaps;
-    int result =
-        fl_reader_scan(facts->reader, &(struct fl_visitor){ .rows = take_rows, .context = heaps });
+    int result = fl_reader_scan(facts->reader, &(struct fl_visitor){ .rows = take_rows,
+                                                                     .context = heaps,
+                                                                     .layouts = "gpu_heap",
+                                                                     .side_by_side = true });
     for (size_t i = 0; i < facts->run->track_count; i++)
         if (heaps[i].track)
             heaps[kernels->heap_count++] = heaps[i];
