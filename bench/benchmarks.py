@@ -33,7 +33,7 @@ from harness import (
     running,
 )
 from kernel_records import kernel_records
-from many_ranks import many_ranks, many_streams
+from many_ranks import many_gpu_ranks, many_ranks, many_streams
 from native_heap import heap_estimates, heap_loop, heap_torch
 from nvtx_ranges import nvtx
 from phases import gpu_training, python_start, training
@@ -194,6 +194,7 @@ BENCHMARKS: dict[str, Callable[[Bench], Iterator[Figure]]] = {
         stormlog_analyze,
         gap_accuracy,
         many_ranks,
+        many_gpu_ranks,
         many_streams,
         first_cause,
         python_scope,

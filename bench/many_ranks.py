@@ -85,10 +85,19 @@ def linear(name: str, unit: str, large: float, small: float, times: int) -> Figu
 
 
 def many_ranks(bench: Bench) -> Iterator[Figure]:
-    """Every rank has a GPU, phases, stacks and a heap. One leaks until it is OOM-killed."""
+    """Samples of each rank's memory and CPU. One leaks until it is OOM-killed."""
+    return an_hour(bench, "ranks", gpus=0, probed=0)
+
+
+def many_gpu_ranks(bench: Bench) -> Iterator[Figure]:
+    """The same, and every rank also has a GPU, its allocator, phases, stacks and a heap."""
+    return an_hour(bench, "GPU ranks", gpus=1, probed=1)
+
+
+def an_hour(bench: Bench, noun: str, **detail: int) -> Iterator[Figure]:
     generator = build_generator(bench)
     hosts, seconds = (8, 60) if bench.quick else (128, HOUR_S)
-    plan = {"ranks": RANKS_PER_HOST, "seconds": seconds, "leaker": LEAKER}
+    plan = {"ranks": RANKS_PER_HOST, "seconds": seconds, "leaker": LEAKER, **detail}
     with recording(bench, generator, streams=hosts // 8, **plan) as (folder, peak):
         small = checked_analysis(bench, folder, peak)
     with recording(bench, generator, streams=hosts, **plan) as (folder, peak):
@@ -100,7 +109,7 @@ def many_ranks(bench: Bench) -> Iterator[Figure]:
             "check": cost(bench, "check", folder, "--no-leaks"),
             "export processes": cost(bench, "export", folder, *table),
         }
-    name = f"{hosts * RANKS_PER_HOST} ranks"
+    name = f"{hosts * RANKS_PER_HOST} {noun}"
     yield Figure(
         f"analyze, {name}",
         large.seconds,

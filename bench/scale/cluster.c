@@ -1,6 +1,7 @@
 /* Records a made-up job with the real writer. Usage: cluster FOLDER [NAME=NUMBER...]
  *   streams, ranks (in each), streams_per_host, seconds, max_size
  *   gpus, imports   1 or 0
+ *   probed          0 leaves out phases, steps, stacks and heaps, as `run --outside` does
  *   leaker          a rank that leaks until it is OOM-killed, after which all others are stopped
  * Prints the true peak of the sum over all streams. */
 #include "cluster.h"
@@ -260,11 +261,13 @@ static void write_tick(struct recorder *recorder, int64_t time)
         if (time >= process->end)
             continue;
         write_process(recorder, process, time);
-        write_imports(recorder, process, time);
-        write_heap_and_samples(recorder, process, time);
+        if (recorder->plan->probed) {
+            write_imports(recorder, process, time);
+            write_heap_and_samples(recorder, process, time);
+        }
         if (process->device)
             write_gpu(recorder, process, time);
-        if (process->thread && time >= process->step_begin + STEP)
+        if (recorder->plan->probed && process->thread && time >= process->step_begin + STEP)
             write_step(recorder, process);
         memory += process->row[FL_PROCESS_OWN];
         alive++;
@@ -311,6 +314,7 @@ int main(int argc, char **argv)
                          .streams_per_host = (int)option(argv, "streams_per_host", 1),
                          .leaker = (int)option(argv, "leaker", -1),
                          .gpus = option(argv, "gpus", 1),
+                         .probed = option(argv, "probed", 1),
                          .imports = option(argv, "imports", 1),
                          .duration = option(argv, "seconds", 60) * FL_SECOND,
                          .max_size = option(argv, "max_size", 512 * FL_MIB) };

@@ -18,7 +18,7 @@ enum {
 struct plan {
     int streams, ranks, streams_per_host; /* `ranks` in each stream */
     int leaker;                           /* a rank, or -1 */
-    bool gpus, imports;
+    bool gpus, probed, imports;
     int64_t duration, max_size;
 };
 
