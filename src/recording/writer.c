@@ -13,8 +13,8 @@
 #define WAIT_PER_TOTAL (200 * FL_MICROSECOND)
 
 enum {
-    BATCH_CELLS = 32 << 10,
-    CELLS_PER_TABLE = 640, /* about 32 rows, below which a group's fixed costs dominate */
+    BATCH_CELLS = 64 << 10, /* ten seconds of eight ranks with their GPUs */
+    CELLS_PER_TABLE = 640,  /* about 32 rows, below which a group's fixed costs dominate */
     BATCH_NOTE_BYTES = 128 << 10,
     BATCH_TRACKS = 512,
     BATCH_SPAN_BYTES = 4 << 20,
