@@ -156,9 +156,11 @@ def test_an_event_that_caught_the_allocator_growing_is_no_spike():
     assert report(save("events.json", events))["gap_analysis"] == []
 
 
-def test_a_drift_is_told_once():
-    path = save("events.json", samples([300 + 20 * i for i in range(100)]))
-    assert [finding["kind"] for finding in report(path)["findings"]] == ["leak", "gap"]
+def test_a_drift_is_told_once_and_has_one_size():
+    path = save("events.json", samples([300 + 20 * i + i * i // 10 for i in range(100)]))
+    leak, gap = report(path)["findings"]
+    assert (leak["kind"], gap["kind"]) == ("leak", "gap")
+    assert (gap["bytes"], gap["bytes_per_s"]) == (leak["bytes"], leak["bytes_per_s"])
     assert floodline("analyze", path).stdout.count("outside the allocator") == 1
 
 

@@ -84,6 +84,27 @@ static bool is_minor(const struct fl_gap *gap)
                            : gap->bytes < part;
 }
 
+static bool is_leak_outside(const struct fl_finding *finding)
+{
+    struct fl_attrs evidence = { finding->evidence, finding->evidence_count };
+    return strcmp(finding->kind, "leak") == 0 &&
+           strcmp(fl_attrs_text(evidence, "source", ""), "outside_allocator") == 0;
+}
+
+/* The same growth gets one size: the leak's, which is measured and not fitted. */
+static void agree_with_leak(struct fl_gaps *gaps, const struct fl_finding *leak)
+{
+    struct fl_attrs evidence = { leak->evidence, leak->evidence_count };
+    for (struct fl_gap *gap = gaps->items; gap < gaps->items + gaps->count; gap++) {
+        if (gap->class != FL_GAP_DRIFT || gap->at.process != leak->process ||
+            gap->subject->holder->gpu->index != fl_attrs_number(evidence, "gpu"))
+            continue;
+        gap->bytes = leak->bytes;
+        gap->bytes_per_s = leak->bytes_per_s;
+        gap->duration = fl_or(fl_attrs_number(evidence, "growth_s"), gap->duration);
+    }
+}
+
 /* A leak, or the cause of an OOM, may have said it with more to show. */
 static bool is_told(const struct fl_analysis *analysis, const struct fl_gap *gap)
 {
@@ -91,8 +112,7 @@ static bool is_told(const struct fl_analysis *analysis, const struct fl_gap *gap
         const struct fl_finding *other = &analysis->findings[i];
         struct fl_attrs evidence = { other->evidence, other->evidence_count };
         bool same = other->process == gap->at.process || fl_attrs_number(evidence, "alike") > 0;
-        if (same && gap->class == FL_GAP_DRIFT && strcmp(other->kind, "leak") == 0 &&
-            strcmp(fl_attrs_text(evidence, "source", ""), "outside_allocator") == 0)
+        if (same && gap->class == FL_GAP_DRIFT && is_leak_outside(other))
             return true;
         if (same && gap->class == FL_GAP_FRAGMENTATION && strcmp(other->kind, "gpu_oom") == 0 &&
             !other->minor)
@@ -181,6 +201,9 @@ int fl_find_gaps(struct fl_analysis *analysis)
         return result;
     qsort(gaps->items, gaps->count, sizeof *gaps->items, by_severity);
     analysis->gaps = gaps;
+    for (size_t i = 0; i < analysis->finding_count; i++)
+        if (is_leak_outside(&analysis->findings[i]))
+            agree_with_leak(gaps, &analysis->findings[i]);
     report_class(analysis, gaps, FL_GAP_DRIFT);
     report_class(analysis, gaps, FL_GAP_SPIKE);
     report_class(analysis, gaps, FL_GAP_FRAGMENTATION);
