@@ -45,7 +45,7 @@ static bool is_stray(const struct fl_gpus *gpus, const struct fl_gpu_holder *hol
          gpu = gpu->next_on_host) {
         for (const struct fl_gpu_holder *other = gpu->holders; other; other = other->next) {
             bool more = other->peak_reserved > FEW_TENSORS ||
-                        other->peak_used - SMALLEST_CONTEXT > holder->peak_used;
+                        other->peak_used > holder->peak_used + SMALLEST_CONTEXT;
             works_elsewhere |= more && other->process == holder->process;
             has_owner |= more && other->gpu == holder->gpu;
         }
