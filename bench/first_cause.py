@@ -17,9 +17,11 @@ from pathlib import Path
 
 from growing_ranks.cases import FAULTS, HEALTHY, Case, make_case
 from growing_ranks.files import TESTS, from_tests, write_events, write_recording
+from growing_ranks.trainings import make_training
 from harness import Bench, Figure
 
 REPORTED_SEEDS = range(90000, 91200)
+REPORTED_TRAININGS = 120
 CONFIDENT = "high"
 
 
@@ -64,6 +66,20 @@ def answers(
         yield case, given | ({"Stormlog": stormlogs(events)} if with_stormlog else {})
 
 
+def trainings(bench: Bench, seeds: Sequence[int]) -> Iterator[Figure]:
+    marks: dict[str, list[list[bool]]] = {"finding of a fault": [], "none if healthy": []}
+    for seed in seeds:
+        case = make_training(seed, 300) if bench.quick else make_training(seed)
+        events = write_events(case, bench.scratch / "case.jsonl")
+        given = ours(bench.floodline, events), stormlogs(events)
+        name = "none if healthy" if case.culprit is None else "finding of a fault"
+        marks[name].append([answer.rank == case.culprit for answer in given])
+    for name, pairs in marks.items():
+        value, theirs = (100 * sum(right) / len(right) for right in zip(*pairs, strict=True))
+        title = f"first cause, {name}, trainings"
+        yield Figure(title, value, "%", "Stormlog", theirs, ">= 95%", value >= 95)
+
+
 def first_cause(bench: Bench) -> Iterator[Figure]:
     """Of a healthy job the right answer is no rank."""
     seeds = REPORTED_SEEDS[:12] if bench.quick else REPORTED_SEEDS
@@ -93,16 +109,15 @@ def first_cause(bench: Bench) -> Iterator[Figure]:
         for name, kinds, key in (
             ("all cases", list(FAULTS | HEALTHY), "rank"),
             ("top suspect of a fault", list(FAULTS), "suspect"),
+            ("finding of a fault", list(FAULTS), "rank"),
             ("none if healthy", list(HEALTHY), "rank"),
         ):
             value, theirs = right(kinds, tool, key=key), right(kinds, "Stormlog")
             title = f"first cause, {name}, {tool}"
             yield Figure(title, value, "%", "Stormlog", theirs, ">= 95%", value >= 95)
-        # A successful job's rank 0 is excused, at a cost that this shows.
-        value, theirs = right(list(FAULTS), tool), right(list(FAULTS), "Stormlog")
-        yield Figure(f"first cause, finding of a fault, {tool}", value, "%", "Stormlog", theirs)
     value, theirs = misleading("recorded", "imported"), misleading("Stormlog")
     yield Figure("first cause, wrong and confident", value, "%", "Stormlog", theirs)
+    yield from trainings(bench, seeds[:REPORTED_TRAININGS])
 
 
 def main() -> int:

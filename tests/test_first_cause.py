@@ -107,6 +107,48 @@ def test_what_misleads_stormlog_does_not_hide_the_rank(name):
     assert [each["rank"] for each in stormlogs()["first_cause_suspects"]][:1] != [1]
 
 
+def among_four(usual, *own):
+    """Forty seconds, in which rank 2 does the first of `own`, and ranks 0, 1 and 3 the rest."""
+    extras = dict(zip((2, 0, 1, 3), own, strict=False))
+    return [tracked(r, [*usual, *extras.get(r, [])], 4, range(400)) for r in range(4)]
+
+
+def steps(size):
+    """A cycle of eight samples, without the rounding of seconds."""
+    return lambda seconds: size * (round(seconds * 10) % 8) / 8
+
+
+HIDDEN = {
+    "victim takes far more": lambda: among_four([LEVEL], [jump(20, 600)], [jump(21, 4000)]),
+    "leak beside a large model": lambda: among_four([ramp(-1, 0, 15000)], [stairs(2, 0.2, 1)]),
+    "leak under a large cycle": lambda: among_four([LEVEL, steps(8000)], [stairs(0, 0.1, 1)]),
+    "jump under a large cycle": lambda: among_four([LEVEL, steps(8000)], [jump(20, 400)]),
+    "jump soon after a common step": lambda: among_four(
+        [LEVEL, jump(20, 400)], [jump(23)], *[[jump(23.6)]] * 3
+    ),
+    "jump in a pipeline's small stage": lambda: among_four(
+        [ramp(-1, 0, 50)],
+        [ramp(0.5, 2, 3000), jump(17, 3000)],
+        [ramp(0.5, 2, 700), jump(18, 3000)],
+        *[[ramp(0.5, 2, 3000), jump(18, 3000)]] * 2,
+    ),
+    "leak that spreads under a cycle": lambda: among_four(
+        [LEVEL, pulses(0, 2.5, 1.5, 3000)], [ramp(22, 18, 3000)], *[[ramp(27, 18, 3000)]] * 3
+    ),
+}
+
+
+@pytest.mark.parametrize("name", HIDDEN)
+def test_growth_that_is_small_beside_what_surrounds_it_is_found(name):
+    finding = cause(imported(*HIDDEN[name]()))
+    assert (finding["rank"], finding["evidence"]["tie"]) == (2, False)
+
+
+def test_slight_growth_that_other_ranks_have_too_is_none():
+    creep = ([ramp(0, 40, size)] for size in (400, 100, 50, 60))
+    assert cause(imported(*among_four([ramp(-1, 0, 15000)], *creep))) is None
+
+
 def test_ranks_with_sessions_of_their_own_are_compared_and_the_phase_is_named():
     ranks = [tracked(r, [LEVEL, jump(t)], session=f"s{r}") for r, t in enumerate([5.4, 5, 5.6])]
     like = who(1, 3) | {"job_id": "812", "session_id": "s1", "device_id": 0}

@@ -8,6 +8,8 @@ enum {
     /* A rise is a bystander's if it is one part in so many of the largest. */
     TRIFLE_PARTS = 8,
     TRIFLE_PARTS_AMONG_FEW = 3,
+    TRIFLE_PARTS_JUST_BEFORE = 16,
+    SOON_INTERVALS = 20,
 };
 
 bool fl_is_shared(const struct fl_wave *wave)
@@ -28,6 +30,8 @@ static int compare(int64_t a, int64_t b)
 static int by_turn(const void *left, const void *right)
 {
     const struct fl_rise *a = left, *b = right;
+    if (a->follows != b->follows)
+        return compare(a->follows, b->follows);
     if (a->turn != b->turn)
         return compare(a->turn, b->turn);
     if (a->stage_bytes != b->stage_bytes)
@@ -51,21 +55,39 @@ bool fl_precedes(const struct fl_rise *first, const struct fl_rise *second)
     if (other->from <= first->time && first->time < other->settled &&
         other->from > first->course->settled)
         return false; /* its own warm-up may hide the same growth */
+    /* Cycles blur when two climbs began, but a head start also shows in what they gained. */
+    int64_t lead = second->time - first->time - clock_doubt(first, second);
+    if (first->climbing && second->climbing && !second->under_way && lead >= other->pause &&
+        4 * first->bytes >= 5 * second->bytes && other->to + other->pause / 2 >= first->until)
+        return true;
     int64_t interval = fl_min(first->course->interval, other->interval);
     return second->earliest - first->latest >= fl_max(interval / 4, clock_doubt(first, second));
 }
 
-static void order(struct fl_wave *wave)
+/* A victim may take far more than the rank that it follows closely. */
+static bool sets_off(const struct fl_rise *rise, const struct fl_rise *largest,
+                     enum fl_outcome outcome)
+{
+    const struct fl_course *course = rise->course;
+    int64_t soon = fl_max(2 * course->pause, SOON_INTERVALS * course->interval);
+    return !fl_may_be_usual(rise, outcome) && !rise->climbing && !largest->climbing &&
+           rise->stage_bytes >= fl_least_step(fl_floor_at(course, course->settled)) &&
+           rise->stage_bytes >= largest->stage_bytes / TRIFLE_PARTS_JUST_BEFORE &&
+           largest->time - rise->time <= soon && fl_precedes(rise, largest);
+}
+
+static void order(struct fl_wave *wave, enum fl_outcome outcome)
 {
     bool shared = fl_is_shared(wave);
-    int64_t largest = 0, first = INT64_MAX, interval = INT64_MAX;
-    for (size_t i = 0; i < wave->count; i++)
-        largest = fl_max(largest, fl_rise_size(&wave->rises[i], shared));
+    const struct fl_rise *top = wave->rises;
+    for (const struct fl_rise *rise = top; rise < wave->rises + wave->count; rise++)
+        top = fl_rise_size(rise, shared) > fl_rise_size(top, shared) ? rise : top;
+    int64_t largest = fl_rise_size(top, shared), first = INT64_MAX, interval = INT64_MAX;
     int64_t least = largest / (2 * wave->count > wave->ranks && wave->count > 2 ? TRIFLE_PARTS
                                : shared                                         ? TRIFLE_PARTS - 2
                                         : TRIFLE_PARTS_AMONG_FEW);
     for (const struct fl_rise *rise = wave->rises; rise < wave->rises + wave->count; rise++) {
-        if (fl_rise_size(rise, shared) >= least)
+        if (fl_rise_size(rise, shared) >= least || sets_off(rise, top, outcome))
             first = fl_min(first, rise->time);
         interval = fl_min(interval, rise->course->interval);
     }
@@ -79,22 +101,28 @@ static void order(struct fl_wave *wave)
     qsort(wave->rises, kept, sizeof *wave->rises, by_turn);
 }
 
-static void move_up(struct fl_rise *rises, size_t from, size_t to)
+static void move_to_front(struct fl_rise *rises, size_t from)
 {
     struct fl_rise moved = rises[from];
-    memmove(rises + to + 1, rises + to, (from - to) * sizeof *rises);
-    rises[to] = moved;
+    memmove(rises + 1, rises, from * sizeof *rises);
+    *rises = moved;
 }
 
 static void gather_leaders(struct fl_wave *wave)
 {
+    /* The one that seems first may be timed so loosely that it rules out nobody. */
+    const struct fl_rise *surest = wave->rises;
+    for (const struct fl_rise *rise = surest; rise < wave->rises + wave->count; rise++)
+        surest = rise->latest < surest->latest && !rise->climbing ? rise : surest;
     wave->leaders = 1;
-    for (size_t i = 1; i < wave->count; i++)
-        if (!fl_precedes(wave->rises, &wave->rises[i]))
-            move_up(wave->rises, i, wave->leaders++);
+    for (struct fl_rise *rise = wave->rises + 1; rise < wave->rises + wave->count; rise++) {
+        rise->follows = fl_precedes(wave->rises, rise) || fl_precedes(surest, rise);
+        wave->leaders += !rise->follows;
+    }
+    qsort(wave->rises, wave->count, sizeof *wave->rises, by_turn);
     for (size_t i = 1; i < wave->leaders; i++)
         if (wave->rises[i].course->leaks_alone && wave->rises[i].climbing)
-            move_up(wave->rises, i, 0);
+            move_to_front(wave->rises, i);
 }
 
 /* Of ranks that grew at once, one that took twice as much as any other stands out. */
@@ -115,7 +143,7 @@ static bool promote_largest(struct fl_wave *wave, bool shared)
         if (rise != best && 2 * fl_rise_size(rise, shared) > most)
             return false;
     }
-    move_up(wave->rises, largest, 0);
+    move_to_front(wave->rises, largest);
     return true;
 }
 
@@ -150,7 +178,7 @@ void fl_judge_wave(struct fl_wave *wave, const struct fl_courses *courses, enum 
     if (!fl_is_shared(wave) || wave->count == 2)
         fl_drop_bystanders(wave, outcome);
     bool shared = fl_is_shared(wave);
-    order(wave);
+    order(wave, outcome);
     wave->bystanders = wave->count < grown;
     gather_leaders(wave);
     wave->larger = wave->leaders > 1 && promote_largest(wave, shared);

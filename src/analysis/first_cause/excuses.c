@@ -30,6 +30,12 @@ static bool is_mallocs_noise(const struct fl_rise *rise, enum fl_outcome outcome
     return rise->course->cleared && outcome != FL_RAN_OUT && rise->bytes < level_before(rise) / 4;
 }
 
+bool fl_may_be_usual(const struct fl_rise *rise, enum fl_outcome outcome)
+{
+    return is_mallocs_noise(rise, outcome) ||
+           (outcome == FL_SUCCEEDED && rise->course->rank->rank == 0 && is_modest(rise));
+}
+
 static bool is_bystander(const struct fl_rise *rise, const struct fl_rise *climb,
                          enum fl_outcome outcome)
 {
@@ -85,7 +91,7 @@ static bool is_slight_lead(const struct fl_rise *first, const struct fl_rise *ne
     int64_t usual = fl_max(USUAL_STAGGER, STAGGER_INTERVALS * first->course->interval);
     int64_t work = fl_max(first->until - first->time, next->until - next->time);
     usual = fl_max(usual, fl_max(life / STAGGER_PARTS, fl_min(work / 2, life / OVERLAP_PARTS)));
-    return next->time - first->time <= usual;
+    return (next->time - next->early) - (first->time + first->late) <= usual;
 }
 
 /* It had not been level before, as when a job fails during its imports. */

@@ -20,49 +20,6 @@ static int64_t passing_time(const struct fl_course *course, int64_t level)
     return fl_cell_begin(course, fl_floor_passes(course, level));
 }
 
-static int64_t highest(const struct fl_course *course, size_t from, size_t to)
-{
-    int64_t most = INT64_MIN;
-    for (size_t i = from; i < to; i++)
-        most = fl_max(most, course->cells[i].high);
-    return most;
-}
-
-static int64_t usual_peak(const struct fl_course *course, int64_t from, int64_t to)
-{
-    int64_t peaks[STRETCHES], stretch = (to - from) / STRETCHES;
-    for (int64_t i = 0; i < STRETCHES; i++)
-        peaks[i] = highest(course, fl_cell_at(course, from + i * stretch),
-                           fl_cell_at(course, from + (i + 1) * stretch - 1) + 1);
-    return fl_quantile(peaks, STRETCHES, 1 - (double)RECURRING / (STRETCHES + 1));
-}
-
-static int64_t usual_low(const struct fl_course *course, int64_t from, int64_t to)
-{
-    int64_t lows[FL_MOST_CELLS];
-    size_t count = 0, first = fl_cell_at(course, from);
-    do
-        lows[count] = course->cells[first + count].low;
-    while (first + ++count < fl_cell_at(course, to));
-    return fl_quantile(lows, count, 0.25);
-}
-
-/* A floor also rises when dips cease, or a cycle stops at its top. Then the peaks stay as they
- * were. */
-static bool peaks_moved(const struct fl_course *course, int64_t middle, int64_t gain)
-{
-    int64_t end = fl_cell_begin(course, course->count);
-    int64_t before =
-        usual_peak(course, course->settled, fl_max(middle, course->settled + STRETCHES));
-    bool lasting = end - middle > (end - course->from) / 4;
-    if (lasting && llabs(usual_peak(course, middle, end) - before) >= gain / 4)
-        return true;
-    return llabs(highest(course, fl_cell_at(course, middle), course->count) - before) >= gain / 4 &&
-           (!lasting ||
-            usual_low(course, middle, end) - usual_low(course, course->settled, middle) >=
-                gain / 4);
-}
-
 /* The last cell before the floor turns up towards `sure`: the furthest below half its slope. */
 static size_t find_knee(const struct fl_course *course, size_t first, size_t sure, double slope)
 {
@@ -107,13 +64,19 @@ static int64_t period_of(const struct fl_course *course, size_t first, int64_t s
     return cell + (count < RECURRING ? 0 : fl_quantile(periods, count, 0.75));
 }
 
-/* A stage is over at the first pause, or where what is left is slow beside it. */
-static size_t end_of_stage(const struct fl_course *course, size_t knee, size_t sure)
+/* A stage is over at the first pause, or where what is left is slow beside it. After a quick step a
+ * short pause will do. */
+static size_t end_of_stage(const struct fl_rise *rise, size_t knee, size_t sure)
 {
-    int64_t base = course->cells[knee].floor, pause = course->pause;
+    const struct fl_course *course = rise->course;
+    int64_t base = course->cells[knee].floor;
     size_t end = sure;
     for (; end + 1 < course->count; end++) {
         int64_t level = course->cells[end].floor, time = fl_cell_begin(course, end);
+        int64_t taken = time - fl_cell_begin(course, knee) + course->interval;
+        int64_t pause = rise->climbing
+                            ? course->pause
+                            : fl_min(fl_max(4 * taken, course->pause / 4), course->pause);
         double pace =
             (double)(level - base) / (double)fl_max(time - fl_cell_begin(course, knee), 1);
         double more = (double)(fl_floor_at(course, time + pause) - level);
@@ -153,7 +116,7 @@ static bool steps_in_trough(const struct fl_rise *rise, size_t knee)
     int64_t level = course->cells[knee].floor + rise->stage_bytes, margin = rise->stage_bytes / 4;
     size_t last = fl_cell_at(course, fl_cell_begin(course, knee + 2) + course->interval);
     return knee + 1 < course->count && course->cells[knee + 1].floor >= level - margin &&
-           highest(course, knee, last + 1) <= level + margin;
+           fl_highest(course, knee, last + 1) <= level + margin;
 }
 
 /* A blip that runs into a rise hides when that came. */
@@ -194,6 +157,12 @@ static int64_t stage_doubt(const struct fl_rise *rise, size_t first, size_t knee
             length = passing_time(course, level) - fl_cell_begin(course, cell + 1);
     double blurred = fmin((double)swing / (double)bytes + 1.0 / STRETCHES, 1);
     int64_t doubt = fl_max((int64_t)(blurred * (double)length), overshoot_time(rise, cell, swing));
+    /* What stayed under the level that timed it cannot have been taken for it. */
+    if (rise->first_above)
+        level = fl_max(level, rise->level - course->cells[cell].common);
+    /* A trifle may have come well before the rest. */
+    doubt =
+        fl_max(doubt, passing_time(course, base + bytes / 16) - fl_cell_begin(course, cell + 1));
     return steps_in_trough(rise, knee) && course->cells[cell].high < base + swing / 2
                ? doubt
                : fl_max(doubt, recurring_time(course, first, knee, level));
@@ -261,7 +230,7 @@ static void measure(struct fl_rise *rise, size_t knee, size_t sure)
 {
     const struct fl_course *course = rise->course;
     int64_t base = course->cells[knee].floor, top = course->cells[course->count - 1].floor;
-    size_t end = end_of_stage(course, knee, sure);
+    size_t end = end_of_stage(rise, knee, sure);
     bool smooth = rise->climbing && course->last_floor - top < (top - base) / 8;
     rise->until = fl_cell_begin(course, end);
     rise->stage_bytes = course->cells[end].floor - base;
@@ -286,14 +255,19 @@ bool fl_find_rise(const struct fl_course *course, enum fl_outcome outcome, int64
                                                          : fl_least_step(base);
     int64_t common = course->cells[course->count - 1].common;
     int64_t error = known_leak ? fl_min(course->error, gain / 4) : course->error;
+    if (error && fl_is_clean_step(course, high))
+        error = 0;
     int64_t own_least = fl_max(fl_min(least, enough), error + error / 2);
     least = fl_max(own_least,
                    rise->climbing ? common : fl_max(common / 4, fl_min(common, UNEVEN_START)));
-    if (gain < least || (!rise->climbing && !peaks_moved(course, middle, gain)))
+    if (gain < least || (!rise->climbing && !fl_peaks_moved(course, middle, gain)))
         return false;
 
     int64_t telling = fl_max(own_least, fl_min(gain / 4, fl_max(fl_least_step(base), common / 4)));
     telling = fl_min(telling + error, gain);
+    /* Or the knee of a small climb would be sought at its end. */
+    if (rise->climbing)
+        telling = fl_min(telling, gain * 2 / 3);
     size_t sure = fl_floor_passes(course, base + telling - 1);
     double slope = rise->climbing
                        ? slope_between(course, base + gain / 10, base + gain / 2)
@@ -334,6 +308,6 @@ bool fl_find_passing_rise(const struct fl_course *course, struct fl_rise *rise)
     *rise = (struct fl_rise){ .course = course, .passing = true, .first_above = true };
     set_window(rise, begin - 1, level);
     rise->until = rise->time;
-    rise->bytes = rise->stage_bytes = highest(course, begin, end) - usual;
+    rise->bytes = rise->stage_bytes = fl_highest(course, begin, end) - usual;
     return true;
 }

@@ -33,6 +33,7 @@ struct fl_rise {
     int64_t early, late; /* by how much noise and cycles may hide its true beginning */
 
     int64_t turn; /* in how many intervals after the first rank's it came */
+    bool follows; /* provably */
 };
 
 /* floor.c. Fills the cells' floors with what the rank kept, and may drop its last cells. */
@@ -52,11 +53,22 @@ int64_t fl_quantile(int64_t *values, size_t count, double share);
 /* warm_up.c. Sets when each course had settled. 0 or -ENOMEM. */
 int fl_find_warm_up(struct fl_courses *courses);
 
+/* peaks.c. The first is of the cells from one up to another. */
+int64_t fl_highest(const struct fl_course *course, size_t from, size_t to);
+bool fl_peaks_moved(const struct fl_course *course, int64_t middle, int64_t gain);
+
 /* rise.c. Growth after the course had settled: the first that it kept, or a rare one that passed.
  * Its times are those of cells. So many bytes are `enough`, though small for the rank. */
 bool fl_find_rise(const struct fl_course *course, enum fl_outcome outcome, int64_t enough,
                   struct fl_rise *rise);
 bool fl_find_passing_rise(const struct fl_course *course, struct fl_rise *rise);
+
+/* faint.c. A steady climb that is slight beside its rank's level or cycle, but that no other rank
+ * has anything like. It clears that course's `error`. */
+bool fl_find_faint_rise(struct fl_courses *courses, enum fl_outcome outcome, struct fl_rise *rise);
+/* The troughs were level up to this time, and level again after it. Samples that beat against a
+ * cycle make them slope. */
+bool fl_is_clean_step(const struct fl_course *course, int64_t time);
 
 /* onset.c. Reads around each rise again, to find its very sample. 0 or -ENOMEM. */
 int fl_time_rises(struct fl_rise *rises, size_t count, const struct fl_facts *facts,
@@ -85,6 +97,8 @@ bool fl_precedes(const struct fl_rise *first, const struct fl_rise *second);
 
 /* excuses.c. Why a wave that is in order has no culprit, or NULL. */
 const char *fl_excuse(const struct fl_wave *wave, bool shared, enum fl_outcome outcome);
+/* Whether a healthy job could account for it. */
+bool fl_may_be_usual(const struct fl_rise *rise, enum fl_outcome outcome);
 /* Leaves out growth that did not bring about another rank's climb. */
 void fl_drop_bystanders(struct fl_wave *wave, enum fl_outcome outcome);
 /* Whether the first took little more than most of the rest. */

@@ -91,6 +91,10 @@ static int64_t time_loading(struct cluster *cluster, int64_t parts)
         size_t cell = fl_floor_passes(course, level * 2 / 5);
         int64_t taken = fl_cell_begin(course, cell) - course->from;
         bool empty = first < level / 5;
+        /* A small stage of a pipeline loaded with the rest, and what it took later is growth. */
+        int64_t small = loaded_level(cluster, i, parts);
+        if (taken > (course->to - course->from) / parts && small >= fl_max(usual / 5, 5 * first))
+            taken = fl_cell_begin(course, fl_floor_passes(course, small * 2 / 5)) - course->from;
         int64_t latest = cluster->length / (empty ? EMPTY_START_PARTS : LOADING_PARTS);
         bool loads = cell && level - first >= (empty ? LEAST_LOADING : fl_least_step(first));
         cluster->loaded[i] = course->from + taken;

@@ -72,6 +72,8 @@ static int gather(const struct search *search, struct fl_wave *wave, bool passin
         find_passing_rises(courses, wave);
     else if (wave->count && wave->count < courses->count)
         find_rises(search, wave, fl_max(largest / 3, 1));
+    else if (!wave->count && !search->drifting)
+        wave->count = fl_find_faint_rise(search->courses, search->outcome, wave->rises);
     int result = fl_time_rises(wave->rises, wave->count, search->facts, courses->memory);
     wave->ranks = count_compared(courses, wave);
     return result;
@@ -151,6 +153,11 @@ static bool supersedes(const struct fl_wave *wave, const struct fl_wave *best)
     if (wave->rises->course == best->rises->course)
         return best->larger && wave->drifting;
     const struct fl_rise *earlier = best->rises;
+    /* A lead by size alone yields to far more, or to a rank that came before that size did. */
+    bool overtakes = !earlier->climbing && wave->rises->time < earlier->until;
+    if (best->larger && !wave->drifting &&
+        (overtakes || wave->rises->stage_bytes >= 2 * earlier->stage_bytes))
+        return true;
     return !fl_is_shared(wave) &&
            2 * wave->rises->bytes >= (earlier->climbing ? earlier->bytes : earlier->stage_bytes);
 }
