@@ -47,8 +47,8 @@ lint:
 	.venv/bin/ruff check
 	.venv/bin/mypy
 	shellcheck scripts/*.sh .ci/run
-	@echo clang-tidy; printf '%s\n' $(TIDY_FILES) | xargs -P $(JOBS) -I FILE \
-	    scripts/tidy.sh "$(BUILD)/tidy" FILE -D_GNU_SOURCE -DFLOODLINE_VERSION='"0"' \
+	@echo clang-tidy; printf '%s\n' $(TIDY_FILES) | xargs -P $(JOBS) -n 16 \
+	    scripts/tidy.sh "$(BUILD)/tidy" -D_GNU_SOURCE -DFLOODLINE_VERSION='"0"' \
 	    -Iinclude -Isrc -DPy_LIMITED_API=0x03090000 -isystem "$(PYTHON_HEADERS)" \
 	    -isystem "$(NVTX_HEADERS)" -isystem $(TRACY_HEADERS) $$(mpicc --showme:compile)
 
