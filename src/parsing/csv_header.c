@@ -51,6 +51,8 @@ char fl_find_csv_header(const struct fl_csv_wanted *wanted, struct fl_bytes head
     for (*start = 0; *start < head.len && *start < (size_t)FL_HEAD_SIZE; *start += len) {
         const char *line = head.data + *start;
         len = fl_first_line_len(line, head.len - *start);
+        if (*line == '\r' || *line == '\n')
+            continue;
         size_t quote = *line == '"';
         if (len > quote + 5 && strncasecmp(line + quote, "sep=", 4) == 0 &&
             !strchr("\r\n\"", line[quote + 4]))

@@ -218,8 +218,10 @@ static bool is_decoration(const struct log *log, struct fl_bytes line)
 {
     size_t number = strspn(line.data, "0123456789.");
     bool has_words = !number || !strchr(",;\t\r\nEe", line.data[number]);
-    return strspn(line.data, " \t,;\"\r\n") >= line.len ||
-           (!log->rows && has_words && !memchr(line.data, '|', line.len));
+    size_t filler = 0; /* not strspn, which would run on through all the blank lines that follow */
+    while (filler < line.len && line.data[filler] && strchr(" \t,;\"\r\n", line.data[filler]))
+        filler++;
+    return filler == line.len || (!log->rows && has_words && !memchr(line.data, '|', line.len));
 }
 
 /* As opposed to a further line of a row's text. */
