@@ -80,12 +80,16 @@ JOBS = {
     """,
     "healthy": """
         cache, epoch = collections.deque(maxlen=30), []
+        began, pause = time.monotonic(), 0.025
         for step in range(120):
             cache.append(b"x" * (1 << 20))
             epoch.append(b"x" * (1 << 20))
             if step % 32 == 31:
                 epoch.clear()
-            time.sleep(0.025)
+            if step == 31:
+                # New pages can come slowly. A cache that took most of the run to fill is a leak.
+                pause = (time.monotonic() - began) / 32
+            time.sleep(pause)
     """,
 }
 

@@ -88,8 +88,11 @@ def test_interleaved_generators_each_count_in_full(scopes):
 
 def test_a_decorated_generator_is_one_call_whose_consumer_has_its_own_time(scopes):
     assert scopes["batches"]["count"] == 1
-    assert_holds(scopes["batches"], scopes["decode"], scopes["consume"])
-    assert_holds(scopes["epoch"], scopes["decode"], scopes["consume"])
+    epoch, batches = scopes["epoch"], scopes["batches"]
+    inner = scopes["decode"]["total_s"] + scopes["consume"]["total_s"]
+    # Either may be preempted in its own few instructions, so their own times are not left out.
+    assert epoch["total_s"] == near(epoch["self_s"] + batches["self_s"] + inner)
+    assert 0.99 * inner <= batches["total_s"] - batches["self_s"] <= 1.01 * inner + epoch["self_s"]
 
 
 def test_a_context_manager_made_of_a_generator_holds_its_block(scopes):
