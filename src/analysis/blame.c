@@ -124,9 +124,9 @@ struct fl_place fl_blame(const struct fl_stack *stack)
     const struct fl_frame *frame = stack->memo->frame;
     if (!frame)
         return (struct fl_place){ 0 };
-    return (struct fl_place){
-        frame->location_count ? frame->locations[conclusion >> LOCATION_SHIFT] : nowhere, frame,
-        conclusion & USERS };
+    return (struct fl_place){ frame->location_count ? frame->locations[conclusion >> LOCATION_SHIFT]
+                                                    : nowhere,
+                              frame, conclusion & USERS };
 }
 
 bool fl_is_importing(const struct fl_stack *stack, const struct fl_place *place)

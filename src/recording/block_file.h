@@ -55,7 +55,8 @@ struct fl_block_walk {
     int64_t offset;
     struct fl_block_file ahead; /* a snapshot of the file from its `start` */
 };
-int fl_block_walk_next(struct fl_block_walk *walk, struct fl_loader *loader, struct fl_found *found);
+int fl_block_walk_next(struct fl_block_walk *walk, struct fl_loader *loader,
+                       struct fl_found *found);
 void fl_block_walk_end(struct fl_block_walk *walk);
 
 /* The payload lasts until the loader is used again. 0, -EBADMSG or -ENOMEM. */

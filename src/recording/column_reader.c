@@ -100,7 +100,8 @@ static inline void get_head(struct fl_cursor *in, struct fl_stored_column *colum
     }
     column->mode = (uint8_t)mode;
     column->decoded = false;
-    column->first = mode == FL_COLUMN_UNKNOWN ? (uint64_t)FL_UNKNOWN : fl_unzigzag(fl_get_unsigned(in));
+    column->first =
+        mode == FL_COLUMN_UNKNOWN ? (uint64_t)FL_UNKNOWN : fl_unzigzag(fl_get_unsigned(in));
     if (mode < FL_COLUMN_DELTAS)
         return;
     column->step = fl_get_unsigned(in);

@@ -15,7 +15,7 @@ struct fl_held_file {
 
 struct fl_stream_place {
     const char *name;
-    int folder; /* the run's; or -1, and the rest says what it would hold */
+    int folder;                       /* the run's; or -1, and the rest says what it would hold */
     const struct fl_held_file *files; /* all in one descriptor */
     size_t file_count;
     bool outlived;

@@ -42,7 +42,7 @@ struct fl_stack_memo {
 struct fl_stack {
     const struct fl_stack *caller;
     const struct fl_frame *frame;
-    size_t index; /* its place among all the run's stacks */
+    size_t index;               /* its place among all the run's stacks */
     struct fl_stack_memo *memo; /* may be NULL */
 };
 

@@ -136,7 +136,8 @@ static int open_files(struct fl_stream *stream, int folder)
 }
 
 /* Thinning may replace files between our listing them and opening them. */
-static int gather_files(struct fl_stream *stream, const struct fl_stream_access *access, struct fl_loader *loader)
+static int gather_files(struct fl_stream *stream, const struct fl_stream_access *access,
+                        struct fl_loader *loader)
 {
     int folder = access->fd;
     int result = -EAGAIN;
@@ -152,7 +153,8 @@ static int gather_files(struct fl_stream *stream, const struct fl_stream_access 
     return result;
 }
 
-static int open_once(struct fl_stream *stream, const struct fl_stream_access *access, struct fl_loader *loader, bool *nameless)
+static int open_once(struct fl_stream *stream, const struct fl_stream_access *access,
+                     struct fl_loader *loader, bool *nameless)
 {
     int folder = access->fd;
     /* Whether the recorder lives is settled first: what is read after its death is final. */
@@ -205,7 +207,7 @@ static int hold_files(struct fl_stream *stream, const struct fl_stream_place *pl
 }
 
 int fl_stream_open(struct fl_stream *stream, const struct fl_stream_place *place,
- const struct fl_stream_access *access, struct fl_loader *loader)
+                   const struct fl_stream_access *access, struct fl_loader *loader)
 {
     int folder = place->folder;
     *stream = (struct fl_stream){
@@ -228,7 +230,8 @@ int fl_stream_open(struct fl_stream *stream, const struct fl_stream_place *place
 int fl_stream_settle(struct fl_stream *stream, int folder)
 {
     struct fl_stream_block *blocks =
-        stream->block_count ? reallocarray(stream->blocks, stream->block_count, sizeof *blocks) : NULL;
+        stream->block_count ? reallocarray(stream->blocks, stream->block_count, sizeof *blocks)
+                            : NULL;
     if (blocks) {
         stream->blocks = blocks;
         stream->block_capacity = stream->block_count;

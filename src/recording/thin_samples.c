@@ -228,8 +228,8 @@ static int attempt(void *state, struct fl_detail_kept *detail, struct fl_buffer 
     for (size_t i = 0; i < thinner->order_count; i++) {
         struct kind *kind = &thinner->kinds[thinner->order[i]];
         kind->kept = i + 1 < detail->most; /* the last attempt keeps no stack, only time */
-        if (kind->kept &&
-            !fl_parts_pick_anyway(&thinning->table->store->parts, kind->all.stack, FL_PICK_FOR_FILE))
+        if (kind->kept && !fl_parts_pick_anyway(&thinning->table->store->parts, kind->all.stack,
+                                                FL_PICK_FOR_FILE))
             return -ENOMEM;
     }
     int result = thinning->scan(thinning->context,

@@ -35,8 +35,8 @@ static void ask(struct naming *naming, struct fl_waiting_module *module)
         if (news == FL_NAMER_SILENT)
             poll(&(struct pollfd){ .fd = naming->namer.socket, .events = POLLIN }, 1, 100);
         else if (answer.index < request.count)
-            fl_reader_name_frame(naming->reader, module->frames[answer.index].id,
-                                 locations, answer.count);
+            fl_reader_name_frame(naming->reader, module->frames[answer.index].id, locations,
+                                 answer.count);
     }
     fl_backlog_fail(&naming->backlog, module, &request);
     fl_servant_dismiss(&naming->namer);
