@@ -37,7 +37,7 @@ char **fl_invocation_before_launcher(const struct fl_arguments *arguments, char 
             return NULL;
         words[count++] = line.data + at;
     }
-    if (count < FIRST_OPTION + arguments->operand_count || strcmp(words[1], "run") != 0)
+    if (!words || count < FIRST_OPTION + arguments->operand_count || strcmp(words[1], "run") != 0)
         return NULL;
     count -= arguments->operand_count;
     words[strcmp(words[count - 1], "--") == 0 ? count - 1 : count] = NULL;

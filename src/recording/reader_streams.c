@@ -83,7 +83,8 @@ static int open_stream(void *context, size_t index)
     if (stream->catalog.lost > stream->dropped)
         stream->dropped = stream->catalog.lost;
     fl_catalog_sort_by_id(&stream->catalog);
-    bool keep_open = (opening->descriptors_left -= (long)stream->file_count) >= 0;
+    long wanted = (long)stream->file_count;
+    bool keep_open = atomic_fetch_sub(&opening->descriptors_left, wanted) >= wanted;
     return result ? result : fl_stream_settle(stream, keep_open ? -1 : opening->access[index].fd);
 }
 

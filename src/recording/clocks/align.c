@@ -195,17 +195,18 @@ static int correct_tracks(const struct fl_stream *stream)
     return 0;
 }
 
-static int place_streams(struct fl_reader *reader, const struct fl_clocked_stream *streams)
+static int place_streams(struct fl_reader *reader, const struct fl_clocked_stream *streams,
+                         size_t count)
 {
     bool corrected = false;
-    for (size_t i = 0; i < reader->stream_count; i++)
+    for (size_t i = 0; i < count; i++)
         corrected |= streams[i].host && streams[i].host->clock.offset;
     int64_t origin = FL_UNKNOWN;
-    for (size_t i = 0; i < reader->stream_count; i++)
+    for (size_t i = 0; i < count; i++)
         origin = earlier(origin, true_start(&streams[i], corrected));
     reader->info.wall_origin = origin;
     int result = 0;
-    for (size_t i = 0; i < reader->stream_count && !result; i++) {
+    for (size_t i = 0; i < count && !result; i++) {
         result = place_stream(&streams[i], origin, corrected);
         result = result ? result : correct_tracks(streams[i].stream);
     }
@@ -214,8 +215,9 @@ static int place_streams(struct fl_reader *reader, const struct fl_clocked_strea
 
 int fl_align_clocks(struct fl_reader *reader)
 {
-    struct fl_clocked_stream *streams = calloc(reader->stream_count + 1, sizeof *streams);
-    struct fl_clocked_hosts hosts = { calloc(reader->stream_count + 1, sizeof *hosts.items), 0 };
+    size_t count = reader->stream_count;
+    struct fl_clocked_stream *streams = calloc(count + 1, sizeof *streams);
+    struct fl_clocked_hosts hosts = { calloc(count + 1, sizeof *hosts.items), 0 };
     int result = streams && hosts.items ? gather_hosts(reader, streams, &hosts) : -ENOMEM;
     if (!result)
         result = fl_clocks_by_readings(hosts);
@@ -223,7 +225,7 @@ int fl_align_clocks(struct fl_reader *reader)
         result = fl_clocks_by_events(hosts, &reader->loader);
     if (!result) {
         fl_clocks_by_edges(hosts);
-        result = place_streams(reader, streams);
+        result = place_streams(reader, streams, count);
     }
     for (size_t i = 0; i < hosts.count; i++)
         free(hosts.items[i].drift);
