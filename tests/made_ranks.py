@@ -53,6 +53,10 @@ class Rank:
             ("sample", time, *frames[0], self.pid, weight, state, reason, *callers, {})
         )
 
+    def enters(self, begin, scope):
+        """The scope is still open at its end."""
+        self.events.append(("open", scope, begin, 0, 0, 0, {}))
+
     def spends(self, begin, scope, duration):
         self.events.append(("span", scope, begin, duration, 0, 0, {}))
 
@@ -103,9 +107,8 @@ class Cluster:
             console = host.track("console", host.job, name="stderr", rank=rank.rank)
             thread = host.track("thread", process, tid=rank.pid)
             for kind, *words, attrs in rank.events:
-                host.add(
-                    kind, {"line": console, "span": thread}.get(kind, process), *words, **attrs
-                )
+                track = {"line": console, "span": thread, "open": thread}.get(kind, process)
+                host.add(kind, track, *words, **attrs)
         host.add("row", host.job, end, "job", memory=1 << 20, peak=(1 + node) << 20)
         return host
 

@@ -196,6 +196,11 @@ static void describe(const struct fl_facts *facts, struct fl_finding *finding,
         fl_buffer_puts(&finding->summary, "; it printed: ");
         fl_text_for_terminal(&finding->summary, cause->printed, MESSAGE_COLUMNS);
     }
+    if (cause->what) {
+        fl_text_for_terminal(fl_add_detail(finding, ""), cause->what, MESSAGE_COLUMNS);
+        fl_buffer_byte(&finding->summary, ' ');
+        fl_text_for_terminal(&finding->summary, cause->what, MESSAGE_COLUMNS);
+    }
     if (episode->others)
         fl_buffer_printf(fl_add_detail(finding, "then"), "%zu other process%s failed after it",
                          episode->others, episode->others == 1 ? "" : "es");
@@ -354,10 +359,10 @@ static void judge_attempt(struct fl_analysis *analysis, const struct fl_outcome 
 int fl_find_crash(struct fl_analysis *analysis)
 {
     const struct fl_endings *endings = analysis->endings;
-    for (size_t i = endings->outcome_count, count = 0; i-- && count < FL_REPORTED_ATTEMPTS;) {
+    for (size_t i = endings->outcome_count; i--;) {
         const struct fl_outcome *outcome = &endings->outcomes[i];
-        count += outcome->first != NULL;
-        if (outcome->first && outcome->first->crash && !outcome->stuck)
+        if (fl_is_reported(analysis, outcome) && outcome->first->crash && !outcome->stuck &&
+            !outcome->odd)
             judge_attempt(analysis, outcome);
     }
     struct episode episodes[MOST_FINDINGS];

@@ -104,129 +104,6 @@ static const struct {
     { SIGXFSZ, { "file_size", "a file beyond the size limit", .advice = "Raise `ulimit -f`." } },
 };
 
-static bool mentions(const struct fl_crash *crash, const char *text)
-{
-    return strstr(crash->exception, text) || strstr(crash->message, text);
-}
-
-static bool mentions_any(const struct fl_crash *crash, const char *const *texts, size_t count)
-{
-    for (size_t i = 0; i < count; i++)
-        if (mentions(crash, texts[i]) || strstr(crash->raised_as, texts[i]))
-            return true;
-    return false;
-}
-
-bool fl_crash_is_launchers(const struct fl_crash *crash)
-{
-    static const char *const types[] = { "ChildFailedError", "ProcessExitedException",
-                                         "SignalException" };
-    for (size_t i = 0; i < FL_COUNT(types); i++)
-        if (strstr(crash->exception, types[i]))
-            return true;
-    return false;
-}
-
-bool fl_crash_may_follow(const struct fl_crash *crash)
-{
-    static const char *const texts[] = {
-        "ProcessRaisedException",
-        "ChildFailedError",
-        "CalledProcessError",
-        "BrokenProcessPool",
-        "BrokenPipeError",
-        "BrokenBarrier",
-        "EOFError",
-        "ConnectionReset",
-        "ConnectionRefused",
-        "DistNetworkError",
-        "DistBackendError",
-        "DistStoreError",
-        "TerminatedWorkerError",
-        "WorkerLostError",
-        "DataLoader worker (",
-        "by peer",
-        "NCCL communicator",
-        "remote process",
-        "exited unexpectedly",
-    };
-    return !crash->gpu_oom &&
-           (fl_crash_is_launchers(crash) || mentions_any(crash, texts, FL_COUNT(texts)));
-}
-
-bool fl_crash_speaks_of_others(const struct fl_crash *crash)
-{
-    static const char *const words[] = { "worker", "child",   "process",   "exit",
-                                         "died",   "timeout", "timed out", "queue.Empty" };
-    for (size_t i = 0; i < FL_COUNT(words) && !crash->remote; i++)
-        if (strcasestr(crash->exception, words[i]) || strcasestr(crash->message, words[i]))
-            return true;
-    /* As NCCL's watchdog and MPI's error handlers do. */
-    return crash->signal == SIGABRT && crash->process->rank != FL_UNKNOWN;
-}
-
-static bool is_in_transport(const struct fl_stack *stack)
-{
-    static const char *const names[] = { "ProcessGroupNCCL", "gloo::", "ompi_mpi_errors_are_fatal",
-                                         "MPIR_Handle_fatal_error" };
-    for (; stack; stack = stack->caller)
-        for (size_t i = 0; i < stack->frame->location_count; i++)
-            for (size_t name = 0; name < FL_COUNT(names); name++)
-                if (strstr(stack->frame->locations[i].function, names[name]))
-                    return true;
-    return false;
-}
-
-bool fl_crash_lost_peer(const struct fl_crash *crash)
-{
-    static const char *const texts[] = {
-        "by peer",
-        "BrokenPipeError",
-        "Broken pipe",
-        "ConnectionReset",
-        "ConnectionRefused",
-        "Connection refused",
-        "Connection reset",
-        "DistNetworkError",
-        "DistStoreError",
-        "NCCL communicator",
-        "remote process",
-        "ncclRemoteError",
-        "Connection closed",
-        "connectFullMesh",
-        "MPI_ERR_PROC_FAILED",
-        "Socket closed",
-        "RendezvousConnectionError",
-        "HorovodInternalError",
-    };
-    if (crash->signal == SIGABRT)
-        return crash->stack_time == crash->time && is_in_transport(crash->stack);
-    /* A worker's broken connection is to a server of its own. */
-    return crash->signal == FL_UNKNOWN && !crash->remote &&
-           mentions_any(crash, texts, FL_COUNT(texts));
-}
-
-bool fl_crash_is_of_collective(const struct fl_crash *crash)
-{
-    static const char *const types[] = { "RuntimeError", "Dist", "Rendezvous", "Horovod", "MPI" };
-    for (size_t i = 0; i < FL_COUNT(types); i++)
-        if (strstr(crash->exception, types[i]))
-            return true;
-    return !*crash->exception;
-}
-
-bool fl_crash_timed_out(const struct fl_crash *crash)
-{
-    static const char *const texts[] = {
-        "Timed out waiting",   "collective operation timeout",
-        "monitoredBarrier",    "Socket Timeout",
-        "wait timeout",        "waiting for clients",
-        "store based barrier", "timeout in pair",
-        "Barrier timed out",   "NCCL operation timed out",
-    };
-    return !crash->remote && mentions_any(crash, texts, FL_COUNT(texts));
-}
-
 static bool calls(const struct fl_stack *stack, const char *function)
 {
     for (; stack; stack = stack->caller)
@@ -247,6 +124,27 @@ static const char *printed_near(const struct fl_facts *facts, int64_t time, cons
     return NULL;
 }
 
+static const char *what_follows(const struct fl_facts *facts, const char *printed)
+{
+    bool after = false;
+    for (size_t i = 0; i < facts->line_count; i++) {
+        const char *text = fl_buffer_text(&facts->lines[i].text);
+        if (after && strstr(text, "what():"))
+            return strstr(text, "what():");
+        after |= text == printed;
+    }
+    return NULL;
+}
+
+bool fl_crash_is_bare_abort(const struct fl_crash *crash)
+{
+    for (size_t i = 0; i < FL_COUNT(abort_signs) && crash->stack_time == crash->time; i++)
+        if (calls(crash->stack, abort_signs[i].text))
+            return crash->signal == SIGABRT &&
+                   strcmp(abort_signs[i].cause.name, "cpp_exception") == 0;
+    return crash->signal == SIGABRT;
+}
+
 static bool explain_abort(const struct fl_facts *facts, const struct fl_crash *crash,
                           struct fl_crash_cause *cause)
 {
@@ -256,6 +154,8 @@ static bool explain_abort(const struct fl_facts *facts, const struct fl_crash *c
             (crash->stack_time == crash->time && calls(crash->stack, abort_signs[i].text))) {
             *cause = abort_signs[i].cause;
             cause->printed = printed;
+            if (printed && strstr(printed, "terminate called"))
+                cause->what = what_follows(facts, printed);
             return true;
         }
     }
@@ -300,13 +200,13 @@ struct fl_crash_cause fl_cause_of_crash(const struct fl_facts *facts, const stru
         if (crash->signal == signal_causes[i].signal)
             return signal_causes[i].cause;
     for (size_t i = 0; i < FL_COUNT(exception_signs); i++)
-        if (mentions(crash, exception_signs[i].text))
+        if (fl_crash_mentions(crash, exception_signs[i].text))
             return exception_signs[i].cause;
     if (fl_crash_timed_out(crash) && crash->process->rank != FL_UNKNOWN)
         return (struct fl_crash_cause){ "timed_out",
                                         .advice = "It waited for another rank: look at where the "
                                                   "others were, and at any that are missing." };
-    if (fl_crash_may_follow(crash) && !crash->remote && !mentions(crash, "EOFError"))
+    if (fl_crash_may_follow(crash) && !crash->remote && !fl_crash_mentions(crash, "EOFError"))
         return (struct fl_crash_cause){ "lost_peer", .advice = FOLLOWED };
     return (struct fl_crash_cause){ "exception", .advice =
                                                      "Fix what raises it, or catch it. `floodline "

@@ -65,13 +65,24 @@ struct fl_crash_cause {
     const char *words; /* for people, of a signal; may be NULL */
     const char *advice;
     const char *printed; /* the line of output that says more, or NULL */
+    const char *what;    /* the line after it, with a C++ exception's message; or NULL */
 };
 struct fl_crash_cause fl_cause_of_crash(const struct fl_facts *facts, const struct fl_crash *crash);
+
+/* In crash_echoes.c. Whether its exception's type or message has this text. */
+bool fl_crash_mentions(const struct fl_crash *crash, const char *text);
 /* Whether it is the kind of exception that the end of another process brings about. */
 bool fl_crash_may_follow(const struct fl_crash *crash);
 /* Whether it is a rank's word that another has gone, and that others did not come in time. */
 bool fl_crash_lost_peer(const struct fl_crash *crash);
 bool fl_crash_timed_out(const struct fl_crash *crash);
+/* Whether it, or a line of output, says that ranks were in different collectives. */
+bool fl_crash_is_mismatch(const struct fl_crash *crash);
+bool fl_speaks_of_mismatch(const char *text);
+/* Whether it is of a type that collectives raise, and a pack has left its message out. */
+bool fl_crash_lacks_message(const struct fl_crash *crash);
+/* Whether it is an abort whose stack does not show the reason. */
+bool fl_crash_is_bare_abort(const struct fl_crash *crash);
 /* Whether such an error is a collective library's, rather than a plain socket's. */
 bool fl_crash_is_of_collective(const struct fl_crash *crash);
 /* Whether it may be the job's own way to give up on another process. */

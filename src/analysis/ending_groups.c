@@ -33,7 +33,9 @@ const char *fl_ending_name(enum fl_ending_kind kind)
 
 void fl_describe_ending(struct fl_buffer *out, const struct fl_ending *ending)
 {
-    fl_buffer_puts(out, kinds[ending->kind].words);
+    fl_buffer_puts(out, ending->mismatched                           ? "met a mismatched collective"
+                        : ending->unheard && fl_is_complaint(ending) ? "failed in a collective"
+                                                                     : kinds[ending->kind].words);
     if (ending->kind == FL_END_EXITED) {
         fl_buffer_printf(out, " %" PRId64, ending->exit_code);
     } else if (ending->kind == FL_END_STOPPED || ending->kind == FL_END_KILLED) {

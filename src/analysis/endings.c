@@ -79,6 +79,14 @@ static bool is_ended_by(const struct fl_ending *ending, const struct fl_process_
            time <= ending->time + (ending->kind < FL_END_CRASHED ? NOTICE_DELAY : 0);
 }
 
+/* A C++ exception's message has no rank's label, and is printed just before the abort. */
+static bool is_mismatch(const struct fl_crash *crash, const struct fl_rank_words *words)
+{
+    return fl_crash_is_mismatch(crash) ||
+           (fl_crash_is_bare_abort(crash) && words->mismatch_time != FL_UNKNOWN &&
+            llabs(fl_clamp_time(crash->time) - words->mismatch_time) <= NOTICE_DELAY);
+}
+
 static enum fl_ending_kind kind_of_crash(const struct fl_crash *crash,
                                          const struct fl_rank_words *words)
 {
@@ -93,7 +101,8 @@ static enum fl_ending_kind kind_of_crash(const struct fl_crash *crash,
         (!crash->stack || crash->stack_time < crash->time || fl_crash_lost_peer(crash));
     if (by_watchdog || fl_crash_timed_out(crash))
         return FL_END_TIMED_OUT;
-    return fl_crash_lost_peer(crash) ? FL_END_LOST_PEER : FL_END_CRASHED;
+    return fl_crash_lost_peer(crash) || is_mismatch(crash, words) ? FL_END_LOST_PEER
+                                                                  : FL_END_CRASHED;
 }
 
 static void read_crashes(struct fl_ending *ending, const struct fl_crashes *crashes,
@@ -111,6 +120,7 @@ static void read_crashes(struct fl_ending *ending, const struct fl_crashes *cras
             continue;
         ending->kind = kind;
         ending->crash = crash;
+        ending->mismatched = kind == FL_END_LOST_PEER && is_mismatch(crash, words);
         ending->process = member;
         ending->time = fl_clamp_time(crash->time);
     }
@@ -127,6 +137,24 @@ static void take_at_its_word(struct fl_ending *ending)
     ending->kind = ending->said;
     if (ending->said != FL_END_STOPPED)
         ending->time = fl_min(ending->time, ending->said_at);
+}
+
+static bool has_output(const struct fl_facts *facts)
+{
+    for (size_t i = 0; i < facts->run->track_count; i++)
+        if (fl_track_is(facts->run->tracks[i], "console"))
+            return true;
+    return false;
+}
+
+/* Without its probe, all that is left of Python's exception is a status of 1. */
+static bool is_unheard(const struct fl_ending *ending, bool output)
+{
+    if (ending->crash && (ending->kind == FL_END_CRASHED || ending->kind == FL_END_LOST_PEER))
+        return fl_crash_lacks_message(ending->crash) ||
+               (!output && !ending->mismatched && fl_crash_is_bare_abort(ending->crash));
+    return !output && ending->kind == FL_END_EXITED && ending->exit_code == 1 &&
+           !ending->process->probed && strstr(ending->process->command, "python");
 }
 
 static struct fl_ending *ending_of(const struct fl_analysis *analysis,
@@ -200,6 +228,7 @@ static void spell_likeness(struct fl_buffer *key, const struct fl_ending *ending
     const struct fl_crash *crash = ending->crash;
     fl_buffer_clear(key);
     fl_buffer_byte(key, (char)ending->kind);
+    fl_buffer_byte(key, (char)ending->mismatched);
     if (ending->kind == FL_END_CRASHED) {
         struct fl_location at = fl_blame(crash->stack).location;
         fl_buffer_printf(key, "%d %s %u %s", (int)fl_or(crash->signal, 0), crash->exception,
@@ -236,6 +265,18 @@ static int group(struct fl_outcome *outcome)
     return done == count ? 0 : -ENOMEM;
 }
 
+static void read_mismatch(struct fl_analysis *analysis, struct fl_outcome *outcome,
+                          const struct fl_rank_words *words)
+{
+    for (size_t i = 0; i < outcome->attempt->count && !outcome->mismatch_line; i++) {
+        const struct fl_ending *ending = &outcome->endings[i];
+        outcome->mismatched |= ending->mismatched;
+        if (ending->mismatched && words->mismatch_time != FL_UNKNOWN &&
+            llabs(ending->time - words->mismatch_time) <= NOTICE_DELAY)
+            outcome->mismatch_line = fl_analysis_keep(analysis, fl_buffer_text(&words->mismatch));
+    }
+}
+
 static bool has_several_ranks(const struct fl_ranks *ranks)
 {
     for (size_t i = 0; i < ranks->attempt_count; i++)
@@ -259,23 +300,31 @@ static int read_ranks(struct fl_analysis *analysis, struct fl_endings *endings)
         read_status(&endings->items[i]);
         all_well &= endings->items[i].kind <= FL_END_WELL;
     }
-    struct fl_rank_words words = { FL_UNKNOWN, FL_UNKNOWN, { FL_UNKNOWN, FL_UNKNOWN } };
+    struct fl_rank_words words = {
+        FL_UNKNOWN, FL_UNKNOWN, { FL_UNKNOWN, FL_UNKNOWN }, .mismatch_time = FL_UNKNOWN
+    };
     int result = all_well ? 0 : fl_read_rank_words(analysis, &words);
     for (size_t i = 0; i < ranks->count; i++) {
         read_crashes(&endings->items[i], &endings->crashes, &words);
         take_at_its_word(&endings->items[i]);
     }
     read_shortages(analysis);
+    bool output = all_well || has_output(&analysis->facts);
+    for (size_t i = 0; i < ranks->count; i++)
+        endings->items[i].unheard = is_unheard(&endings->items[i], output);
     for (size_t i = 0; i < ranks->attempt_count && !result; i++) {
         struct fl_outcome *outcome = &endings->outcomes[i];
         outcome->attempt = &ranks->attempts[i];
         outcome->endings = endings->items + (outcome->attempt->ranks - ranks->items);
         read_abort(outcome, &words);
+        read_mismatch(analysis, outcome, &words);
         find_laggards(outcome);
         result = group(outcome);
         if (!result)
             fl_judge_outcome(analysis, outcome);
+        result = result ? result : fl_find_odd_rank(analysis, outcome);
     }
+    fl_buffer_free(&words.mismatch);
     return result;
 }
 

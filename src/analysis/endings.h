@@ -35,6 +35,9 @@ struct fl_ending {
     int64_t exit_code, signal;
     enum fl_ending_kind said; /* what NCCL's watchdog in it gave as the reason; or FL_END_NONE */
     int64_t said_at;
+    bool unheard;     /* it may be an echo, and the words that would tell were not recorded */
+    bool mismatched;  /* its lost peer is one that sent data for another collective */
+    bool out_of_step; /* as its outcome's `odd` was */
     const struct fl_ending *leader; /* the lowest rank that ended alike */
     size_t alike;                   /* with itself */
 };
@@ -49,6 +52,13 @@ struct fl_outcome {
     enum fl_confidence confidence;
     int64_t lead;    /* of that one before any other failure; may be negative or FL_UNKNOWN */
     int64_t failure; /* the earliest, or FL_UNKNOWN */
+    bool mismatched; /* a rank met a collective that did not match its own */
+    const char *mismatch_line; /* of output that says so; or NULL */
+    /* Where `first` is only an echo: the lowest rank that was out of step, or NULL; and what shows
+     * it, as words to follow its name. */
+    const struct fl_ending *odd;
+    const char *odd_sign;
+    bool ran_ahead; /* one that is behind, or elsewhere, may merely have been slow */
 };
 
 struct fl_endings {
@@ -76,6 +86,38 @@ static inline bool fl_is_complaint(const struct fl_ending *ending)
     return ending->kind == FL_END_LOST_PEER || ending->kind == FL_END_TIMED_OUT;
 }
 
+/* No rank has a failure of its own, and `first` is just the earliest to complain. */
+static inline bool fl_is_only_echoes(const struct fl_outcome *outcome)
+{
+    return outcome->first && fl_is_complaint(outcome->first) && !outcome->stuck &&
+           outcome->confidence == FL_LOW;
+}
+
+/* The rank that the verdict is about, or NULL. */
+static inline const struct fl_ending *fl_named_ending(const struct fl_outcome *outcome)
+{
+    return outcome->odd ? outcome->odd : outcome->first;
+}
+
+static inline enum fl_confidence fl_named_confidence(const struct fl_outcome *outcome)
+{
+    return outcome->odd && outcome->ran_ahead && outcome->mismatched ? FL_MEDIUM
+                                                                     : outcome->confidence;
+}
+
+/* In odd_rank.c: sets a judged outcome's `odd`. 0 or -ENOMEM. */
+int fl_find_odd_rank(struct fl_analysis *analysis, struct fl_outcome *outcome);
+/* Where a rank was as its attempt failed. NULL if in none, or if that is not known. */
+const char *fl_scope_at_ending(const struct fl_analysis *analysis, const struct fl_ending *ending);
+const struct fl_stack *fl_stack_at_ending(const struct fl_analysis *analysis,
+                                          const struct fl_outcome *outcome,
+                                          const struct fl_ending *ending);
+
+/* In echoes_report.c. The first is for an outcome that has an `odd`, and may return NULL. */
+struct fl_finding *fl_add_odd_rank(struct fl_analysis *analysis, const struct fl_outcome *outcome);
+/* Rewords the finding on a first failure that is, or may be, an echo. */
+void fl_withhold_blame(struct fl_finding *finding, const struct fl_outcome *outcome);
+
 /* In first_failure.c: sets the rest of an outcome from its endings. */
 void fl_judge_outcome(const struct fl_analysis *analysis, struct fl_outcome *outcome);
 /* How far apart two hosts' times may be and yet be the same moment. */
@@ -85,6 +127,8 @@ int64_t fl_clock_doubt(const struct fl_node *a, const struct fl_node *b);
 struct fl_rank_words {
     int64_t aborter, abort_time; /* the first rank that MPI says called MPI_Abort, or FL_UNKNOWN */
     struct fl_time_range timeouts; /* NCCL's first and last word of one, or FL_UNKNOWN */
+    struct fl_buffer mismatch;     /* the last word of collectives that did not match */
+    int64_t mismatch_time;         /* or FL_UNKNOWN */
 };
 /* For endings whose status has been read. Also sets their `said`. */
 int fl_read_rank_words(const struct fl_analysis *analysis, struct fl_rank_words *words);
@@ -93,8 +137,7 @@ int fl_keep_telling_lines(struct fl_analysis *analysis, const struct fl_ending *
 
 /* In ending_groups.c. */
 enum {
-    FL_MOST_ENDING_GROUPS = 16,
-    FL_REPORTED_ATTEMPTS = 3 /* the last so many that failed */
+    FL_MOST_ENDING_GROUPS = 16
 };
 /* The leaders of the largest groups, in the order in which those began to end. Returns how many. */
 size_t fl_ending_groups(const struct fl_outcome *outcome, const struct fl_ending **leaders,
@@ -113,8 +156,16 @@ const char *fl_ending_name(enum fl_ending_kind kind);
 
 /* In endings_report.c. Whether the account of an attempt's first failure covers this crash. */
 bool fl_is_among_endings(const struct fl_analysis *analysis, const struct fl_crash *crash);
-/* Whether a later attempt went on where this one failed, and has not failed itself. */
-bool fl_has_recovered(const struct fl_analysis *analysis, const struct fl_outcome *outcome);
-/* For sorted findings: puts the one on the latest first failure before the others. */
+/* For sorted findings: puts the one on the leading attempt's first failure before the others. */
 void fl_lead_with_first_failure(struct fl_analysis *analysis);
+
+/* In restarts.c. Whether a later attempt went on where this one failed, and has not failed itself.
+ */
+bool fl_has_recovered(const struct fl_analysis *analysis, const struct fl_outcome *outcome);
+/* The attempt that the verdict leads with: the last, unless that succeeded or could only not
+ * connect. NULL in a job of one rank. */
+const struct fl_outcome *fl_leading_outcome(const struct fl_analysis *analysis);
+/* Whether it has a first failure, and is among the attempts that get a finding. */
+bool fl_is_reported(const struct fl_analysis *analysis, const struct fl_outcome *outcome);
+bool fl_is_first_to_fail(const struct fl_analysis *analysis, const struct fl_outcome *outcome);
 #endif

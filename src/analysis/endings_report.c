@@ -23,13 +23,6 @@ bool fl_is_among_endings(const struct fl_analysis *analysis, const struct fl_cra
            !analysis->facts.run->selected.some_processes;
 }
 
-bool fl_has_recovered(const struct fl_analysis *analysis, const struct fl_outcome *outcome)
-{
-    const struct fl_outcome *last = fl_last_outcome(analysis);
-    return outcome != last && last->failure == FL_UNKNOWN && !last->first &&
-           (analysis->exit_code == 0 || analysis->status == FL_RUNNING);
-}
-
 /* A rank may fail at once, while the launcher is still starting the rest. */
 static void describe_living(struct fl_buffer *out, const struct fl_outcome *outcome, bool late)
 {
@@ -88,10 +81,15 @@ static void describe_first(struct fl_buffer *out, const struct fl_outcome *outco
         fl_buffer_printf(out, ", but only as the earliest of %zu that failed alike", first->alike);
     else if (outcome->lead >= FL_MILLISECOND)
         fl_buffer_printf(out, ", %s before any other failed", fl_duration(outcome->lead).text);
-    else if (outcome->lead != FL_UNKNOWN && first->alike == 1)
+    else if (outcome->lead != FL_UNKNOWN && first->alike == 1 && outcome->confidence > FL_LOW)
         fl_buffer_puts(out, "; others ended in the same moment, in ways that follow from it");
-    if (fl_is_complaint(first) && outcome->confidence == FL_LOW)
-        fl_buffer_puts(out, "; it only missed another, and nothing shows which");
+    if (first->unheard)
+        fl_buffer_puts(out, "; its words were not recorded, and it may only have missed another");
+    else if (fl_is_only_echoes(outcome) && first->mismatched)
+        fl_buffer_puts(out, "; it only met the mismatch");
+    else if (fl_is_only_echoes(outcome))
+        fl_buffer_printf(out, "; it only missed another%s",
+                         outcome->odd ? "" : ", and nothing shows which");
 }
 
 /* What a GPU's error became is no count of processes, and stays. */
@@ -109,6 +107,20 @@ static void drop_count_of_followers(struct fl_finding *finding)
     }
 }
 
+static void describe_cause(struct fl_buffer *out, const struct fl_outcome *outcome)
+{
+    if (outcome->odd) {
+        fl_buffer_printf(out, "rank %" PRId64 " likely fell out of step", outcome->odd->rank->rank);
+        return;
+    }
+    fl_name_first(out, outcome);
+    fl_buffer_byte(out, ' ');
+    if (outcome->stuck)
+        fl_buffer_puts(out, "held the others up");
+    else
+        fl_describe_ending(out, outcome->first);
+}
+
 static void describe_restart(const struct fl_analysis *analysis, struct fl_finding *finding,
                              const struct fl_outcome *outcome)
 {
@@ -123,12 +135,15 @@ static void describe_restart(const struct fl_analysis *analysis, struct fl_findi
         fl_buffer_puts(&finding->headline, "it recovered from a rank's failure by a restart");
         if (!outcome->stuck) {
             fl_buffer_puts(&finding->headline, ", after ");
-            fl_name_first(&finding->headline, outcome);
-            fl_buffer_byte(&finding->headline, ' ');
-            fl_describe_ending(&finding->headline, outcome->first);
+            describe_cause(&finding->headline, outcome);
         }
+    } else if (outcome != last && outcome == fl_leading_outcome(analysis)) {
+        fl_buffer_puts(text, "; after it, ranks only failed to reach each other");
+        fl_buffer_clear(&finding->headline);
+        describe_cause(&finding->headline, outcome);
+        fl_buffer_puts(&finding->headline, ", and restarting failed");
     } else {
-        finding->minor |= outcome != last;
+        finding->minor |= outcome != last && !fl_is_first_to_fail(analysis, outcome);
     }
     fl_buffer_printf(&finding->summary, "; %s", fl_buffer_text(text));
 }
@@ -137,6 +152,7 @@ static void elaborate(const struct fl_analysis *analysis, struct fl_finding *fin
                       const struct fl_outcome *outcome)
 {
     drop_count_of_followers(finding);
+    fl_withhold_blame(finding, outcome);
     if (!outcome->stuck)
         describe_first(fl_add_detail(finding, "first"), outcome);
     struct fl_buffer *then = fl_add_detail(finding, "then");
@@ -150,7 +166,7 @@ static void elaborate(const struct fl_analysis *analysis, struct fl_finding *fin
 
 static struct fl_finding *finding_on(struct fl_analysis *analysis, const struct fl_outcome *outcome)
 {
-    const struct fl_ending *first = outcome->first;
+    const struct fl_ending *first = fl_named_ending(outcome);
     const char *kind = outcome->stuck                     ? "hang"
                        : first->kind == FL_END_OOM_KILLED ? "oom_kill"
                        : first->kind == FL_END_GPU_OOM    ? "gpu_oom"
@@ -257,16 +273,16 @@ static struct fl_finding *add_plain(struct fl_analysis *analysis, const struct f
 int fl_find_first_failures(struct fl_analysis *analysis)
 {
     const struct fl_endings *endings = analysis->endings;
-    for (size_t i = endings->outcome_count, count = 0; i-- && count < FL_REPORTED_ATTEMPTS;) {
+    for (size_t i = endings->outcome_count; i--;) {
         const struct fl_outcome *outcome = &endings->outcomes[i];
-        if (!outcome->first)
+        if (!fl_is_reported(analysis, outcome))
             continue;
-        count++;
-        struct fl_finding *finding = finding_on(analysis, outcome);
+        struct fl_finding *finding =
+            outcome->odd ? fl_add_odd_rank(analysis, outcome) : finding_on(analysis, outcome);
         bool last = outcome == fl_last_outcome(analysis);
         bool told = outcome->stuck ? last && fl_has_finding(analysis, "hang")
                                    : outcome->first->crash != NULL;
-        if (!finding && !told && outcome->first->kind < FL_END_CRASHED)
+        if (!finding && !told && !outcome->odd && outcome->first->kind < FL_END_CRASHED)
             finding = add_plain(analysis, outcome);
         if (finding)
             elaborate(analysis, finding, outcome);
@@ -276,10 +292,7 @@ int fl_find_first_failures(struct fl_analysis *analysis)
 
 void fl_lead_with_first_failure(struct fl_analysis *analysis)
 {
-    const struct fl_outcome *outcome = fl_last_outcome(analysis);
-    if (outcome && fl_has_recovered(analysis, analysis->endings->outcomes))
-        while (!outcome->first && outcome > analysis->endings->outcomes)
-            outcome--;
+    const struct fl_outcome *outcome = fl_leading_outcome(analysis);
     struct fl_finding *findings = analysis->findings;
     struct fl_finding *finding = outcome && outcome->first ? finding_on(analysis, outcome) : NULL;
     /* What it ran out of, or a GPU's fault, says more than the crash itself. */

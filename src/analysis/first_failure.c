@@ -55,6 +55,8 @@ static enum strength strength_of(const struct fl_ending *ending)
     if (ending->kind == FL_END_CRASHED && ending->crash->signal == SIGABRT &&
         ending->crash->source != FL_CRASH_CAUGHT && !ending->said)
         return ABRUPT;
+    if (ending->unheard && !fl_is_complaint(ending))
+        return ABRUPT;
     return ending->kind == FL_END_OOM_KILLED ? KERNELS
            : ending->kind >= FL_END_ABORTED  ? OWN_CAUSE
            : ending->kind >= FL_END_KILLED   ? ABRUPT
@@ -71,6 +73,9 @@ static int64_t allowance(const struct judging *judging, const struct fl_ending *
 {
     const struct fl_ending *earliest = judging->earliest;
     bool own = strength_of(ending) >= OWN_CAUSE;
+    /* A mismatch is a cause, and what may be its echo is taken for one. */
+    if (earliest->mismatched && ending->unheard)
+        return -EXITING;
     if (earliest->kind == FL_END_LOST_PEER && own)
         return UNWINDING;
     if (earliest->kind == FL_END_LOST_PEER &&
@@ -89,6 +94,8 @@ static bool outweighs(const struct fl_ending *a, const struct fl_ending *b)
     /* The clean-up is the same for many. Of a kill and an exit, it is the kill. */
     if (strength_of(a) == ABRUPT && a->alike != b->alike)
         return a->alike < b->alike;
+    if (strength_of(a) == ABRUPT && a->unheard != b->unheard)
+        return b->unheard;
     if (strength_of(a) == ABRUPT && a->kind != b->kind)
         return a->kind > b->kind;
     /* A rank that times out closes its connections before it says so. */
@@ -241,7 +248,7 @@ static void choose(struct fl_outcome *outcome, const struct fl_ending *first,
                    enum fl_confidence confidence)
 {
     outcome->first = first;
-    outcome->confidence = confidence;
+    outcome->confidence = first->unheard && !outcome->stuck ? FL_LOW : confidence;
 }
 
 static bool leads_clearly(const struct judging *judging, const struct fl_ending *ending,
@@ -265,7 +272,7 @@ static void judge_by_others(const struct judging *judging, const struct fl_endin
         return;
     } else if (has_lost_a_server(judging, best)) {
         choose(outcome, best, FL_MEDIUM);
-    } else if (fl_is_complaint(best) &&
+    } else if (fl_is_complaint(best) && !outcome->mismatched &&
                (found = find_silent(judging, best->kind == FL_END_TIMED_OUT))) {
         outcome->stuck = best->kind == FL_END_TIMED_OUT;
         choose(outcome, found, outcome->stuck ? FL_MEDIUM : FL_LOW);

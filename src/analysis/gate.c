@@ -232,6 +232,12 @@ int fl_gate_check(const struct fl_gate *gate, const struct fl_analysis *run, str
     else if (run->exit_code > 0)
         say(&report, "note", "the job failed with status %d: this is the run up to there",
             (int)run->exit_code);
+    if (run->unseen.summary) {
+        say(&report, outcome(&report, false), "%s", run->unseen.note);
+        /* That a launcher is small and has no leak says nothing of its job. */
+        if (!run->facts.ranks.count)
+            return report.failures;
+    }
     int result = gate->max_peak ? check_peak(&report, gate->max_peak, run) : 0;
     if (!result && gate->baseline)
         result = compare_peaks(&report, gate, run);

@@ -137,9 +137,11 @@ static void list_ranks(struct fl_finding *finding, const struct fl_stuck_ranks *
 static void take_blame(struct fl_analysis *analysis, const struct fl_finding *finding)
 {
     struct fl_outcome *outcome = fl_outcome_of(analysis, finding->process);
-    if (!outcome || !outcome->first || !(outcome->stuck || fl_is_complaint(outcome->first)))
+    if (!outcome || !outcome->first ||
+        !(outcome->stuck || fl_is_complaint(outcome->first) || outcome->first->unheard))
         return;
     outcome->first = fl_ending_of(analysis, finding->process);
+    outcome->odd = NULL;
     outcome->stuck = true;
     outcome->confidence = finding->confidence;
     outcome->lead = FL_UNKNOWN;

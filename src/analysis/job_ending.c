@@ -153,5 +153,6 @@ int fl_follow_first_failure(struct fl_analysis *analysis)
         (analysis->facts.node_count > 1 ||
          fl_attrs_number(analysis->node->job->attrs, "tasks") > 1))
         analysis->last_signal = NULL;
-    return fl_keep_telling_lines(analysis, first);
+    const struct fl_outcome *leading = fl_leading_outcome(analysis);
+    return fl_keep_telling_lines(analysis, leading->stuck ? first : leading->first);
 }

@@ -83,6 +83,11 @@ static void take_words(void *context, const struct fl_line *line)
         words->aborter = aborter;
         words->abort_time = fl_clamp_time(line->time);
     }
+    if (fl_speaks_of_mismatch(line->text) && line->time > words->mismatch_time) {
+        words->mismatch_time = fl_clamp_time(line->time);
+        fl_buffer_clear(&words->mismatch);
+        fl_buffer_puts(&words->mismatch, line->text + strspn(line->text, " "));
+    }
     enum fl_ending_kind reason = reason_in(line->text);
     if (reason)
         note_reason(listening->analysis, line, reason);

@@ -2,7 +2,7 @@
 #include <inttypes.h>
 #include <string.h>
 
-#include "analysis/analysis.h"
+#include "analysis/crashes.h"
 #include "base/clock.h"
 #include "base/text.h"
 
@@ -41,7 +41,17 @@ static bool is_compiler_helper(const char *command)
     return strstr(command, "/torch/_inductor/") || strstr(command, "from ctypes import cdll");
 }
 
-static bool was_missed(const struct fl_process_facts *process)
+/* Until its exec, a child has its parent's command, and a brief one may never be seen with its own.
+ * Nor has one that used no CPU time run any Python. */
+static bool was_only_glimpsed(const struct fl_facts *facts, const struct fl_process_facts *process,
+                              int64_t age)
+{
+    const struct fl_process_facts *parent =
+        age < TIME_TO_START ? fl_parent_of(facts, process) : NULL;
+    return parent && (process->cpu <= 0 || strcmp(parent->command, process->command) == 0);
+}
+
+static bool was_missed(const struct fl_facts *facts, const struct fl_process_facts *process)
 {
     const char *options = after_interpreter(process->command);
     int64_t age = fl_or(process->end, fl_or(process->node->stream->last_time, 0)) - process->start;
@@ -49,7 +59,9 @@ static bool was_missed(const struct fl_process_facts *process)
            !is_compiler_helper(process->command) && !find_option(options, "Vh") &&
            !fl_starts_with(options, " --version") &&
            (process->exit_code != FL_UNKNOWN || age >= TIME_TO_START) && process->node->job &&
-           strcmp(fl_attrs_text(process->node->job->attrs, "injection", "outside"), "outside") != 0;
+           strcmp(fl_attrs_text(process->node->job->attrs, "injection", "outside"), "outside") !=
+               0 &&
+           !was_only_glimpsed(facts, process, age);
 }
 
 /* Why a probe that did load could not share its memory; or NULL. */
@@ -90,7 +102,8 @@ int fl_find_unprobed(struct fl_analysis *analysis)
     size_t count = 0;
     for (size_t i = 0; i < analysis->facts.process_count; i++) {
         const struct fl_process_facts *process = &analysis->facts.processes[i];
-        if (was_missed(process) && (!count++ || process->peak_rss > largest->peak_rss))
+        if (was_missed(&analysis->facts, process) &&
+            (!count++ || process->peak_rss > largest->peak_rss))
             largest = process;
     }
     if (!largest && refusal(analysis->node))

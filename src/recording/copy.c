@@ -6,7 +6,6 @@
 #include "recording/selection/selector.h"
 #include "recording/writer_state.h"
 
-#define LEFT_OUT "(left out)"
 #define OUTPUT_NOTE "the job's output and the messages of its errors were left out of the pack"
 
 struct copy {
@@ -36,7 +35,7 @@ static struct fl_attrs without_messages(const struct copy *copy, struct fl_attrs
         for (size_t key = 0; key < FL_COUNT(keys); key++)
             if (items[i].type == FL_ATTR_TEXT && *items[i].text &&
                 strcmp(items[i].key, keys[key]) == 0)
-                items[i].text = LEFT_OUT;
+                items[i].text = FL_LEFT_OUT;
     }
     return (struct fl_attrs){ items, attrs.count };
 }
@@ -83,7 +82,7 @@ static void drop_quoted_error(const struct fl_mark *mark, struct fl_attr *items)
         return;
     for (struct fl_attr *attr = items; attr < items + mark->attrs.count; attr++) {
         if (strcmp(attr->key, "text") == 0 || strcmp(attr->key, "context") == 0)
-            *attr = FL_TEXT(attr->key, LEFT_OUT);
+            *attr = FL_TEXT(attr->key, FL_LEFT_OUT);
         else if (strstr(attr->key, "metadata"))
             *attr = FL_TEXT(attr->key, "{}");
     }
@@ -208,7 +207,7 @@ static int forget_errors(struct fl_total *total)
         return 0;
     while (total->error_kinds)
         free(total->errors[--total->error_kinds].text);
-    return fl_total_keep_error(total, LEFT_OUT, total->error_count);
+    return fl_total_keep_error(total, FL_LEFT_OUT, total->error_count);
 }
 
 /* These come last: a writer that holds totals adds later spans to them. */

@@ -4,6 +4,9 @@
 #define FL_COPY_H
 #include "recording/reader.h"
 
+/* Stands for the message of an error in a copy without output. */
+#define FL_LEFT_OUT "(left out)"
+
 struct fl_copy_options {
     int fd;           /* as for fl_writer_open_file */
     const char *name; /* of the new stream */

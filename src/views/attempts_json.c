@@ -17,7 +17,7 @@ static void write_how(struct fl_json *json, const struct fl_ending *ending)
 
 static void write_first(struct fl_json *json, const struct fl_outcome *outcome)
 {
-    const struct fl_ending *first = outcome ? outcome->first : NULL;
+    const struct fl_ending *first = outcome ? fl_named_ending(outcome) : NULL;
     if (!first) {
         fl_json_text(json, "first_failure", NULL);
         return;
@@ -28,10 +28,11 @@ static void write_first(struct fl_json *json, const struct fl_outcome *outcome)
     fl_json_integer(json, "pid", first->process->pid);
     fl_json_integer(json, "restart", outcome->attempt->restart);
     fl_json_seconds(json, "time_s", first->time);
-    fl_json_seconds(json, "lead_s", outcome->lead);
-    fl_json_text(json, "confidence", fl_confidence_names[outcome->confidence]);
+    fl_json_seconds(json, "lead_s", outcome->odd ? FL_UNKNOWN : outcome->lead);
+    fl_json_text(json, "confidence", fl_confidence_names[fl_named_confidence(outcome)]);
     fl_json_flag(json, "stuck", outcome->stuck);
     fl_json_flag(json, "shared", outcome->shared);
+    fl_json_flag(json, "out_of_step", outcome->odd != NULL);
     write_how(json, first);
     fl_json_close(json, '}');
 }
@@ -103,7 +104,8 @@ void fl_attempts_json(struct fl_json *json, const struct fl_analysis *analysis)
     const struct fl_outcome *failed = NULL;
     for (size_t i = 0; i < endings->outcome_count; i++)
         failed = endings->outcomes[i].first ? &endings->outcomes[i] : failed;
-    write_first(json, failed);
+    const struct fl_outcome *leading = fl_leading_outcome(analysis);
+    write_first(json, leading && leading->first ? leading : failed);
     fl_json_open(json, "attempts", '[');
     for (size_t i = 0; i < endings->outcome_count; i++)
         write_attempt(json, analysis, &endings->outcomes[i]);

@@ -89,9 +89,11 @@ static const struct fl_process_facts *choose_killed(const struct fl_analysis *an
     if (analysis->status == FL_RUNNING || analysis->exit_code == 0)
         return NULL;
     /* Among ranks, to place any but the first to fail would be to blame a bystander. */
-    const struct fl_outcome *outcome = fl_last_outcome(analysis);
+    const struct fl_outcome *outcome = fl_leading_outcome(analysis);
     if (outcome && outcome->attempt->count > 1)
-        return outcome->first && killed(outcome->first->process) ? outcome->first->process : NULL;
+        return outcome->first && !outcome->odd && killed(outcome->first->process)
+                   ? outcome->first->process
+                   : NULL;
     for (size_t i = 0; i < analysis->facts.process_count; i++) {
         const struct fl_process_facts *process = &analysis->facts.processes[i];
         /* A job that exits by itself may have stopped its helpers on the way. */
