@@ -26,7 +26,7 @@ int main(int argc, char **argv)
         void *work = TAKE(size);
         usleep(STEP_US);
         munmap(work, size);
-        if (argc > 1 && rank == atoi(argv[1]) && step >= STEPS / 2)
+        if (argc > 1 && rank == (int)strtol(argv[1], NULL, 10) && step >= STEPS / 2)
             TAKE(4 * MIB); /* the leak */
         MPI_Barrier(MPI_COMM_WORLD);
     }

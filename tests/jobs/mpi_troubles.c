@@ -42,7 +42,7 @@ int main(int argc, char **argv)
     MPI_Init(&argc, &argv);
     MPI_Comm_rank(MPI_COMM_WORLD, &rank);
     const char *trouble = strncmp(argv[1], "all-", 4) == 0 ? argv[1] + 4 : rank == 1 ? argv[1] : "";
-    for (int step = 0; step < (argc > 2 ? atoi(argv[2]) : 20); step++) {
+    for (int step = 0; step < (argc > 2 ? (int)strtol(argv[2], NULL, 10) : 20); step++) {
         compute(strcmp(trouble, "slow") == 0 ? 6000000 : 2000000);
         if (step == 10)
             go_wrong(trouble);
