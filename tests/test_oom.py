@@ -332,3 +332,19 @@ def test_a_cgroup_that_is_removed_and_made_again(cgroup, user):
     job = ["sh", "-c", script, parent.path / "step", user.python, SLOW_HOG]
     run([FLOODLINE, "run", "-o", RECORDING, *job])
     assert analyze(RECORDING)["findings"][0]["evidence"]["limit_bytes"] == 120 * MIB
+
+
+@needs_root
+def test_a_job_that_needs_more_is_not_blamed_on_its_imports(cgroup, user):
+    Path("site-packages").mkdir()
+    Path("site-packages/library.py").write_text("tables = bytearray(b'x') * (200 << 20)\n")
+    Path("job.py").write_text(
+        "import sys, time; sys.path.append(sys.path[0] + '/site-packages'); import library\n"
+        "data = bytearray(b'x') * (70 << 20)\n"
+        "time.sleep(1.5)\n"
+        "straw = bytearray(b'x') * (30 << 20)\n"
+    )
+    run(cgroup(300 * MIB).wrap(recorded(user, user.python, "job.py")))
+    kill = analyze(RECORDING)["findings"][0]
+    assert (kill["kind"], Path(kill["file"]).name) == ("oom_kill", "job.py")
+    assert kill["line"] in (2, 4)

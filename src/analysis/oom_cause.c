@@ -127,7 +127,8 @@ static void blame_spike(struct fl_finding *finding, struct fl_buffer *cause,
     fl_buffer_puts(&finding->advice, fl_buffer_text(&spike->advice));
 }
 
-/* The finding's line is the grower's largest, which need not be the job's. */
+/* The finding's line is the grower's largest, which need not be the job's. An import, which a
+ * user can seldom do without, yields to any other that is listed. */
 static int list_largest_lines(const struct fl_memory_case *memory, struct fl_finding *finding,
                               const struct fl_process_facts *grower, int64_t limit)
 {
@@ -137,6 +138,7 @@ static int list_largest_lines(const struct fl_memory_case *memory, struct fl_fin
                                  fl_max(kill->time, kill->victim ? kill->victim->end : 0) +
                                      kill->node->interval);
     size_t listed = 0;
+    bool settled = finding->stack != NULL;
     for (const struct fl_heap_line *line = heap.lines; listed < heap.line_count; line++) {
         if (listed == LINES_LISTED || line->holding.bytes < limit / LISTED_PARTS)
             break;
@@ -146,7 +148,10 @@ static int list_largest_lines(const struct fl_memory_case *memory, struct fl_fin
         if (line->processes > 1)
             fl_buffer_printf(text, ", in %zu processes", line->processes);
         fl_describe_scope(text, line->site->scope);
-        if (!finding->stack && (!grower || line->process == grower || line->processes > 1)) {
+        if (settled || (grower && line->process != grower && line->processes <= 1))
+            continue;
+        settled = line->site->stack && !fl_is_importing(line->site->stack, &line->place);
+        if (settled || !finding->stack) {
             finding->place = line->place;
             finding->stack = line->site->stack;
         }
