@@ -139,6 +139,21 @@ static void a_process_has_a_rate_over_any_span(void **state)
     assert_in_range(fl_growth_marks_rate(&marks, time, bytes, 600 * FL_SECOND), 950, 1000);
 }
 
+static void one_allocation_is_no_lasting_growth(void **state)
+{
+    (void)state;
+    struct fl_growth_marks marks = { 0 };
+    int64_t time = 0, bytes = 0;
+    while ((time += FL_SECOND / 10) < 29 * FL_SECOND)
+        fl_growth_marks_add(&marks, time, bytes += FL_MIB / 10);
+    fl_growth_marks_add(&marks, time, bytes += 300 * FL_MIB);
+    fl_growth_marks_add(&marks, time += FL_SECOND / 2, bytes);
+    for (int64_t span = 4 * FL_SECOND; span <= 16 * FL_SECOND; span *= 2) {
+        assert_true(fl_growth_marks_rate(&marks, time, bytes, span) > 10 * FL_MIB);
+        assert_in_range(fl_growth_marks_lasting_rate(&marks, time, span), FL_MIB * 9 / 10, FL_MIB);
+    }
+}
+
 static void print(struct fl_pulses *pulses, const char *word, int64_t number, int64_t time)
 {
     char line[64];
@@ -212,6 +227,7 @@ int main(void)
         cmocka_unit_test(leaks_are_foreseen_in_time),
         cmocka_unit_test(healthy_shapes_are_not),
         cmocka_unit_test(a_process_has_a_rate_over_any_span),
+        cmocka_unit_test(one_allocation_is_no_lasting_growth),
         cmocka_unit_test(a_heartbeat_is_no_progress_once_the_steps_have_stopped),
         cmocka_unit_test(patience_follows_the_rhythm),
         cmocka_unit_test(a_pause_that_recurs_is_learnt_and_one_that_does_not_is_forgotten),

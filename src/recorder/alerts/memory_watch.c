@@ -7,6 +7,8 @@
 #define PAUSE_PER_COST 4
 #define SPEED_MEMORY (100 * FL_MILLISECOND)
 #define RECENT FL_SECOND
+#define LASTING (4 * RECENT)
+#define SUDDEN_TIMES 4
 /* To leave the job this long, the critical threshold comes down by up to one part in so many. */
 #define LEAST_NOTICE_SECONDS 0.25
 #define EARLY_PARTS 20
@@ -17,17 +19,22 @@ static const struct fl_member *find_grower(const struct fl_memory_watch *watch,
 {
     const struct fl_tree *tree = &watch->sampler->tree;
     const struct fl_member *grower = NULL;
-    int64_t fastest = forecast->bytes_per_s / 2;
+    int64_t half = forecast->bytes_per_s / 2, fastest = half, all = 0, its = 0;
     for (size_t i = 0; i < tree->count; i++) {
         const struct fl_member *member = tree->members[i];
-        int64_t rate =
-            fl_growth_marks_rate(&member->growth, watch->time, member->own, forecast->span);
+        const struct fl_growth_marks *marks = &member->growth;
+        int64_t rate = fl_growth_marks_rate(marks, watch->time, member->own, forecast->span);
+        int64_t lasting =
+            fl_max(fl_growth_marks_lasting_rate(marks, watch->time, forecast->span), 0);
+        all += lasting;
         if (rate > fastest) {
             fastest = rate;
+            its = lasting;
             grower = member;
         }
     }
-    return grower;
+    /* One allocation at the end is no part of a trend that the others explain. */
+    return its > half || all - its < half ? grower : NULL;
 }
 
 static void name_growing_place(struct fl_buffer *text, const struct fl_member *member)
@@ -42,6 +49,8 @@ static void give_forecast(struct fl_memory_watch *watch, const struct fl_forecas
 {
     const struct fl_gauge *gauge = &watch->gauge;
     const struct fl_member *grower = find_grower(watch, forecast);
+    if (watch->forecast_at && (!grower || watch->time - forecast->span < watch->forecast_at))
+        return;
     struct fl_buffer text = { 0 };
     fl_buffer_puts(&text, "warning: at this rate, memory will reach ");
     fl_gauge_name_limit(&text, gauge);
@@ -59,7 +68,8 @@ static void give_forecast(struct fl_memory_watch *watch, const struct fl_forecas
                              FL_NUMBER("time_left", forecast->time_left),
                              FL_NUMBER("pid", grower ? grower->process.pid : FL_UNKNOWN)));
     fl_buffer_free(&text);
-    watch->forecast_given = true;
+    watch->forecast_at = watch->time;
+    watch->grower_named = grower != NULL;
 }
 
 static void follow_trend(struct fl_memory_watch *watch)
@@ -72,23 +82,57 @@ static void follow_trend(struct fl_memory_watch *watch)
         give_forecast(watch, &forecast);
 }
 
-static int64_t recent_rate(const struct fl_memory_watch *watch, const struct fl_member *member)
-{
-    return fl_growth_marks_rate(&member->growth, watch->time, member->own, RECENT);
-}
-
-/* The one that grows fastest, if that is fast; else the largest. */
-static const struct fl_member *find_holder(const struct fl_memory_watch *watch, bool *grows)
+/* The member that has grown fastest just now, if faster than `*fastest`; else NULL. With `lasting`,
+ * only what it also did before counts. */
+static const struct fl_member *find_fastest(const struct fl_memory_watch *watch, bool lasting,
+                                            int64_t *fastest)
 {
     const struct fl_tree *tree = &watch->sampler->tree;
-    const struct fl_member *largest = tree->root, *fastest = tree->root;
+    const struct fl_member *found = NULL;
     for (size_t i = 0; i < tree->count; i++) {
         const struct fl_member *member = tree->members[i];
-        largest = member->own > largest->own ? member : largest;
-        fastest = recent_rate(watch, member) > recent_rate(watch, fastest) ? member : fastest;
+        int64_t rate = fl_growth_marks_rate(&member->growth, watch->time, member->own, RECENT);
+        if (lasting)
+            rate =
+                fl_min(rate, fl_growth_marks_lasting_rate(&member->growth, watch->time, LASTING));
+        if (rate > *fastest) {
+            *fastest = rate;
+            found = member;
+        }
     }
-    *grows = recent_rate(watch, fastest) > watch->gauge.job / 100;
-    return *grows ? fastest : largest;
+    return found;
+}
+
+/* Names the one that grows fastest, if that is fast; else the largest. A sudden rise may be one
+ * allocation, so it is not called growth, and does not hide another's. */
+static const struct fl_member *describe_holder(struct fl_buffer *text,
+                                               const struct fl_memory_watch *watch)
+{
+    const struct fl_tree *tree = &watch->sampler->tree;
+    int64_t lasting = watch->gauge.job / 100, recent = lasting;
+    const struct fl_member *grower = find_fastest(watch, true, &lasting);
+    const struct fl_member *riser = find_fastest(watch, false, &recent);
+    const struct fl_member *holder = tree->root;
+    for (size_t i = 0; i < tree->count; i++)
+        holder = tree->members[i]->own > holder->own ? tree->members[i] : holder;
+    bool sudden = riser && (!grower || recent / SUDDEN_TIMES > lasting);
+    holder = sudden ? riser : grower ? grower : holder;
+    fl_name_member(text, holder);
+    fl_buffer_printf(text, " holds %s", fl_size(holder->own).text);
+    if (sudden)
+        fl_buffer_printf(text, ", of which it has just taken %s",
+                         fl_size(holder->own - holder->growth.older[0].bytes).text);
+    else if (grower)
+        fl_buffer_puts(text, " and grows");
+    if (sudden || grower)
+        name_growing_place(text, holder);
+    if (sudden && grower && grower != holder) {
+        fl_buffer_puts(text, "; ");
+        fl_name_member(text, grower);
+        fl_buffer_puts(text, " keeps growing");
+        name_growing_place(text, grower);
+    }
+    return holder;
 }
 
 static void describe_level(struct fl_buffer *text, const struct fl_gauge *gauge,
@@ -110,16 +154,11 @@ static void announce(struct fl_memory_watch *watch, const char *kind, struct fl_
                      const struct fl_action *action)
 {
     const struct fl_gauge *gauge = &watch->gauge;
-    bool grows;
-    const struct fl_member *holder = find_holder(watch, &grows);
     struct fl_buffer text = { 0 };
     fl_buffer_printf(&text, "%s: ", kind);
     describe_level(&text, gauge, threshold);
     fl_buffer_puts(&text, "; ");
-    fl_name_member(&text, holder);
-    fl_buffer_printf(&text, " holds %s%s", fl_size(holder->own).text, grows ? " and grows" : "");
-    if (grows)
-        name_growing_place(&text, holder);
+    const struct fl_member *holder = describe_holder(&text, watch);
     struct fl_occasion occasion = {
         .option = "--on-critical",
         .kind = kind,
@@ -218,13 +257,13 @@ void fl_memory_watch_update(struct fl_memory_watch *watch)
     fl_growth_marks_add(&watch->growth, watch->time, watch->gauge.job);
     if (!first)
         follow_speed(watch, watch->gauge.job - before, elapsed);
-    if (!watch->forecast_given)
+    if (!watch->grower_named) /* the first may have been of all ranks' loading */
         follow_trend(watch);
     if (trips(watch, &watch->warning, settings->warning, 0))
         announce(watch, "warning", settings->warning, NULL);
     if (trips(watch, &watch->critical, settings->critical, head_start(watch, settings->critical)))
         announce(watch, "critical", settings->critical, &settings->on_critical);
-    if (!watch->rehearsed && (watch->forecast_given || watch->warning.fired)) {
+    if (!watch->rehearsed && (watch->forecast_at || watch->warning.fired)) {
         watch->rehearsed = true;
         if (!watch->critical.fired)
             fl_actions_rehearse(watch->actions, &settings->on_critical, "--on-critical");

@@ -22,8 +22,9 @@ struct fl_memory_watch {
     double speed;        /* the fastest recent growth, in bytes per second */
     struct fl_growth_marks growth;
     struct fl_latch warning, critical;
-    bool rehearsed; /* --on-critical has been, at the first warning */
-    bool forecast_given;
+    bool rehearsed;      /* --on-critical has been, at the first warning */
+    int64_t forecast_at; /* or 0 */
+    bool grower_named;
     struct fl_memory_trend trend;
 };
 

@@ -141,19 +141,53 @@ void fl_growth_marks_add(struct fl_growth_marks *marks, int64_t time, int64_t by
         bool first = !marks->newer[i].time;
         if (!first && time / mark_period(i) == marks->newer[i].time / mark_period(i))
             return;
+        marks->oldest[i] = first ? now : marks->older[i];
         marks->older[i] = first ? now : marks->newer[i];
         marks->newer[i] = now;
     }
 }
 
-int64_t fl_growth_marks_rate(const struct fl_growth_marks *marks, int64_t time, int64_t bytes,
-                             int64_t span)
+static size_t scale_for(int64_t span)
 {
     size_t scale = 0;
     while (scale + 1 < FL_GROWTH_SCALES && 2 * mark_period(scale + 1) <= span)
         scale++;
+    return scale;
+}
+
+int64_t fl_growth_marks_rate(const struct fl_growth_marks *marks, int64_t time, int64_t bytes,
+                             int64_t span)
+{
+    size_t scale = scale_for(span);
     struct fl_growth_mark then = marks->older[scale];
     /* A newcomer's first moments are not its rate. */
     int64_t elapsed = fl_max(time - then.time, mark_period(scale));
     return then.time ? (int64_t)((double)(bytes - then.bytes) / fl_seconds(elapsed)) : 0;
+}
+
+/* The latest mark up to `time`; or with `after`, the earliest from then on. Time 0 if none. */
+static struct fl_growth_mark mark_near(const struct fl_growth_marks *marks, int64_t time,
+                                       bool after)
+{
+    struct fl_growth_mark best = { 0 };
+    for (size_t i = 0; i < FL_GROWTH_SCALES; i++) {
+        const struct fl_growth_mark kept[] = { marks->newer[i], marks->older[i], marks->oldest[i] };
+        for (const struct fl_growth_mark *at = kept; at < kept + FL_COUNT(kept); at++)
+            if (after ? at->time >= time && (!best.time || at->time < best.time)
+                      : at->time <= time && at->time > best.time)
+                best = *at;
+    }
+    return best;
+}
+
+int64_t fl_growth_marks_lasting_rate(const struct fl_growth_marks *marks, int64_t time,
+                                     int64_t span)
+{
+    struct fl_growth_mark to = mark_near(marks, time - span / PARTS, false);
+    struct fl_growth_mark from = mark_near(marks, time - span, true);
+    if (to.time - from.time < span / PARTS)
+        from = mark_near(marks, time - span, false);
+    if (!from.time || to.time <= from.time)
+        return 0;
+    return (int64_t)((double)(to.bytes - from.bytes) / fl_seconds(to.time - from.time));
 }

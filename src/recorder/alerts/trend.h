@@ -42,11 +42,15 @@ bool fl_trend_forecast(struct fl_memory_trend *trend, int64_t limit, int64_t hea
 struct fl_growth_marks {
     struct fl_growth_mark {
         int64_t time, bytes;
-    } older[FL_GROWTH_SCALES], newer[FL_GROWTH_SCALES];
+    } oldest[FL_GROWTH_SCALES], older[FL_GROWTH_SCALES], newer[FL_GROWTH_SCALES];
 };
 
 void fl_growth_marks_add(struct fl_growth_marks *marks, int64_t time, int64_t bytes);
 /* Bytes per second, over as much of the last `span` as the marks allow. */
 int64_t fl_growth_marks_rate(const struct fl_growth_marks *marks, int64_t time, int64_t bytes,
                              int64_t span);
+/* The same without the span's last quarter, where a trend has yet to tell one large allocation from
+ * growth. 0 for a newcomer. */
+int64_t fl_growth_marks_lasting_rate(const struct fl_growth_marks *marks, int64_t time,
+                                     int64_t span);
 #endif
