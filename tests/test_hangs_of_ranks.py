@@ -85,6 +85,19 @@ def test_groups_are_folded_for_more_hosts_than_silences_are_kept_of_one(writer):
     assert "ranks 0-16, 18-319: waiting in a barrier or collective at train.py:30" in job.text()
 
 
+@pytest.mark.parametrize("hosts", [1, 2])
+def test_ranks_that_timed_out_are_placed_where_they_waited_not_in_their_clean_up(writer, hosts):
+    job = waiting(hosts, 4 // hosts, 2, timeout=True)
+    job[2].seen(SINCE + 2 * SECOND, SLEEPING, line(55))
+    finalizer = ("__del__", "/lib/site-packages/torch/utils/data/dataloader.py", 1600)
+    for rank in job.others(2):
+        rank.seen(END - 4 * SECOND, LOCKED, finalizer, line(30))
+    for node in range(hosts):
+        job.silent(node, SINCE)
+    waiters = job.write(writer, "unwound")["stuck_ranks"][0]
+    assert (waiters["ranks"], waiters["wait"]) == ("0-1,3", "waiting in a barrier or collective")
+
+
 def test_a_checkpoint_on_another_host_is_no_hang_though_the_job_is_stopped_in_it(writer):
     job = waiting(3, 2, 0)
     job.silent(1, SINCE)

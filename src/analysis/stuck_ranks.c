@@ -5,13 +5,26 @@
 #include <string.h>
 
 #include "base/array.h"
+#include "base/clock.h"
 #include "recording/dictionary.h"
+
+/* How long an exception may take to unwind, through finalizers and handlers that wait too. */
+#define UNWINDING (30 * FL_SECOND)
+
+/* Of a rank that gave up waiting. */
+struct stays {
+    const char *call; /* that the user's line makes in its latest sample */
+    int64_t since, longest_length, longest_end;
+    struct fl_stuck_rank longest;
+};
 
 struct reading {
     const struct fl_facts *facts;
     struct fl_time_range when;
     struct fl_stuck_rank **by_process;
     uint64_t *paths; /* by stack index; 0 until it is needed */
+    const struct fl_stuck_rank *first;
+    struct stays *stays; /* by rank, from that one */
 };
 
 static uint64_t hash_text(uint64_t hash, const char *text)
@@ -42,6 +55,26 @@ static uint64_t path_of(const struct fl_stack *stack)
     return hash | 1;
 }
 
+static const char *call_of(const struct fl_stack *stack)
+{
+    const struct fl_frame *line = fl_blame(stack).frame, *call = NULL;
+    for (; stack && stack->frame != line; stack = stack->caller)
+        call = stack->frame;
+    return call && call->location_count ? call->locations->function : "";
+}
+
+static void end_stay(struct stays *stays, const struct fl_stuck_rank *rank, int64_t time)
+{
+    if (rank->seen != FL_UNKNOWN &&
+        (!stays->longest.ending || time - stays->since >= stays->longest_length ||
+         time - stays->longest_end > UNWINDING)) {
+        stays->longest = *rank;
+        stays->longest_length = time - stays->since;
+        stays->longest_end = time;
+    }
+    stays->since = time;
+}
+
 static void take_sample(void *context, const struct fl_track *track, const struct fl_sample *sample,
                         const struct fl_stack *stack)
 {
@@ -56,6 +89,13 @@ static void take_sample(void *context, const struct fl_track *track, const struc
     if (stack && !reading->paths[stack->index])
         reading->paths[stack->index] = path_of(stack);
     uint64_t path = stack ? reading->paths[stack->index] : 0;
+    if (fl_is_complaint(rank->ending)) {
+        struct stays *stays = &reading->stays[rank - reading->first];
+        const char *call = call_of(stack);
+        if (rank->seen == FL_UNKNOWN || path != rank->likeness || strcmp(call, stays->call) != 0)
+            end_stay(stays, rank, sample->time - fl_clamp_time(sample->weight));
+        stays->call = call;
+    }
     if (path != rank->likeness || rank->seen == FL_UNKNOWN)
         rank->settled = sample->time - fl_clamp_time(sample->weight);
     rank->seen = sample->time;
@@ -67,14 +107,25 @@ static void take_sample(void *context, const struct fl_track *track, const struc
 static int read_samples(const struct fl_facts *facts, struct fl_stuck_ranks *stuck,
                         struct fl_time_range when)
 {
-    struct reading reading = { facts, when,
+    struct reading reading = { facts,
+                               when,
                                calloc(facts->process_count, sizeof(struct fl_stuck_rank *)),
-                               calloc(facts->run->stack_count + 1, sizeof *reading.paths) };
-    int result = reading.by_process && reading.paths ? 0 : -ENOMEM;
+                               calloc(facts->run->stack_count + 1, sizeof *reading.paths),
+                               stuck->items,
+                               calloc(stuck->count + 1, sizeof *reading.stays) };
+    int result = reading.by_process && reading.paths && reading.stays ? 0 : -ENOMEM;
     for (size_t i = 0; i < stuck->count && !result; i++)
         reading.by_process[stuck->items[i].thread.process - facts->processes] = &stuck->items[i];
     struct fl_visitor visitor = { .sample = take_sample, .context = &reading, .range = &when };
     result = result ? result : fl_reader_scan(facts->reader, &visitor);
+    /* Its last samples are of the clean-up. What timed out is where it stayed the longest. */
+    for (size_t i = 0; i < stuck->count && !result; i++) {
+        if (!reading.stays[i].call)
+            continue;
+        end_stay(&reading.stays[i], &stuck->items[i], when.to);
+        stuck->items[i] = reading.stays[i].longest;
+    }
+    free(reading.stays);
     free((void *)reading.by_process);
     free(reading.paths);
     return result;
@@ -190,11 +241,13 @@ static void find_odd(struct fl_stuck_ranks *stuck)
     }
 }
 
-/* The lock that a backward pass waits on is the collective's, if another rank has not come. */
+/* The lock that a backward pass waits on is the collective's, if another rank has not come or
+ * the wait timed out. */
 static void name_reductions(struct fl_stuck_ranks *stuck)
 {
     for (struct fl_stuck_rank *at = stuck->items; at < stuck->items + stuck->count; at++)
-        if (at->leader == at && at != stuck->odd && may_be_in_collective(&at->thread) &&
+        if (at->leader == at && (at != stuck->odd || fl_is_complaint(at->ending)) &&
+            may_be_in_collective(&at->thread) &&
             (at->thread.wait == FL_WAIT_LOCK || at->thread.wait == FL_WAIT_CONDITION))
             at->thread.wait = FL_WAIT_BARRIER;
 }
