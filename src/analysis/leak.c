@@ -61,8 +61,8 @@ const char *fl_leak_advice(const struct fl_leak *leak)
                "joined, a library with an allocator of its own, or a driver's memory.";
     if (!leak->line && fl_is_remote(leak->usage->process->node))
         return "Find what it keeps: while it grows like this, more memory only delays the end. To "
-               "have the line named on other nodes too, put `floodline inject` between the "
-               "launcher and the program.";
+               "have the line named on other nodes too, put `\"$(command -v floodline)\" inject` "
+               "between the launcher and the program: the nodes need its full path.";
     if (!leak->line)
         return "Find what it keeps: while it grows like this, more memory only delays the end. "
                "`floodline run` without --outside or --no-heap names the line, in a program that "

@@ -17,10 +17,11 @@ const struct fl_command fl_inject_command = {
     .description =
         "A launcher does not carry floodline's libraries to other nodes, so ranks there are seen "
         "only from outside. Between the launcher and the program, this loads that node's own "
-        "copies, which adds scopes, phases and the lines that hold the heap.\n"
+        "copies, which adds scopes, phases and the lines that hold the heap. Give floodline's full "
+        "path, since the nodes' PATH seldom has it.\n"
         "It becomes COMMAND, and starts no process. Outside a recorded job, COMMAND just runs.",
     .examples = { { "Name the line that leaks, on whichever node",
-                    "floodline run --pbs -- mpirun floodline inject ./solver" } },
+                    "floodline run --pbs -- mpirun ~/bin/floodline inject ./solver" } },
     .operand = "command to run",
     .least_operands = 1,
     .most_operands = SIZE_MAX,
