@@ -35,7 +35,7 @@ def cluster(tmp_path_factory):
 
 
 def verdicts(text):
-    return text.count("floodline analyze ")
+    return text.count("  floodline analyze ")
 
 
 def runs_in(recording):

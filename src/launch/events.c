@@ -5,12 +5,15 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "base/text.h"
 #include "launch/deadline.h"
 #include "launch/helper.h"
 
 /* Not zero: a scheduler that signals every process may reach us just after the job has died of it,
  * and that is when the verdict is wanted. */
 #define HURRIED_PATIENCE FL_SECOND
+/* A launcher's SIGKILL may follow its SIGTERM within a second, and leave no time for a verdict. */
+#define POINTER_DELAY (700 * FL_MILLISECOND)
 
 void fl_events_hurry(struct fl_supervisor *supervisor)
 {
@@ -57,15 +60,29 @@ static void on_signal(void *context, const struct fl_signal *signal, int64_t tim
         fl_link_send(&supervisor->recorder, &message, false);
     }
     if (is_terminating(number) && !is_ignored(number)) {
+        const struct fl_launch *launch = supervisor->launch;
+        if (!supervisor->told_to_end && supervisor->speaker && launch->report &&
+            launch->membership.rank.rank == 0)
+            supervisor->pointer_time = time + POINTER_DELAY;
         supervisor->told_to_end = true;
         if (supervisor->job.ended)
             fl_events_hurry(supervisor);
     }
 }
 
+static void point_to_recording(struct fl_supervisor *supervisor)
+{
+    struct fl_buffer path = { 0 };
+    fl_text_for_shell(&path, supervisor->folder.path);
+    fl_warn(supervisor->helpers, "told to stop; if no verdict appears, run: floodline analyze %s",
+            fl_buffer_text(&path));
+    fl_buffer_free(&path);
+    supervisor->pointer_time = FL_NEVER;
+}
+
 int fl_events_open(struct fl_supervisor *supervisor)
 {
-    supervisor->leave_time = FL_NEVER;
+    supervisor->leave_time = supervisor->pointer_time = FL_NEVER;
     supervisor->job.exec_pipe = -1;
     supervisor->signals.on_arrival = on_signal;
     supervisor->signals.context = supervisor;
@@ -174,7 +191,7 @@ static void sleep_until_event(const struct fl_supervisor *supervisor, int64_t de
         watched[ALWAYS + i] =
             (struct pollfd){ .fd = console->channels[i].control, .events = POLLIN };
     deadline = fl_min(deadline, fl_signals_deadline(&supervisor->signals));
-    deadline = fl_min(deadline, fl_link_deadline(recorder));
+    deadline = fl_min(deadline, fl_min(fl_link_deadline(recorder), supervisor->pointer_time));
     fl_poll_until(watched, ALWAYS + console->count, fl_min(deadline, fl_console_deadline(console)));
 }
 
@@ -193,6 +210,8 @@ bool fl_events_await(struct fl_supervisor *supervisor, bool (*done)(const struct
             fl_signals_settle(&supervisor->signals, fl_now());
         if (done(supervisor))
             return true;
+        if (fl_now() >= supervisor->pointer_time)
+            point_to_recording(supervisor);
         deadline = fl_min(deadline, supervisor->leave_time);
         if (fl_now() >= deadline)
             return false;

@@ -10,6 +10,8 @@
  * SIGTERM within a second. */
 #define STREAMS_PATIENCE (600 * FL_MILLISECOND)
 #define HURRIED_PATIENCE (200 * FL_MILLISECOND)
+/* For the speaker, by a task that was told to end. Open MPI's SIGKILL comes by then anyway. */
+#define SIGNALLED_PATIENCE FL_SECOND
 /* For the speaker's exit to reach the launcher before any other. */
 #define HEAD_START (100 * FL_MILLISECOND)
 /* For tasks that have not come yet, unless the launch is older than LONG_LAUNCH. */
@@ -98,23 +100,26 @@ static void await_streams(const struct fl_speaker *speaker)
 }
 
 /* A task that failed in the wake of the first must not exit before it: the launcher would take this
- * one's status, blame it, and kill the speaker. */
+ * one's status, blame it, and kill the speaker. Nor must one that was told to end: Open MPI's grace
+ * is a sleep, which the first exit cuts short. */
 static void await_speaker(const struct fl_speaker *speaker)
 {
     const struct fl_folder *folder = speaker->folder;
     int64_t since = fl_now();
-    if (speaker->told_to_end)
-        return;
-    int64_t age = fl_meeting_mark_age(folder, mark("verdict", speaker->turn).text);
-    if (age >= FL_FAILURE_PATIENCE)
+    int64_t patience = speaker->told_to_end
+                           ? SIGNALLED_PATIENCE
+                           : FL_FAILURE_PATIENCE -
+                                 fl_meeting_mark_age(folder, mark("verdict", speaker->turn).text);
+    if (patience <= 0)
         return;
     while (!fl_meeting_has_mark(folder, mark("said", speaker->turn).text)) {
-        if (fl_now() - since + age >= FL_FAILURE_PATIENCE)
+        if (fl_now() - since >= patience)
             return;
         pause_after(since);
         fl_sleep(speaker->membership->meeting.expected * PAUSE_PER_TASK);
     }
-    fl_sleep(HEAD_START);
+    if (!speaker->told_to_end)
+        fl_sleep(HEAD_START);
 }
 
 static int64_t patience_for_arrivals(const struct fl_speaker *speaker, int64_t ended)
@@ -155,7 +160,7 @@ void fl_speaker_await_turn(struct fl_speaker *speaker)
         speaker->part = FL_SILENT;
     else if (speaker->part == FL_SPEAKS)
         await_streams(speaker);
-    else if (speaker->part == FL_SILENT)
+    if (speaker->part == FL_SILENT && (speaker->failed || speaker->told_to_end))
         await_speaker(speaker);
 }
 
