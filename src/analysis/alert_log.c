@@ -30,7 +30,8 @@ static void take_silence(struct fl_alert_log *log, const struct fl_mark *mark)
     int64_t grade = fl_attrs_number(mark->attrs, "grade");
     int64_t since = fl_attrs_number(mark->attrs, "since"),
             dump = fl_attrs_number(mark->attrs, "dump");
-    int64_t step = fl_attrs_number(mark->attrs, "step");
+    int64_t step = fl_attrs_number(mark->attrs, "step"),
+            still = fl_attrs_number(mark->attrs, "still");
     struct fl_silence_facts *last =
         log->silence_count ? &log->silences[log->silence_count - 1] : NULL;
     bool open = last && last->job == mark->track && last->until == FL_UNKNOWN;
@@ -46,8 +47,13 @@ static void take_silence(struct fl_alert_log *log, const struct fl_mark *mark)
     if (!FL_RESERVE(log->silences, log->silence_capacity, log->silence_count + 1))
         return;
     log->silences[log->silence_count++] = (struct fl_silence_facts){
-        mark->track, (enum fl_stall_grade)grade,        since, dump,
-        FL_UNKNOWN,  is_time(step) ? step : FL_UNKNOWN,
+        mark->track,
+        (enum fl_stall_grade)grade,
+        since,
+        dump,
+        FL_UNKNOWN,
+        is_time(step) ? step : FL_UNKNOWN,
+        is_time(still) ? still : FL_UNKNOWN,
     };
 }
 

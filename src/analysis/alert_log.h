@@ -21,6 +21,7 @@ struct fl_silence_facts {
     enum fl_stall_grade grade; /* the highest that it had */
     int64_t since, dump;
     int64_t until, step; /* either may be FL_UNKNOWN */
+    int64_t still;       /* since when no rank has run outside one call to MPI; or FL_UNKNOWN */
 };
 
 /* Start with `{ 0 }`. */

@@ -237,6 +237,17 @@ static bool all_ranks_run(const struct fl_standstill *standstill)
     return several;
 }
 
+/* One look at ranks that spin, before their step is long overdue, may be of a healthy moment. */
+static bool is_only_a_glimpse(const struct fl_hang *hang)
+{
+    bool spins = false;
+    for (size_t i = 0; i < hang->standstill.count; i++) {
+        const struct fl_still_thread *thread = &hang->standstill.threads[i];
+        spins |= thread->process->rank != FL_UNKNOWN && fl_spins_natively(thread);
+    }
+    return spins && hang->length / OVERDUE_TIMES < fl_or(hang->silence->step, INT64_MAX);
+}
+
 /* False if it is not to be reported. */
 static bool weigh(const struct fl_analysis *analysis, struct fl_hang *hang)
 {
@@ -255,7 +266,7 @@ static bool weigh(const struct fl_analysis *analysis, struct fl_hang *hang)
         return shown || hang->silence->step != FL_UNKNOWN || hang->length >= LONG_STALL;
     default:
         hang->confidence = FL_LOW;
-        return shown || hang->warned || is_overdue(analysis, hang) ||
+        return (shown && !is_only_a_glimpse(hang)) || hang->warned || is_overdue(analysis, hang) ||
                (unseen && hang->length / OVERDUE_STEPS > fl_or(hang->silence->step, INT64_MAX));
     }
 }

@@ -17,6 +17,12 @@ struct fl_hang {
     const char *scope;                       /* or NULL */
 };
 
+/* As MPI does both while it waits and while it works. */
+static inline bool fl_spins_natively(const struct fl_still_thread *thread)
+{
+    return thread->state == FL_STATE_RUNNING && thread->place.frame && thread->place.frame->module;
+}
+
 /* Sets `scope` from `process`. 0 or -ENOMEM. */
 int fl_find_stuck_scope(const struct fl_analysis *analysis, struct fl_hang *hang);
 /* In hang_hosts.c. 0 or -ENOMEM. */

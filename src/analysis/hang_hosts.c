@@ -11,6 +11,7 @@
 #define SHORTEST (2 * FL_SECOND)
 #define SHORTEST_UNSURE (5 * FL_SECOND)
 #define LONG_STALL (30 * FL_SECOND)
+#define NOTABLE (10 * FL_SECOND)
 /* Older samples are not read. Recorders take stacks again at least every two minutes. */
 #define LOOK_BACK (600 * FL_SECOND)
 /* Libraries' heartbeats read and write a little. */
@@ -177,6 +178,29 @@ static int64_t settled_since(const struct fl_stuck_ranks *stuck)
     return since;
 }
 
+/* The time since which no rank of any host has run outside one call to MPI, or FL_UNKNOWN. */
+static int64_t still_since(const struct survey *survey)
+{
+    int64_t since = FL_UNKNOWN;
+    for (size_t i = 0; i < survey->analysis->facts.node_count; i++) {
+        const struct host *host = &survey->hosts[i];
+        if (!host->has_ranks)
+            continue;
+        if (!host->silence || host->silence->still == FL_UNKNOWN)
+            return FL_UNKNOWN;
+        since = fl_max(since, host->silence->still);
+    }
+    return since;
+}
+
+static bool some_spin(const struct fl_stuck_ranks *stuck)
+{
+    for (size_t i = 0; i < stuck->count; i++)
+        if (fl_spins_natively(&stuck->items[i].thread))
+            return true;
+    return false;
+}
+
 /* False if it is not to be reported. */
 static bool weigh(struct survey *survey, struct fl_hang *hang, const struct fl_ending *departed)
 {
@@ -200,13 +224,18 @@ static bool weigh(struct survey *survey, struct fl_hang *hang, const struct fl_e
                                                            : FL_LOW;
         return hang->confidence > FL_LOW || hang->length >= SHORTEST_UNSURE;
     }
-    int64_t settled = settled_since(stuck);
+    bool spins = some_spin(stuck);
+    int64_t still = spins ? still_since(survey) : FL_UNKNOWN;
+    int64_t settled = spins ? still : settled_since(stuck);
     hang->confidence = shown && meeting ? FL_MEDIUM : FL_LOW;
     if (settled == FL_UNKNOWN || !meeting)
         return whole->grade == FL_STALL_POSSIBLE && hang->length >= LONG_STALL;
-    if (settled > whole->since + SHORTEST_UNSURE + REACTION)
+    if (settled > whole->since + SHORTEST_UNSURE + REACTION ||
+        (still != FL_UNKNOWN && whole->step == FL_UNKNOWN))
         whole->since = settled;
     hang->length = whole->until - whole->since;
+    if (still != FL_UNKNOWN) /* one large collective may take a while */
+        return hang->length >= (shown ? SHORTEST : LONG_STALL);
     /* Ranks that spin in one collective whenever we look may just spend their time there. */
     return shown ? hang->length >= SHORTEST
                  : stuck->waiting->thread.state != FL_STATE_RUNNING && hang->length >= LONG_STALL;
@@ -233,6 +262,18 @@ static int look_inside(const struct survey *survey, struct fl_hang *hang)
     return result ? result : fl_find_stuck_scope(survey->analysis, hang);
 }
 
+/* Whoever stopped the job may have taken it for hung, and should hear what is known of that. */
+static void note_silence(const struct survey *survey, const struct fl_stuck_ranks *stuck,
+                         int64_t length)
+{
+    if (survey->analysis->last_signal && survey->analysis->status != FL_RUNNING &&
+        length >= NOTABLE && !stuck->serving && stuck->waiting->thread.state == FL_STATE_RUNNING)
+        fl_add_note(survey->analysis,
+                    "the ranks were busy but silent for the last %s, and their stacks show no sure "
+                    "hang; if that is too long for this job, set --hang-timeout",
+                    fl_duration(length).text);
+}
+
 static int consider(struct survey *survey)
 {
     struct fl_analysis *analysis = survey->analysis;
@@ -254,8 +295,11 @@ static int consider(struct survey *survey)
     if (departed && (odd ? odd : hang.ranks->waiting)->thread.wait != FL_WAIT_BARRIER &&
         (odd || hang.ranks->count < departed->alike))
         departed = NULL;
-    if (!weigh(survey, &hang, departed))
+    int64_t silent_for = hang.length;
+    if (!weigh(survey, &hang, departed)) {
+        note_silence(survey, hang.ranks, silent_for);
         return 0;
+    }
     if (departed)
         hang.ranks->odd = NULL;
     hang.departed = departed ? departed->process : NULL;

@@ -313,10 +313,16 @@ const struct fl_last_stack *fl_telling_thread(const struct fl_profile *profile,
 {
     struct fl_profile part = fl_profile_of(profile, process);
     const struct fl_last_stack *best = NULL;
-    for (size_t i = 0; i < part.thread_count; i++)
-        if (part.threads[i].stack && (!best || how_telling(&part.threads[i]) > how_telling(best)))
-            best = &part.threads[i];
-    return best;
+    bool main_runs = false;
+    for (size_t i = 0; i < part.thread_count; i++) {
+        const struct fl_last_stack *at = &part.threads[i];
+        main_runs |= at->sample.tid == process->pid && at->sample.state == FL_STATE_RUNNING;
+        if (at->stack && (!best || how_telling(at) > how_telling(best)))
+            best = at;
+    }
+    /* A library's idle helper does not say where a main thread runs unseen. */
+    bool misleads = best && main_runs && !how_telling(best) && !fl_blame(best->stack).is_users;
+    return misleads ? NULL : best;
 }
 
 struct fl_time_spent fl_profile_total(const struct fl_profile *profile)

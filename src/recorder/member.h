@@ -105,6 +105,8 @@ struct fl_member {
         unsigned exceptions;                /* that it has reported as uncaught */
         int64_t next_search, searched_size; /* for an interpreter */
         int64_t in_mpi_at; /* the time of the last dump, if its main thread was inside MPI; or 0 */
+        uint64_t mpi_digest; /* of that call */
+        int64_t read_at;     /* the time of the last dump that got its main thread's stack */
         struct fl_threads_seen seen;
     } stacks;
 

@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "base/array.h"
+#include "recording/dictionary.h"
 #include "sources/caller_search.h"
 #include "sources/thread_copy.h"
 #include "unwind/unwinder.h"
@@ -19,6 +20,7 @@ enum {
 struct fl_native_stacks {
     struct fl_code_map map;
     struct fl_cached_step cache[1 << CACHE_BITS];
+    uint64_t mpi_digest;
 };
 
 /* One read. What lies outside the copy is fetched in blocks: code does not change, and the outer
@@ -26,6 +28,8 @@ struct fl_native_stacks {
 struct walk {
     struct fl_code_map *map;
     struct fl_thread_copy copy;
+    const struct fl_module *mpi; /* the innermost of MPI's libraries, which a binding may wrap */
+    uint64_t mpi_entry;          /* the stack pointer of the outermost frame in it */
     uint64_t block_starts[BLOCKS];
     uint8_t blocks[BLOCKS][BLOCK];
 };
@@ -97,6 +101,28 @@ static bool step(const struct fl_unwinder *unwinder, struct fl_code_map *map,
     return !fl_is_outermost(unwinder, registers) && fl_search_for_caller(unwinder, map, registers);
 }
 
+static void note_mpi_frame(struct walk *walk, const struct fl_code_range *range)
+{
+    if (!range || !range->module)
+        return;
+    if (!walk->mpi && strstr(range->module->path, "/libmpi"))
+        walk->mpi = range->module;
+    if (range->module == walk->mpi)
+        walk->mpi_entry = walk->copy.registers.values[FL_SP];
+}
+
+static uint64_t digest_from(const struct fl_thread_copy *copy, uint64_t address)
+{
+    uint64_t digest = 1, word;
+    if (address - copy->start >= copy->size)
+        return 0;
+    for (size_t at = address - copy->start; at + sizeof word <= copy->size; at += sizeof word) {
+        memcpy(&word, copy->stack + at, sizeof word);
+        digest = fl_hash_step(digest, word);
+    }
+    return digest | 1;
+}
+
 static int unwind(struct fl_native_stacks *stacks, struct walk *walk, struct fl_native_call *calls)
 {
     struct fl_unwinder unwinder = { .space = { read_memory, walk },
@@ -108,8 +134,10 @@ static int unwind(struct fl_native_stacks *stacks, struct walk *walk, struct fl_
     size_t depth = 0;
     do {
         uint64_t address = fl_frame_address(registers);
-        if (!fl_code_map_find(walk->map, address) && !registers->interrupted)
+        const struct fl_code_range *range = fl_code_map_find(walk->map, address);
+        if (!range && !registers->interrupted)
             break;
+        note_mpi_frame(walk, range);
         addresses[fl_place_of_frame(depth++)] = address;
         unwinder.generation = walk->map->generation;
     } while (depth < LONGEST_WALK && step(&unwinder, walk->map, registers));
@@ -124,9 +152,11 @@ int fl_native_stacks_read(struct fl_native_stacks *stacks, pid_t tid, bool may_p
 {
     struct fl_code_map *map = &stacks->map;
     struct walk *walk = malloc(sizeof *walk);
+    stacks->mpi_digest = 0;
     if (!walk)
         return -ENOMEM;
     walk->map = map;
+    walk->mpi = NULL;
     memset(walk->block_starts, 0, sizeof walk->block_starts);
     int result = fl_copy_waiting_thread(map->pid, tid, map->space, &walk->copy);
     if (result == -EBUSY && may_pause)
@@ -134,7 +164,13 @@ int fl_native_stacks_read(struct fl_native_stacks *stacks, pid_t tid, bool may_p
     if (!result) {
         fl_code_map_begin(map, tid);
         result = unwind(stacks, walk, calls);
+        stacks->mpi_digest = walk->mpi ? digest_from(&walk->copy, walk->mpi_entry) : 0;
     }
     free(walk);
     return result;
+}
+
+uint64_t fl_native_stacks_mpi_digest(const struct fl_native_stacks *stacks)
+{
+    return stacks->mpi_digest;
 }

@@ -24,4 +24,8 @@ void fl_native_stacks_close(struct fl_native_stacks *stacks);
  * is -EBUSY unless `may_pause`. */
 int fl_native_stacks_read(struct fl_native_stacks *stacks, pid_t tid, bool may_pause,
                           struct fl_native_call calls[static FL_MAX_STACK_DEPTH]);
+/* If the thread that was last read is inside MPI, a digest of that call's frame and of its
+ * callers'; else 0. It stays the same while the call waits, and a loop's variables change it
+ * between calls. */
+uint64_t fl_native_stacks_mpi_digest(const struct fl_native_stacks *stacks);
 #endif

@@ -10,6 +10,8 @@
 /* Between a look and the moment that it stands for. */
 #define SLACK (600 * FL_MILLISECOND)
 #define LONG_SLEEP (2 * FL_SECOND)
+/* An earlier look that finds ranks inside MPI may be of a step that is only long. */
+#define OVERDUE_STEPS 20
 
 struct survey {
     struct fl_scene *scene;
@@ -152,7 +154,8 @@ static void add(struct survey *survey, struct fl_member *member, const struct fl
         scene->frozen_busy &=
             member->stacks.is_python
                 ? survey->now - seen->changed_at > SLACK
-                : survey->rhythm && member->stacks.in_mpi_at > survey->rhythm->last;
+                : survey->rhythm && member->stacks.in_mpi_at - survey->rhythm->last >=
+                                        OVERDUE_STEPS * survey->rhythm->gap;
     if (!is_principal(survey->tree, member)) {
         scene->dependents[motion->posture]++;
         return;

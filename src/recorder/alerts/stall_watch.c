@@ -33,6 +33,7 @@ static void mark(struct fl_stall_watch *watch, enum fl_stall_grade grade, int64_
         FL_ATTRS(FL_NUMBER("grade", grade),
                  FL_TIME("since", grade ? silence->entered[FL_STALL_UNCLEAR] : FL_UNKNOWN),
                  FL_TIME("dump", grade ? silence->dumped_at : FL_UNKNOWN),
+                 FL_TIME("still", grade ? fl_still_since(&silence->stillness) : FL_UNKNOWN),
                  FL_NUMBER("step", gap ? gap : FL_UNKNOWN)));
     watch->herald->news = true;
 }
@@ -185,7 +186,7 @@ static void raise_alarm(struct fl_stall_watch *watch, const struct fl_scene *sce
 
 /* Which deadlines have passed: a grade's own, or those of any below it. */
 struct due {
-    bool dump, pause, warn, act;
+    bool dump, pause, refresh, warn, act;
 };
 
 static struct due find_due(const struct fl_stall_watch *watch, int64_t gap)
@@ -205,9 +206,10 @@ static struct due find_due(const struct fl_stall_watch *watch, int64_t gap)
     if (silence->unheard && silence->dumped_at) {
         int64_t period =
             fl_min(fl_max(SHORTEST_REFRESH, (now - silence->since) / 4), LONGEST_REFRESH);
-        due.pause |= now - silence->dumped_at >= period;
+        due.refresh = now - silence->dumped_at >=
+                      (fl_stillness_is_near(&silence->stillness) ? SHORTEST_REFRESH : period);
     }
-    due.dump |= due.pause;
+    due.dump |= due.pause || due.refresh;
     return due;
 }
 
@@ -258,6 +260,7 @@ static void judge(struct fl_stall_watch *watch, const struct fl_pulse *rhythm, i
     silence->judged_at = now;
     silence->ranks_run = (scene.ranks || scene.distant) && scene.principals[FL_POSTURE_BUSY];
     silence->unheard = !rhythm && (scene.distant || (silence->ranks_run && has_idle_rank(&scene)));
+    silence->unheard |= silence->ranks_run && fl_native_ranks_run(&watch->sampler->tree);
     if (notes.paused) /* a job that is stopped while it hangs still hangs */
         return;
     /* Stacks from when it was only slow would name the wrong line. */
@@ -267,8 +270,8 @@ static void judge(struct fl_stall_watch *watch, const struct fl_pulse *rhythm, i
     struct due due = find_due(watch, gap);
     if (due.dump) {
         silence->dumped_at = now;
-        silence->ranks_paused |= due.pause;
-        fl_stack_sampler_dump(watch->sampler->stacks, now, silence->ranks_paused);
+        silence->ranks_paused |= due.pause || (due.refresh && !gap);
+        fl_stack_sampler_dump(watch->sampler->stacks, now, silence->ranks_paused || due.refresh);
     }
     if (due.dump || (silence->dumped_at ? silence->grade > silence->marked
                                         : silence->marked && !silence->grade))
@@ -298,6 +301,15 @@ static bool wants_survey(const struct fl_stall_watch *watch, int64_t gap)
            (calmed || now - silence->surveyed_at >= period);
 }
 
+static void compare_dump(struct fl_stall_watch *watch, int64_t gap)
+{
+    struct fl_silence *silence = &watch->silence;
+    int64_t before = fl_still_since(&silence->stillness);
+    fl_stillness_compare(&silence->stillness, &watch->sampler->tree, silence->dumped_at);
+    if (silence->marked && fl_still_since(&silence->stillness) != before)
+        mark(watch, silence->marked, gap);
+}
+
 void fl_stall_watch_tick(struct fl_stall_watch *watch)
 {
     struct fl_sampler *sampler = watch->sampler;
@@ -316,6 +328,8 @@ void fl_stall_watch_tick(struct fl_stall_watch *watch)
         return;
     const struct fl_pulse *rhythm = fl_pulses_rhythm(&watch->pulses, silence->since);
     int64_t gap = rhythm ? rhythm->gap : 0;
+    if (silence->dumped_at > silence->stillness.dump)
+        compare_dump(watch, gap);
     if (silence->surveying) {
         silence->surveying = false;
         judge(watch, rhythm, gap);

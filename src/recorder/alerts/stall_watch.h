@@ -5,6 +5,7 @@
 #include "recorder/alerts/motion.h"
 #include "recorder/alerts/patience.h"
 #include "recorder/alerts/scene.h"
+#include "recorder/alerts/stillness.h"
 #include "recorder/sampler.h"
 
 /* Set the first three members and the patience's timeout, and zero the rest. */
@@ -24,10 +25,11 @@ struct fl_stall_watch {
         int64_t surveyed_at, judged_at; /* 0 until then */
         bool surveying, echo, murmur;
         bool ranks_run, ranks_paused;
-        bool unheard; /* its ranks had no rhythm, and may wait for others or be waited for */
+        bool unheard; /* only stacks can show whether its ranks work or wait */
         enum fl_stall_grade grade, marked;
         int64_t entered[FL_STALL_GRADES]; /* since when the grade has been at least this; or 0 */
         int64_t dumped_at;
+        struct fl_stillness stillness;
     } silence;
 
     /* From a warning until progress is steady again: what a dying job prints is none. */

@@ -134,12 +134,13 @@ static int read_python(struct fl_look *look, struct fl_seen_thread *thread,
     return count;
 }
 
-static int read_native(struct fl_look *look, const struct fl_seen_thread *thread,
+static int read_native(struct fl_look *look, struct fl_seen_thread *thread,
                        struct fl_native_call *calls)
 {
     if (!look->native || !look->request.native)
         return 0;
     int count = fl_native_stacks_read(look->native, thread->tid, look->request.may_pause, calls);
+    thread->mpi_digest = fl_native_stacks_mpi_digest(look->native);
     if (count == -EPERM || count == -EACCES || count == -ENOSYS)
         look->native_error = -EPERM;
     return count;

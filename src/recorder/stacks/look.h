@@ -36,6 +36,7 @@ struct fl_seen_thread {
         FL_STACK_MISSED, /* it changed too fast, or the process is dying */
     } stack;
     size_t first_call, call_count; /* innermost first */
+    uint64_t mpi_digest;           /* see fl_native_stacks_mpi_digest */
 
     /* For stack_log.c */
     struct fl_logged_thread {

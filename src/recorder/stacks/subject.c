@@ -141,22 +141,21 @@ static void record_outcome(struct fl_subject *subject)
                  FL_NUMBER("ptrace_scope", refused ? fl_ptrace_scope() : FL_UNKNOWN)));
 }
 
-static bool is_inside_mpi(struct fl_look *look)
+static void note_mpi_call(struct fl_subject *subject)
 {
-    const struct fl_seen_thread *thread = fl_look_find_thread(look, look->pid);
-    for (size_t i = 0; thread && thread->stack == FL_STACK_READ && i < thread->call_count; i++) {
-        const struct fl_module *module = look->calls[thread->first_call + i].module;
-        if (module && strstr(module->path, "/libmpi"))
-            return true;
-    }
-    return false;
+    const struct fl_seen_thread *thread = fl_look_find_thread(&subject->look, subject->look.pid);
+    struct fl_member *member = subject->log.member;
+    bool read = thread && thread->stack == FL_STACK_READ && thread->call_count;
+    member->stacks.read_at = read ? subject->dump_time : member->stacks.read_at;
+    member->stacks.mpi_digest = read ? thread->mpi_digest : 0;
+    member->stacks.in_mpi_at = member->stacks.mpi_digest ? subject->dump_time : 0;
 }
 
 void fl_subject_record(struct fl_subject *subject)
 {
     struct fl_look *look = &subject->look;
     if (subject->doing == FL_DUMP) {
-        subject->log.member->stacks.in_mpi_at = is_inside_mpi(look) ? subject->dump_time : 0;
+        note_mpi_call(subject);
         fl_stack_log_dump(&subject->log, look, subject->dump_time);
         look->clock = -1;
     } else {
