@@ -268,7 +268,9 @@ time.sleep(2)
 kept = b"x" * (280 << 20)
 subprocess.run([sys.executable, "-c", sys.argv[1]])
 """
-    hog = GROW.format(step=1, pause=0.06)
+    # Its parent is the victim. Left alone, it would take twenty seconds to fill the cgroup again.
+    hog = "import os; parent = os.getppid()" + GROW.format(step=1, pause=0.06)
+    hog = hog.replace("while True", "while os.getppid() == parent")
     run(cgroup(310 * MIB).wrap(recorded(user, user.python, "-c", code, hog)))
     result = analyze(RECORDING)
     assert result["findings"][0]["evidence"]["grower_pid"] == result["processes"][1]["pid"]
