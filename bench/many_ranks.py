@@ -76,6 +76,9 @@ def checked_analysis(bench: Bench, folder: Path, true_peak: int) -> Cost:
     first, peak = report["findings"][0], report["memory"]["peak_bytes"]
     if (first["kind"], first["rank"]) != ("oom_kill", LEAKER) or abs(peak / true_peak - 1) > 0.001:
         raise RuntimeError(f"a wrong verdict: {first['summary']}; peak {peak}, truly {true_peak}")
+    for finding in report["findings"]:
+        if finding["kind"] in {"leak", "first_cause"} and finding["rank"] != LEAKER:
+            raise RuntimeError(f"a healthy rank is blamed: {finding['summary']}")
     return taken
 
 

@@ -150,7 +150,8 @@ static void write_gpu(struct recorder *recorder, struct process *process, int64_
     uint64_t *random = &recorder->random;
     int64_t *torch = process->torch, *gpu = process->gpu;
     int64_t reserved = 60 * FL_GIB, used = reserved + 900 * FL_MIB;
-    int64_t allocated = 30 * FL_GIB + draw(random, 10000) * 2 * FL_MIB;
+    /* Between two steps no activations are held. */
+    int64_t allocated = 30 * FL_GIB + (time % STEP ? draw(random, 10000) * 2 * FL_MIB : 0);
     torch[FL_ALLOCATOR_HIGH] = fl_max(allocated, torch[FL_ALLOCATOR_ALLOCATED]);
     torch[FL_ALLOCATOR_ALLOCATED] = torch[FL_ALLOCATOR_ACTIVE] = allocated;
     torch[FL_ALLOCATOR_REQUESTED] = allocated - draw(random, 64) * 512;

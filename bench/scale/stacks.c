@@ -111,20 +111,22 @@ void write_heap_and_samples(struct recorder *recorder, const struct process *pro
     }
     if (process->rank < 0 || tick % 12)
         return;
-    struct fl_site_update updates[3];
-    for (size_t i = 0; i < 2; i++) {
-        size_t site = i * BUSY_SITES / 2 + (size_t)draw(random, BUSY_SITES / 2);
-        int64_t blocks = draw(random, 8);
+    /* All sites are there from the first reading, or their lines would grow as they turned up. */
+    struct fl_site_update updates[BUSY_SITES + 1];
+    size_t count = time <= 12 * TICK ? BUSY_SITES : 2, share = BUSY_SITES / count;
+    for (size_t i = 0; i < count; i++) {
+        size_t site = i * share + (size_t)draw(random, (int64_t)share);
+        int64_t blocks = 3 + draw(random, 2);
         updates[i] = (struct fl_site_update){ recorder->busy_stacks[site],
                                               recorder->phases[site % PHASES],
                                               FL_HEAP_MALLOC,
                                               { blocks * 700 * FL_KIB, 0, blocks } };
     }
-    updates[2] = (struct fl_site_update){ recorder->leak_stack,
-                                          recorder->phases[0],
-                                          FL_HEAP_MALLOC,
-                                          { process->leaked, 0, process->leaked / FL_MIB } };
-    fl_writer_heap(writer, process->track, time, updates, process->leaked ? 3 : 2);
+    updates[count] = (struct fl_site_update){ recorder->leak_stack,
+                                              recorder->phases[0],
+                                              FL_HEAP_MALLOC,
+                                              { process->leaked, 0, process->leaked / FL_MIB } };
+    fl_writer_heap(writer, process->track, time, updates, count + (process->leaked > 0));
     int64_t python = 200 * FL_MIB,
             blocks = 300 * FL_MIB + draw(random, 9000) * 4096 + process->leaked;
     fl_writer_row(writer, process->track, &fl_heap_layout, time,
