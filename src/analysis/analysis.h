@@ -73,9 +73,10 @@ struct fl_analysis {
         const char *note;                       /* all of them in one */
     } unseen; /* NULL unless a launcher started ranks that were not recorded */
 
-    struct fl_endings *endings;   /* endings.h */
-    struct fl_stuck_ranks *stuck; /* stuck_ranks.h; or NULL */
-    struct fl_gpu_oom *gpu_ooms;  /* gpu_ooms.h; the most important first */
+    const struct fl_imports *imports; /* by rank, kept from `usage`; or NULL */
+    struct fl_endings *endings;       /* endings.h */
+    struct fl_stuck_ranks *stuck;     /* stuck_ranks.h; or NULL */
+    struct fl_gpu_oom *gpu_ooms;      /* gpu_ooms.h; the most important first */
     size_t gpu_oom_count;
     const struct fl_gaps *gaps;             /* gaps.h; or NULL */
     const struct fl_cross_rank *cross_rank; /* cross_rank.h; NULL with fewer than two ranks */

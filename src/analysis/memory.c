@@ -1,5 +1,6 @@
 #include "analysis/memory.h"
 
+#include <errno.h>
 #include <math.h>
 #include <stdlib.h>
 
@@ -79,6 +80,21 @@ static int examine(struct fl_memory_case *memory)
     return result ? result : fl_seek_leaks(memory);
 }
 
+/* For fl_find_first_cause, which would otherwise read every heap again. */
+static int keep_imports(const struct fl_memory_case *memory)
+{
+    struct fl_analysis *analysis = memory->analysis;
+    const struct fl_ranks *ranks = &analysis->facts.ranks;
+    if (ranks->count < 2 || !analysis->facts.run->site_count)
+        return 0;
+    struct fl_imports *imports = fl_analysis_allocate(analysis, ranks->count * sizeof *imports);
+    for (size_t i = 0; imports && i < ranks->count; i++)
+        fl_time_imports(&imports[i],
+                        &memory->usage.processes[ranks->items[i].main - analysis->facts.processes]);
+    analysis->imports = imports;
+    return imports ? 0 : -ENOMEM;
+}
+
 int fl_find_memory_trouble(struct fl_analysis *analysis)
 {
     if (!analysis->node)
@@ -86,6 +102,7 @@ int fl_find_memory_trouble(struct fl_analysis *analysis)
     struct fl_memory_case memory = { .analysis = analysis, .usage = analysis->usage };
     analysis->usage = (struct fl_usage){ 0 };
     int result = examine(&memory);
+    result = result ? result : keep_imports(&memory);
     drop_unconfirmed(&memory);
     result = result ? result : fl_report_oom_kills(&memory);
     if (!result) {

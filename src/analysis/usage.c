@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "base/array.h"
+#include "base/clock.h"
 
 /* Nothing that a smaller process does is worth a finding. */
 #define SMALLEST_PROCESS (4 * FL_MIB)
@@ -219,4 +220,30 @@ int64_t fl_end_of_imports(const struct fl_process_usage *usage)
         }
     }
     return time;
+}
+
+static int64_t imported_by(const struct fl_process_usage *usage, int64_t time)
+{
+    int64_t bytes = 0;
+    for (size_t i = 0; i < usage->line_count; i++) {
+        const struct fl_shape *shape = &usage->lines[i].shape;
+        if (usage->lines[i].imports)
+            bytes = fl_saturated_sum(bytes, fl_shape_high(shape, shape->begin, time));
+    }
+    return bytes;
+}
+
+void fl_time_imports(struct fl_imports *imports, const struct fl_process_usage *usage)
+{
+    int64_t low = fl_max(usage->live.begin, 0), end = usage->live.end;
+    *imports = (struct fl_imports){ .share = imported_by(usage, end) / FL_IMPORT_SHARES };
+    for (int64_t i = 0; imports->share && i < FL_IMPORT_SHARES; i++) {
+        /* The middle of each share, so that a late trifle does not time the last. */
+        int64_t wanted = i * imports->share + imports->share / 2, high = fl_max(end, low);
+        while (high - low > FL_SECOND / 100) {
+            int64_t middle = low + (high - low) / 2;
+            *(imported_by(usage, middle) < wanted ? &low : &high) = middle;
+        }
+        imports->times[i] = high;
+    }
 }

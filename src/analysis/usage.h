@@ -6,7 +6,8 @@
 #include "analysis/shape.h"
 
 enum {
-    FL_SITES_PER_LINE = 6
+    FL_SITES_PER_LINE = 6,
+    FL_IMPORT_SHARES = 32
 };
 
 struct fl_line_usage {
@@ -33,6 +34,12 @@ struct fl_process_usage {
     struct fl_shape arenas;
     struct fl_line_usage *lines; /* those that ever held much; shared memory is left out */
     size_t line_count;
+};
+
+/* When the modules that a process loaded took their memory, in equal shares. */
+struct fl_imports {
+    int64_t share; /* 0 if its heap shows none */
+    int64_t times[FL_IMPORT_SHARES];
 };
 
 struct fl_usage {
@@ -66,6 +73,7 @@ const struct fl_line_usage *fl_rising_line(const struct fl_process_usage *usage,
 /* When its largest import was done, or else its start. Importing PyTorch can take far longer than a
  * short job's work. */
 int64_t fl_end_of_imports(const struct fl_process_usage *usage);
+void fl_time_imports(struct fl_imports *imports, const struct fl_process_usage *usage);
 
 static inline int64_t fl_shape_rise(const struct fl_shape *shape, int64_t from, int64_t to)
 {

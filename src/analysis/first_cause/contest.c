@@ -175,7 +175,10 @@ static enum fl_confidence confidence_in(const struct fl_wave *wave, bool shared,
 void fl_judge_wave(struct fl_wave *wave, const struct fl_courses *courses, enum fl_outcome outcome)
 {
     size_t grown = wave->count;
-    if (!fl_is_shared(wave) || wave->count == 2)
+    bool fatal = false;
+    for (size_t i = 0; i < wave->count; i++)
+        fatal |= wave->rises[i].course->fatal;
+    if (!fl_is_shared(wave) || wave->count == 2 || fatal)
         fl_drop_bystanders(wave, outcome);
     bool shared = fl_is_shared(wave);
     order(wave, outcome);

@@ -21,6 +21,8 @@ struct fl_rank_parts {
     struct fl_memory_part *items;
     size_t count;
     int64_t first_step; /* of its optimizer, or FL_UNKNOWN */
+    bool never_started; /* the job counts steps, and this attempt ended before its first */
+    const struct fl_imports *imports; /* of its program; or NULL */
 };
 
 struct fl_memory_parts {
@@ -29,7 +31,7 @@ struct fl_memory_parts {
 };
 
 /* Free them even after a failure. 0 or -ENOMEM. */
-int fl_memory_parts_gather(struct fl_memory_parts *parts, const struct fl_scope_facts *scopes);
+int fl_memory_parts_gather(struct fl_memory_parts *parts, const struct fl_analysis *analysis);
 void fl_memory_parts_free(struct fl_memory_parts *parts);
 /* Its bytes in each row, or NULL. Negative ones are no reading. */
 const int64_t *fl_memory_part_values(const struct fl_memory_part *part, const struct fl_rows *rows);
@@ -49,6 +51,7 @@ struct fl_course {
     bool sampled;     /* it has a row for each sample */
     bool cleared;     /* its heap was sampled, and no line of it leaks */
     bool leaks_alone; /* by the findings, no other rank has a leak in this memory */
+    bool fatal;       /* and that leak is why the memory ran out */
 
     const double *edges; /* where each cell begins, as a share of the time; then 1 */
     struct fl_cell *cells;
@@ -56,6 +59,7 @@ struct fl_course {
     const struct fl_memory_part *riser; /* the part that gained most */
 
     int64_t settled;    /* growth counts from here */
+    bool put_off;       /* by its own start-up, which is all that it gained until then */
     int64_t pause;      /* so long a rest ends a stage of growth */
     int64_t last_floor; /* before what was held too briefly was taken off */
     int64_t error;      /* by which its floor may rise through the timing of samples alone */

@@ -43,9 +43,12 @@ static bool is_bystander(const struct fl_rise *rise, const struct fl_rise *climb
     if (!climb->course->leaks_alone)
         return smaller && !rise->climbing && rise->until + climb->course->pause <= climb->earliest;
     bool harmless = rise->course->cleared && outcome != FL_RAN_OUT && is_modest(rise);
-    bool outlasted =
-        rise->until + climb->course->pause <= climb->until && rise->bytes < 4 * climb->bytes;
-    bool before = rise->time < climb->time;
+    bool ended = rise->until + climb->course->pause <= climb->until;
+    bool outlasted = ended && (rise->bytes < 4 * climb->bytes || climb->course->fatal);
+    bool before = rise->time < climb->time || (ended && !fl_precedes(climb, rise));
+    /* It would make a trifle of the leak that filled the memory. */
+    if (climb->course->fatal && ended && rise->bytes > 2 * climb->bytes)
+        return true;
     return is_mallocs_noise(rise, outcome) || (before && (smaller || harmless || outlasted));
 }
 

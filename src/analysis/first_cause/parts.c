@@ -70,11 +70,49 @@ static void find_first_steps(struct fl_memory_parts *parts, const struct fl_scop
     for (size_t i = 0; i < scopes->counter_count; i++) {
         const struct fl_counter_facts *counter = &scopes->counters[i];
         const struct fl_rank_facts *rank = fl_rank_of(facts, counter->process);
-        if (!rank || strcmp(counter->name, "step") != 0 || counter->first_count == FL_UNKNOWN ||
-            counter->first_count > LATEST_FIRST_STEP)
+        if (!rank || strcmp(counter->name, "step") != 0 || counter->first_count == FL_UNKNOWN)
             continue;
         int64_t *first = &parts->by_rank[rank - facts->ranks.items].first_step;
         *first = fl_min(fl_or(*first, LATEST), in_range(counter->first_count));
+    }
+}
+
+static bool has_stepped(const struct fl_memory_parts *parts, const struct fl_facts *facts,
+                        const struct fl_attempt *attempt)
+{
+    const struct fl_rank_parts *first = &parts->by_rank[attempt->ranks - facts->ranks.items];
+    for (size_t i = 0; i < attempt->count; i++)
+        if (first[i].first_step != FL_UNKNOWN)
+            return true;
+    return false;
+}
+
+/* Its beginning was recorded, and it did not last longer than a start-up may. */
+static bool is_brief(const struct fl_facts *facts, const struct fl_process_facts *process)
+{
+    const struct fl_stream_info *stream = process->node->stream;
+    return process->start >= fl_max(fl_run_begin(facts->run), stream->origin) &&
+           in_range(fl_or(process->end, stream->last_time)) - process->start <= LATEST_FIRST_STEP;
+}
+
+static void read_start_ups(struct fl_memory_parts *parts, const struct fl_analysis *analysis)
+{
+    const struct fl_facts *facts = &analysis->facts;
+    const struct fl_attempt *attempts = facts->ranks.attempts;
+    bool counts_steps = false;
+    find_first_steps(parts, &analysis->scopes);
+    for (size_t i = 0; i < facts->ranks.attempt_count; i++)
+        counts_steps |= has_stepped(parts, facts, &attempts[i]);
+    for (size_t i = 0; i < facts->ranks.attempt_count; i++) {
+        bool stalled = counts_steps && !has_stepped(parts, facts, &attempts[i]);
+        for (size_t at = 0; at < attempts[i].count; at++) {
+            const struct fl_rank_facts *rank = &attempts[i].ranks[at];
+            struct fl_rank_parts *own = &parts->by_rank[rank - facts->ranks.items];
+            own->never_started = stalled && is_brief(facts, rank->main);
+            if (own->first_step > in_range(rank->main->start) + LATEST_FIRST_STEP)
+                own->first_step = FL_UNKNOWN;
+            own->imports = analysis->imports ? &analysis->imports[rank - facts->ranks.items] : NULL;
+        }
     }
 }
 
@@ -180,9 +218,9 @@ static void group_parts(const struct survey *survey)
     }
 }
 
-int fl_memory_parts_gather(struct fl_memory_parts *parts, const struct fl_scope_facts *scopes)
+int fl_memory_parts_gather(struct fl_memory_parts *parts, const struct fl_analysis *analysis)
 {
-    const struct fl_facts *facts = scopes->facts;
+    const struct fl_facts *facts = &analysis->facts;
     size_t tracks = facts->run->track_count + 1;
     *parts = (struct fl_memory_parts){ calloc(tracks, sizeof *parts->items),
                                        calloc(facts->ranks.count + 1, sizeof *parts->by_rank) };
@@ -194,7 +232,7 @@ int fl_memory_parts_gather(struct fl_memory_parts *parts, const struct fl_scope_
     if (!result)
         result = scan_trackers(&survey);
     if (!result) {
-        find_first_steps(parts, scopes);
+        read_start_ups(parts, analysis);
         choose_parts(&survey);
         group_parts(&survey);
     }

@@ -31,13 +31,21 @@ bool fl_is_leak_in(const struct fl_finding *finding, enum fl_memory_kind memory)
     return strcmp(finding->kind, "leak") == 0 && about_gpu == (memory == FL_GPU_MEMORY);
 }
 
+int64_t fl_blamed_rank(const struct fl_facts *facts, const struct fl_finding *shortage)
+{
+    struct fl_attrs evidence = { shortage->evidence, shortage->evidence_count };
+    const struct fl_rank_facts *rank = fl_rank_of(facts, shortage->process);
+    return rank && strcmp(shortage->kind, "gpu_oom") == 0
+               ? rank->rank
+               : fl_attrs_number(evidence, "grower_rank");
+}
+
 static void read_findings(struct story *story)
 {
     const struct fl_analysis *analysis = story->analysis;
     bool on_gpu = story->cross->memory == FL_GPU_MEMORY;
     for (size_t i = analysis->finding_count; i--;) {
         const struct fl_finding *finding = &analysis->findings[i];
-        struct fl_attrs evidence = { finding->evidence, finding->evidence_count };
         const struct fl_rank_facts *rank = fl_rank_of(&analysis->facts, finding->process);
         if (rank == story->rank && fl_is_leak_in(finding, story->cross->memory))
             story->leak = finding;
@@ -45,7 +53,7 @@ static void read_findings(struct story *story)
             (rank && rank->restart != story->rank->restart))
             continue;
         story->shortage = finding;
-        story->blamed = on_gpu && rank ? rank->rank : fl_attrs_number(evidence, "grower_rank");
+        story->blamed = fl_blamed_rank(&analysis->facts, finding);
     }
 }
 

@@ -2,7 +2,9 @@
 #ifndef FL_FIRST_CAUSE_RISE_H
 #define FL_FIRST_CAUSE_RISE_H
 #include "analysis/first_cause/course.h"
+#include "base/clock.h"
 
+#define FL_LATEST_LOADING (600 * FL_SECOND)
 enum {
     FL_MOST_CELLS = 384
 };
@@ -52,6 +54,8 @@ int64_t fl_quantile(int64_t *values, size_t count, double share);
 
 /* warm_up.c. Sets when each course had settled. 0 or -ENOMEM. */
 int fl_find_warm_up(struct fl_courses *courses);
+/* start_up.c. Puts that off until the rank's own start-up was over. */
+void fl_pass_start_up(struct fl_course *course, enum fl_memory_kind memory);
 
 /* peaks.c. The first is of the cells from one up to another. */
 int64_t fl_highest(const struct fl_course *course, size_t from, size_t to);
@@ -111,6 +115,8 @@ int fl_find_wave(struct fl_wave *wave, struct fl_courses *courses, const struct 
 
 /* report.c. */
 bool fl_is_leak_in(const struct fl_finding *finding, enum fl_memory_kind memory);
+/* The rank that an `oom_kill` or `gpu_oom` gives as its cause, or FL_UNKNOWN. */
+int64_t fl_blamed_rank(const struct fl_facts *facts, const struct fl_finding *shortage);
 /* Adds the finding for a wave with a culprit. 0 or -ENOMEM. */
 int fl_report_first_cause(struct fl_analysis *analysis, const struct fl_cross_rank *cross,
                           const struct fl_wave *wave);

@@ -17,6 +17,7 @@ struct trial {
     struct fl_courses courses;
     struct fl_wave wave;
     enum fl_outcome outcome;
+    int64_t blamed; /* the rank that the shortage is laid to, if the memory ran out */
 };
 
 static void free_trial(struct trial *trial)
@@ -49,8 +50,10 @@ static int64_t read_outcome(struct trial *trial, const struct fl_analysis *analy
         const struct fl_rank_facts *rank = fl_rank_of(&analysis->facts, finding->process);
         if (finding->minor || (rank ? rank->restart != trial->attempt->restart : !last))
             continue;
-        if (strcmp(finding->kind, shortage) == 0)
+        if (strcmp(finding->kind, shortage) == 0 && trial->outcome != FL_RAN_OUT) {
             trial->outcome = FL_RAN_OUT;
+            trial->blamed = fl_blamed_rank(&analysis->facts, finding);
+        }
         if (strcmp(finding->kind, "oom_kill") == 0)
             end = fl_min(end, fl_or(fl_attrs_number(evidence, "time_s"), end));
         else if (strcmp(finding->kind, "hang") == 0 && finding->confidence > FL_LOW)
@@ -80,8 +83,9 @@ static bool plan_course(struct fl_course *course, enum fl_memory_kind memory, in
 }
 
 /* The leak findings know more than the totals show. Many ranks that leak alike are one finding. */
-static void read_leaks(struct fl_courses *courses, const struct fl_analysis *analysis)
+static void read_leaks(struct trial *trial, const struct fl_analysis *analysis)
 {
+    const struct fl_courses *courses = &trial->courses;
     const struct fl_rank_facts *leakers[FL_MAX_FINDINGS];
     size_t count = 0;
     bool many = false, one = true;
@@ -102,6 +106,8 @@ static void read_leaks(struct fl_courses *courses, const struct fl_analysis *ana
         for (size_t i = 0; i < count; i++)
             leaks |= leakers[i] == course->rank;
         course->leaks_alone = leaks && one;
+        course->fatal = course->leaks_alone && trial->outcome == FL_RAN_OUT &&
+                        course->rank->rank == trial->blamed;
         course->cleared = sampled && !leaks;
     }
 }
@@ -138,7 +144,7 @@ static int try(struct trial *trial, const struct fl_analysis *analysis,
         if (plan_course(&course, courses->memory, end))
             courses->items[courses->count++] = course;
     }
-    read_leaks(courses, analysis);
+    read_leaks(trial, analysis);
     if (trial->outcome >= FL_NO_FAILURE)
         end_with_leaking_worker(courses, analysis);
     int result = courses->count > 1 ? fl_courses_read(courses, facts, true) : 0;
@@ -246,7 +252,7 @@ int fl_find_first_cause(struct fl_analysis *analysis)
         return 0;
     struct fl_memory_parts parts;
     struct trial best = { 0 };
-    int result = fl_memory_parts_gather(&parts, &analysis->scopes);
+    int result = fl_memory_parts_gather(&parts, analysis);
     for (size_t i = 0; i < ranks->attempt_count && !result; i++) {
         if (ranks->attempts[i].count < 2 ||
             (i + 1 >= MOST_ATTEMPTS && i + 1 < ranks->attempt_count))

@@ -9,7 +9,6 @@
 
 #define LONGEST_PAUSE (300 * FL_SECOND)
 #define LEAST_LOADING (8 * FL_MIB)
-#define LATEST_LOADING (600 * FL_SECOND)
 enum {
     /* These are parts of the run. */
     PAUSE_PARTS = 10,
@@ -99,7 +98,7 @@ static int64_t time_loading(struct cluster *cluster, int64_t parts)
         bool loads = cell && level - first >= (empty ? LEAST_LOADING : fl_least_step(first));
         cluster->loaded[i] = course->from + taken;
         loading += loads;
-        early |= loads && taken <= fl_min(latest, LATEST_LOADING);
+        early |= loads && taken <= fl_min(latest, FL_LATEST_LOADING);
         longest = fl_max(longest, taken);
     }
     return early && 2 * loading >= courses->count ? longest : 0;
@@ -187,8 +186,10 @@ static void settle_all(struct cluster *cluster)
     int64_t time = fl_max(cluster->from + loading, after_first_step(cluster));
     if (time > cluster->from || !starts_level(cluster))
         time = await_level(cluster, time);
-    for (size_t i = 0; i < courses->count; i++)
+    for (size_t i = 0; i < courses->count; i++) {
         settle(cluster, i, time, loading > 0);
+        fl_pass_start_up(&courses->items[i], courses->memory);
+    }
 }
 
 int fl_find_warm_up(struct fl_courses *courses)

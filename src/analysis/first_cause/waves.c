@@ -53,7 +53,8 @@ static size_t count_compared(const struct fl_courses *courses, const struct fl_w
          course++) {
         bool rose = next < wave->count && wave->rises[next].course == course;
         next += rose;
-        bool settled = course->settled <= usual || course->settled + course->pause / 4 <= sure;
+        bool settled = course->put_off || course->settled <= usual ||
+                       course->settled + course->pause / 4 <= sure;
         compared += !rose && settled && course->to + course->interval >= sure;
     }
     return compared;
