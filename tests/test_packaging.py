@@ -220,10 +220,10 @@ def test_wheel_works_from_the_user_folder(wheel):
 
 def test_build_without_python_warns_and_goes_on():
     options = ["-DCMAKE_DISABLE_FIND_PACKAGE_Python=ON", "-DFLOODLINE_TESTS=OFF"]
-    result = run(["cmake", "-S", ROOT, "-B", "build", *options])
+    result = run(["cmake", "-S", ROOT, "-B", "build", "-DCMAKE_BUILD_TYPE=None", *options])
     assert result.returncode == 0, result.stderr
     assert "Python's headers were not found" in result.stderr
-    succeed(["cmake", "--build", "build", "--target", "guests"], timeout=300)
+    succeed(["cmake", "--build", "build", "--target", "guests"])
     libraries = sorted(path.name for path in Path("build/python/floodline").glob("*.so*"))
     guests = [f"libfloodline-{name}.so" for name in ("cupti", "heap", "new", "nvtx")]
     assert libraries == [*guests, "libfloodline.so.0"]
