@@ -10,7 +10,7 @@
 #define DAYS_5 (FL_SECOND * 5 * 24 * 3600)
 #define LIMIT (64 * FL_GIB)
 enum {
-    MAX_LINES = 4,
+    MAX_LINES = 5,
     STEPS = 100000
 };
 
@@ -201,9 +201,11 @@ static void five_healthy_days_have_no_finding(void **state)
 {
     (void)state;
     struct model models[] = { five_days(NULL), five_days(NULL), five_days(daily_spikes),
-                              five_days(slow_leak) };
+                              five_days(NULL) };
     models[1].without_heap = true;
+    /* In all ranks: one that alone kept what it moved would outgrow the others. */
     models[3].every[3] = draining;
+    models[3].every[4] = slow_leak;
     for (size_t i = 0; i < FL_COUNT(models); i++) {
         struct verdict verdict;
         judge(&verdict, models[i], 0);
