@@ -19,6 +19,7 @@
 enum {
     THREADS = 4,
     ROUNDS = 20000,
+    RACED_NAMES = 1000,
 };
 
 static char *defined[FL_MAX_SCOPES];
@@ -178,7 +179,7 @@ static void started_ranges_end_once_on_any_thread(void **state)
 static void *look_up_the_same_names(void *unused)
 {
     char text[32];
-    for (int i = 0; i < 1000; i++) {
+    for (int i = 0; i < RACED_NAMES; i++) {
         snprintf(text, sizeof text, "raced %d", i);
         if (strcmp(name_for(text), text) != 0)
             return "a wrong name";
@@ -190,6 +191,21 @@ static void racing_threads_find_the_right_names(void **state)
 {
     (void)state;
     on_threads(look_up_the_same_names);
+}
+
+/* Threads that race may each define a name, which the real probe makes one scope. */
+static uint32_t defined_twice(void)
+{
+    bool seen[RACED_NAMES] = { 0 };
+    uint32_t twice = 0;
+    for (uint32_t id = 1; id <= defined_count; id++) {
+        if (strncmp(defined[id], "raced ", 6) != 0)
+            continue;
+        long number = strtol(defined[id] + 6, NULL, 10);
+        twice += seen[number];
+        seen[number] = true;
+    }
+    return twice;
 }
 
 /* Last, as it fills the table. */
@@ -206,7 +222,7 @@ static void names_are_bounded(void **state)
         const char *name = name_for(text);
         assert_true(strcmp(name, text) == 0 || strcmp(name, "(other NVTX ranges)") == 0);
     }
-    assert_in_range(defined_count, FL_NVTX_EXACT_NAMES,
+    assert_in_range(defined_count - defined_twice(), FL_NVTX_EXACT_NAMES,
                     FL_NVTX_EXACT_NAMES + FL_NVTX_FOLDED_NAMES + 1);
     assert_string_equal(name_for("raced 7"), "raced 7");
     void *handle = fl_nvtx_register(FL_NVTX_DEFAULT_DOMAIN, "one too many");
