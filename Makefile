@@ -16,7 +16,7 @@ NVTX_HEADERS = $$(echo .venv/lib/*/site-packages/nvidia/cu13/include)
 TRACY_HEADERS = build/tracy/include/tracy
 TIDY_FILES = $(filter-out %.h $(if $(wildcard $(TRACY_HEADERS)),,%/tracy.cpp),$(C_FILES))
 
-.PHONY: build demo test lint unit-tests heavy-tests install wheel gpu-check bench format clean
+.PHONY: build demo test lint lint-web unit-tests heavy-tests install wheel gpu-check bench format clean
 .NOTPARALLEL:
 
 build:
@@ -46,11 +46,17 @@ lint:
 	.venv/bin/ruff format --check
 	.venv/bin/ruff check
 	.venv/bin/mypy
+	$(MAKE) lint-web
 	shellcheck scripts/*.sh .ci/run
 	@echo clang-tidy; printf '%s\n' $(TIDY_FILES) | xargs -P $(JOBS) -n 16 \
 	    scripts/tidy.sh "$(BUILD)/tidy" -D_GNU_SOURCE -DFLOODLINE_VERSION='"0"' \
 	    -Iinclude -Isrc -DPy_LIMITED_API=0x03090000 -isystem "$(PYTHON_HEADERS)" \
 	    -isystem "$(NVTX_HEADERS)" -isystem $(TRACY_HEADERS) $$(mpicc --showme:compile)
+
+# Debian's eslint finds its modules by itself only under Debian's node.
+lint-web:
+	NODE_PATH=/usr/share/nodejs eslint src/views/html/web
+	tsc --project src/views/html/web
 
 format:
 	@scripts/setup.sh format

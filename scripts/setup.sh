@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # Installs what the named goals lack, and nothing else: Debian packages, .venv, then other Pythons.
-# Usage: setup.sh {build|demo|format|test-tools|test|pythons|cluster|wheel|bench}...
+# Usage: setup.sh {build|demo|format|test-tools|test|pythons|cluster|web|wheel|bench}...
 set -euo pipefail
 cd "$(dirname "$0")/.."
 
@@ -10,6 +10,7 @@ requirements=() # files for pip
 wants_pythons=false
 wants_cupti=false
 wants_daemons=false
+wants_prometheus=false
 
 need_command() { # COMMAND PACKAGE
     command -v "$1" >/dev/null || required+=("$2")
@@ -80,7 +81,15 @@ list_needs() {
     test)
         list_needs test-tools
         need_venv scripts/requirements-torch.txt
+        list_needs web
         wants_cupti=true
+        ;;
+    web)
+        need_command chromium chromium
+        need_command eslint eslint
+        need_command tsc node-typescript
+        wants_prometheus=true
+        need_venv
         ;;
     pythons)
         need_venv
@@ -94,6 +103,7 @@ list_needs() {
     bench)
         need_command g++ g++
         command -v heaptrack >/dev/null || preferred+=(heaptrack)
+        need_command chromium chromium
         need_venv scripts/requirements-torch.txt
         ;;
     *)
@@ -149,15 +159,15 @@ install_cupti() {
 }
 
 # Only unpacked: installing these would start them as services of this machine.
-unpack_daemons() {
-    local folder=build/cluster package
+unpack_daemons() { # FOLDER PACKAGE...
+    local folder=$1 package
+    shift
     [[ -d $folder ]] && return
     command -v apt-get >/dev/null || return 0
-    echo "Unpacking sshd and Slurm into $folder"
+    echo "Unpacking $* into $folder"
     rm -rf "$folder.new"
     mkdir -p "$folder.new"
-    if (cd "$folder.new" && apt-get download -qq -o APT::Sandbox::User=root \
-        openssh-server munge slurmctld slurmd slurm-client); then
+    if (cd "$folder.new" && apt-get download -qq -o APT::Sandbox::User=root "$@"); then
         for package in "$folder.new"/*.deb; do
             dpkg-deb --extract "$package" "$folder.new"
             rm "$package"
@@ -188,7 +198,10 @@ done
 install_packages
 install_requirements
 if $wants_daemons; then
-    unpack_daemons
+    unpack_daemons build/cluster openssh-server munge slurmctld slurmd slurm-client
+fi
+if $wants_prometheus; then
+    unpack_daemons build/prometheus prometheus
 fi
 if $wants_cupti; then
     install_cupti
