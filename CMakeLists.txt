@@ -41,6 +41,7 @@ set(parts base recording unwind symbols sources recorder launch parsing inputs a
 list(TRANSFORM parts REPLACE "(.+)" "src/\\1/*.c" OUTPUT_VARIABLE patterns)
 file(GLOB_RECURSE core_sources CONFIGURE_DEPENDS ${patterns})
 list(FILTER core_sources EXCLUDE REGEX "/src/cli/main\\.c$")
+include(cmake/Web.cmake)
 add_library(core STATIC ${core_sources})
 target_include_directories(core PUBLIC src)
 target_link_libraries(core PUBLIC compression::zstd compression::z Threads::Threads m

@@ -31,6 +31,7 @@ COMMANDS = [
     "analyze",
     "check",
     "show",
+    "report",
     "export",
     "pack",
     "info",

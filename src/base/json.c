@@ -11,7 +11,8 @@
 
 static void new_line(struct fl_json *json)
 {
-    fl_buffer_printf(json->out, "\n%*s", 2 * json->depth, "");
+    if (!json->compact)
+        fl_buffer_printf(json->out, "\n%*s", 2 * json->depth, "");
 }
 
 static void begin_value(struct fl_json *json, const char *key)
@@ -22,7 +23,7 @@ static void begin_value(struct fl_json *json, const char *key)
         new_line(json);
     if (key) {
         fl_text_for_json(json->out, key);
-        fl_buffer_puts(json->out, ": ");
+        fl_buffer_puts(json->out, json->compact ? ":" : ": ");
     }
     json->follows_value = true;
 }

@@ -1,4 +1,4 @@
-/* Writes indented JSON. `key` is NULL for the outermost value and inside arrays. FL_UNKNOWN and
+/* Writes JSON. `key` is NULL for the outermost value and inside arrays. FL_UNKNOWN and
  * NULL become null. */
 #ifndef FL_JSON_H
 #define FL_JSON_H
@@ -10,6 +10,7 @@ struct fl_json {
     struct fl_buffer *out;
     int depth;
     bool follows_value;
+    bool compact; /* on one line, with no spaces */
 };
 
 /* `bracket` is '{' or '[', and then '}' or ']'. */

@@ -128,3 +128,22 @@ int fl_print(struct fl_buffer *text)
         fl_say("cannot write to standard output: %s", strerror(-result));
     return result ? FL_EXIT_ERROR : FL_EXIT_OK;
 }
+
+int fl_write_input(const struct fl_arguments *arguments, const struct fl_format *format,
+                   const struct fl_export_request *request)
+{
+    struct fl_error error;
+    if (fl_export_check(format, request, &error))
+        return fl_bad_usage(arguments->command, &error);
+    struct fl_reader *reader = fl_open_input(arguments);
+    if (!reader)
+        return FL_EXIT_ERROR;
+    fl_say_selected(reader);
+    int result = fl_export_run(format, request, reader, &error);
+    if (result && result != -EPIPE)
+        fl_say("%s", error.text);
+    if (result != -EPIPE && fl_reader_info(reader)->damage_count)
+        fl_say("the recording is damaged: %s", fl_reader_info(reader)->damage[0]);
+    fl_reader_close(reader);
+    return result && result != -EPIPE ? FL_EXIT_ERROR : FL_EXIT_OK;
+}

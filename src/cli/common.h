@@ -6,6 +6,9 @@
 #include "recording/folder.h"
 #include "recording/reader.h"
 
+struct fl_export_request;
+struct fl_format;
+
 /* For commands that record. */
 extern const struct fl_option fl_output_option, fl_interval_option, fl_max_size_option,
     fl_quiet_option, fl_no_gpus_option;
@@ -35,4 +38,7 @@ void fl_print_brief_verdict(struct fl_reader *reader);
 
 /* Writes *text to stdout and frees it. Returns the exit status, having explained a failure. */
 int fl_print(struct fl_buffer *text);
+/* Checks the request, opens the input and writes it. Returns the exit status likewise. */
+int fl_write_input(const struct fl_arguments *arguments, const struct fl_format *format,
+                   const struct fl_export_request *request);
 #endif

@@ -114,20 +114,9 @@ static int export(const struct fl_arguments *arguments)
     const struct fl_format *format;
     struct fl_error error;
     if (parse_format(fl_option_value(arguments, &format_option).text, &format, &error) ||
-        gather_options(arguments, format, options, &request.option_count, &error) ||
-        fl_export_check(format, &request, &error))
+        gather_options(arguments, format, options, &request.option_count, &error))
         return fl_bad_usage(arguments->command, &error);
-    struct fl_reader *reader = fl_open_input(arguments);
-    if (!reader)
-        return FL_EXIT_ERROR;
-    fl_say_selected(reader);
-    int result = fl_export_run(format, &request, reader, &error);
-    if (result && result != -EPIPE)
-        fl_say("%s", error.text);
-    if (result != -EPIPE && fl_reader_info(reader)->damage_count)
-        fl_say("the recording is damaged: %s", fl_reader_info(reader)->damage[0]);
-    fl_reader_close(reader);
-    return result && result != -EPIPE ? FL_EXIT_ERROR : FL_EXIT_OK;
+    return fl_write_input(arguments, format, &request);
 }
 
 const struct fl_command fl_export_command = {

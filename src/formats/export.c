@@ -9,6 +9,7 @@
 #include "base/io.h"
 #include "base/new_file.h"
 #include "formats/format.h"
+#include "views/documents/documents.h"
 
 enum {
     DRAIN_SIZE = 256 << 10
@@ -302,11 +303,13 @@ static void free_outputs(struct fl_outputs *outputs)
 int fl_export_run(const struct fl_format *format, const struct fl_export_request *request,
                   struct fl_reader *reader, struct fl_error *error)
 {
-    struct fl_facts facts;
+    struct fl_view view;
+    struct fl_facts *facts = &view.analysis.facts;
     struct fl_outputs outputs = { .format = format, .fd = -1 };
     struct fl_progress progress = fl_progress_begin("exporting", fl_reader_extent(reader, NULL));
     struct fl_export export = {
-        .facts = &facts,
+        .facts = facts,
+        .view = format->shows_view ? &view : NULL,
         .request = request,
         .progress = &progress,
         .destination = fl_export_destination(format, request),
@@ -317,7 +320,7 @@ int fl_export_run(const struct fl_format *format, const struct fl_export_request
         progress.next_time = INT64_MAX; /* it would be drawn over the output */
     signal(SIGXFSZ, SIG_IGN);
     fl_fail(error, 0, "out of memory");
-    int result = fl_facts_gather(&facts, reader);
+    int result = export.view ? fl_view_open(&view, reader) : fl_facts_gather(facts, reader);
     if (!result)
         result = format->write(&export, error);
     if (result)
@@ -331,6 +334,9 @@ int fl_export_run(const struct fl_format *format, const struct fl_export_request
         *error = outputs.error;
     }
     free_outputs(&outputs);
-    fl_facts_free(&facts);
+    if (export.view)
+        fl_view_close(&view);
+    else
+        fl_facts_free(facts);
     return result;
 }

@@ -23,6 +23,7 @@ enum fl_destination {
 
 struct fl_export {
     const struct fl_facts *facts;
+    struct fl_view *view; /* only if the format `shows_view` */
     const struct fl_export_request *request;
     struct fl_progress *progress; /* its total is one scan of all: set it to what you make */
     enum fl_destination destination;
@@ -49,6 +50,7 @@ struct fl_format {
     const char *extension;      /* NULL if it writes no files */
     bool binary;                /* refused on a terminal */
     bool folder;                /* the path is always a folder */
+    bool shows_view;            /* it needs the whole analysis, not only the facts */
     const char *const *options; /* the names of its own, ending with NULL; or NULL */
     /* May be NULL. Called before anything is read; a failure is bad usage. */
     int (*check)(const struct fl_export_request *request, struct fl_error *error);
@@ -65,7 +67,7 @@ int fl_export_check(const struct fl_format *format, const struct fl_export_reque
 int fl_export_run(const struct fl_format *format, const struct fl_export_request *request,
                   struct fl_reader *reader, struct fl_error *error);
 
-extern const struct fl_format fl_folded_format;
+extern const struct fl_format fl_folded_format, fl_html_format;
 extern const struct fl_format fl_moose_format, fl_stormlog_format;
 extern const struct fl_format fl_perfetto_format, fl_wandb_format;
 extern const struct fl_format fl_csv_format, fl_json_format, fl_parquet_format;

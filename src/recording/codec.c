@@ -27,6 +27,9 @@ unsigned ZSTD_isError(size_t result);
 #include <zlib.h>
 #else
 unsigned long crc32(unsigned long crc, const unsigned char *bytes, unsigned len);
+unsigned long compressBound(unsigned long len);
+int compress2(unsigned char *to, unsigned long *to_len, const unsigned char *from,
+              unsigned long len, int level);
 #endif
 
 enum {
@@ -72,4 +75,14 @@ void fl_codec_free(struct fl_codec *codec)
     ZSTD_freeCCtx(codec->compressor);
     ZSTD_freeDCtx(codec->expander);
     *codec = (struct fl_codec){ 0 };
+}
+
+void fl_deflate(struct fl_buffer *out, const void *from, size_t len)
+{
+    unsigned long size = compressBound(len);
+    unsigned char *to = (unsigned char *)fl_buffer_room(out, size);
+    if (to && compress2(to, &size, from, len, LEVEL) == 0)
+        fl_buffer_advance(out, size);
+    else
+        out->failed = true;
 }

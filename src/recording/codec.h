@@ -5,6 +5,8 @@
 #include <stddef.h>
 #include <stdint.h>
 
+#include "base/buffer.h"
+
 /* Start with `{ 0 }`; memory is taken at first use. For one thread at a time. */
 struct fl_codec {
     void *compressor, *expander;
@@ -19,4 +21,7 @@ size_t fl_compress(struct fl_codec *codec, void *to, size_t room, const void *fr
 /* Must yield exactly `expanded_len` bytes. 0, -EBADMSG or -ENOMEM. */
 int fl_expand(struct fl_codec *codec, void *to, size_t expanded_len, const void *from, size_t len);
 void fl_codec_free(struct fl_codec *codec);
+
+/* Appends the bytes in zlib's format, which browsers can expand. */
+void fl_deflate(struct fl_buffer *out, const void *from, size_t len);
 #endif

@@ -7,6 +7,7 @@
 
 void fl_verdict_text(const struct fl_analysis *analysis, bool brief, struct fl_buffer *out);
 void fl_verdict_json(const struct fl_analysis *analysis, struct fl_buffer *out);
+void fl_verdict_keys(struct fl_json *json, const struct fl_analysis *analysis);
 void fl_peak_lines(const struct fl_analysis *analysis, bool brief, struct fl_buffer *out);
 void fl_host_table(const struct fl_facts *facts, struct fl_buffer *out);
 void fl_memory_json(struct fl_json *json, const struct fl_analysis *analysis);

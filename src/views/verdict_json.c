@@ -172,52 +172,57 @@ static void write_output(struct fl_json *json, const struct fl_facts *facts)
     fl_json_close(json, ']');
 }
 
-void fl_verdict_json(const struct fl_analysis *analysis, struct fl_buffer *out)
+void fl_verdict_keys(struct fl_json *json, const struct fl_analysis *analysis)
 {
     const struct fl_facts *facts = &analysis->facts;
-    struct fl_json json = { .out = out };
-    fl_json_open(&json, NULL, '{');
-    write_job(&json, analysis);
-    write_hosts(&json, facts);
-    fl_remote_nodes_json(&json, facts->run);
-    write_clocks(&json, facts);
-    fl_memory_json(&json, analysis);
-    fl_json_open(&json, "findings", '[');
+    write_job(json, analysis);
+    write_hosts(json, facts);
+    fl_remote_nodes_json(json, facts->run);
+    write_clocks(json, facts);
+    fl_memory_json(json, analysis);
+    fl_json_open(json, "findings", '[');
     for (size_t i = 0; i < analysis->finding_count; i++)
-        write_finding(&json, &analysis->findings[i]);
-    fl_json_close(&json, ']');
-    fl_attempts_json(&json, analysis);
-    fl_json_open(&json, "processes", '[');
+        write_finding(json, &analysis->findings[i]);
+    fl_json_close(json, ']');
+    fl_attempts_json(json, analysis);
+    fl_json_open(json, "processes", '[');
     for (size_t i = 0; i < facts->process_count; i++)
         if (!facts->processes[i].continued)
-            write_process(&json, &facts->processes[i]);
-    fl_json_close(&json, ']');
-    fl_gpus_json(&json, &facts->gpus);
+            write_process(json, &facts->processes[i]);
+    fl_json_close(json, ']');
+    fl_gpus_json(json, &facts->gpus);
     struct fl_kernel_facts kernels;
-    out->failed |= fl_kernels_gather(&kernels, facts) != 0;
-    fl_kernels_json(&json, &kernels, facts);
-    fl_gpu_ooms_json(&json, analysis);
-    fl_gaps_json(&json, analysis);
-    fl_scopes_json(&json, &analysis->scopes, &kernels);
+    json->out->failed |= fl_kernels_gather(&kernels, facts) != 0;
+    fl_kernels_json(json, &kernels, facts);
+    fl_gpu_ooms_json(json, analysis);
+    fl_gaps_json(json, analysis);
+    fl_scopes_json(json, &analysis->scopes, &kernels);
     fl_kernels_free(&kernels);
-    fl_time_json(&json, analysis);
-    fl_cross_rank_json(&json, analysis);
-    fl_last_stacks_json(&json, analysis);
-    fl_heap_json(&json, facts);
-    fl_alerts_json(&json, facts);
-    write_sources(&json, &facts->sources);
-    write_output(&json, facts);
-    fl_inputs_json(&json, facts->run);
-    fl_selection_json(&json, facts->run);
-    fl_json_open(&json, "notes", '[');
+    fl_time_json(json, analysis);
+    fl_cross_rank_json(json, analysis);
+    fl_last_stacks_json(json, analysis);
+    fl_heap_json(json, facts);
+    fl_alerts_json(json, facts);
+    write_sources(json, &facts->sources);
+    write_output(json, facts);
+    fl_inputs_json(json, facts->run);
+    fl_selection_json(json, facts->run);
+    fl_json_open(json, "notes", '[');
     if (analysis->unseen.note)
-        fl_json_text(&json, NULL, analysis->unseen.note);
+        fl_json_text(json, NULL, analysis->unseen.note);
     for (size_t i = 0; i < facts->run->provenance.note_count; i++)
-        fl_json_text(&json, NULL, facts->run->provenance.notes[i]);
+        fl_json_text(json, NULL, facts->run->provenance.notes[i]);
     for (size_t i = 0; i < analysis->note_count; i++)
-        fl_json_text(&json, NULL, fl_buffer_text(&analysis->notes[i]));
-    fl_json_close(&json, ']');
-    fl_json_integer(&json, "lost_events", (int64_t)facts->run->lost_events);
+        fl_json_text(json, NULL, fl_buffer_text(&analysis->notes[i]));
+    fl_json_close(json, ']');
+    fl_json_integer(json, "lost_events", (int64_t)facts->run->lost_events);
+}
+
+void fl_verdict_json(const struct fl_analysis *analysis, struct fl_buffer *out)
+{
+    struct fl_json json = { .out = out };
+    fl_json_open(&json, NULL, '{');
+    fl_verdict_keys(&json, analysis);
     fl_json_close(&json, '}');
     fl_buffer_byte(out, '\n');
 }

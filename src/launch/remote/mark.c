@@ -4,11 +4,10 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/random.h>
 #include <unistd.h>
 
 #include "base/array.h"
-#include "base/clock.h"
+#include "base/random.h"
 #include "base/text.h"
 
 #define PBS_VARIABLE "PBS_JOBID"
@@ -19,12 +18,9 @@ static const char *const variables[] = { FL_MARK_VARIABLE, "OMPI_" FL_MARK_VARIA
 
 struct fl_mark_of_job fl_mark_create(void)
 {
-    uint64_t number;
-    if (getrandom(&number, sizeof number, GRND_NONBLOCK) != sizeof number)
-        number = (uint64_t)fl_read_clock(CLOCK_REALTIME) ^ (uint64_t)getpid() << 40;
     struct fl_mark_of_job mark;
     const char *job = getenv(PBS_VARIABLE);
-    snprintf(mark.value, sizeof mark.value, "%016" PRIx64, number);
+    snprintf(mark.value, sizeof mark.value, "%016" PRIx64, fl_random());
     snprintf(mark.pbs_job, sizeof mark.pbs_job, "%s", job ? job : "");
     return mark;
 }
