@@ -55,7 +55,7 @@ lint:
 
 # Debian's eslint finds its modules by itself only under Debian's node.
 lint-web:
-	NODE_PATH=/usr/share/nodejs eslint src/views/html/web
+	NODE_PATH=/usr/share/nodejs eslint --format unix src/views/html/web
 	tsc --project src/views/html/web
 
 format:

@@ -9,7 +9,7 @@
 struct fl_page;
 
 enum {
-    FL_MAX_POINTS = 8192,
+    FL_MAX_STRETCHES = 8192,
     FL_MAX_DOCUMENTS = 32,
 };
 
@@ -24,7 +24,7 @@ struct fl_view {
 struct fl_query {
     int64_t from, to; /* `to` is the later */
     int64_t at;       /* or FL_UNKNOWN */
-    size_t points;    /* into how many stretches the range is divided: 1 to FL_MAX_POINTS */
+    size_t points;    /* into how many stretches the range is divided: 1 to FL_MAX_STRETCHES */
     size_t limit;     /* of entries in a list; 0 for the document's own */
     const char *ids;  /* divided by commas; or NULL */
     const char *text; /* to search for; or NULL */
