@@ -157,6 +157,9 @@ struct fl_visitor {
     /* If not NULL, rows, marks, lines, samples and ends of spans outside it may be left out, some
      * seconds at a time. That includes a row whose values still hold at `from`. */
     const struct fl_time_range *range;
+    /* If not 0, the rows of long runs may come thinned as an archive's are, to buckets no wider
+     * than this: each column keeps its extremes and its last value, and a longer pause is real. */
+    int64_t resolution;
     /* Hosts may be visited at the same time, each by one thread. Callbacks must then write only to
      * what belongs to their host, stream or track, or to their fl_lane() (base/lanes.h). */
     bool side_by_side;
