@@ -20,14 +20,16 @@ check() { # SUFFIX STANDARD {new|old}
     local file key due=() stamps=() options=(--quiet)
     for file in "${files[@]}"; do
         [[ $file == *.$1 && ${ages[$file]} == "$3" ]] || continue
+        if [[ $3 == old ]]; then # checking it costs no more than looking it up
+            due+=("$file")
+            continue
+        fi
         key=$({
             echo "$checks"
             cat "$file"
             ${CC:-cc} -E -C -dD "-std=$2" "${flags[@]}" "$file"
         } | sha256sum)
         key=$cache/${key%% *}
-        [[ -e $key ]] && continue
-        [[ $3 == old ]] && key+=.old
         [[ -e $key ]] || due+=("$file") stamps+=("$key")
     done
     ((${#due[@]})) || return 0
@@ -36,7 +38,7 @@ check() { # SUFFIX STANDARD {new|old}
     if clang-tidy "${options[@]}" "${due[@]}" -- "-std=$2" "${flags[@]}" -fno-caret-diagnostics \
         -Xclang -analyzer-config -Xclang max-nodes=35000; then
         mkdir -p "$cache"
-        touch "${stamps[@]}"
+        touch "$cache" "${stamps[@]}"
     else
         status=1
     fi
@@ -45,10 +47,12 @@ check() { # SUFFIX STANDARD {new|old}
 declare -A ages
 for file in "${files[@]}"; do
     ages[$file]=new
-    if [[ ${RECENT:-} ]] && git cat-file blob "HEAD~$RECENT:$file" 2>/dev/null | cmp -s - "$file"; then
-        ages[$file]=old
-    fi
 done
+if [[ ${RECENT:-} ]] && changed=$(git diff --name-only "HEAD~$RECENT" -- "${files[@]}" 2>/dev/null); then
+    for file in $(git ls-files -- "${files[@]}" | grep -vxF "$changed"); do
+        ages[$file]=old
+    done
+fi
 status=0
 for age in new old; do
     check c gnu11 $age
