@@ -1,5 +1,5 @@
 """Fixtures: a working directory for each test, memory cgroups, a user without root, simulated
-GPUs, and the packages as users install them."""
+GPUs, a browser, and the packages as users install them."""
 
 import os
 import shutil
@@ -12,6 +12,7 @@ from types import SimpleNamespace
 
 import pytest
 import support
+from browser import chromium, visit  # noqa: F401
 from cgroups import find_own_cgroup
 from device_support import build_with_core
 from gpu_machine import GIB, Machine

@@ -1,1 +1,3 @@
-// Starts the page.
+// Starts the page with its panels, which panels.js describes.
+startPage([
+]);

@@ -1,0 +1,103 @@
+// Small helpers for elements and canvases. Text is only ever added as text.
+
+/**
+ * @template {keyof HTMLElementTagNameMap} Tag
+ * @param {Tag} tag
+ * @param {Record<string, string | number>} attributes
+ * @param {(Node | string | null | undefined | false)[]} children
+ */
+function el(tag, attributes = {}, ...children) {
+  const element = document.createElement(tag);
+  for (const [key, value] of Object.entries(attributes)) element.setAttribute(key, String(value));
+  for (const child of children) if (child) element.append(child);
+  return element;
+}
+
+/** @param {string} id Of an element of page.html. */
+function byId(id) {
+  return /** @type {HTMLElement} */ (document.getElementById(id));
+}
+
+/**
+ * @param {Node | string} content
+ * @param {() => unknown} action
+ * @param {Record<string, string | number>} attributes
+ */
+function button(content, action, attributes = {}) {
+  const element = el("button", { type: "button", ...attributes }, content);
+  element.addEventListener("click", () => guarded(action));
+  return element;
+}
+
+/**
+ * Labels beside their values. Pairs without a value are left out.
+ * @param {[Node | string, Node | string | null | undefined][]} list
+ */
+function pairs(list) {
+  const element = el("dl", { class: "pairs" });
+  for (const [label, value] of list)
+    if (value) element.append(el("dt", {}, label), el("dd", {}, value));
+  return element;
+}
+
+/** @param {string} colour @param {string} shape "box", "line", "dashed" or "dots" */
+function swatch(colour, shape = "box") {
+  const element = el("span", { class: `swatch ${shape}` });
+  element.style.color = colour;
+  return element;
+}
+
+/** @param {number} value @param {number} low @param {number} high */
+function clamp(value, low, high) {
+  return Math.max(low, Math.min(high, value));
+}
+
+/**
+ * How many of the sorted numbers are at most `value`.
+ * @param {ArrayLike<number>} sorted @param {number} value
+ */
+function bisect(sorted, value) {
+  let low = 0;
+  for (let high = sorted.length; low < high; ) {
+    const middle = (low + high) >>> 1;
+    if (sorted[middle] <= value) low = middle + 1;
+    else high = middle;
+  }
+  return low;
+}
+
+/**
+ * As much of the text as fits the width, with an ellipsis if it was cut.
+ * @param {CanvasRenderingContext2D} pen @param {string} text @param {number} width
+ */
+function fitText(pen, text, width) {
+  const narrowestLetter = 3;
+  let shown = text.slice(0, Math.max(0, width / narrowestLetter));
+  let needed = pen.measureText(shown).width;
+  if (shown === text && needed <= width) return text;
+  do {
+    shown = shown.slice(0, Math.max(0, Math.min(1, width / needed) * shown.length - 1));
+    needed = pen.measureText(`${shown}…`).width;
+  } while (shown && needed > width);
+  return shown && `${shown}…`;
+}
+
+/**
+ * Sizes a canvas for the screen's density, clears it, and returns a pen that counts CSS pixels.
+ * @param {HTMLCanvasElement} canvas @param {number} width @param {number} height
+ */
+function freshPen(canvas, width, height) {
+  const wide = Math.round(width * devicePixelRatio);
+  const high = Math.round(height * devicePixelRatio);
+  if (canvas.width !== wide || canvas.height !== high) {
+    canvas.width = wide;
+    canvas.height = high;
+  }
+  const pen = /** @type {CanvasRenderingContext2D} */ (canvas.getContext("2d"));
+  pen.setTransform(devicePixelRatio, 0, 0, devicePixelRatio, 0, 0);
+  pen.clearRect(0, 0, width + 1, height + 1);
+  pen.font = theme.font;
+  pen.textAlign = "left";
+  pen.textBaseline = "middle";
+  return pen;
+}
