@@ -1,0 +1,260 @@
+#include "views/http/watch.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/eventfd.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "base/clock.h"
+#include "base/thread.h"
+
+#define LEAST_REST (100 * FL_MILLISECOND)
+#define A_MOMENT (250 * FL_MILLISECOND)
+#define INTEREST_LASTS (120 * FL_SECOND)
+
+enum {
+    REST_PER_WORK = 4 /* a fifth of a core */
+};
+
+struct opened {
+    struct fl_view view;
+    uint64_t stamp; /* of its files */
+};
+
+struct expected {
+    const struct fl_document *document;
+    struct fl_query query; /* owns its strings */
+    int64_t asked;
+};
+
+struct fl_watch {
+    struct fl_opener opener;
+    int news;
+    struct opened *shown; /* the caller's */
+    struct opened *newest; /* the thread's, which reads only what never changes in it */
+
+    pthread_mutex_t lock;
+    pthread_cond_t called;
+    struct opened *ready, *retired;
+    int64_t checked; /* nothing from before this time is missing from the newest */
+    int64_t wanted;
+    int64_t rests_until, cost;
+    struct expected expected[FL_MAX_DOCUMENTS];
+};
+
+static void close_opened(struct opened *opened)
+{
+    if (!opened)
+        return;
+    struct fl_reader *reader = opened->view.reader;
+    fl_view_close(&opened->view);
+    fl_reader_close(reader);
+    free(opened);
+}
+
+/* False for a pipe or the like, which cannot be read twice. */
+static bool stamp_file(const char *path, int64_t since, uint64_t *stamp)
+{
+    struct stat status;
+    if (strcmp(path, "-") == 0)
+        return false;
+    if (stat(path, &status))
+        return true;
+    int64_t changed = status.st_mtim.tv_sec * FL_SECOND + status.st_mtim.tv_nsec;
+    *stamp = *stamp * 31 + (uint64_t)changed + (uint64_t)status.st_size + (changed >= since);
+    return S_ISREG(status.st_mode) || S_ISDIR(status.st_mode);
+}
+
+/* Differs once a file has changed; 0 if the run cannot be opened again. One that changed after the
+ * Unix time `since` may have been read before that, so it makes a stamp that will not recur. */
+static uint64_t stamp_files(const struct fl_run_info *run, int64_t since)
+{
+    const struct fl_provenance *source = &run->provenance;
+    char folder[PATH_MAX];
+    uint64_t stamp = 1;
+    snprintf(folder, sizeof folder, "%s/%s", run->path, run->id);
+    bool again = stamp_file(folder, since, &stamp);
+    for (size_t i = 0; i < source->operand_count; i++)
+        again &= stamp_file(source->operands[i], since, &stamp);
+    for (size_t i = 0; i < source->input_count; i++)
+        for (size_t k = 0; k < source->inputs[i].file_count; k++)
+            again &= stamp_file(source->inputs[i].files[k], since, &stamp);
+    return again ? stamp : 0;
+}
+
+static bool may_have_changed(const struct opened *opened)
+{
+    const struct fl_run_info *run = fl_reader_info(opened->view.reader);
+    bool open_ended = !run->stream_count;
+    /* A recorder on another host may only seem dead. */
+    for (size_t i = 0; i < run->stream_count; i++)
+        open_ended |= run->streams[i].state == FL_STREAM_GROWING ||
+                      run->streams[i].state == FL_STREAM_ABANDONED;
+    return opened->stamp && (open_ended || stamp_files(run, FL_NEVER) != opened->stamp);
+}
+
+static struct opened *analyse(struct fl_reader *reader, int64_t began)
+{
+    struct opened *opened = reader ? calloc(1, sizeof *opened) : NULL;
+    if (!opened) {
+        if (reader)
+            fl_reader_close(reader);
+        return NULL;
+    }
+    opened->stamp =
+        stamp_files(fl_reader_info(reader), fl_read_clock(CLOCK_REALTIME) - (fl_now() - began));
+    if (!fl_view_open(&opened->view, reader))
+        return opened;
+    close_opened(opened);
+    return NULL;
+}
+
+static void forget_query(struct fl_query *query)
+{
+    free((char *)query->ids);
+    free((char *)query->text);
+    *query = (struct fl_query){ 0 };
+}
+
+static struct fl_query copy_query(struct fl_query query)
+{
+    query.ids = query.ids ? strdup(query.ids) : NULL;
+    query.text = query.text ? strdup(query.text) : NULL;
+    return query;
+}
+
+static void rehearse(struct fl_watch *watch, struct fl_view *view)
+{
+    for (size_t i = 0; i < FL_MAX_DOCUMENTS; i++) {
+        pthread_mutex_lock(&watch->lock);
+        struct expected expected = watch->expected[i];
+        expected.query = copy_query(expected.query);
+        pthread_mutex_unlock(&watch->lock);
+        struct fl_buffer unread = { 0 };
+        struct fl_error error;
+        if (expected.document && fl_now() - expected.asked < INTEREST_LASTS)
+            fl_view_answer(view, expected.document, &expected.query, &unread, &error);
+        fl_buffer_free(&unread);
+        forget_query(&expected.query);
+    }
+}
+
+static void publish(struct fl_watch *watch, struct opened *opened, int64_t began, int64_t work)
+{
+    pthread_mutex_lock(&watch->lock);
+    struct opened *unseen = opened ? watch->ready : NULL;
+    if (opened) {
+        watch->ready = watch->newest = opened;
+        watch->cost = fl_min(work, fl_now() - began);
+    }
+    watch->checked = began;
+    watch->rests_until = fl_now() + fl_max(LEAST_REST, work * REST_PER_WORK);
+    pthread_mutex_unlock(&watch->lock);
+    eventfd_write(watch->news, 1);
+    close_opened(unseen);
+}
+
+static void refresh(struct fl_watch *watch)
+{
+    int64_t began = fl_now(), cpu = fl_read_clock(CLOCK_PROCESS_CPUTIME_ID);
+    const struct opened *last = watch->newest;
+    struct opened *opened = NULL;
+    if (!last || may_have_changed(last))
+        opened = analyse(watch->opener.open(watch->opener.context,
+                                            last ? fl_reader_info(last->view.reader) : NULL),
+                         began);
+    if (opened)
+        rehearse(watch, &opened->view);
+    publish(watch, opened, began, fl_read_clock(CLOCK_PROCESS_CPUTIME_ID) - cpu);
+}
+
+static void *keep_watch(void *argument)
+{
+    struct fl_watch *watch = argument;
+    for (;;) {
+        pthread_mutex_lock(&watch->lock);
+        while (!watch->retired && watch->wanted <= watch->checked)
+            pthread_cond_wait(&watch->called, &watch->lock);
+        struct opened *retired = watch->retired;
+        int64_t rest = watch->rests_until - fl_now();
+        watch->retired = NULL;
+        pthread_mutex_unlock(&watch->lock);
+        if (retired)
+            close_opened(retired);
+        else if (rest > 0)
+            fl_sleep(fl_min(rest, FL_SECOND));
+        else
+            refresh(watch);
+    }
+    return NULL;
+}
+
+struct fl_watch *fl_watch_start(struct fl_opener opener, struct fl_reader *first)
+{
+    struct fl_watch *watch = malloc(sizeof *watch);
+    if (!watch)
+        return NULL;
+    *watch = (struct fl_watch){ .opener = opener,
+                                .news = eventfd(0, EFD_NONBLOCK | EFD_CLOEXEC),
+                                .lock = PTHREAD_MUTEX_INITIALIZER,
+                                .called = PTHREAD_COND_INITIALIZER };
+    int64_t began = fl_now(), cpu = fl_read_clock(CLOCK_PROCESS_CPUTIME_ID);
+    if (first) {
+        struct opened *opened = analyse(first, began);
+        publish(watch, opened, began, fl_read_clock(CLOCK_PROCESS_CPUTIME_ID) - cpu);
+    }
+    pthread_t thread;
+    if (watch->news >= 0 && (!first || watch->ready) &&
+        !fl_thread_start(&thread, keep_watch, watch))
+        return watch;
+    close_opened(watch->ready);
+    if (watch->news >= 0)
+        close(watch->news);
+    free(watch);
+    return NULL;
+}
+
+int fl_watch_news(const struct fl_watch *watch)
+{
+    return watch->news;
+}
+
+struct fl_sight fl_watch_look(struct fl_watch *watch, int64_t wanted)
+{
+    struct opened *spare = NULL;
+    pthread_mutex_lock(&watch->lock);
+    if (watch->ready) {
+        spare = watch->retired;
+        watch->retired = watch->shown;
+        watch->shown = watch->ready;
+        watch->ready = NULL;
+    }
+    watch->wanted = fl_max(watch->wanted, wanted);
+    struct fl_sight sight = {
+        .view = watch->shown ? &watch->shown->view : NULL,
+        .taken = watch->checked,
+        .fresher_soon = watch->checked < wanted &&
+                        fl_max(watch->rests_until - fl_now(), 0) + watch->cost < A_MOMENT,
+    };
+    if (watch->retired || watch->wanted > watch->checked)
+        pthread_cond_signal(&watch->called);
+    pthread_mutex_unlock(&watch->lock);
+    close_opened(spare);
+    return sight;
+}
+
+void fl_watch_expect(struct fl_watch *watch, const struct fl_document *document,
+                     const struct fl_query *query)
+{
+    if (!document->forget)
+        return;
+    pthread_mutex_lock(&watch->lock);
+    struct expected *place = watch->expected;
+    while (place->document && place->document != document)
+        place++;
+    forget_query(&place->query);
+    *place = (struct expected){ document, copy_query(*query), fl_now() };
+    pthread_mutex_unlock(&watch->lock);
+}
