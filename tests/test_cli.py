@@ -32,6 +32,7 @@ COMMANDS = [
     "check",
     "show",
     "report",
+    "serve",
     "export",
     "pack",
     "info",

@@ -4,7 +4,6 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/signalfd.h>
 #include <unistd.h>
 
 #include "base/clock.h"
@@ -56,22 +55,6 @@ static int check_process(pid_t pid, struct fl_error *error)
     if (strstr(status, "\nState:\tZ") && status_number(status, "\nThreads:") <= 1)
         return fl_fail(error, -ESRCH, "process %d has already ended (it is a zombie)", pid);
     return 0;
-}
-
-/* A descriptor that becomes readable when the user asks to stop, or -errno. */
-static int watch_stop_signals(void)
-{
-    sigset_t stops;
-    sigemptyset(&stops);
-    sigaddset(&stops, SIGINT);
-    sigaddset(&stops, SIGTERM);
-    /* A blocked signal is delivered even if ignored, which would defeat nohup. */
-    struct sigaction hangup;
-    if (sigaction(SIGHUP, NULL, &hangup) || hangup.sa_handler != SIG_IGN)
-        sigaddset(&stops, SIGHUP);
-    sigprocmask(SIG_BLOCK, &stops, NULL);
-    int fd = signalfd(-1, &stops, SFD_CLOEXEC | SFD_NONBLOCK);
-    return fd < 0 ? -errno : fd;
 }
 
 static int report(const struct fl_folder *folder)
@@ -167,7 +150,7 @@ static int attach(const struct fl_arguments *arguments)
     }
     signal(SIGXFSZ, SIG_IGN);
     signal(SIGPIPE, SIG_IGN);
-    int stop = watch_stop_signals();
+    int stop = fl_watch_stop_signals();
     if (stop < 0) {
         fl_say("cannot watch for signals: %s", strerror(-stop));
         return FL_EXIT_ERROR;

@@ -1,7 +1,9 @@
 #include "cli/common.h"
 
 #include <errno.h>
+#include <signal.h>
 #include <string.h>
+#include <sys/signalfd.h>
 #include <unistd.h>
 
 #include "base/clock.h"
@@ -118,6 +120,21 @@ void fl_print_brief_verdict(struct fl_reader *reader)
     else
         fl_write_all(STDERR_FILENO, text.data, text.len);
     fl_buffer_free(&text);
+}
+
+int fl_watch_stop_signals(void)
+{
+    sigset_t stops;
+    sigemptyset(&stops);
+    sigaddset(&stops, SIGINT);
+    sigaddset(&stops, SIGTERM);
+    /* A blocked signal is delivered even if ignored, which would defeat nohup. */
+    struct sigaction hangup;
+    if (sigaction(SIGHUP, NULL, &hangup) || hangup.sa_handler != SIG_IGN)
+        sigaddset(&stops, SIGHUP);
+    sigprocmask(SIG_BLOCK, &stops, NULL);
+    int fd = signalfd(-1, &stops, SFD_CLOEXEC | SFD_NONBLOCK);
+    return fd < 0 ? -errno : fd;
 }
 
 int fl_print(struct fl_buffer *text)

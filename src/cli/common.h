@@ -36,6 +36,9 @@ struct fl_reader *fl_open_recorded(const struct fl_folder *folder, struct fl_err
 /* Prints the brief verdict on stderr, in one write so that other tasks' text can't split it. */
 void fl_print_brief_verdict(struct fl_reader *reader);
 
+/* A descriptor that becomes readable when the user asks to stop, or -errno. */
+int fl_watch_stop_signals(void);
+
 /* Writes *text to stdout and frees it. Returns the exit status, having explained a failure. */
 int fl_print(struct fl_buffer *text);
 /* Checks the request, opens the input and writes it. Returns the exit status likewise. */

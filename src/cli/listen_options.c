@@ -19,16 +19,17 @@ const struct fl_option fl_listen_option = {
     .name = "listen",
     .type = FL_OPTION_TEXT,
     .placeholder = "ADDR",
-    .help = "Serve the page, /api and /metrics at PORT on loopback, or at HOST:PORT; port 0 takes a "
-            "free one",
+    .help =
+        "Serve the page, /api and /metrics at PORT on loopback, or at HOST:PORT; port 0 takes a "
+        "free one",
 };
 
 const struct fl_option fl_token_option = {
     .name = "token",
     .type = FL_OPTION_TEXT,
     .placeholder = "TOKEN",
-    .help = "Answer only requests that bear this token, as any address but loopback must. "
-            TOKEN_VARIABLE " keeps it off the command line",
+    .help = "Answer only requests that bear this token, as any address but loopback "
+            "must. " TOKEN_VARIABLE " keeps it off the command line",
 };
 
 const struct fl_option fl_token_file_option = {
@@ -76,8 +77,9 @@ static int read_token_file(const char *path, struct fl_buffer *token, struct fl_
     result = fl_read_file(AT_FDCWD, path, token, 2 * (size_t)FL_MAX_TOKEN);
     while (token->len && isspace((unsigned char)token->data[token->len - 1]))
         token->data[--token->len] = '\0';
-    return result ? fl_fail(error, result, "cannot read the token in %s: %s", path, strerror(-result))
-                  : 0;
+    return result
+               ? fl_fail(error, result, "cannot read the token in %s: %s", path, strerror(-result))
+               : 0;
 }
 
 static int read_token(const struct fl_arguments *arguments, struct fl_listening *listening,

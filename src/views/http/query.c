@@ -74,9 +74,9 @@ static int take_pair(char *pair, char **values, struct fl_error *error)
     while (which < PARAMETERS && strcmp(name, names[which]) != 0)
         which++;
     if (which == PARAMETERS)
-        return fl_fail(error, -EINVAL,
-                       "unknown parameter '%.60s'; there are from, to, at, points, limit, ids and q",
-                       name);
+        return fl_fail(
+            error, -EINVAL,
+            "unknown parameter '%.60s'; there are from, to, at, points, limit, ids and q", name);
     if (!pair || values[which])
         return fl_fail(error, -EINVAL, "%s takes one value", name);
     values[which] = pair;

@@ -113,8 +113,9 @@ static struct fl_http_refusal parse_header(char *line, struct fl_http_request *r
 static struct fl_http_refusal measure_body(struct framing framing, size_t *body)
 {
     if (framing.encoding)
-        return (struct fl_http_refusal){ FL_HTTP_LENGTH_REQUIRED,
-                                         "Transfer-Encoding is not taken; no request needs a body" };
+        return (struct fl_http_refusal){
+            FL_HTTP_LENGTH_REQUIRED, "Transfer-Encoding is not taken; no request needs a body"
+        };
     if (!framing.length)
         return accepted;
     if (!*framing.length || framing.length[strspn(framing.length, "0123456789")])

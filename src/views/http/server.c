@@ -269,7 +269,8 @@ static int await(const struct server *server, struct pollfd *watched, int listen
         until = fl_min(until, has_unparsed(client) ? now : client->deadline);
     }
     const struct timespec rest = fl_timespec(fl_max(until - now, 0));
-    int ready = ppoll(watched, FIRST_CLIENT + server->count, until == FL_NEVER ? NULL : &rest, NULL);
+    int ready =
+        ppoll(watched, FIRST_CLIENT + server->count, until == FL_NEVER ? NULL : &rest, NULL);
     return ready < 0 && errno != EINTR ? -errno : 0;
 }
 

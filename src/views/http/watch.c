@@ -1,5 +1,6 @@
 #include "views/http/watch.h"
 
+#include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -32,7 +33,7 @@ struct expected {
 struct fl_watch {
     struct fl_opener opener;
     int news;
-    struct opened *shown; /* the caller's */
+    struct opened *shown;  /* the caller's */
     struct opened *newest; /* the thread's, which reads only what never changes in it */
 
     pthread_mutex_t lock;
