@@ -5,6 +5,7 @@
 #include "base/array.h"
 #include "base/clock.h"
 #include "base/units.h"
+#include "recorder/alerts/loading.h"
 
 #define SHORTEST_BUCKET (125 * FL_MILLISECOND)
 #define SHORTEST_MARK_PERIOD (500 * FL_MILLISECOND)
@@ -13,11 +14,6 @@
 #define PARTS 4
 #define SHORTEST_PART 4
 #define LEAST_SHARE 0.5
-/* Loading looks like a leak until it stops. A rise that is no longer than loading can be is
- * believed only with this share of the limit left, which is less than a job is usually given to
- * spare. */
-#define LONGEST_LOADING (600 * FL_SECOND)
-#define USUAL_SPARE 0.27
 
 static struct fl_trend_bucket join(struct fl_trend_bucket a, struct fl_trend_bucket b)
 {
@@ -106,8 +102,7 @@ static bool judge(const struct fl_memory_trend *trend, size_t index, int64_t par
     /* It is the peaks that meet the limit. */
     int64_t room = fl_max(headroom - fl_max(range(scale, 0, part).high - trend->last, 0), 0);
     double left = (double)room / rise * (double)part_time;
-    if (left > (double)span ||
-        (span < LONGEST_LOADING && (double)room > USUAL_SPARE * (double)limit))
+    if (left > (double)span || fl_may_be_loading(span, room, limit))
         return false;
     *forecast =
         (struct fl_forecast){ span, (int64_t)(rise / fl_seconds(part_time)), (int64_t)left };
