@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <stdlib.h>
 
+#include "analysis/sample_time.h"
 #include "base/array.h"
 #include "base/clock.h"
 #include "recording/dictionary.h"
@@ -63,16 +64,7 @@ static bool add_time(struct gathering *gathering, const struct fl_process_facts 
     int64_t end = fl_min(sample->time, gathering->to);
     if (end <= begin)
         return true;
-    double share = (double)(end - begin) / (double)sample->weight;
-    struct fl_time_spent spent = { .faults = (int64_t)((double)sample->faults * share) };
-    if (sample->state == FL_STATE_RUNNING)
-        spent.running = end - begin;
-    else if (sample->state == FL_STATE_UNKNOWN && process->node->imported_from)
-        spent.unknown = end - begin;
-    else if (sample->tid == process->pid || fl_blame(stack).is_users)
-        spent.waiting = end - begin;
-    else
-        spent.idle = end - begin;
+    struct fl_time_spent spent = fl_sample_time(process, sample, stack, end - begin);
     uint32_t id = id_in(&gathering->stack_ids, gathering->recent_stacks, process,
                         stack ? (int64_t)stack->index : -1);
     if (id == FL_NO_ID || !FL_RESERVE(profile->stacks, gathering->stack_capacity, (size_t)id + 1))

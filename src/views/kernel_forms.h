@@ -8,6 +8,8 @@ void fl_kernel_tables(const struct fl_facts *facts, struct fl_buffer *out);
 /* The keys `kernels`, `copies`, `gpu_allocations` and `gpu_scopes`. */
 void fl_kernels_json(struct fl_json *json, const struct fl_kernel_facts *kernels,
                      const struct fl_facts *facts);
+/* Its count and times, as keys. */
+void fl_work_figures_json(struct fl_json *json, const struct fl_work_total *total);
 
 /* The names of the fl_occupancy_limit bits, lowest first. */
 extern const char *const fl_limit_names[4];

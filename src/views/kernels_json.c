@@ -76,7 +76,7 @@ static void write_sum(struct fl_json *json, const struct fl_work_total *total)
         fl_json_integer(json, "bytes", total->bytes);
 }
 
-static void write_figures(struct fl_json *json, const struct fl_work_total *total)
+void fl_work_figures_json(struct fl_json *json, const struct fl_work_total *total)
 {
     write_sum(json, total);
     fl_json_seconds(json, "mean_s", total->time / total->count);
@@ -124,7 +124,7 @@ static void write_names(struct fl_json *json, const struct fl_kernel_facts *kern
         fl_json_open(json, NULL, '{');
         fl_json_text(json, copies ? "direction" : "name",
                      fl_kernels_text(kernels, total->longest.name));
-        write_figures(json, total);
+        fl_work_figures_json(json, total);
         if (copies) {
             fl_json_integer(json, "bytes_per_s", fl_bytes_per_second(total));
             fl_json_flag(json, "pageable", total->longest.flags & FL_WORK_PAGEABLE);

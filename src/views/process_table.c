@@ -54,8 +54,8 @@ static int prominence(const struct fl_analysis *analysis, const struct fl_proces
     return is_root ? 1 : is_slight(analysis, process) ? -1 : 0;
 }
 
-static struct fl_label ending(const struct fl_analysis *analysis,
-                              const struct fl_process_facts *process)
+struct fl_label fl_process_ending(const struct fl_analysis *analysis,
+                                  const struct fl_process_facts *process)
 {
     struct fl_label label = { "?" };
     if (process->signal != FL_UNKNOWN)
@@ -76,7 +76,7 @@ static void write_row(const struct fl_analysis *analysis, const struct fl_proces
         snprintf(rank, sizeof rank, "%" PRId64, process->rank);
     fl_buffer_printf(out, "  %7s %5s %10s %10s %8s  %-8s  ", fl_figure(process->pid, "").text, rank,
                      fl_size(process->peak_rss).text, fl_size(process->peak_own).text,
-                     fl_duration(process->cpu).text, ending(analysis, process).text);
+                     fl_duration(process->cpu).text, fl_process_ending(analysis, process).text);
     if (process->forked)
         fl_buffer_puts(out, "(fork) ");
     fl_short_command(out, *process->command ? process->command : "?", COMMAND_COLUMNS);
@@ -88,7 +88,7 @@ static void write_row(const struct fl_analysis *analysis, const struct fl_proces
 }
 
 /* Another tool may have seen nothing of a process but its GPUs, or nothing but the job's peak. */
-static bool says_anything(const struct fl_facts *facts)
+bool fl_processes_say_anything(const struct fl_facts *facts)
 {
     for (size_t i = 0; i < facts->process_count; i++) {
         const struct fl_process_facts *process = &facts->processes[i];
@@ -103,7 +103,7 @@ static bool says_anything(const struct fl_facts *facts)
 
 void fl_process_table(const struct fl_analysis *analysis, struct fl_buffer *out)
 {
-    if (!says_anything(&analysis->facts))
+    if (!fl_processes_say_anything(&analysis->facts))
         return;
     size_t count = analysis->facts.process_count;
     struct row *rows = count ? calloc(count, sizeof *rows) : NULL;

@@ -28,7 +28,7 @@ static void write_site(struct fl_json *json, const struct fl_scope *scope, bool 
     fl_json_integer(json, "line", one_site && scope->line ? scope->line : FL_UNKNOWN);
 }
 
-static void write_figures(struct fl_json *json, const struct fl_total *total)
+void fl_scope_figures_json(struct fl_json *json, const struct fl_total *total)
 {
     fl_json_integer(json, "count", total->count);
     fl_json_seconds(json, "total_s", total->total);
@@ -45,6 +45,11 @@ static void write_figures(struct fl_json *json, const struct fl_total *total)
     fl_json_integer(json, "gpu_peak_bytes", total->gpu_peak);
     fl_json_integer(json, "gpu_measured_count", total->gpu_measured);
     fl_json_integer(json, "error_count", total->error_count);
+}
+
+static void write_figures(struct fl_json *json, const struct fl_total *total)
+{
+    fl_scope_figures_json(json, total);
     fl_json_open(json, "errors", '[');
     for (size_t i = 0; i < total->error_kinds; i++) {
         fl_json_open(json, NULL, '{');

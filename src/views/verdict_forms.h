@@ -20,6 +20,10 @@ static inline bool fl_is_crowded(const struct fl_facts *facts)
 
 /* The largest processes, the root, and those that findings name. */
 void fl_process_table(const struct fl_analysis *analysis, struct fl_buffer *out);
+bool fl_processes_say_anything(const struct fl_facts *facts);
+/* "SIGKILL", "exit 1", "running" or "?". */
+struct fl_label fl_process_ending(const struct fl_analysis *analysis,
+                                  const struct fl_process_facts *process);
 void fl_attempts_json(struct fl_json *json, const struct fl_analysis *analysis);
 void fl_alerts_text(const struct fl_facts *facts, struct fl_buffer *out);
 void fl_alerts_json(struct fl_json *json, const struct fl_facts *facts);
@@ -27,6 +31,8 @@ void fl_scope_lines(const struct fl_analysis *analysis, bool brief, struct fl_bu
 void fl_scope_tables(const struct fl_analysis *analysis, struct fl_buffer *out);
 void fl_scopes_json(struct fl_json *json, const struct fl_scope_facts *scopes,
                     struct fl_kernel_facts *kernels);
+/* Its count, times and memory, as keys. */
+void fl_scope_figures_json(struct fl_json *json, const struct fl_total *total);
 void fl_gpu_line(const struct fl_facts *facts, struct fl_buffer *out);
 void fl_gpu_tables(const struct fl_facts *facts, struct fl_buffer *out);
 void fl_gpus_json(struct fl_json *json, const struct fl_gpus *gpus);

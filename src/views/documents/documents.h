@@ -43,6 +43,7 @@ struct fl_document {
 };
 
 extern const struct fl_document fl_analysis_document;
+extern const struct fl_document fl_tables_document, fl_heap_document, fl_profile_document;
 
 /* Ends with NULL. */
 extern const struct fl_document *const fl_documents[];

@@ -1,0 +1,172 @@
+/* The live heap by call, at the peak or at one moment. docs/flames.md has its shape. */
+#include "analysis/heap.h"
+
+#include <stdlib.h>
+
+#include "views/documents/flames/flames.h"
+
+enum {
+    ON_HOST,
+    ON_GPUS
+};
+
+/* Python's arenas are not: the objects in them are. */
+static const struct fl_process_facts *counted_for(const struct fl_facts *facts,
+                                                  const struct fl_site *site)
+{
+    return site->track && site->kind != FL_HEAP_ARENA ? fl_facts_process(facts, site->track) : NULL;
+}
+
+static void survey(struct fl_flames *flames)
+{
+    for (size_t stream = 0; stream < flames->facts->node_count; stream++) {
+        size_t count;
+        const struct fl_site *sites = fl_reader_sites(flames->facts->reader, stream, &count);
+        for (size_t i = 0; i < count; i++) {
+            const struct fl_process_facts *process = counted_for(flames->facts, &sites[i]);
+            if (!process)
+                continue;
+            fl_flames_process(flames, process)->has_data = true;
+            flames->has[sites[i].kind == FL_HEAP_DEVICE ? ON_GPUS : ON_HOST] = true;
+        }
+    }
+}
+
+static void book_site(struct fl_flames *flames, const struct fl_site *site, size_t slot,
+                      int64_t bytes)
+{
+    const struct fl_process_facts *process = bytes ? counted_for(flames->facts, site) : NULL;
+    if (!process || !fl_flames_process(flames, process)->wanted)
+        return;
+    int64_t amounts[FL_MAX_MEASURES] = { 0 };
+    amounts[site->kind == FL_HEAP_DEVICE ? ON_GPUS : ON_HOST] = bytes;
+    fl_flames_book(flames, process, slot, fl_call_of_stack(&flames->calls, site->stack), amounts);
+}
+
+static int book_peak(struct fl_flames *flames,
+                     int (*read)(struct fl_heap *, const struct fl_facts *))
+{
+    struct fl_heap heap;
+    int result = read(&heap, flames->facts);
+    for (size_t i = 0; i < heap.site_count && !result; i++)
+        book_site(flames, heap.sites[i].site, 0, heap.sites[i].holding.bytes);
+    fl_heap_free(&heap);
+    return result;
+}
+
+/* One pass through the changes. A site's are booked once it changes in a later slot, or at last. */
+struct sweep {
+    struct fl_flames *flames;
+    struct holding {
+        int64_t booked, latest;
+        size_t slot; /* of the latest */
+    } * sites;
+};
+
+static void settle(struct sweep *sweep, const struct fl_site *site)
+{
+    struct holding *holding = &sweep->sites[site->index];
+    book_site(sweep->flames, site, holding->slot, holding->latest - holding->booked);
+    holding->booked = holding->latest;
+}
+
+static void change(struct sweep *sweep, const struct fl_site *site, size_t slot, int64_t bytes)
+{
+    struct holding *holding = &sweep->sites[site->index];
+    if (slot > holding->slot) {
+        settle(sweep, site);
+        holding->slot = slot;
+    }
+    holding->latest = bytes;
+}
+
+static void take_changes(void *context, const struct fl_heap_changes *changes)
+{
+    struct sweep *sweep = context;
+    const struct fl_flames *flames = sweep->flames;
+    size_t slot = fl_flames_slot_at(flames, changes->time);
+    for (size_t i = 0; i < changes->count && changes->time <= flames->to; i++)
+        change(sweep, changes->items[i].site, slot, changes->items[i].holding.bytes);
+}
+
+/* A recording keeps what a process held at its death. The last slot shows that for those that
+ * ended in it, since the very end of a run is otherwise always empty. */
+static void finish_site(struct sweep *sweep, const struct fl_site *site)
+{
+    const struct fl_flames *flames = sweep->flames;
+    const struct fl_process_facts *process = counted_for(flames->facts, site);
+    int64_t last_edge =
+        flames->slot_count ? fl_flames_edge(flames, flames->slot_count - 1) : flames->to - 1;
+    if (process && process->end != FL_UNKNOWN && process->end <= last_edge)
+        change(sweep, site, fl_flames_slot_at(flames, process->end + 1), 0);
+    settle(sweep, site);
+}
+
+static int book_moments(struct fl_flames *flames)
+{
+    const struct fl_facts *facts = flames->facts;
+    struct sweep sweep = { flames, calloc(facts->run->site_count + 1, sizeof *sweep.sites) };
+    struct fl_time_range range = { flames->from, flames->to };
+    struct fl_visitor visitor = { .heap = take_changes,
+                                  .context = &sweep,
+                                  .range = flames->whole ? NULL : &range };
+    int result = sweep.sites ? fl_reader_scan(facts->reader, &visitor) : -ENOMEM;
+    for (size_t stream = 0; stream < facts->node_count && !result; stream++) {
+        size_t count;
+        const struct fl_site *sites = fl_reader_sites(facts->reader, stream, &count);
+        for (size_t i = 0; i < count; i++)
+            finish_site(&sweep, &sites[i]);
+    }
+    free(sweep.sites);
+    return result;
+}
+
+static int book(struct fl_flames *flames)
+{
+    int result = 0;
+    if (flames->whole && flames->has[ON_HOST])
+        result = book_peak(flames, fl_heap_at_peak);
+    if (!result && flames->whole && flames->has[ON_GPUS])
+        result = book_peak(flames, fl_heap_on_devices);
+    bool any = flames->has[ON_HOST] || flames->has[ON_GPUS];
+    return !result && any && (!flames->whole || flames->slot_count) ? book_moments(flames) : result;
+}
+
+static void write_times(const struct fl_flames *flames, struct fl_json *json)
+{
+    const struct fl_node *fullest = flames->view->analysis.fullest;
+    fl_json_flag(json, "at_peak", flames->whole);
+    fl_json_seconds(json, "at_s",
+                    !flames->whole ? flames->to
+                    : fullest      ? fullest->peak_time
+                                   : FL_UNKNOWN);
+    fl_json_flag(json, "several_peaks", flames->whole && flames->facts->node_count > 1);
+}
+
+static const struct fl_flame_kind kind = {
+    .name = "heap",
+    .measures = { [ON_HOST] = "host", [ON_GPUS] = "gpu" },
+    .survey = survey,
+    .book = book,
+    .write_times = write_times,
+};
+
+static int answer(struct fl_view *view, const struct fl_query *query, struct fl_json *json,
+                  struct fl_error *error)
+{
+    struct fl_time_range moment = { query->at, query->at };
+    return fl_flames_answer(&kind, view, query, query->at == FL_UNKNOWN ? NULL : &moment, json,
+                            error);
+}
+
+static int embed(struct fl_view *view, struct fl_page *page, size_t room)
+{
+    return fl_flames_embed(&kind, view, page, room);
+}
+
+const struct fl_document fl_heap_document = {
+    .name = "heap",
+    .answer = answer,
+    .embed = embed,
+    .share = 2,
+};

@@ -1,0 +1,118 @@
+/* Time by call, over a range. docs/flames.md has its shape. */
+#include "analysis/sample_time.h"
+#include "base/clock.h"
+#include "views/documents/flames/flames.h"
+
+/* A sample stands for time before its own: so much at most, unless it was thinned. */
+#define LONGEST_SAMPLE (60 * FL_SECOND)
+
+static void survey(struct fl_flames *flames)
+{
+    const struct fl_analysis *analysis = &flames->view->analysis;
+    for (size_t i = 0; i < analysis->profile.stack_count; i++) {
+        const struct fl_stack_time *time = &analysis->profile.stacks[i];
+        if (!time->stack || !fl_measured(&time->spent, FL_BY_TIME))
+            continue;
+        fl_flames_process(flames, time->process)->has_data = true;
+        flames->has[FL_WALL_TIME] = true;
+        flames->has[FL_CPU_TIME] |= time->spent.running > 0;
+    }
+    flames->has[FL_SCOPE_TIME] = analysis->scopes.totals.count || analysis->scopes.open_count;
+    for (size_t i = 0; flames->has[FL_SCOPE_TIME] && i < flames->facts->run->track_count; i++) {
+        const struct fl_track *track = flames->facts->run->tracks[i];
+        const struct fl_process_facts *process = fl_facts_process(flames->facts, track);
+        if (process && (track->open_count || fl_track_is(track, "thread")))
+            fl_flames_process(flames, process)->has_data = true;
+    }
+}
+
+static void book_whole(struct fl_flames *flames)
+{
+    const struct fl_profile *profile = &flames->view->analysis.profile;
+    for (size_t i = 0; i < profile->stack_count; i++) {
+        const struct fl_stack_time *time = &profile->stacks[i];
+        int64_t amounts[FL_MAX_MEASURES] = {
+            [FL_WALL_TIME] = fl_measured(&time->spent, FL_BY_TIME),
+            [FL_CPU_TIME] = time->spent.running,
+        };
+        if (amounts[FL_WALL_TIME] && fl_flames_process(flames, time->process)->wanted)
+            fl_flames_book(flames, time->process, 0, fl_call_of_stack(&flames->calls, time->stack),
+                           amounts);
+    }
+}
+
+static void take_sample(void *context, const struct fl_track *track, const struct fl_sample *sample,
+                        const struct fl_stack *stack)
+{
+    struct fl_flames *flames = context;
+    struct fl_time_range period = { fl_max(sample->time - sample->weight, flames->from),
+                                    fl_min(sample->time, flames->to) };
+    const struct fl_process_facts *process = fl_facts_process(flames->facts, track);
+    if (period.to <= period.from || !process || !fl_flames_process(flames, process)->wanted)
+        return;
+    struct fl_time_spent spent = fl_sample_time(process, sample, stack, sample->weight);
+    int weights[FL_MAX_MEASURES] = { [FL_WALL_TIME] = 1, [FL_CPU_TIME] = spent.running > 0 };
+    if (!spent.idle)
+        fl_flames_spread(flames, process, fl_call_of_stack(&flames->calls, stack), period, weights,
+                         !flames->whole);
+}
+
+static int book_samples(struct fl_flames *flames)
+{
+    const struct fl_run_info *run = flames->facts->run;
+    int64_t longest = LONGEST_SAMPLE;
+    for (size_t i = 0; i < run->stream_count; i++)
+        if (run->streams[i].thinned_until >= flames->to)
+            longest = fl_max(longest, LONGEST_SAMPLE + run->streams[i].thinned_resolution);
+    struct fl_time_range range = { flames->from, fl_saturated_sum(flames->to, longest) };
+    return fl_reader_scan(
+        flames->facts->reader,
+        &(struct fl_visitor){ .sample = take_sample, .context = flames, .range = &range });
+}
+
+static int book(struct fl_flames *flames)
+{
+    int result = 0;
+    if (flames->has[FL_WALL_TIME] && flames->whole)
+        book_whole(flames);
+    if (flames->has[FL_WALL_TIME] && (!flames->whole || flames->slot_count))
+        result = book_samples(flames);
+    return !result && flames->has[FL_SCOPE_TIME] ? fl_book_scopes(flames) : result;
+}
+
+static void write_times(const struct fl_flames *flames, struct fl_json *json)
+{
+    fl_json_seconds(json, "from_s", flames->from);
+    fl_json_seconds(json, "to_s", flames->to);
+    fl_json_flag(json, "scopes_are_totals", flames->scopes_are_totals);
+}
+
+static const struct fl_flame_kind kind = {
+    .name = "profile",
+    .measures = { [FL_WALL_TIME] = "wall", [FL_CPU_TIME] = "cpu", [FL_SCOPE_TIME] = "scopes" },
+    .of_time = true,
+    .survey = survey,
+    .book = book,
+    .write_times = write_times,
+};
+
+static int answer(struct fl_view *view, const struct fl_query *query, struct fl_json *json,
+                  struct fl_error *error)
+{
+    struct fl_time_range range = { fl_max(query->from, view->from), fl_min(query->to, view->to) };
+    bool whole = range.from == view->from && range.to == view->to;
+    range.to = fl_max(range.to, range.from);
+    return fl_flames_answer(&kind, view, query, whole ? NULL : &range, json, error);
+}
+
+static int embed(struct fl_view *view, struct fl_page *page, size_t room)
+{
+    return fl_flames_embed(&kind, view, page, room);
+}
+
+const struct fl_document fl_profile_document = {
+    .name = "profile",
+    .answer = answer,
+    .embed = embed,
+    .share = 2,
+};
