@@ -1,3 +1,6 @@
 // Starts the page with its panels, which panels.js describes.
 startPage([
+  addHeapFlames,
+  addTimeFlames,
+  addTables,
 ]);

@@ -70,7 +70,8 @@ function framePlace(frame) {
 /** @param {FlameFrame} frame */
 function frameLabel(frame) {
   const place = framePlace(frame);
-  return `${frame.name ?? (place ? "?" : "no stack recorded")}${place ? ` · ${shortPath(place)}` : ""}`;
+  if (!place) return frame.name ?? "no stack recorded";
+  return `${frame.name ?? "?"} · ${shortPath(place)}`;
 }
 
 /**

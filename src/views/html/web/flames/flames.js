@@ -15,7 +15,7 @@
 const MEASURE_NAMES = new Map([
   ["host", "Host"], ["gpu", "GPU"], ["wall", "Wall"], ["cpu", "CPU"], ["scopes", "Scopes"],
 ]);
-const SERVE_HAS_MORE = "floodline serve has any";
+const ONLY_SERVED = "This page keeps nothing else for it, but floodline serve does.";
 
 /** @param {number} time */
 function flameTime(time) {
@@ -38,8 +38,7 @@ function chooseHeap(answer, graphs, owner, measure) {
   if (chosen == null || source.served)
     return { graphs: first, caption: `${peak}. Click the timeline for another moment.` };
   const edges = owner.followed ? answer.edges_s : null;
-  if (!edges)
-    return { graphs: first, caption: `${peak}. This page keeps no other moment of it; ${SERVE_HAS_MORE}.` };
+  if (!edges) return { graphs: first, caption: `${peak}. ${ONLY_SERVED}` };
   const away = (/** @type {number} */ time) => Math.abs(time - chosen);
   let slot = clamp(bisect(edges, chosen), 1, edges.length - 1);
   if (slot > 1 && away(edges[slot - 1]) < away(edges[slot])) slot--;
@@ -56,26 +55,26 @@ function chooseHeap(answer, graphs, owner, measure) {
 
 /** @type {FlameKind["choose"]} */
 function chooseTime(answer, graphs, owner, measure) {
-  const what = measure === "scopes" ? "in scopes" : measure === "cpu" ? "running" : "running or waiting";
+  const what = { scopes: "in scopes", cpu: "running" }[measure] ?? "running or waiting";
   const say = (/** @type {string} */ when) => `${what}, summed over threads, ${when}`;
   const between = (/** @type {number} */ from, /** @type {number} */ to) =>
     `from ${flameTime(from)} to ${flameTime(to)}`;
-  const first = graphs.filter((graph) => !graph.slot);
+  const whole = (/** @type {string} */ why) =>
+    ({ graphs: graphs.filter(({ slot }) => !slot), caption: say(`in the whole run. ${why}`) });
   const edges = owner.followed ? answer.edges_s : null;
   if (measure === "scopes" && answer.scopes_are_totals)
-    return { graphs: first, caption: say("in the whole run. The spans are too many to nest, so this is self time by stage.") };
-  if (!axis.zoomed())
-    return { graphs: first, caption: say("in the whole run. Zoom the timeline for a part.") };
-  if (source.served) return { graphs, caption: say(`${between(answer.from_s ?? 0, answer.to_s ?? 0)}.`) };
-  if (!edges)
-    return { graphs: first, caption: say(`in the whole run. This page keeps no part of it; ${SERVE_HAS_MORE}.`) };
+    return whole("The spans are too many to nest, so this is self time by stage.");
+  if (!axis.zoomed()) return whole("Zoom the timeline for a part.");
+  if (source.served)
+    return { graphs, caption: say(`${between(answer.from_s ?? 0, answer.to_s ?? 0)}.`) };
+  if (!edges) return whole(ONLY_SERVED);
   const half = (edges[1] - edges[0]) / 2;
   const middle = clamp(bisect(edges, (axis.from + axis.to) / 2), 1, edges.length - 1);
   const from = clamp(bisect(edges, axis.from + half) - 1, 0, middle - 1);
   const to = clamp(bisect(edges, axis.to + half) - 1, middle, edges.length - 1);
   return {
     graphs: graphs.filter(({ slot }) => slot && slot > from && slot <= to),
-    caption: say(`${between(edges[from], edges[to])}: as near to the range in view as this page can.`),
+    caption: say(`${between(edges[from], edges[to])}: the nearest range in this page.`),
   };
 }
 
@@ -167,10 +166,9 @@ class FlameBlock {
 async function addFlameBlock(kind, measure) {
   /** @type {FlameBlock | undefined} */
   let block;
+  const ask = () => source.ask(kind.name, { ...kind.query(), ids: block?.owners.value });
   const load = latest(async () => {
-    const answer = await (source.served
-      ? source.ask(kind.name, { ...kind.query(), ids: block?.owners.value })
-      : source.part(kind.name));
+    const answer = await (source.served ? ask() : source.part(kind.name));
     if (!answer?.measures.length) return;
     block ??= Object.assign(new FlameBlock(kind, load), { measure });
     block.show(answer);

@@ -146,7 +146,8 @@ class FlameGraph {
     const height = this.rows.length * FLAME_ROW;
     this.canvas.style.height = `${height}px`;
     const pen = freshPen(this.canvas, width, height);
-    this.rows.forEach((row, i) => row.forEach((placed) => this.drawBox(pen, placed, i * FLAME_ROW)));
+    for (const [i, row] of this.rows.entries())
+      for (const placed of row) this.drawBox(pen, placed, i * FLAME_ROW);
   }
 
   /** @param {MouseEvent} event */
@@ -211,7 +212,8 @@ class FlameGraph {
     const { box } = this.rows[row][column];
     const below = this.rows[row + 1]?.find((placed) => placed.box.parent === box);
     const moves = new Map([
-      ["ArrowLeft", this.rows[row][column - 1]?.box], ["ArrowRight", this.rows[row][column + 1]?.box],
+      ["ArrowLeft", this.rows[row][column - 1]?.box],
+      ["ArrowRight", this.rows[row][column + 1]?.box],
       ["ArrowUp", row ? box.parent : box], ["ArrowDown", below?.box],
     ]);
     const zooms = new Map([

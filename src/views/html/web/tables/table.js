@@ -32,11 +32,14 @@ function cellText(column, value) {
 }
 
 /**
- * From the package's name on, or else without folders.
+ * From the package's name on, or else with as few folders as tell what it is.
  * @param {string} path
  */
 function shortPath(path) {
-  return /(?:(?:site|dist)-packages\/(.*)|[^/]*\/__\w+__\.py[^/]*|[^/]*)$/.exec(path)?.findLast(Boolean) ?? path;
+  const names = path.split("/");
+  const packages = names.findIndex((name) => /^(site|dist)-packages$/.test(name));
+  const saysNothing = /^__\w+__\.py/.test(names[names.length - 1]);
+  return names.slice(packages >= 0 ? packages + 1 : saysNothing ? -2 : -1).join("/");
 }
 
 class SortableTable {
@@ -119,7 +122,8 @@ class SortableTable {
     const { key, unit } = column;
     const barred = column.bar ?? (unit === "percent" && !column.signed);
     const least = unit === "percent" && !column.signed ? 100 : Number.MIN_VALUE;
-    const full = barred && this.spec.rows.reduce((most, row) => Math.max(most, Math.abs(row[key] ?? 0)), least);
+    const full = barred &&
+      this.spec.rows.reduce((most, row) => Math.max(most, Math.abs(row[key] ?? 0)), least);
     return (row) => {
       const value = row[key];
       const cell = el("td", { class: holdsWords(column) ? `words ${unit}` : "number" },
@@ -146,7 +150,8 @@ class SortableTable {
     const rest = rows.length - this.shown;
     this.more.hidden = rows.length <= FIRST_TABLE_ROWS;
     this.more.dataset.all = rest > 0 ? "" : "shown";
-    this.more.textContent = rest > 0 ? `Show ${Math.min(rest, MORE_TABLE_ROWS)} more` : "Show fewer";
+    this.more.textContent =
+      rest > 0 ? `Show ${Math.min(rest, MORE_TABLE_ROWS)} more` : "Show fewer";
     const { left_out: leftOut } = this.spec;
     this.count.textContent = [
       !rows.length && "No row matches.",

@@ -7,10 +7,12 @@ const SLOW_REFRESH_MS = 3000;
  * @param {() => unknown} refresh
  */
 function refreshSlowly(refresh) {
-  let waiting = 0;
+  let waiting = false;
   listen("run", () => {
-    waiting ||= setTimeout(() => {
-      waiting = 0;
+    if (waiting) return;
+    waiting = true;
+    setTimeout(() => {
+      waiting = false;
       refresh();
     }, source.live ? SLOW_REFRESH_MS : 0);
   });
