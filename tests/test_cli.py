@@ -31,6 +31,7 @@ COMMANDS = [
     "analyze",
     "check",
     "show",
+    "top",
     "report",
     "serve",
     "export",

@@ -26,11 +26,13 @@ struct reading {
     struct fl_latest *latest;
     bool *wanted;        /* by track index */
     size_t *first_track; /* by stream, and one more */
+    int64_t downfall;
 };
 
 struct stream_reading {
     const struct fl_node *node;
     struct fl_latest *latest;
+    int64_t downfall;
     bool failed;
 };
 
@@ -90,11 +92,11 @@ static double count_at(const struct fl_latest *latest, const struct fl_rows *row
 }
 
 static void follow_pace(const struct fl_node *node, struct fl_latest *latest,
-                        const struct fl_rows *rows)
+                        const struct fl_rows *rows, size_t count)
 {
     bool steps = latest->layout == &fl_counter_layout;
     int64_t since = latest->until - (steps ? STEP_SPAN : CPU_SPAN);
-    size_t earlier = rows->count;
+    size_t earlier = count;
     while (earlier && rows->times[earlier - 1] > since)
         earlier--;
     if (earlier || isnan(latest->pace.then)) {
@@ -104,17 +106,16 @@ static void follow_pace(const struct fl_node *node, struct fl_latest *latest,
         latest->pace.then_time =
             steps ? rows->times[row] : fl_max(rows->times[row], since - node->interval);
     }
-    latest->pace.now = count_at(latest, rows, rows->count - 1);
+    latest->pace.now = count_at(latest, rows, count - 1);
 }
 
 /* The last readings of what has ended are of its empty shell. */
 static size_t rows_with_memory(const struct fl_latest *latest, const struct fl_rows *rows,
-                               const int64_t *memory)
+                               const int64_t *memory, size_t count)
 {
     const int64_t *held = latest->layout == &fl_process_layout ? fl_rows_column(rows, "rss")
                           : latest->layout == &fl_job_layout   ? memory
                                                                : NULL;
-    size_t count = rows->count;
     while (held && count && held[count - 1] == 0)
         count--;
     return count;
@@ -125,14 +126,17 @@ static void take_rows(void *context, const struct fl_rows *rows)
     struct stream_reading *reading = context;
     struct fl_latest *latest = &reading->latest[rows->track->index];
     const struct fl_layout *layout = latest->layout;
-    if (!layout || !rows->count || strcmp(layout->name, rows->layout->name) != 0)
+    size_t count = rows->count;
+    while (count && rows->times[count - 1] > reading->downfall)
+        count--;
+    if (!layout || !count || strcmp(layout->name, rows->layout->name) != 0)
         return;
     if (layout == &fl_process_layout || layout == &fl_job_layout || layout == &fl_counter_layout)
-        follow_pace(reading->node, latest, rows);
-    latest->time = rows->times[rows->count - 1];
+        follow_pace(reading->node, latest, rows, count);
+    latest->time = rows->times[count - 1];
     const int64_t *memory = memory_of(reading->node, latest, rows);
-    size_t count =
-        reading->node->imported_from ? rows->count : rows_with_memory(latest, rows, memory);
+    if (!reading->node->imported_from)
+        count = rows_with_memory(latest, rows, memory, count);
     for (size_t i = 0; count && i < layout->column_count; i++) {
         const int64_t *values =
             is_read(layout, i) ? fl_rows_column(rows, layout->columns[i].name) : NULL;
@@ -194,7 +198,8 @@ static int read_stream(void *context, size_t stream)
 {
     const struct reading *all = context;
     const struct fl_present *present = all->present;
-    struct stream_reading reading = { &present->facts.nodes[stream], all->latest, false };
+    struct stream_reading reading = { &present->facts.nodes[stream], all->latest, all->downfall,
+                                      false };
     int64_t width = fl_max(present->to - present->from, 1);
     int64_t end = fl_or(reading.node->stream->last_time, present->to);
     struct fl_time_range range = { end - width, INT64_MAX };
@@ -244,6 +249,23 @@ static int64_t choose_window(const struct fl_facts *facts)
     return fl_max((int64_t)fmin(affordable, LONGEST_WINDOW), SHORTEST_WINDOW);
 }
 
+/* Once a process has failed, the rest is clean-up. So a run that has just ended by that is shown as
+ * it stood before. FL_NEVER for any other. */
+static int64_t find_downfall(const struct fl_present *present)
+{
+    int64_t downfall = FL_NEVER, since = present->to - FL_LAST_MOMENTS;
+    if (present->live || present->facts.run->selected.to != FL_UNKNOWN)
+        return downfall;
+    for (size_t i = 0; i < present->facts.process_count; i++) {
+        const struct fl_process_facts *process = &present->facts.processes[i];
+        int64_t end = fl_or(process->dying, process->end);
+        if ((process->signal > 0 || process->exit_code > 0) && !process->node->imported_from &&
+            process->start < since && end > fl_max(since, present->from))
+            downfall = fl_min(downfall, end - 1);
+    }
+    return downfall;
+}
+
 static void prepare(const struct reading *reading, const struct fl_track *track)
 {
     const struct fl_present *present = reading->present;
@@ -251,7 +273,8 @@ static void prepare(const struct reading *reading, const struct fl_track *track)
     struct fl_latest *latest = &reading->latest[track->index];
     int64_t end = fl_max(present->facts.run->streams[track->stream].last_time, 0);
     int64_t begin = fl_max(end - (present->to - present->from), fl_run_begin(present->facts.run));
-    int64_t until = process ? fl_min(fl_or(process->end, end), end) : end;
+    int64_t until =
+        fl_min(process ? fl_min(fl_or(process->end, end), end) : end, reading->downfall);
     int64_t born = process ? fl_max(process->start, begin) : begin;
     *latest = (struct fl_latest){
         .layout = until >= begin ? layout_of(track) : NULL,
@@ -272,7 +295,8 @@ int fl_read_latest(struct fl_present *present, struct fl_latest *latest)
     const struct fl_run_info *run = present->facts.run;
     present->from = fl_max(present->to - choose_window(&present->facts), fl_run_begin(run));
     struct reading reading = { present, latest, calloc(run->track_count + 1, sizeof(bool)),
-                               calloc(run->stream_count + 1, sizeof(size_t)) };
+                               calloc(run->stream_count + 1, sizeof(size_t)),
+                               find_downfall(present) };
     int result = reading.wanted && reading.first_track ? 0 : -ENOMEM;
     for (size_t i = 0; i < run->track_count && !result; i++) {
         prepare(&reading, run->tracks[i]);

@@ -205,7 +205,8 @@ static void gather_gpu(const struct gathering *gathering, const struct fl_gpu *g
     party->current = is_current(present, gpu->node, FL_UNKNOWN);
     int64_t hold =
         fl_max(LONGEST_HOLD, HELD_INTERVALS * fl_min(gpu->node->interval, INT64_MAX / 8));
-    if (latest && (latest->time >= latest->until - hold || gpu->node->imported_from)) {
+    party->unread = latest && !gpu->node->imported_from && latest->time < latest->until - hold;
+    if (latest && !party->unread) {
         party->memory = latest->course;
         memcpy(party->device, latest->row, sizeof party->device);
     }

@@ -42,6 +42,7 @@ struct fl_party {
     int64_t stalled_for;           /* 0 if a host's job is not */
     int64_t host_total, host_available;
     int64_t device[FL_DEVICE_COLUMNS]; /* a GPU's reading */
+    bool unread;                       /* its driver has given none lately */
 };
 
 struct fl_parties {
