@@ -1,17 +1,21 @@
 /* The page that `report` writes. */
 #include "formats/format.h"
+#include "views/documents/run.h"
 #include "views/html/page.h"
 
 static int write_page(struct fl_export *export, struct fl_error *error)
 {
     (void)error;
     const char *limit = fl_export_option(export->request, "max-size");
-    const char *command = export->view->analysis.command;
+    struct fl_buffer title = { 0 };
     int64_t size = FL_PAGE_SIZE;
     if (limit)
         fl_parse_size(limit, &size);
-    return fl_report(export->view, command ? command : "report", (size_t)size,
-                     fl_export_file(export, "report", "open it in a browser"));
+    fl_run_title(&export->view->analysis, &title);
+    int result = fl_report(export->view, fl_buffer_text(&title), (size_t)size,
+                           fl_export_file(export, "report", "open it in a browser"));
+    fl_buffer_free(&title);
+    return result;
 }
 
 const struct fl_format fl_html_format = {

@@ -6,6 +6,13 @@
 #include "base/json.h"
 
 void fl_verdict_text(const struct fl_analysis *analysis, bool brief, struct fl_buffer *out);
+/* Its first line, without "floodline: " and the newline. */
+void fl_headline(const struct fl_analysis *analysis, struct fl_buffer *out);
+/* The lines of the brief verdict that are neither findings nor notes. */
+void fl_verdict_figures(const struct fl_analysis *analysis, struct fl_buffer *out);
+void fl_finding_keys(struct fl_json *json, const struct fl_finding *finding);
+/* The members of a list that is already open. */
+void fl_notes_json(struct fl_json *json, const struct fl_analysis *analysis);
 void fl_verdict_json(const struct fl_analysis *analysis, struct fl_buffer *out);
 void fl_verdict_keys(struct fl_json *json, const struct fl_analysis *analysis);
 void fl_peak_lines(const struct fl_analysis *analysis, bool brief, struct fl_buffer *out);

@@ -116,9 +116,8 @@ static void write_process(struct fl_json *json, const struct fl_process_facts *p
     fl_json_close(json, '}');
 }
 
-static void write_finding(struct fl_json *json, const struct fl_finding *finding)
+void fl_finding_keys(struct fl_json *json, const struct fl_finding *finding)
 {
-    fl_json_open(json, NULL, '{');
     fl_json_text(json, "kind", finding->kind);
     fl_json_text(json, "confidence", fl_confidence_names[finding->confidence]);
     fl_json_text(json, "summary", fl_buffer_text(&finding->summary));
@@ -133,7 +132,6 @@ static void write_finding(struct fl_json *json, const struct fl_finding *finding
     fl_json_attrs(json, "evidence",
                   (struct fl_attrs){ finding->evidence, finding->evidence_count });
     fl_stack_json(json, "stack", finding->stack);
-    fl_json_close(json, '}');
 }
 
 static void write_sources(struct fl_json *json, const struct fl_source_log *log)
@@ -172,6 +170,17 @@ static void write_output(struct fl_json *json, const struct fl_facts *facts)
     fl_json_close(json, ']');
 }
 
+void fl_notes_json(struct fl_json *json, const struct fl_analysis *analysis)
+{
+    const struct fl_facts *facts = &analysis->facts;
+    if (analysis->unseen.note)
+        fl_json_text(json, NULL, analysis->unseen.note);
+    for (size_t i = 0; i < facts->run->provenance.note_count; i++)
+        fl_json_text(json, NULL, facts->run->provenance.notes[i]);
+    for (size_t i = 0; i < analysis->note_count; i++)
+        fl_json_text(json, NULL, fl_buffer_text(&analysis->notes[i]));
+}
+
 void fl_verdict_keys(struct fl_json *json, const struct fl_analysis *analysis)
 {
     const struct fl_facts *facts = &analysis->facts;
@@ -181,8 +190,11 @@ void fl_verdict_keys(struct fl_json *json, const struct fl_analysis *analysis)
     write_clocks(json, facts);
     fl_memory_json(json, analysis);
     fl_json_open(json, "findings", '[');
-    for (size_t i = 0; i < analysis->finding_count; i++)
-        write_finding(json, &analysis->findings[i]);
+    for (size_t i = 0; i < analysis->finding_count; i++) {
+        fl_json_open(json, NULL, '{');
+        fl_finding_keys(json, &analysis->findings[i]);
+        fl_json_close(json, '}');
+    }
     fl_json_close(json, ']');
     fl_attempts_json(json, analysis);
     fl_json_open(json, "processes", '[');
@@ -208,12 +220,7 @@ void fl_verdict_keys(struct fl_json *json, const struct fl_analysis *analysis)
     fl_inputs_json(json, facts->run);
     fl_selection_json(json, facts->run);
     fl_json_open(json, "notes", '[');
-    if (analysis->unseen.note)
-        fl_json_text(json, NULL, analysis->unseen.note);
-    for (size_t i = 0; i < facts->run->provenance.note_count; i++)
-        fl_json_text(json, NULL, facts->run->provenance.notes[i]);
-    for (size_t i = 0; i < analysis->note_count; i++)
-        fl_json_text(json, NULL, fl_buffer_text(&analysis->notes[i]));
+    fl_notes_json(json, analysis);
     fl_json_close(json, ']');
     fl_json_integer(json, "lost_events", (int64_t)facts->run->lost_events);
 }

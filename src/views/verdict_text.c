@@ -43,10 +43,9 @@ static bool lacks_status(const struct fl_analysis *analysis)
            analysis->node->imported_from;
 }
 
-static void write_headline(const struct fl_analysis *analysis, struct fl_buffer *out)
+void fl_headline(const struct fl_analysis *analysis, struct fl_buffer *out)
 {
     struct fl_label duration = fl_duration(analysis->duration);
-    fl_buffer_puts(out, "floodline: ");
     if (analysis->status == FL_OOM_KILLED)
         fl_buffer_printf(out, "killed by the kernel after %s", duration.text);
     else if (analysis->status == FL_SIGNALED)
@@ -78,7 +77,6 @@ static void write_headline(const struct fl_analysis *analysis, struct fl_buffer 
                        failed && !fl_explains_ending(analysis->findings) ? "; also found: " : ": ");
         fl_text_for_terminal(out, analysis->findings[0].headline.data, LINE_COLUMNS);
     }
-    fl_buffer_byte(out, '\n');
 }
 
 /* The command is never cut, as it is there to be pasted. */
@@ -131,6 +129,10 @@ static void write_findings(const struct fl_analysis *analysis, bool brief, struc
     }
     if (untold)
         fl_verdict_line(out, "also", "%zu more of these kinds; --json lists them", untold);
+}
+
+static void write_signal(const struct fl_analysis *analysis, struct fl_buffer *out)
+{
     const struct fl_event *signal = analysis->last_signal;
     if (signal && analysis->exit_code != 0) {
         char sender[32] = "";
@@ -240,20 +242,35 @@ static void write_last_output(const struct fl_facts *facts, struct fl_buffer *ou
     }
 }
 
+static void write_figures(const struct fl_analysis *analysis, bool brief, struct fl_buffer *out)
+{
+    write_signal(analysis, out);
+    fl_where_line(analysis, out);
+    fl_scope_lines(analysis, brief, out);
+    if (!brief)
+        fl_cross_rank_line(analysis, out);
+    fl_gpu_line(&analysis->facts, out);
+    fl_peak_lines(analysis, brief, out);
+    write_request(analysis, brief, out);
+}
+
+void fl_verdict_figures(const struct fl_analysis *analysis, struct fl_buffer *out)
+{
+    fl_selection_line(analysis->facts.run, out);
+    if (analysis->node)
+        write_figures(analysis, true, out);
+}
+
 void fl_verdict_text(const struct fl_analysis *analysis, bool brief, struct fl_buffer *out)
 {
-    write_headline(analysis, out);
+    fl_buffer_puts(out, "floodline: ");
+    fl_headline(analysis, out);
+    fl_buffer_byte(out, '\n');
     fl_selection_line(analysis->facts.run, out);
     write_unseen_ranks(analysis, out);
     if (analysis->node) {
         write_findings(analysis, brief, out);
-        fl_where_line(analysis, out);
-        fl_scope_lines(analysis, brief, out);
-        if (!brief)
-            fl_cross_rank_line(analysis, out);
-        fl_gpu_line(&analysis->facts, out);
-        fl_peak_lines(analysis, brief, out);
-        write_request(analysis, brief, out);
+        write_figures(analysis, brief, out);
         if (!brief)
             write_job(analysis, out);
     }

@@ -44,6 +44,8 @@ struct fl_document {
 
 extern const struct fl_document fl_analysis_document;
 extern const struct fl_document fl_tables_document, fl_heap_document, fl_profile_document;
+extern const struct fl_document fl_run_document, fl_findings_document;
+extern const struct fl_document fl_series_document, fl_heat_document;
 
 /* Ends with NULL. */
 extern const struct fl_document *const fl_documents[];

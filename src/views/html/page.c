@@ -7,6 +7,7 @@
 #include "base/random.h"
 #include "base/text.h"
 #include "recording/codec.h"
+#include "views/verdict_forms.h"
 
 /* cmake/Web.cmake joins the files of web/ into these. */
 #define ASSET(name, file)                                                                          \
@@ -22,16 +23,32 @@ enum {
     LONGEST_TITLE = 200,
 };
 
-static void put_title(struct fl_buffer *out, const char *title)
+/* Frees the text. */
+static void put_escaped(struct fl_buffer *out, struct fl_buffer *text)
 {
-    struct fl_buffer shown = { 0 };
-    fl_text_for_terminal(&shown, title, LONGEST_TITLE);
-    for (const char *c = fl_buffer_text(&shown); *c; c++)
+    for (const char *c = fl_buffer_text(text); *c; c++)
         if (*c == '<' || *c == '&')
             fl_buffer_printf(out, "&#%d;", *c);
         else
             fl_buffer_byte(out, *c);
-    fl_buffer_free(&shown);
+    fl_buffer_free(text);
+}
+
+static void put_title(struct fl_buffer *out, const char *title)
+{
+    struct fl_buffer shown = { 0 };
+    fl_text_for_terminal(&shown, title, LONGEST_TITLE);
+    put_escaped(out, &shown);
+}
+
+/* For a preview in mail, a text browser, or a viewer that runs no scripts. */
+static void put_verdict(struct fl_buffer *out, const struct fl_analysis *analysis)
+{
+    struct fl_buffer text = { 0 };
+    fl_verdict_text(analysis, true, &text);
+    fl_buffer_puts(out, "<noscript><pre>");
+    put_escaped(out, &text);
+    fl_buffer_puts(out, "</pre></noscript>\n");
 }
 
 void fl_page_begin(struct fl_page *page, struct fl_buffer *out, const char *title)
@@ -114,6 +131,7 @@ int fl_report(struct fl_view *view, const char *title, size_t size, struct fl_bu
     unsigned shares = 0;
     int result = 0;
     fl_page_begin(&page, out, title);
+    put_verdict(out, &view->analysis);
     for (const struct fl_document *const *document = fl_documents; *document; document++)
         shares += (*document)->share;
     for (const struct fl_document *const *document = fl_documents; *document && !result;

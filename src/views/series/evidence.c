@@ -1,0 +1,157 @@
+/* When a finding happened, and which chart shows it. */
+#include "base/clock.h"
+#include "views/series/series.h"
+
+/* The kinds of chart that show a kind of finding, the best first. With a GPU, and without. */
+static const struct {
+    const char *finding, *with_gpu, *without;
+} subjects[] = {
+    { "gpu_oom", "gpu_memory", "gpu_memory" },
+    { "gap", "gpu_memory", "gpu_memory" },
+    { "leak", "gpu_memory", "memory" },
+    { "first_cause", "gpu_memory", "memory" },
+    { "fragmentation", "gpu_memory", "heap" },
+    { "gpu_fault", "gpu_use", "gpu_use" },
+    { "gpu_idle", "gpu_use", "gpu_use" },
+    { "throttling", "gpu_clock", "gpu_clock" },
+    { "hang", "cpu", "cpu" },
+    { "straggler", "cpu", "cpu" },
+    { "time_limit", "cpu", "cpu" },
+    { "preempted", "cpu", "cpu" },
+    { "shared_memory", "shared_memory", "shared_memory" },
+    { "descriptors", "resource", "resource" },
+    { "thrashing", "pressure", "pressure" },
+};
+
+static struct fl_attrs evidence_of(const struct fl_finding *finding)
+{
+    return (struct fl_attrs){ finding->evidence, finding->evidence_count };
+}
+
+const struct fl_gpu *fl_finding_gpu(const struct fl_facts *facts, const struct fl_finding *finding)
+{
+    const char *uuid = fl_attrs_text(evidence_of(finding), "uuid", NULL);
+    int64_t index = fl_attrs_number(evidence_of(finding), "gpu");
+    bool in_gpu = strcmp(fl_attrs_text(evidence_of(finding), "memory", ""), "gpu") == 0 ||
+                  strcmp(finding->kind, "gpu_oom") == 0 || strcmp(finding->kind, "gap") == 0;
+    const struct fl_node *node = finding->process ? finding->process->node : finding->node;
+    const struct fl_gpu *best = NULL;
+    if (!node || !facts->gpus.count || (!uuid && index == FL_UNKNOWN && !in_gpu))
+        return NULL;
+    for (const struct fl_gpu *gpu = fl_first_gpu_on_host(&facts->gpus, node); gpu;
+         gpu = gpu->next_on_host) {
+        if (uuid && gpu->uuid && strcmp(uuid, gpu->uuid) == 0)
+            return gpu;
+        if (index != FL_UNKNOWN && gpu->index != index)
+            continue;
+        for (const struct fl_gpu_holder *holder = gpu->holders; holder; holder = holder->next)
+            if (finding->process && holder->process == finding->process)
+                best = gpu;
+        best = best || index == FL_UNKNOWN ? best : gpu;
+    }
+    return best;
+}
+
+/* How well a series shows whom a finding is about; 0 if it is about others. */
+static int closeness(const struct fl_topic *of, const struct fl_finding *finding,
+                     const struct fl_gpu *gpu)
+{
+    const struct fl_process_facts *process = finding->process;
+    if (of->gpu)
+        return !gpu ? 1 : of->gpu == gpu ? 5 : 0;
+    if (of->process)
+        return of->process == process ? 3 : 0;
+    if (of->rank)
+        return process && process->rank == of->rank->rank ? 4 : 0;
+    if (of->node && finding->node)
+        return of->node->stream->host == finding->node->stream->host ? 2 : 0;
+    return 1;
+}
+
+static const struct fl_chart *best_chart(const struct fl_catalogue *catalogue, const char *kind,
+                                         const struct fl_finding *finding, const struct fl_gpu *gpu)
+{
+    /* A kill is seen against the limit, whoever caused it. */
+    bool killed = strcmp(finding->kind, "oom_kill") == 0;
+    const struct fl_chart *best = NULL;
+    int most = 0;
+    for (const struct fl_chart *chart = catalogue->charts; chart; chart = chart->next)
+        for (size_t i = 0; i < chart->series.count && strcmp(chart->kind, kind) == 0; i++) {
+            int close = closeness(&chart->series.items[i]->of, finding, gpu);
+            close += close && killed && chart->limit_count ? 4 : 0;
+            best = close > most ? chart : best;
+            most = close > most ? close : most;
+        }
+    return best;
+}
+
+static void find_chart(struct fl_evidence *evidence, const struct fl_catalogue *catalogue,
+                       const struct fl_finding *finding)
+{
+    const struct fl_gpu *gpu = fl_finding_gpu(&catalogue->view->analysis.facts, finding);
+    const char *kinds[] = { "memory", gpu ? "gpu_memory" : "memory", "memory", "gpu_memory" };
+    for (size_t i = 0; i < FL_COUNT(subjects); i++)
+        if (strcmp(subjects[i].finding, finding->kind) == 0)
+            kinds[0] = gpu ? subjects[i].with_gpu : subjects[i].without;
+    for (size_t i = 0; i < FL_COUNT(kinds) && !evidence->chart; i++)
+        evidence->chart = best_chart(catalogue, kinds[i], finding, gpu);
+    if (!evidence->chart)
+        evidence->chart = catalogue->charts;
+    for (size_t i = 0; evidence->chart && i < evidence->chart->series.count; i++) {
+        const struct fl_series *series = evidence->chart->series.items[i];
+        if (closeness(&series->of, finding, gpu) && strcmp(series->role, "band") != 0 &&
+            evidence->series_count < FL_COUNT(evidence->series))
+            evidence->series[evidence->series_count++] = series;
+    }
+}
+
+static int64_t first_known(struct fl_attrs attrs, const char *const *keys)
+{
+    int64_t value = FL_UNKNOWN;
+    for (; *keys && value == FL_UNKNOWN; keys++)
+        value = fl_attrs_number(attrs, *keys);
+    return value;
+}
+#define FIRST_OF(attrs, ...) first_known(attrs, (const char *const[]){ __VA_ARGS__, NULL })
+
+/* Findings spell their times in a few ways: a beginning, a length, an end and a moment. */
+static void find_times(struct fl_evidence *evidence, const struct fl_view *view,
+                       const struct fl_finding *finding)
+{
+    struct fl_attrs attrs = evidence_of(finding);
+    int64_t whole = view->to - view->from;
+    int64_t from = FIRST_OF(attrs, "since_s", "start_s", "from_s");
+    int64_t length = fl_min(FIRST_OF(attrs, "growth_s", "duration_s", "stalled_s"), whole);
+    int64_t to = FIRST_OF(attrs, "to_s", "cluster_onset_s"), at = FIRST_OF(attrs, "time_s");
+    if (at == FL_UNKNOWN && from == FL_UNKNOWN && fl_explains_ending(finding))
+        at = view->to;
+    if (from != FL_UNKNOWN) {
+        to = to != FL_UNKNOWN ? to : length > 0 ? from + length : view->to;
+        at = fl_or(at, strcmp(finding->kind, "leak") == 0 ? to : from);
+    } else if (at != FL_UNKNOWN) {
+        /* A moment is seen best with what led up to it. */
+        from = at - (length > 0 ? length : fl_max(whole / 10, 10 * FL_SECOND));
+        to = strcmp(finding->kind, "spike") == 0 && length > 0 ? at + length : at;
+    } else {
+        from = view->from;
+        to = view->to;
+    }
+    int64_t interval = finding->node && finding->node->job ? finding->node->interval : 0;
+    int64_t margin = fl_max(fl_max((to - from) / 5, 5 * fl_min(interval, whole)), FL_MICROSECOND);
+    evidence->at = at == FL_UNKNOWN ? at : fl_min(fl_max(at, view->from), view->to);
+    evidence->from = fl_max(fl_min(from, fl_or(at, from)) - margin, view->from);
+    evidence->to = fl_min(fl_max(to, at) + margin, view->to);
+    if (evidence->from >= evidence->to) {
+        evidence->from = view->from;
+        evidence->to = view->to;
+    }
+}
+
+struct fl_evidence fl_evidence_of(const struct fl_catalogue *catalogue,
+                                  const struct fl_finding *finding)
+{
+    struct fl_evidence evidence = { 0 };
+    find_times(&evidence, catalogue->view, finding);
+    find_chart(&evidence, catalogue, finding);
+    return evidence;
+}

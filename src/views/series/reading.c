@@ -1,0 +1,231 @@
+/* Works series out: from their overviews where those are fine enough, else from the recording. */
+#include <errno.h>
+#include <stdlib.h>
+
+#include "views/series/building.h"
+#include "views/series/scan.h"
+
+enum {
+    OVERVIEW_POINTS = 1 << 20, /* of all measured series together */
+    FEWEST_STRETCHES = 128,
+    MOST_STRETCHES = 1 << 16,
+    BAND_STRETCHES = 4096,
+    ROWS_OF_A_SUMMARY = 3,
+};
+
+struct request {
+    int64_t from, to;
+    size_t stretches;
+    struct fl_series_reader *readers;
+    bool failed;
+};
+
+static bool is_dots(const struct fl_series *series)
+{
+    return series->recipe ? !series->recipe->layout : is_dots(series->parts.items[0]);
+}
+
+/* A join of one series is that series. */
+static struct fl_series *source_of(struct fl_series *series)
+{
+    while (series->parts.count == 1)
+        series = series->parts.items[0];
+    return series;
+}
+
+static struct fl_curve empty_curve(const struct request *request, const struct fl_series *series)
+{
+    return fl_curve_begin(request->from, request->to, request->stretches, is_dots(series));
+}
+
+static bool overview_serves(const struct request *request, const struct fl_series *series)
+{
+    const struct fl_curve *overview = &series->overview;
+    return overview->stretches &&
+           overview->width <= (request->to - request->from) / (int64_t)request->stretches + 1;
+}
+
+static void add_reader(struct request *request, struct fl_series *series)
+{
+    series->reader = malloc(sizeof *series->reader);
+    request->failed |= !series->reader;
+    if (!series->reader)
+        return;
+    *series->reader =
+        (struct fl_series_reader){ series, empty_curve(request, series), .next = request->readers };
+    request->readers = series->reader;
+}
+
+static void ask_for(struct request *request, struct fl_series *series)
+{
+    if (!series || series->reader || overview_serves(request, series))
+        return;
+    for (size_t i = 0; i < series->parts.count; i++)
+        ask_for(request, series->parts.items[i]);
+    if (series->recipe && (series->overview.count || !series->overview.stretches))
+        add_reader(request, series);
+}
+
+static void forget_readers(struct request *request)
+{
+    for (struct fl_series_reader *reader; (reader = request->readers); free(reader)) {
+        request->readers = reader->next;
+        reader->series->reader = NULL;
+        fl_curve_free(&reader->curve);
+    }
+}
+
+static void join_dots(struct fl_curve *curve, const struct fl_curve *a, const struct fl_curve *b)
+{
+    curve->failed |= a->failed || b->failed;
+    if (a->width > 1 || b->width > 1)
+        fl_curve_thin(curve);
+    for (size_t i = 0, k = 0; i < a->count || k < b->count;) {
+        bool first = k == b->count || (i < a->count && a->points[i].time <= b->points[k].time);
+        fl_curve_add(curve, first ? a->points[i++] : b->points[k++]);
+    }
+}
+
+static struct fl_curve work_out(const struct request *request, struct fl_series *series);
+
+/* By halves, so that the work grows only a little faster than the number of parts. */
+static struct fl_curve join_parts(const struct request *request, const struct fl_series *series,
+                                  size_t first, size_t count)
+{
+    if (count == 1)
+        return work_out(request, series->parts.items[first]);
+    struct fl_curve a = join_parts(request, series, first, count / 2);
+    struct fl_curve b = join_parts(request, series, first + count / 2, count - count / 2);
+    struct fl_curve curve = empty_curve(request, series);
+    if (curve.dots)
+        join_dots(&curve, &a, &b);
+    else
+        fl_curve_join(&curve, series->join, &a, &b);
+    fl_curve_free(&a);
+    fl_curve_free(&b);
+    return curve;
+}
+
+static struct fl_curve work_out(const struct request *request, struct fl_series *series)
+{
+    series = source_of(series);
+    if (!series->recipe && !overview_serves(request, series))
+        return join_parts(request, series, 0, series->parts.count);
+    struct fl_curve curve = empty_curve(request, series);
+    fl_curve_copy(&curve, series->reader ? &series->reader->curve : &series->overview);
+    return curve;
+}
+
+static struct fl_curve finish(const struct request *request, struct fl_series *series)
+{
+    struct fl_curve curve = work_out(request, series);
+    struct fl_curve watch =
+        series->watch ? work_out(request, series->watch) : (struct fl_curve){ 0 };
+    if (watch.count > 1) {
+        struct fl_curve masked = empty_curve(request, series);
+        fl_curve_join(&masked, FL_JOIN_MASK, &curve, &watch);
+        fl_curve_free(&curve);
+        curve = masked;
+    }
+    curve.failed |= watch.failed;
+    fl_curve_free(&watch);
+    for (size_t i = 0; series->ceiling > 0 && i < curve.count; i++) {
+        struct fl_curve_point *point = &curve.points[i];
+        double *values[] = { &point->min, &point->max, &point->low, &point->last };
+        for (size_t k = 0; k < FL_COUNT(values); k++)
+            if (*values[k] > (double)series->ceiling && !isinf(*values[k]))
+                *values[k] = (double)series->ceiling;
+    }
+    return curve;
+}
+
+static int scan(struct fl_view *view, const struct request *request)
+{
+    int64_t width = (request->to - request->from) / (int64_t)request->stretches;
+    return request->failed ? -ENOMEM
+                           : fl_scan_series(view, request->readers, width * ROWS_OF_A_SUMMARY);
+}
+
+int fl_series_read(struct fl_catalogue *catalogue, struct fl_series *const *series, size_t count,
+                   const struct fl_query *query,
+                   void (*take)(void *context, const struct fl_series *series,
+                                const struct fl_curve *curve),
+                   void *context)
+{
+    struct request request = { query->from, query->to, .stretches = query->points };
+    for (size_t i = 0; i < count; i++) {
+        ask_for(&request, series[i]);
+        ask_for(&request, series[i]->watch);
+    }
+    int result = request.readers || request.failed ? scan(catalogue->view, &request) : 0;
+    for (size_t i = 0; i < count && !result; i++) {
+        struct fl_curve curve = finish(&request, series[i]);
+        result = curve.failed ? -ENOMEM : 0;
+        take(context, series[i], &curve);
+        fl_curve_free(&curve);
+    }
+    forget_readers(&request);
+    return result;
+}
+
+size_t fl_series_points(struct fl_series *series)
+{
+    return source_of(series)->overview.count;
+}
+
+size_t fl_series_stretches(struct fl_series *series)
+{
+    return source_of(series)->overview.stretches;
+}
+
+/* A series that lasts a moment takes only a moment's share of the points. */
+static size_t stretches_for(const struct fl_catalogue *catalogue)
+{
+    const struct fl_view *view = catalogue->view;
+    double lives = 1;
+    for (size_t i = 0; i < catalogue->all.count; i++) {
+        if (!catalogue->all.items[i]->recipe)
+            continue;
+        struct fl_time_range life = fl_series_life(view, catalogue->all.items[i]);
+        lives += (double)(life.to - life.from) / (double)(view->to - view->from);
+    }
+    return (size_t)fmin(fmax(OVERVIEW_POINTS / lives, FEWEST_STRETCHES), MOST_STRETCHES);
+}
+
+static void keep_overview(const struct request *request, struct fl_series *series)
+{
+    struct request own = *request;
+    if (series->parts.count > FL_CROWD && series->join == FL_JOIN_BAND)
+        own.stretches = (size_t)fl_min((int64_t)own.stretches, BAND_STRETCHES);
+    if (series->reader) {
+        series->overview = series->reader->curve;
+        series->reader->curve.points = NULL;
+    } else if (series->parts.count > 1) {
+        series->overview = work_out(&own, series);
+    }
+    series->peak = fl_curve_peak(&source_of(series)->overview);
+    if (series->ceiling > 0)
+        series->peak = fmin(series->peak, (double)series->ceiling);
+}
+
+int fl_read_overviews(struct fl_catalogue *catalogue, size_t first)
+{
+    struct fl_view *view = catalogue->view;
+    struct fl_series **all = catalogue->all.items;
+    catalogue->stretches = stretches_for(catalogue);
+    struct request request = { view->from, view->to, .stretches = catalogue->stretches };
+    for (size_t i = first; i < catalogue->all.count; i++)
+        if (all[i]->recipe)
+            add_reader(&request, all[i]);
+    int result = scan(view, &request);
+    for (size_t i = first; i < catalogue->all.count && !result; i++)
+        if (all[i]->recipe)
+            keep_overview(&request, all[i]);
+    forget_readers(&request);
+    for (size_t i = first; i < catalogue->all.count && !result; i++) {
+        if (!all[i]->recipe)
+            keep_overview(&request, all[i]);
+        result = all[i]->overview.failed ? -ENOMEM : 0;
+    }
+    return result;
+}
