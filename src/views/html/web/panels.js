@@ -11,13 +11,17 @@
 /**
  * @typedef {{label: string, text: string}} Labelled
  * @typedef {{id: string, label: string, unit: string, role: string, host?: string | null,
- *     rank?: number | null, peak?: number | null}} SeriesInfo
+ *     rank?: number | null, gpu?: number | null, peak?: number | null, suspect?: boolean,
+ *     part?: string | null}} SeriesInfo
  * @typedef {{id: string, title: string, section: string, kind: string, folded: boolean,
  *     series: SeriesInfo[], limits: {label: string, value: number, unit: string}[]}} ChartInfo
- * @typedef {{kind: string, severity: string, summary: string, details: Labelled[],
+ * @typedef {{kind: string, confidence: string, summary: string, details: Labelled[],
+ *     rank: number | null, file: string | null, line: number | null,
+ *     stack?: {file: string?, line: number?, function: string?, module: string?}[],
  *     from_s: number | null, to_s: number | null, at_s: number | null, chart: string | null,
  *     series: string[]}} Finding
- * @typedef {{title: string, status: string, live: boolean, from_s: number, to_s: number,
+ * @typedef {{title: string, status: string, exit_code?: number | null, live: boolean,
+ *     from_s: number, to_s: number,
  *     wall_origin_s: number | null, verdict: {headline: string, lines: Labelled[]},
  *     facts: Labelled[], findings: Finding[], notes: string[], charts: ChartInfo[],
  *     heat: {id: string, title: string, unit: string}[]}} Run
@@ -45,8 +49,8 @@
  */
 
 /**
- * @typedef {"range" | "chosen" | "run" | "theme" | "resize"} PageEvent `range` comes once zooming
- *     has paused, and `run` when a live run has grown.
+ * @typedef {"range" | "chosen" | "run" | "theme" | "resize" | "cleared"} PageEvent `range` comes
+ *     once zooming has paused, `run` when a live run has grown, and `cleared` on Escape.
  * @type {Map<PageEvent, (() => unknown)[]>}
  */
 const pageListeners = new Map();

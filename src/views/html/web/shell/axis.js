@@ -30,6 +30,8 @@ const axis = {
   highlight: null,
   /** @type {number | null} */
   wallOrigin: null,
+  /** Whether scales fit the values in view, instead of starting at zero. */
+  fitted: false,
   settling: 0,
 
   /** @param {number} time */

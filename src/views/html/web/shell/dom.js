@@ -29,6 +29,24 @@ function button(content, action, attributes = {}) {
   return element;
 }
 
+/** @type {WeakMap<Element, string>} */
+const filledWith = new WeakMap();
+
+/**
+ * Replaces an element's children only if what they are made from has changed, as a live run
+ * would otherwise take the focus and the selection away every second.
+ * @param {Element} parent @param {unknown} content @param {() => Node[]} make
+ */
+function refill(parent, content, make) {
+  const key = JSON.stringify(content);
+  if (filledWith.get(parent) === key) return;
+  const buttons = () => [...parent.querySelectorAll("button")];
+  const focused = buttons().findIndex((one) => one === document.activeElement);
+  filledWith.set(parent, key);
+  parent.replaceChildren(...make());
+  buttons()[focused]?.focus({ preventScroll: true });
+}
+
 /**
  * Labels beside their values. Pairs without a value are left out.
  * @param {[Node | string, Node | string | null | undefined][]} list

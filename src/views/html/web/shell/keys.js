@@ -13,6 +13,7 @@ const HELP = [
   ["↑, ↓", "On a row: go to the one above or below"],
   ["Home, End", "On a row: choose the run's start or end"],
   ["N, P", "Show the next or previous finding"],
+  ["F", "Fit the charts to their values, or start them at zero"],
   ["C", "Wall clock, or time since the start"],
   ["T", "Light or dark"],
   ["Escape", "Close this, or clear the chosen time and the highlight"],
@@ -32,7 +33,7 @@ function zoomCentre() {
 function readRowAt(row, time) {
   choose(time);
   const x = axis.x(axis.chosen ?? time);
-  const content = row.options.hover?.(x, Math.min(row.height / 2, 8));
+  const content = row.options.hover?.(x, row.keyboardY);
   const box = row.canvas.getBoundingClientRect();
   if (content) showTooltip(content, box.left + x, box.top);
   else hideTooltip();
@@ -99,6 +100,7 @@ function startKeys() {
   pageKeys.set("escape", () => {
     axis.highlight = null;
     choose(null);
+    emit("cleared");
   });
   addEventListener("keydown", pressKey);
   byId("rows").addEventListener("focusout", () => resting || hideTooltip());

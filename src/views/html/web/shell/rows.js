@@ -40,6 +40,8 @@ class Row {
     this.section = section;
     this.height = 0;
     this.inView = false;
+    /** Where the arrow keys read it. */
+    this.keyboardY = 8;
     this.drawn = false;
     this.loaded = false;
     this.canvas = el("canvas", { tabindex: 0, role: "img", "aria-label": options.title });

@@ -63,6 +63,23 @@ function formatValue(value, unit) {
   return sign ? `${Number(threeDigits(value))}${sign}` : formatCount(value);
 }
 
+/**
+ * A value on a scale, with as many digits as tell it from the next.
+ * @param {number} value @param {number} step @param {string} unit
+ */
+function formatTick(value, step, unit) {
+  if (!value) return "0";
+  if (unit === "seconds") return formatDuration(value);
+  const exact = (/** @type {number} */ size) =>
+    Number((value / size).toFixed(clamp(Math.ceil(-Math.log10(step / size)) + 1, 0, 12)));
+  if (!unit.startsWith("bytes")) {
+    const sign = UNIT_SIGNS.get(unit) ?? "";
+    return `${Math.abs(value) < 1e4 || step < 1 ? exact(1) : formatCount(value)}${sign}`;
+  }
+  const power = clamp(Math.floor(Math.log2(Math.max(Math.abs(value), step * 10)) / 10), 0, 6);
+  return `${exact(1024 ** power)} ${BYTE_UNITS[power]}${unit === "bytes" ? "" : "/s"}`;
+}
+
 /** @param {number} value */
 function twoDigits(value) {
   return String(value).padStart(2, "0");

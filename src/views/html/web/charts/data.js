@@ -1,0 +1,111 @@
+// The values behind a chart or a heat map, from stored parts or from the server.
+
+/**
+ * The server's answers about the whole run and about the range last asked for. While the detail
+ * is on its way, or the server is gone, the whole run's fills in.
+ * @template {{from_s: number, to_s: number}} Answer
+ */
+class TwoLevels {
+  constructor() {
+    /** @type {Answer | null} */
+    this.whole = null;
+    /** @type {Answer | null} */
+    this.detail = null;
+    this.subject = "";
+  }
+
+  /**
+   * @param {string} name @param {string} ids
+   * @param {number} from @param {number} to @param {number} points
+   */
+  async ask(name, ids, from, to, points) {
+    const all = from <= axis.first && to >= axis.last;
+    const answer = await source.ask(name, { ids, from, to, points });
+    const known = ids === this.subject;
+    [this.whole, this.detail] = all ? [answer, null] : [known ? this.whole : null, answer];
+    this.subject = ids;
+    if (this.whole) return;
+    redraw();
+    this.whole = await source.ask(name, { ids, from: axis.first, to: axis.last, points });
+  }
+
+  /**
+   * Calls `draw` with each answer and the columns, of `count` over a range, that it is best for.
+   * @param {number} from @param {number} to @param {number} count
+   * @param {(answer: Answer, first: number, end: number) => void} draw
+   */
+  cover(from, to, count, draw) {
+    const { whole, detail } = this;
+    const column = (/** @type {number} */ time) =>
+      clamp(Math.round(((time - from) / (to - from)) * count), 0, count);
+    const [first, end] = detail ? [column(detail.from_s), column(detail.to_s)] : [0, 0];
+    if (whole && first > 0) draw(whole, 0, first);
+    if (detail && end > first) draw(detail, first, end);
+    if (whole && end < count) draw(whole, end, count);
+  }
+}
+
+class SeriesData {
+  constructor() {
+    /** @type {TwoLevels<{from_s: number, to_s: number, series: Points[]}>} */
+    this.levels = new TwoLevels();
+  }
+
+  /** @param {SeriesInfo[]} list @param {number} from @param {number} to @param {number} points */
+  async load(list, from, to, points) {
+    const ids = list.map((series) => series.id).join();
+    if (source.served) return this.levels.ask("series", ids, from, to, points);
+    if (this.levels.subject === ids) return;
+    const parts = await Promise.all(list.map((series) => source.part(series.part ?? "")));
+    const series = [...new Set(parts)].flatMap((part) => part?.series ?? []);
+    this.levels.whole = { from_s: axis.first, to_s: axis.last, series };
+    this.levels.subject = ids;
+  }
+
+  /** @param {SeriesInfo} series @param {number} from @param {number} to @param {number} count */
+  columns({ id, role }, from, to, count) {
+    const columns = new Columns(from, to, count);
+    this.levels.cover(from, to, count, (answer, first, end) => {
+      const points = answer.series.find((one) => one.id === id);
+      if (points) columns.add(points, role !== "dots", first, end);
+    });
+    return columns;
+  }
+}
+
+class HeatData {
+  constructor() {
+    /** @type {TwoLevels<Heat>} */
+    this.levels = new TwoLevels();
+  }
+
+  /** @param {string} id @param {number} from @param {number} to @param {number} points */
+  async load(id, from, to, points) {
+    if (source.served) await this.levels.ask("heat", id, from, to, points);
+    else this.levels.whole = await source.part(`heat:${id}`);
+  }
+
+  rows() {
+    return (this.levels.detail ?? this.levels.whole)?.rows ?? [];
+  }
+
+  /**
+   * Raises each cell to the highest value that a row has in that cell's share of a range.
+   * @param {Float64Array} cells @param {number} index @param {number} from @param {number} to
+   */
+  raise(cells, index, from, to) {
+    this.levels.cover(from, to, cells.length, (heat, first, end) => {
+      const values = heat.rows[index]?.max ?? [];
+      const perSecond = values.length / (heat.to_s - heat.from_s);
+      const start = (from - heat.from_s) * perSecond;
+      const step = ((to - from) / cells.length) * perSecond;
+      for (let x = first; x < end; x++) {
+        const stop = Math.min(start + (x + 1) * step, values.length);
+        for (let i = Math.max(0, Math.floor(start + x * step)); i < stop; i++) {
+          const value = values[i];
+          if (value != null && value > cells[x]) cells[x] = value;
+        }
+      }
+    });
+  }
+}

@@ -1,0 +1,210 @@
+// A heat map with a row for each rank. A click on a row opens that rank in a chart.
+
+/**
+ * @typedef {{label: string, rank: number | null, suspect: boolean, series: string,
+ *     host: string | null, gpu: number | null, max: (number | null)[]}} HeatRow
+ * @typedef {{from_s: number, to_s: number, unit: string, rows: HeatRow[]}} Heat
+ */
+
+const HEAT_ORDER = 5;
+const HEAT_HEIGHT = 256;
+const HEAT_MARGIN = 6;
+/** From low to high. Lightness alone orders them, and the highest stands out from the page. */
+const HEAT_RAMPS = {
+  light: ["#eef4d9", "#b9dfc4", "#62b9c0", "#2a7fb5", "#253f94", "#150f45"],
+  dark: ["#232a4d", "#33508a", "#2a7f8e", "#2fab80", "#8fd055", "#fde725"],
+};
+
+/** @returns {string[]} */
+function heatRamp() {
+  return theme.dark ? HEAT_RAMPS.dark : HEAT_RAMPS.light;
+}
+
+/** The ramp as 256 pixels. */
+function heatPixels() {
+  const pen = /** @type {CanvasRenderingContext2D} */ (
+    el("canvas", { width: 256, height: 1 }).getContext("2d"));
+  const gradient = (pen.fillStyle = pen.createLinearGradient(0, 0, 256, 0));
+  heatRamp().forEach((colour, i, all) => gradient.addColorStop(i / (all.length - 1), colour));
+  pen.fillRect(0, 0, 256, 1);
+  return new Uint32Array(pen.getImageData(0, 0, 256, 1).data.buffer);
+}
+
+class HeatMap {
+  /** @param {Run} run */
+  constructor(run) {
+    this.run = run;
+    this.info = run.heat[0];
+    this.data = new HeatData();
+    this.image = el("canvas");
+    this.pixels = new Uint32Array();
+    /** The highest value in each column of each line of pixels, or -Infinity. */
+    this.cells = new Float64Array();
+    /** The row that the keyboard is on, or -1. */
+    this.cursor = -1;
+    this.row = addRow({
+      section: "Ranks",
+      order: HEAT_ORDER,
+      title: "Heat map",
+      height: HEAT_HEIGHT,
+      draw: (pen) => this.draw(pen),
+      load: (from, to, points) => this.data.load(this.info.id, from, to, points),
+      hover: (x, y) => this.reading(x, this.rowAt(x, y)),
+      click: (x, y) => this.open(this.rowAt(x, y)),
+      key: (event) => this.key(event),
+    });
+    this.row.canvas.setAttribute("aria-label",
+      "Heat map of ranks. The up and down arrows pick a rank, and Enter opens it");
+    this.row.canvas.addEventListener("blur", () => this.pick(-1));
+    this.low = el("span");
+    this.high = el("span");
+    this.ramp = el("span", { class: "ramp" });
+    this.choice = el("select", { "aria-label": "What the heat map shows" });
+    this.choice.addEventListener("change", () => {
+      this.info = run.heat[this.choice.selectedIndex];
+      this.row.reload();
+    });
+    this.row.tools.append(this.choice,
+      el("span", { class: "entry" }, this.low, this.ramp, this.high),
+      el("span", { class: "entry" }, "Click a row to open that rank"));
+    this.update();
+    this.recolour();
+  }
+
+  update() {
+    for (const { title } of this.run.heat.slice(this.choice.length))
+      this.choice.append(el("option", {}, title));
+  }
+
+  recolour() {
+    this.pixels = heatPixels();
+    this.ramp.style.background = `linear-gradient(to right, ${heatRamp().join()})`;
+  }
+
+  /** With more ranks than pixels, neighbours share a line, which shows their highest. */
+  layout() {
+    const { length } = this.data.rows();
+    const perLine = Math.max(1, Math.ceil(length / (HEAT_HEIGHT * 2)));
+    const lines = Math.ceil(length / perLine);
+    return { perLine, lines, thickness: clamp(Math.floor(HEAT_HEIGHT / lines), 1, 14) };
+  }
+
+  /** @param {number} x @param {number} y */
+  rowAt(x, y) {
+    const { perLine, lines, thickness } = this.layout();
+    const line = Math.floor((y - HEAT_MARGIN) / thickness);
+    if (line < 0 || line >= lines || x > axis.right) return -1;
+    const values = this.data.rows().slice(line * perLine, (line + 1) * perLine)
+      .map((_, i) => this.valueAt(line * perLine + i, x));
+    return line * perLine + values.indexOf(Math.max(...values));
+  }
+
+  /** @param {number} index @param {number} x */
+  valueAt(index, x) {
+    const cells = new Float64Array(1).fill(-Infinity);
+    this.data.raise(cells, index, axis.time(x - 1), axis.time(x + 1));
+    return cells[0];
+  }
+
+  /** @param {number} x @param {number} index */
+  reading(x, index) {
+    const row = this.data.rows()[index];
+    if (!row) return null;
+    if (x < axis.left) return el("div", {}, row.label);
+    const value = this.valueAt(index, x);
+    return el("div", {}, timeHeading(axis.time(x)), el("div", { class: "reading" },
+      el("span", {}, row.label),
+      el("strong", {}, value > -Infinity ? formatValue(value, this.info.unit) : "no data")));
+  }
+
+  /** @param {number} index */
+  open(index) {
+    const row = this.data.rows()[index];
+    if (!row) return false;
+    openRank(this.run, row, this.info);
+    return true;
+  }
+
+  /** @param {number} index */
+  pick(index) {
+    this.cursor = index;
+    this.row.redraw();
+  }
+
+  /** @param {KeyboardEvent} event */
+  key(event) {
+    if (event.key === "Enter") return this.open(this.cursor);
+    const step = { ArrowUp: -1, ArrowDown: 1, PageUp: -16, PageDown: 16 }[event.key];
+    const last = this.data.rows().length - 1;
+    if (!step || (step < 0 ? this.cursor <= 0 : this.cursor >= last)) return false;
+    this.pick(clamp(this.cursor + step, 0, last));
+    const { perLine, thickness } = this.layout();
+    this.row.keyboardY = HEAT_MARGIN + (Math.floor(this.cursor / perLine) + 0.5) * thickness;
+    readRowAt(this.row, axis.chosen ?? (axis.from + axis.to) / 2);
+    return true;
+  }
+
+  /** @param {number} width @param {number} lines @param {number} perLine */
+  paintImage(width, lines, perLine) {
+    if (this.cells.length !== width * lines) {
+      this.cells = new Float64Array(width * lines);
+      Object.assign(this.image, { width, height: lines });
+    }
+    const { cells, pixels } = this;
+    cells.fill(-Infinity);
+    this.data.rows().forEach((_, i) => {
+      const start = Math.floor(i / perLine) * width;
+      this.data.raise(cells.subarray(start, start + width), i, axis.from, axis.to);
+    });
+    let least = Infinity, most = -Infinity;
+    for (let i = 0; i < cells.length; i++) {
+      if (cells[i] > most) most = cells[i];
+      if (cells[i] < least && cells[i] > -Infinity) least = cells[i];
+    }
+    // Stretching a narrow spread over all colours would make noise look like trouble.
+    least = axis.fitted ? least : Math.min(least, most / 2);
+    const image = new ImageData(width, lines);
+    const out = new Uint32Array(image.data.buffer);
+    const perUnit = 255 / (most - least || 1);
+    for (let i = 0; i < cells.length; i++)
+      if (cells[i] > -Infinity) out[i] = pixels[((cells[i] - least) * perUnit) | 0];
+    this.image.getContext("2d")?.putImageData(image, 0, 0);
+    for (const [label, value] of /** @type {const} */ ([[this.low, least], [this.high, most]])) {
+      const text = most > -Infinity ? formatValue(value, this.info.unit) : "";
+      if (label.textContent !== text) label.textContent = text;
+    }
+  }
+
+  /** @param {CanvasRenderingContext2D} pen */
+  draw(pen) {
+    const rows = this.data.rows();
+    if (!rows.length) return;
+    const { perLine, lines, thickness } = this.layout();
+    const width = axis.right - axis.left;
+    this.row.setHeight(lines * thickness + 2 * HEAT_MARGIN);
+    this.paintImage(width, lines, perLine);
+    pen.imageSmoothingEnabled = false;
+    pen.drawImage(this.image, axis.left, HEAT_MARGIN, width, lines * thickness);
+    pen.fillStyle = theme.muted;
+    pen.textAlign = "right";
+    const every = 2 ** Math.ceil(Math.log2(thickness < 14 ? 24 / thickness : 1));
+    for (let line = 0; line < lines; line += every) {
+      const label = fitText(pen, rows[line * perLine].label, axis.left - 10);
+      pen.fillText(label, axis.left - 8, HEAT_MARGIN + (line + 0.5) * thickness);
+    }
+    if (this.cursor < 0) return;
+    const top = HEAT_MARGIN + Math.floor(this.cursor / perLine) * thickness;
+    pen.strokeStyle = theme.text;
+    pen.strokeRect(axis.left - 0.5, top - 0.5, width + 1, thickness + 1);
+  }
+}
+
+/** @param {Run} run */
+function addHeat(run) {
+  /** @type {HeatMap | null} */
+  let map = null;
+  const update = () => run.heat.length && (map ??= new HeatMap(run)).update();
+  update();
+  listen("run", update);
+  listen("theme", () => map?.recolour());
+}
