@@ -220,10 +220,6 @@ void fl_last_stacks_text(const struct fl_analysis *analysis, struct fl_buffer *o
 
 void fl_last_stacks_json(struct fl_json *json, const struct fl_analysis *analysis)
 {
-    static const char *const reasons[] = { [FL_SAMPLE_PERIODIC] = "sample",
-                                           [FL_SAMPLE_DUMP] = "dump",
-                                           [FL_SAMPLE_CRASH] = "crash",
-                                           [FL_SAMPLE_GPU_OOM] = "gpu_oom" };
     fl_json_open(json, "last_stacks", '[');
     for (size_t i = 0; i < analysis->facts.process_count; i++) {
         const struct fl_process_facts *process = &analysis->facts.processes[i];
@@ -240,7 +236,7 @@ void fl_last_stacks_json(struct fl_json *json, const struct fl_analysis *analysi
             fl_json_integer(json, "tid", thread->sample.tid);
             fl_json_seconds(json, "time_s", thread->sample.time);
             fl_json_text(json, "state", fl_state_name(thread->sample.state));
-            fl_json_text(json, "reason", reasons[thread->sample.reason]);
+            fl_json_text(json, "reason", fl_reason_names[thread->sample.reason]);
             fl_json_place(json, &place);
             fl_stack_json(json, "stack", thread->stack);
             fl_json_close(json, '}');

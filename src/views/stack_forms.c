@@ -4,6 +4,11 @@
 #include "base/array.h"
 #include "views/verdict_forms.h"
 
+const char *const fl_reason_names[] = { [FL_SAMPLE_PERIODIC] = "sample",
+                                        [FL_SAMPLE_DUMP] = "dump",
+                                        [FL_SAMPLE_CRASH] = "crash",
+                                        [FL_SAMPLE_GPU_OOM] = "gpu_oom" };
+
 /* One call of a stack. */
 struct call {
     const struct fl_stack *at; /* NULL after the outermost */

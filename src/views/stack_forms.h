@@ -5,6 +5,8 @@
 #include "base/json.h"
 #include "recording/stacks.h"
 
+extern const char *const fl_reason_names[]; /* by fl_sample_reason */
+
 /* A list of `function`, `file`, `line`, `module`, `offset` and `inlined`. */
 void fl_stack_json(struct fl_json *json, const char *key, const struct fl_stack *stack);
 

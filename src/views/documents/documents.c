@@ -15,8 +15,13 @@ const struct fl_document *const fl_documents[] = {
     &fl_tables_document,
     &fl_heap_document,
     &fl_profile_document,
+    &fl_marks_document,
+    &fl_stacks_document,
+    &fl_output_document,
     &fl_heat_document,
     &fl_series_document,
+    &fl_spans_document,
+    &fl_lanes_document,
     NULL,
 };
 _Static_assert(FL_COUNT(fl_documents) <= FL_MAX_DOCUMENTS, "a view has room for each");

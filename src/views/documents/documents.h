@@ -46,6 +46,8 @@ extern const struct fl_document fl_analysis_document;
 extern const struct fl_document fl_tables_document, fl_heap_document, fl_profile_document;
 extern const struct fl_document fl_run_document, fl_findings_document;
 extern const struct fl_document fl_series_document, fl_heat_document;
+extern const struct fl_document fl_marks_document, fl_stacks_document, fl_output_document;
+extern const struct fl_document fl_spans_document, fl_lanes_document;
 
 /* Ends with NULL. */
 extern const struct fl_document *const fl_documents[];

@@ -6,4 +6,8 @@ startPage([
   addHeapFlames,
   addTimeFlames,
   addTables,
+  addMarks,
+  addOutput,
+  addStacks,
+  addLanes,
 ]);

@@ -45,6 +45,7 @@
  * @property {(x: number, y: number) => Node | null} [hover] The tooltip at a point of the canvas.
  * @property {(x: number, y: number) => boolean} [click] True if it took the click; otherwise the
  *     click chooses a time.
+ * @property {(x: number, y: number) => boolean} [doubleClick] Likewise; otherwise it zooms in.
  * @property {(event: KeyboardEvent) => boolean} [key] While it has the focus. True if it took it.
  */
 

@@ -144,8 +144,10 @@ function startPointer() {
   });
   timeline.addEventListener("dblclick", (event) => {
     if (!(event.target instanceof HTMLCanvasElement)) return;
+    const row = rowAt(event);
     if (event.target.id === "overview") zoomTo(axis.first, axis.last);
-    else zoomBy(event.shiftKey ? 4 : 1 / 4, pointerTime(event));
+    else if (event.shiftKey || !row?.options.doubleClick?.(...pointOn(row, event)))
+      zoomBy(event.shiftKey ? 4 : 1 / 4, pointerTime(event));
   });
   addEventListener("scroll", () => resting && stopHovering(), { passive: true });
   listen("range", () => resting && hoverAt(resting.event));

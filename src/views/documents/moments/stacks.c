@@ -1,0 +1,262 @@
+/* The document `stacks`: where threads were. Dumps and crashes are rare, and the view keeps them.
+ * Of the periodic samples in a range, an answer has the latest. */
+#include <errno.h>
+#include <stdlib.h>
+
+#include "recording/dictionary.h"
+#include "views/documents/moments/latest.h"
+#include "views/documents/owners.h"
+#include "views/stack_forms.h"
+
+enum {
+    USUAL_LIMIT = 2000,
+    HIGHEST_LIMIT = 20000,
+    KEPT_OF_A_REASON = 200000,
+    BACKTRACE = FL_SAMPLE_GPU_OOM + 1, /* what another tool took with each reading */
+    REASONS,
+    CELLS = 8192,
+};
+
+struct seen {
+    const struct fl_stack *stack;
+    int64_t tid;
+    enum fl_thread_state state;
+};
+
+struct stacks {
+    const struct fl_facts *facts;
+    struct fl_latest_items of_reason[REASONS]; /* their bytes are a `seen`; none are periodic */
+    struct fl_query whole;                     /* in CELLS */
+    int64_t periodic[CELLS];
+};
+
+struct sampling {
+    struct fl_time_range range;
+    const struct fl_facts *facts;
+    struct fl_latest_items latest;
+};
+
+static int reason_of(const struct fl_facts *facts, const struct fl_track *process,
+                     const struct fl_sample *sample)
+{
+    bool imported = facts->nodes[process->stream].imported_from;
+    return imported && sample->reason == FL_SAMPLE_PERIODIC ? BACKTRACE : (int)sample->reason;
+}
+
+static void offer(struct fl_latest_items *items, const struct fl_track *process,
+                  const struct fl_sample *sample, const struct fl_stack *stack)
+{
+    struct seen seen = { stack, sample->tid, sample->state };
+    fl_latest_items_offer(items, sample->time, items->offered, process, &seen, sizeof seen);
+}
+
+static size_t cell_of(const struct stacks *stacks, int64_t time)
+{
+    return fl_stretch_of(&stacks->whole,
+                         fl_min(fl_max(time, stacks->whole.from), stacks->whole.to));
+}
+
+static void survey_sample(void *context, const struct fl_track *process,
+                          const struct fl_sample *sample, const struct fl_stack *stack)
+{
+    struct stacks *stacks = context;
+    int reason = reason_of(stacks->facts, process, sample);
+    if (stack && reason == FL_SAMPLE_PERIODIC)
+        stacks->periodic[cell_of(stacks, sample->time)]++;
+    else if (stack)
+        offer(&stacks->of_reason[reason], process, sample, stack);
+}
+
+static void take_periodic(void *context, const struct fl_track *process,
+                          const struct fl_sample *sample, const struct fl_stack *stack)
+{
+    struct sampling *sampling = context;
+    if (stack && sample->time >= sampling->range.from && sample->time <= sampling->range.to &&
+        reason_of(sampling->facts, process, sample) == FL_SAMPLE_PERIODIC)
+        offer(&sampling->latest, process, sample, stack);
+}
+
+static void forget(void *kept)
+{
+    struct stacks *stacks = kept;
+    for (size_t i = 0; i < REASONS; i++)
+        fl_latest_items_free(&stacks->of_reason[i]);
+    free(stacks);
+}
+
+static struct stacks *stacks_of(struct fl_view *view)
+{
+    void **kept = fl_view_kept(view, &fl_stacks_document);
+    struct stacks *stacks = *kept ? NULL : calloc(1, sizeof *stacks);
+    if (!stacks)
+        return *kept;
+    stacks->facts = &view->analysis.facts;
+    stacks->whole = fl_whole_query(view);
+    stacks->whole.points = CELLS;
+    for (size_t i = 0; i < REASONS; i++)
+        stacks->of_reason[i].most = KEPT_OF_A_REASON;
+    bool failed = fl_reader_scan(
+        view->reader, &(struct fl_visitor){ .sample = survey_sample, .context = stacks });
+    for (size_t i = 0; i < REASONS; i++)
+        failed |= fl_latest_items_sort(&stacks->of_reason[i]) != 0;
+    if (failed)
+        forget(stacks);
+    else
+        *kept = stacks;
+    return *kept;
+}
+
+/* Reads no further back than is needed to have enough. */
+static int read_periodic(struct fl_view *view, const struct stacks *stacks,
+                         struct sampling *sampling)
+{
+    size_t cell = cell_of(stacks, sampling->range.to),
+           first = cell_of(stacks, sampling->range.from);
+    for (int64_t count = 0; cell > first && count <= (int64_t)sampling->latest.most;)
+        count += stacks->periodic[--cell];
+    if (cell > first)
+        sampling->range.from =
+            view->from + (int64_t)((double)(view->to - view->from) * (double)cell / CELLS);
+    int result = fl_reader_scan(view->reader, &(struct fl_visitor){ .sample = take_periodic,
+                                                                    .context = sampling,
+                                                                    .range = &sampling->range });
+    if (!result)
+        result = fl_latest_items_sort(&sampling->latest);
+    if (sampling->latest.count && sampling->latest.offered > (int64_t)sampling->latest.count)
+        sampling->range.from = sampling->latest.items[0].time;
+    return result;
+}
+
+struct writing {
+    struct fl_json *json;
+    const struct fl_facts *facts;
+    struct fl_dictionary stacks, frames; /* of their addresses */
+    int written;
+};
+
+static int64_t number_of(struct writing *writing, struct fl_dictionary *all, const void *address)
+{
+    uint32_t number = fl_dictionary_id(all, (const void *)&address, sizeof address, true);
+    writing->json->out->failed |= number == FL_NO_ID;
+    return number;
+}
+
+static const void *address_of(const struct fl_dictionary *all, uint32_t number)
+{
+    const void *address;
+    memcpy((void *)&address, fl_dictionary_entry(all, number).at, sizeof address);
+    return address;
+}
+
+static void write_sample(struct writing *writing, const struct fl_moment_item *item, int reason)
+{
+    struct fl_json *json = writing->json;
+    const struct fl_process_facts *process = fl_facts_process(writing->facts, item->track);
+    struct seen seen;
+    memcpy(&seen, item->bytes.data, sizeof seen);
+    fl_json_open(json, NULL, '{');
+    fl_json_seconds(json, "time_s", item->time);
+    fl_json_text(json, "reason", reason == BACKTRACE ? "backtrace" : fl_reason_names[reason]);
+    fl_json_text(json, "state", fl_state_name(seen.state));
+    fl_owner_keys(json, &(struct fl_whereabouts){ writing->facts->nodes[item->track->stream].name,
+                                                  process ? process->rank : FL_UNKNOWN,
+                                                  .pid = process ? process->pid : FL_UNKNOWN });
+    fl_json_integer(json, "tid", seen.tid);
+    fl_json_integer(json, "stack", number_of(writing, &writing->stacks, seen.stack));
+    fl_json_close(json, '}');
+    writing->written++;
+}
+
+/* Of too many, backtraces are spread over the range, and of others the latest stay. Returns how
+ * many are left out. */
+static size_t write_rare(struct writing *writing, const struct fl_latest_items *all, int reason,
+                         const struct fl_query *query, size_t limit)
+{
+    size_t first = fl_latest_items_before(all, query->from);
+    size_t count = fl_latest_items_before(all, query->to + 1) - first;
+    size_t shown = count < limit ? count : limit;
+    for (size_t i = 0; i < shown; i++) {
+        size_t at = reason == BACKTRACE ? (i + 1) * count / shown - 1 : count - shown + i;
+        write_sample(writing, &all->items[first + at], reason);
+    }
+    return count - shown;
+}
+
+static void write_stack(struct writing *writing, const struct fl_stack *stack,
+                        struct fl_buffer *text)
+{
+    struct fl_json *json = writing->json;
+    struct fl_place place = fl_blame(stack);
+    fl_buffer_clear(text);
+    fl_name_place(text, &place);
+    fl_json_open(json, NULL, '{');
+    fl_json_text(json, "place", fl_buffer_text(text));
+    fl_json_integer(json, "blamed",
+                    place.frame ? number_of(writing, &writing->frames, place.frame) : FL_UNKNOWN);
+    fl_json_open(json, "frames", '[');
+    for (; stack; stack = stack->caller)
+        fl_json_integer(json, NULL, number_of(writing, &writing->frames, stack->frame));
+    fl_json_close(json, ']');
+    fl_json_close(json, '}');
+}
+
+static void write_stacks_and_frames(struct writing *writing)
+{
+    struct fl_json *json = writing->json;
+    struct fl_buffer text = { 0 };
+    fl_json_open(json, "stacks", '[');
+    for (uint32_t i = 0; i < writing->stacks.count; i++)
+        write_stack(writing, address_of(&writing->stacks, i), &text);
+    fl_json_close(json, ']');
+    fl_json_open(json, "frames", '[');
+    for (uint32_t i = 0; i < writing->frames.count; i++)
+        fl_stack_json(json, NULL, &(struct fl_stack){ .frame = address_of(&writing->frames, i) });
+    fl_json_close(json, ']');
+    fl_buffer_free(&text);
+}
+
+static int write_samples(struct fl_view *view, const struct fl_query *query, struct fl_json *json)
+{
+    const struct stacks *stacks = stacks_of(view);
+    size_t limit = fl_limit_of(query, USUAL_LIMIT, HIGHEST_LIMIT), left_out = 0;
+    struct sampling sampling = { { query->from, query->to },
+                                 &view->analysis.facts,
+                                 { .most = limit } };
+    struct writing writing = { .json = json, .facts = sampling.facts };
+    int result = stacks ? read_periodic(view, stacks, &sampling) : -ENOMEM;
+    if (!result) {
+        fl_json_open(json, "samples", '[');
+        for (int reason = FL_SAMPLE_DUMP; reason < REASONS; reason++)
+            left_out += write_rare(&writing, &stacks->of_reason[reason], reason, query, limit);
+        for (size_t i = 0; i < sampling.latest.count; i++)
+            write_sample(&writing, &sampling.latest.items[i], FL_SAMPLE_PERIODIC);
+        fl_json_close(json, ']');
+        fl_json_seconds(json, "periodic_from_s", sampling.range.from);
+        fl_json_integer(json, "left_out", (int64_t)left_out);
+        write_stacks_and_frames(&writing);
+    }
+    fl_latest_items_free(&sampling.latest);
+    fl_dictionary_free(&writing.stacks);
+    fl_dictionary_free(&writing.frames);
+    return result ? result : writing.written;
+}
+
+static int answer(struct fl_view *view, const struct fl_query *query, struct fl_json *json,
+                  struct fl_error *error)
+{
+    (void)error;
+    return (int)fl_min(write_samples(view, query, json), 0);
+}
+
+static int embed(struct fl_view *view, struct fl_page *page, size_t room)
+{
+    return fl_store_fitting(view, page, "stacks", room, HIGHEST_LIMIT, write_samples);
+}
+
+const struct fl_document fl_stacks_document = {
+    .name = "stacks",
+    .answer = answer,
+    .embed = embed,
+    .share = 1,
+    .forget = forget,
+};
