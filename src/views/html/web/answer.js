@@ -9,7 +9,7 @@ const KIND_WORDS = new Map([
 
 /** @param {string} text */
 function capitalised(text) {
-  return text.replace(/^[a-z]+(?=[ :,]|$)/, (word) => word[0].toUpperCase() + word.slice(1));
+  return text.replace(/^(?!gpufl)[a-z]+(?=[ :,]|$)/, (word) => word[0].toUpperCase() + word.slice(1));
 }
 
 /** @param {Finding} finding */
@@ -22,7 +22,31 @@ function findingName(finding) {
  * @param {Labelled[]} lines
  */
 function labelledLines(lines) {
-  return pairs(lines.map(({ label, text }) => [label, text]));
+  const aligned = (/** @type {string} */ text) => text.includes("  ");
+  return pairs(lines.map(({ label, text }) =>
+    [label, aligned(text) ? el("span", { class: "mono" }, text) : text]));
+}
+
+/** @param {Finding} finding */
+function findingLines({ details, advice }) {
+  return advice ? [...details, { label: "advice", text: advice }] : details;
+}
+
+/**
+ * From which line on the verdict goes on below the findings, so that both columns are about as
+ * tall and the charts come sooner.
+ * @param {Labelled[]} lines @param {number} least @param {number} findings
+ */
+function evenSplit(lines, least, findings) {
+  const height = (/** @type {Labelled[]} */ some) =>
+    some.reduce((sum, { text }) => sum + Math.ceil(text.length / 80), 0);
+  const taken = 2 + 3.5 * Math.min(findings, FINDINGS_AT_FIRST);
+  const tallest = (/** @type {number} */ at) =>
+    Math.max(height(lines.slice(0, at)), taken + height(lines.slice(at)));
+  let best = lines.length;
+  for (let at = best - 1; at >= Math.max(least, 1); at--)
+    if (lines[at].label && tallest(at) < tallest(best)) best = at;
+  return best;
 }
 
 /** @param {Run} run @param {Finding} finding */
@@ -54,12 +78,13 @@ class Answer {
     /** The finding whose evidence is shown, or -1. */
     this.current = -1;
     this.verdict = el("div");
+    this.rest = el("div", { id: "figures" });
     this.list = el("ol");
-    this.count = el("span", { class: "muted" });
     this.more = button("", () => this.showAll(), { class: "plain more" });
     this.all = false;
     this.findings = el("section", { id: "findings", "aria-label": "Findings" },
-      el("h2", {}, "Findings ", this.count), this.list, this.more);
+      el("h2", {}, "Findings ", el("span", { class: "muted" }, "· choose one to see its evidence")),
+      this.list, this.more, this.rest);
     this.head = el("header");
     this.notes = el("details", { id: "notes" });
     byId("answer").append(el("section", { id: "verdict", class: "card", "aria-label": "Verdict" },
@@ -71,17 +96,20 @@ class Answer {
     const { title, verdict, facts, findings, notes } = this.run;
     byId("title").textContent = byId("title").title = title;
     refill(this.head, [verdict.headline, facts, this.state()], () => this.heading());
-    const lines = [...(findings[0]?.details ?? []), ...verdict.lines];
-    refill(this.verdict, lines, () => [labelledLines(lines)]);
+    const story = findings[0] && !findings[0].minor ? findingLines(findings[0]) : [];
+    const lines = [...story, ...verdict.lines];
+    const split = findings.length ? evenSplit(lines, story.length, findings.length) : lines.length;
+    const [left, right] = [lines.slice(0, split), lines.slice(split)];
+    refill(this.verdict, left, () => [labelledLines(left)]);
+    refill(this.rest, right, () => (right.length ? [labelledLines(right)] : []));
     refill(this.list, findings, () => findings.map((finding, i) => this.entry(finding, i)));
     refill(this.notes, notes, () => [
       el("summary", {}, `${notes.length} ${notes.length > 1 ? "notes" : "note"} on this recording`),
       el("ul", {}, ...notes.map((note) => el("li", {}, note))),
     ]);
-    this.verdict.hidden = !lines.length;
+    this.verdict.hidden = !left.length;
     this.findings.hidden = !findings.length;
     this.notes.hidden = !notes.length;
-    this.count.textContent = "· choose one to see its evidence";
     this.mark();
   }
 
@@ -91,6 +119,7 @@ class Answer {
     if (source.live) return ["live", "Live"];
     if (status === "oom_killed") return ["failed", "Out of memory"];
     if (status === "signaled" || code) return ["failed", "Failed"];
+    if (!status) return ["", ""];
     if (status === "running") return ["live", "Still running"];
     const count = `${findings.length || "No"} ${findings.length === 1 ? "finding" : "findings"}`;
     return [findings.length ? "warned" : status === "exited" ? "healthy" : "", count];
@@ -102,7 +131,7 @@ class Answer {
     const tiles = this.run.facts.map(({ label, text }) =>
       el("div", {}, el("dt", {}, capitalised(label)), el("dd", {}, text)));
     return [
-      el("div", { class: "headline" }, el("span", { class: "badge" }, word),
+      el("div", { class: "headline" }, word && el("span", { class: "badge" }, word),
         el("h1", {}, capitalised(this.run.verdict.headline))),
       el("dl", { id: "facts" }, ...tiles),
     ];
@@ -122,7 +151,7 @@ class Answer {
       `${name ?? "?"}  ${file ? `${file}:${line ?? "?"}` : module ?? ""}`);
     const details = button("Details", () => showPopup(findingName(finding),
       el("p", { class: "lead" }, capitalised(finding.summary)),
-      labelledLines(finding.details),
+      labelledLines(findingLines(finding)),
       ...(frames.length ? [el("h3", {}, "Stack, innermost call first"),
         el("pre", {}, frames.join("\n"))] : []),
     ), { class: "plain", "aria-label": `Details of ${findingName(finding)}` });

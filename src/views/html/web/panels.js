@@ -16,7 +16,8 @@
  * @typedef {{id: string, title: string, section: string, kind: string, folded: boolean,
  *     series: SeriesInfo[], limits: {label: string, value: number, unit: string}[]}} ChartInfo
  * @typedef {{kind: string, confidence: string, summary: string, details: Labelled[],
- *     rank: number | null, file: string | null, line: number | null,
+ *     advice: string | null, minor: boolean, rank: number | null,
+ *     file: string | null, line: number | null,
  *     stack?: {file: string?, line: number?, function: string?, module: string?}[],
  *     from_s: number | null, to_s: number | null, at_s: number | null, chart: string | null,
  *     series: string[]}} Finding

@@ -12,7 +12,7 @@ function valueScale(unit, least, most, height) {
   const binary = unit.startsWith("bytes");
   if (least > most) least = most = 0;
   if (!axis.fitted || least === most) [least, most] = [Math.min(least, 0), Math.max(most, 0)];
-  if (unit === "percent" && !axis.fitted) most = Math.max(most, 100);
+  if ((unit === "percent" || unit === "celsius") && !axis.fitted) most = Math.max(most, 100);
   if (least === most) most = least + 1;
   const rough = Math.max((most - least) / Math.max(2, Math.floor(height / 28)), binary ? 1 : 0);
   const power = binary ? 1024 ** Math.floor(Math.log2(Math.max(most, 1)) / 10) : 1;
@@ -73,7 +73,18 @@ class Chart {
   /** @param {SeriesInfo} series */
   colour(series) {
     if (series.role === "band") return theme.muted;
-    return seriesColour(this.info.series.filter(({ role }) => role !== "band").indexOf(series));
+    // The first series keeps the first colour, and suspects get the most striking of the rest.
+    const [first, ...rest] = this.info.series.filter(({ role }) => role !== "band");
+    rest.sort((a, b) => Number(b.suspect ?? false) - Number(a.suspect ?? false));
+    return seriesColour([first, ...rest].indexOf(series));
+  }
+
+  /**
+   * A limit far above would flatten the lines, so only the legend names it.
+   * @param {{value: number, unit: string}} limit
+   */
+  isNear({ value, unit }) {
+    return this.info.series.some((one) => one.unit === unit && value <= 4 * (one.peak ?? value));
   }
 
   /** @param {ChartInfo} info */
@@ -83,10 +94,12 @@ class Chart {
       .map((series) => `${series.label} up to ${formatValue(series.peak, series.unit)}`);
     this.row.canvas.setAttribute("aria-label", `${info.title}: ${peaks.join(", ")}`);
     const names = info.series.map(({ id, label }) => [id, label]);
-    refill(this.legend, [names, info.limits, theme.dark], () => [
+    const near = info.limits.map((limit) => this.isNear(limit));
+    refill(this.legend, [names, info.limits, near, theme.dark], () => [
       ...info.series.map((series) => this.legendEntry(series)),
-      ...info.limits.map(({ label, value, unit }) => el("span", { class: "entry" },
-        swatch(theme.danger, "dashed"), `${label} ${formatValue(value, unit)}`)),
+      ...info.limits.map(({ label, value, unit }, i) => el("span", { class: "entry" },
+        near[i] && swatch(theme.danger, "dashed"), `${label} ${formatValue(value, unit)}`,
+        !near[i] && el("small", {}, "far above"))),
     ]);
     this.markLegend();
   }
@@ -138,16 +151,14 @@ class Chart {
   /** @param {string} unit */
   scaleOf(unit) {
     const own = this.shown().filter((series) => series.unit === unit);
-    let least = Infinity, most = -Infinity, peak = 0;
+    let least = Infinity, most = -Infinity;
     for (const series of own) {
       const found = this.columns.get(series.id)?.extremes();
       least = Math.min(least, found?.least ?? least);
       most = Math.max(most, found?.most ?? most);
-      peak = Math.max(peak, series.peak ?? most);
     }
-    // A limit far above would flatten the lines. The legend still names it.
     for (const limit of this.info.limits)
-      if (limit.unit === unit && limit.value <= peak * 4 && !axis.fitted)
+      if (limit.unit === unit && this.isNear(limit) && !axis.fitted)
         most = Math.max(most, limit.value);
     return valueScale(unit, least, most, this.row.height);
   }
@@ -195,7 +206,7 @@ class Chart {
       })
       .sort((a, b) => b.most - a.most);
     const scale = this.scales.get(unit);
-    if (!peak || !scale || !(peak.most > peak.least)) return;
+    if (!peak || !scale || !(peak.most > peak.least) || UNIT_SIGNS.has(unit)) return;
     const x = axis.left + peak.peakAt + 0.5;
     const y = scale.y(peak.most);
     const label = formatValue(peak.most, unit);
@@ -204,9 +215,11 @@ class Chart {
     pen.beginPath();
     pen.arc(x, y, 3, 0, 2 * Math.PI);
     pen.fill();
+    const middle = clamp(x, axis.left + half, axis.right - half);
+    pen.clearRect(middle - half - 3, y - 16, 2 * half + 6, 12);
     pen.fillStyle = theme.text;
     pen.textAlign = "center";
-    pen.fillText(label, clamp(x, axis.left + half, axis.right - half), y - 9);
+    pen.fillText(label, middle, y - 9);
   }
 
   /** @param {CanvasRenderingContext2D} pen */
@@ -218,8 +231,8 @@ class Chart {
     this.drawLimits(pen);
     const stressed = shown.filter(({ id }) =>
       (this.pointed ? id === this.pointed : this.stressed.includes(id)));
-    const layer = (/** @type {SeriesInfo} */ series) => (stressed.includes(series) ? 2
-      : Number(!["total", "area", "band"].includes(series.role)));
+    const layer = (/** @type {SeriesInfo} */ series) => (stressed.includes(series) ? 3
+      : ["total", "area", "band"].includes(series.role) ? 0 : series.suspect ? 2 : 1);
     for (const series of [...shown].reverse().sort((a, b) => layer(a) - layer(b))) {
       const [columns, scale] = [this.columns.get(series.id), this.scales.get(series.unit)];
       if (!columns || !scale) continue;

@@ -13,7 +13,9 @@ function openChart(run, info) {
   if (known) return known;
   const first = run.charts.findIndex((other) => other.section === info.section);
   const order = first && 10 + (first / run.charts.length) * 89;
-  const chart = new Chart(info, order, info === run.charts[0] ? 176 : 112);
+  const leads = info.kind.endsWith("memory") && info.series.length + info.limits.length > 1;
+  const tall = leads || run.charts.length === 1;
+  const chart = new Chart(info, order, tall ? (run.charts.length < 3 ? 260 : 160) : 104);
   chartOfId.set(info.id, chart);
   if (info.folded)
     chart.row.tools.append(closeButton(info.title, [chart], () => offerCharts(run)));

@@ -148,6 +148,12 @@ function drawColumns(pen, columns, y, { role, colour, opacity, thickness, floor 
   }
   pen.globalAlpha = opacity * 0.32;
   fillColumns(pen, highs, lows);
+  // A dip of one column would be too faint.
+  pen.globalAlpha = opacity * 0.6;
+  for (let x = 0; x < lows.length && role !== "band"; x++) {
+    const around = Math.max(lows[x - 1], lows[x + 1]);
+    if (lows[x] > around + 12) pen.fillRect(axis.left + x, around, 1, lows[x] - around);
+  }
   pen.globalAlpha = opacity * (role === "band" ? 0.6 : 1);
   strokeColumns(pen, highs, role === "band" ? 1 : thickness);
 }

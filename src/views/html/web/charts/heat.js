@@ -175,6 +175,29 @@ class HeatMap {
     }
   }
 
+  /**
+   * Names the suspects, and rows at even steps where there is room.
+   * @param {CanvasRenderingContext2D} pen
+   */
+  drawLabels(pen) {
+    const rows = this.data.rows();
+    const { perLine, thickness } = this.layout();
+    const every = perLine * 2 ** Math.ceil(Math.log2(thickness < 14 ? 24 / thickness : 1));
+    /** @type {number[]} */
+    const taken = [];
+    pen.textAlign = "right";
+    for (const suspects of [true, false])
+      rows.forEach((row, i) => {
+        const y = HEAT_MARGIN + (Math.floor(i / perLine) + 0.5) * thickness;
+        if (suspects ? !row.suspect : i % every) return;
+        if (taken.some((other) => Math.abs(other - y) < 12)) return;
+        taken.push(y);
+        pen.fillStyle = suspects ? theme.danger : theme.muted;
+        pen.font = suspects ? `bold ${theme.font}` : theme.font;
+        pen.fillText(fitText(pen, row.label, axis.left - 10), axis.left - 8, y);
+      });
+  }
+
   /** @param {CanvasRenderingContext2D} pen */
   draw(pen) {
     const rows = this.data.rows();
@@ -185,13 +208,7 @@ class HeatMap {
     this.paintImage(width, lines, perLine);
     pen.imageSmoothingEnabled = false;
     pen.drawImage(this.image, axis.left, HEAT_MARGIN, width, lines * thickness);
-    pen.fillStyle = theme.muted;
-    pen.textAlign = "right";
-    const every = 2 ** Math.ceil(Math.log2(thickness < 14 ? 24 / thickness : 1));
-    for (let line = 0; line < lines; line += every) {
-      const label = fitText(pen, rows[line * perLine].label, axis.left - 10);
-      pen.fillText(label, axis.left - 8, HEAT_MARGIN + (line + 0.5) * thickness);
-    }
+    this.drawLabels(pen);
     if (this.cursor < 0) return;
     const top = HEAT_MARGIN + Math.floor(this.cursor / perLine) * thickness;
     pen.strokeStyle = theme.text;
