@@ -41,7 +41,9 @@ int fl_view_open(struct fl_view *view, struct fl_reader *reader)
     view->to = view->from + FL_MICROSECOND;
     for (size_t i = 0; i < run->stream_count; i++)
         view->to = fl_max(view->to, run->streams[i].last_time);
-    return fl_analyze(&view->analysis, reader);
+    int result = fl_analyze(&view->analysis, reader);
+    view->to = fl_max(view->to, view->analysis.duration); /* a job may end after its last data */
+    return result;
 }
 
 void fl_view_close(struct fl_view *view)

@@ -10,7 +10,8 @@ enum {
     MOST_ROWS = 1024, /* beyond that, neighbours share one */
     MOST_CELLS = 1 << 17,
     MOST_STORED_POINTS = 2048,
-    CELL_BYTES = 6, /* of a page */
+    COLOUR_DIGITS = 3, /* of a stored value: as many as a page shows */
+    CELL_BYTES = 4,    /* of a page */
 };
 
 struct writing {
@@ -19,6 +20,7 @@ struct writing {
     const struct fl_heat_map *map;
     size_t taken, in_a_row;
     double *cells;
+    bool stored;
 };
 
 static void raise_cells(double *cells, const struct fl_curve *curve, int64_t from, int64_t to,
@@ -65,7 +67,8 @@ static void write_row(struct writing *writing, size_t first, size_t points)
     for (size_t i = 0; i < points; i++) {
         if (i)
             fl_buffer_byte(json->out, ',');
-        fl_put_value(json->out, writing->cells[i]);
+        fl_put_value(json->out, writing->stored ? fl_significant(writing->cells[i], COLOUR_DIGITS)
+                                                : writing->cells[i]);
     }
     fl_json_close(json, ']');
     fl_json_close(json, '}');
@@ -93,21 +96,16 @@ static size_t row_count(const struct fl_heat_map *map)
     return map->rows.count < MOST_ROWS ? map->rows.count : MOST_ROWS;
 }
 
-static int answer(struct fl_view *view, const struct fl_query *query, struct fl_json *json,
-                  struct fl_error *error)
+static int write_map(struct fl_json *json, struct fl_catalogue *catalogue,
+                     const struct fl_heat_map *map, const struct fl_query *query, bool stored)
 {
-    struct fl_catalogue *catalogue = fl_catalogue_of(view);
-    if (!catalogue)
-        return -ENOMEM;
-    const struct fl_heat_map *map = catalogue->heat, *end = map + FL_HEAT_KINDS;
-    while (map < end && (!map->rows.count || (query->ids && strcmp(query->ids, map->id) != 0)))
-        map++;
-    if (map == end)
-        return fl_fail(error, -EINVAL, "there is no such heat map: `run` lists them under `heat`");
     struct fl_query bounded = *query;
     if (query->points * row_count(map) > MOST_CELLS)
         bounded.points = MOST_CELLS / row_count(map);
-    struct writing writing = { json, &view->analysis.facts, map,
+    struct writing writing = { json,
+                               &catalogue->view->analysis.facts,
+                               map,
+                               .stored = stored,
                                .in_a_row = (map->rows.count + MOST_ROWS - 1) / MOST_ROWS,
                                .cells = calloc(bounded.points, sizeof *writing.cells) };
     if (!writing.cells)
@@ -123,22 +121,38 @@ static int answer(struct fl_view *view, const struct fl_query *query, struct fl_
     return result;
 }
 
-static int embed_map(struct fl_view *view, struct fl_page *page, const struct fl_heat_map *map,
-                     size_t room)
+static int answer(struct fl_view *view, const struct fl_query *query, struct fl_json *json,
+                  struct fl_error *error)
+{
+    struct fl_catalogue *catalogue = fl_catalogue_of(view);
+    if (!catalogue)
+        return -ENOMEM;
+    for (const struct fl_heat_map *map = catalogue->heat; map < catalogue->heat + FL_HEAT_KINDS;
+         map++)
+        if (map->rows.count && (!query->ids || strcmp(query->ids, map->id) == 0))
+            return write_map(json, catalogue, map, query, false);
+    return fl_fail(error, -EINVAL, "there is no such heat map: `run` lists them under `heat`");
+}
+
+static int embed_map(struct fl_catalogue *catalogue, struct fl_page *page,
+                     const struct fl_heat_map *map, size_t room)
 {
     struct fl_buffer json = { 0 };
-    struct fl_query query = fl_whole_query(view);
+    struct fl_query query = fl_whole_query(catalogue->view);
     struct fl_label name;
     snprintf(name.text, sizeof name.text, "heat:%s", map->id);
-    query.ids = map->id;
-    query.points = (size_t)fl_max(
-        fl_min(fl_min((int64_t)(room / CELL_BYTES / row_count(map)), MOST_STORED_POINTS),
-               (int64_t)fl_catalogue_of(view)->stretches),
-        1);
+
+    int64_t points = fl_min((int64_t)(room / CELL_BYTES / row_count(map)), MOST_STORED_POINTS);
+    for (size_t i = 0; i < map->rows.count; i++)
+        points = fl_min(points, (int64_t)fl_series_stretches(map->rows.items[i]));
+    query.points = (size_t)fl_max(points, 1);
     int result = 0;
     for (bool added = false; !added && !result; query.points /= 2) {
         fl_buffer_clear(&json);
-        result = fl_view_answer(view, &fl_heat_document, &query, &json, &(struct fl_error){ 0 });
+        struct fl_json object = { .out = &json, .compact = true };
+        fl_json_open(&object, NULL, '{');
+        result = write_map(&object, catalogue, map, &query, true);
+        fl_json_close(&object, '}');
         added = fl_page_part(page, name.text, &json, query.points > 1 ? room : SIZE_MAX) ||
                 page->out->failed;
     }
@@ -148,14 +162,14 @@ static int embed_map(struct fl_view *view, struct fl_page *page, const struct fl
 
 static int embed(struct fl_view *view, struct fl_page *page, size_t room)
 {
-    const struct fl_catalogue *catalogue = fl_catalogue_of(view);
+    struct fl_catalogue *catalogue = fl_catalogue_of(view);
     int result = catalogue ? 0 : -ENOMEM;
     size_t maps = 0;
     for (size_t i = 0; i < FL_HEAT_KINDS && !result; i++)
         maps += catalogue->heat[i].rows.count != 0;
     for (size_t i = 0; i < FL_HEAT_KINDS && maps && !result; i++)
         if (catalogue->heat[i].rows.count)
-            result = embed_map(view, page, &catalogue->heat[i], room / maps);
+            result = embed_map(catalogue, page, &catalogue->heat[i], room / maps);
     return result;
 }
 

@@ -8,7 +8,9 @@
 #include "views/verdict_forms.h"
 
 enum {
-    TITLE_COLUMNS = 120
+    TITLE_COLUMNS = 120,
+    INDENT = 2, /* this and the next are as fl_verdict_line writes */
+    LABEL_COLUMNS = 9,
 };
 
 static void write_line(struct fl_json *json, const char *label, const char *text)
@@ -28,11 +30,15 @@ static void write_verdict(struct fl_json *json, const struct fl_analysis *analys
     fl_buffer_clear(&text);
     fl_verdict_figures(analysis, &text);
     fl_json_open(json, "lines", '[');
-    /* Each is two spaces, a label of one word or none, more spaces and the text. */
     for (char *line = text.data, *end; line && (end = strchr(line, '\n')); line = end + 1) {
-        char *label = line + (end - line > 2 ? 2 : 0), *words = label + strcspn(label, " \n");
-        *words++ = *end = '\0';
-        write_line(json, label, words < end ? words + strspn(words, " ") : "");
+        char label[LABEL_COLUMNS + 1] = "";
+        *end = '\0';
+        if (end - line < INDENT + LABEL_COLUMNS)
+            continue;
+        memcpy(label, line + INDENT, LABEL_COLUMNS);
+        for (size_t last = LABEL_COLUMNS; last-- && label[last] == ' ';)
+            label[last] = '\0';
+        write_line(json, label, line + INDENT + LABEL_COLUMNS);
     }
     fl_json_close(json, ']');
     fl_json_close(json, '}');

@@ -50,6 +50,8 @@ void fl_add_host_charts(struct fl_catalogue *catalogue);
 void fl_add_counter_charts(struct fl_catalogue *catalogue);
 void fl_add_rank_charts(struct fl_catalogue *catalogue);
 
-/* In reading.c. Gives an overview and a peak to the series from `first` on. 0 or -ENOMEM. */
-int fl_read_overviews(struct fl_catalogue *catalogue, size_t first);
+/* In reading.c. The first gives an overview to each series of a track. The second gives one to the
+ * joins from `first` on, and a peak to all from there. 0 or -ENOMEM. */
+int fl_read_overviews(struct fl_catalogue *catalogue);
+int fl_join_overviews(struct fl_catalogue *catalogue, size_t first);
 #endif

@@ -30,6 +30,20 @@ static void drop_empty(struct fl_series_list *list)
     list->count = kept;
 }
 
+/* Some tools give the size of a thing only among its readings. */
+static void take_limits(struct fl_chart *chart)
+{
+    size_t kept = 0;
+    for (size_t i = 0; i < chart->series.count; i++) {
+        struct fl_series *series = chart->series.items[i];
+        if (strcmp(series->role, "limit") != 0)
+            chart->series.items[kept++] = series;
+        else if (!chart->limit_count)
+            fl_chart_limit(chart, series->label, (int64_t)series->peak, series->unit);
+    }
+    chart->series.count = kept;
+}
+
 static bool outranks(const struct fl_series *a, const struct fl_series *b)
 {
     return a->suspect != b->suspect ? a->suspect : a->peak > b->peak;
@@ -85,6 +99,9 @@ static void settle_charts(struct fl_catalogue *catalogue)
 {
     for (struct fl_chart **link = &catalogue->charts, *chart; (chart = *link);) {
         drop_empty(&chart->series);
+        take_limits(chart);
+        if (chart->series.count == 1 && strcmp(chart->kind, "counter") == 0)
+            chart->series.items[0]->label = chart->title;
         if (chart->crowd)
             thin_crowd(catalogue, chart);
         for (size_t i = 0; i < chart->series.count; i++)
@@ -128,10 +145,11 @@ static void fill(struct fl_catalogue *catalogue)
     fl_add_counter_charts(catalogue);
     fl_add_rank_charts(catalogue);
     size_t count = catalogue->all.count;
-    catalogue->failed = catalogue->failed || fl_read_overviews(catalogue, 0);
+    catalogue->failed =
+        catalogue->failed || fl_read_overviews(catalogue) || fl_join_overviews(catalogue, 0);
     if (!catalogue->failed)
         settle_charts(catalogue);
-    catalogue->failed = catalogue->failed || fl_read_overviews(catalogue, count);
+    catalogue->failed = catalogue->failed || fl_join_overviews(catalogue, count);
     if (!catalogue->failed)
         list_named(catalogue);
 }

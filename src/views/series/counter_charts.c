@@ -11,7 +11,7 @@ enum {
 static const char *label_of(struct fl_catalogue *catalogue, const struct fl_process_facts *process,
                             const char *name)
 {
-    if (!process || catalogue->view->analysis.facts.process_count == 1)
+    if (!process)
         return name;
     if (process->rank != FL_UNKNOWN &&
         fl_rank_of(&catalogue->view->analysis.facts, process)->main == process)

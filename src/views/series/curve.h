@@ -72,11 +72,16 @@ void fl_curve_join(struct fl_curve *curve, enum fl_join join, const struct fl_cu
 /* In curve_json.c. */
 struct fl_curve_form {
     int64_t shift; /* is added to every time */
-    bool stored; /* for a page: times are no finer than needed, and `min` and `max` may be absent */
+    bool stored;   /* for a page: what was thinned is rounded, and `min` and `max` may be absent */
 };
 /* Writes one object of a `series` list. */
 void fl_curve_json(struct fl_json *json, const char *id, const struct fl_curve *curve,
                    struct fl_curve_form form);
+/* Likewise, with parts of the curve replaced by finer ones, which are in order and apart. */
+void fl_spliced_json(struct fl_json *json, const char *id, const struct fl_curve *curve,
+                     const struct fl_curve *close_ups, size_t count, struct fl_curve_form form);
+/* To so many significant digits. */
+double fl_significant(double value, int digits);
 /* Appends a number, much faster than printf; null unless it is finite. */
 void fl_put_value(struct fl_buffer *out, double value);
 #endif

@@ -2,6 +2,8 @@
 #include "base/clock.h"
 #include "views/series/series.h"
 
+#define LONGEST_LEAD (600 * FL_SECOND)
+
 /* The kinds of chart that show a kind of finding, the best first. With a GPU, and without. */
 static const struct {
     const char *finding, *with_gpu, *without;
@@ -115,11 +117,12 @@ static int64_t first_known(struct fl_attrs attrs, const char *const *keys)
 #define FIRST_OF(attrs, ...) first_known(attrs, (const char *const[]){ __VA_ARGS__, NULL })
 
 /* Findings spell their times in a few ways: a beginning, a length, an end and a moment. */
-static void find_times(struct fl_evidence *evidence, const struct fl_view *view,
-                       const struct fl_finding *finding)
+struct fl_evidence fl_evidence_times(const struct fl_view *view, const struct fl_finding *finding)
 {
+    struct fl_evidence evidence = { 0 };
     struct fl_attrs attrs = evidence_of(finding);
     int64_t whole = view->to - view->from;
+    int64_t interval = finding->node ? fl_min(finding->node->interval, whole) : 0;
     int64_t from = FIRST_OF(attrs, "since_s", "start_s", "from_s");
     int64_t length = fl_min(FIRST_OF(attrs, "growth_s", "duration_s", "stalled_s"), whole);
     int64_t to = FIRST_OF(attrs, "to_s", "cluster_onset_s"), at = FIRST_OF(attrs, "time_s");
@@ -130,28 +133,28 @@ static void find_times(struct fl_evidence *evidence, const struct fl_view *view,
         at = fl_or(at, strcmp(finding->kind, "leak") == 0 ? to : from);
     } else if (at != FL_UNKNOWN) {
         /* A moment is seen best with what led up to it. */
-        from = at - (length > 0 ? length : fl_max(whole / 10, 10 * FL_SECOND));
+        from = at - (length > 0 ? length : fl_min(fl_max(whole / 10, 4 * interval), LONGEST_LEAD));
         to = strcmp(finding->kind, "spike") == 0 && length > 0 ? at + length : at;
     } else {
         from = view->from;
         to = view->to;
     }
-    int64_t interval = finding->node && finding->node->job ? finding->node->interval : 0;
-    int64_t margin = fl_max(fl_max((to - from) / 5, 5 * fl_min(interval, whole)), FL_MICROSECOND);
-    evidence->at = at == FL_UNKNOWN ? at : fl_min(fl_max(at, view->from), view->to);
-    evidence->from = fl_max(fl_min(from, fl_or(at, from)) - margin, view->from);
-    evidence->to = fl_min(fl_max(to, at) + margin, view->to);
-    if (evidence->from >= evidence->to) {
-        evidence->from = view->from;
-        evidence->to = view->to;
+
+    int64_t margin = fl_max(fl_max((to - from) / 5, 2 * interval), FL_MICROSECOND);
+    evidence.at = at == FL_UNKNOWN ? at : fl_min(fl_max(at, view->from), view->to);
+    evidence.from = fl_max(fl_min(from, fl_or(at, from)) - margin, view->from);
+    evidence.to = fl_min(fl_max(to, at) + margin, view->to);
+    if (evidence.from >= evidence.to) {
+        evidence.from = view->from;
+        evidence.to = view->to;
     }
+    return evidence;
 }
 
 struct fl_evidence fl_evidence_of(const struct fl_catalogue *catalogue,
                                   const struct fl_finding *finding)
 {
-    struct fl_evidence evidence = { 0 };
-    find_times(&evidence, catalogue->view, finding);
+    struct fl_evidence evidence = fl_evidence_times(catalogue->view, finding);
     find_chart(&evidence, catalogue, finding);
     return evidence;
 }

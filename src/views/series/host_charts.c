@@ -36,7 +36,7 @@ static const struct metric {
     { "ram", "in use", "bytes", "area", RAM, true,
       { "host", FL_DIFFERENCE, .columns = { "total", "available" } },
       { "host_load", FL_LEVEL, .columns = { "used" } } },
-    { "ram_size", "installed", "bytes", "line", RAM,
+    { "ram_size", "installed", "bytes", "limit", RAM,
       .gpufl = { "host_load", FL_LEVEL, .columns = { "total" } } },
     { "shm", "in use", "bytes", "area", SHARED, true,
       .recipe = { "host", FL_LEVEL, .columns = { "shm_used" } } },

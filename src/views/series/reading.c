@@ -6,10 +6,10 @@
 #include "views/series/scan.h"
 
 enum {
-    OVERVIEW_POINTS = 1 << 20, /* of all measured series together */
+    OVERVIEW_POINTS = 3 << 19, /* of all measured series together */
     FEWEST_STRETCHES = 128,
     MOST_STRETCHES = 1 << 16,
-    BAND_STRETCHES = 4096,
+    PROMINENT_WEIGHT = 8, /* so many times the stretches of another */
     ROWS_OF_A_SUMMARY = 3,
 };
 
@@ -173,59 +173,94 @@ size_t fl_series_points(struct fl_series *series)
     return source_of(series)->overview.count;
 }
 
+bool fl_series_is_whole(struct fl_series *series, size_t points)
+{
+    return source_of(series)->overview.width == 1 && fl_series_points(series) <= points;
+}
+
 size_t fl_series_stretches(struct fl_series *series)
 {
     return source_of(series)->overview.stretches;
 }
 
-/* A series that lasts a moment takes only a moment's share of the points. */
-static size_t stretches_for(const struct fl_catalogue *catalogue)
+static void mark_prominent(struct fl_series *series)
+{
+    if (!series || series->prominent)
+        return;
+    series->prominent = true;
+    mark_prominent(series->watch);
+    for (size_t i = 0; i < series->parts.count; i++)
+        mark_prominent(series->parts.items[i]);
+}
+
+/* For one that is not prominent. One that lasts a moment takes only a moment's share. */
+static double usual_stretches(const struct fl_catalogue *catalogue)
 {
     const struct fl_view *view = catalogue->view;
     double lives = 1;
     for (size_t i = 0; i < catalogue->all.count; i++) {
-        if (!catalogue->all.items[i]->recipe)
+        const struct fl_series *series = catalogue->all.items[i];
+        if (!series->recipe)
             continue;
-        struct fl_time_range life = fl_series_life(view, catalogue->all.items[i]);
-        lives += (double)(life.to - life.from) / (double)(view->to - view->from);
+        struct fl_time_range life = fl_series_life(view, series);
+        lives += (series->prominent ? PROMINENT_WEIGHT : 1) * (double)(life.to - life.from) /
+                 (double)(view->to - view->from);
     }
-    return (size_t)fmin(fmax(OVERVIEW_POINTS / lives, FEWEST_STRETCHES), MOST_STRETCHES);
+    return fmax(OVERVIEW_POINTS / lives, FEWEST_STRETCHES);
 }
 
-static void keep_overview(const struct request *request, struct fl_series *series)
+static void find_peak(struct fl_series *series)
 {
-    struct request own = *request;
-    if (series->parts.count > FL_CROWD && series->join == FL_JOIN_BAND)
-        own.stretches = (size_t)fl_min((int64_t)own.stretches, BAND_STRETCHES);
-    if (series->reader) {
-        series->overview = series->reader->curve;
-        series->reader->curve.points = NULL;
-    } else if (series->parts.count > 1) {
-        series->overview = work_out(&own, series);
-    }
     series->peak = fl_curve_peak(&source_of(series)->overview);
     if (series->ceiling > 0)
         series->peak = fmin(series->peak, (double)series->ceiling);
 }
 
-int fl_read_overviews(struct fl_catalogue *catalogue, size_t first)
+static int scan_overviews(struct fl_catalogue *catalogue, size_t stretches, bool only_prominent)
 {
     struct fl_view *view = catalogue->view;
-    struct fl_series **all = catalogue->all.items;
-    catalogue->stretches = stretches_for(catalogue);
-    struct request request = { view->from, view->to, .stretches = catalogue->stretches };
-    for (size_t i = first; i < catalogue->all.count; i++)
-        if (all[i]->recipe)
-            add_reader(&request, all[i]);
-    int result = scan(view, &request);
-    for (size_t i = first; i < catalogue->all.count && !result; i++)
-        if (all[i]->recipe)
-            keep_overview(&request, all[i]);
-    forget_readers(&request);
-    for (size_t i = first; i < catalogue->all.count && !result; i++) {
-        if (!all[i]->recipe)
-            keep_overview(&request, all[i]);
-        result = all[i]->overview.failed ? -ENOMEM : 0;
+    struct request request = { view->from, view->to, .stretches = stretches };
+    for (size_t i = 0; i < catalogue->all.count; i++) {
+        struct fl_series *series = catalogue->all.items[i];
+        if (series->recipe && !series->overview.stretches && (series->prominent || !only_prominent))
+            add_reader(&request, series);
     }
+    int result = scan(view, &request);
+    for (struct fl_series_reader *reader = request.readers; reader; reader = reader->next) {
+        reader->series->overview = reader->curve;
+        reader->curve.points = NULL;
+    }
+    forget_readers(&request);
     return result;
+}
+
+int fl_read_overviews(struct fl_catalogue *catalogue)
+{
+    for (const struct fl_chart *chart = catalogue->charts; chart; chart = chart->next)
+        for (size_t i = 0; i < chart->series.count && !chart->folded; i++)
+            mark_prominent(chart->series.items[i]);
+    mark_prominent(catalogue->any_watch);
+    double usual = usual_stretches(catalogue);
+    int result = scan_overviews(catalogue, (size_t)fmin(usual * PROMINENT_WEIGHT, MOST_STRETCHES),
+                                usual < MOST_STRETCHES / PROMINENT_WEIGHT);
+    return result ? result : scan_overviews(catalogue, (size_t)usual, false);
+}
+
+int fl_join_overviews(struct fl_catalogue *catalogue, size_t first)
+{
+    for (size_t i = first; i < catalogue->all.count; i++) {
+        struct fl_series *series = catalogue->all.items[i];
+        struct request request = { catalogue->view->from, catalogue->view->to,
+                                   .stretches = MOST_STRETCHES };
+        for (size_t part = 0; part < series->parts.count; part++) {
+            size_t stretches = fl_series_stretches(series->parts.items[part]);
+            request.stretches = stretches < request.stretches ? stretches : request.stretches;
+        }
+        if (series->parts.count > 1)
+            series->overview = work_out(&request, series);
+        if (series->overview.failed)
+            return -ENOMEM;
+        find_peak(series);
+    }
+    return 0;
 }

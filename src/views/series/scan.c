@@ -18,6 +18,9 @@ struct fl_time_range fl_series_life(const struct fl_view *view, const struct fl_
     const struct fl_facts *facts = &view->analysis.facts;
     const struct fl_process_facts *process = fl_facts_process(facts, series->track);
     int64_t end = fl_max(facts->run->streams[series->track->stream].last_time, view->from);
+    const struct fl_track *job = facts->nodes[series->track->stream].job;
+    if (job)
+        end = fl_max(end, fl_min(fl_attrs_number(job->attrs, "end"), view->to));
     if (process && process->end != FL_UNKNOWN)
         end = fl_max(fl_min(end, process->end), view->from);
     return (struct fl_time_range){ fl_min(fl_max(process ? process->start : 0, view->from), end),

@@ -1,4 +1,4 @@
-/* What can be charted of a run. A series is measured on one track, or joins other series. */
+/* What can be charted of a run. A series is read from one track, or joins other series. */
 #ifndef FL_SERIES_H
 #define FL_SERIES_H
 #include "views/documents/documents.h"
@@ -38,6 +38,7 @@ struct fl_series {
     struct fl_series_list parts;
     struct fl_series *watch;         /* has a gap wherever the recorder was not looking; or NULL */
     int64_t ceiling;                 /* the verdict's peak, which no sum of extremes passes; or 0 */
+    bool prominent;                  /* a chart that is open needs it */
     bool in_crowd;                   /* one of many alike in its chart */
     struct fl_curve overview;        /* the whole run, without `watch` and `ceiling` */
     struct fl_series_reader *reader; /* during a scan that it needs */
@@ -77,12 +78,12 @@ struct fl_catalogue {
     struct fl_heat_map heat[FL_HEAT_KINDS]; /* one without rows is not shown */
     struct fl_series **watches, *any_watch; /* by stream, and of all streams */
     size_t shown_count;                     /* the first of `named` are in charts */
-    size_t stretches;                       /* of the overview of a series that lasts all the run */
+
     size_t gpus_left_out, counters_left_out; /* for lack of room on a page */
     bool failed;
 };
 
-/* Made in one scan when first asked for, and kept by the view. NULL when out of memory. */
+/* Made when first asked for, and kept by the view. NULL when out of memory. */
 struct fl_catalogue *fl_catalogue_of(struct fl_view *view);
 void fl_catalogue_free(void *catalogue);
 /* By the first `length` bytes of `id`; or NULL. */
@@ -93,6 +94,8 @@ struct fl_series *fl_series_find(const struct fl_catalogue *catalogue, const cha
  * can be divided without a scan. */
 size_t fl_series_points(struct fl_series *series);
 size_t fl_series_stretches(struct fl_series *series);
+/* Whether so many points hold its every sample. */
+bool fl_series_is_whole(struct fl_series *series, size_t points);
 
 /* Reads series over the query's range, in at most one scan, and hands each to `take` in turn.
  * 0 or -ENOMEM. */
@@ -118,6 +121,8 @@ struct fl_evidence {
 };
 struct fl_evidence fl_evidence_of(const struct fl_catalogue *catalogue,
                                   const struct fl_finding *finding);
+/* Only its times, which need no catalogue. */
+struct fl_evidence fl_evidence_times(const struct fl_view *view, const struct fl_finding *finding);
 /* The GPU that it is about, or NULL. */
 const struct fl_gpu *fl_finding_gpu(const struct fl_facts *facts, const struct fl_finding *finding);
 #endif
