@@ -10,7 +10,7 @@ enum {
     MOST_ROWS = 1024, /* beyond that, neighbours share one */
     MOST_CELLS = 1 << 17,
     MOST_STORED_POINTS = 2048,
-    COLOUR_DIGITS = 3, /* of a stored value: as many as a page shows */
+    COLOUR_DIGITS = 4, /* of a stored value: more than a page shows */
     CELL_BYTES = 4,    /* of a page */
 };
 

@@ -143,8 +143,13 @@ static bool is_about(const struct fl_facts *facts, const struct fl_finding *find
         return finding->process && finding->process->rank == subject.rank->rank;
     if (subject.process)
         return finding->process == subject.process;
-    if (subject.gpu)
-        return fl_finding_gpu(facts, finding) == subject.gpu;
+    if (subject.gpu) {
+        const struct fl_gpu *named = fl_finding_gpu(facts, finding);
+        const struct fl_gpu_holder *holder = subject.gpu->holders;
+        while (holder && holder->process != finding->process)
+            holder = holder->next;
+        return named ? named == subject.gpu : holder != NULL;
+    }
     return finding->node && finding->node->stream->host == subject.node->stream->host;
 }
 

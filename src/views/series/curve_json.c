@@ -64,14 +64,14 @@ double fl_significant(double value, int digits)
     double size = fabs(value), step = 1, most = 1;
     for (; digits > 0; digits--)
         most *= 10;
-    while (size >= most * step && step < 1e18)
+    while (size >= most * step && size < 1e18)
         step *= 10;
     return step > 1 ? (double)(int64_t)(value / step + copysign(0.5, value)) * step : value;
 }
 
 static double shown(const struct lists *lists, double value)
 {
-    if (lists->grain == 1 || value == lists->peak || !(fabs(value) < 1e18))
+    if (lists->grain == 1 || value == lists->peak || isinf(value))
         return value;
     double rounded = fl_significant(value, STORED_DIGITS);
     return rounded < lists->peak ? rounded : lists->peak;

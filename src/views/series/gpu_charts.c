@@ -72,10 +72,14 @@ static bool is_named(const struct metric *metric, const char *name)
     return strcmp(metric->name, name) == 0;
 }
 
-/* The job's own part says nothing more where it is alone on a card that was read. */
+/* The job's own part says nothing more where it is alone on a card that was read, nor do traced
+ * allocations beside an allocator's. */
 static bool is_wanted(const struct card *card, const struct metric *metric)
 {
     const struct fl_gpu *gpu = card->gpu;
+    for (const struct fl_gpu_holder *holder = gpu->holders; holder; holder = holder->next)
+        if (holder->allocator && is_named(metric, "traced"))
+            return false;
     if (is_named(metric, "job"))
         return card->shown && (!gpu->device || gpu->peak_others > 0);
     return card->shown || is_named(metric, "busy") || is_named(metric, "used") ||
