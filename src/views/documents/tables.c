@@ -11,7 +11,8 @@
 enum {
     USUAL_ROWS = 2000,
     FEWEST_ROWS = 20,
-    LONGEST_TEXT = 400,
+    LONGEST_TEXT = 1000,
+    SHORT_TEXT = 64,
 };
 
 struct column {
@@ -140,14 +141,20 @@ static void close_table(struct writing *writing)
     writing->rows = 0;
 }
 
+/* What has been put in `text`, which is then emptied. */
+static void write_made(struct writing *writing, const char *key)
+{
+    fl_json_text(writing->json, key, writing->text.len ? fl_buffer_text(&writing->text) : NULL);
+    fl_buffer_clear(&writing->text);
+}
+
 /* With its line, if that is not 0. */
 static void write_text(struct writing *writing, const char *key, const char *text, uint32_t line)
 {
-    fl_buffer_clear(&writing->text);
     fl_text_for_terminal(&writing->text, text ? text : "", LONGEST_TEXT);
     if (writing->text.len && line)
         fl_buffer_printf(&writing->text, ":%u", line);
-    fl_json_text(writing->json, key, writing->text.len ? fl_buffer_text(&writing->text) : NULL);
+    write_made(writing, key);
 }
 
 static void write_percent(struct fl_json *json, const char *key, double percent)
@@ -167,6 +174,8 @@ static void write_scopes(struct writing *writing, const struct table *table,
             continue;
         write_text(writing, "name", table == &stages ? scope->stage : scope->name, 0);
         if (table != &stages) {
+            fl_name_scope(&writing->text, scope, LONGEST_TEXT);
+            write_made(writing, "short_name");
             write_text(writing, "stage", scope->stage, 0);
             write_text(writing, "place", scope->file, scope->line);
         }
@@ -220,10 +229,13 @@ static void write_work(struct writing *writing, const struct table *table,
         if (kind > FL_WORK_MEMSET || (kind == FL_WORK_KERNEL) != (table == &kernels) ||
             !open_row(writing, table))
             continue;
-        write_text(writing, "name", fl_kernels_text(work, total->longest.name), 0);
+        const char *name = fl_kernels_text(work, total->longest.name);
+        write_text(writing, "name", name, 0);
         fl_work_figures_json(json, total);
         write_percent(json, "percent", fl_percent(total->time, whole));
         if (kind == FL_WORK_KERNEL) {
+            fl_short_kernel_name(&writing->text, name ? name : "", SHORT_TEXT);
+            write_made(writing, "short_name");
             write_percent(json, "occupancy_percent", total->weight ? 100 * total->occupancy : NAN);
             fl_json_text(json, "limiter", fl_limiter(&total->longest.shape));
             fl_json_integer(json, "registers", total->longest.shape.registers);
@@ -264,6 +276,9 @@ static int write_processes(struct writing *writing)
             continue;
         struct fl_label ending = fl_process_ending(writing->analysis, process);
         write_text(writing, "command", process->command, 0);
+        fl_buffer_puts(&writing->text, process->forked ? "(fork) " : "");
+        fl_short_command(&writing->text, process->command, SHORT_TEXT);
+        write_made(writing, "short_command");
         write_text(writing, "host", facts->hosts.count > 1 ? process->node->name : NULL, 0);
         fl_json_integer(json, "rank", process->rank);
         fl_json_integer(json, "pid", process->pid);

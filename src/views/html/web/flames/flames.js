@@ -63,7 +63,7 @@ function chooseTime(answer, graphs, owner, measure) {
     ({ graphs: graphs.filter(({ slot }) => !slot), caption: say(`in the whole run. ${why}`) });
   const edges = owner.followed ? answer.edges_s : null;
   if (measure === "scopes" && answer.scopes_are_totals)
-    return whole("The spans are too many to nest, so this is self time by stage.");
+    return whole("This is self time by stage: the spans were thinned, or are too many to nest.");
   if (!axis.zoomed()) return whole("Zoom the timeline for a part.");
   if (source.served)
     return { graphs, caption: say(`${between(answer.from_s ?? 0, answer.to_s ?? 0)}.`) };

@@ -10,7 +10,8 @@
  */
 
 /**
- * @typedef {Record<string, any>} TableRow A missing or null value is unknown.
+ * @typedef {Record<string, any>} TableRow A missing or null value is unknown. If it has
+ *     `short_KEY`, that is shown in place of KEY.
  * @typedef {{id: string, title: string, note?: string | null, sort?: string | null,
  *     columns: TableColumn[], rows: TableRow[], left_out?: number}} TableSpec
  */
@@ -23,8 +24,9 @@ function holdsWords(column) {
   return column.unit === "text" || column.unit === "place";
 }
 
-/** @param {TableColumn} column @param {any} value */
-function cellText(column, value) {
+/** @param {TableColumn} column @param {TableRow} row @returns {string} */
+function cellText(column, row) {
+  const value = row[`short_${column.key}`] ?? row[column.key];
   if (value == null) return "–";
   if (column.unit === "place") return shortPath(value);
   if (column.unit === "text" || column.unit === "id") return String(value);
@@ -102,19 +104,20 @@ class SortableTable {
     const searched = this.columns.filter((column) => holdsWords(column) || column.unit === "id");
     const rows = this.spec.rows.filter((row) =>
       words.every((word) =>
-        searched.some(({ key }) => String(row[key] ?? "").toLowerCase().includes(word))));
+        searched.some(({ key }) =>
+          `${row[key] ?? ""} ${row[`short_${key}`] ?? ""}`.toLowerCase().includes(word))));
     const column = this.columns.find(({ key }) => key === this.key);
     if (!column) return rows;
     const { key, signed } = column;
     const letters = holdsWords(column) && new Intl.Collator(undefined, { numeric: true });
-    /** @type {(a: any, b: any) => number} */
+    /** @type {(a: TableRow, b: TableRow) => number} */
     const compare = letters
       ? (a, b) => letters.compare(cellText(column, a), cellText(column, b))
-      : (a, b) => (signed ? Math.abs(a) - Math.abs(b) : a - b);
+      : (a, b) => (signed ? Math.abs(a[key]) - Math.abs(b[key]) : a[key] - b[key]);
     return rows.sort((a, b) =>
       a[key] == null || b[key] == null
         ? Number(a[key] == null) - Number(b[key] == null)
-        : compare(a[key], b[key]) * (this.descending ? -1 : 1));
+        : compare(a, b) * (this.descending ? -1 : 1));
   }
 
   /** @param {TableColumn} column @returns {(row: TableRow) => HTMLElement} */
@@ -127,7 +130,7 @@ class SortableTable {
     return (row) => {
       const value = row[key];
       const cell = el("td", { class: holdsWords(column) ? `words ${unit}` : "number" },
-        el("span", {}, cellText(column, value)));
+        el("span", {}, cellText(column, row)));
       if (value == null) cell.classList.add("muted");
       else if (holdsWords(column)) cell.title = value;
       else if (full) {
