@@ -112,7 +112,7 @@ def stacks(answer, measure, owner=None, slot=None):
         if owner not in (None, graph["owner"]):
             continue
         assert sum(graph["amounts"]) == pytest.approx(graph["total"])
-        for call, amount in zip(graph["calls"], graph["amounts"]):
+        for call, amount in zip(graph["calls"], graph["amounts"], strict=True):
             names = []
             while call:
                 names.insert(0, answer["frames"][frames[call]]["name"])
@@ -254,7 +254,10 @@ def test_graphs_follow_the_timeline(request, visit, source):
 
 def test_zoom_fold_search_and_keys(stored, visit):
     page = visit(stored)
-    canvas, tools = page.locator("[data-flame=profile] canvas"), page.locator("[data-tools=profile]")
+    canvas, tools = (
+        page.locator("[data-flame=profile] canvas"),
+        page.locator("[data-tools=profile]"),
+    )
     crumbs = page.locator("[data-flame=profile] .crumbs button")
 
     def point_at(row):

@@ -18,28 +18,37 @@ enum {
     FEWEST_SLOTS = 16,
 };
 
+/* NULL when out of memory. */
+static struct fl_booking *entry_for(struct fl_account *account, size_t slot, uint32_t call,
+                                    bool may_recur)
+{
+    uint32_t key[] = { call, (uint32_t)slot };
+    uint32_t id = may_recur ? fl_dictionary_id(&account->keys, key, sizeof key, true)
+                            : (uint32_t)account->count;
+    if (id < account->count)
+        return &account->entries[id];
+    if (id == FL_NO_ID || !FL_RESERVE(account->entries, account->capacity, account->count + 1))
+        return NULL;
+    account->entries[id] = (struct fl_booking){ .call = call, .next = account->firsts[slot] };
+    account->firsts[slot] = (uint32_t)++account->count;
+    return &account->entries[id];
+}
+
 void fl_flames_book(struct fl_flames *flames, const struct fl_process_facts *process, size_t slot,
                     uint32_t call, const int64_t amounts[static FL_MAX_MEASURES])
 {
     struct fl_flame_process *state = fl_flames_process(flames, process);
-    struct fl_account **held = slot && !state->followed ? &flames->rest : &state->account;
+    struct fl_account **account = !slot             ? &state->first
+                                  : state->followed ? &state->later
+                                                    : &flames->rest;
     if (!state->wanted || flames->calls.failed)
         return;
-    struct fl_account *account = *held = *held ? *held : calloc(1, sizeof **held);
-    uint32_t key[] = { call, (uint32_t)slot };
-    size_t known = account ? account->keys.count : 0;
-    uint32_t id = account ? fl_dictionary_id(&account->keys, key, sizeof key, true) : FL_NO_ID;
-    if (id == FL_NO_ID ||
-        (id == known && !FL_RESERVE(account->entries, account->capacity, known + 1))) {
-        flames->calls.failed = true;
-        return;
-    }
-    struct fl_booking *entry = &account->entries[id];
-    if (id == known) {
-        *entry = (struct fl_booking){ .call = call, .next = account->firsts[slot] };
-        account->firsts[slot] = id + 1;
-    }
-    for (size_t i = 0; i < FL_MAX_MEASURES; i++)
+    *account = *account ? *account : calloc(1, sizeof **account);
+    /* A heap has each site once. Looking a million up would be most of the work. */
+    bool may_recur = slot || flames->kind->of_time;
+    struct fl_booking *entry = *account ? entry_for(*account, slot, call, may_recur) : NULL;
+    flames->calls.failed = !entry;
+    for (size_t i = 0; entry && i < FL_MAX_MEASURES; i++)
         entry->amounts[i] = fl_saturated_sum(entry->amounts[i], amounts[i]);
 }
 
@@ -116,7 +125,7 @@ static int begin(struct writing *writing, const struct fl_flame_kind *kind,
                     .from = view->from,
                     .to = view->to,
                     .whole = true },
-        .accounts = calloc(facts->process_count + 1, sizeof(struct fl_account *)),
+        .accounts = calloc(2 * facts->process_count + 1, sizeof(struct fl_account *)),
     };
     fl_calls_begin(&flames->calls, &view->analysis);
     if (!flames->processes || !writing->accounts || flames->calls.failed)
@@ -138,8 +147,10 @@ static int end(struct writing *writing, int result)
 {
     struct fl_flames *flames = &writing->flames;
     result = !result && flames->calls.failed ? -ENOMEM : result;
-    for (size_t i = 0; flames->processes && i < flames->facts->process_count; i++)
-        free_account(flames->processes[i].account);
+    for (size_t i = 0; flames->processes && i < flames->facts->process_count; i++) {
+        free_account(flames->processes[i].first);
+        free_account(flames->processes[i].later);
+    }
     free_account(flames->rest);
     free(flames->processes);
     free(flames->owners);
@@ -147,6 +158,12 @@ static int end(struct writing *writing, int result)
     fl_scales_free(&writing->scales);
     free((void *)writing->accounts);
     return result;
+}
+
+static void take_account(struct writing *writing, const struct fl_account *account)
+{
+    if (account)
+        writing->accounts[writing->account_count++] = account;
 }
 
 /* Returns whether there was anything. */
@@ -175,11 +192,13 @@ static void write_graphs(struct writing *writing, const struct fl_owner *owner,
     const struct fl_flames *flames = &writing->flames;
     const struct fl_flame_kind *kind = flames->kind;
     writing->account_count = 0;
-    for (size_t i = 0; i < flames->facts->process_count; i++)
-        if (flames->processes[i].account && fl_owner_has(owner, &flames->facts->processes[i]))
-            writing->accounts[writing->account_count++] = flames->processes[i].account;
-    if (flames->rest && owner == flames->owners)
-        writing->accounts[writing->account_count++] = flames->rest;
+    for (size_t i = 0; i < flames->facts->process_count; i++) {
+        if (!fl_owner_has(owner, &flames->facts->processes[i]))
+            continue;
+        take_account(writing, flames->processes[i].first);
+        take_account(writing, flames->processes[i].later);
+    }
+    take_account(writing, owner == flames->owners ? flames->rest : NULL);
     size_t last = owner->followed && limits.later ? flames->slot_count : 0;
     for (size_t measure = 0; measure < FL_MAX_MEASURES; measure++) {
         bool by_rank_only = flames->scopes_are_totals && measure == FL_SCOPE_TIME;

@@ -19,12 +19,12 @@ struct fl_owner {
 };
 
 struct fl_account {
-    struct fl_dictionary keys; /* a call and a slot; numbered as the entries are */
+    struct fl_dictionary keys; /* a call and a slot; numbered as the entries are. May be unused */
     struct fl_booking {
         uint32_t call, next; /* of the same slot, plus 1 */
         int64_t amounts[FL_MAX_MEASURES];
     } * entries;
-    size_t capacity;
+    size_t count, capacity;
     uint32_t firsts[FL_MAX_SLOTS + 1]; /* by slot, plus 1 */
 };
 
@@ -37,14 +37,14 @@ struct fl_flames {
     size_t owner_count;
     struct fl_flame_process {
         bool has_data, wanted, followed;
-        struct fl_account *account; /* or NULL */
-    } * processes;                  /* as in the facts */
-    struct fl_account *rest;        /* later slots of those that are not followed; or NULL */
-    int64_t from, to;               /* of slot 0 */
-    size_t slot_count;              /* after it */
-    bool whole;                     /* slot 0 is the peak, or the whole run */
-    bool has[FL_MAX_MEASURES];      /* in the run, whatever was asked */
-    bool scopes_are_totals;         /* they have no nesting, no process, and only slot 0 */
+        struct fl_account *first, *later; /* of slot 0, and of the others; or NULL */
+    } * processes;                        /* as in the facts */
+    struct fl_account *rest;              /* later slots of those that are not followed; or NULL */
+    int64_t from, to;                     /* of slot 0 */
+    size_t slot_count;                    /* after it */
+    bool whole;                           /* slot 0 is the peak, or the whole run */
+    bool has[FL_MAX_MEASURES];            /* in the run, whatever was asked */
+    bool scopes_are_totals;               /* they have no nesting, no process, and only slot 0 */
 };
 
 struct fl_flame_kind {

@@ -90,6 +90,17 @@ function staysUnfolded(frame) {
 }
 
 /**
+ * Without any, folding would leave nothing to see.
+ * @param {FlameAnswer} answer @param {FlameData[]} graphs
+ */
+function hasUsersCode({ frames, calls }, graphs) {
+  /** @type {(call: number) => boolean} */
+  const leadsThrough = (call) =>
+    call > 0 && (frames[calls.frame[call]].users || leadsThrough(calls.caller[call]));
+  return graphs.some((graph) => graph.calls.some(leadsThrough));
+}
+
+/**
  * Adds graphs up. With `fold`, a library's frames between two of the user's are left out, and
  * those after the last become one box.
  * @param {FlameAnswer} answer @param {FlameData[]} graphs @param {boolean} fold

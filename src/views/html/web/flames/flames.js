@@ -144,7 +144,7 @@ class FlameBlock {
     const its = answer.graphs.filter((each) => each.owner === owner.id && each.measure === measure);
     const { graphs, caption } = this.kind.choose(answer, its, owner, measure);
     const ofScopes = measure === "scopes";
-    const canFold = !ofScopes && answer.frames.some((frame) => frame.users && framePlace(frame));
+    const canFold = !ofScopes && hasUsersCode(answer, graphs);
     const root = buildBoxes(answer, graphs, canFold && this.folds);
     const amount = root.total > 0 ? formatValue(root.total, answer.unit) : "Nothing";
     const where = answer.unit !== "bytes" ? "" : measure === "gpu" ? "live on GPUs " : "live ";
