@@ -5,12 +5,12 @@ groups:
     rules:
       - alert: FloodlineMemoryNearLimit
         expr: >
-          floodline_host_memory_bytes / floodline_host_memory_limit_bytes > 0.9
+          floodline_host_memory_headroom_bytes / floodline_host_memory_limit_bytes < 0.1
           and floodline_host_recording == 1
         for: 1m
         labels: {severity: critical}
         annotations:
-          summary: "The job holds {{ $value | humanizePercentage }} of its memory limit on {{ $labels.host }}"
+          summary: "Only {{ $value | humanizePercentage }} of the memory limit is free on {{ $labels.host }}"
 
       - alert: FloodlineMemoryRunningOut
         expr: floodline_host_memory_time_to_limit_seconds < 3600

@@ -6,10 +6,10 @@ tests:
   - name: memory near the limit, but not of a job that has ended
     interval: 1m
     input_series:
-      - {series: 'floodline_host_memory_bytes{host="n1"}', values: 50x4 95x9}
+      - {series: 'floodline_host_memory_headroom_bytes{host="n1"}', values: 50x4 5x9}
       - {series: 'floodline_host_memory_limit_bytes{host="n1"}', values: 100x30}
       - {series: 'floodline_host_recording{host="n1"}', values: 1x30}
-      - {series: 'floodline_host_memory_bytes{host="n2"}', values: 99x30}
+      - {series: 'floodline_host_memory_headroom_bytes{host="n2"}', values: 1x30}
       - {series: 'floodline_host_memory_limit_bytes{host="n2"}', values: 100x30}
       - {series: 'floodline_host_recording{host="n2"}', values: 0x30}
     alert_rule_test:
@@ -19,7 +19,7 @@ tests:
         exp_alerts:
           - exp_labels: {severity: critical, host: n1}
             exp_annotations:
-              summary: "The job holds 95% of its memory limit on n1"
+              summary: "Only 5% of the memory limit is free on n1"
 
   - name: memory runs out within the hour
     interval: 1m

@@ -1,6 +1,6 @@
 # Scrapes a job that was started as
-#     floodline run --listen 127.0.0.1:9464 -- python train.py
-# or a recording that `floodline serve --listen 127.0.0.1:9464` shows.
+#     floodline run --listen 127.0.0.1:9753 -- python train.py
+# or a recording that `floodline serve --listen 127.0.0.1:9753` shows.
 global:
   scrape_interval: 15s
   evaluation_interval: 15s
@@ -11,7 +11,7 @@ rule_files:
 scrape_configs:
   - job_name: floodline
     static_configs:
-      - targets: ["127.0.0.1:9464"]
+      - targets: ["127.0.0.1:9753"]
     # On any address but loopback, floodline asks for its token:
     # authorization:
     #   credentials_file: /path/to/token

@@ -26,13 +26,12 @@ struct reading {
     struct fl_latest *latest;
     bool *wanted;        /* by track index */
     size_t *first_track; /* by stream, and one more */
-    int64_t downfall;
 };
 
 struct stream_reading {
     const struct fl_node *node;
     struct fl_latest *latest;
-    int64_t downfall;
+    int64_t cut; /* later rows are passed over */
     bool failed;
 };
 
@@ -127,7 +126,7 @@ static void take_rows(void *context, const struct fl_rows *rows)
     struct fl_latest *latest = &reading->latest[rows->track->index];
     const struct fl_layout *layout = latest->layout;
     size_t count = rows->count;
-    while (count && rows->times[count - 1] > reading->downfall)
+    while (count && rows->times[count - 1] > reading->cut)
         count--;
     if (!layout || !count || strcmp(layout->name, rows->layout->name) != 0)
         return;
@@ -145,7 +144,13 @@ static void take_rows(void *context, const struct fl_rows *rows)
     if (!memory || !count)
         return;
     latest->course.bytes = memory[count - 1] >= 0 ? memory[count - 1] : FL_UNKNOWN;
-    reading->failed |= !fl_shape_add_all(&latest->shape, rows->times, memory, count);
+    size_t first = 0; /* of those before the window, only the last still holds in it */
+    while (first + 1 < count && rows->times[first + 1] <= latest->shape.begin)
+        first++;
+    if (rows->times[first] <= latest->shape.begin)
+        latest->shape.count = 0;
+    reading->failed |=
+        !fl_shape_add_all(&latest->shape, rows->times + first, memory + first, count - first);
 }
 
 static void judge_course(const struct fl_present *present, struct fl_latest *latest)
@@ -155,9 +160,11 @@ static void judge_course(const struct fl_present *present, struct fl_latest *lat
     if (!shape->count || course->bytes == FL_UNKNOWN)
         return;
     int64_t first = shape->points[0].time;
-    int64_t width = fl_max((present->to - present->from) / FL_HISTORY_CELLS, 1);
+    int64_t width =
+        fl_max((fl_min(present->to, present->downfall) - present->from) / FL_HISTORY_CELLS, 1);
     for (size_t i = 0; i < FL_HISTORY_CELLS; i++) {
-        int64_t to = present->to - (int64_t)(FL_HISTORY_CELLS - 1 - i) * width;
+        int64_t to =
+            fl_min(present->to, present->downfall) - (int64_t)(FL_HISTORY_CELLS - 1 - i) * width;
         if (to >= first && to - width <= shape->end)
             course->history[i] = fl_shape_high(shape, to - width, to);
     }
@@ -198,7 +205,7 @@ static int read_stream(void *context, size_t stream)
 {
     const struct reading *all = context;
     const struct fl_present *present = all->present;
-    struct stream_reading reading = { &present->facts.nodes[stream], all->latest, all->downfall,
+    struct stream_reading reading = { &present->facts.nodes[stream], all->latest, present->downfall,
                                       false };
     int64_t width = fl_max(present->to - present->from, 1);
     int64_t end = fl_or(reading.node->stream->last_time, present->to);
@@ -215,6 +222,7 @@ static int read_stream(void *context, size_t stream)
            lacks_rows(all, stream, range.from)) {
         width = fl_min(width, range.from / WIDENING + 1) * WIDENING;
         range = (struct fl_time_range){ range.from - width, range.from };
+        visitor.resolution = width;
         result = fl_reader_scan_stream(present->facts.reader, stream, &visitor);
     }
     for (size_t i = all->first_track[stream]; i < all->first_track[stream + 1]; i++)
@@ -249,23 +257,6 @@ static int64_t choose_window(const struct fl_facts *facts)
     return fl_max((int64_t)fmin(affordable, LONGEST_WINDOW), SHORTEST_WINDOW);
 }
 
-/* Once a process has failed, the rest is clean-up. So a run that has just ended by that is shown as
- * it stood before. FL_NEVER for any other. */
-static int64_t find_downfall(const struct fl_present *present)
-{
-    int64_t downfall = FL_NEVER, since = present->to - FL_LAST_MOMENTS;
-    if (present->live || present->facts.run->selected.to != FL_UNKNOWN)
-        return downfall;
-    for (size_t i = 0; i < present->facts.process_count; i++) {
-        const struct fl_process_facts *process = &present->facts.processes[i];
-        int64_t end = fl_or(process->dying, process->end);
-        if ((process->signal > 0 || process->exit_code > 0) && !process->node->imported_from &&
-            process->start < since && end > fl_max(since, present->from))
-            downfall = fl_min(downfall, end - 1);
-    }
-    return downfall;
-}
-
 static void prepare(const struct reading *reading, const struct fl_track *track)
 {
     const struct fl_present *present = reading->present;
@@ -274,7 +265,7 @@ static void prepare(const struct reading *reading, const struct fl_track *track)
     int64_t end = fl_max(present->facts.run->streams[track->stream].last_time, 0);
     int64_t begin = fl_max(end - (present->to - present->from), fl_run_begin(present->facts.run));
     int64_t until =
-        fl_min(process ? fl_min(fl_or(process->end, end), end) : end, reading->downfall);
+        fl_min(process ? fl_min(fl_or(process->end, end), end) : end, present->downfall);
     int64_t born = process ? fl_max(process->start, begin) : begin;
     *latest = (struct fl_latest){
         .layout = until >= begin ? layout_of(track) : NULL,
@@ -295,8 +286,7 @@ int fl_read_latest(struct fl_present *present, struct fl_latest *latest)
     const struct fl_run_info *run = present->facts.run;
     present->from = fl_max(present->to - choose_window(&present->facts), fl_run_begin(run));
     struct reading reading = { present, latest, calloc(run->track_count + 1, sizeof(bool)),
-                               calloc(run->stream_count + 1, sizeof(size_t)),
-                               find_downfall(present) };
+                               calloc(run->stream_count + 1, sizeof(size_t)) };
     int result = reading.wanted && reading.first_track ? 0 : -ENOMEM;
     for (size_t i = 0; i < run->track_count && !result; i++) {
         prepare(&reading, run->tracks[i]);

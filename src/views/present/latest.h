@@ -26,6 +26,15 @@ struct fl_latest {
     struct fl_shape shape;
 };
 
+/* In downfall.c; for the present's `downfall`. */
+int64_t fl_find_downfall(const struct fl_present *present);
+
+static inline int64_t fl_present_moment(const struct fl_present *present,
+                                        const struct fl_node *node)
+{
+    return fl_min(fl_max(node->stream->last_time, 0), present->downfall);
+}
+
 /* Fills `latest`, which has a zeroed place for each track, and sets the present's `from`.
  * 0 or -ENOMEM. */
 int fl_read_latest(struct fl_present *present, struct fl_latest *latest);

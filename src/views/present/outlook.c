@@ -89,6 +89,7 @@ void fl_judge_host(const struct fl_present *present, const struct fl_latest *lat
 {
     const struct fl_latest *job = &latest[host->node->job->index];
     int64_t room = room_on_host(present, latest, host);
+    host->room = room == FL_UNKNOWN ? room : fl_max(room, 0);
     /* A tooth of a saw may be longer than what was read. */
     bool was_higher = present->from > fl_run_begin(present->facts.run) &&
                       job->row[FL_JOB_PEAK] > job->highest + job->highest / HIGHER_PARTS;
@@ -105,7 +106,7 @@ void fl_judge_gpu(const struct fl_present *present, const struct fl_latest *late
     for (const struct fl_gpu_holder *each = gpu->gpu->holders; each; each = each->next) {
         const struct fl_latest *own = each->allocator ? &latest[each->allocator->index] : NULL;
         if (!own || own->course.bytes == FL_UNKNOWN ||
-            own->until < fl_or(each->process->node->stream->last_time, 0) - FL_LAST_MOMENTS)
+            own->until < fl_present_moment(present, each->process->node) - FL_LAST_MOMENTS)
             continue;
         fl_add_course(&tensors, &own->course);
         cached = fl_saturated_sum(

@@ -33,6 +33,7 @@ int64_t fl_last_heard(const struct fl_run_info *run, const struct fl_stream_info
 static struct fl_party blank(const struct fl_node *node)
 {
     struct fl_party party = { .node = node, .memory = fl_no_course() };
+    party.room = FL_UNKNOWN;
     party.outlook.time_left = party.limit = party.rss = party.processes = party.cpu = FL_UNKNOWN;
     party.gpu_memory = party.stalled_for = party.host_total = party.host_available = FL_UNKNOWN;
     party.cores = party.step = party.steps_per_s = NAN;
@@ -70,7 +71,7 @@ static bool is_current(const struct fl_present *present, const struct fl_node *n
 {
     if (present->live)
         return node->stream->state == FL_STREAM_GROWING && end == FL_UNKNOWN;
-    return end == FL_UNKNOWN || end >= fl_or(node->stream->last_time, 0) - FL_LAST_MOMENTS;
+    return end == FL_UNKNOWN || end >= fl_present_moment(present, node) - FL_LAST_MOMENTS;
 }
 
 static int64_t stalled_for(const struct fl_present *present, const struct fl_node *node)
@@ -319,6 +320,8 @@ int fl_present_read(struct fl_present *present, struct fl_reader *reader)
     };
     int result = latest ? fl_facts_begin(&present->facts, reader) : -ENOMEM;
     result = result ? result : fl_join_streams(&present->facts);
+    if (!result)
+        present->downfall = fl_find_downfall(present);
     result = result ? result : fl_read_latest(present, latest);
     result = result ? result : fl_reader_scan(reader, &notes);
     result = result ? result : gather(&(struct gathering){ present, latest });

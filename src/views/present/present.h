@@ -32,6 +32,7 @@ struct fl_party {
     struct fl_course memory;
     struct fl_outlook outlook; /* of a rank or process that grows, its host's */
     int64_t limit;
+    int64_t room;             /* that a host has left, whoever holds the rest */
     const char *limit_source; /* of a host: "cgroup", a scheduler's variable or "host" */
     int64_t rss, processes;
     int64_t cpu; /* in all */
@@ -62,6 +63,8 @@ struct fl_present {
     struct fl_facts facts;
     bool live;        /* a recorder is still writing */
     int64_t from, to; /* of what was read */
+    /* If it ended by a failure, the moment before that, which is the one shown; else FL_NEVER. */
+    int64_t downfall;
     struct fl_parties hosts, ranks, processes, gpus;
     struct fl_share *shares; /* of current processes */
     size_t share_count;

@@ -81,11 +81,15 @@ static void limit(struct fl_top_cell *cell, const struct fl_party *party)
 
 static void share(struct fl_top_cell *cell, const struct fl_party *party)
 {
-    if (party->limit <= 0 || party->memory.bytes == FL_UNKNOWN)
-        return;
-    double percent = fl_percent(party->memory.bytes, party->limit);
-    fl_buffer_printf(&cell->text, "%.0f%%", percent);
-    if (percent >= WARNING_PERCENT && !party->gpu)
+    if (party->limit > 0 && party->memory.bytes != FL_UNKNOWN)
+        fl_buffer_printf(&cell->text, "%.0f%%", fl_percent(party->memory.bytes, party->limit));
+}
+
+static void room(struct fl_top_cell *cell, const struct fl_party *party)
+{
+    put_size(cell, party->room);
+    double percent = party->room == FL_UNKNOWN ? 0 : 100 - fl_percent(party->room, party->limit);
+    if (percent >= WARNING_PERCENT)
         cell->style = percent >= CRITICAL_PERCENT ? FL_STYLE_DANGER : FL_STYLE_WARNING;
 }
 
@@ -250,17 +254,12 @@ static void gpu_state(struct fl_top_cell *cell, const struct fl_party *party)
 }
 
 const struct fl_top_column fl_host_columns[] = {
-    { "HOST", host_name, 0, false, 10 },
-    { "MEMORY", memory, 0, true, 0 },
-    { "USED", share, 3, true, 0 },
-    { "LIMIT", limit, 4, false, 0 },
-    { "CPU", cpu, 5, true, 0 },
-    { "PROCS", processes, 7, true, 0 },
-    { "HISTORY", history, 6, false, 0 },
-    { "TREND", trend, 2, true, 0 },
-    { "FULL IN", time_left, 1, false, 0 },
-    { "STATE", host_state, 1, false, 0 },
-    { 0 },
+    { "HOST", host_name, 0, false, 10 },  { "MEMORY", memory, 0, true, 0 },
+    { "USED", share, 6, true, 0 },        { "LIMIT", limit, 4, false, 0 },
+    { "FREE", room, 3, true, 0 },         { "CPU", cpu, 6, true, 0 },
+    { "PROCS", processes, 7, true, 0 },   { "HISTORY", history, 5, false, 0 },
+    { "TREND", trend, 2, true, 0 },       { "FULL IN", time_left, 1, false, 0 },
+    { "STATE", host_state, 1, false, 0 }, { 0 },
 };
 
 const struct fl_top_column fl_gpu_columns[] = {

@@ -42,10 +42,10 @@ static void draw_title(const struct fl_top *top, struct fl_frame_text *frame)
     struct fl_buffer text = { 0 };
     fl_frame_put(frame, FL_STYLE_STRONG, "floodline  ", SIZE_MAX);
     fl_buffer_printf(&text, "%s %s  ",
-                     !present->live ? "at"
+                     !present->live ? "as it stood at"
                      : top->paused  ? "screen paused at"
                                     : "running",
-                     fl_duration(present->to).text);
+                     fl_duration(fl_min(present->to, present->downfall)).text);
     fl_frame_put(frame, present->live && !top->paused ? FL_STYLE_GOOD : FL_STYLE_PLAIN,
                  fl_buffer_text(&text), SIZE_MAX);
     fl_buffer_clear(&text);
