@@ -13,7 +13,7 @@ from pathlib import Path
 import pyte
 import pytest
 from made_runs import SECOND, Host, Time, write
-from support import FLOODLINE, MIB, descendants, floodline, python, wait_until
+from support import FLOODLINE, MIB, descendants, floodline, python, succeed, wait_until
 from test_transparency_terminal import Terminal
 
 GIB = 1 << 30
@@ -133,7 +133,7 @@ def test_unknown_is_not_zero(writer):
     host.add("row", gpu, 9 * SECOND, "device", used=0, temperature=50)
     host.process(7, root=1)
     text = frame(write(writer, "job.flood", host))
-    assert rows(text, "HOST") == ["n1"]
+    assert "\nHOST\nn1\n" in text
     assert "0 B" in rows(text, "GPU")[0] and "50°C" in text and "BUSY" not in text
 
 
@@ -177,7 +177,10 @@ class Screen(Terminal):
         )
 
     def shows(self, pattern):
-        return wait_until(lambda: re.search(pattern, self.text(), re.M))
+        try:
+            wait_until(lambda: re.search(pattern, self.text(), re.M), 5)
+        except AssertionError:
+            pytest.fail(f"no {pattern!r} in\n{self.text()}")
 
     def resize(self, lines, columns):
         self.text()
@@ -285,6 +288,8 @@ def test_it_follows_a_job_to_its_end():
         job.stdout.readline()
         wait_until(lambda: "running" in floodline("top").stdout)
         assert frame("--frames", 2, "-d", "10ms").count("floodline  running") == 2
+        endless = f"trap '' PIPE; {shlex.quote(str(FLOODLINE))} top -n 0 -d 1h | head -n 1"
+        assert "running" in succeed(["sh", "-c", endless])
         with Screen([FLOODLINE, "top", "-d", "100ms"]) as terminal:
             terminal.shows(r"running[\s\S]* 41 .* loading ")
             job.stdin.write(b"\ntraining\n")
@@ -318,10 +323,10 @@ def test_every_command_honours_no_color_and_pipes(writer, words):
     write(writer, "job.flood", host)
     with Screen([FLOODLINE, *words], NO_COLOR="1") as terminal:
         status, shown = terminal.finish()
-        assert shown and (b"\x1b" not in shown or words[0] == "export")
+        assert shown and b"\x1b" not in shown
     piped = floodline(*words, env=os.environ | {"TERM": "xterm", "NO_COLOR": ""})
     assert piped.returncode == status
-    assert "\x1b" not in piped.stdout + piped.stderr or words[0] == "export"
+    assert "\x1b" not in piped.stdout + piped.stderr 
     for ignored in False, True:  # as Python and systemd leave SIGPIPE for their children
         reader, closed = os.pipe()
         os.close(reader)

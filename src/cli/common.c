@@ -141,6 +141,8 @@ int fl_print(struct fl_buffer *text)
 {
     int result = text->failed ? -ENOMEM : fl_write_all(STDOUT_FILENO, text->data, text->len);
     fl_buffer_free(text);
+    if (result == -EPIPE) /* the reader has had enough */
+        return FL_EXIT_OK;
     if (result)
         fl_say("cannot write to standard output: %s", strerror(-result));
     return result ? FL_EXIT_ERROR : FL_EXIT_OK;

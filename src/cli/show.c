@@ -1,3 +1,4 @@
+#include <errno.h>
 #include <unistd.h>
 
 #include "cli/common.h"
@@ -55,6 +56,7 @@ static int show(const struct fl_arguments *arguments)
         return FL_EXIT_ERROR;
     struct fl_error error;
     int result = fl_chart(reader, &options, STDOUT_FILENO, &error);
+    result = result == -EPIPE ? 0 : result;
     if (result)
         fl_say("%s", error.text);
     fl_reader_close(reader);

@@ -1,4 +1,5 @@
 #include <errno.h>
+#include <poll.h>
 #include <stdlib.h>
 #include <unistd.h>
 
@@ -7,7 +8,7 @@
 #include "symbols/late_names.h"
 #include "views/top/terminal.h"
 #include "views/top/top.h"
-#include "views/verdict.h"
+#include "views/verdict_forms.h"
 
 enum {
     PIPED_WIDTH = 160,
@@ -50,7 +51,7 @@ struct watch {
     const struct fl_arguments *arguments;
     struct fl_reader *reader;
     struct fl_present present;
-    struct fl_buffer verdict;
+    struct fl_buffer headline;
     struct fl_top top;
     int64_t due; /* the next reading */
 };
@@ -104,12 +105,13 @@ static int refresh(struct watch *watch)
 /* This reads the whole run, and so waits until it is over. */
 static int find_headline(struct watch *watch)
 {
-    int result = fl_verdict(watch->reader, FL_VERDICT_BRIEF, &watch->verdict);
-    if (result || watch->verdict.failed)
-        return -ENOMEM;
-    watch->verdict.data[strcspn(watch->verdict.data, "\n")] = '\0';
-    watch->top.headline = watch->verdict.data + strlen("floodline: ");
-    return 0;
+    struct fl_analysis analysis;
+    int result = fl_analyze(&analysis, watch->reader);
+    if (!result)
+        fl_headline(&analysis, &watch->headline);
+    fl_analysis_free(&analysis);
+    watch->top.headline = fl_buffer_text(&watch->headline);
+    return result || watch->headline.failed ? -ENOMEM : 0;
 }
 
 static int follow(struct watch *watch, struct fl_terminal *terminal)
@@ -139,6 +141,13 @@ static int follow(struct watch *watch, struct fl_terminal *terminal)
     return result;
 }
 
+/* False as soon as nobody reads the frames. */
+static bool await_next_frame(const struct watch *watch)
+{
+    const struct timespec rest = fl_timespec(fl_max(watch->due - fl_now(), 0));
+    return ppoll(&(struct pollfd){ .fd = STDOUT_FILENO }, 1, &rest, NULL) <= 0;
+}
+
 /* With `most` 0, until the job ends. Returns as `refresh` does. */
 static int print_frames(struct watch *watch, struct fl_screen screen, int64_t most)
 {
@@ -157,9 +166,8 @@ static int print_frames(struct watch *watch, struct fl_screen screen, int64_t mo
         fl_buffer_free(&frame.text);
         if (fl_print(&text) != FL_EXIT_OK)
             return -EIO;
-        if (printed == most || !watch->present.live)
+        if (printed == most || !watch->present.live || !await_next_frame(watch))
             return 0;
-        fl_sleep(fl_max(watch->due - fl_now(), 0));
         int result = refresh(watch);
         if (result)
             return result;
@@ -200,7 +208,7 @@ static int top(const struct fl_arguments *arguments)
         fl_say("out of memory");
     fl_present_free(&watch.present);
     fl_reader_close(watch.reader);
-    fl_buffer_free(&watch.verdict);
+    fl_buffer_free(&watch.headline);
     return result ? FL_EXIT_ERROR : FL_EXIT_OK;
 }
 

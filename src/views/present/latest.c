@@ -94,8 +94,9 @@ static void follow_pace(const struct fl_node *node, struct fl_latest *latest,
                         const struct fl_rows *rows, size_t count)
 {
     bool steps = latest->layout == &fl_counter_layout;
-    int64_t since = latest->until - (steps ? STEP_SPAN : CPU_SPAN);
-    size_t earlier = count;
+    int64_t interval = fl_min(fl_max(node->interval, 0), LONGEST_WINDOW * 2);
+    int64_t since = latest->until - (steps ? STEP_SPAN : fl_max(CPU_SPAN, 2 * interval));
+    size_t earlier = count - (steps && count > 1); /* however slow, the last step counts */
     while (earlier && rows->times[earlier - 1] > since)
         earlier--;
     if (earlier || isnan(latest->pace.then)) {
@@ -103,9 +104,11 @@ static void follow_pace(const struct fl_node *node, struct fl_latest *latest,
         latest->pace.then = count_at(latest, rows, row);
         /* A process that does not run gets no rows. */
         latest->pace.then_time =
-            steps ? rows->times[row] : fl_max(rows->times[row], since - node->interval);
+            steps ? rows->times[row] : fl_max(rows->times[row], since - interval);
     }
     latest->pace.now = count_at(latest, rows, count - 1);
+    int64_t last = rows->times[count - 1];
+    latest->pace.now_time = steps || last >= latest->until - interval ? last : latest->until;
 }
 
 /* The last readings of what has ended are of its empty shell. */
@@ -180,8 +183,9 @@ static void judge_course(const struct fl_present *present, struct fl_latest *lat
 static void finish(const struct fl_present *present, struct fl_latest *latest)
 {
     const struct fl_pace *pace = &latest->pace;
-    if (pace->now >= pace->then && latest->until > pace->then_time)
-        latest->per_second = (pace->now - pace->then) / fl_seconds(latest->until - pace->then_time);
+    if (pace->now >= pace->then && pace->now_time > pace->then_time)
+        latest->per_second =
+            (pace->now - pace->then) / fl_seconds(pace->now_time - pace->then_time);
     judge_course(present, latest);
     fl_shape_free(&latest->shape);
 }
@@ -273,7 +277,7 @@ static void prepare(const struct reading *reading, const struct fl_track *track)
         .until = until,
         .course = fl_no_course(),
         .per_second = NAN,
-        .pace = { NAN, NAN, 0 },
+        .pace = { NAN, NAN, 0, 0 },
         .shape = { .begin = born, .end = fl_max(until, fl_saturated_sum(born, 1)) },
     };
     for (size_t i = 0; i < FL_COUNT(latest->row); i++)

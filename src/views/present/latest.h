@@ -11,7 +11,7 @@
 /* A counter, now and a little earlier. */
 struct fl_pace {
     double now, then;
-    int64_t then_time;
+    int64_t now_time, then_time;
 };
 
 struct fl_latest {

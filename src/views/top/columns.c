@@ -13,7 +13,7 @@ enum {
     CRITICAL_PERCENT = 95,
     COMMAND_COLUMNS = 60,
     SHOWN_SCOPES = 3,
-    LEVELS = 8,
+    LEVELS = 7, /* a full block would touch the row above */
     /* A history that moves by less than one part in so many does not fill its height. */
     RIPPLE_PARTS = 5,
 };
@@ -64,7 +64,10 @@ static void pid(struct fl_top_cell *cell, const struct fl_party *party)
 
 static void command(struct fl_top_cell *cell, const struct fl_party *party)
 {
-    fl_short_command(&cell->text, party->process->command, COMMAND_COLUMNS);
+    const char *text = party->process->command;
+    /* The folder of the program says least, so such a command is taken to be too long. */
+    bool has_folder = text[0] == '/' && strlen(text) <= COMMAND_COLUMNS;
+    fl_short_command(&cell->text, text, has_folder ? strlen(text) - 1 : COMMAND_COLUMNS);
 }
 
 static void memory(struct fl_top_cell *cell, const struct fl_party *party)
@@ -76,7 +79,8 @@ static void limit(struct fl_top_cell *cell, const struct fl_party *party)
 {
     put_size(cell, party->limit);
     if (party->limit_source)
-        fl_buffer_printf(&cell->text, " %s", party->limit_source);
+        fl_buffer_printf(&cell->text, " %.*s", (int)strcspn(party->limit_source, "_"),
+                         party->limit_source);
 }
 
 static void share(struct fl_top_cell *cell, const struct fl_party *party)
@@ -117,8 +121,8 @@ static void processes(struct fl_top_cell *cell, const struct fl_party *party)
 
 static void history(struct fl_top_cell *cell, const struct fl_party *party)
 {
-    static const char *const levels[2][LEVELS] = { { "_", "_", ".", "-", "-", "=", "*", "#" },
-                                                   { "▁", "▂", "▃", "▄", "▅", "▆", "▇", "█" } };
+    static const char *const levels[2][LEVELS] = { { "_", ".", "-", "=", "+", "*", "#" },
+                                                   { "▁", "▂", "▃", "▄", "▅", "▆", "▇" } };
     const int64_t *cells = party->memory.history;
     int64_t low = INT64_MAX, high = FL_UNKNOWN;
     for (size_t i = 0; i < FL_HISTORY_CELLS; i++) {

@@ -10,6 +10,7 @@ enum {
     ALERT_LINES = 2,
     PRINTED_NOTES = 5, /* alerts, and lines of output, in a frame of any height */
     TIME_COLUMNS = 9,
+    STEADY_DRAWS = 60,
     ROOMY = 30, /* lines, from which on there is one between panels */
 };
 
@@ -146,8 +147,7 @@ static void share_lines(struct fl_top *top, const struct fl_frame_text *frame, s
     }
 }
 
-static void draw_panel(const struct fl_top *top, struct fl_frame_text *frame,
-                       enum fl_top_panel panel)
+static void draw_panel(struct fl_top *top, struct fl_frame_text *frame, enum fl_top_panel panel)
 {
     static const struct fl_top_column *const columns[] = { fl_host_columns, fl_gpu_columns,
                                                            fl_rank_columns, fl_process_columns };
@@ -155,10 +155,10 @@ static void draw_panel(const struct fl_top *top, struct fl_frame_text *frame,
         draw_notes(top, frame, panel, first_shown(top, panel));
         return;
     }
-    fl_draw_table(frame, &(struct fl_top_table){ top->present, columns[panel],
-                                                 parties_of(top->present, panel),
-                                                 first_shown(top, panel), top->views[panel].shown,
-                                                 top->interactive && top->focus == panel });
+    fl_draw_table(frame, &(struct fl_top_table){
+                             top->present, columns[panel], parties_of(top->present, panel),
+                             first_shown(top, panel), top->views[panel].shown,
+                             top->interactive && top->focus == panel, top->views[panel].widths });
 }
 
 static void draw_footer(const struct fl_top *top, struct fl_frame_text *frame)
@@ -166,7 +166,8 @@ static void draw_footer(const struct fl_top *top, struct fl_frame_text *frame)
     struct fl_buffer text = { 0 };
     fl_buffer_printf(&text, "q quit  h help  by %s%s", fl_order_names[top->order],
                      top->reversed ? ", reversed" : "");
-    for (enum fl_top_panel panel = 0; panel < FL_PANEL_ALERTS; panel++) {
+    for (size_t i = 0; i < FL_PANEL_ALERTS; i++) {
+        enum fl_top_panel panel = (top->focus + i) % FL_PANEL_ALERTS;
         size_t shown = top->views[panel].shown, rows = fl_top_rows(top, panel);
         size_t first = first_shown(top, panel);
         if (shown && shown < rows)
@@ -190,6 +191,9 @@ void fl_top_draw(struct fl_top *top, struct fl_frame_text *frame)
     }
     if (!top->focus_chosen || !fl_top_rows(top, top->focus))
         top->focus = fl_top_rows(top, FL_PANEL_RANKS) ? FL_PANEL_RANKS : FL_PANEL_PROCESSES;
+    for (size_t panel = 0; panel < FL_PANELS && !top->draws; panel++)
+        memset(top->views[panel].widths, 0, sizeof top->views[panel].widths);
+    top->draws = (top->draws + 1) % STEADY_DRAWS;
     size_t taken = frame->line + top->interactive;
     share_lines(top, frame, height > taken ? height - taken : 0, gap);
     for (enum fl_top_panel panel = 0; panel < FL_PANELS; panel++) {

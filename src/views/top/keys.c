@@ -20,7 +20,7 @@ static const char *const help[][2] = {
     { "MEMORY", "Shared pages once, no page cache. A rank includes its workers" },
     { "HISTORY", "The most memory in each part of the last 30 minutes at most" },
     { "TREND", "A steady rise of the floor. A sawtooth or a plateau is none" },
-    { "FULL IN", "When that reaches the limit; \"if it lasts\" if it may be loading" },
+    { "FULL IN", "Time to the limit; \"if it lasts\" while it may be loading" },
     { "STEP, EACH", "The job's step counter, and the time of one step" },
     { "SCOPE, FOR", "The open scopes, and the time in the innermost" },
     { "-", "Unknown, or does not apply" },
@@ -82,6 +82,7 @@ static void choose_order(struct fl_top *top, int key)
 void fl_top_press(struct fl_top *top, int key)
 {
     int64_t down = distance(top, key);
+    top->draws = down ? top->draws : 0;
     if (top->helping || key == 'h' || key == '?')
         top->helping = !top->helping;
     else if (key == '\t' || key == FL_KEY_BACK_TAB)

@@ -30,6 +30,18 @@ static double weight(const struct fl_party *party, enum fl_top_order order)
     }
 }
 
+/* Not what a clean-up ended, nor the workers that a running job has ended itself. */
+static bool leads(const struct sorting *sorting, const struct fl_party *party)
+{
+    const struct fl_present *present = sorting->top->present;
+    if (!fl_party_failed(party))
+        return false;
+    if (present->live)
+        return !sorting->of_processes;
+    return party->current &&
+           fl_or(party->process->dying, fl_or(party->process->end, 0)) - 1 <= present->downfall;
+}
+
 static int by_order(const void *left, const void *right, void *context)
 {
     const struct sorting *sorting = context;
@@ -40,10 +52,9 @@ static int by_order(const void *left, const void *right, void *context)
     const struct fl_process_facts none = { 0 };
     const struct fl_process_facts *first = a->process ? a->process : &none;
     const struct fl_process_facts *second = b->process ? b->process : &none;
-    /* A job that ends its own workers by signals would otherwise bury those that live. */
-    bool failures_lead = by_trend && (!top->present->live || !sorting->of_processes);
+
     const double keys[][2] = {
-        { failures_lead && fl_party_failed(b), failures_lead && fl_party_failed(a) },
+        { by_trend && leads(sorting, b), by_trend && leads(sorting, a) },
         { by_trend && b->current, by_trend && a->current },
         { weight(b, top->order), weight(a, top->order) },
         { by_size ? (double)b->memory.bytes : 0, by_size ? (double)a->memory.bytes : 0 },

@@ -31,13 +31,13 @@ static void measure(struct layout *layout, const struct fl_frame_text *frame,
                     const struct fl_top_table *table, struct fl_top_cell *cell)
 {
     for (const struct fl_top_column *column = table->columns; column->title; column++) {
-        int64_t widest = 0;
+        int64_t widest = (int64_t)table->widths[layout->count];
         for (size_t row = table->first; row < table->first + table->count; row++)
             widest = fl_max(widest, (int64_t)fl_frame_measure(
                                         frame, fill(cell, column, &table->parties.items[row])));
         if (widest || column == table->columns)
             widest = fl_max(widest, (int64_t)strlen(column->title));
-        layout->wanted[layout->count] = (size_t)widest;
+        table->widths[layout->count] = layout->wanted[layout->count] = (size_t)widest;
         layout->widths[layout->count++] =
             (size_t)(column->least ? fl_min(widest, (int64_t)column->least) : widest);
     }

@@ -9,6 +9,7 @@ struct fl_top_table {
     struct fl_parties parties;
     size_t first, count; /* those that are shown */
     bool focused;
+    size_t *widths; /* by column, the most so far; so that columns stay where they are */
 };
 
 /* Adds its heading and rows. */

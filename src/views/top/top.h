@@ -1,8 +1,7 @@
 /* The screen of `top`, and what its keys do. */
 #ifndef FL_TOP_H
 #define FL_TOP_H
-#include "views/present/present.h"
-#include "views/top/frame.h"
+#include "views/top/columns.h"
 
 enum fl_top_order {
     FL_ORDER_TREND,
@@ -44,10 +43,12 @@ struct fl_top {
 
     bool reversed, zoomed, helping, paused;
     bool focus_chosen;
+    size_t draws; /* since the widths of columns were last found afresh */
     enum fl_top_panel focus;
     struct fl_top_view {
         int64_t scrolled; /* from the first row; in alerts and output, back from the last */
         size_t shown;
+        size_t widths[FL_MOST_TOP_COLUMNS];
     } views[FL_PANELS];
 };
 
