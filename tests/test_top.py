@@ -146,14 +146,40 @@ def test_every_sample_has_a_frame():
         assert rows(frame(path), "PID")
 
 
+class Xterm(pyte.Screen):
+    """With three sequences that pyte lacks."""
+
+    def draw(self, data):
+        self.last = data[-1]
+        super().draw(data)
+
+    def repeat(self, count):
+        self.draw(self.last * count)
+
+    def scroll(self, count, edge, step):
+        line, self.cursor.y = self.cursor.y, (self.margins or (0, self.lines - 1))[edge]
+        for _ in range(count or 1):
+            step()
+        self.cursor.y = line
+
+    def scroll_up(self, count):
+        self.scroll(count, 1, self.index)
+
+    def scroll_down(self, count):
+        self.scroll(count, 0, self.reverse_index)
+
+
+class XtermStream(pyte.ByteStream):
+    csi = pyte.ByteStream.csi | {"b": "repeat", "S": "scroll_up", "T": "scroll_down"}
+
+
 class Screen(Terminal):
     """What a person sees."""
 
     def __init__(self, argv, **env):
-        self.screen = pyte.Screen(100, 30)
-        self.stream, self.fed = pyte.ByteStream(self.screen), 0
-        # pyte lacks xterm's sequences for repeating and scrolling.
-        settings = [f"{name}={value}" for name, value in ({"TERM": "screen"} | UTF8 | env).items()]
+        self.screen = Xterm(100, 30)
+        self.stream, self.fed = XtermStream(self.screen), 0
+        settings = [f"{name}={value}" for name, value in (UTF8 | env).items()]
         super().__init__(["env", "-u", "NO_COLOR", *settings, *map(str, argv)])
 
     def __enter__(self):
@@ -178,7 +204,7 @@ class Screen(Terminal):
 
     def shows(self, pattern):
         try:
-            wait_until(lambda: re.search(pattern, self.text(), re.M), 5)
+            wait_until(lambda: re.search(pattern, self.text(), re.M))
         except AssertionError:
             pytest.fail(f"no {pattern!r} in\n{self.text()}")
 
@@ -201,7 +227,7 @@ def test_keys_sort_scroll_and_help(ranks):
             ("m", r"^RANK .*\n39 "),
             ("r", r"^RANK .*\n0 [\s\S]*by memory, reversed"),
             ("\x1bOB", r"^RANK .*\n1 "),
-            ("\x1b[4~", r"ranks \d+-40 of 40"),
+            ("\x1bOF", r"ranks \d+-40 of 40"),
             ("\t\r", r"\A.*\n.*\n\nPID [\s\S]*processes 1-25 of 41"),
             ("h", "Sort by trend"),
             ("x", "^PID "),
@@ -326,7 +352,7 @@ def test_every_command_honours_no_color_and_pipes(writer, words):
         assert shown and b"\x1b" not in shown
     piped = floodline(*words, env=os.environ | {"TERM": "xterm", "NO_COLOR": ""})
     assert piped.returncode == status
-    assert "\x1b" not in piped.stdout + piped.stderr 
+    assert "\x1b" not in piped.stdout + piped.stderr
     for ignored in False, True:  # as Python and systemd leave SIGPIPE for their children
         reader, closed = os.pipe()
         os.close(reader)
