@@ -15,7 +15,7 @@ from typing import TYPE_CHECKING, Any, TypeVar, cast
 
 from . import _results, _system
 from ._decorate import BY_CALL, BY_HAND, BY_OPERATION, decorate
-from ._native import StageCall
+from ._native import StageCall, orders
 from ._profiler import ABSENT
 from ._results import Books, Record
 
@@ -78,7 +78,7 @@ class _Call:
     ) -> None:
         self._ledger, self._metadata, self._marks_errors = ledger, metadata, block is None
         self._call = None
-        if ledger.enabled:
+        if ledger.is_enabled():
             ledger.sampler.sample_if_due()
             stages = ledger.synchronize
             self._waits = stages if isinstance(stages, bool) else site[1] in stages
@@ -105,7 +105,7 @@ class _Call:
             if self._waits and error is None:
                 _system.wait_for_gpus()
         finally:
-            books = ledger.books if ledger.enabled else None
+            books = ledger.books if ledger.is_enabled() else None
             self._call.end(books, self._metadata, error, text, call_id, None, _system.gpu_memory)
         if books:
             ledger.sampler.sample_if_due()
@@ -162,11 +162,34 @@ class Ledger:
     """`caller` is always the frame of the user's code."""
 
     def __init__(self, enabled: bool, synchronize: bool | Collection[str]) -> None:
-        self.enabled = enabled
+        self.switch(enabled)
         self.wait_in(synchronize)
-        self.books = Books(deque(), {}, {}, {})
-        self.sampler = _system.Sampler()
+        self._start_books(None)
         self._operations: dict[str, _Call] = {}
+
+    def _start_books(self, max_entries: int | None, ordered_at: int = 0) -> None:
+        self._started_at = max(time.monotonic_ns(), ordered_at)
+        self.books = Books(deque(maxlen=max_entries), {}, {}, {})
+        self.sampler = _system.Sampler()
+
+    def switch(self, enabled: bool, ordered_at: int = 0) -> None:
+        self._enabled, self._switched_at = enabled, max(time.monotonic_ns(), ordered_at)
+
+    def is_enabled(self) -> bool:
+        """First obeys what was ordered through the HTTP API."""
+        given = orders()
+        if not given:
+            return self._enabled
+        reset_at, enabled_at, disabled = given
+        if reset_at > self._started_at:
+            self._start_books(self.books.entries.maxlen, reset_at)
+        if enabled_at > self._switched_at:
+            self.switch(True, enabled_at)
+        return self._enabled and not disabled
+
+    def _books_now(self) -> Books:
+        self.is_enabled()
+        return self.books
 
     def wait_in(self, stages: bool | Collection[str]) -> None:
         if isinstance(stages, str):
@@ -210,13 +233,13 @@ class Ledger:
             call.end(None, call_id)
 
     def entries(self) -> list[Record]:
-        return [_results.entry(values) for values in list(self.books.entries)]
+        return [_results.entry(values) for values in list(self._books_now().entries)]
 
     def metrics(self) -> dict[str, Any]:
-        books = self.books
+        books = self._books_now()
         stages, functions = books.stages.copy(), _results.function_stats(books)
         return {
-            "enabled": bool(self.enabled),
+            "enabled": bool(self.is_enabled()),
             "total_entries": len(books.entries),
             "stage_stats": {name: dict(_results.stats(name, stages[name])) for name in stages},
             "function_stats": {name: dict(stats) for name, stats in functions.items()},
@@ -225,15 +248,14 @@ class Ledger:
         }
 
     def latency_breakdown(self) -> dict[str, Any]:
-        return _results.latency_breakdown(self.books)
+        return _results.latency_breakdown(self._books_now())
 
     def stage_stats(self, stage: str) -> Record | None:
-        tally = self.books.stages.get(stage)
+        tally = self._books_now().stages.get(stage)
         return _results.stats(stage, tally) if tally else None
 
     def reset(self) -> None:
         operations, self._operations = self._operations, {}
         for call in operations.copy().values():
             call.discard()
-        self.books = Books(deque(maxlen=self.books.entries.maxlen), {}, {}, {})
-        self.sampler = _system.Sampler()
+        self._start_books(self.books.entries.maxlen)

@@ -57,11 +57,11 @@ class Profiler:
 
     @property
     def enabled(self) -> bool:
-        return self._ledger.enabled
+        return self._ledger.is_enabled()
 
     @enabled.setter
     def enabled(self, enabled: bool) -> None:
-        self._ledger.enabled = enabled
+        self._ledger.switch(enabled)
 
     @property
     def synchronize(self) -> bool | Collection[str]:
@@ -93,7 +93,7 @@ class Profiler:
         **metadata: Any,
     ) -> None:
         """Adds an entry of `duration` seconds that ends now."""
-        if not _dynamo.compiling() and self._ledger.enabled:
+        if not _dynamo.compiling() and self._ledger.is_enabled():
             self._ledger.record(sys._getframe(1), function_name, stage, duration, metadata)
 
     def profile(self, stage: str = ABSENT, /, **metadata: Any) -> Callable[[_Function], _Function]:
@@ -112,7 +112,7 @@ class Profiler:
         self, function_name: str = ABSENT, stage: str = ABSENT, /, **metadata: Any
     ) -> str:
         """Returns the id to give to end_operation, on any thread; "" when disabled."""
-        if _dynamo.compiling() or not self._ledger.enabled:
+        if _dynamo.compiling() or not self._ledger.is_enabled():
             return ""
         return self._ledger.start_operation(sys._getframe(1), function_name, stage, metadata)
 

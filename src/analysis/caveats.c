@@ -151,6 +151,18 @@ static void note_strangers(struct fl_analysis *analysis)
                     fl_duration(last_start - first_end).text);
 }
 
+static void note_disabled_scopes(struct fl_analysis *analysis)
+{
+    const struct fl_facts *facts = &analysis->facts;
+    int64_t disabled = FL_UNKNOWN;
+    for (size_t i = 0; i < facts->node_count; i++)
+        if (facts->nodes[i].job)
+            disabled = fl_max(disabled, fl_attrs_number(facts->nodes[i].job->attrs, "scopes_disabled"));
+    if (disabled != FL_UNKNOWN)
+        fl_add_note(analysis, "scopes were disabled through the API%s, so their figures lack calls",
+                    disabled ? "" : " for a while");
+}
+
 int fl_find_caveats(struct fl_analysis *analysis)
 {
     if (analysis->node) {
@@ -165,6 +177,7 @@ int fl_find_caveats(struct fl_analysis *analysis)
             fl_add_note(analysis, "/proc does not show this pid namespace, so nothing was sampled; "
                                   "the peak is the largest single process's");
     }
+    note_disabled_scopes(analysis);
     note_strangers(analysis);
     note_losses(analysis);
     return 0;

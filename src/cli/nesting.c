@@ -28,6 +28,7 @@ char **fl_invocation_before_launcher(const struct fl_arguments *arguments, char 
     static struct fl_buffer line;
     static char **words;
     struct fl_launch_command launcher;
+    fl_buffer_clear(&line);
     if (arguments->command != &fl_run_command || !fl_launch_command(argv, &launcher) ||
         fl_read_file(AT_FDCWD, "/proc/self/cmdline", &line, LONGEST_COMMAND_LINE))
         return NULL;

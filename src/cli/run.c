@@ -7,6 +7,7 @@
 
 #include "base/clock.h"
 #include "cli/nesting.h"
+#include "cli/run_service.h"
 #include "cli/trace_options.h"
 #include "launch/supervisor.h"
 
@@ -147,6 +148,12 @@ int fl_run_job(const struct fl_arguments *arguments, char *const *argv, bool tra
         fl_exec_bare(argv);
     char **invocation = fl_invocation_before_launcher(arguments, argv);
     fl_yield_to_wrapped_tasks(invocation, argv);
+    const struct fl_service *service;
+    status = fl_prepare_service(arguments, &membership, &service);
+    if (status)
+        return status;
+    if (invocation) /* again, without the token */
+        invocation = fl_invocation_before_launcher(arguments, argv);
     if (membership.stated)
         fl_environment_state_rank(membership.rank);
     fl_export_allocator_options(arguments, &alerts);
@@ -157,6 +164,7 @@ int fl_run_job(const struct fl_arguments *arguments, char *const *argv, bool tra
         .names = { fl_option_value(arguments, &fl_job_id_option).text,
                    membership.shared ? membership.launcher : NULL, invocation },
         .remote = remote,
+        .service = service,
         .spool = spool,
         .interval = fl_option_value(arguments, &fl_interval_option).number,
         .max_size = fl_option_value(arguments, &fl_max_size_option).number,
@@ -206,6 +214,7 @@ const struct fl_command fl_run_command = {
           "floodline run -o solver.flood --interval 1s --max-size 100M -- ./solver" },
         { "Have the job checkpoint before memory runs out, and end it if it hangs",
           "floodline run --on-critical USR1 --on-hang TERM -- python train.py" },
+        { "Watch it in a browser while it runs", "floodline run --listen " FL_USUAL_PORT " -- python train.py" },
         { "Record a pipeline", "floodline run -- sh -c 'zcat data.gz | sort > sorted'" },
         { "Trace the Python calls of every rank",
           "floodline run --trace --depth 4 -- torchrun --nproc-per-node 2 train.py" },

@@ -5,6 +5,7 @@
 #include "cli/allocator_options.h"
 #include "cli/common.h"
 #include "cli/identity_options.h"
+#include "cli/listen_options.h"
 #include "cli/remote_options.h"
 #include "cli/stack_options.h"
 
@@ -15,7 +16,7 @@ extern const struct fl_option fl_spool_option, fl_ship_every_option;
     &fl_output_option, &fl_interval_option, &fl_max_size_option, &fl_quiet_option,                 \
         &fl_no_output_option, &fl_no_heap_option, &fl_no_gpus_option, &fl_kernels_option,          \
         &fl_spool_option, &fl_ship_every_option, FL_IDENTITY_OPTIONS, FL_REMOTE_OPTIONS,           \
-        FL_STACK_OPTIONS, FL_ALERT_OPTIONS, FL_ALLOCATOR_OPTIONS
+        FL_STACK_OPTIONS, FL_ALERT_OPTIONS, FL_ALLOCATOR_OPTIONS, FL_LISTEN_OPTIONS
 
 /* Records the command `argv` and ends as it ended. Returns, with the exit status, only if the
  * options are wrong. */

@@ -8,6 +8,7 @@
 #include "base/text.h"
 #include "launch/deadline.h"
 #include "launch/helper.h"
+#include "launch/service.h"
 
 /* Not zero: a scheduler that signals every process may reach us just after the job has died of it,
  * and that is when the verdict is wanted. */
@@ -116,6 +117,8 @@ static void reap_helper(struct fl_supervisor *supervisor, pid_t pid)
         fl_link_reaped(&supervisor->recorder, status);
     } else if (pid == supervisor->reporter) {
         supervisor->reporter = 0;
+    } else if (pid == supervisor->server) {
+        fl_service_reaped(supervisor);
     } else if (pid == witness->pid) {
         fl_witness_dismiss(witness);
         witness->pid = 0;

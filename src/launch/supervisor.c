@@ -15,6 +15,7 @@
 #include "launch/helper.h"
 #include "launch/remote/forwarding.h"
 #include "launch/reporting.h"
+#include "launch/service.h"
 #include "launch/spool_rescue.h"
 
 #define READY_PATIENCE FL_SECOND
@@ -250,6 +251,7 @@ static bool finish_recording(struct fl_supervisor *supervisor)
 static _Noreturn void end_unstarted(struct fl_supervisor *supervisor)
 {
     fl_witness_dismiss(&supervisor->signals.witness);
+    fl_service_stop(supervisor);
     fl_nodes_discard(supervisor);
     if (supervisor->recorder.shared)
         finish_recording(supervisor);
@@ -272,6 +274,7 @@ void fl_supervise(const struct fl_launch *launch)
     supervisor.launch = launch;
     prepare_or_refuse(&supervisor);
     start_helpers(&supervisor);
+    fl_service_start(&supervisor);
     fl_nodes_start(&supervisor);
     start_job(&supervisor);
     wait_for_job(&supervisor);
@@ -282,6 +285,7 @@ void fl_supervise(const struct fl_launch *launch)
     flush_output(&supervisor);
     fl_nodes_finish(&supervisor);
     bool readable = finish_recording(&supervisor);
+    fl_service_stop(&supervisor);
     readable &= fl_rescue_spool(&supervisor);
     fl_notices_close(&supervisor.recorder.notices);
     fl_give_verdict(&supervisor, readable);

@@ -10,12 +10,20 @@
 
 struct fl_remote_plan;
 
+/* For a helper that serves the recording while the job runs. */
+struct fl_service {
+    int sockets[2]; /* which only it keeps; -1 is none */
+    void (*serve)(const struct fl_folder *folder, const struct fl_service *service);
+    const void *context;
+};
+
 struct fl_launch {
     char *const *argv;
     const char *output; /* the recording's path, or NULL for a new name */
     struct fl_membership membership;
     struct fl_launch_names names;
     const struct fl_remote_plan *remote; /* the other hosts to record; or NULL */
+    const struct fl_service *service; /* or NULL */
     struct fl_spool_options spool;
     int64_t interval, max_size;
     struct fl_alert_settings alerts;

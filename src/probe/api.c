@@ -116,6 +116,16 @@ static const char *name_of(uint32_t scope)
     return fl_defined(scope).name;
 }
 
+static struct fl_probe_orders orders(void)
+{
+    const struct fl_session *session = fl_process->session;
+    const struct fl_probe_page *page = session ? session->page : NULL;
+    if (!page || page->closed)
+        return (struct fl_probe_orders){ 0 };
+    return (struct fl_probe_orders){ page->orders.reset_at, page->orders.enabled_at,
+                                     page->orders.disabled };
+}
+
 const struct fl_probe *floodline_probe(void)
 {
     static const struct fl_probe table = {
@@ -144,6 +154,7 @@ const struct fl_probe *floodline_probe(void)
         .watch = fl_watch_scopes,
         .name_of = name_of,
         .wake = wake,
+        .orders = orders,
     };
     return &table;
 }

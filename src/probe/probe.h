@@ -36,6 +36,13 @@ struct fl_range {
     uint64_t opaque[6];
 };
 
+/* What the recorder has been told to do with scopes. It does that itself; this is for those who
+ * keep figures of their own. Times are on CLOCK_MONOTONIC, and 0 for never. */
+struct fl_probe_orders {
+    int64_t reset_at, enabled_at;
+    bool disabled;
+};
+
 struct fl_heap_page;
 
 struct fl_probe {
@@ -103,6 +110,7 @@ struct fl_probe {
     const char *(*name_of)(uint32_t scope); /* of an id that the probe gave */
     /* Has the recorder take this thread's events now, not at its next tick. */
     void (*wake)(void);
+    struct fl_probe_orders (*orders)(void);
 };
 
 /* The NVTX domain that scopes are emitted in, and that is never turned back into scopes. */

@@ -256,9 +256,20 @@ static PyObject *resident_bytes(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED
     return bytes == FL_UNKNOWN ? fl_none() : PyLong_FromLongLong(bytes);
 }
 
+static PyObject *orders(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(arguments))
+{
+    bool offered = fl_probe->size >= offsetof(struct fl_probe, orders) + sizeof fl_probe->orders;
+    struct fl_probe_orders given = offered ? fl_probe->orders() : (struct fl_probe_orders){ 0 };
+    if (!given.reset_at && !given.enabled_at && !given.disabled)
+        return fl_none();
+    return Py_BuildValue("LLN", (long long)given.reset_at, (long long)given.enabled_at,
+                         PyBool_FromLong(given.disabled));
+}
+
 int fl_add_stage_call(PyObject *module)
 {
     static PyMethodDef functions[] = { { "resident_bytes", resident_bytes, METH_NOARGS, NULL },
+ { "orders", orders, METH_NOARGS, NULL },
                                        { 0 } };
     static PyMethodDef methods[] = {
         { "suspend", suspend, METH_NOARGS, NULL },

@@ -17,7 +17,7 @@
 
 enum {
     FL_MAX_CONSOLES = 2,
-    FL_MAX_HELPERS = 8,
+    FL_MAX_HELPERS = 9,
     FL_STARTED_EARLIER = 1 /* STARTED's status, if the command did not wait for this recorder */
 };
 

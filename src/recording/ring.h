@@ -117,6 +117,10 @@ struct fl_probe_page {
     _Atomic uint32_t traits;
     _Atomic uint64_t dropped; /* events, by any thread; a span is two */
     struct {
+        _Atomic int64_t reset_at, enabled_at;
+        _Atomic uint32_t disabled;
+    } orders; /* by the recorder, as in fl_probe_orders */
+    struct {
         _Alignas(64) _Atomic uint64_t events;
     } overflows[FL_OVERFLOW_COUNTS]; /* more of those, apart so that threads are not slowed */
     /* For a process that has gone before the recorder could look: lists of strings, each ended by

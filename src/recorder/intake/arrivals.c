@@ -29,6 +29,7 @@ static bool receive_page(struct fl_intake *intake, const struct fl_mapping *page
     struct fl_guest *guest = fl_guest_create(&intake->lodging, intake->tree, page);
     if (!guest)
         return false;
+    fl_obedience_tell(&intake->lodging.obedience, guest->page);
     struct fl_guest *former = guest->member->probe.guest;
     if (former) {
         fl_guest_end(former);

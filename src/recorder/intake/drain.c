@@ -42,12 +42,24 @@ static int64_t beginning_of(const struct drain *drain, const struct fl_record *r
     return time_of(drain, record->begin);
 }
 
+static size_t drop_disabled(struct fl_lodging *lodging, size_t count)
+{
+    if (!lodging->obedience.disabled_until)
+        return count;
+    size_t kept = 0;
+    for (size_t i = 0; i < count; i++)
+        if (fl_obedience_keeps(&lodging->obedience, &lodging->spans[i]))
+            lodging->spans[kept++] = lodging->spans[i];
+    return kept;
+}
+
 static void flush_spans(struct drain *drain)
 {
     if (!drain->span_count)
         return;
-    fl_writer_spans(drain->writer, fl_lane_track(drain->lane), drain->lodging->spans,
-                    drain->span_count);
+    size_t kept = drop_disabled(drain->lodging, drain->span_count);
+    if (kept)
+        fl_writer_spans(drain->writer, fl_lane_track(drain->lane), drain->lodging->spans, kept);
     drain->span_count = 0;
     drain->lane->stepped = true;
 }
@@ -125,7 +137,8 @@ static bool add_details(struct drain *drain, const struct fl_record *record, str
     if (fl_span_details_have(details, FL_RECORD_STAGE_INNER))
         span->stage_self =
             time_outside(drain->newest, *record, span->duration, details->stage_inner);
-    if (details->kinds == 1U << FL_RECORD_STAGE_INNER)
+    if (details->kinds == 1U << FL_RECORD_STAGE_INNER ||
+ !fl_obedience_keeps(&drain->lodging->obedience, span))
         return true;
     int64_t peak = fl_memory_trail_peak(&drain->guest->member->probe.trail, span->begin,
                                         span->begin + span->duration);

@@ -6,6 +6,7 @@
 #include "recorder/intake/calibration.h"
 #include "recorder/intake/counters.h"
 #include "recorder/intake/handovers.h"
+#include "recorder/intake/obedience.h"
 #include "recorder/intake/span_details.h"
 #include "recorder/tree.h"
 
@@ -19,6 +20,7 @@ struct fl_lodging {
     enum fl_ring_clock clock;
     struct fl_calibration calibration;
     struct fl_block_reader reader;
+    struct fl_obedience obedience;
     /* Room to work in. */
     struct fl_span spans[FL_SPAN_BATCH];
     struct fl_span_details details;

@@ -4,6 +4,7 @@
 #include <sys/epoll.h>
 #include <unistd.h>
 
+#include "base/io.h"
 #include "recorder/heap/heap.h"
 #include "recorder/identity.h"
 #include "recorder/intake/arrivals.h"
@@ -59,6 +60,7 @@ struct fl_intake *fl_intake_open(const struct fl_probe_port *port, struct fl_tre
     fl_calibration_start(
         &intake->lodging.calibration,
         (struct fl_tick_point){ port->opened_ticks, port->opened_at - tree->session->origin });
+    fl_obedience_open(&intake->lodging.obedience, tree->session);
     intake->tree = tree;
     intake->inquiries = inquiries;
     intake->tag = tag;
@@ -199,8 +201,18 @@ static void serve(struct fl_intake *intake, bool tick)
     }
 }
 
+static void tell_guests(void *context)
+{
+    const struct fl_intake *intake = context;
+    for (size_t i = 0; i < intake->guest_count; i++)
+        fl_obedience_tell(&intake->lodging.obedience, intake->guests[i]->page);
+}
+
 void fl_intake_serve(struct fl_intake *intake, bool tick)
 {
+    /* Any user can write to that socket, so it is never what wakes us. */
+    if (intake && tick)
+        fl_obedience_listen(&intake->lodging.obedience, intake->tree->session, tell_guests, intake);
     if (!intake || (intake->listening && !intake->guest_count && intake->due == FL_NEVER))
         return;
     if (tick || intake->tree->probed_exit ||
@@ -293,6 +305,7 @@ void fl_intake_close(struct fl_intake *intake)
              (intake->heard_until < start && intake->now - start < PORT_PATIENCE));
     intake->tree->heard_until = FL_NEVER;
     fl_handovers_close(&intake->handovers);
+    fl_close(&intake->lodging.obedience.socket);
     fl_block_reader_close(&intake->lodging.reader);
     fl_span_details_free(&intake->lodging.details);
     fl_buffer_free(&intake->lodging.text);

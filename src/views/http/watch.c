@@ -39,7 +39,8 @@ struct fl_watch {
     pthread_mutex_t lock;
     pthread_cond_t called;
     struct opened *ready, *retired;
-    int64_t checked; /* nothing from before this time is missing from the newest */
+    int64_t checked; /* when the last try began */
+    int64_t current; /* nothing from before this time is missing from the newest */
     int64_t wanted;
     int64_t rests_until, cost;
     struct expected expected[FL_MAX_DOCUMENTS];
@@ -142,7 +143,7 @@ static void rehearse(struct fl_watch *watch, struct fl_view *view)
     }
 }
 
-static void publish(struct fl_watch *watch, struct opened *opened, int64_t began, int64_t work)
+static void publish(struct fl_watch *watch, struct opened *opened, bool unchanged, int64_t began, int64_t work)
 {
     pthread_mutex_lock(&watch->lock);
     struct opened *unseen = opened ? watch->ready : NULL;
@@ -151,6 +152,7 @@ static void publish(struct fl_watch *watch, struct opened *opened, int64_t began
         watch->cost = fl_min(work, fl_now() - began);
     }
     watch->checked = began;
+    watch->current = opened || unchanged ? began : watch->current;
     watch->rests_until = fl_now() + fl_max(LEAST_REST, work * REST_PER_WORK);
     pthread_mutex_unlock(&watch->lock);
     eventfd_write(watch->news, 1);
@@ -162,13 +164,14 @@ static void refresh(struct fl_watch *watch)
     int64_t began = fl_now(), cpu = fl_read_clock(CLOCK_PROCESS_CPUTIME_ID);
     const struct opened *last = watch->newest;
     struct opened *opened = NULL;
-    if (!last || may_have_changed(last))
+    bool unchanged = last && !may_have_changed(last);
+    if (!unchanged)
         opened = analyse(watch->opener.open(watch->opener.context,
                                             last ? fl_reader_info(last->view.reader) : NULL),
                          began);
     if (opened)
         rehearse(watch, &opened->view);
-    publish(watch, opened, began, fl_read_clock(CLOCK_PROCESS_CPUTIME_ID) - cpu);
+    publish(watch, opened, unchanged, began, fl_read_clock(CLOCK_PROCESS_CPUTIME_ID) - cpu);
 }
 
 static void *keep_watch(void *argument)
@@ -204,7 +207,7 @@ struct fl_watch *fl_watch_start(struct fl_opener opener, struct fl_reader *first
     int64_t began = fl_now(), cpu = fl_read_clock(CLOCK_PROCESS_CPUTIME_ID);
     if (first) {
         struct opened *opened = analyse(first, began);
-        publish(watch, opened, began, fl_read_clock(CLOCK_PROCESS_CPUTIME_ID) - cpu);
+        publish(watch, opened, false, began, fl_read_clock(CLOCK_PROCESS_CPUTIME_ID) - cpu);
     }
     pthread_t thread;
     if (watch->news >= 0 && (!first || watch->ready) &&
@@ -235,7 +238,7 @@ struct fl_sight fl_watch_look(struct fl_watch *watch, int64_t wanted)
     watch->wanted = fl_max(watch->wanted, wanted);
     struct fl_sight sight = {
         .view = watch->shown ? &watch->shown->view : NULL,
-        .taken = watch->checked,
+        .taken = watch->current,
         .fresher_soon = watch->checked < wanted &&
                         fl_max(watch->rests_until - fl_now(), 0) + watch->cost < A_MOMENT,
     };
@@ -249,8 +252,6 @@ struct fl_sight fl_watch_look(struct fl_watch *watch, int64_t wanted)
 void fl_watch_expect(struct fl_watch *watch, const struct fl_document *document,
                      const struct fl_query *query)
 {
-    if (!document->forget)
-        return;
     pthread_mutex_lock(&watch->lock);
     struct expected *place = watch->expected;
     while (place->document && place->document != document)
