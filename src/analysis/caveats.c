@@ -157,7 +157,8 @@ static void note_disabled_scopes(struct fl_analysis *analysis)
     int64_t disabled = FL_UNKNOWN;
     for (size_t i = 0; i < facts->node_count; i++)
         if (facts->nodes[i].job)
-            disabled = fl_max(disabled, fl_attrs_number(facts->nodes[i].job->attrs, "scopes_disabled"));
+            disabled =
+                fl_max(disabled, fl_attrs_number(facts->nodes[i].job->attrs, "scopes_disabled"));
     if (disabled != FL_UNKNOWN)
         fl_add_note(analysis, "scopes were disabled through the API%s, so their figures lack calls",
                     disabled ? "" : " for a while");

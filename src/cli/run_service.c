@@ -101,8 +101,8 @@ int fl_prepare_service(const struct fl_arguments *arguments, const struct fl_mem
         return refuse_strays(arguments);
     int status = fl_read_listen_options(arguments, &listening);
     fl_occupy_standard_descriptors();
-    if (status ||
-        (membership->shared && !claim(membership, listening.address.given.port, &own.sockets[CLAIM])))
+    if (status || (membership->shared &&
+                   !claim(membership, listening.address.given.port, &own.sockets[CLAIM])))
         return status;
     struct fl_error error;
     own.sockets[LISTENER] = fl_address_listen(&listening.address, &error);

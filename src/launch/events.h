@@ -18,7 +18,7 @@ struct fl_supervisor {
     struct fl_injection injection;
     struct fl_speaker *speaker; /* NULL unless we are one task of a launch */
     pid_t reporter;             /* the helper that prints the verdict; or 0 */
-    pid_t server; /* the helper that serves the recording; or 0 */
+    pid_t server;               /* the helper that serves the recording; or 0 */
     bool told_to_end;           /* a terminating signal has come */
     int64_t pointer_time;       /* when to name the recording, if we are still here */
     int64_t leave_time;         /* no wait goes on past this */

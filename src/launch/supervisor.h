@@ -23,7 +23,7 @@ struct fl_launch {
     struct fl_membership membership;
     struct fl_launch_names names;
     const struct fl_remote_plan *remote; /* the other hosts to record; or NULL */
-    const struct fl_service *service; /* or NULL */
+    const struct fl_service *service;    /* or NULL */
     struct fl_spool_options spool;
     int64_t interval, max_size;
     struct fl_alert_settings alerts;

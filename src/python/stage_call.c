@@ -269,7 +269,7 @@ static PyObject *orders(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(argumen
 int fl_add_stage_call(PyObject *module)
 {
     static PyMethodDef functions[] = { { "resident_bytes", resident_bytes, METH_NOARGS, NULL },
- { "orders", orders, METH_NOARGS, NULL },
+                                       { "orders", orders, METH_NOARGS, NULL },
                                        { 0 } };
     static PyMethodDef methods[] = {
         { "suspend", suspend, METH_NOARGS, NULL },

@@ -9,7 +9,7 @@
 
 #include "base/io.h"
 
-const char *const fl_order_names[FL_ORDER_KINDS] = {
+const char *const fl_order_words[FL_ORDER_KINDS] = {
     [FL_ORDER_RESET] = "reset",
     [FL_ORDER_ENABLE] = "enable",
     [FL_ORDER_DISABLE] = "disable",

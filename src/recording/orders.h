@@ -14,7 +14,7 @@ enum fl_order_kind {
     FL_ORDER_KINDS
 };
 
-extern const char *const fl_order_names[FL_ORDER_KINDS];
+extern const char *const fl_order_words[FL_ORDER_KINDS];
 
 struct fl_order {
     int64_t kind;

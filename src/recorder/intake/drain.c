@@ -138,7 +138,7 @@ static bool add_details(struct drain *drain, const struct fl_record *record, str
         span->stage_self =
             time_outside(drain->newest, *record, span->duration, details->stage_inner);
     if (details->kinds == 1U << FL_RECORD_STAGE_INNER ||
- !fl_obedience_keeps(&drain->lodging->obedience, span))
+        !fl_obedience_keeps(&drain->lodging->obedience, span))
         return true;
     int64_t peak = fl_memory_trail_peak(&drain->guest->member->probe.trail, span->begin,
                                         span->begin + span->duration);

@@ -49,12 +49,12 @@ static void obey(struct fl_obedience *obedience, struct fl_session *session,
             *session->pulses = (struct fl_pulses){ 0 };
     }
     fl_writer_mark(session->writer, session->job, now, "order",
-                   FL_ATTRS(FL_TEXT("order", fl_order_names[kind]), FL_TEXT("text", deeds[kind])));
+                   FL_ATTRS(FL_TEXT("order", fl_order_words[kind]), FL_TEXT("text", deeds[kind])));
     fl_writer_annotate(
         session->writer, session->job,
         FL_ATTRS(FL_NUMBER("orders", ++obedience->obeyed),
-                 FL_NUMBER("scopes_disabled", obedience->disabled_until ? is_disabled(obedience)
-                                                                        : FL_UNKNOWN),
+                 FL_NUMBER("scopes_disabled",
+                           obedience->disabled_until ? is_disabled(obedience) : FL_UNKNOWN),
                  FL_TIME("scopes_reset", kind == FL_ORDER_RESET ? now : FL_UNKNOWN)));
     session->urgent = true;
 }

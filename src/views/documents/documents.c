@@ -10,6 +10,10 @@ enum {
 
 const struct fl_document *const fl_documents[] = {
     &fl_analysis_document,
+    &fl_metrics_document,
+    &fl_stages_document,
+    &fl_hot_paths_document,
+    &fl_breakdown_document,
     &fl_run_document,
     &fl_findings_document,
     &fl_tables_document,

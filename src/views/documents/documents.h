@@ -48,6 +48,8 @@ extern const struct fl_document fl_run_document, fl_findings_document;
 extern const struct fl_document fl_series_document, fl_heat_document;
 extern const struct fl_document fl_marks_document, fl_stacks_document, fl_output_document;
 extern const struct fl_document fl_spans_document, fl_lanes_document;
+extern const struct fl_document fl_metrics_document, fl_stages_document, fl_hot_paths_document,
+    fl_breakdown_document;
 
 /* Ends with NULL. */
 extern const struct fl_document *const fl_documents[];

@@ -33,8 +33,9 @@ static void count_spans(void *context, const struct fl_spans *all)
         uint32_t *id = &counting->ids[span->scope];
         if (*id == FL_NO_ID)
             *id = fl_tally_scope(&counting->tally, &all->scopes[span->scope]);
-        const struct fl_spans one = { all->track,       span,   1, all->scopes,
-                                      all->scope_count, &attrs, attrs.attrs.count != 0 };
+        const struct fl_spans one = {
+            all->track, span, 1, all->scopes, all->scope_count, &attrs, attrs.attrs.count != 0
+        };
         counting->failed =
             *id == FL_NO_ID || fl_tally_spans(&counting->tally, &one, counting->ids, FL_UNKNOWN);
     }

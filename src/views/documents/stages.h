@@ -3,6 +3,9 @@
 #define FL_STAGE_DOCUMENTS_H
 #include "views/documents/documents.h"
 
+/* One stage, named by the query's text. It is not listed, and -ENOENT means that there is none. */
+extern const struct fl_document fl_stage_document;
+
 /* Of the spans that ended in a range, and after their recorder's last reset. */
 struct fl_stage_figures {
     struct fl_time_range range;

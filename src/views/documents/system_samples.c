@@ -87,7 +87,8 @@ static void add_track(struct sample *samples, const struct fl_facts *facts,
     for (int i = 0; i < MOMENTS && first + (i - 1) * FL_SECOND < ended; i++) {
         const struct row *next = held->filled[i] ? &held->rows[i] : row;
         if (row && next->time > row->time && row->values[CPU] >= 0 && next->values[CPU] >= 0)
-            cores = (double)(next->values[CPU] - row->values[CPU]) / (double)(next->time - row->time);
+            cores =
+                (double)(next->values[CPU] - row->values[CPU]) / (double)(next->time - row->time);
         row = next;
         if (row && fl_track_is(track, "device")) {
             add_gpu(&samples[i], track, row->values);
@@ -131,7 +132,8 @@ int fl_write_system_samples(struct fl_json *json, struct fl_view *view,
     const struct fl_facts *facts = &view->analysis.facts;
     int64_t last = fl_min(query->to, view->to), from = query->from;
     struct sampling sampling = { last - SAMPLES * FL_SECOND,
-                                 calloc(facts->run->track_count + 1, sizeof(struct held *)), false };
+                                 calloc(facts->run->track_count + 1, sizeof(struct held *)),
+                                 false };
     if (!sampling.held)
         return -ENOMEM;
     const struct fl_visitor visitor = {

@@ -11,7 +11,8 @@
 /* A damaged recording may say anything. */
 static int64_t orders_of(const struct fl_node *node)
 {
-    return node->job ? fl_min(fl_max(fl_attrs_number(node->job->attrs, "orders"), 0), INT32_MAX) : 0;
+    return node->job ? fl_min(fl_max(fl_attrs_number(node->job->attrs, "orders"), 0), INT32_MAX)
+                     : 0;
 }
 
 void fl_ordering_begin(struct fl_ordering *ordering, enum fl_order_kind kind,
@@ -69,7 +70,7 @@ void fl_ordering_end(struct fl_ordering *ordering, struct fl_http_response *resp
     }
     struct fl_json json = { .out = &response->body, .compact = true };
     fl_json_open(&json, NULL, '{');
-    fl_json_text(&json, "order", fl_order_names[ordering->kind]);
+    fl_json_text(&json, "order", fl_order_words[ordering->kind]);
     fl_json_integer(&json, "obeyed", (int64_t)ordering->answered);
     fl_json_integer(&json, "unreached",
                     (int64_t)(ordering->unreached + ordering->sent - ordering->answered));

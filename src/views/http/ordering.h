@@ -10,9 +10,9 @@ struct fl_ordering {
     int socket;
     int64_t began;
     size_t sent, answered;
-    size_t unreached;      /* live recorders that are elsewhere, or take no orders */
-    bool live;             /* the run was */
-    int64_t orders; /* that its recorders have obeyed, once all have answered */
+    size_t unreached; /* live recorders that are elsewhere, or take no orders */
+    bool live;        /* the run was */
+    int64_t orders;   /* that its recorders have obeyed, once all have answered */
 };
 
 void fl_ordering_begin(struct fl_ordering *ordering, enum fl_order_kind kind,

@@ -6,18 +6,24 @@
 
 #include "base/clock.h"
 #include "base/text.h"
+#include "views/documents/stages.h"
 #include "views/html/page.h"
+#include "views/http/ordering.h"
 #include "views/http/query.h"
 #include "views/http/server.h"
+#include "views/present/prometheus.h"
 
 #define API "/api/"
 #define FRESH_FOR (500 * FL_MILLISECOND)
-#define FRESHNESS_PATIENCE FL_SECOND
+#define FRESHNESS_PATIENCE (5 * FL_SECOND)
 #define OPENING_PATIENCE (10 * FL_SECOND)
+#define ORDER_ABANDONED_AFTER (10 * FL_SECOND) /* its client was dropped meanwhile */
 
 struct site {
     const struct fl_access *access;
     struct fl_watch *watch;
+    struct fl_ordering ordering; /* one at a time */
+    int64_t errand;              /* of the call that began it; 0 once it has ended */
 };
 
 struct visit {
@@ -26,70 +32,120 @@ struct visit {
     struct fl_http_response *response;
     char path[FL_HTTP_MAX_HEAD], parameters[FL_HTTP_MAX_HEAD];
     struct fl_http_query query;
+    bool (*answer)(struct visit *visit); /* as the handler's */
     const struct fl_document *document;
+    enum fl_order_kind order;
     struct fl_view *view;
 };
 
-struct route {
-    const char *path;
-    void (*answer)(struct visit *visit);
-};
-
-static void answer_page(struct visit *visit)
+static bool answer_page(struct visit *visit)
 {
     const char *command = visit->view->analysis.command;
     struct fl_page page;
     visit->response->type = "text/html; charset=utf-8";
     fl_page_begin(&page, &visit->response->body, command ? command : "report");
     fl_page_end(&page);
+    return true;
 }
 
-static void answer_document(struct visit *visit)
+static bool answer_metrics(struct visit *visit)
+{
+    struct fl_buffer *body = &visit->response->body;
+    visit->response->type = FL_PROMETHEUS_CONTENT_TYPE;
+    body->failed |= fl_prometheus_text(body, visit->view->reader, &visit->view->analysis) != 0;
+    return true;
+}
+
+static bool answer_document(struct visit *visit)
 {
     struct fl_query query = fl_http_complete_query(visit->query.asked, fl_whole_query(visit->view));
     struct fl_error error;
     int result =
         fl_view_answer(visit->view, visit->document, &query, &visit->response->body, &error);
-    if (result)
+    if (!result)
+        fl_watch_expect(visit->site->watch, visit->document, &query);
+    else if (result == -ENOENT)
+        fl_http_refuse(visit->response, FL_HTTP_NOT_FOUND, error.text);
+    else
         fl_http_refuse(visit->response, result == -EINVAL ? FL_HTTP_BAD_REQUEST : FL_HTTP_FAILED,
                        error.text);
-    else
-        fl_watch_expect(visit->site->watch, visit->document, &query);
+    return true;
 }
 
-static void answer_index(struct visit *visit)
+static bool answer_order(struct visit *visit)
+{
+    struct site *site = visit->site;
+    const struct fl_facts *facts = &visit->view->analysis.facts;
+    if (!site->errand) {
+        fl_ordering_begin(&site->ordering, visit->order, facts);
+        site->errand = visit->call->errand = site->ordering.began;
+    }
+    bool ours = visit->call->errand == site->errand;
+    if (!fl_ordering_is_over(&site->ordering, facts)) {
+        fl_watch_look(site->watch, fl_now());
+        return false;
+    }
+    if (!ours && fl_now() - site->ordering.began < ORDER_ABANDONED_AFTER)
+        return false;
+    fl_ordering_end(&site->ordering, ours ? visit->response : NULL);
+    site->errand = 0;
+    return ours;
+}
+
+static void list_path(struct fl_json *json, const char *name)
+{
+    char path[64];
+    snprintf(path, sizeof path, API "%s", name);
+    fl_json_text(json, NULL, path);
+}
+
+static bool answer_index(struct visit *visit)
 {
     struct fl_json json = { .out = &visit->response->body, .compact = true };
     fl_json_open(&json, NULL, '{');
     fl_json_text(&json, "version", FLOODLINE_VERSION);
     fl_json_open(&json, "get", '[');
-    for (const struct fl_document *const *document = fl_documents; *document; document++) {
-        char path[64];
-        snprintf(path, sizeof path, API "%s", (*document)->name);
-        fl_json_text(&json, NULL, path);
-    }
+    for (const struct fl_document *const *document = fl_documents; *document; document++)
+        list_path(&json, (*document)->name);
+    fl_json_close(&json, ']');
+    fl_json_open(&json, "post", '[');
+    for (size_t i = 0; i < FL_ORDER_KINDS; i++)
+        list_path(&json, fl_order_words[i]);
     fl_json_close(&json, ']');
     fl_json_close(&json, '}');
+    return true;
 }
 
-static const struct route *find_route(struct visit *visit)
+static void route_in_api(struct visit *visit, const char *name)
 {
-    static const struct route document = { API, answer_document };
-    static const struct route routes[] = {
-        { "/", answer_page },
-        { "/api", answer_index },
-        { API, answer_index },
-    };
-    for (size_t i = 0; i < FL_COUNT(routes); i++)
-        if (strcmp(visit->path, routes[i].path) == 0)
-            return &routes[i];
-    if (fl_starts_with(visit->path, API))
-        visit->document = fl_document_find(visit->path + strlen(API));
-    return visit->document ? &document : NULL;
+    visit->document = fl_document_find(name);
+    if (fl_starts_with(name, fl_stage_document.name)) {
+        visit->document = &fl_stage_document;
+        visit->query.asked.text = name + strlen(fl_stage_document.name);
+    }
+    while (visit->order < FL_ORDER_KINDS && strcmp(name, fl_order_words[visit->order]) != 0)
+        visit->order++;
+    if (visit->document)
+        visit->answer = answer_document;
+    else if (visit->order < FL_ORDER_KINDS)
+        visit->answer = answer_order;
 }
 
-/* NULL once the response is a refusal. */
-static const struct route *check(struct visit *visit)
+static void route(struct visit *visit)
+{
+    const char *path = visit->path;
+    if (strcmp(path, "/") == 0)
+        visit->answer = answer_page;
+    else if (strcmp(path, "/metrics") == 0)
+        visit->answer = answer_metrics;
+    else if (strcmp(path, "/api") == 0 || strcmp(path, API) == 0)
+        visit->answer = answer_index;
+    else if (fl_starts_with(path, API))
+        route_in_api(visit, path + strlen(API));
+}
+
+/* False once the response is a refusal. */
+static bool check(struct visit *visit)
 {
     const struct fl_http_request *request = &visit->call->request;
     struct fl_http_response *response = visit->response;
@@ -99,48 +155,56 @@ static const struct route *check(struct visit *visit)
     int bad_query = fl_http_parse_query(visit->parameters, &visit->query, &error);
     struct fl_http_refusal refusal =
         fl_check_access(visit->site->access, request, visit->query.token, response);
-    const struct route *route = fl_http_decode(visit->path) ? find_route(visit) : NULL;
+    if (fl_http_decode(visit->path))
+        route(visit);
+    bool acts = visit->answer == answer_order;
+    bool reads = request->method == FL_HTTP_GET || request->method == FL_HTTP_HEAD;
     if (refusal.status) {
         fl_http_refuse(response, refusal.status, refusal.reason);
-    } else if (!route) {
+    } else if (!visit->answer) {
         fl_http_refuse(response, FL_HTTP_NOT_FOUND, "there is no such path; /api lists them");
-    } else if (request->method != FL_HTTP_GET && request->method != FL_HTTP_HEAD) {
-        fl_buffer_puts(&response->headers, "Allow: GET, HEAD\r\n");
-        fl_http_refuse(response, FL_HTTP_WRONG_METHOD, "this path takes GET");
+    } else if (acts ? request->method != FL_HTTP_POST : !reads) {
+        fl_buffer_puts(&response->headers, acts ? "Allow: POST\r\n" : "Allow: GET, HEAD\r\n");
+        fl_http_refuse(response, FL_HTTP_WRONG_METHOD,
+                       acts ? "this path takes POST" : "this path takes GET");
     } else if (bad_query) {
         fl_http_refuse(response, FL_HTTP_BAD_REQUEST, error.text);
     }
-    return response->status ? NULL : route;
+    return !response->status;
+}
+
+static bool look_and_answer(struct visit *visit)
+{
+    int64_t now = fl_now(), arrived = visit->call->arrived;
+    struct fl_sight sight = fl_watch_look(visit->site->watch, arrived - FRESH_FOR);
+    if (!sight.view && now - arrived < OPENING_PATIENCE) {
+        fl_watch_look(visit->site->watch, now);
+        return false;
+    }
+    if (!sight.view) {
+        fl_http_refuse(visit->response, FL_HTTP_UNAVAILABLE, "the recording cannot be read yet");
+        return true;
+    }
+    if (sight.fresher_soon && now - arrived < FRESHNESS_PATIENCE)
+        return false;
+    visit->view = sight.view;
+    fl_buffer_printf(&visit->response->headers, "Age: %" PRId64 "\r\n",
+                     (now - sight.taken) / FL_SECOND);
+    return visit->answer(visit);
 }
 
 static bool answer(void *context, struct fl_http_call *call, struct fl_http_response *response)
 {
     struct visit visit = { .site = context, .call = call, .response = response };
-    const struct route *route = check(&visit);
-    if (!route)
+    if (!check(&visit) || look_and_answer(&visit))
         return true;
-    int64_t now = fl_now(), waited = now - call->arrived;
-    struct fl_sight sight = fl_watch_look(visit.site->watch, call->arrived - FRESH_FOR);
-    if (!sight.view)
-        sight = fl_watch_look(visit.site->watch, now);
-    if (sight.view ? sight.fresher_soon && waited < FRESHNESS_PATIENCE
-                   : waited < OPENING_PATIENCE) {
-        fl_buffer_free(&response->headers);
-        return false;
-    }
-    visit.view = sight.view;
-    if (!visit.view) {
-        fl_http_refuse(response, FL_HTTP_UNAVAILABLE, "the recording cannot be read yet");
-        return true;
-    }
-    fl_buffer_printf(&response->headers, "Age: %" PRId64 "\r\n", (now - sight.taken) / FL_SECOND);
-    route->answer(&visit);
-    return true;
+    fl_buffer_free(&response->headers);
+    return false;
 }
 
 int fl_serve_site(int listener, int stop, const struct fl_access *access, struct fl_watch *watch)
 {
-    struct site site = { access, watch };
+    struct site site = { access, watch, .errand = 0 };
     return fl_http_serve(listener, stop,
                          &(struct fl_http_handler){ answer, &site, fl_watch_news(watch) });
 }

@@ -1,5 +1,6 @@
 #include "views/http/watch.h"
 
+#include <fcntl.h>
 #include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -9,14 +10,17 @@
 #include <unistd.h>
 
 #include "base/clock.h"
+#include "base/io.h"
 #include "base/thread.h"
+#include "views/present/present.h"
 
 #define LEAST_REST (100 * FL_MILLISECOND)
 #define A_MOMENT (250 * FL_MILLISECOND)
 #define INTEREST_LASTS (120 * FL_SECOND)
 
 enum {
-    REST_PER_WORK = 4 /* a fifth of a core */
+    REST_PER_WORK = 4,      /* a fifth of a core */
+    STALENESS_PER_WAIT = 10 /* a second is worth waiting to be rid of so many */
 };
 
 struct opened {
@@ -56,45 +60,60 @@ static void close_opened(struct opened *opened)
     free(opened);
 }
 
-/* False for a pipe or the like, which cannot be read twice. */
-static bool stamp_file(const char *path, int64_t since, uint64_t *stamp)
+/* A sum of the sizes and dates of files. One that changed after the Unix time `since` may have been
+ * read before that, so it makes a sum that will not recur. */
+struct stamp {
+    uint64_t sum;
+    int64_t since;
+    bool once; /* a pipe or the like, which cannot be read again */
+};
+
+static void stamp_file(struct stamp *stamp, int folder, const char *path)
 {
     struct stat status;
-    if (strcmp(path, "-") == 0)
-        return false;
-    if (stat(path, &status))
-        return true;
+    stamp->once |= strcmp(path, "-") == 0;
+    if (fstatat(folder, path, &status, 0))
+        return;
     int64_t changed = status.st_mtim.tv_sec * FL_SECOND + status.st_mtim.tv_nsec;
-    *stamp = *stamp * 31 + (uint64_t)changed + (uint64_t)status.st_size + (changed >= since);
-    return S_ISREG(status.st_mode) || S_ISDIR(status.st_mode);
+    stamp->sum += (uint64_t)changed + (uint64_t)status.st_size + (changed >= stamp->since);
+    stamp->once |= !S_ISREG(status.st_mode) && !S_ISDIR(status.st_mode);
 }
 
-/* Differs once a file has changed; 0 if the run cannot be opened again. One that changed after the
- * Unix time `since` may have been read before that, so it makes a stamp that will not recur. */
+static void stamp_streams(struct stamp *stamp, const char *recording, const char *run_id)
+{
+    char path[PATH_MAX];
+    snprintf(path, sizeof path, "%s/%s", recording, run_id);
+    DIR *entries = fl_open_entries(AT_FDCWD, path);
+    if (!entries)
+        return;
+    for (const struct dirent *entry; (entry = readdir(entries));)
+        stamp_file(stamp, dirfd(entries), entry->d_name);
+    closedir(entries);
+}
+
+/* 0 if the run cannot be opened again. */
 static uint64_t stamp_files(const struct fl_run_info *run, int64_t since)
 {
     const struct fl_provenance *source = &run->provenance;
-    char folder[PATH_MAX];
-    uint64_t stamp = 1;
-    snprintf(folder, sizeof folder, "%s/%s", run->path, run->id);
-    bool again = stamp_file(folder, since, &stamp);
+    struct stamp stamp = { 1, since, false };
     for (size_t i = 0; i < source->operand_count; i++)
-        again &= stamp_file(source->operands[i], since, &stamp);
-    for (size_t i = 0; i < source->input_count; i++)
-        for (size_t k = 0; k < source->inputs[i].file_count; k++)
-            again &= stamp_file(source->inputs[i].files[k], since, &stamp);
-    return again ? stamp : 0;
+        stamp_file(&stamp, AT_FDCWD, source->operands[i]);
+    for (size_t i = 0; i < source->input_count; i++) {
+        const struct fl_input_info *input = &source->inputs[i];
+        for (size_t k = 0; k < input->file_count; k++)
+            stamp_file(&stamp, AT_FDCWD, input->files[k]);
+        if (input->file_count && input->run_id)
+            stamp_streams(&stamp, input->files[0], input->run_id);
+    }
+    if (!source->input_count)
+        stamp_streams(&stamp, run->path, run->id);
+    return stamp.once ? 0 : stamp.sum;
 }
 
 static bool may_have_changed(const struct opened *opened)
 {
     const struct fl_run_info *run = fl_reader_info(opened->view.reader);
-    bool open_ended = !run->stream_count;
-    /* A recorder on another host may only seem dead. */
-    for (size_t i = 0; i < run->stream_count; i++)
-        open_ended |= run->streams[i].state == FL_STREAM_GROWING ||
-                      run->streams[i].state == FL_STREAM_ABANDONED;
-    return opened->stamp && (open_ended || stamp_files(run, FL_NEVER) != opened->stamp);
+    return opened->stamp && (fl_run_is_live(run) || stamp_files(run, FL_NEVER) != opened->stamp);
 }
 
 static struct opened *analyse(struct fl_reader *reader, int64_t began)
@@ -143,7 +162,8 @@ static void rehearse(struct fl_watch *watch, struct fl_view *view)
     }
 }
 
-static void publish(struct fl_watch *watch, struct opened *opened, bool unchanged, int64_t began, int64_t work)
+static void publish(struct fl_watch *watch, struct opened *opened, bool unchanged, int64_t began,
+                    int64_t work)
 {
     pthread_mutex_lock(&watch->lock);
     struct opened *unseen = opened ? watch->ready : NULL;
@@ -236,11 +256,13 @@ struct fl_sight fl_watch_look(struct fl_watch *watch, int64_t wanted)
         watch->ready = NULL;
     }
     watch->wanted = fl_max(watch->wanted, wanted);
+    int64_t now = fl_now(), staleness = now - watch->checked;
+    int64_t delay = fl_max(watch->rests_until - now, 0) + watch->cost;
     struct fl_sight sight = {
         .view = watch->shown ? &watch->shown->view : NULL,
         .taken = watch->current,
-        .fresher_soon = watch->checked < wanted &&
-                        fl_max(watch->rests_until - fl_now(), 0) + watch->cost < A_MOMENT,
+        .fresher_soon =
+            watch->checked < wanted && delay < fl_max(A_MOMENT, staleness / STALENESS_PER_WAIT),
     };
     if (watch->retired || watch->wanted > watch->checked)
         pthread_cond_signal(&watch->called);

@@ -15,7 +15,7 @@ struct fl_opener {
 struct fl_sight {
     struct fl_view *view; /* NULL if the run could not be opened yet */
     int64_t taken;        /* by fl_now; later changes are not in it */
-    bool fresher_soon;    /* it is stale, and the next will take only a moment */
+    bool fresher_soon;    /* it is stale, and the next is worth waiting for */
 };
 
 /* Takes over `first`, which may be NULL. NULL if it could not start. */
