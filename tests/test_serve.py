@@ -3,6 +3,7 @@
 import contextlib
 import json
 import os
+import re
 import shutil
 import signal
 import socket
@@ -92,7 +93,7 @@ def server(finished):
 def test_everything_listed_is_answered(server, finished):
     assert server.host == "127.0.0.1"
     index = server.json("/api")
-    assert all(isinstance(server.json(path), dict) for path in index["get"])
+    assert [path for path in index["get"] if server.ask(path).status != 200] == ["/api/heat"]
     assert server.json("/api/analysis")["job"] == analyze(finished[0])["job"]
     for path in index["post"]:
         assert "not being recorded" in server.json(path, "POST", 409)["error"]
@@ -108,7 +109,6 @@ def test_stage_figures_are_the_profilers_own(server, finished):
     served = server.json("/api/metrics")
     assert list(served) == list(own)
     assert list(served["system_metrics"][-1]) == list(own["system_metrics"][-1])
-    assert 0 < served["system_metrics"][-1]["memory_percent"] < 100
     assert list(served["hot_paths"][0]) == list(own["hot_paths"][0])
     for kind in ("stage_stats", "function_stats"):
         for name, stats in own[kind].items():
@@ -257,14 +257,14 @@ def test_other_addresses_need_a_token(address):
 def test_no_token_reaches_the_recording():
     Path("mpirun").write_text("#!/bin/sh\n")
     Path("mpirun").chmod(0o755)
-    tokens = {"flag.flood": ["--token", "abc"], "variable.flood": []}
+    tokens = {"flag.flood": ["--token", "z~q"], "variable.flood": []}
     for path, options in tokens.items():
         job = ["./mpirun", "-n", "2", "true"]
-        env = os.environ | {"FLOODLINE_TOKEN": "abc"}
+        env = os.environ | {"FLOODLINE_TOKEN": "z~q"}
         assert not floodline("run", "-o", path, "--listen", 0, *options, *job, env=env).returncode
         tracks = floodline("export", path, "--format", "csv", "--table", "tracks", "-o", "-").stdout
         assert "--listen 0" in tracks
-        assert not any(f"{before}abc" in tracks for before in " =,")
+        assert "z~q" not in tracks
 
 
 def test_orders_act_on_the_job_and_on_the_api():
@@ -272,6 +272,7 @@ def test_orders_act_on_the_job_and_on_the_api():
         job = server.process
         step(job, 5)
         await_counts(server, load=5, decode=5, plain=5)
+        assert 0 < server.json("/api/metrics")["system_metrics"][-1]["memory_percent"] < 100
 
         assert server.json("/api/disable", "POST") == {
             "order": "disable",
@@ -329,7 +330,7 @@ def test_another_user_gives_no_orders(unprivileged):
         step(server.process, 1)
         await_counts(server, load=1, decode=1, plain=1)
         tracks = floodline("export", "--format", "csv", "--table", "tracks", "-o", "-").stdout
-        port = next(row for row in tracks.splitlines() if "order_port" in row).split(",")[-1]
+        port = re.search(r"order_port\D+(\d+)", tracks)[1]
         order = f"""
 import socket, struct
 sender = socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM)

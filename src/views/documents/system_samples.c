@@ -131,6 +131,8 @@ int fl_write_system_samples(struct fl_json *json, struct fl_view *view,
 {
     const struct fl_facts *facts = &view->analysis.facts;
     int64_t last = fl_min(query->to, view->to), from = query->from;
+    if (last > FL_SECOND) /* so that a moment stays the same while the run grows */
+        last -= last % FL_SECOND;
     struct sampling sampling = { last - SAMPLES * FL_SECOND,
                                  calloc(facts->run->track_count + 1, sizeof(struct held *)),
                                  false };

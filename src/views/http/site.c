@@ -6,6 +6,7 @@
 
 #include "base/clock.h"
 #include "base/text.h"
+#include "views/documents/run.h"
 #include "views/documents/stages.h"
 #include "views/html/page.h"
 #include "views/http/ordering.h"
@@ -40,11 +41,13 @@ struct visit {
 
 static bool answer_page(struct visit *visit)
 {
-    const char *command = visit->view->analysis.command;
+    struct fl_buffer title = { 0 };
     struct fl_page page;
     visit->response->type = "text/html; charset=utf-8";
-    fl_page_begin(&page, &visit->response->body, command ? command : "report");
+    fl_run_title(&visit->view->analysis, &title);
+    fl_page_begin(&page, &visit->response->body, fl_buffer_text(&title));
     fl_page_end(&page);
+    fl_buffer_free(&title);
     return true;
 }
 

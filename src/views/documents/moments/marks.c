@@ -104,7 +104,8 @@ static const struct kind {
     { "killed", say_killed },     { "failed", say_failed },
     { "signal", say_signal },     { "unfinished_kernel", say_unfinished },
     { "alert", say_text },        { "health", say_health },
-    { "cleanup", say_cleanup },   { "mark", say_text },
+    { "cleanup", say_cleanup },   { "order", say_text },
+    { "mark", say_text },
 };
 
 struct marks {
