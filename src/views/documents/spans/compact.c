@@ -8,6 +8,7 @@
 #include "views/documents/spans/overview.h"
 #include "views/html/page.h"
 #include "views/kernel_forms.h"
+#include "views/series/series.h"
 #include "views/verdict_forms.h"
 
 enum {
@@ -240,23 +241,16 @@ static int64_t last_end(const struct fl_overview *overview)
     return last;
 }
 
-/* The latest time in its evidence, or FL_UNKNOWN. */
-static int64_t moment_of(const struct fl_finding *finding)
-{
-    int64_t moment = FL_UNKNOWN;
-    for (size_t i = 0; i < finding->evidence_count; i++)
-        if (finding->evidence[i].type == FL_ATTR_TIME)
-            moment = fl_max(moment, finding->evidence[i].number);
-    return moment;
-}
-
 static int store_windows(struct storing *storing)
 {
-    const struct fl_view *view = storing->overview->view;
+    struct fl_view *view = storing->overview->view;
+    const struct fl_catalogue *catalogue = fl_catalogue_of(view);
+    if (!catalogue)
+        return -ENOMEM;
     int64_t moments[MOST_WINDOWS] = { last_end(storing->overview) };
     size_t count = 1, room = storing->room / 2;
     for (size_t i = 0; i < view->analysis.finding_count && count < MOST_WINDOWS; i++) {
-        moments[count] = moment_of(&view->analysis.findings[i]);
+        moments[count] = fl_evidence_of(catalogue, &view->analysis.findings[i]).at;
         count += moments[count] != FL_UNKNOWN;
     }
     int result = 0;
