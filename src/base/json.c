@@ -1,6 +1,5 @@
 #include "base/json.h"
 
-#include <inttypes.h>
 #include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -54,13 +53,30 @@ void fl_json_text(struct fl_json *json, const char *key, const char *text)
         fl_buffer_puts(json->out, "null");
 }
 
+/* With zeros in front up to `width`. A page has millions, for which printf is too slow. */
+static void put_digits(struct fl_buffer *out, int64_t size, int width)
+{
+    char digits[20], *end = digits + sizeof digits, *at = end;
+    for (; size || end - at < width; size /= 10)
+        *--at = (char)('0' + size % 10);
+    fl_buffer_append(out, at, (size_t)(end - at));
+}
+
+/* Returns its size. */
+static int64_t put_sign(struct fl_buffer *out, int64_t value)
+{
+    if (value < 0)
+        fl_buffer_byte(out, '-');
+    return value < 0 ? -value : value;
+}
+
 void fl_json_integer(struct fl_json *json, const char *key, int64_t value)
 {
     begin_value(json, key);
     if (value == FL_UNKNOWN)
         fl_buffer_puts(json->out, "null");
     else
-        fl_buffer_printf(json->out, "%" PRId64, value);
+        put_digits(json->out, put_sign(json->out, value), 1);
 }
 
 void fl_json_seconds(struct fl_json *json, const char *key, int64_t nanoseconds)
@@ -70,12 +86,11 @@ void fl_json_seconds(struct fl_json *json, const char *key, int64_t nanoseconds)
         fl_buffer_puts(json->out, "null");
         return;
     }
-    /* Not %f, whose decimal point depends on the locale. */
-    int64_t size = nanoseconds < 0 ? -nanoseconds : nanoseconds;
+    int64_t size = put_sign(json->out, nanoseconds);
     bool fine = size % FL_MICROSECOND != 0;
-    fl_buffer_printf(json->out, "%s%" PRId64 ".%0*" PRId64, nanoseconds < 0 ? "-" : "",
-                     size / FL_SECOND, fine ? 9 : 6,
-                     size % FL_SECOND / (fine ? 1 : FL_MICROSECOND));
+    put_digits(json->out, size / FL_SECOND, 1);
+    fl_buffer_byte(json->out, '.');
+    put_digits(json->out, size % FL_SECOND / (fine ? 1 : FL_MICROSECOND), fine ? 9 : 6);
 }
 
 void fl_json_real(struct fl_json *json, const char *key, double value)

@@ -68,8 +68,11 @@ void fl_text_for_json(struct fl_buffer *out, const char *text)
 {
     fl_buffer_byte(out, '"');
     while (*text) {
-        uint32_t c;
-        size_t len = fl_utf8_next(text, &c);
+        size_t len = 0;
+        while (text[len] >= ' ' && text[len] <= '~' && text[len] != '"' && text[len] != '\\')
+            len++;
+        uint32_t c = ' ';
+        len = len ? len : fl_utf8_next(text, &c);
         if (!len)
             fl_buffer_puts(out, "\\ufffd");
         else if (c == '"' || c == '\\')

@@ -1,7 +1,6 @@
 /* The document `lanes`: what `spans` says, as rows of integers, for the page. */
 #include <errno.h>
 #include <stdio.h>
-#include <stdlib.h>
 
 #include "base/clock.h"
 #include "views/documents/owners.h"
@@ -18,44 +17,33 @@ enum {
     USUAL_PIECE_BYTES = 24,
     FEWEST_PIECES = 64,
     STORED_OVERVIEW = 100000,
-    STORED_WINDOW = 30000,
+    STORED_WINDOW = 24000,
     MOST_WINDOWS = 6,
     GRAINS = 64, /* in a stretch: the unit of a block's times */
     LABEL_COLUMNS = 60,
-};
-
-/* Numbers the ids that an answer uses from 0. */
-struct numbering {
-    uint32_t *numbers; /* plus 1, by id */
-    uint32_t *ids;
-    uint32_t count;
 };
 
 struct writing {
     struct fl_json *json;
     const struct fl_overview *overview;
     const struct fl_sheet *sheet;
-    struct numbering names, details;
-    bool *of_work; /* by the number of a name */
+    struct fl_dictionary names, details; /* those in use; a name as a `used_name` */
     int64_t grain;
 };
 
-static bool begin_numbering(struct numbering *numbering, size_t ids)
-{
-    numbering->numbers = calloc(2 * ids + 1, sizeof *numbering->numbers);
-    numbering->ids = numbering->numbers ? numbering->numbers + ids : NULL;
-    return numbering->numbers;
-}
+struct used_name {
+    uint32_t id, of_work;
+};
 
-static int64_t number_of(struct numbering *numbering, uint32_t id)
+/* Or -1 for no bytes. */
+static int64_t number_of(struct writing *writing, struct fl_dictionary *all, const void *bytes,
+                         size_t len)
 {
-    if (id == FL_NO_ID)
+    if (!len)
         return -1;
-    if (!numbering->numbers[id]) {
-        numbering->ids[numbering->count++] = id;
-        numbering->numbers[id] = numbering->count;
-    }
-    return numbering->numbers[id] - 1;
+    uint32_t number = fl_dictionary_id(all, bytes, len, true);
+    writing->json->out->failed |= number == FL_NO_ID;
+    return number;
 }
 
 /* Seven integers for each piece, of which docs/spans.md has the meaning. */
@@ -64,7 +52,9 @@ static void write_row(struct writing *writing, const struct fl_row *row, bool is
     int64_t since = 0, grain = writing->grain;
     fl_json_open(writing->json, NULL, '[');
     for (const struct fl_piece *piece = row->items; piece < row->items + row->count; piece++) {
-        int64_t name = number_of(&writing->names, piece->name), unit = piece->count > 1 ? grain : 1;
+        struct used_name used = { piece->name, is_work };
+        int64_t name = number_of(writing, &writing->names, &used, sizeof used);
+        int64_t unit = piece->count > 1 ? grain : 1;
         int64_t gap = (piece->begin - since) / unit;
         int64_t length = (piece->end - since) / unit - gap;
         int64_t numbers[] = { piece->count, gap, length, name, 0, 0, piece->errors };
@@ -73,10 +63,10 @@ static void write_row(struct writing *writing, const struct fl_row *row, bool is
             numbers[5] = (int64_t)fl_percent(piece->own, piece->busy);
         } else {
             numbers[4] = piece->flags & FL_PIECE_OPEN ? -1 : piece->busy - piece->own;
-            numbers[5] = number_of(&writing->details, piece->details);
+            struct fl_cursor details = fl_sheet_details(writing->sheet, piece->details);
+            numbers[5] = number_of(writing, &writing->details, details.at, details.left);
         }
         since += (gap + length) * unit;
-        writing->of_work[name] |= is_work;
         for (size_t i = 0; i < FL_COUNT(numbers); i++)
             fl_json_integer(writing->json, NULL, numbers[i]);
     }
@@ -88,10 +78,12 @@ static void write_names(const struct writing *writing)
     struct fl_json *json = writing->json;
     struct fl_buffer label = { 0 };
     fl_json_open(json, "names", '[');
-    for (size_t i = 0; i < writing->names.count; i++) {
-        struct fl_scope scope = fl_overview_name(writing->overview, writing->names.ids[i]);
+    for (uint32_t i = 0; i < writing->names.count; i++) {
+        struct used_name used;
+        memcpy(&used, fl_dictionary_entry(&writing->names, i).at, sizeof used);
+        struct fl_scope scope = fl_overview_name(writing->overview, used.id);
         fl_buffer_clear(&label);
-        if (writing->of_work[i])
+        if (used.of_work)
             fl_short_kernel_name(&label, scope.name, LABEL_COLUMNS);
         else
             fl_name_scope(&label, &scope, LABEL_COLUMNS);
@@ -131,29 +123,20 @@ static void write_lanes(struct writing *writing, const char *ids, bool described
     fl_json_close(json, ']');
 }
 
-static int write_sheet(struct fl_json *json, const struct fl_overview *overview,
-                       const struct fl_sheet *sheet, const char *ids, bool described)
+static void write_sheet(struct fl_json *json, const struct fl_overview *overview,
+                        const struct fl_sheet *sheet, const char *ids, bool described)
 {
-    struct writing writing = { json, overview, sheet,
-                               .of_work = calloc(overview->names.count + 1, sizeof(bool)),
-                               .grain = fl_max(sheet->stretch / GRAINS, 1) };
-    bool ready = writing.of_work && begin_numbering(&writing.names, overview->names.count) &&
-                 begin_numbering(&writing.details, sheet->details.count);
-    if (ready) {
-        fl_sheet_keys(json, overview, sheet);
-        fl_json_integer(json, "grain_ns", writing.grain);
-        write_lanes(&writing, ids, described);
-        write_names(&writing);
-        struct fl_attr items[FL_MAX_ATTRS];
-        fl_json_open(json, "details", '[');
-        for (size_t i = 0; i < writing.details.count; i++)
-            fl_json_attrs(json, NULL, fl_sheet_details(sheet, writing.details.ids[i], items));
-        fl_json_close(json, ']');
-    }
-    free(writing.names.numbers);
-    free(writing.details.numbers);
-    free(writing.of_work);
-    return ready ? 0 : -ENOMEM;
+    struct writing writing = { json, overview, sheet, .grain = fl_max(sheet->stretch / GRAINS, 1) };
+    fl_sheet_keys(json, overview, sheet);
+    fl_json_integer(json, "grain_ns", writing.grain);
+    write_lanes(&writing, ids, described);
+    write_names(&writing);
+    fl_json_open(json, "details", '[');
+    for (uint32_t i = 0; i < writing.details.count; i++)
+        fl_details_json(json, NULL, fl_dictionary_entry(&writing.details, i));
+    fl_json_close(json, ']');
+    fl_dictionary_free(&writing.names);
+    fl_dictionary_free(&writing.details);
 }
 
 static int answer(struct fl_view *view, const struct fl_query *query, struct fl_json *json,
@@ -167,7 +150,7 @@ static int answer(struct fl_view *view, const struct fl_query *query, struct fl_
     int result =
         fl_overview_select(overview, query, fl_limit_of(query, USUAL_LIMIT, HIGHEST_LIMIT), &sheet);
     if (!result)
-        result = write_sheet(json, overview, &sheet, query->ids, !query->ids);
+        write_sheet(json, overview, &sheet, query->ids, !query->ids);
     fl_sheet_free(&sheet);
     return result;
 }
@@ -180,8 +163,9 @@ struct storing {
     size_t window_count;
 };
 
-/* 1 if it was stored, 0 if it would take more than `room`, or -ENOMEM. */
-static int store(struct storing *storing, const struct fl_sheet *sheet, bool is_window, size_t room)
+/* False if it would take more than `room`. */
+static bool store(struct storing *storing, const struct fl_sheet *sheet, bool is_window,
+                  size_t room)
 {
     struct fl_buffer out = { 0 };
     struct fl_json json = { .out = &out, .compact = true };
@@ -189,16 +173,16 @@ static int store(struct storing *storing, const struct fl_sheet *sheet, bool is_
     if (is_window)
         snprintf(name, sizeof name, "lanes/%zu", storing->window_count);
     fl_json_open(&json, NULL, '{');
-    int result = write_sheet(&json, storing->overview, sheet, NULL, !is_window);
+    write_sheet(&json, storing->overview, sheet, NULL, !is_window);
     fl_json_open(&json, "windows", '[');
     for (size_t i = 0; !is_window && i < storing->window_count; i++)
         fl_range_json(&json, storing->windows[i].from, storing->windows[i].to);
     fl_json_close(&json, ']');
     fl_json_close(&json, '}');
-    size_t size = result ? 0 : fl_page_part(storing->page, name, &out, room);
+    size_t size = fl_page_part(storing->page, name, &out, room);
     storing->room -= size;
     fl_buffer_free(&out);
-    return result ? result : size > 0;
+    return size > 0;
 }
 
 /* Most of a window lies before its moment, since what led up to that matters. */
@@ -244,13 +228,10 @@ static int64_t last_end(const struct fl_overview *overview)
 static int store_windows(struct storing *storing)
 {
     struct fl_view *view = storing->overview->view;
-    const struct fl_catalogue *catalogue = fl_catalogue_of(view);
-    if (!catalogue)
-        return -ENOMEM;
     int64_t moments[MOST_WINDOWS] = { last_end(storing->overview) };
     size_t count = 1, room = storing->room / 2;
     for (size_t i = 0; i < view->analysis.finding_count && count < MOST_WINDOWS; i++) {
-        moments[count] = fl_evidence_of(catalogue, &view->analysis.findings[i]).at;
+        moments[count] = fl_evidence_times(view, &view->analysis.findings[i]).at;
         count += moments[count] != FL_UNKNOWN;
     }
     int result = 0;

@@ -5,8 +5,10 @@
 #include <stdlib.h>
 
 #include "base/clock.h"
+#include "recording/span_attrs.h"
 #include "views/documents/owners.h"
 #include "views/documents/spans/overview.h"
+#include "views/verdict_forms.h"
 
 #define LEAST_HELD_TIME (10 * FL_SECOND) /* for which a writer keeps only totals of work */
 enum {
@@ -168,4 +170,11 @@ void fl_sheet_keys(struct fl_json *json, const struct fl_overview *overview,
     fl_json_seconds(json, "to_s", sheet->to);
     fl_json_seconds(json, "stretch_s", sheet->stretch);
     fl_json_integer(json, "only_in_totals", fl_max(overview->only_in_totals, 0));
+}
+
+void fl_details_json(struct fl_json *json, const char *key, struct fl_cursor stored)
+{
+    struct fl_attr items[FL_MAX_ATTRS];
+    fl_json_attrs(json, key,
+                  stored.left ? fl_get_span_attrs(&stored, items, 0) : (struct fl_attrs){ 0 });
 }

@@ -3,7 +3,6 @@
 
 #include "views/documents/owners.h"
 #include "views/documents/spans/overview.h"
-#include "views/verdict_forms.h"
 
 enum {
     USUAL_LIMIT = 5000,
@@ -32,8 +31,7 @@ static void write_piece(struct fl_json *json, const struct fl_overview *overview
         fl_json_text(json, "file", fl_text_or_null(name.file));
         fl_json_integer(json, "line", name.line ? (int64_t)name.line : FL_UNKNOWN);
     }
-    struct fl_attr items[FL_MAX_ATTRS];
-    fl_json_attrs(json, "attributes", fl_sheet_details(sheet, piece->details, items));
+    fl_details_json(json, "attributes", fl_sheet_details(sheet, piece->details));
 }
 
 /* Returns how many spans had no room. */

@@ -37,6 +37,24 @@ static int count_work_totals(struct fl_overview *overview)
     return result;
 }
 
+/* The stretch that the totals show to be needed at least. Starting there saves merging again and
+ * again. */
+static int64_t first_stretch(const struct fl_overview *overview)
+{
+    const struct fl_totals *totals = &overview->view->analysis.scopes.totals;
+    for (size_t i = 0; i < overview->run->stream_count; i++)
+        if (overview->run->streams[i].thinned_until != FL_UNKNOWN)
+            return 0;
+    for (int64_t stretch = 1;; stretch *= 2) {
+        int64_t pieces = 0;
+        for (size_t i = 0; i < totals->count; i++)
+            pieces = fl_saturated_sum(
+                pieces, fl_min(totals->items[i]->count, totals->items[i]->sum / stretch));
+        if (pieces <= OVERVIEW_PIECES || stretch > FL_MAX_TIME)
+            return stretch / 2;
+    }
+}
+
 static int survey(struct fl_overview *overview)
 {
     const struct fl_view *view = overview->view;
@@ -53,8 +71,8 @@ static int survey(struct fl_overview *overview)
     int64_t margin = fl_min(view->to - view->from + FL_SECOND, FL_MAX_TIME / 4);
     int result = count_work_totals(overview);
     if (!result)
-        result = fl_sheet_begin(&overview->sheet, lanes, view->from - margin, view->to + margin, 0,
-                                OVERVIEW_PIECES);
+        result = fl_sheet_begin(&overview->sheet, lanes, view->from - margin, view->to + margin,
+                                first_stretch(overview), OVERVIEW_PIECES);
     if (!result)
         result = fl_read_pieces(overview, &overview->sheet, NULL, NULL);
     if (!result)

@@ -57,4 +57,6 @@ bool fl_lane_is_listed(const struct fl_overview *overview, size_t lane, const ch
 void fl_lane_keys(struct fl_json *json, const struct fl_overview *overview, size_t lane);
 void fl_sheet_keys(struct fl_json *json, const struct fl_overview *overview,
                    const struct fl_sheet *sheet);
+/* As fl_sheet_details gives them. */
+void fl_details_json(struct fl_json *json, const char *key, struct fl_cursor stored);
 #endif

@@ -8,7 +8,8 @@
 #include "views/work_attrs.h"
 
 enum {
-    RECENT_KERNELS = 256
+    RECENT_KERNELS = 256,
+    MOST_FORMS = 4096,
 };
 
 struct reading {
@@ -24,6 +25,8 @@ struct reading {
     } * scopes;
     uint64_t call;
     uint32_t kernels[RECENT_KERNELS]; /* ids plus 1, by the address of the name */
+    struct fl_dictionary forms;
+    uint32_t form_details[MOST_FORMS];
 };
 
 static size_t overlapping_lane(const struct fl_overview *overview, const struct fl_track *track)
@@ -48,15 +51,14 @@ static inline bool takes(const struct reading *reading, size_t lane, int64_t end
     return true;
 }
 
-static void describe(struct reading *reading, struct fl_piece *piece, struct fl_attrs attrs)
+static uint32_t keep_details(struct reading *reading, struct fl_attrs attrs)
 {
     struct fl_buffer *details = &reading->details;
     fl_buffer_clear(details);
     fl_put_span_attrs(details, attrs);
     reading->sheet->failed |= details->failed;
-    if (!details->failed)
-        fl_sheet_describe(reading->sheet, piece,
-                          (struct fl_cursor){ details->data, details->len, false });
+    return fl_sheet_keep_details(reading->sheet,
+                                 (struct fl_cursor){ details->data, details->len, false });
 }
 
 static inline bool has_error(struct fl_attrs attrs)
@@ -93,7 +95,7 @@ static void take_spans(void *context, const struct fl_spans *spans)
             &(struct fl_piece){ span->begin, span->begin + span->duration, 1, span->duration,
                                 span->self, scope->name, .errors = has_error(attrs) });
         if (added && attrs.count)
-            describe(reading, added, attrs);
+            added->details = keep_details(reading, attrs);
     }
 }
 
@@ -105,6 +107,30 @@ static uint32_t name_of_work(struct reading *reading, const char *name, enum fl_
     if (!*recent || strcmp(known.name, name) != 0 || strcmp(known.stage, scope.stage) != 0)
         *recent = name_of(reading, &scope) + 1;
     return *recent - 1;
+}
+
+/* Most work repeats a few forms, whose details are spelled out once. */
+static uint32_t details_of_work(struct reading *reading, const struct fl_work *work,
+                                const struct fl_scope *scope)
+{
+    struct fl_buffer *key = &reading->details;
+    size_t known = reading->forms.count;
+    fl_buffer_clear(key);
+    fl_put_unsigned(key, work->flags * FL_WORK_KINDS + work->kind);
+    fl_buffer_append(key, work->details,
+                     work->kind == FL_WORK_KERNEL ? sizeof work->shape
+                                                  : sizeof work->bytes + sizeof work->address);
+    fl_buffer_puts(key, scope ? scope->name : "");
+    uint32_t form =
+        key->failed ? FL_NO_ID
+                    : fl_dictionary_id(&reading->forms, key->data, key->len, known < MOST_FORMS);
+    if (form < known)
+        return reading->form_details[form];
+    struct fl_work_attrs attrs;
+    uint32_t details = keep_details(reading, fl_attrs_of_work(&attrs, work, scope));
+    if (form != FL_NO_ID)
+        reading->form_details[form] = details;
+    return details;
 }
 
 static void take_work(void *context, const struct fl_track *stream, const struct fl_work *work,
@@ -119,9 +145,8 @@ static void take_work(void *context, const struct fl_track *stream, const struct
         fl_sheet_add(reading->sheet, lane, FL_ANY_ROW,
                      &(struct fl_piece){ work->begin, end, 1, work->duration, work->duration,
                                          .name = name_of_work(reading, name, work->kind) });
-    struct fl_work_attrs attrs;
     if (added)
-        describe(reading, added, fl_attrs_of_work(&attrs, work, scope));
+        added->details = details_of_work(reading, work, scope);
 }
 
 static void take_open(struct reading *reading, const struct fl_open_facts *open)
@@ -138,7 +163,8 @@ static void take_open(struct reading *reading, const struct fl_open_facts *open)
             &(struct fl_piece){ span->begin, end, 1, end - span->begin, end - span->begin,
                                 name_of(reading, &span->scope), .flags = FL_PIECE_OPEN });
         if (added)
-            describe(reading, added, FL_ATTRS(FL_NUMBER("retained", fl_open_growth(open, i))));
+            added->details =
+                keep_details(reading, FL_ATTRS(FL_NUMBER("retained", fl_open_growth(open, i))));
     }
 }
 
@@ -166,6 +192,7 @@ int fl_read_pieces(struct fl_overview *overview, struct fl_sheet *sheet,
     for (size_t i = 0; !wanted && !result && i < scopes->open_count; i++)
         take_open(&reading, &scopes->open[i]);
     fl_buffer_free(&reading.details);
+    fl_dictionary_free(&reading.forms);
     free(reading.scopes);
     free(tracks);
     return !result && sheet->failed ? -ENOMEM : result;

@@ -3,11 +3,10 @@
 #include <errno.h>
 #include <stdlib.h>
 
-#include "recording/span_attrs.h"
 #include "recording/totals.h"
 
 enum {
-    MOST_DETAIL_BYTES = 64 << 20,
+    MOST_DETAIL_BYTES = 256 << 20,
     FIRST_STRETCHES = 1 << 22,
 };
 
@@ -36,7 +35,7 @@ void fl_sheet_free(struct fl_sheet *sheet)
         free(sheet->lanes[lane].items);
     }
     free(sheet->lanes);
-    fl_dictionary_free(&sheet->details);
+    fl_buffer_free(&sheet->details);
     *sheet = (struct fl_sheet){ 0 };
 }
 
@@ -166,10 +165,23 @@ struct fl_piece *fl_sheet_add(struct fl_sheet *sheet, size_t lane, int row,
     return added->count == 1 ? added : NULL;
 }
 
-void fl_sheet_describe(struct fl_sheet *sheet, struct fl_piece *piece, struct fl_cursor details)
+uint32_t fl_sheet_keep_details(struct fl_sheet *sheet, struct fl_cursor stored)
 {
-    piece->details = fl_dictionary_id(&sheet->details, details.at, details.left,
-                                      sheet->details.bytes.len < MOST_DETAIL_BYTES);
+    size_t start = sheet->details.len;
+    if (start >= MOST_DETAIL_BYTES)
+        return FL_NO_ID;
+    fl_put_unsigned(&sheet->details, stored.left);
+    fl_buffer_append(&sheet->details, stored.at, stored.left);
+    sheet->failed |= sheet->details.failed;
+    return sheet->details.failed ? FL_NO_ID : (uint32_t)start;
+}
+
+struct fl_cursor fl_sheet_details(const struct fl_sheet *sheet, uint32_t details)
+{
+    if (details == FL_NO_ID)
+        return (struct fl_cursor){ 0 };
+    struct fl_cursor in = { sheet->details.data + details, sheet->details.len - details, false };
+    return fl_get_bytes(&in, fl_get_at_most(&in, UINT32_MAX));
 }
 
 void fl_sheet_copy(struct fl_sheet *sheet, size_t lane, int row, const struct fl_sheet *source,
@@ -177,7 +189,7 @@ void fl_sheet_copy(struct fl_sheet *sheet, size_t lane, int row, const struct fl
 {
     struct fl_piece *added = fl_sheet_add(sheet, lane, row, piece);
     if (added && piece->details != FL_NO_ID)
-        fl_sheet_describe(sheet, added, fl_dictionary_entry(&source->details, piece->details));
+        added->details = fl_sheet_keep_details(sheet, fl_sheet_details(source, piece->details));
 }
 
 static int by_end(const void *left, const void *right)
@@ -214,13 +226,4 @@ size_t fl_row_find(const struct fl_row *row, int64_t time)
             high = middle;
     }
     return low;
-}
-
-struct fl_attrs fl_sheet_details(const struct fl_sheet *sheet, uint32_t details,
-                                 struct fl_attr items[static FL_MAX_ATTRS])
-{
-    if (details == FL_NO_ID)
-        return (struct fl_attrs){ 0 };
-    struct fl_cursor stored = fl_dictionary_entry(&sheet->details, details);
-    return fl_get_span_attrs(&stored, items, 0);
 }

@@ -17,7 +17,7 @@ struct fl_piece {
     int64_t own;   /* of one span its self time; of a block, the time that `name` took at least */
     uint32_t name; /* of a block, the one that took the most time */
     uint32_t errors, flags;
-    uint32_t details; /* of one span, among its sheet's; or FL_NO_ID */
+    uint32_t details; /* of one span: where they are in its sheet's; or FL_NO_ID */
 };
 
 enum {
@@ -46,8 +46,8 @@ struct fl_sheet {
     int64_t from, to; /* it takes what touches these */
     int64_t stretch;  /* a power of two; 0 while nothing is merged */
     size_t count, most;
-    struct fl_dictionary details; /* each as fl_put_span_attrs stores them */
-    bool failed;                  /* memory ran out */
+    struct fl_buffer details; /* each a length, then what fl_put_span_attrs stores */
+    bool failed;              /* memory ran out */
 };
 
 /* The widest stretch of at most this time. */
@@ -62,7 +62,8 @@ void fl_sheet_free(struct fl_sheet *sheet);
  * next call, if it is one span and has not joined a block; otherwise NULL. */
 struct fl_piece *fl_sheet_add(struct fl_sheet *sheet, size_t lane, int row,
                               const struct fl_piece *piece);
-void fl_sheet_describe(struct fl_sheet *sheet, struct fl_piece *piece, struct fl_cursor details);
+/* Returns a value for `details`. */
+uint32_t fl_sheet_keep_details(struct fl_sheet *sheet, struct fl_cursor stored);
 /* Adds a piece of another sheet, with its details. */
 void fl_sheet_copy(struct fl_sheet *sheet, size_t lane, int row, const struct fl_sheet *source,
                    const struct fl_piece *piece);
@@ -71,7 +72,6 @@ int fl_sheet_finish(struct fl_sheet *sheet);
 
 /* In a finished sheet, the place of the first piece that ends at or after `time`. */
 size_t fl_row_find(const struct fl_row *row, int64_t time);
-/* The text is valid as long as the sheet. */
-struct fl_attrs fl_sheet_details(const struct fl_sheet *sheet, uint32_t details,
-                                 struct fl_attr items[static FL_MAX_ATTRS]);
+/* Empty for FL_NO_ID. */
+struct fl_cursor fl_sheet_details(const struct fl_sheet *sheet, uint32_t details);
 #endif
