@@ -14,12 +14,12 @@ function formatGain(bytes) {
 
 /**
  * Attributes in the order shown. Others come after them, under their own names.
- * @returns {Map<string, [string, (value: any, all: Record<string, any>) => string]>}
  */
 function detailForms() {
   const limitedBy = (/** @type {string | undefined} */ limiter) =>
     limiter ? `, limited by ${limiter.replace("_", " ")}` : "";
-  return new Map([
+  /** @type {[string, [string, (value: any, all: Record<string, any>) => string]][]} */
+  const forms = [
     ["error", ["Error", shortDetail]],
     ["retained", ["Memory retained", formatGain]],
     ["peak", ["Memory peak", formatBytes]],
@@ -39,7 +39,8 @@ function detailForms() {
     ["pageable", ["Host memory", () => "pageable"]],
     ["in_graph", ["Launched by", () => "a CUDA graph"]],
     ["scope", ["Launched in", shortDetail]],
-  ]);
+  ];
+  return new Map(forms);
 }
 
 /** @param {Record<string, any>} details @returns {[string, string][]} */
@@ -50,7 +51,8 @@ function detailPairs(details) {
   for (const [key, [label, form]] of forms)
     if (details[key] != null) list.push([label, form(details[key], details)]);
   for (const [key, value] of Object.entries(details))
-    if (!forms.has(key)) list.push([shortDetail(key.replace(/^meta\./, "")), shortDetail(`${value}`)]);
+    if (!forms.has(key))
+      list.push([shortDetail(key.replace(/^meta\./, "")), shortDetail(`${value}`)]);
   return list;
 }
 
@@ -63,7 +65,7 @@ function spanDetails(lane, row, i) {
   const open = row.isOpen(i);
   const nests = !open && duration - row.selfTime(i) > 1e-9;
   const title = onGpu && name.stage === "copy" ? `copy ${name.label}` : name.label;
-  const rate = details.bytes && duration ? formatValue(details.bytes / duration, "bytes_per_s") : "";
+  const rate = details.bytes && duration && formatValue(details.bytes / duration, "bytes_per_s");
   return el("div", {},
     el("h3", {}, swatch(pieceColour(name)), title),
     !name.label.startsWith(name.name) && el("p", { class: "muted mono" }, shortDetail(name.name)),
@@ -92,10 +94,10 @@ function blockDetails(lane, row, first, end) {
       ["Over", formatDuration(row.ends[end - 1] - row.begins[first])],
       ["Busy", `about ${formatDuration(busy)}`],
       ["Failed", errors ? formatCount(errors) : null],
-      ...names.map(([name, time]) => /** @type {[Node, string]} */ ([
-        el("span", {}, swatch(pieceColour(name)), name.label),
-        busy ? `${floor}${Math.round((100 * time) / busy)}% of that` : "most of that",
-      ])),
     ]),
-    el("p", { class: "note" }, "Double click to zoom in."));
+    el("div", { class: "shares" }, ...names.map(([name, time]) => el("p", {},
+      swatch(pieceColour(name)), busy > 0 && `${floor}${Math.round((100 * time) / busy)}% `,
+      name.label))),
+    el("p", { class: "note" }, row.hasPassedDetail()
+      ? "This page has no finer detail here. floodline serve has." : "Double click to zoom in."));
 }

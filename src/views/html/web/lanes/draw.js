@@ -2,7 +2,7 @@
 
 const LANE_ROW = 18;
 const PIECE_HEIGHT = LANE_ROW - 1;
-const VOTERS = 8;
+const LETTER_WIDTH = 6.4; // measuring each label is what a frame can least afford
 
 /**
  * Names get colours in the order of their first use, so that a few never share one.
@@ -32,8 +32,7 @@ function drawPieceLabel(pen, text, left, right, top) {
   const start = Math.max(left, axis.left) + 4;
   const room = Math.min(right, axis.right) - start - 2;
   if (room < 22) return;
-  // Measuring text is what a frame can least afford.
-  const letters = Math.floor(room / 6.4);
+  const letters = Math.floor(room / LETTER_WIDTH);
   pen.fillStyle = theme.onFill;
   pen.fillText(text.length > letters ? `${text.slice(0, letters - 1)}…` : text, start, top + 9);
 }
@@ -56,7 +55,10 @@ function hatch(pen, left, right, top, height) {
   pen.restore();
 }
 
-/** @param {CanvasRenderingContext2D} pen @param {PieceRow} row @param {number} i @param {number} top */
+/**
+ * @param {CanvasRenderingContext2D} pen @param {PieceRow} row @param {number} i
+ * @param {number} top
+ */
 function drawSpan(pen, row, i, top) {
   const [left, right] = [laneX(row.begins[i]), laneX(row.ends[i])];
   const width = right - left;
@@ -74,58 +76,93 @@ function drawSpan(pen, row, i, top) {
   drawPieceLabel(pen, name.label + suffix, left, right, top);
 }
 
+/** @typedef {{first: number, end: number, times: Map<PieceName, number>}} BlockRun */
+
 /**
  * Says what a run of neighbouring blocks holds, if there is room.
  * @param {CanvasRenderingContext2D} pen @param {PieceRow} row @param {number} top
- * @param {{first: number, end: number, widths: Map<PieceName, number>}} run
+ * @param {BlockRun} run @param {{from: number, to: number}} range
  */
-function labelBlocks(pen, row, top, { first, end, widths }) {
-  const [left, right] = [laneX(row.begins[first]), laneX(row.ends[end - 1])];
-  if (right - left < 90) return;
-  const [name] = [...widths].reduce((best, other) => (other[1] > best[1] ? other : best));
-  const count = formatCount(row.counts[end] - row.counts[first]);
-  drawPieceLabel(pen, `${count} merged, mostly ${name.label}`, left, right, top);
+function labelBlocks(pen, row, top, { first, end, times }, { from, to }) {
+  const left = axis.x(Math.max(row.begins[first], from)) + 2;
+  const room = axis.x(Math.min(row.ends[end - 1], to)) - left;
+  if (room < 90) return;
+  const [name, time] = [...times].reduce((best, other) => (other[1] > best[1] ? other : best));
+  const words = [`${formatCount(row.counts[end] - row.counts[first])} merged`];
+  if (time >= (row.busy[end] - row.busy[first]) / 2) words.push(`, mostly ${name.label}`);
+  if (row.hasPassedDetail()) words.push(" · no finer detail in this page");
+  while (words.length > 1 && words.join("").length * LETTER_WIDTH > room) words.pop();
+  pen.fillStyle = pieceColour(name);
+  pen.fillRect(left, top + 2, pen.measureText(words.join("")).width + 6, PIECE_HEIGHT - 4);
+  pen.fillStyle = theme.onFill;
+  pen.fillText(words.join(""), left + 3, top + 9);
+}
+
+/** Neighbouring blocks that look alike, filled as one. Blocks are lower than spans. */
+class BlockBrush {
+  /** @param {CanvasRenderingContext2D} pen @param {number} top */
+  constructor(pen, top) {
+    this.pen = pen;
+    this.top = top;
+    this.colour = "";
+    this.alpha = this.left = this.right = 0;
+  }
+
+  /** @param {number} left @param {number} right @param {string} colour @param {number} filled */
+  add(left, right, colour, filled) {
+    const alpha = filled > 0.6 ? 1 : filled > 0.2 ? 0.8 : 0.6;
+    if (colour !== this.colour || alpha !== this.alpha || left > this.right + 0.5) {
+      this.flush();
+      Object.assign(this, { colour, alpha, left });
+    }
+    this.right = right;
+  }
+
+  flush() {
+    const { pen, colour } = this;
+    const left = Math.round(this.left);
+    if (!colour) return;
+    pen.globalAlpha = this.alpha;
+    pen.fillStyle = colour;
+    pen.fillRect(left, this.top + 2, Math.max(Math.round(this.right) - left, 1), PIECE_HEIGHT - 4);
+    pen.globalAlpha = 1;
+    this.colour = "";
+  }
 }
 
 /**
- * Returns whether it drew a block that came as one, which more zoom will not open.
  * @param {CanvasRenderingContext2D} pen @param {PieceRow} row @param {number} top
  * @param {{from: number, to: number}} range
  */
-function drawPieces(pen, row, top, { from, to }) {
+function drawPieces(pen, row, top, range) {
   const cell = mergeCell();
-  /** @type {{first: number, end: number, widths: Map<PieceName, number>}[]} */
+  const brush = new BlockBrush(pen, top);
+  /** @type {BlockRun[]} */
   const runs = [];
   const failures = [];
-  let coarse = false;
-  for (let i = bisect(row.ends, from - cell), end; i < row.length && row.begins[i] <= to; i = end) {
+  let i = bisect(row.ends, range.from - cell);
+  for (let end; i < row.length && row.begins[i] <= range.to; i = end) {
     end = row.groupEnd(i, cell);
-    if (row.errors[end] > row.errors[i]) failures.push([row.begins[i], row.ends[end - 1]]);
+    const [begin, finish] = [row.begins[i], row.ends[end - 1]];
+    if (row.errors[end] > row.errors[i]) failures.push([laneX(begin), laneX(finish)]);
     if (end === i + 1 && !row.isBlock(i)) {
       drawSpan(pen, row, i, top);
       continue;
     }
-    const name = end === i + 1 ? row.name(i) : row.tally(i, end, VOTERS)[0][0];
-    const left = Math.round(laneX(row.begins[i]));
-    const width = Math.max(Math.round(laneX(row.ends[end - 1])) - left, 1);
-    const filled = (row.busy[end] - row.busy[i]) / (row.ends[end - 1] - row.begins[i]);
-    pen.globalAlpha = 0.5 + 0.5 * clamp(filled || 0, 0, 1);
-    pen.fillStyle = pieceColour(name);
-    pen.fillRect(left, top + 2, width, PIECE_HEIGHT - 4);
-    pen.globalAlpha = 1;
-    coarse ||= row.isBlock(i);
+    const name = row.likelyName(i, end);
+    const busy = row.busy[end] - row.busy[i];
+    brush.add(laneX(begin), laneX(finish), pieceColour(name), busy / (finish - begin));
     let run = runs[runs.length - 1];
-    const gap = run ? row.begins[i] - row.ends[run.end - 1] : Infinity;
-    if (!run || gap > cell || (run.end < i && gap > cell / 2))
-      runs.push((run = { first: i, end, widths: new Map() }));
+    if (!run || begin - row.ends[run.end - 1] > cell / 2)
+      runs.push((run = { first: i, end, times: new Map() }));
     run.end = end;
-    run.widths.set(name, (run.widths.get(name) ?? 0) + width);
+    run.times.set(name, (run.times.get(name) ?? 0) + busy);
   }
-  for (const run of runs) labelBlocks(pen, row, top, run);
+  brush.flush();
+  for (const run of runs) labelBlocks(pen, row, top, run, range);
   pen.fillStyle = theme.danger;
-  for (const [begin, end] of failures)
-    pen.fillRect(laneX(begin), top + PIECE_HEIGHT - 3, Math.max(laneX(end) - laneX(begin), 3), 3);
-  return coarse;
+  for (const [left, right] of failures)
+    pen.fillRect(left, top + PIECE_HEIGHT - 3, Math.max(right - left - 1, 3), 3);
 }
 
 /**

@@ -14,6 +14,7 @@ class Lane {
     this.info = info;
     /** Whether it is its process's first, and bears that one's name. */
     this.leads = false;
+    this.label = "";
     this.expanded = false;
     this.row = addRow({
       section: panel.title,
@@ -30,9 +31,10 @@ class Lane {
     this.row.element.classList.add("lane");
   }
 
-  /** @param {LaneInfo} info @param {boolean} leads */
-  update(info, leads) {
+  /** @param {LaneInfo} info @param {boolean} leads @param {string} label */
+  update(info, leads, label) {
     this.info = info;
+    this.label = label;
     this.leads = leads;
     this.row.element.classList.toggle("leads", leads);
     this.row.setHeight(this.height());
@@ -61,7 +63,7 @@ class Lane {
   drawLabels(pen) {
     const hidden = this.info.rows - this.depth();
     pen.fillStyle = theme.muted;
-    pen.fillText(fitText(pen, visibleText(this.info.label), axis.left - 16), 12, this.top(0) + 9);
+    pen.fillText(fitText(pen, visibleText(this.label), axis.left - 16), 12, this.top(0) + 9);
     if (this.info.rows > USUAL_DEPTH) {
       pen.fillStyle = theme.accent;
       pen.fillText(this.expanded ? "show less" : `${hidden} more levels`, 12, this.top(1) + 9);
@@ -76,7 +78,6 @@ class Lane {
   /** @param {CanvasRenderingContext2D} pen */
   draw(pen) {
     this.drawLabels(pen);
-    let passed = false;
     for (const segment of this.panel.sheets.segments(this.info.id)) {
       pen.save();
       pen.beginPath();
@@ -86,16 +87,10 @@ class Lane {
         drawTotalsOnly(pen, range, this.top(0), this.depth() * LANE_ROW - 1);
       for (let depth = 0; depth < this.depth(); depth++) {
         const row = segment.sheet.row(this.info.id, depth);
-        const coarse = row && drawPieces(pen, row, this.top(depth), segment);
-        passed ||= Boolean(coarse) && segment.sheet.answer.stretch_s > 16 * axis.perPixel();
+        if (row) drawPieces(pen, row, this.top(depth), segment);
       }
       this.drawChoice(pen);
       pen.restore();
-    }
-    if (passed && this.leads && !source.served) {
-      pen.fillStyle = theme.warning;
-      pen.textAlign = "right";
-      pen.fillText("This page has no finer detail here", axis.right, LANE_HEADING / 2 + 2);
     }
   }
 
@@ -106,7 +101,8 @@ class Lane {
     const left = laneX(choice.begin);
     pen.strokeStyle = theme.text;
     pen.lineWidth = 2;
-    pen.strokeRect(left, this.top(choice.depth), Math.max(laneX(choice.end) - left, 2), PIECE_HEIGHT);
+    const width = Math.max(laneX(choice.end) - left, 2);
+    pen.strokeRect(left, this.top(choice.depth), width, PIECE_HEIGHT);
   }
 
   /** @param {number} time @param {number} depth */
@@ -127,8 +123,8 @@ class Lane {
     const cell = mergeCell();
     let best = null;
     let least = 4 * axis.perPixel();
-    const start = bisect(row.ends, (Math.floor((time - least) / cell) - 1) * cell);
-    for (let first = start, end; first < row.length && row.begins[first] < time + least; first = end) {
+    let first = bisect(row.ends, (Math.floor((time - least) / cell) - 1) * cell);
+    for (let end; first < row.length && row.begins[first] < time + least; first = end) {
       end = row.groupEnd(first, cell);
       const distance = Math.max(row.begins[first] - time, time - row.ends[end - 1], 0);
       if (distance < least) [best, least] = [{ row, depth, first, end }, distance];
@@ -151,7 +147,7 @@ class Lane {
     if (picked) return this.details(picked);
     const time = axis.time(x);
     return thinned.some((range) => range.from_s <= time && time <= range.to_s)
-      ? el("p", {}, "To stay small, the recording has only totals here. It need not have been idle.")
+      ? el("p", {}, "The recording kept only totals here. It need not have been idle.")
       : null;
   }
 

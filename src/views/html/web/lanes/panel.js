@@ -1,6 +1,7 @@
 // The section of lanes: which of them are shown, and in what order.
 
 const FIRST_LANES_HEIGHT = 520;
+const FEW_LANES = 8;
 const MORE_LANES = 50;
 
 class LanesPanel {
@@ -32,8 +33,8 @@ class LanesPanel {
   }
 
   windowButtons() {
-    const windows = [...(this.sheets.whole.answer.windows ?? [])].sort((a, b) => a.from_s - b.from_s);
-    return windows.map(({ from_s: from, to_s: to }) =>
+    const { windows = [] } = this.sheets.whole.answer;
+    return [...windows].sort((a, b) => a.from_s - b.from_s).map(({ from_s: from, to_s: to }) =>
       button(formatElapsed(Math.max(from, axis.first), (to - from) / 10), () => zoomTo(from, to),
         { title: "Zoom to where this page has full detail" }));
   }
@@ -46,7 +47,7 @@ class LanesPanel {
     this.remarks.textContent = [
       summed && `${formatCount(summed)} spans or kernels were kept only as totals.`,
       stretch && !source.served &&
-        `This page merges what is shorter than ${formatDuration(stretch)}; floodline serve shows all.`,
+        `This page merges spans under ${formatDuration(stretch)}; floodline serve shows all.`,
       windows.length && "Full detail from:",
     ].filter(Boolean).join(" ");
     this.arrange();
@@ -67,18 +68,25 @@ class LanesPanel {
     return `${lane.process} ${lane.host} ${lane.label}`.toLowerCase().includes(wanted);
   }
 
+  isCrowded() {
+    return this.sheets.whole.answer.lanes.length > FEW_LANES;
+  }
+
   /** In a crowd, the ranks that findings name come first. */
   ordered() {
     const lanes = this.sheets.whole.answer.lanes.filter((lane) => this.matches(lane));
     const named = new Set(this.run.findings.map((finding) => /** @type {any} */ (finding).rank));
-    const first = lanes.filter((lane) => lanes.length > 8 && lane.rank != null && named.has(lane.rank));
-    return [...new Set([...first, ...lanes])];
+    const first = lanes.filter((lane) => lane.rank != null && named.has(lane.rank));
+    return this.isCrowded() ? [...new Set([...first, ...lanes])] : lanes;
   }
 
   arrange() {
     const wanted = this.ordered();
     const total = this.sheets.whole.answer.lanes.length;
-    const leads = (/** @type {number} */ i) => !i || wanted[i].process !== wanted[i - 1].process;
+    const ranks = new Set(this.sheets.whole.answer.lanes.map((lane) => lane.rank));
+    const onePerRank = this.isCrowded() && ranks.size === total && !ranks.has(null);
+    const leads = (/** @type {number} */ i) =>
+      !onePerRank && (!i || wanted[i].process !== wanted[i - 1].process);
     let fitting = 0;
     for (let height = 0; fitting < wanted.length && height < FIRST_LANES_HEIGHT; fitting++)
       height += Math.min(wanted[fitting].rows, USUAL_DEPTH) * LANE_ROW + 2 * LANE_MARGIN +
@@ -94,14 +102,15 @@ class LanesPanel {
     shown.forEach((info, i) => {
       const lane = this.lanes.get(info.id) ?? new Lane(this, info);
       this.lanes.set(info.id, lane);
-      lane.update(info, leads(i));
-      if (body.children[i] !== lane.row.element) body.insertBefore(lane.row.element, body.children[i]);
+      lane.update(info, leads(i), onePerRank ? `rank ${info.rank}` : info.label);
+      const { element } = lane.row;
+      if (body.children[i] !== element) body.insertBefore(element, body.children[i]);
     });
     if (body.lastChild !== this.footer) body.append(this.footer);
     this.section.element.hidden = byId("timeline").hidden = false;
     this.more.hidden = shown.length + MORE_LANES >= wanted.length;
     this.all.hidden = shown.length === wanted.length;
-    this.filter.hidden = total <= 8;
+    this.filter.hidden = !this.isCrowded();
     this.status.textContent =
       shown.length < total ? `${formatCount(shown.length)} of ${formatCount(total)} lanes.` : "";
     this.footer.hidden = !this.status.textContent && !this.remarks.textContent;
@@ -114,7 +123,7 @@ async function addLanes(run) {
   let panel = null;
   const refresh = latest(async () => {
     /** @type {LanesAnswer | null} */
-    const answer = await (source.served ? source.ask("lanes", { points: 500 }) : source.part("lanes"));
+    const answer = await wholeAnswer("lanes", { points: 500 });
     if (answer && panel) panel.update(answer);
     else if (answer?.lanes.length || answer?.only_in_totals) panel = new LanesPanel(run, answer);
   });

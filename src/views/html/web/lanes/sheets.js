@@ -2,6 +2,7 @@
 
 const PIECE_NUMBERS = 7;
 const MERGE_PIXELS = 2;
+const VOTERS = 8;
 
 /**
  * @typedef {{name: string, label: string, stage: string, file: string, line: number}} PieceName
@@ -79,21 +80,43 @@ class PieceRow {
   }
 
   /**
-   * The names of some pieces and at least how long each took, the longest first. Of more than
-   * `most` pieces, only so many are looked at.
-   * @param {number} first @param {number} end @param {number} most
+   * The names of some pieces and at least how long each took, the longest first.
+   * @param {number} first @param {number} end
    */
-  tally(first, end, most = Infinity) {
+  tally(first, end) {
     /** @type {Map<PieceName, number>} */
     const times = new Map();
-    const length = Math.min(end - first, most);
-    const start = first + ((end - first - length) >> 1);
-    for (let i = start; i < start + length; i++) {
+    for (let i = first; i < end; i++) {
       const share = this.isBlock(i) ? this.numbers[i * PIECE_NUMBERS + 5] / 100 : 1;
       const name = this.name(i);
       times.set(name, (times.get(name) ?? 0) + (this.busy[i + 1] - this.busy[i]) * share);
     }
     return [...times].sort((a, b) => b[1] - a[1]);
+  }
+
+  /**
+   * The name that took the most time, judged quickly by a few pieces.
+   * @param {number} first @param {number} end
+   */
+  likelyName(first, end) {
+    const last = Math.min(end, first + VOTERS);
+    let [best, most] = [first, -1];
+    for (let i = first; i < last; i++) {
+      const name = this.numbers[i * PIECE_NUMBERS + 3];
+      let time = 0;
+      for (let k = i; k < last; k++)
+        if (this.numbers[k * PIECE_NUMBERS + 3] === name) time += this.busy[k + 1] - this.busy[k];
+      if (time > most) {
+        best = i;
+        most = time;
+      }
+    }
+    return this.name(best);
+  }
+
+  /** Whether zooming has gone well past what a stored page has. */
+  hasPassedDetail() {
+    return !source.served && this.answer.stretch_s > 4 * MERGE_PIXELS * axis.perPixel();
   }
 }
 

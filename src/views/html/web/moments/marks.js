@@ -42,7 +42,7 @@ function markAttribute(key, value) {
 
 /** @param {Mark} mark */
 function markOrigin(mark) {
-  const others = mark.count > 1 && `and ${formatCount(mark.count - 1)} more of this kind just after`;
+  const others = mark.count > 1 && `and ${formatCount(mark.count - 1)} more like it`;
   return [momentWords(mark.time_s), ownerWords(mark), mark.gpu != null && `GPU ${mark.gpu}`, others]
     .filter(Boolean).join(" · ");
 }
@@ -58,7 +58,7 @@ function markTip(marks, lead) {
 
 /** @param {Mark} mark @param {boolean} first */
 async function markEntry(mark, first) {
-  const said = ["text", "kind", "message", "exception", "pid"];
+  const said = ["text", "kind", "message", "exception", "pid", "proven"];
   const attributes = Object.entries(mark.attributes).filter(([key]) => !said.includes(key));
   return el("article", { class: "moment" },
     el("pre", {}, visibleText(mark.text)),
@@ -72,7 +72,8 @@ async function openMarks(marks, lead) {
   const listed = [lead, ...marks.filter((mark) => mark !== lead)].slice(0, LISTED_MARKS);
   const entries = await Promise.all(listed.map((mark, i) => markEntry(mark, i < 4)));
   const rest = marks.length - listed.length;
-  showPopup(`${counted(marks.length, lead.kind === "mark" ? "mark" : "event")} at ${momentWords(lead.time_s)}`,
+  const noun = lead.kind === "mark" ? "mark" : "event";
+  showPopup(`${counted(marks.length, noun)} at ${momentWords(lead.time_s)}`,
     ...entries, rest ? `${formatCount(rest)} more. Zoom in to see them.` : "");
 }
 

@@ -31,18 +31,20 @@ class OutputList {
     this.anchor = null;
     this.current = -1;
     this.refresh = latest(() => this.find());
-    this.search = el("input", { type: "search", placeholder: "Search", "aria-label": "Search the output" });
+    this.search = el("input", {
+      type: "search", placeholder: "Search", "aria-label": "Search the output",
+    });
     this.rank = el("select", { "aria-label": "Rank" }, el("option", { value: "" }, "All ranks"));
-    this.stream = el("select", { "aria-label": "Stream" }, el("option", { value: "" }, "Both streams"),
-      el("option", {}, "stdout"), el("option", {}, "stderr"));
+    this.stream = el("select", { "aria-label": "Stream" },
+      el("option", { value: "" }, "Both streams"), el("option", {}, "stdout"), el("option", {}, "stderr"));
     for (const field of [this.search, this.rank, this.stream])
       field.addEventListener("input", () => this.goTo(null));
     this.status = el("span", { class: "note", role: "status" });
     this.earlier = button("Earlier lines", () => this.goTo(this.shown.lines[0].time_s));
     this.later = button("Later lines", () => this.goTo(this.shown.lines.slice(-1)[0].time_s));
     this.lines = el("div", { class: "lines" });
-    this.list = el("div", { class: "output mono", tabindex: 0, role: "listbox", "aria-label": "Output" },
-      this.lines);
+    this.list = el("div",
+      { class: "output mono", tabindex: 0, role: "listbox", "aria-label": "Output" }, this.lines);
     this.list.addEventListener("scroll", () => this.render(), { passive: true });
     this.list.addEventListener("keydown", (event) => this.key(event));
     this.block = addBlock("Output", 40);
@@ -60,7 +62,8 @@ class OutputList {
     if (whole.ranks.length !== this.rank.length - 1) {
       const { value } = this.rank;
       this.rank.length = 1;
-      for (const rank of whole.ranks) this.rank.append(el("option", { value: rank }, `Rank ${rank}`));
+      for (const rank of whole.ranks)
+        this.rank.append(el("option", { value: rank }, `Rank ${rank}`));
       this.rank.value = value;
     }
     this.rank.hidden = whole.ranks.length < 2;
@@ -106,9 +109,11 @@ class OutputList {
     const part = source.served && lines.length < count
       ? `Lines ${formatCount(before + 1)} to ${formatCount(before + lines.length)} of ` : "";
     this.status.textContent = [
-      `${part}${counted(source.served ? count : lines.length, filtered ? "matching line" : "line")}.`,
-      leftOut && `This page lacks the first ${counted(leftOut, "line")}; floodline serve searches all.`,
-      thinned != null && `Before ${formatElapsed(thinned, 1)} the recording kept only some lines.`,
+      `${part}${counted(count, filtered ? "matching line" : "line")}.`,
+      leftOut &&
+        `This page lacks the first ${counted(leftOut, "line")}; floodline serve searches all.`,
+      thinned != null &&
+        `Before ${formatElapsed(thinned, 1)} the recording kept only some lines.`,
     ].filter(Boolean).join(" ");
     this.lines.style.height = `${lines.length * OUTPUT_LINE}px`;
     this.scrollTo(anchor == null ? lines.length : this.current);
@@ -138,11 +143,14 @@ class OutputList {
   /** @param {OutputLine} line @param {number} index */
   lineElement({ time_s: time, rank, host, stream, text }, index) {
     const whose = rank != null ? `rank ${rank}` : this.byHost ? host ?? "" : "";
-    const element = el("div", { role: "option", id: `line-${index}`, class: stream === "stderr" ? stream : "",
-      "aria-selected": String(index === this.current) },
-    el("span", { class: "when" }, formatElapsed(time, 0.001)),
-    (this.byHost || !this.rank.hidden) && el("span", { class: "whose" }, visibleText(whose)),
-    ...withMatchesMarked(visibleText(text), this.search.value));
+    const attributes = {
+      role: "option", id: `line-${index}`, class: stream === "stderr" ? stream : "",
+      "aria-selected": String(index === this.current),
+    };
+    const element = el("div", attributes,
+      el("span", { class: "when" }, formatElapsed(time, 0.001)),
+      (this.byHost || !this.rank.hidden) && el("span", { class: "whose" }, visibleText(whose)),
+      ...withMatchesMarked(visibleText(text), this.search.value));
     element.addEventListener("click", () => getSelection()?.isCollapsed && this.pick(index));
     return element;
   }
@@ -161,14 +169,16 @@ class OutputList {
       PageDown: OUTPUT_LINES_IN_VIEW, Home: -Infinity, End: Infinity }[event.key];
     if (!step || !this.shown.lines.length) return;
     event.preventDefault();
-    this.pick((this.current < 0 ? Math.floor(this.list.scrollTop / OUTPUT_LINE) : this.current) + step);
+    const top = Math.floor(this.list.scrollTop / OUTPUT_LINE);
+    this.pick((this.current < 0 ? top : this.current) + step);
   }
 
   followChosen() {
     const { lines } = this.shown;
     const time = axis.chosen;
     const at = lines[this.current]?.time_s;
-    if (time == null || !lines.length || time === clamp(at, axis.first, axis.last)) return undefined;
+    if (time == null || !lines.length || time === clamp(at, axis.first, axis.last))
+      return undefined;
     const beyond = (time < lines[0].time_s && !this.earlier.hidden) ||
       (time > lines[lines.length - 1].time_s && !this.later.hidden);
     if (beyond) return this.goTo(time);
@@ -205,7 +215,8 @@ function openOutput(marks, list) {
   });
   showPopup(`Output at ${momentWords(marks[0].time_s)}`,
     el("pre", {}, visibleText(shown.map((mark) => mark.text).join("\n"))),
-    el("p", { class: "toolbar output-footer note" }, reveal, rest > 0 && `${formatCount(rest)} more here.`));
+    el("p", { class: "toolbar output-footer note" },
+      reveal, rest > 0 && `${formatCount(rest)} more here.`));
 }
 
 async function addOutput() {

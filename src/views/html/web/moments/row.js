@@ -14,7 +14,10 @@ const MARK_CELL = 8;
  * @property {(items: Item[], lead: Item) => unknown} open
  */
 
-/** @param {CanvasRenderingContext2D} pen @param {string} shape @param {number} x @param {number} y */
+/**
+ * @param {CanvasRenderingContext2D} pen @param {string} shape
+ * @param {number} x @param {number} y
+ */
 function drawMarkShape(pen, shape, x, y) {
   /** @type {Record<string, number[][]>} */
   const outlines = {
@@ -75,8 +78,10 @@ class MarkRow {
     const { weight } = this.kind;
     const last = bisect(this.times, axis.to + axis.perPixel());
     const groups = [];
-    for (let first = bisect(this.times, axis.from - axis.perPixel()), end; first < last; first = end) {
-      end = clamp(bisect(this.times, (Math.floor(this.times[first] / cell) + 1) * cell), first + 1, last);
+    let first = bisect(this.times, axis.from - axis.perPixel());
+    for (let end; first < last; first = end) {
+      const cellEnd = (Math.floor(this.times[first] / cell) + 1) * cell;
+      end = clamp(bisect(this.times, cellEnd), first + 1, last);
       let lead = this.items[first];
       for (let i = first + 1; weight && i < end; i++)
         if (weight(this.items[i]) > weight(lead)) lead = this.items[i];
@@ -140,13 +145,21 @@ class MarkRow {
   key({ key, shiftKey }) {
     const groups = this.groups();
     const x = axis.chosen == null ? -Infinity : axis.x(axis.chosen);
-    if (key === "Enter" || key === " ") return this.open(x) || (groups[0] && this.open(groups[0].x));
+    if (key === "Enter" || key === " ") return this.open(x) || this.open(groups[0]?.x ?? x);
     const next = key === "ArrowRight" ? groups.find((group) => group.x > x + 0.5)
       : key === "ArrowLeft" ? groups.reverse().find((group) => group.x < x - 0.5 || x < 0) : null;
     if (!next || shiftKey || !this.row) return false;
     readRowAt(this.row, next.lead.time_s);
     return true;
   }
+}
+
+/**
+ * The server's answer, or else the stored part, which may be null.
+ * @param {string} name @param {Record<string, number>} params
+ */
+function wholeAnswer(name, params) {
+  return source.served ? source.ask(name, params) : source.part(name);
 }
 
 /**
@@ -168,10 +181,10 @@ function followMoments(name, params, show, complete, adopt = () => undefined) {
     show(asks ? await source.ask(name, { ...range, ...params(axis.right - axis.left) }) : whole);
   });
   const refresh = latest(async () => {
-    const first = !whole;
-    whole = await (source.served ? source.ask(name, params(1000)) : source.part(name));
-    if (whole) adopt(whole);
-    if (whole && first) show(whole); // so that its rows appear, whatever is in view
+    const answer = await wholeAnswer(name, params(1000));
+    if (answer) adopt(answer);
+    if (answer && !whole) show(answer); // so that its rows appear, whatever is in view
+    whole = answer;
     await load();
   });
   listen("run", refresh);

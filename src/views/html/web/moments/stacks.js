@@ -45,7 +45,7 @@ async function stackOfMark({ kind, time_s: time, pid }) {
   if (!SAMPLE_REASONS.has(kind)) return null;
   const range = { from: Math.max(time - 1e-3, 0), to: time + 1e-3 };
   /** @type {StacksAnswer | null} */
-  const answer = await (source.served ? source.ask("stacks", range) : source.part("stacks"));
+  const answer = await wholeAnswer("stacks", range);
   const sample = answer?.samples.find((one) =>
     one.reason === kind && one.pid === pid && Math.abs(one.time_s - time) < 1e-6);
   return answer && sample ? stackList(answer, sample.stack) : null;
@@ -82,7 +82,8 @@ function openStacks(answer, samples) {
     const named = ranks.length > 8 ? `${ranks.length} ranks` : `ranks ${ranks.join(", ")}`;
     return el("details", i < 2 ? { class: "moment", open: "" } : { class: "moment" },
       el("summary", {}, el("strong", {}, answer.stacks[stack].place), " ",
-        el("span", { class: "muted" }, sampleOrigin(group[0]), more, ranks.length > 1 && ` in ${named}`)),
+        el("span", { class: "muted" }, sampleOrigin(group[0]), more,
+          ranks.length > 1 && ` in ${named}`)),
       stackList(answer, stack));
   });
   const rest = alike.size - entries.length;
@@ -99,7 +100,16 @@ function shownSamples({ samples, periodic_from_s: since }) {
     reason === "sample" && time >= axis.from && time <= axis.to);
   const whole = since <= axis.from + axis.perPixel();
   const few = axis.zoomed() && whole && inView.length <= SAMPLES_PER_PIXEL * axis.width;
-  return samples.filter(({ reason }) => few || reason !== "sample").sort((a, b) => a.time_s - b.time_s);
+  return samples.filter(({ reason }) => few || reason !== "sample")
+    .sort((a, b) => a.time_s - b.time_s);
+}
+
+/** @param {StacksAnswer} answer */
+function samplesHint({ samples, periodic_from_s: since }) {
+  if (!source.served && since > axis.from + axis.perPixel())
+    return `Zoom in after ${formatElapsed(since)} to see samples`;
+  const any = samples.some(({ time_s: time }) => time >= axis.from && time <= axis.to);
+  return any ? "Zoom in to see samples" : "";
 }
 
 function addStacks() {
@@ -113,7 +123,8 @@ function addStacks() {
       weights.get(sample) ?? weights.set(sample, sampleWeight(sample)).get(sample),
     look: ({ reason }) => ({
       shape: { sample: "dot", backtrace: "ring", dump: "ring" }[reason] ?? "disc",
-      colour: { sample: theme.muted, backtrace: theme.accent, dump: theme.warning }[reason] ?? theme.danger,
+      colour: { sample: theme.muted, backtrace: theme.accent, dump: theme.warning }[reason] ??
+        theme.danger,
     }),
     tip: (samples, lead) => el("div", {},
       el("h3", {}, shown.stacks[lead.stack].place),
@@ -121,15 +132,12 @@ function addStacks() {
       el("p", { class: "note" }, `Click to open ${counted(samples.length, "stack")}.`)),
     open: (samples) => openStacks(shown, samples),
   });
-  return followMoments("stacks", (points) => ({ limit: axis.zoomed() ? SAMPLES_PER_PIXEL * Math.ceil(points) : 1000 }),
+  return followMoments("stacks",
+    (points) => ({ limit: SAMPLES_PER_PIXEL * Math.ceil(Math.min(points, 1500)) }),
     (/** @type {StacksAnswer} */ answer) => {
       shown = answer;
-      const lacking = !source.served && answer.periodic_from_s > axis.from + axis.perPixel();
-      row.hint = lacking ? `Zoom in after ${formatElapsed(answer.periodic_from_s)} to see samples`
-        : "Zoom in to see samples";
+      row.hint = samplesHint(answer);
       const samples = shownSamples(answer);
-      if (axis.zoomed() && answer.periodic_from_s <= axis.from && !answer.samples.some((one) =>
-        one.time_s >= axis.from && one.time_s <= axis.to)) row.hint = "";
       row.set(samples, answer.samples.length > 0);
     },
     () => false);

@@ -18,8 +18,8 @@ function visibleText(text) {
  * @param {{host?: string | null, rank?: number | null, pid?: number | null}} whose
  */
 function ownerWords({ host, rank, pid }) {
-  const who = [rank != null && `rank ${rank}`, pid != null && `pid ${pid}`].filter(Boolean).join(", ");
-  return visibleText([who, host].filter(Boolean).join(" on "));
+  const who = [rank != null && `rank ${rank}`, pid != null && `pid ${pid}`].filter(Boolean);
+  return visibleText([who.join(", "), host].filter(Boolean).join(" on "));
 }
 
 /** @param {number} time */
