@@ -133,7 +133,7 @@ static void copy_lane(const struct fl_overview *overview, struct fl_sheet *sheet
     }
 }
 
-/* Adds about how many spans lie between two times, and the time that those in blocks took. */
+/* Adds about how many spans lie between two times, and the time that their blocks cover. */
 static void add_load(const struct fl_rows_of_lane *rows, int64_t from, int64_t to, double *spans,
                      double *merged_time)
 {
@@ -144,7 +144,7 @@ static void add_load(const struct fl_rows_of_lane *rows, int64_t from, int64_t t
             int64_t part = fl_min(piece->end, to) - fl_max(piece->begin, from);
             double share = (double)(part + 1) / (double)(piece->end - piece->begin + 1);
             *spans += piece->count > 1 ? share * (double)piece->count : 1;
-            *merged_time += piece->count > 1 ? share * (double)piece->busy : 0;
+            *merged_time += piece->count > 1 ? (double)part : 0;
         }
     }
 }
@@ -166,14 +166,6 @@ static bool is_quick_to_read(const struct fl_overview *overview, const struct fl
     return spans <= QUICK_SPANS;
 }
 
-static bool needs_reading(const struct fl_overview *overview, const struct fl_sheet *sheet,
-                          const bool *wanted)
-{
-    return sheet->stretch < overview->sheet.stretch &&
-           (sheet->stretch < overview->sheet.stretch / NEARLY ||
-            is_quick_to_read(overview, sheet, wanted));
-}
-
 static void copy_lanes(const struct fl_overview *overview, struct fl_sheet *sheet,
                        const bool *wanted, int64_t after)
 {
@@ -182,7 +174,7 @@ static void copy_lanes(const struct fl_overview *overview, struct fl_sheet *shee
             copy_lane(overview, sheet, overview->lanes[i], after);
 }
 
-/* The least stretch at which the wanted lanes could fit the sheet; 0 if their spans nearly do. */
+/* About the least stretch at which the wanted lanes fit the sheet; 0 if their spans nearly do. */
 static int64_t likely_stretch(const struct fl_overview *overview, const struct fl_sheet *sheet,
                               const bool *wanted)
 {
@@ -196,9 +188,12 @@ static int64_t likely_stretch(const struct fl_overview *overview, const struct f
 
 static int fill(struct fl_overview *overview, struct fl_sheet *sheet, const bool *wanted)
 {
-    sheet->stretch =
-        fl_max(sheet->stretch, fl_stretch_within(likely_stretch(overview, sheet, wanted)));
-    if (!needs_reading(overview, sheet, wanted)) {
+    bool reads = sheet->stretch < overview->sheet.stretch;
+    if (reads && !is_quick_to_read(overview, sheet, wanted)) {
+        sheet->stretch = fl_max(sheet->stretch, fl_stretch_within(likely_stretch(overview, sheet, wanted)));
+        reads = sheet->stretch < overview->sheet.stretch / NEARLY;
+    }
+    if (!reads) {
         sheet->stretch = fl_max(sheet->stretch, overview->sheet.stretch);
         copy_lanes(overview, sheet, wanted, FL_UNKNOWN);
         return fl_sheet_finish(sheet);

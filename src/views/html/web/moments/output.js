@@ -36,7 +36,8 @@ class OutputList {
     });
     this.rank = el("select", { "aria-label": "Rank" }, el("option", { value: "" }, "All ranks"));
     this.stream = el("select", { "aria-label": "Stream" },
-      el("option", { value: "" }, "Both streams"), el("option", {}, "stdout"), el("option", {}, "stderr"));
+      el("option", { value: "" }, "Both streams"),
+      el("option", {}, "stdout"), el("option", {}, "stderr"));
     for (const field of [this.search, this.rank, this.stream])
       field.addEventListener("input", () => this.goTo(null));
     this.status = el("span", { class: "note", role: "status" });
