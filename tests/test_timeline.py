@@ -28,7 +28,7 @@ def small(writer, tmp_path_factory):
     process, thread = rank_of(host, 0, root=1, end=Time(9 * SECOND), signal=int(signal.SIGSEGV))
     host.add("span", thread, HOSTILE, 2 * SECOND, SECOND, 1, 0, error="bad batch")
     host.add("span", thread, "step", SECOND, 3 * SECOND, 0, 0, retained=3 << 20, **{"meta.n": 7})
-    host.add("open", thread, "save", 6 * SECOND, 0, 0)
+    host.add("open", thread, "save", 6 * SECOND, 0, 0, 0)
     for i in range(500):
         host.add("mark", thread, i * MS, "mark", text=f"tick {i}")
         host.add("sample", process, i * 10 * MS, "work", "train.py", 5, 100, MS, 1, PERIODIC)
@@ -79,7 +79,12 @@ def large_server(large):
 def test_spans_say_whose_they_are_and_what_is_still_open(server):
     spans = {span["name"]: span for span in server.json("/api/spans")["spans"]}
     assert spans["step"]["attributes"] == {"retained": 3 << 20, "meta.n": 7}
-    assert [spans["step"][key] for key in ("begin_s", "duration_s", "rank", "pid")] == [1, 3, 0, 100]
+    assert [spans["step"][key] for key in ("begin_s", "duration_s", "rank", "pid")] == [
+        1,
+        3,
+        0,
+        100,
+    ]
     assert (spans[HOSTILE]["depth"], spans[HOSTILE]["attributes"]) == (1, {"error": "bad batch"})
     assert (spans["save"]["open"], spans["save"]["duration_s"]) == (True, 3)
     assert [spans[f"fetch {begin}"]["depth"] for begin in (1, 2, 5)] == [0, 1, 0]

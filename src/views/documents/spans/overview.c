@@ -190,7 +190,8 @@ static int fill(struct fl_overview *overview, struct fl_sheet *sheet, const bool
 {
     bool reads = sheet->stretch < overview->sheet.stretch;
     if (reads && !is_quick_to_read(overview, sheet, wanted)) {
-        sheet->stretch = fl_max(sheet->stretch, fl_stretch_within(likely_stretch(overview, sheet, wanted)));
+        sheet->stretch =
+            fl_max(sheet->stretch, fl_stretch_within(likely_stretch(overview, sheet, wanted)));
         reads = sheet->stretch < overview->sheet.stretch / NEARLY;
     }
     if (!reads) {
