@@ -3,14 +3,13 @@
 #include <math.h>
 #include <stdlib.h>
 
-#include "views/documents/documents.h"
-#include "views/html/page.h"
+#include "views/documents/owners.h"
 #include "views/kernel_forms.h"
 #include "views/verdict_forms.h"
 
 enum {
     USUAL_ROWS = 2000,
-    FEWEST_ROWS = 20,
+    MOST_ROWS = 50000,
     LONGEST_TEXT = 1000,
     SHORT_TEXT = 64,
 };
@@ -100,6 +99,7 @@ struct writing {
     const struct fl_analysis *analysis;
     struct fl_json *json;
     size_t limit, rows; /* the latter of the open table, with those left out */
+    int longest;
     struct fl_buffer text;
 };
 
@@ -126,6 +126,7 @@ static bool open_row(struct writing *writing, const struct table *table)
     }
     if (writing->rows++ >= writing->limit)
         return false;
+    writing->longest = (int)fl_max(writing->longest, (int64_t)writing->rows);
     fl_json_open(json, NULL, '{');
     return true;
 }
@@ -313,13 +314,12 @@ static const struct fl_kernel_facts *work_of(struct fl_view *view)
     return *kept;
 }
 
-static int answer(struct fl_view *view, const struct fl_query *query, struct fl_json *json,
-                  struct fl_error *error)
+/* Returns the most rows that a table has, or -ENOMEM. */
+static int write_tables(struct fl_view *view, const struct fl_query *query, struct fl_json *json)
 {
-    (void)error;
     const struct fl_kernel_facts *work = work_of(view);
     struct writing writing = { &view->analysis, json,
-                               .limit = query->limit ? query->limit : USUAL_ROWS };
+                               .limit = fl_limit_of(query, USUAL_ROWS, MOST_ROWS) };
     if (!work)
         return -ENOMEM;
     fl_json_open(json, "tables", '[');
@@ -331,23 +331,19 @@ static int answer(struct fl_view *view, const struct fl_query *query, struct fl_
     result = result ? result : write_processes(&writing);
     fl_json_close(json, ']');
     fl_buffer_free(&writing.text);
-    return result;
+    return result ? result : writing.longest;
+}
+
+static int answer(struct fl_view *view, const struct fl_query *query, struct fl_json *json,
+                  struct fl_error *error)
+{
+    (void)error;
+    return (int)fl_min(write_tables(view, query, json), 0);
 }
 
 static int embed(struct fl_view *view, struct fl_page *page, size_t room)
 {
-    struct fl_query query = fl_whole_query(view);
-    struct fl_buffer out = { 0 };
-    struct fl_error error;
-    int result = 0;
-    for (query.limit = USUAL_ROWS; query.limit >= FEWEST_ROWS; query.limit /= 4) {
-        fl_buffer_clear(&out);
-        result = fl_view_answer(view, &fl_tables_document, &query, &out, &error);
-        if (result || fl_page_part(page, "tables", &out, room))
-            break;
-    }
-    fl_buffer_free(&out);
-    return result;
+    return fl_store_fitting(view, page, "tables", room, USUAL_ROWS, write_tables);
 }
 
 const struct fl_document fl_tables_document = {

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "views/documents/flames/scales.h"
+#include "views/documents/owners.h"
 #include "views/html/page.h"
 
 /* Numbers of listed calls. */
@@ -260,9 +261,9 @@ int fl_flames_answer(const struct fl_flame_kind *kind, const struct fl_view *vie
     result = result ? result : fl_owner_find(flames, query->ids, &owner, error);
     result = result ? result : book(&writing, &owner);
     if (!result) {
-        size_t limit = query->limit < HIGHEST_LIMIT ? query->limit : HIGHEST_LIMIT;
+        struct limits limits = { fl_limit_of(query, USUAL_LIMIT, HIGHEST_LIMIT), 0 };
         open_graphs(flames, json);
-        write_graphs(&writing, &owner, (struct limits){ limit ? limit : USUAL_LIMIT, 0 }, json);
+        write_graphs(&writing, &owner, limits, json);
         close_graphs(flames, json);
     }
     return end(&writing, result);

@@ -74,12 +74,17 @@ function frameLabel(frame) {
   return `${frame.name ?? "?"} · ${shortPath(place)}`;
 }
 
+/** @param {FlameFrame} frame */
+function isImporting(frame) {
+  return Boolean(frame.file?.startsWith("<frozen importlib"));
+}
+
 /**
  * Of a library's calls, by the first of them.
  * @param {FlameFrame} frame
  */
 function foldedLabel(frame) {
-  if (frame.file?.startsWith("<frozen importlib")) return "imports";
+  if (isImporting(frame)) return "imports";
   const library = shortPath(frame.module ?? frame.file ?? "").replace(/^<frozen |[/.>].*/g, "");
   return `${library} · ${frame.name ?? "?"}`;
 }
@@ -102,7 +107,7 @@ function hasUsersCode({ frames, calls }, graphs) {
 
 /**
  * Adds graphs up. With `fold`, a library's frames between two of the user's are left out, and
- * those after the last become one box.
+ * those after the last become one box, in which the import system's own are left out.
  * @param {FlameAnswer} answer @param {FlameData[]} graphs @param {boolean} fold
  */
 function buildBoxes(answer, graphs, fold) {
@@ -122,7 +127,8 @@ function buildBoxes(answer, graphs, fold) {
     while (isKept(call) && !isKept(caller)) caller = calls.caller[caller];
     box = boxOf(caller);
     if (!isKept(call) && isKept(caller)) box = box.child(foldedLabel(frame), frame, true);
-    box = box.child((labels[calls.frame[call]] ??= frameLabel(frame)), frame);
+    if (isKept(call) || !isImporting(frame))
+      box = box.child((labels[calls.frame[call]] ??= frameLabel(frame)), frame);
     boxes.set(call, box);
     return box;
   };

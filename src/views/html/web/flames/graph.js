@@ -164,7 +164,7 @@ class FlameGraph {
       ["Where", frame && framePlace(frame)],
       ["Module", frame?.file && frame.module],
       ["Total", this.describe(box.total)],
-      ["Self", box.own > 0 && box.byKey.size ? this.describe(box.own) : null],
+      ["In no box below", box.own > 0 && box.byKey.size ? this.describe(box.own) : null],
       ["Code", box.folded ? "a library's; zoom in to open it" : this.ofScopes ? null : whose],
       ["Blamed for", frame?.blamed_for?.replaceAll("_", " ")],
     ]));
