@@ -13,7 +13,7 @@ from urllib.request import urlopen
 
 import pytest
 from browser import report, settle
-from made_ranks import LOCKED, PERIODIC, RUNNING
+from made_ranks import LOCKED, PERIODIC, RUNNING, Cluster, line
 from made_runs import FREE, SECOND, Host, Time, write
 from support import FLOODLINE, floodline
 
@@ -77,7 +77,7 @@ def serving(path):
     command = [FLOODLINE, "serve", path, "--listen", "0"]
     with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as server:
         try:
-            yield next(found[0] for line in server.stderr if (found := re.search(r"http\S+", line)))
+            yield next(found[0] for text in server.stderr if (found := re.search(r"http\S+", text)))
         finally:
             server.terminate()
 
@@ -198,11 +198,11 @@ def test_pruning_keeps_the_total_the_largest_and_the_users(writer, tmp_path):
 def test_tables(url):
     tables = {table["id"]: table for table in ask(url, "tables?limit=20")["tables"]}
     assert list(tables) == ["hot_paths", "kernels", "lines", "processes"]
-    kernels, line = tables["kernels"], tables["lines"]["rows"][0]
+    kernels, hottest = tables["kernels"], tables["lines"]["rows"][0]
     assert (len(kernels["rows"]), kernels["left_out"]) == (20, 10)
     assert kernels["rows"][0]["name"] == "kernel_30"
     assert kernels["rows"][0]["percent"] == round(100 * 30 / 465, 2)
-    assert (line["place"], line["total_s"]) == ("/me/a.py:7", 100)
+    assert (hottest["place"], hottest["total_s"]) == ("/me/a.py:7", 100)
     for table in tables.values():
         assert {column["key"] for column in table["columns"]} <= set(table["rows"][0])
 
@@ -298,3 +298,16 @@ def test_tables_sort_filter_and_grow(stored, visit):
         paths.get_by_role("button", name="Retained").click()
         assert paths.locator(f"th[aria-sort={order}]").inner_text() == "Retained"
         assert paths.locator("td").first.inner_text() == MARKUP
+
+
+def test_a_blamed_line_is_flagged_however_small(writer, tmp_path, visit):
+    cluster = Cluster(hosts=1, each=2)
+    cluster[1].seen(SECOND, RUNNING, line(42), MAIN, reason=PERIODIC, weight=SECOND // 1000)
+    cluster[0].seen(90 * SECOND, RUNNING, LOAD, MAIN, reason=PERIODIC, weight=90 * SECOND)
+    cluster[1].raises(95 * SECOND, ("ValueError", "bad"), at=42)
+    cluster.write(writer, tmp_path / "a.flood")
+    page = visit(report(cluster.path, to=tmp_path / "a.html"))
+    assert page.locator("[data-tools=profile] option").all_inner_texts()[1] == "⚑ rank 1"
+    page.click("[data-tools=profile] >> text=Blamed line")
+    page.hover("[data-flame=profile] canvas", position={"x": 30, "y": 10})
+    assert re.search(r"train.py:42.*1.00 ms.*Blamed for\scrash", page.inner_text("#tooltip"), re.S)
