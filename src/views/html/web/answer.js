@@ -121,6 +121,7 @@ class Answer {
     if (status === "signaled" || code) return ["failed", "Failed"];
     if (!status) return ["", ""];
     if (status === "running") return ["live", "Still running"];
+    if (status === "incomplete" && !findings.length) return ["", "Incomplete"];
     const count = `${findings.length || "No"} ${findings.length === 1 ? "finding" : "findings"}`;
     return [findings.length ? "warned" : status === "exited" ? "healthy" : "", count];
   }

@@ -18,6 +18,7 @@ function valueScale(unit, least, most, height) {
   const power = binary ? 1024 ** Math.floor(Math.log2(Math.max(most, 1)) / 10) : 1;
   const step = roundStep(rough / power) * power;
   const first = Math.ceil(least / step);
+  if (most < (first + 2) * step && !axis.fitted) most = (first + 2) * step;
   const count = clamp(Math.floor(most / step + 1e-9) - first + 1, 0, 20);
   const perUnit = (height - CHART_TOP - CHART_BOTTOM) / (most - least);
   return {

@@ -48,7 +48,12 @@ class Row {
     this.canvas.width = 0;
     /** Above the canvas, after the title: for a legend or buttons. */
     this.tools = el("div", { class: "legend" });
-    const heading = !options.bare && el("header", {}, el("h3", {}, options.title), this.tools);
+    this.pinButton = button("Pin", () => this.pin(!this.element.classList.contains("pinned")), {
+      class: "plain pin",
+      title: "Keep it in view while scrolling through the other rows",
+    });
+    const heading = !options.bare &&
+      el("header", {}, el("h3", {}, options.title), this.tools, this.pinButton);
     this.element = el("div", { class: "row" }, heading, this.canvas);
     this.fetch = latest(async () => {
       const points = Math.ceil(axis.right - axis.left);
@@ -92,7 +97,22 @@ class Row {
     this.element.scrollIntoView({ block: "nearest" });
   }
 
+  /**
+   * One row at a time can stay below the ticks, to be read against rows far down.
+   * @param {boolean} pinned
+   */
+  pin(pinned) {
+    for (const row of rowOfCanvas.values()) {
+      row.element.classList.toggle("pinned", pinned && row === this);
+      row.pinButton.textContent = pinned && row === this ? "Unpin" : "Pin";
+      row.section.element.classList.toggle("holds-pinned", pinned && row.section === this.section);
+    }
+    const height = pinned ? this.element.offsetHeight : 0;
+    document.documentElement.style.setProperty("--pinned", `${height}px`);
+  }
+
   remove() {
+    if (this.element.classList.contains("pinned")) this.pin(false);
     this.observer.disconnect();
     rowOfCanvas.delete(this.canvas);
     this.element.remove();

@@ -86,13 +86,14 @@ function placeCursor(id, time) {
 }
 
 function placeHighlight() {
-  const band = byId("highlight");
   const [from, to] = axis.highlight ?? [Infinity, Infinity];
-  band.hidden = from > axis.to || to < axis.from;
-  if (band.hidden) return;
-  const left = Math.max(axis.left, axis.x(from));
-  band.style.transform = `translateX(${left}px)`;
-  band.style.width = `${Math.min(axis.right, axis.x(to)) - left}px`;
+  for (const band of [byId("highlight"), byId("highlight-bar")]) {
+    band.hidden = from > axis.to || to < axis.from;
+    if (band.hidden) continue;
+    const left = Math.round(Math.max(axis.left, axis.x(from)));
+    band.style.transform = `translateX(${left}px)`;
+    band.style.width = `${Math.max(2, Math.min(axis.right, axis.x(to)) - left)}px`;
+  }
 }
 
 /** @param {boolean} moved Whether more than the cursors may have changed. */
