@@ -145,6 +145,8 @@ void fl_curve_copy(struct fl_curve *curve, const struct fl_curve *source)
     for (size_t i = first ? (size_t)(first - source->points) : 0;
          i < source->count && source->points[i].time <= curve->to; i++)
         fl_curve_add(curve, source->points[i]);
+    if (!curve->dots)
+        fl_curve_add(curve, fl_gap_at(source->to + 1));
 }
 
 double fl_curve_peak(const struct fl_curve *curve)
@@ -207,7 +209,7 @@ void fl_curve_join(struct fl_curve *curve, enum fl_join join, const struct fl_cu
                    const struct fl_curve *b)
 {
     struct cursor left = { a, .now = fl_gap_at(INT64_MIN) };
-    struct cursor right = { b, .now = fl_gap_at(INT64_MIN) };
+    struct cursor right = { b, .now = fl_gap_at(b->begun ? b->from + 1 : INT64_MIN) };
     inherit(curve, a);
     if (join != FL_JOIN_MASK)
         inherit(curve, b);

@@ -22,6 +22,7 @@ struct fl_curve {
     int64_t stretch_end;
     bool dots;    /* its values do not hold */
     bool carried; /* its only point is from before `from` */
+    bool begun;   /* for a mask: it had values before `from`, so to have none there is a gap */
     bool failed;  /* for lack of memory */
 };
 

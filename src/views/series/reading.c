@@ -121,7 +121,8 @@ static struct fl_curve finish(const struct request *request, struct fl_series *s
     struct fl_curve curve = work_out(request, series);
     struct fl_curve watch =
         series->watch ? work_out(request, series->watch) : (struct fl_curve){ 0 };
-    if (watch.count > 1) {
+    watch.begun = series->watch && fl_curve_at(&source_of(series->watch)->overview, request->from);
+    if (watch.count > 1 || (watch.begun && !fl_curve_at(&watch, request->from))) {
         struct fl_curve masked = empty_curve(request, series);
         fl_curve_join(&masked, FL_JOIN_MASK, &curve, &watch);
         fl_curve_free(&curve);
