@@ -16,7 +16,7 @@ enum {
 
 struct writing {
     struct fl_json *json;
-    const struct fl_facts *facts;
+
     const struct fl_heat_map *map;
     size_t taken, in_a_row;
     double *cells;
@@ -32,15 +32,6 @@ static void raise_cells(double *cells, const struct fl_curve *curve, int64_t fro
         cells[i] = value > cells[i] ? value : cells[i];
 }
 
-static void name_row(struct fl_buffer *out, const struct fl_facts *facts,
-                     const struct fl_series *series)
-{
-    if (series->of.gpu)
-        fl_name_gpu(out, facts, series->of.gpu);
-    else
-        fl_buffer_puts(out, series->label);
-}
-
 /* A shared row is said to be about the one that went highest. */
 static void write_row(struct writing *writing, size_t first, size_t points)
 {
@@ -50,19 +41,18 @@ static void write_row(struct writing *writing, size_t first, size_t points)
     struct fl_buffer label = { 0 };
     for (size_t i = first; i < writing->taken; i++)
         highest = rows[i]->peak > highest->peak ? rows[i] : highest;
-    name_row(&label, writing->facts, rows[first]);
-    if (writing->taken - first > 1) {
-        fl_buffer_puts(&label, " to ");
-        name_row(&label, writing->facts, rows[writing->taken - 1]);
-    }
+    fl_buffer_puts(&label, rows[first]->label);
+    if (writing->taken - first > 1)
+        fl_buffer_printf(&label, " to %s", rows[writing->taken - 1]->label);
     fl_json_open(json, NULL, '{');
     fl_json_text(json, "label", fl_buffer_text(&label));
     fl_buffer_free(&label);
     fl_subject_json(json, &highest->of);
     fl_json_flag(json, "suspect", highest->suspect);
-    fl_json_text(json, "series", highest->id);
-    fl_json_text(json, "chart", highest->chart ? highest->chart->id : NULL);
-    fl_json_text(json, "part", highest->chart ? fl_series_part(highest).text : NULL);
+    const struct fl_series *own = highest->of.gpu ? highest->parts.items[0] : highest;
+    fl_json_text(json, "series", own->id);
+    fl_json_text(json, "chart", own->chart ? own->chart->id : NULL);
+    fl_json_text(json, "part", own->chart ? fl_series_part(own).text : NULL);
     fl_json_open(json, "max", '[');
     for (size_t i = 0; i < points; i++) {
         if (i)
@@ -103,9 +93,8 @@ static int write_map(struct fl_json *json, struct fl_catalogue *catalogue,
     if (query->points * row_count(map) > MOST_CELLS)
         bounded.points = MOST_CELLS / row_count(map);
     struct writing writing = { json,
-                               &catalogue->view->analysis.facts,
-                               map,
-                               .stored = stored,
+
+                               map, .stored = stored,
                                .in_a_row = (map->rows.count + MOST_ROWS - 1) / MOST_ROWS,
                                .cells = calloc(bounded.points, sizeof *writing.cells) };
     if (!writing.cells)

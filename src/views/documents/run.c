@@ -102,13 +102,9 @@ static void write_left_out(struct fl_json *json, size_t count, const char *what)
 void fl_subject_json(struct fl_json *json, const struct fl_topic *of)
 {
     int64_t rank = of->rank ? of->rank->rank : of->process ? of->process->rank : FL_UNKNOWN;
-    if (of->gpu && of->gpu->holders)
-        rank = of->gpu->holders->process->rank;
-    for (const struct fl_gpu_holder *holder = of->gpu ? of->gpu->holders : NULL; holder;
-         holder = holder->next)
-        rank = holder->process->rank == rank ? rank : FL_UNKNOWN;
+
     fl_json_text(json, "host", of->node ? of->node->name : NULL);
-    fl_json_integer(json, "rank", rank);
+    fl_json_integer(json, "rank", of->gpu ? fl_gpu_rank(of->gpu) : rank);
     fl_json_integer(json, "pid", of->process ? of->process->pid : FL_UNKNOWN);
     fl_json_integer(json, "gpu", of->gpu ? of->gpu->index : FL_UNKNOWN);
 }

@@ -2,6 +2,7 @@
 #include "base/clock.h"
 #include "views/series/series.h"
 
+#define ALIKE 0.6 /* of the growth that a finding is about */
 #define LONGEST_LEAD (600 * FL_SECOND)
 
 /* The kinds of chart that show a kind of finding, the best first. With a GPU, and without. */
@@ -73,18 +74,41 @@ static int closeness(const struct fl_topic *of, const struct fl_finding *finding
 static const struct fl_chart *best_chart(const struct fl_catalogue *catalogue, const char *kind,
                                          const struct fl_finding *finding, const struct fl_gpu *gpu)
 {
-    /* A kill is seen against the limit, whoever caused it. */
+    /* A kill is seen against the limit, whoever caused it, and who grew first among the others. */
     bool killed = strcmp(finding->kind, "oom_kill") == 0;
+    bool race = strcmp(finding->kind, "first_cause") == 0;
     const struct fl_chart *best = NULL;
     int most = 0;
     for (const struct fl_chart *chart = catalogue->charts; chart; chart = chart->next)
         for (size_t i = 0; i < chart->series.count && strcmp(chart->kind, kind) == 0; i++) {
             int close = closeness(&chart->series.items[i]->of, finding, gpu);
             close += close && killed && chart->limit_count ? 4 : 0;
+            close += close && gpu && (chart->crowd != NULL) == race;
             best = close > most ? chart : best;
             most = close > most ? close : most;
         }
     return best;
+}
+
+/* The victim of a kill need not be what grew, and workers often grow alike. */
+static void find_series(struct fl_evidence *evidence, const struct fl_finding *finding,
+                        const struct fl_gpu *gpu)
+{
+    const struct fl_series_list *all = &evidence->chart->series;
+    bool killed = strcmp(finding->kind, "oom_kill") == 0;
+    bool grew =
+        killed || strcmp(finding->kind, "leak") == 0 || strcmp(finding->kind, "copy_on_write") == 0;
+    double growth = 0;
+    for (size_t i = 0; grew && i < all->count; i++)
+        if (all->items[i]->in_crowd && (killed || closeness(&all->items[i]->of, finding, gpu)))
+            growth = fmax(growth, fl_series_rise(all->items[i], evidence->from, evidence->to));
+    for (size_t i = 0; i < all->count && evidence->series_count < FL_COUNT(evidence->series); i++) {
+        struct fl_series *series = all->items[i];
+        bool own = closeness(&series->of, finding, gpu) && strcmp(series->role, "band") != 0;
+        if (own || (killed && series->suspect) ||
+            (growth > 0 && fl_series_rise(series, evidence->from, evidence->to) > growth * ALIKE))
+            evidence->series[evidence->series_count++] = series;
+    }
 }
 
 static void find_chart(struct fl_evidence *evidence, const struct fl_catalogue *catalogue,
@@ -99,12 +123,8 @@ static void find_chart(struct fl_evidence *evidence, const struct fl_catalogue *
         evidence->chart = best_chart(catalogue, kinds[i], finding, gpu);
     if (!evidence->chart)
         evidence->chart = catalogue->charts;
-    for (size_t i = 0; evidence->chart && i < evidence->chart->series.count; i++) {
-        const struct fl_series *series = evidence->chart->series.items[i];
-        if (closeness(&series->of, finding, gpu) && strcmp(series->role, "band") != 0 &&
-            evidence->series_count < FL_COUNT(evidence->series))
-            evidence->series[evidence->series_count++] = series;
-    }
+    if (evidence->chart)
+        find_series(evidence, finding, gpu);
 }
 
 static int64_t first_known(struct fl_attrs attrs, const char *const *keys)

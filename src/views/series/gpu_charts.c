@@ -1,4 +1,5 @@
 /* Each GPU that the job used. */
+#include <inttypes.h>
 #include <stdlib.h>
 
 #include "views/series/building.h"
@@ -72,6 +73,14 @@ static bool is_named(const struct metric *metric, const char *name)
     return strcmp(metric->name, name) == 0;
 }
 
+/* The metric by which a GPU is compared with others. */
+static const char *chief_memory(const struct fl_gpu *gpu)
+{
+    if (gpu->device || !gpu->holders)
+        return "used";
+    return gpu->holders->peak_reserved != FL_UNKNOWN ? "reserved" : "allocated";
+}
+
 /* The job's own part says nothing more where it is alone on a card that was read, nor do traced
  * allocations beside an allocator's. */
 static bool is_wanted(const struct card *card, const struct metric *metric)
@@ -82,8 +91,7 @@ static bool is_wanted(const struct card *card, const struct metric *metric)
             return false;
     if (is_named(metric, "job"))
         return card->shown && (!gpu->device || gpu->peak_others > 0);
-    return card->shown || is_named(metric, "busy") || is_named(metric, "used") ||
-           (!gpu->device && is_named(metric, "reserved"));
+    return card->shown || is_named(metric, "busy") || is_named(metric, chief_memory(gpu));
 }
 
 static struct fl_series *add_metric(struct fl_catalogue *catalogue, const struct card *card,
@@ -102,15 +110,60 @@ static struct fl_series *add_metric(struct fl_catalogue *catalogue, const struct
         return NULL;
     if (!same && metric->chart == MEMORY && series->parts.count > 1 && !card->gpu->unified)
         series->ceiling = fl_max(card->gpu->total, 0);
-    series->suspect = card->suspect;
+
     return fl_named(series, (struct fl_naming){
                                 fl_kept_text(catalogue, "gpu.%zu.%s", card->number, metric->name),
                                 metric->label, metric->unit, metric->role,
                                 .of = { .node = card->gpu->node, .gpu = card->gpu } });
 }
 
+/* Shows a series again, under its GPU's name, among those of the other GPUs. */
+static void compare(struct fl_catalogue *catalogue, const struct card *card,
+                    struct fl_series *series, enum fl_heat_kind kind, struct fl_chart *chart)
+{
+    if (!series || !chart)
+        return;
+    const struct fl_facts *facts = &catalogue->view->analysis.facts;
+    struct fl_series_list same = { 0 };
+    struct fl_buffer name = { 0 };
+    if (fl_gpu_rank(card->gpu) != FL_UNKNOWN)
+        fl_buffer_printf(&name, "rank %" PRId64 ", ", fl_gpu_rank(card->gpu));
+    fl_name_gpu(&name, facts, card->gpu);
+    struct fl_naming naming = { fl_kept_text(catalogue, "%s.%zu", chart->id, card->number),
+                                fl_kept_text(catalogue, "%s", fl_buffer_text(&name)), series->unit,
+                                "line", series->of };
+    fl_buffer_free(&name);
+    fl_list_add(catalogue, &same, series);
+    struct fl_series *copy = fl_named(fl_joined(catalogue, FL_JOIN_SUM, &same), naming);
+    fl_chart_crowd(catalogue, chart, copy, card->suspect);
+    fl_list_add(catalogue, &catalogue->heat[kind].rows, copy);
+}
+
+/* Fills `among`, by fl_heat_kind, if there are several GPUs. */
+static void add_comparisons(struct fl_catalogue *catalogue, const struct card *cards, size_t count,
+                            struct fl_chart **among)
+{
+    size_t used = 0;
+    int64_t total = FL_UNKNOWN;
+    for (const struct card *card = cards; card < cards + count; card++)
+        if (card->gpu)
+            total = !used++ || card->gpu->total == total ? card->gpu->total : FL_UNKNOWN;
+    catalogue->heat[FL_HEAT_GPU_MEMORY] =
+        (struct fl_heat_map){ "gpu_memory", "Memory by GPU", .unit = "bytes" };
+    catalogue->heat[FL_HEAT_GPU_USE] =
+        (struct fl_heat_map){ "gpu_use", "Utilisation by GPU", .unit = "percent" };
+    for (size_t kind = FL_HEAT_GPU_MEMORY; kind <= FL_HEAT_GPU_USE && used > 1; kind++) {
+        const struct fl_heat_map *map = &catalogue->heat[kind];
+        among[kind] =
+            fl_add_chart(catalogue, (struct fl_chart){ fl_kept_text(catalogue, "gpus.%s", map->id),
+                                                       map->title, "All GPUs", map->id,
+                                                       kind == FL_HEAT_GPU_USE, .crowd = "GPUs" });
+    }
+    fl_chart_limit(among[FL_HEAT_GPU_MEMORY], "card", total, "bytes");
+}
+
 static void add_card(struct fl_catalogue *catalogue, const struct card *card,
-                     const size_t *next_track)
+                     const size_t *next_track, struct fl_chart *const *among)
 {
     const struct fl_gpu *gpu = card->gpu;
     struct fl_chart *added[CHARTS] = { 0 };
@@ -131,9 +184,9 @@ static void add_card(struct fl_catalogue *catalogue, const struct card *card,
         struct fl_series *series = add_metric(catalogue, card, next_track, metric);
         fl_chart_show(catalogue, added[metric->chart], series);
         if (is_named(metric, "busy"))
-            fl_list_add(catalogue, &catalogue->heat[FL_HEAT_GPU_USE].rows, series);
-        if (is_named(metric, gpu->device ? "used" : "reserved"))
-            fl_list_add(catalogue, &catalogue->heat[FL_HEAT_GPU_MEMORY].rows, series);
+            compare(catalogue, card, series, FL_HEAT_GPU_USE, among[FL_HEAT_GPU_USE]);
+        if (is_named(metric, chief_memory(gpu)))
+            compare(catalogue, card, series, FL_HEAT_GPU_MEMORY, among[FL_HEAT_GPU_MEMORY]);
     }
 }
 
@@ -158,16 +211,21 @@ static void choose_cards(struct fl_catalogue *catalogue, struct card *cards, siz
     catalogue->gpus_left_out = used - shown;
 }
 
+int64_t fl_gpu_rank(const struct fl_gpu *gpu)
+{
+    int64_t rank = gpu->holders ? gpu->holders->process->rank : FL_UNKNOWN;
+    for (const struct fl_gpu_holder *holder = gpu->holders; holder; holder = holder->next)
+        rank = holder->process->rank == rank ? rank : FL_UNKNOWN;
+    return rank;
+}
+
 void fl_add_gpu_charts(struct fl_catalogue *catalogue)
 {
     const struct fl_facts *facts = &catalogue->view->analysis.facts;
     const struct fl_gpus *gpus = &facts->gpus;
     struct card *cards = calloc(gpus->count + 1, sizeof *cards);
     size_t *next_track = calloc(facts->run->track_count + 1, sizeof *next_track);
-    catalogue->heat[FL_HEAT_GPU_MEMORY] =
-        (struct fl_heat_map){ "gpu_memory", "Memory by GPU", .unit = "bytes" };
-    catalogue->heat[FL_HEAT_GPU_USE] =
-        (struct fl_heat_map){ "gpu_use", "Utilisation by GPU", .unit = "percent" };
+    struct fl_chart *among[FL_HEAT_KINDS] = { 0 };
     catalogue->failed |= !cards || !next_track;
     if (cards && next_track && gpus->count) {
         for (size_t i = facts->run->track_count; i--;) {
@@ -182,10 +240,10 @@ void fl_add_gpu_charts(struct fl_catalogue *catalogue)
         for (size_t i = 0; i < gpus->count; i++)
             cards[i].gpu = &gpus->items[i];
         choose_cards(catalogue, cards, gpus->count);
-        for (int open = 1; open >= 0; open--)
-            for (size_t i = 0; i < gpus->count; i++)
-                if (cards[i].gpu && cards[i].open == open)
-                    add_card(catalogue, &cards[i], next_track);
+        add_comparisons(catalogue, cards, gpus->count, among);
+        for (size_t i = 0; i < gpus->count; i++)
+            if (cards[i].gpu)
+                add_card(catalogue, &cards[i], next_track, among);
     }
     free(cards);
     free(next_track);

@@ -94,6 +94,8 @@ struct fl_series *fl_series_find(const struct fl_catalogue *catalogue, const cha
  * can be divided without a scan. */
 size_t fl_series_points(struct fl_series *series);
 size_t fl_series_stretches(struct fl_series *series);
+/* How far it went above its value at `from`, to the nearest stretch. */
+double fl_series_rise(struct fl_series *series, int64_t from, int64_t to);
 /* Whether so many points hold its every sample. */
 bool fl_series_is_whole(struct fl_series *series, size_t points);
 
@@ -112,11 +114,14 @@ static inline bool fl_is_charted(const struct fl_gpu *gpu)
            gpu->node->imported_from;
 }
 
+/* Of all the processes on it; FL_UNKNOWN if they differ. */
+int64_t fl_gpu_rank(const struct fl_gpu *gpu);
+
 /* Where a finding can be seen. */
 struct fl_evidence {
     int64_t from, to, at;         /* the last may be FL_UNKNOWN */
     const struct fl_chart *chart; /* NULL if the run has none */
-    const struct fl_series *series[FL_CROWD];
+    const struct fl_series *series[2 * FL_CROWD];
     size_t series_count;
 };
 struct fl_evidence fl_evidence_of(const struct fl_catalogue *catalogue,
