@@ -3,6 +3,13 @@
  *   gpus, imports   1 or 0
  *   probed          0 leaves out phases, steps, stacks and heaps, as `run --outside` does
  *   leaker          a rank that leaks until it is OOM-killed, after which all others are stopped
+ *   grower          one that grows likewise, but only half as much, and lives
+ *   gpu_leaker      one that does so on its GPU
+ *   spiker          one that takes `spike` more bytes for one sample, at 19/20 of the run
+ *   straggler       one whose forward passes are slow, and for which the others wait
+ *   staller         one whose recorder writes nothing for 1/200 of the run, from 39/40 of it
+ *   step_ms         the length of a step, which has four spans
+ *   sparse_seconds  are written at 1/40 of the rate, which is quick. For what will be thinned anyway
  * Prints the true peak of the sum over all streams. */
 #include "cluster.h"
 
@@ -19,7 +26,7 @@
 #include "base/array.h"
 #include "base/lanes.h"
 
-#define STEP (500 * FL_MILLISECOND)
+#define SPIKE (3 * FL_GIB)
 #define RANK_MEMORY (3 * FL_GIB)
 #define ROOM (4 * FL_GIB) /* between a stream's usual memory and its limit */
 #define CARD (80 * FL_GIB)
@@ -117,14 +124,29 @@ static void add_tracks(struct recorder *recorder)
         add_process(recorder, i);
 }
 
+static bool is_rank(const struct process *process, int rank)
+{
+    return rank >= 0 && process->rank == rank;
+}
+
+/* Steadily, from a third of its life on. */
+static int64_t grown(const struct process *process, int64_t time, int64_t most)
+{
+    int64_t onset = process->end / 3;
+    return most / PAGE * (fl_max(time - onset, 0) / TICK) / fl_max((process->end - onset) / TICK, 1) * PAGE;
+}
+
 static void write_process(struct recorder *recorder, struct process *process, int64_t time)
 {
     uint64_t *random = &recorder->random;
-    int64_t *row = process->row, onset = process->end / 3;
-    if (process->rank >= 0 && process->rank == recorder->plan->leaker && time > onset)
-        process->leaked = ROOM / PAGE * (time - onset) / (process->end - onset) * PAGE;
+    int64_t *row = process->row;
+    const struct plan *plan = recorder->plan;
+    if (is_rank(process, plan->leaker) || is_rank(process, plan->grower))
+        process->leaked = grown(process, time, is_rank(process, plan->leaker) ? ROOM : ROOM / 2);
     int64_t anon = process->rank < 0 ? 32 * FL_MIB : RANK_MEMORY - 32 * FL_MIB;
     anon = anon / PAGE * fl_min(time / TICK, 30) / 30 * PAGE + process->leaked;
+    if (is_rank(process, plan->spiker) && time / TICK == plan->duration / TICK * 19 / 20)
+        anon += plan->spike;
     if (process->rank >= 0) {
         anon += draw(random, 6000) * PAGE;
         row[FL_PROCESS_CPU_USER] += (7 + draw(random, 5)) * 10 * FL_MILLISECOND;
@@ -149,9 +171,10 @@ static void write_gpu(struct recorder *recorder, struct process *process, int64_
 {
     uint64_t *random = &recorder->random;
     int64_t *torch = process->torch, *gpu = process->gpu;
-    int64_t reserved = 60 * FL_GIB, used = reserved + 900 * FL_MIB;
+    int64_t kept = is_rank(process, recorder->plan->gpu_leaker) ? grown(process, time, 4 * ROOM) : 0;
+    int64_t reserved = 60 * FL_GIB + kept / FL_GIB * FL_GIB, used = reserved + 900 * FL_MIB;
     /* Between two steps no activations are held. */
-    int64_t allocated = 30 * FL_GIB + (time % STEP ? draw(random, 10000) * 2 * FL_MIB : 0);
+    int64_t allocated = 30 * FL_GIB + kept + (time % recorder->plan->step ? draw(random, 10000) * 2 * FL_MIB : 0);
     torch[FL_ALLOCATOR_HIGH] = fl_max(allocated, torch[FL_ALLOCATOR_ALLOCATED]);
     torch[FL_ALLOCATOR_ALLOCATED] = torch[FL_ALLOCATOR_ACTIVE] = allocated;
     torch[FL_ALLOCATOR_REQUESTED] = allocated - draw(random, 64) * 512;
@@ -161,14 +184,14 @@ static void write_gpu(struct recorder *recorder, struct process *process, int64_
     /* The job's own thread reads these, so their times are not the recorder's. */
     fl_writer_row(recorder->writer, process->allocator, &fl_allocator_layout,
                   time - draw(random, 400000), torch);
-    if (time == TICK)
+    if (used != gpu[FL_DEVICE_USED])
         fl_writer_row(recorder->writer, process->use, &fl_device_use_layout, time, &used);
     gpu[FL_DEVICE_USED] = gpu[FL_DEVICE_JOB] = used;
     gpu[FL_DEVICE_FREE] = CARD - used;
     gpu[FL_DEVICE_PROCESSES] = 1;
     gpu[FL_DEVICE_BUSY] = 85 + draw(random, 16);
     gpu[FL_DEVICE_MEMORY_BUSY] = 30 + draw(random, 30);
-    if (time / TICK % 5 == 1) {
+    if (time / TICK % 5 == 1 || is_sparse(recorder->plan, time)) {
         gpu[FL_DEVICE_TEMPERATURE] = 66 + draw(random, 4);
         gpu[FL_DEVICE_POWER] = 500000 + draw(random, 150000);
         gpu[FL_DEVICE_POWER_LIMIT] = 700000;
@@ -182,10 +205,11 @@ static void write_gpu(struct recorder *recorder, struct process *process, int64_
 
 static void write_step(struct recorder *recorder, struct process *process)
 {
-    static const int64_t percent[PHASES] = { 4, 30, 54, 8 };
-    int64_t at = process->step_begin;
+    static const int64_t shares[][PHASES] = { { 4, 30, 54, 8 }, { 4, 60, 24, 8 } };
+    const int64_t *percent = shares[is_rank(process, recorder->plan->straggler)];
+    int64_t at = process->step_begin, step = recorder->plan->step;
     for (size_t i = 0; i < PHASES; i++) {
-        int64_t length = STEP / 100 * percent[i] + draw(&recorder->random, STEP / 200);
+        int64_t length = step / 100 * percent[i] + draw(&recorder->random, step / 200);
         struct fl_span span = { at, length, length, length, recorder->phases[i], 0, 0 };
         int64_t kept = i == 1 ? 18 * FL_GIB : i == 2 ? -18 * FL_GIB : 0;
         bool gpu = recorder->plan->gpus, sampled = length > TICK;
@@ -196,9 +220,9 @@ static void write_step(struct recorder *recorder, struct process *process)
                      FL_NUMBER("peak", sampled ? process->row[FL_PROCESS_RSS] : FL_UNKNOWN),
                      FL_NUMBER("gpu_retained", gpu ? kept : FL_UNKNOWN),
                      FL_NUMBER("gpu_peak", gpu ? process->torch[FL_ALLOCATOR_HIGH] : FL_UNKNOWN)));
-        at += length + draw(&recorder->random, STEP / 500);
+        at += length + draw(&recorder->random, step / 500);
     }
-    process->step_begin += STEP;
+    process->step_begin += step;
     fl_writer_row(recorder->writer, process->counter, &fl_counter_layout, at,
                   (int64_t[]){ fl_real_to_number((double)++process->steps) });
     if (process->rank && process->steps % 100)
@@ -254,7 +278,7 @@ static void write_sums(struct recorder *recorder, int64_t time, int64_t memory, 
 
 static void write_tick(struct recorder *recorder, int64_t time)
 {
-    int64_t memory = 0, alive = 0;
+    int64_t memory = 0, alive = 0, step = recorder->plan->step;
     for (int i = 0; i < process_count(recorder->plan); i++) {
         struct process *process = &recorder->processes[i];
         if (time == process->end)
@@ -268,12 +292,23 @@ static void write_tick(struct recorder *recorder, int64_t time)
         }
         if (process->device)
             write_gpu(recorder, process, time);
-        if (recorder->plan->probed && process->thread && time >= process->step_begin + STEP)
+        /* Passing over the steps of sparse times and stalls. */
+        for (; time >= process->step_begin + 2 * step + TICK; process->steps++)
+            process->step_begin += step;
+        if (recorder->plan->probed && process->thread && time >= process->step_begin + step)
             write_step(recorder, process);
         memory += process->row[FL_PROCESS_OWN];
         alive++;
     }
     write_sums(recorder, time, memory, alive);
+}
+
+static bool is_stalled(const struct recorder *recorder, int64_t time)
+{
+    const struct plan *plan = recorder->plan;
+    int64_t since = time - plan->duration / 40 * 39;
+    return plan->staller >= 0 && plan->staller / plan->ranks == recorder->number && since > 0 &&
+           since < plan->duration / 200;
 }
 
 static int record(void *context, size_t number)
@@ -289,8 +324,11 @@ static int record(void *context, size_t number)
     add_tracks(&recorder);
     name_busy_stacks(&recorder);
     for (int64_t time = TICK; time <= recorder.processes[0].end; time += TICK) {
+        bool sparse = is_sparse(plan, time);
+        if ((sparse && time % SPARSE_TICK) || is_stalled(&recorder, time))
+            continue;
         write_tick(&recorder, time);
-        if (time % (10 * FL_SECOND))
+        if (time % ((sparse ? 400 : 10) * FL_SECOND))
             continue;
         while (fl_writer_backlogged(recorder.writer))
             usleep(1000);
@@ -314,6 +352,14 @@ int main(int argc, char **argv)
                          .ranks = (int)option(argv, "ranks", 8),
                          .streams_per_host = (int)option(argv, "streams_per_host", 1),
                          .leaker = (int)option(argv, "leaker", -1),
+                         .grower = (int)option(argv, "grower", -1),
+                         .gpu_leaker = (int)option(argv, "gpu_leaker", -1),
+                         .spiker = (int)option(argv, "spiker", -1),
+                         .straggler = (int)option(argv, "straggler", -1),
+                         .staller = (int)option(argv, "staller", -1),
+                         .spike = option(argv, "spike", SPIKE),
+                         .step = option(argv, "step_ms", 500) * FL_MILLISECOND,
+                         .sparse_until = option(argv, "sparse_seconds", 0) * FL_SECOND,
                          .gpus = option(argv, "gpus", 1),
                          .probed = option(argv, "probed", 1),
                          .imports = option(argv, "imports", 1),

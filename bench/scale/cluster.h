@@ -7,6 +7,7 @@
 #include "recording/writer.h"
 
 #define TICK (100 * FL_MILLISECOND)
+#define SPARSE_TICK (40 * TICK)
 
 enum {
     MOST_RANKS = 64, /* in a stream */
@@ -17,7 +18,8 @@ enum {
 
 struct plan {
     int streams, ranks, streams_per_host; /* `ranks` in each stream */
-    int leaker;                           /* a rank, or -1 */
+    int leaker, grower, gpu_leaker, spiker, straggler, staller; /* a rank, or -1 */
+    int64_t spike, step, sparse_until;
     bool gpus, probed, imports;
     int64_t duration, max_size;
 };
@@ -40,6 +42,11 @@ struct recorder {
     int64_t peak, limit;
     struct process processes[MOST_RANKS + 1];
 };
+
+static inline bool is_sparse(const struct plan *plan, int64_t time)
+{
+    return time > 60 * FL_SECOND && time < plan->sparse_until;
+}
 
 static inline int64_t draw(uint64_t *state, int64_t below)
 {

@@ -96,13 +96,15 @@ void write_heap_and_samples(struct recorder *recorder, const struct process *pro
 {
     struct fl_writer *writer = recorder->writer;
     uint64_t *random = &recorder->random;
-    int64_t tick = time / TICK + process->pid;
+    /* In sparse times every tick has samples, and every third a heap. */
+    bool sparse = is_sparse(recorder->plan, time);
+    int64_t tick = sparse ? time / SPARSE_TICK * 20 : time / TICK + process->pid;
     /* The main thread, and in a rank the thread of the backward pass. */
     for (int thread = 0; tick % 5 == 0 && thread <= (process->rank >= 0); thread++) {
         bool runs = process->rank >= 0 && draw(random, 4);
         struct fl_sample sample = { time + draw(random, 3) * FL_MILLISECOND,
                                     process->pid + 1000 * thread,
-                                    5 * TICK,
+sparse ? SPARSE_TICK : 5 * TICK,
                                     runs ? draw(random, 200) : 0,
                                     runs ? FL_STATE_RUNNING : FL_STATE_LOCKED,
                                     FL_SAMPLE_PERIODIC };

@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "analysis/detail.h"
 #include "base/array.h"
 #include "base/clock.h"
 #include "base/text.h"
@@ -95,8 +96,9 @@ static void follow(struct fl_trend *trend, const struct fl_rows *rows, const cha
     }
 }
 
-static void take_job_rows(struct fl_node *node, const struct fl_rows *rows)
+static void take_job_memory(struct fl_facts *facts, const struct fl_rows *rows)
 {
+    struct fl_node *node = &facts->nodes[rows->track->stream];
     const int64_t *peaks = fl_rows_column(rows, "peak"), *highs = fl_rows_column(rows, "high");
     for (size_t i = 0; peaks && highs && i < rows->count; i++) {
         /* Thinning may put a spike in another row than the one in which the peak rose. */
@@ -110,6 +112,11 @@ static void take_job_rows(struct fl_node *node, const struct fl_rows *rows)
         if (read && highs[i] == node->peak)
             node->peak_time = fl_or(node->peak_time, rows->times[i]);
     }
+    fl_hosts_take_job_rows(&facts->hosts, rows);
+}
+
+static void take_job_rows(struct fl_node *node, const struct fl_rows *rows)
+{
     const int64_t *cpu = fl_rows_column(rows, "cpu");
     if (cpu && node->cpu == FL_UNKNOWN &&
         strcmp(fl_attrs_text(rows->track->attrs, "mode", ""), "attach") == 0)
@@ -174,7 +181,6 @@ static void take_own_rows(struct fl_facts *facts, const struct fl_rows *rows)
         return;
     } else if (fl_track_is(track, "job")) {
         take_job_rows(node, rows);
-        fl_hosts_take_job_rows(&facts->hosts, rows);
     } else if (fl_track_is(track, "cgroup")) {
         struct fl_cgroup_facts *cgroup = &facts->cgroups[facts->slots[track->index]];
         cgroup->limit = fl_rows_latest(rows, "limit");
@@ -276,21 +282,49 @@ struct reading {
     struct fl_facts *facts;
     const struct fl_rider *riders;
     size_t count;
+    int64_t job_seen_until; /* in an overview */
 };
+
+static bool is_of_job(const struct fl_rows *rows)
+{
+    return strcmp(rows->layout->name, "job") == 0 && fl_track_is(rows->track, "job");
+}
+
+static void pass_on(const struct reading *reading, const struct fl_rows *rows)
+{
+    if (rows->count && is_of_job(rows))
+        take_job_memory(reading->facts, rows);
+    for (size_t i = 0; i < reading->count; i++)
+        reading->riders[i].rows(reading->riders[i].context, rows);
+}
+
+static void take_overview(void *context, const struct fl_rows *rows)
+{
+    struct reading *reading = context;
+    fl_gpus_take_means(&reading->facts->gpus, rows);
+    if (!is_of_job(rows))
+        return;
+    reading->job_seen_until = rows->times[rows->count - 1];
+    pass_on(reading, rows);
+}
 
 static void take_rows(void *context, const struct fl_rows *rows)
 {
     const struct reading *reading = context;
     take_own_rows(reading->facts, rows);
-    for (size_t i = 0; i < reading->count; i++)
-        reading->riders[i].rows(reading->riders[i].context, rows);
+    if (!rows->count || rows->times[rows->count - 1] > reading->job_seen_until || !is_of_job(rows))
+        pass_on(reading, rows);
 }
 
 static int read_rows(void *context, size_t stream)
 {
-    struct fl_facts *facts = ((struct reading *)context)->facts;
-    int result = fl_reader_scan_stream(
-        facts->reader, stream, &(struct fl_visitor){ .rows = take_rows, .context = context });
+    struct reading reading = *(struct reading *)context;
+    struct fl_facts *facts = reading.facts;
+    struct fl_visitor visitor = { .rows = take_rows,
+                                  .overview = take_overview,
+                                  .context = &reading,
+                                  .detail = fl_detail_of_lives(facts) };
+    int result = fl_reader_scan_stream(facts->reader, stream, &visitor);
     fl_hosts_end_stream(&facts->hosts, stream);
     return result;
 }
@@ -333,7 +367,7 @@ int fl_facts_read(struct fl_facts *facts, const struct fl_rider *riders, size_t 
         .mark = take_mark, .line = take_line, .context = facts, .last_lines = FL_LAST_LINES
     };
     int result =
-        fl_reader_each_stream(facts->reader, read_rows, &(struct reading){ facts, riders, count });
+        fl_reader_each_stream(facts->reader, read_rows, &(struct reading){ facts, riders, count, INT64_MIN });
     result = result ? result : fl_reader_scan(facts->reader, &notes);
     fl_source_log_finish(&facts->sources, run);
     fl_gpus_judge_use(&facts->gpus);

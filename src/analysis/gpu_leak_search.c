@@ -5,6 +5,7 @@
 
 #include "analysis/gpu_leaks.h"
 #include "analysis/gpu_ooms.h"
+#include "analysis/detail.h"
 #include "base/array.h"
 #include "base/clock.h"
 
@@ -99,6 +100,23 @@ static void take_rows(void *context, const struct fl_rows *rows)
         take_gpu_rows(reading, &reading->courses[holder - gpus->holders], rows);
     if (reading->by_gpu[gpu - gpus->items])
         take_gpu_rows(reading, reading->by_gpu[gpu - gpus->items], rows);
+}
+
+static int64_t resolution_at(const void *context, size_t stream, struct fl_time_range when)
+{
+    const struct reading *reading = context;
+    const struct fl_node *node = &reading->facts->nodes[stream];
+    int64_t resolution = INT64_MAX;
+    /* A GPU may be read by another of its host's streams. */
+    for (const struct fl_stream_info *each = reading->facts->run->hosts[node->stream->host]; each;
+         each = each->next_on_host) {
+        node = fl_node_of(reading->facts, each);
+        for (size_t i = 0; i < node->process_count; i++)
+            for (const struct course *course = reading->by_process[node->first_process + i]; course;
+                 course = course->next)
+                resolution = fl_min(resolution, fl_resolution_of_shape(&course->used, when));
+    }
+    return resolution;
 }
 
 /* Of a GPU's processes, none can be blamed unless it is the only one. */
@@ -311,6 +329,7 @@ int fl_seek_gpu_leaks(struct fl_analysis *analysis, struct fl_gpu_leaks *found)
     struct fl_visitor visitor = { .rows = take_rows,
                                   .context = &reading,
                                   .layouts = "allocator device device_use counter",
+                                  .detail = { resolution_at, &reading },
                                   .side_by_side = true };
     int result = count ? fl_reader_scan(facts->reader, &visitor) : 0;
     for (struct course *course = reading.courses; course < reading.courses + count; course++) {

@@ -7,13 +7,13 @@
 #include "base/array.h"
 #include "base/clock.h"
 #include "recording/schema.h"
+#include "recording/summary.h"
 
 /* After this, or a few intervals, a reading says nothing more: the driver may have hung. */
 #define LONGEST_HOLD (15 * FL_SECOND)
 #define HELD_INTERVALS 3
 #define NARROWEST_CELL (100 * FL_MILLISECOND)
 #define SMALLEST_CONTEXT (64 * FL_MIB)
-#define WORKING_PERCENT 10
 /* Recorders on one host each note a fault. */
 #define SAME_FAULT (2 * FL_SECOND)
 
@@ -28,6 +28,7 @@ union cell {
 
 struct fl_gpu_timeline {
     int64_t width, longest_hold, thinned_until;
+    int64_t means_until; /* the rows up to then are extremes */
     union cell held; /* the last reading, as if for one second */
     union cell cells[FL_GPU_CELLS];
 };
@@ -41,6 +42,7 @@ struct fl_gpu_timeline *fl_gpu_timeline_new(const struct fl_node *node)
     timeline->longest_hold =
         fl_max(LONGEST_HOLD, HELD_INTERVALS * fl_min(node->interval, INT64_MAX / 8));
     timeline->thinned_until = fl_max(node->stream->thinned_until, 0);
+    timeline->means_until = INT64_MIN;
     return timeline;
 }
 
@@ -83,7 +85,7 @@ static struct fl_gpu_stretch as_stretch(const int64_t *row)
         .pcie_sent = one(row[FL_DEVICE_PCIE_SENT]),
     };
     int64_t reasons = row[FL_DEVICE_THROTTLE];
-    if (row[FL_DEVICE_BUSY] >= 0 && row[FL_DEVICE_BUSY] < WORKING_PERCENT)
+    if (row[FL_DEVICE_BUSY] >= 0 && row[FL_DEVICE_BUSY] < FL_WORKING_PERCENT)
         return stretch;
     stretch.clock = one(row[FL_DEVICE_CORE_CLOCK]);
     if (reasons < 0)
@@ -152,7 +154,7 @@ static void take_reading(struct fl_gpu *gpu, int64_t time, const int64_t *row)
     gpu->last_time = time;
 }
 
-static void take_device_rows(struct fl_gpu *gpu, const struct fl_rows *rows)
+static void take_device_rows(struct fl_gpu *gpu, const struct fl_rows *rows, bool means)
 {
     static const uint8_t in_readings[] = {
         FL_DEVICE_USED,          FL_DEVICE_OTHERS,    FL_DEVICE_BUSY,
@@ -165,8 +167,13 @@ static void take_device_rows(struct fl_gpu *gpu, const struct fl_rows *rows)
         columns[c] = fl_rows_column(rows, fl_device_layout.columns[c].name);
         row[c] = FL_UNKNOWN;
     }
-    take_peaks(gpu, columns, rows->count);
-    for (size_t i = 0; rows->track == gpu->device && i < rows->count; i++) {
+    if (!means)
+        take_peaks(gpu, columns, rows->count);
+    if (rows->track != gpu->device || rows->times[rows->count - 1] <= gpu->timeline->means_until)
+        return;
+    if (means)
+        gpu->timeline->means_until = rows->times[rows->count - 1];
+    for (size_t i = 0; i < rows->count; i++) {
 #pragma GCC unroll 16
         for (size_t c = 0; c < FL_COUNT(in_readings); c++)
             if (columns[in_readings[c]])
@@ -206,7 +213,7 @@ void fl_gpus_take_rows(struct fl_gpus *gpus, const struct fl_rows *rows)
     struct fl_gpu_slot slot = gpus->slots[rows->track->index];
     if (!slot.holder) {
         if (strcmp(rows->layout->name, "device") == 0)
-            take_device_rows(slot.gpu, rows);
+            take_device_rows(slot.gpu, rows, false);
         return;
     }
     slot.holder->since = fl_min(fl_or(slot.holder->since, INT64_MAX), rows->times[0]);
@@ -214,6 +221,12 @@ void fl_gpus_take_rows(struct fl_gpus *gpus, const struct fl_rows *rows)
         take_use_rows(slot.holder, rows);
     else if (strcmp(rows->layout->name, "allocator") == 0)
         take_allocator_rows(slot.holder, rows);
+}
+
+void fl_gpus_take_means(struct fl_gpus *gpus, const struct fl_rows *rows)
+{
+    if (fl_gpu_of(gpus, rows->track) && !gpus->slots[rows->track->index].holder)
+        take_device_rows(gpus->slots[rows->track->index].gpu, rows, true);
 }
 
 void fl_gpus_take_mark(struct fl_gpus *gpus, const struct fl_mark *mark)

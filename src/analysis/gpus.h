@@ -115,6 +115,7 @@ int64_t fl_mean_of(struct fl_mean mean);
 /* For facts.c, in this order. Free them even after a failure. 0 or -ENOMEM. */
 int fl_gpus_join(struct fl_gpus *gpus, const struct fl_facts *facts);
 void fl_gpus_take_rows(struct fl_gpus *gpus, const struct fl_rows *rows);
+void fl_gpus_take_means(struct fl_gpus *gpus, const struct fl_rows *rows); /* of an overview */
 void fl_gpus_take_mark(struct fl_gpus *gpus, const struct fl_mark *mark);
 void fl_gpus_judge_use(struct fl_gpus *gpus);
 void fl_gpus_free(struct fl_gpus *gpus);

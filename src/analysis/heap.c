@@ -98,6 +98,20 @@ static void take_changes(void *context, const struct fl_heap_changes *changes)
     }
 }
 
+/* Outside the windows only the last state counts, which summaries have. */
+static int64_t resolution_at(const void *context, size_t stream, struct fl_time_range when)
+{
+    const struct reading *reading = context;
+    const struct fl_node *node = &reading->facts->nodes[stream];
+    for (size_t m = 0; m < reading->count; m++) {
+        const struct window *windows = reading->moments[m].windows + node->first_process;
+        for (const struct window *each = windows; each < windows + node->process_count; each++)
+            if (each->wanted && each->from <= when.to && each->to >= when.from)
+                return 0;
+    }
+    return INT64_MAX;
+}
+
 static int read_stream(void *context, size_t stream)
 {
     struct stream_reading reading = { .all = context };
@@ -112,7 +126,7 @@ static int read_stream(void *context, size_t stream)
     if (!(reading.sites = calloc(reading.all->count * reading.site_count, sizeof *reading.sites)))
         return -ENOMEM;
     int result = fl_reader_scan_stream(
-        facts->reader, stream, &(struct fl_visitor){ .heap = take_changes, .context = &reading });
+        facts->reader, stream, &(struct fl_visitor){ .heap = take_changes, .context = &reading, .detail = { resolution_at, reading.all } });
     free(reading.sites);
     return result;
 }

@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "analysis/detail.h"
 #include "base/array.h"
 #include "base/clock.h"
 
@@ -22,10 +23,24 @@ static const struct {
     { "host", "available", FL_SERIES_AVAILABLE },
 };
 
+static int64_t resolution_at(const void *context, size_t stream, struct fl_time_range when)
+{
+    (void)stream;
+    const struct fl_history *history = context;
+    return when.to > history->moment
+               ? 0
+               : fl_resolution_in_life((struct fl_time_range){ 0, history->moment }, when);
+}
+
+static int64_t near_in(const struct fl_history *history)
+{
+    return history->node->interval * 3 / 2 + FL_SECOND / 20;
+}
+
 static void add_value(struct fl_history *history, struct fl_series *series, int64_t time,
                       int64_t value)
 {
-    int64_t near = history->node->interval * 3 / 2 + FL_SECOND / 20;
+    int64_t near = near_in(history);
     if (time <= history->moment) {
         series->high_before =
             time > history->moment - near ? fl_max(series->high_before, value) : value;
@@ -75,9 +90,14 @@ int fl_history_read(struct fl_history *history, const struct fl_facts *facts,
     if (!(history->series = calloc(count, sizeof(struct fl_series *))))
         return -ENOMEM;
     history->series_count = count;
-    int result = fl_reader_scan(
-        facts->reader,
-        &(struct fl_visitor){ .rows = take_rows, .context = history, .stream = node->stream });
+    struct fl_time_range range = { INT64_MIN, fl_max(moment, settled + near_in(history)) };
+    struct fl_visitor visitor = { .rows = take_rows,
+                                  .context = history,
+                                  .stream = node->stream,
+                                  .layouts = "process job cgroup host",
+                                  .range = &range,
+                                  .detail = { resolution_at, history } };
+    int result = fl_reader_scan(facts->reader, &visitor);
     return history->failed ? -ENOMEM : result;
 }
 

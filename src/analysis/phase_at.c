@@ -231,16 +231,17 @@ static int ask(struct search *search, struct question *questions, size_t count)
     if (!tracks)
         return -ENOMEM;
     /* A span of any length may hold at a time, so there is no latest end. */
-    struct fl_time_range ends = { INT64_MAX, INT64_MAX };
+    struct fl_time_range ends = { INT64_MAX, INT64_MAX }, times = { INT64_MAX, INT64_MIN };
     for (struct question *at = questions; at < questions + count; at++) {
         tracks[at->query->process->track->index] = true;
-        ends.from = fl_min(ends.from, at->query->time);
+        ends.from = times.from = fl_min(ends.from, at->query->time);
+        times.to = fl_max(times.to, at->query->time);
         struct range *range = &search->ranges[at->query->process - facts->processes];
         *range = (struct range){ range->first ? range->first : at, at + 1 };
     }
     take_open_spans(search);
     struct fl_visitor visitor = {
-        .spans = take_spans, .context = search, .tracks = tracks, .range = &ends
+        .spans = take_spans, .context = search, .tracks = tracks, .range = &ends, .overlap = &times
     };
     int result =
         search->analysis->scopes.totals.count ? fl_reader_scan(facts->reader, &visitor) : 0;

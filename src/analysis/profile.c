@@ -179,6 +179,15 @@ struct request {
     struct fl_profile *by_stream;
 };
 
+/* Sums will do for what lies wholly within, or after. A sample stands for the time before it. */
+static int64_t resolution_at(const void *context, size_t stream, struct fl_time_range when)
+{
+    (void)stream;
+    const struct request *request = context;
+    int64_t begin = when.from - FL_LONGEST_WEIGHT;
+    return begin > request->to || (begin >= request->from && when.to <= request->to) ? INT64_MAX : 0;
+}
+
 static int gather_stream(void *context, size_t stream)
 {
     const struct request *request = context;
@@ -190,7 +199,11 @@ static int gather_stream(void *context, size_t stream)
                                    .only = request->only,
                                    .from = request->from,
                                    .to = request->to };
-    struct fl_visitor visitor = { .sample = take_sample, .context = &gathering };
+    struct fl_time_range range = { request->from, INT64_MAX };
+    struct fl_visitor visitor = { .sample = take_sample,
+                                  .context = &gathering,
+                                  .range = &range,
+                                  .detail = { resolution_at, request } };
     int result = fl_reader_scan_stream(request->facts->reader, stream, &visitor);
     if (!result)
         result = gathering.failed ? -ENOMEM : drop_ended_threads(&gathering);

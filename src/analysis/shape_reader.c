@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "analysis/detail.h"
 #include "base/array.h"
 
 struct reading {
@@ -24,6 +25,17 @@ static void take_rows(void *context, const struct fl_rows *rows)
         if (values && !fl_shape_add_all(&wanted->shape, rows->times, values, rows->count))
             reading->failed = true;
     }
+}
+
+static int64_t resolution_at(const void *context, size_t stream, struct fl_time_range when)
+{
+    const struct reading *reading = context;
+    int64_t resolution = INT64_MAX;
+    for (const struct fl_wanted_shape *each = reading->wanted;
+         each < reading->wanted + reading->count; each++)
+        if (each->track && each->track->stream == stream)
+            resolution = fl_min(resolution, fl_resolution_of_shape(&each->shape, when));
+    return resolution;
 }
 
 int fl_shapes_read(const struct fl_facts *facts, struct fl_wanted_shape *wanted, size_t count)
@@ -49,7 +61,7 @@ int fl_shapes_read(const struct fl_facts *facts, struct fl_wanted_shape *wanted,
     struct reading reading = { wanted, count, false };
     int result = fl_reader_scan(
         facts->reader, &(struct fl_visitor){ take_rows, .context = &reading,
-                                             .stream = several ? NULL : only, .tracks = tracks });
+                                             .stream = several ? NULL : only, .tracks = tracks, .detail = { resolution_at, &reading } });
     free(tracks);
     return reading.failed ? -ENOMEM : result;
 }

@@ -27,6 +27,8 @@ enum fl_block_kind {
     FL_BLOCK_WORK = 16,
     FL_BLOCK_WORK_TOTALS,
     FL_BLOCK_PACKED,
+    FL_BLOCK_SUMMARY,
+    FL_BLOCK_CHAPTER,
 };
 
 enum {

@@ -54,7 +54,8 @@ static int deliver_group(struct fl_decoder *decoder, struct group group,
         return 0;
     if (times[0] < table->latest)
         return -EBADMSG;
-    table->latest = times[group.rows - 1];
+    if (!decoder->aside)
+        table->latest = times[group.rows - 1];
     struct fl_rows rows = { &entry->track, layout, group.rows, times, NULL, columns };
     decoder->rows(decoder->context, table, &rows);
     return columns->failed ? -EBADMSG : 0;

@@ -17,6 +17,7 @@ struct fl_decoder {
     void *context;
     int64_t *cells;
     size_t cell_capacity;
+    bool aside; /* the rows are another view of a stretch, and do not move their tables on */
 };
 void fl_decoder_free(struct fl_decoder *decoder);
 

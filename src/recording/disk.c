@@ -93,8 +93,25 @@ static int append_to_segment(struct fl_disk *disk)
     return result;
 }
 
+/* In a write of its own, so that it never costs a fold its room. Returns the bytes that it took. */
+static int64_t summarise(struct fl_disk *disk, bool last)
+{
+    struct fl_open_file *segment = &disk->segment;
+    int64_t size = segment->size;
+    begin(disk, segment->blocks, disk->sealer.batch, true);
+    if (!fl_chapter_close(&disk->chapter, segment->fd, size, 0, last, &disk->sealer))
+        return 0;
+    if (disk->sealer.bytes.len &&
+        fl_quota_admit(&disk->quota, size + (int64_t)disk->sealer.bytes.len))
+        append_to_segment(disk);
+    disk->chapter = fl_chapter_from(segment->size);
+    return segment->size - size;
+}
+
 void fl_disk_end_segment(struct fl_disk *disk, uint64_t lost)
 {
+    if (disk->segment.fd >= 0 && !disk->failing)
+        summarise(disk, true);
     if (disk->segment.fd < 0)
         return;
     begin(disk, disk->segment.blocks, disk->sealer.batch, false);
@@ -107,7 +124,7 @@ static int start_segment(struct fl_disk *disk)
 {
     struct fl_file_name name = fl_file_name(disk->head.stream, FL_FILE_SEGMENT, disk->index + 1);
     struct fl_open_file file = {
-        .fd = openat(disk->folder, name.text, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600),
+        .fd = openat(disk->folder, name.text, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0600),
     };
     if (file.fd < 0)
         return -errno;
@@ -118,6 +135,7 @@ static int start_segment(struct fl_disk *disk)
         return result;
     }
     disk->segment = file;
+    disk->chapter = fl_chapter_from(file.size); /* what a segment opens with is always read */
     disk->index++;
     return 0;
 }
@@ -147,6 +165,11 @@ int fl_disk_fold(struct fl_disk *disk, uint32_t batch, const struct fl_buffer *d
 {
     int result = fold(disk, batch, drafts, NULL);
     disk->failing = result != 0;
+    disk->folded = (int64_t)disk->sealer.bytes.len;
+    if (!result && disk->segment.size > disk->chapter.begin) {
+        fl_chapter_grow(&disk->chapter, drafts);
+        disk->folded += summarise(disk, false);
+    }
     return result;
 }
 

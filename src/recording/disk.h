@@ -4,6 +4,7 @@
 #include <errno.h>
 
 #include "recording/quota.h"
+#include "recording/summary.h"
 
 /* The stream's maximum size has no room for a fold. */
 #define FL_OVER_QUOTA (-EMSGSIZE)
@@ -21,6 +22,8 @@ struct fl_disk {
     uint32_t tail_batch;
     uint32_t index; /* of the newest segment */
     bool failing;
+    struct fl_open_chapter chapter;
+    int64_t folded; /* the bytes that the latest fold took, with any summaries */
     struct fl_sealer sealer;
     struct fl_codec codec;
     struct fl_quota quota;

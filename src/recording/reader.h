@@ -126,8 +126,17 @@ void fl_reader_name_frame(struct fl_reader *reader, size_t frame,
 /* Every site of a stream. Their indexes follow one another. A site's track may be NULL. */
 const struct fl_site *fl_reader_sites(const struct fl_reader *reader, size_t stream, size_t *count);
 
+/* Unless it is a sum, no sample stands for a longer time. */
+#define FL_LONGEST_WEIGHT (60 * FL_SECOND)
+
 struct fl_time_range {
     int64_t from, to;
+};
+
+/* A visitor's `resolution`, where that depends on the stream and the time. May be `{ 0 }`. */
+struct fl_detail {
+    int64_t (*resolution)(const void *context, size_t stream, struct fl_time_range when);
+    const void *context;
 };
 
 /* Data whose callback is NULL is not decoded. Arguments last only for the call, except tracks,
@@ -155,11 +164,19 @@ struct fl_visitor {
      * a stream that has none of them. */
     const bool *tracks;
     /* If not NULL, rows, marks, lines, samples and ends of spans outside it may be left out, some
-     * seconds at a time. That includes a row whose values still hold at `from`. */
+     * seconds at a time. That includes a row whose values still hold at `from`. Changes of heaps
+     * before it may come as with any `resolution`. */
     const struct fl_time_range *range;
-    /* If not 0, the rows of long runs may come thinned as an archive's are, to buckets no wider
-     * than this: each column keeps its extremes and its last value, and a longer pause is real. */
+    /* If not NULL, spans that lie wholly outside it may be left out. */
+    const struct fl_time_range *overlap;
+    /* If not 0, long runs may come as summaries, in buckets no wider than this. Each column of rows
+     * keeps its extremes and its last value, and a longer pause is real. Samples are added up. A
+     * heap keeps its emptiest, fullest and last moments, so it is true at each bucket's end. */
     int64_t resolution;
+    struct fl_detail detail;
+    /* If not NULL, what such rows cannot tell comes here before them: every row of a job's `memory`,
+     * `high` and `peak`, and outside an archive rows of devices that have the true means. */
+    void (*overview)(void *context, const struct fl_rows *rows);
     /* Hosts may be visited at the same time, each by one thread. Callbacks must then write only to
      * what belongs to their host, stream or track, or to their fl_lane() (base/lanes.h). */
     bool side_by_side;

@@ -8,6 +8,8 @@
 #include "recording/span_format.h"
 #include "recording/totals_block.h"
 
+#define RANKS_PER_TRACK (INT64_C(1) << 31)
+
 enum {
     PIECE_SPANS = 256,
     PIECE_ATTRS = 4 * FL_MAX_ATTRS,
@@ -79,6 +81,13 @@ static int get_scopes(struct fl_span_decoder *decoder, struct fl_cursor *in)
     return 0;
 }
 
+/* A rank may be learnt after the spans were written, and a track may be gone. */
+static int64_t rank_of(const struct fl_span_decoder *decoder, struct fl_entry *entry,
+                       int64_t written)
+{
+    return fl_or(entry ? fl_catalog_rank(decoder->catalog, entry) : FL_UNKNOWN, written);
+}
+
 /* Hands on the piece's spans before `end` that it has not yet. */
 static int deliver(struct fl_span_decoder *decoder, size_t end)
 {
@@ -106,9 +115,28 @@ static int deliver(struct fl_span_decoder *decoder, size_t end)
         decoder->visit(decoder->context, &spans);
     if (!decoder->tally)
         return 0;
-    /* A rank may be learnt after the spans were written, and a track may be gone. */
-    int64_t rank = entry ? fl_catalog_rank(decoder->catalog, entry) : FL_UNKNOWN;
-    return fl_tally_spans(decoder->tally, &spans, work->ids, fl_or(rank, work->rank));
+    if (!decoder->by_track)
+        return fl_tally_spans(decoder->tally, &spans, work->ids,
+                              rank_of(decoder, entry, work->rank));
+    if (work->rank != FL_UNKNOWN && (work->rank < 0 || work->rank >= RANKS_PER_TRACK - 1))
+        return -EBADMSG;
+    return fl_tally_spans(decoder->tally, &spans, work->ids,
+                          work->track * RANKS_PER_TRACK + fl_or(work->rank, -1) + 1);
+}
+
+static int64_t rank_in_summary(void *context, int64_t stored)
+{
+    const struct fl_span_decoder *decoder = context;
+    if (stored < 0)
+        return FL_UNKNOWN;
+    int64_t rank = stored % RANKS_PER_TRACK - 1;
+    return rank_of(decoder, fl_catalog_find(decoder->catalog, (uint32_t)(stored / RANKS_PER_TRACK)),
+                   rank < 0 ? FL_UNKNOWN : rank);
+}
+
+int fl_decode_summed_spans(struct fl_span_decoder *decoder, struct fl_cursor in)
+{
+    return fl_totals_apply_ranked(decoder->tally, in, decoder->shift, rank_in_summary, decoder);
 }
 
 static void get_values(struct fl_cursor *in, uint64_t *values, size_t count)

@@ -14,8 +14,12 @@ struct fl_span_decoder {
     void (*visit)(void *context, const struct fl_spans *spans);
     void *context;
     struct fl_span_work *work;
+    bool by_track; /* the tally is for a summary, whose ranks also name tracks */
 };
 void fl_span_decoder_free(struct fl_span_decoder *decoder);
+
+/* Adds a summary's totals to the tally. 0, -EBADMSG or -ENOMEM. */
+int fl_decode_summed_spans(struct fl_span_decoder *decoder, struct fl_cursor in);
 
 /* Whether the decoder has a use for blocks of this kind. */
 bool fl_span_decoder_wants(const struct fl_span_decoder *decoder, uint8_t kind);

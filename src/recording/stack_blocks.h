@@ -1,6 +1,7 @@
 /* Samples and changes of the heap as the bytes of SAMPLES, HEAP and LIVE blocks. */
 #ifndef FL_STACK_BLOCKS_H
 #define FL_STACK_BLOCKS_H
+#include "base/array.h"
 #include "recording/block.h"
 
 enum fl_sample_column {
@@ -29,6 +30,22 @@ enum {
 
 /* A reader holds weights, faults and holdings between 0 and this, so that sums of many fit. */
 #define FL_MAX_AMOUNT (INT64_C(1) << 52)
+
+static inline int64_t fl_amount(int64_t stored)
+{
+    return fl_min(fl_max(stored, 0), FL_MAX_AMOUNT);
+}
+
+static inline void fl_sample_add(struct fl_sample *sum, const struct fl_sample *sample)
+{
+    sum->time = fl_max(sum->time, sample->time);
+    sum->weight = fl_min(sum->weight + sample->weight, FL_MAX_AMOUNT);
+    sum->faults = fl_min(sum->faults + sample->faults, FL_MAX_AMOUNT);
+}
+
+/* Reads a count of rows, which comes off *left, and then their columns. 0, -EBADMSG or -ENOMEM. */
+int fl_get_entries(struct fl_cursor *in, size_t *left, size_t width, int64_t **cells,
+                   size_t *capacity, size_t *rows);
 
 struct fl_sample_entry {
     struct fl_sample sample;

@@ -23,6 +23,7 @@ struct fl_site_state {
 struct fl_decoded_change {
     struct fl_holding holding;
     uint32_t moment, site;
+    size_t order; /* a summary may change a site under two ids at one moment */
 };
 
 /* One block being read. */
@@ -49,13 +50,7 @@ bool fl_stack_decoder_wants(const struct fl_stack_decoder *decoder, uint8_t kind
     return (kind == FL_BLOCK_HEAP || kind == FL_BLOCK_LIVE) && decoder->visitor->heap;
 }
 
-static int64_t amount(int64_t stored)
-{
-    return fl_min(fl_max(stored, 0), FL_MAX_AMOUNT);
-}
-
-/* Reads a count of rows, which comes off *left, and then their columns. */
-static int get_rows(struct fl_cursor *in, size_t *left, size_t width, int64_t **cells,
+int fl_get_entries(struct fl_cursor *in, size_t *left, size_t width, int64_t **cells,
                     size_t *capacity, size_t *rows)
 {
     *rows = fl_get_at_most(in, (uint32_t)*left);
@@ -82,7 +77,7 @@ static int decode_samples(struct reading *reading)
     struct fl_stack_decoder *decoder = reading->decoder;
     const struct fl_entry *entry = get_entry(reading);
     size_t rows;
-    int result = get_rows(&reading->in, &reading->entries_left, FL_SAMPLE_COLUMNS, &decoder->cells,
+    int result = fl_get_entries(&reading->in, &reading->entries_left, FL_SAMPLE_COLUMNS, &decoder->cells,
                           &decoder->cell_capacity, &rows);
     for (size_t i = 0; !result && entry && i < rows; i++) {
         const int64_t *cell = decoder->cells + i;
@@ -94,8 +89,8 @@ static int decode_samples(struct reading *reading)
         struct fl_sample sample = {
             .time = fl_clamp_time(cell[FL_SAMPLE_TIME * rows]) + decoder->shift,
             .tid = cell[FL_SAMPLE_TID * rows],
-            .weight = amount(cell[FL_SAMPLE_WEIGHT * rows]),
-            .faults = amount(cell[FL_SAMPLE_FAULTS * rows]),
+            .weight = fl_amount(cell[FL_SAMPLE_WEIGHT * rows]),
+            .faults = fl_amount(cell[FL_SAMPLE_FAULTS * rows]),
             .state = state < FL_STATES ? (enum fl_thread_state)state : FL_STATE_UNKNOWN,
             .reason = (enum fl_sample_reason)reason,
         };
@@ -111,6 +106,7 @@ static int add_decoded(struct fl_stack_decoder *decoder, struct fl_decoded_chang
 {
     if (!FL_RESERVE(decoder->decoded, decoder->decoded_capacity, decoder->decoded_count + 1))
         return -ENOMEM;
+    change.order = decoder->decoded_count;
     decoder->decoded[decoder->decoded_count++] = change;
     return 0;
 }
@@ -121,7 +117,7 @@ static int get_site(struct reading *reading, const struct fl_entry *entry, uint3
     struct fl_stack_decoder *decoder = reading->decoder;
     const struct fl_site *site = fl_stack_table_site(decoder->table, id, reading->in_archive);
     size_t rows;
-    int result = get_rows(&reading->in, &reading->entries_left, FL_CHANGE_COLUMNS, &decoder->cells,
+    int result = fl_get_entries(&reading->in, &reading->entries_left, FL_CHANGE_COLUMNS, &decoder->cells,
                           &decoder->cell_capacity, &rows);
     if (result || !entry || !site || site->track != &entry->track)
         return result;
@@ -129,14 +125,14 @@ static int get_site(struct reading *reading, const struct fl_entry *entry, uint3
     decoder->sites[place].group = decoder->groups;
     for (size_t i = 0; !result && i < rows; i++) {
         const int64_t *cell = decoder->cells + i;
-        struct fl_holding holding = { amount(cell[FL_CHANGE_BYTES * rows]),
-                                      amount(cell[FL_CHANGE_UNTOUCHED * rows]),
-                                      amount(cell[FL_CHANGE_BLOCKS * rows]) };
+        struct fl_holding holding = { fl_amount(cell[FL_CHANGE_BYTES * rows]),
+                                      fl_amount(cell[FL_CHANGE_UNTOUCHED * rows]),
+                                      fl_amount(cell[FL_CHANGE_BLOCKS * rows]) };
         uint64_t moment = (uint64_t)cell[FL_CHANGE_MOMENT * rows];
         if (moment >= moments)
             return -EBADMSG;
         result =
-            add_decoded(decoder, (struct fl_decoded_change){ holding, (uint32_t)moment, place });
+            add_decoded(decoder, (struct fl_decoded_change){ holding, (uint32_t)moment, place, 0 });
     }
     return result;
 }
@@ -163,7 +159,9 @@ static int by_moment(const void *left, const void *right)
     const struct fl_decoded_change *a = left, *b = right;
     if (a->moment != b->moment)
         return a->moment < b->moment ? -1 : 1;
-    return (a->site > b->site) - (a->site < b->site);
+    if (a->site != b->site)
+        return a->site < b->site ? -1 : 1;
+    return (a->order > b->order) - (a->order < b->order);
 }
 
 /* Most groups have few changes, which qsort is slow at. */
@@ -228,7 +226,7 @@ static int decode_changes(struct reading *reading)
     bool complete = fl_get_unsigned(in) & FL_GROUP_COMPLETE;
     size_t moments;
     int result =
-        get_rows(in, &reading->moments_left, 1, &decoder->times, &decoder->time_capacity, &moments);
+        fl_get_entries(in, &reading->moments_left, 1, &decoder->times, &decoder->time_capacity, &moments);
     decoder->groups++;
     decoder->decoded_count = 0;
     for (uint32_t id = 0, step; !result && (step = fl_get_at_most(in, UINT32_MAX - id));) {

@@ -255,6 +255,8 @@ void fl_stream_close(struct fl_stream *stream)
     fl_catalog_free(&stream->catalog);
     free(stream->files);
     free(stream->blocks);
+    free(stream->summaries);
+    free(stream->chapters);
     free(stream->gaps);
     free(stream->drift);
 }

@@ -7,6 +7,7 @@
 #include "recording/head.h"
 #include "recording/run_plan.h"
 #include "recording/stack_table.h"
+#include "recording/summary.h"
 #include "recording/tally.h"
 
 struct fl_stream_file {
@@ -36,6 +37,21 @@ static inline int64_t fl_stream_block_size(const struct fl_stream_block *block)
 int64_t fl_stream_block_extent(const struct fl_stream_block *block,
                                const struct fl_visitor *visitor);
 
+struct fl_summary {
+    enum fl_summary_kind kind;
+    size_t first, count; /* of the stream's summary blocks */
+    int64_t resolution;
+};
+
+/* Intact blocks, for which intact summaries may stand. */
+struct fl_chapter {
+    size_t first, end;        /* of the stream's blocks */
+    struct fl_block span;     /* their times */
+    uint64_t kinds, timeless; /* a bit for each kind among them, and among those without times */
+    struct fl_summary summaries[8];
+    size_t summary_count;
+};
+
 enum fl_gap_kind {
     FL_GAP_DAMAGED, /* `amount` bytes are unreadable */
     FL_GAP_REMOVED, /* `amount` blocks are gone without trace */
@@ -62,6 +78,9 @@ struct fl_stream {
     size_t file_count, file_capacity;
     struct fl_stream_block *blocks; /* definitions and data */
     size_t block_count, block_capacity;
+    struct fl_stream_block *summaries;
+    struct fl_chapter *chapters;
+    size_t summary_count, summary_capacity, chapter_count, chapter_capacity;
     struct fl_gap *gaps; /* the first FL_GAPS_KEPT */
     size_t gap_count, gap_capacity;
     size_t first_damage, damage_count; /* its sentences among the run's */
@@ -102,6 +121,20 @@ int fl_stream_add_gap(struct fl_stream *stream, struct fl_gap gap);
 /* Appends a sentence about a gap. */
 void fl_stream_describe_gap(const struct fl_stream *stream, const struct fl_gap *gap,
                             struct fl_buffer *out);
+
+/* While indexing. The file has had no gap since `intact_from`. 0 or -ENOMEM. */
+int fl_stream_add_summary(struct fl_stream *stream, const struct fl_stream_file *file,
+                          const struct fl_found *found);
+int fl_stream_add_chapter(struct fl_stream *stream, const struct fl_stream_file *file,
+                          const struct fl_found *found, struct fl_cursor in, int64_t intact_from);
+struct fl_time_range fl_chapter_times(const struct fl_stream *stream,
+                                      const struct fl_chapter *chapter);
+/* What the visitor can bear there. */
+int64_t fl_chapter_resolution(const struct fl_stream *stream, const struct fl_chapter *chapter,
+                              const struct fl_visitor *visitor);
+/* The coarsest of that kind that is fine enough, or NULL. */
+const struct fl_summary *fl_chapter_summary(const struct fl_chapter *chapter,
+                                            enum fl_summary_kind kind, int64_t resolution);
 
 /* Tells by its header whether a block, the stream's `at`, need not be decoded. May be `{ 0 }`. */
 struct fl_block_test {

@@ -14,6 +14,7 @@ struct walk {
     struct fl_loader *loader;
     const struct fl_stream_file *file;
     int64_t good_end;     /* of the last intact block */
+    int64_t intact_from;  /* the offset since which nothing is missing */
     uint64_t blocks;      /* the sequence number expected next */
     struct fl_block lost; /* what the headers of broken blocks since then tell */
     bool cut_in_block;    /* the file ends inside one of those */
@@ -76,6 +77,15 @@ static int keep(struct fl_stream *stream, const struct fl_stream_file *file,
     return 0;
 }
 
+static int note_chapter(struct walk *walk, const struct fl_found *found)
+{
+    struct fl_cursor payload;
+    int result = fl_block_file_load(&walk->file->blocks, walk->loader, found, &payload);
+    if (result)
+        return result == -ENOMEM ? result : 0;
+    return fl_stream_add_chapter(walk->stream, walk->file, found, payload, walk->intact_from);
+}
+
 static int step(struct walk *walk, const struct fl_found *found, bool wanted)
 {
     const struct fl_block *block = &found->block;
@@ -83,7 +93,10 @@ static int step(struct walk *walk, const struct fl_found *found, bool wanted)
         return 0; /* a copy of a block that we have */
     if (!gaps_count(walk) && found->offset != walk->good_end)
         return 0;
-    if (!found->intact) {
+    bool follows = found->offset == walk->good_end && block->sequence == walk->blocks;
+    bool spare = block->kind == FL_BLOCK_SUMMARY || block->kind == FL_BLOCK_CHAPTER;
+    /* A broken summary takes nothing with it. */
+    if (!found->intact && !(spare && follows && fl_found_end(found) <= walk->file->blocks.size)) {
         fl_block_add_events(&walk->lost, block->events);
         fl_block_cover(&walk->lost, block->first, block->last);
         walk->cut_in_block = fl_found_end(found) > walk->file->blocks.size;
@@ -91,6 +104,8 @@ static int step(struct walk *walk, const struct fl_found *found, bool wanted)
     }
     int result = wanted ? note_gap_before(walk, found) : 0;
     walk->good_end = fl_found_end(found);
+    if (!follows || !found->intact)
+        walk->intact_from = found->intact ? found->offset : walk->good_end;
     walk->blocks = (uint64_t)block->sequence + 1;
     walk->lost = fl_block_of(FL_BLOCK_ROWS);
     walk->cut_in_block = false;
@@ -98,6 +113,12 @@ static int step(struct walk *walk, const struct fl_found *found, bool wanted)
         return result;
     if (block->kind == FL_BLOCK_END)
         return note_end(walk, found);
+    if (spare && (!found->intact || walk->file->kind == FL_FILE_TAIL))
+        return 0;
+    if (spare)
+        return block->kind == FL_BLOCK_CHAPTER
+                   ? note_chapter(walk, found)
+                   : fl_stream_add_summary(walk->stream, walk->file, found);
     return wanted && block->raw_size ? keep(walk->stream, walk->file, found) : 0;
 }
 

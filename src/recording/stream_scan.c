@@ -18,7 +18,8 @@ struct scan {
     struct fl_stack_decoder stacks;
     struct fl_work_decoder work;
     uint64_t line; /* the place of the latest: its block's number, then its own within that */
-    size_t finished_lines;
+    size_t finished_lines, first_lines; /* the second is the first block whose lines are wanted */
+    uint64_t wanted_kinds;
     uint64_t wanted_tracks, seen_tracks; /* as in fl_stream_block */
 };
 
@@ -110,27 +111,24 @@ static int decode_spans(struct scan *scan, size_t at)
     return result;
 }
 
-static int decode_block(struct scan *scan, size_t at)
+/* `kind` is the one whose payload it has, or SPANS for a summary's totals. */
+static int decode_as(struct scan *scan, struct fl_stream_block *block, uint8_t kind)
 {
-    struct fl_stream_block *block = &scan->stream->blocks[at];
     const struct fl_found *found = &block->found;
-    bool stacks = fl_stack_decoder_wants(&scan->stacks, found->block.kind);
-    bool work = fl_work_decoder_wants(&scan->work, found->block.kind);
-    if ((!stacks && !work && !fl_decoder_wants(&scan->decoder, found->block.kind)) ||
-        is_skipped(scan, at, &found->block) ||
-        (block->tracks && !(block->tracks & scan->wanted_tracks)))
+    if (block->tracks && !(block->tracks & scan->wanted_tracks))
         return 0;
     scan->seen_tracks = 0;
-    scan->line = (uint64_t)at << 32;
     struct fl_cursor payload;
     int result = fl_block_file_load(&block->file->blocks, scan->loader, found, &payload);
-    if (!result && stacks)
-        result = fl_decode_stacks(&scan->stacks, found->block.kind, payload,
-                                  block->file->kind == FL_FILE_ARCHIVE);
-    else if (!result && work)
-        result = fl_decode_work(&scan->work, found->block.kind, payload);
+    if (!result && fl_stack_decoder_wants(&scan->stacks, kind))
+        result =
+            fl_decode_stacks(&scan->stacks, kind, payload, block->file->kind == FL_FILE_ARCHIVE);
+    else if (!result && fl_work_decoder_wants(&scan->work, kind))
+        result = fl_decode_work(&scan->work, kind, payload);
+    else if (!result && kind == FL_BLOCK_SPANS)
+        result = fl_decode_summed_spans(&scan->spans, payload);
     else if (!result)
-        result = fl_decode(&scan->decoder, found->block.kind, payload);
+        result = fl_decode(&scan->decoder, kind, payload);
     block->tracks = result ? 0 : scan->seen_tracks;
     if (result != -EBADMSG)
         return result;
@@ -138,6 +136,82 @@ static int decode_block(struct scan *scan, size_t at)
         scan->stream->unreadable += found->block.events ? found->block.events : 1;
     block->malformed = true;
     return 0;
+}
+
+static bool wants(const struct scan *scan, uint8_t kind)
+{
+    return fl_stack_decoder_wants(&scan->stacks, kind) ||
+           fl_work_decoder_wants(&scan->work, kind) || fl_decoder_wants(&scan->decoder, kind);
+}
+
+static int decode_block(struct scan *scan, size_t at)
+{
+    struct fl_stream_block *block = &scan->stream->blocks[at];
+    if (!wants(scan, block->found.block.kind) || is_skipped(scan, at, &block->found.block))
+        return 0;
+    scan->line = (uint64_t)at << 32;
+    return decode_as(scan, block, block->found.block.kind);
+}
+
+/* Takes the kinds that the summary stands for off *left. It may be NULL. */
+static int decode_summary(struct scan *scan, const struct fl_summary *summary, uint64_t *left)
+{
+    uint64_t kinds = summary ? fl_summarised_kinds(summary->kind) : 0;
+    int result = 0;
+    for (size_t i = 0; *left & kinds && i < summary->count && !result; i++)
+        result = decode_as(scan, &scan->stream->summaries[summary->first + i],
+                           (uint8_t)__builtin_ctzll(kinds));
+    *left &= ~kinds;
+    return result;
+}
+
+static bool misses_overlap(const struct scan *scan, const struct fl_chapter *chapter,
+                           const struct fl_summary *totals)
+{
+    const struct fl_time_range *overlap = scan->visitor->overlap;
+    const struct fl_stream *stream = scan->stream;
+    if (!overlap || scan->spans.tally)
+        return false;
+    return fl_chapter_times(stream, chapter).to < overlap->from ||
+           (totals && totals->count &&
+            fl_stream_run_time(stream, stream->summaries[totals->first].found.block.first) >
+                overlap->to);
+}
+
+/* Visits the summaries that will do. *left gets the kinds of block that are still to be read. */
+static int enter_chapter(struct scan *scan, const struct fl_chapter *chapter, uint64_t *left)
+{
+    const struct fl_visitor *visitor = scan->visitor;
+    struct fl_time_range when = fl_chapter_times(scan->stream, chapter);
+    const struct fl_summary *totals = fl_chapter_summary(chapter, FL_SUMMARY_TOTALS, INT64_MAX);
+    bool before = visitor->range && when.to < visitor->range->from;
+    *left = chapter->kinds & scan->wanted_kinds;
+    if (before || (visitor->range && when.from > visitor->range->to))
+        *left &= chapter->timeless | (before ? FL_HEAP_BLOCKS : 0);
+    if (misses_overlap(scan, chapter, totals))
+        *left &= ~fl_kind_bit(FL_BLOCK_SPANS);
+    /* A test of blocks belongs to a selection, which must see all that it lets through. */
+    if (!*left || scan->skips.holds)
+        return 0;
+    int64_t resolution = before ? INT64_MAX : fl_chapter_resolution(scan->stream, chapter, visitor);
+    const struct fl_summary *rows = fl_chapter_summary(chapter, FL_SUMMARY_EXTREMES, resolution);
+    const struct fl_summary *overview = fl_chapter_summary(chapter, FL_SUMMARY_OVERVIEW, INT64_MAX);
+    int result = 0;
+    if (rows && visitor->overview) {
+        scan->decoder.aside = true;
+        result = decode_summary(scan, overview, &(uint64_t){ *left });
+        scan->decoder.aside = false;
+        rows = overview ? rows : NULL;
+    }
+    const struct fl_summary *chosen[] = {
+        rows,
+        visitor->spans ? NULL : totals,
+        fl_chapter_summary(chapter, FL_SUMMARY_HEAP, resolution),
+        fl_chapter_summary(chapter, FL_SUMMARY_SAMPLES, resolution),
+    };
+    for (size_t i = 0; i < FL_COUNT(chosen) && !result; i++)
+        result = decode_summary(scan, chosen[i], left);
+    return result;
 }
 
 static void survey_line(void *context, struct fl_entry *entry, const struct fl_line *line,
@@ -172,8 +246,9 @@ static bool takes_rows(void *context, const struct fl_track *track, const struct
 static void visit_rows(void *context, struct fl_table *table, const struct fl_rows *rows)
 {
     (void)table;
-    const struct fl_visitor *visitor = ((struct scan *)context)->visitor;
-    visitor->rows(visitor->context, rows);
+    const struct scan *scan = context;
+    const struct fl_visitor *visitor = scan->visitor;
+    (scan->decoder.aside ? visitor->overview : visitor->rows)(visitor->context, rows);
 }
 
 static void visit_mark(void *context, struct fl_entry *entry, const struct fl_mark *mark)
@@ -219,6 +294,43 @@ int64_t fl_stream_block_extent(const struct fl_stream_block *block,
     return is_taken(block->found.block.kind, visitor) ? fl_stream_block_size(block) : 0;
 }
 
+/* Those from `at` to before `end`, but for some kinds. */
+static int decode_blocks(struct scan *scan, size_t at, size_t end, uint64_t kinds)
+{
+    const struct fl_visitor *visitor = scan->visitor;
+    int result = 0;
+    for (; at < end && (kinds || visitor->progress) && !result; at++) {
+        const struct fl_stream_block *block = &scan->stream->blocks[at];
+        uint8_t kind = block->found.block.kind;
+        scan->decoder.line = at >= scan->first_lines ? visit_line : NULL;
+        if (kinds & fl_kind_bit(kind))
+            result = fl_span_decoder_wants(&scan->spans, kind) ? decode_spans(scan, at)
+                                                               : decode_block(scan, at);
+        if (visitor->progress)
+            fl_progress_advance(visitor->progress, fl_stream_block_extent(block, visitor));
+    }
+    return result;
+}
+
+static int decode_all(struct scan *scan)
+{
+    const struct fl_stream *stream = scan->stream;
+    scan->decoder.line = scan->visitor->line ? visit_line : NULL;
+    for (uint8_t kind = 0; kind < FL_BLOCK_SUMMARY; kind++)
+        if (wants(scan, kind) || fl_span_decoder_wants(&scan->spans, kind))
+            scan->wanted_kinds |= fl_kind_bit(kind);
+    size_t at = 0;
+    int result = 0;
+    for (size_t i = 0; i < stream->chapter_count && !result; i++) {
+        const struct fl_chapter *chapter = &stream->chapters[i];
+        uint64_t left;
+        result = decode_blocks(scan, at, chapter->first, scan->wanted_kinds);
+        result = result ? result : enter_chapter(scan, chapter, &left);
+        result = result ? result : decode_blocks(scan, chapter->first, at = chapter->end, left);
+    }
+    return result ? result : decode_blocks(scan, at, stream->block_count, scan->wanted_kinds);
+}
+
 static int scan_shifted(struct fl_stream *stream, struct fl_loader *loader,
                         const struct fl_visitor *visitor, struct fl_block_test skips,
                         struct fl_tally *tally, struct fl_work_tally *work)
@@ -228,14 +340,14 @@ static int scan_shifted(struct fl_stream *stream, struct fl_loader *loader,
                                         .shift = stream->shift,
                                         .context = &scan };
     scan.spans = (struct fl_span_decoder){ &stream->catalog, stream->shift,    tally,
-                                           visitor->spans,   visitor->context, NULL };
+                                           visitor->spans,   visitor->context, NULL, false };
     for (size_t i = 0; i < stream->catalog.count && ~scan.wanted_tracks; i++) {
         const struct fl_track *track = &stream->catalog.entries[i]->track;
         scan.wanted_tracks |= (uint64_t)fl_visitor_takes(visitor, track, NULL) << track->id % 64;
     }
     scan.stacks.visitor = &(struct fl_visitor){ 0 };
-    size_t first_lines = stream->block_count;
-    int result = visitor->line ? survey_lines(&scan, &first_lines) : 0;
+    scan.first_lines = stream->block_count;
+    int result = visitor->line ? survey_lines(&scan, &scan.first_lines) : 0;
     scan.stacks = (struct fl_stack_decoder){ .catalog = &stream->catalog,
                                              .table = &stream->stacks,
                                              .shift = stream->shift,
@@ -248,14 +360,7 @@ static int scan_shifted(struct fl_stream *stream, struct fl_loader *loader,
     scan.decoder.rows = visitor->rows && has_layouts(visitor, &stream->catalog) ? visit_rows : NULL;
     scan.decoder.takes_rows = takes_rows;
     scan.decoder.mark = visitor->mark ? visit_mark : NULL;
-    for (size_t at = 0; at < stream->block_count && !result; at++) {
-        scan.decoder.line = at >= first_lines ? visit_line : NULL;
-        struct fl_stream_block *block = &stream->blocks[at];
-        result = fl_span_decoder_wants(&scan.spans, block->found.block.kind)
-                     ? decode_spans(&scan, at)
-                     : decode_block(&scan, at);
-        fl_progress_advance(visitor->progress, fl_stream_block_extent(block, visitor));
-    }
+    result = result ? result : decode_all(&scan);
     fl_decoder_free(&scan.decoder);
     fl_span_decoder_free(&scan.spans);
     fl_stack_decoder_free(&scan.stacks);

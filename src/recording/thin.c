@@ -12,6 +12,7 @@
 #include "recording/decode.h"
 #include "recording/definitions.h"
 #include "recording/span_decoder.h"
+#include "recording/summary.h"
 #include "recording/thin_input.h"
 #include "recording/totals_block.h"
 #include "recording/work_decoder.h"
@@ -39,7 +40,8 @@ struct thinner {
     struct fl_buffer drafts;
     struct fl_span_decoder spans;
     struct fl_work_decoder work;
-    struct fl_buffer summaries; /* totals and stacks: drafted once, for every attempt */
+    struct fl_buffer condensed; /* totals and stacks: drafted once, for every attempt */
+    struct fl_open_chapter chapter;
     int fd, result;
     size_t retired;         /* how many such tracks to keep */
     size_t tracks_at_prune; /* in the catalog after it was last capped */
@@ -83,7 +85,15 @@ static void write_batch(struct thinner *thinner)
 {
     fl_batch_draft(&thinner->batch, FL_BATCH_ALL, &thinner->drafts);
     fl_batch_clear(&thinner->batch);
+    if (!thinner->drafts.failed)
+        fl_chapter_grow(&thinner->chapter, &thinner->drafts);
     write_drafts(thinner);
+    if (!thinner->result &&
+        fl_chapter_close(&thinner->chapter, thinner->fd, thinner->job->size,
+                         thinner->job->head.resolution, false, &thinner->sealer)) {
+        write_sealed(thinner);
+        thinner->chapter = fl_chapter_from(thinner->job->size);
+    }
 }
 
 static void added(struct thinner *thinner, bool succeeded)
@@ -230,9 +240,9 @@ static void draft_totals(struct thinner *thinner)
     fl_work_decoder_free(&thinner->work);
     fl_span_decoder_free(&thinner->spans);
     if (!thinner->result)
-        fl_totals_draft(&tally, thinner->job->totals_budget, &thinner->summaries);
+        fl_totals_draft(&tally, thinner->job->totals_budget, &thinner->condensed);
     fl_tally_free(&tally);
-    fl_work_tally_draft(&work, thinner->job->work_budget, &thinner->summaries);
+    fl_work_tally_draft(&work, thinner->job->work_budget, &thinner->condensed);
 }
 
 static void write_definitions(struct thinner *thinner)
@@ -254,8 +264,9 @@ static void write_archive(struct thinner *thinner)
     fl_seal_head(&thinner->sealer, &thinner->job->head);
     write_definitions(thinner);
     thinner->definitions_size = thinner->job->size;
-    fl_seal_drafts(&thinner->sealer, &thinner->summaries);
+    fl_seal_drafts(&thinner->sealer, &thinner->condensed);
     write_sealed(thinner);
+    thinner->chapter = fl_chapter_from(thinner->job->size);
     read_with(thinner, (struct fl_decoder){ .mark = measure_mark });
     read_with(thinner,
               (struct fl_decoder){ .rows = take_rows, .mark = take_mark, .line = take_line });
@@ -309,7 +320,7 @@ static int fill_archive(struct fl_thinning *job, int fd)
     cap_retired(&thinner);
     if (!thinner.result)
         thinner.result = fl_thin_read_stacks(job, &thinner.loader, &thinner.batch.catalog,
-                                             duration_of(&thinner), &thinner.summaries);
+                                             duration_of(&thinner), &thinner.condensed);
     if (!thinner.result)
         write_archive(&thinner);
     while (thinner.result == TOO_BIG) {
@@ -320,7 +331,7 @@ static int fill_archive(struct fl_thinning *job, int fd)
     fl_loader_free(&thinner.loader);
     fl_buffer_free(&thinner.sealer.bytes);
     fl_buffer_free(&thinner.drafts);
-    fl_buffer_free(&thinner.summaries);
+    fl_buffer_free(&thinner.condensed);
     return thinner.result;
 }
 
@@ -330,7 +341,7 @@ int fl_thin(struct fl_thinning *thinning)
     int folder = thinning->folder;
     struct fl_file_name draft = fl_file_name(head->stream, FL_FILE_UNFINISHED_ARCHIVE, head->index);
     struct fl_file_name final = fl_file_name(head->stream, FL_FILE_ARCHIVE, head->index);
-    int fd = openat(folder, draft.text, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+    int fd = openat(folder, draft.text, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
     if (fd < 0)
         return -errno;
     int result = fill_archive(thinning, fd);

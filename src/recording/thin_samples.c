@@ -58,13 +58,6 @@ static struct kind *kind_of(struct thinner *thinner, const struct fl_sample_entr
     return id == FL_NO_ID ? NULL : &thinner->kinds[id];
 }
 
-static void add_up(struct fl_sample *sum, const struct fl_sample *sample)
-{
-    sum->time = fl_max(sum->time, sample->time);
-    sum->weight = fl_min(sum->weight + sample->weight, FL_MAX_AMOUNT);
-    sum->faults = fl_min(sum->faults + sample->faults, FL_MAX_AMOUNT);
-}
-
 static void survey_sample(void *context, const struct fl_track *track,
                           const struct fl_sample *sample, const struct fl_stack *stack)
 {
@@ -77,7 +70,7 @@ static void survey_sample(void *context, const struct fl_track *track,
     size_t threads = thinner->thread_ids.count;
     if (!kind || !FL_RESERVE(thinner->lasts, thinner->last_capacity, threads + 1))
         return;
-    add_up(&kind->all.sample, sample);
+    fl_sample_add(&kind->all.sample, sample);
     kind->is_main = sample->tid == fl_attrs_number(track->attrs, "pid");
     int64_t key[] = { track->id, sample->tid };
     uint32_t thread = fl_dictionary_id(&thinner->thread_ids, key, sizeof key, true);
@@ -211,7 +204,7 @@ static void take_sample(void *context, const struct fl_track *track, const struc
     if (kind->open.sample.time < fl_bucket_start(sample->time, thinner->width))
         write_sum(thinner, kind);
     if (kind->is_open)
-        add_up(&kind->open.sample, sample);
+        fl_sample_add(&kind->open.sample, sample);
     else
         kind->open = entry;
     kind->is_open = true;

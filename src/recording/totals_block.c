@@ -82,10 +82,18 @@ static int get_total(struct fl_cursor *in, struct fl_total *total, int64_t shift
 
 int fl_totals_apply(struct fl_tally *tally, struct fl_cursor in, int64_t shift)
 {
+    return fl_totals_apply_ranked(tally, in, shift, NULL, NULL);
+}
+
+int fl_totals_apply_ranked(struct fl_tally *tally, struct fl_cursor in, int64_t shift,
+                           int64_t (*rank)(void *context, int64_t stored), void *context)
+{
     int result = 0;
     while (in.left && !result) {
         struct fl_total total;
         result = get_total(&in, &total, shift);
+        if (!result && rank)
+            total.rank = rank(context, total.rank);
         if (!result)
             result = fl_tally_merge(tally, &total);
         fl_total_free(&total);

@@ -32,6 +32,7 @@ struct follower {
 struct reading {
     struct follower *followers; /* by track index */
     bool *wanted;
+    size_t *first_tracks; /* by stream, and one more */
     bool ranged;
 };
 
@@ -201,6 +202,25 @@ static bool assign_followers(const struct fl_courses *courses, struct reading *r
     return apart;
 }
 
+/* Half a cell, so that a rise shows in its own cell or the next. Onsets are then looked for in ever
+ * shorter windows, which are read in full. */
+static int64_t resolution_at(const void *context, size_t stream, struct fl_time_range when)
+{
+    const struct reading *reading = context;
+    int64_t resolution = INT64_MAX;
+    for (size_t i = reading->first_tracks[stream]; i < reading->first_tracks[stream + 1]; i++) {
+        const struct follower *follower = &reading->followers[i];
+        const struct fl_course *course = follower->course;
+        if (!follower->part || when.to < course->from || when.from > course->to)
+            continue;
+        /* Cells only get shorter. */
+        size_t cell = fl_cell_at(course, when.to);
+        int64_t width = fl_cell_begin(course, cell + 1) - fl_cell_begin(course, cell);
+        resolution = fl_min(resolution, width / 2);
+    }
+    return resolution;
+}
+
 /* A scan of the windows alone is quick, but misses a value that has held since long before. */
 static int scan(const struct fl_courses *courses, const struct fl_facts *facts,
                 struct reading *reading)
@@ -210,7 +230,8 @@ static int scan(const struct fl_courses *courses, const struct fl_facts *facts,
                                   .context = reading,
                                   .layouts = "process telemetry device_use allocator",
                                   .tracks = reading->wanted,
-                                  .range = &range };
+                                  .range = &range,
+                                  .detail = { resolution_at, reading } };
     visitor.side_by_side = assign_followers(courses, reading, &range);
     reading->ranged = range.from > 0;
     int result = fl_reader_scan(facts->reader, &visitor);
@@ -231,13 +252,20 @@ int fl_courses_read(struct fl_courses *courses, const struct fl_facts *facts, bo
         return 0;
     size_t tracks = facts->run->track_count;
     struct reading reading = { calloc(tracks, sizeof *reading.followers),
-                               calloc(tracks, sizeof *reading.wanted), false };
-    int result = reading.followers && reading.wanted ? lay_cells(courses, closing) : -ENOMEM;
+                               calloc(tracks, sizeof *reading.wanted),
+                               calloc(facts->node_count + 1, sizeof *reading.first_tracks), false };
+    bool ready = reading.followers && reading.wanted && reading.first_tracks;
+    for (size_t i = 0; ready && i < tracks; i++)
+        reading.first_tracks[facts->run->tracks[i]->stream + 1]++;
+    for (size_t i = 0; ready && i < facts->node_count; i++)
+        reading.first_tracks[i + 1] += reading.first_tracks[i];
+    int result = ready ? lay_cells(courses, closing) : -ENOMEM;
     result = result ? result : scan(courses, facts, &reading);
     for (size_t i = 0; i < courses->count && !result; i++)
         finish(&courses->items[i], reading.followers);
     free(reading.followers);
     free(reading.wanted);
+    free(reading.first_tracks);
     return result;
 }
 

@@ -122,7 +122,7 @@ static void deliver(struct fl_depot *depot, struct fl_delivery *delivery, struct
         disk->codec = *codec;
         delivery->lost = parcel.lost;
         delivery->result = write_parcel(depot, disk, delivery->kind, &parcel);
-        delivery->stored = (int64_t)disk->sealer.bytes.len;
+        delivery->stored = disk->folded;
         *codec = disk->codec;
         disk->codec = (struct fl_codec){ 0 };
         shrink(&disk->sealer.bytes);

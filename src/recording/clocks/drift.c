@@ -24,9 +24,9 @@ static int64_t corrected(const struct fl_drift_filter *filter, int64_t time)
     return time == FL_UNKNOWN ? time : time - fl_drift_at(filter->drift, time);
 }
 
-static void pass_rows(void *context, const struct fl_rows *rows)
+static void move_rows(struct fl_drift_filter *filter, const struct fl_rows *rows,
+                      void (*visit)(void *context, const struct fl_rows *rows))
 {
-    struct fl_drift_filter *filter = context;
     if (!FL_RESERVE(filter->times, filter->time_capacity, rows->count)) {
         filter->failed = true;
         return;
@@ -35,7 +35,19 @@ static void pass_rows(void *context, const struct fl_rows *rows)
         filter->times[i] = corrected(filter, rows->times[i]);
     struct fl_rows moved = *rows;
     moved.times = filter->times;
-    filter->target->rows(filter->target->context, &moved);
+    visit(filter->target->context, &moved);
+}
+
+static void pass_rows(void *context, const struct fl_rows *rows)
+{
+    struct fl_drift_filter *filter = context;
+    move_rows(filter, rows, filter->target->rows);
+}
+
+static void pass_overview(void *context, const struct fl_rows *rows)
+{
+    struct fl_drift_filter *filter = context;
+    move_rows(filter, rows, filter->target->overview);
 }
 
 static void pass_mark(void *context, const struct fl_mark *mark)
@@ -115,6 +127,7 @@ struct fl_visitor fl_drift_visitor(struct fl_drift_filter *filter)
 {
     struct fl_visitor visitor = *filter->target;
     visitor.rows = visitor.rows ? pass_rows : NULL;
+    visitor.overview = visitor.overview ? pass_overview : NULL;
     visitor.mark = visitor.mark ? pass_mark : NULL;
     visitor.line = visitor.line ? pass_line : NULL;
     visitor.spans = visitor.spans ? pass_spans : NULL;

@@ -5,9 +5,6 @@
 #include "recording/clocks/drift.h"
 #include "recording/selection/selector.h"
 
-/* Beyond an archive, no sample stands for a longer time. */
-#define LONGEST_WEIGHT (60 * FL_SECOND)
-
 struct fl_pass fl_pass_over(struct fl_selector *selector, size_t stream,
                             const struct fl_visitor *visitor)
 {
@@ -41,7 +38,7 @@ static bool is_outside(const void *context, size_t at, const struct fl_block *bl
         return last < from || (first > to && !pass->surveying);
     case FL_BLOCK_SAMPLES:
         return last < fl_min(fl_or(pass->choice->dump, from), from) ||
-               (first - LONGEST_WEIGHT > to &&
+               (first - FL_LONGEST_WEIGHT > to &&
                 pass->stream->blocks[at].file->kind != FL_FILE_ARCHIVE);
     default:
         return last < from || first > to;
