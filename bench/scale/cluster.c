@@ -5,12 +5,12 @@
  *   leaker          a rank that leaks until it is OOM-killed, after which all others are stopped
  *   grower          one that grows likewise, but only half as much, and lives
  *   gpu_leaker      one that does so on its GPU
- *   spiker          one that takes `spike` more bytes for one sample, at 19/20 of the run
+ *   spiker          one that takes 3 GiB more for one sample, at 19/20 of the run
  *   straggler       one whose forward passes are slow, and for which the others wait
  *   staller         one whose recorder writes nothing for 1/200 of the run, from 39/40 of it
  *   step_ms         the length of a step, which has four spans
- *   sparse_seconds  are written at 1/40 of the rate, which is quick. For what will be thinned anyway
- * Prints the true peak of the sum over all streams. */
+ *   sparse_seconds  are written at 1/40 of the rate, which is quick. For what will be thinned
+ * anyway Prints the true peak of the sum over all streams. */
 #include "cluster.h"
 
 #include <err.h>
@@ -133,7 +133,8 @@ static bool is_rank(const struct process *process, int rank)
 static int64_t grown(const struct process *process, int64_t time, int64_t most)
 {
     int64_t onset = process->end / 3;
-    return most / PAGE * (fl_max(time - onset, 0) / TICK) / fl_max((process->end - onset) / TICK, 1) * PAGE;
+    return most / PAGE * (fl_max(time - onset, 0) / TICK) /
+           fl_max((process->end - onset) / TICK, 1) * PAGE;
 }
 
 static void write_process(struct recorder *recorder, struct process *process, int64_t time)
@@ -146,11 +147,12 @@ static void write_process(struct recorder *recorder, struct process *process, in
     int64_t anon = process->rank < 0 ? 32 * FL_MIB : RANK_MEMORY - 32 * FL_MIB;
     anon = anon / PAGE * fl_min(time / TICK, 30) / 30 * PAGE + process->leaked;
     if (is_rank(process, plan->spiker) && time / TICK == plan->duration / TICK * 19 / 20)
-        anon += plan->spike;
+        anon += SPIKE;
     if (process->rank >= 0) {
         anon += draw(random, 6000) * PAGE;
-        row[FL_PROCESS_CPU_USER] += (7 + draw(random, 5)) * 10 * FL_MILLISECOND;
-        row[FL_PROCESS_CPU_SYSTEM] += draw(random, 3) * 10 * FL_MILLISECOND;
+        int64_t tenth = (is_sparse(plan, time) ? SPARSE_TICK : TICK) / 10;
+        row[FL_PROCESS_CPU_USER] += (7 + draw(random, 5)) * tenth;
+        row[FL_PROCESS_CPU_SYSTEM] += draw(random, 3) * tenth;
         row[FL_PROCESS_MINOR_FAULTS] += draw(random, 3000);
         row[FL_PROCESS_READ] += draw(random, 8) ? 0 : draw(random, 4000) * FL_KIB;
     } else if (time > 30 * TICK && time % (4 * FL_SECOND)) {
@@ -171,10 +173,12 @@ static void write_gpu(struct recorder *recorder, struct process *process, int64_
 {
     uint64_t *random = &recorder->random;
     int64_t *torch = process->torch, *gpu = process->gpu;
-    int64_t kept = is_rank(process, recorder->plan->gpu_leaker) ? grown(process, time, 4 * ROOM) : 0;
+    int64_t kept =
+        is_rank(process, recorder->plan->gpu_leaker) ? grown(process, time, 4 * ROOM) : 0;
     int64_t reserved = 60 * FL_GIB + kept / FL_GIB * FL_GIB, used = reserved + 900 * FL_MIB;
     /* Between two steps no activations are held. */
-    int64_t allocated = 30 * FL_GIB + kept + (time % recorder->plan->step ? draw(random, 10000) * 2 * FL_MIB : 0);
+    int64_t allocated =
+        30 * FL_GIB + kept + (time % recorder->plan->step ? draw(random, 10000) * 2 * FL_MIB : 0);
     torch[FL_ALLOCATOR_HIGH] = fl_max(allocated, torch[FL_ALLOCATOR_ALLOCATED]);
     torch[FL_ALLOCATOR_ALLOCATED] = torch[FL_ALLOCATOR_ACTIVE] = allocated;
     torch[FL_ALLOCATOR_REQUESTED] = allocated - draw(random, 64) * 512;
@@ -357,7 +361,6 @@ int main(int argc, char **argv)
                          .spiker = (int)option(argv, "spiker", -1),
                          .straggler = (int)option(argv, "straggler", -1),
                          .staller = (int)option(argv, "staller", -1),
-                         .spike = option(argv, "spike", SPIKE),
                          .step = option(argv, "step_ms", 500) * FL_MILLISECOND,
                          .sparse_until = option(argv, "sparse_seconds", 0) * FL_SECOND,
                          .gpus = option(argv, "gpus", 1),

@@ -17,9 +17,9 @@ enum {
 };
 
 struct plan {
-    int streams, ranks, streams_per_host; /* `ranks` in each stream */
+    int streams, ranks, streams_per_host;                       /* `ranks` in each stream */
     int leaker, grower, gpu_leaker, spiker, straggler, staller; /* a rank, or -1 */
-    int64_t spike, step, sparse_until;
+    int64_t step, sparse_until;
     bool gpus, probed, imports;
     int64_t duration, max_size;
 };

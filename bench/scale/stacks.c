@@ -102,12 +102,11 @@ void write_heap_and_samples(struct recorder *recorder, const struct process *pro
     /* The main thread, and in a rank the thread of the backward pass. */
     for (int thread = 0; tick % 5 == 0 && thread <= (process->rank >= 0); thread++) {
         bool runs = process->rank >= 0 && draw(random, 4);
-        struct fl_sample sample = { time + draw(random, 3) * FL_MILLISECOND,
-                                    process->pid + 1000 * thread,
-sparse ? SPARSE_TICK : 5 * TICK,
-                                    runs ? draw(random, 200) : 0,
-                                    runs ? FL_STATE_RUNNING : FL_STATE_LOCKED,
-                                    FL_SAMPLE_PERIODIC };
+        struct fl_sample sample = {
+            time + draw(random, 3) * FL_MILLISECOND,   process->pid + 1000 * thread,
+            sparse ? SPARSE_TICK : 5 * TICK,           runs ? draw(random, 200) : 0,
+            runs ? FL_STATE_RUNNING : FL_STATE_LOCKED, FL_SAMPLE_PERIODIC
+        };
         size_t stack = process->rank >= 0 ? (size_t)draw(random, BUSY_STACKS) : 0;
         fl_writer_sample(writer, process->track, &sample, recorder->busy_stacks[stack]);
     }

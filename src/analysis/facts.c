@@ -4,7 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "analysis/detail.h"
+#include "analysis/fineness.h"
 #include "base/array.h"
 #include "base/clock.h"
 #include "base/text.h"
@@ -323,7 +323,7 @@ static int read_rows(void *context, size_t stream)
     struct fl_visitor visitor = { .rows = take_rows,
                                   .overview = take_overview,
                                   .context = &reading,
-                                  .detail = fl_detail_of_lives(facts) };
+                                  .fineness = fl_fineness_of_lives(facts) };
     int result = fl_reader_scan_stream(facts->reader, stream, &visitor);
     fl_hosts_end_stream(&facts->hosts, stream);
     return result;
@@ -366,8 +366,8 @@ int fl_facts_read(struct fl_facts *facts, const struct fl_rider *riders, size_t 
     struct fl_visitor notes = {
         .mark = take_mark, .line = take_line, .context = facts, .last_lines = FL_LAST_LINES
     };
-    int result =
-        fl_reader_each_stream(facts->reader, read_rows, &(struct reading){ facts, riders, count, INT64_MIN });
+    int result = fl_reader_each_stream(facts->reader, read_rows,
+                                       &(struct reading){ facts, riders, count, INT64_MIN });
     result = result ? result : fl_reader_scan(facts->reader, &notes);
     fl_source_log_finish(&facts->sources, run);
     fl_gpus_judge_use(&facts->gpus);

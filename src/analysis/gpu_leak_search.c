@@ -3,9 +3,9 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "analysis/fineness.h"
 #include "analysis/gpu_leaks.h"
 #include "analysis/gpu_ooms.h"
-#include "analysis/detail.h"
 #include "base/array.h"
 #include "base/clock.h"
 
@@ -329,7 +329,7 @@ int fl_seek_gpu_leaks(struct fl_analysis *analysis, struct fl_gpu_leaks *found)
     struct fl_visitor visitor = { .rows = take_rows,
                                   .context = &reading,
                                   .layouts = "allocator device device_use counter",
-                                  .detail = { resolution_at, &reading },
+                                  .fineness = { resolution_at, &reading },
                                   .side_by_side = true };
     int result = count ? fl_reader_scan(facts->reader, &visitor) : 0;
     for (struct course *course = reading.courses; course < reading.courses + count; course++) {

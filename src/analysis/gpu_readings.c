@@ -29,7 +29,7 @@ union cell {
 struct fl_gpu_timeline {
     int64_t width, longest_hold, thinned_until;
     int64_t means_until; /* the rows up to then are extremes */
-    union cell held; /* the last reading, as if for one second */
+    union cell held;     /* the last reading, as if for one second */
     union cell cells[FL_GPU_CELLS];
 };
 

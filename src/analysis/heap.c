@@ -125,8 +125,11 @@ static int read_stream(void *context, size_t stream)
     reading.first_site = sites->index;
     if (!(reading.sites = calloc(reading.all->count * reading.site_count, sizeof *reading.sites)))
         return -ENOMEM;
-    int result = fl_reader_scan_stream(
-        facts->reader, stream, &(struct fl_visitor){ .heap = take_changes, .context = &reading, .detail = { resolution_at, reading.all } });
+    int result =
+        fl_reader_scan_stream(facts->reader, stream,
+                              &(struct fl_visitor){ .heap = take_changes,
+                                                    .context = &reading,
+                                                    .fineness = { resolution_at, reading.all } });
     free(reading.sites);
     return result;
 }

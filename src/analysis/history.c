@@ -4,7 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "analysis/detail.h"
+#include "analysis/fineness.h"
 #include "base/array.h"
 #include "base/clock.h"
 
@@ -96,7 +96,7 @@ int fl_history_read(struct fl_history *history, const struct fl_facts *facts,
                                   .stream = node->stream,
                                   .layouts = "process job cgroup host",
                                   .range = &range,
-                                  .detail = { resolution_at, history } };
+                                  .fineness = { resolution_at, history } };
     int result = fl_reader_scan(facts->reader, &visitor);
     return history->failed ? -ENOMEM : result;
 }

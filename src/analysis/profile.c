@@ -185,7 +185,8 @@ static int64_t resolution_at(const void *context, size_t stream, struct fl_time_
     (void)stream;
     const struct request *request = context;
     int64_t begin = when.from - FL_LONGEST_WEIGHT;
-    return begin > request->to || (begin >= request->from && when.to <= request->to) ? INT64_MAX : 0;
+    return begin > request->to || (begin >= request->from && when.to <= request->to) ? INT64_MAX
+                                                                                     : 0;
 }
 
 static int gather_stream(void *context, size_t stream)
@@ -203,7 +204,7 @@ static int gather_stream(void *context, size_t stream)
     struct fl_visitor visitor = { .sample = take_sample,
                                   .context = &gathering,
                                   .range = &range,
-                                  .detail = { resolution_at, request } };
+                                  .fineness = { resolution_at, request } };
     int result = fl_reader_scan_stream(request->facts->reader, stream, &visitor);
     if (!result)
         result = gathering.failed ? -ENOMEM : drop_ended_threads(&gathering);

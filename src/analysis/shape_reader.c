@@ -4,7 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "analysis/detail.h"
+#include "analysis/fineness.h"
 #include "base/array.h"
 
 struct reading {
@@ -60,8 +60,9 @@ int fl_shapes_read(const struct fl_facts *facts, struct fl_wanted_shape *wanted,
     }
     struct reading reading = { wanted, count, false };
     int result = fl_reader_scan(
-        facts->reader, &(struct fl_visitor){ take_rows, .context = &reading,
-                                             .stream = several ? NULL : only, .tracks = tracks, .detail = { resolution_at, &reading } });
+        facts->reader,
+        &(struct fl_visitor){ take_rows, .context = &reading, .stream = several ? NULL : only,
+                              .tracks = tracks, .fineness = { resolution_at, &reading } });
     free(tracks);
     return reading.failed ? -ENOMEM : result;
 }

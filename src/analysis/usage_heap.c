@@ -3,7 +3,7 @@
 #include <errno.h>
 #include <stdlib.h>
 
-#include "analysis/detail.h"
+#include "analysis/fineness.h"
 #include "analysis/usage.h"
 #include "base/array.h"
 
@@ -234,7 +234,9 @@ static int follow_lines(struct gathering *gathering)
     if (gathering->forgot)
         return fl_reader_scan_stream(
             gathering->facts->reader, gathering->stream,
-            &(struct fl_visitor){ .heap = take_lines, .context = gathering, .detail = fl_detail_of_lives(gathering->facts) });
+            &(struct fl_visitor){ .heap = take_lines,
+                                  .context = gathering,
+                                  .fineness = fl_fineness_of_lives(gathering->facts) });
     struct fl_heap_changes changes = { .items = gathering->changes };
     for (size_t i = 0; i < gathering->moment_count; i++, changes.items += changes.count) {
         changes.time = gathering->moments[i].time;
@@ -255,7 +257,9 @@ static int gather_stream(void *context, size_t stream)
     gathering.first_site = sites->index;
     gathering.sites = calloc(gathering.site_count, sizeof *gathering.sites);
     struct entry *entries = calloc(gathering.site_count, sizeof *entries);
-    struct fl_visitor visitor = { .heap = take_totals, .context = &gathering, .detail = fl_detail_of_lives(usage->facts) };
+    struct fl_visitor visitor = { .heap = take_totals,
+                                  .context = &gathering,
+                                  .fineness = fl_fineness_of_lives(usage->facts) };
     int result = gathering.sites && entries
                      ? fl_reader_scan_stream(usage->facts->reader, stream, &visitor)
                      : -ENOMEM;

@@ -14,8 +14,8 @@ struct fl_table {
     int64_t latest; /* time of the newest row seen, or FL_UNKNOWN */
     int64_t *cells; /* the current batch, row after row */
     size_t rows, rows_sent, cell_capacity;
-    void *bucket; /* while thinning or summarising */
-    int64_t carried[];        /* the last row of earlier batches; its time is FL_UNKNOWN if none */
+    void *bucket;      /* while thinning or summarising */
+    int64_t carried[]; /* the last row of earlier batches; its time is FL_UNKNOWN if none */
 };
 
 struct fl_entry {

@@ -1,6 +1,7 @@
 #include "recording/codec.h"
 
 #include <errno.h>
+#include <string.h>
 
 /* Many machines have these libraries but not their headers. The few calls that we need have been
  * stable since zstd 1.4 and zlib 1.0. */
@@ -42,8 +43,50 @@ uint32_t fl_checksum(const void *bytes, size_t len)
     return fl_checksum_after(0, bytes, len);
 }
 
+#ifdef __x86_64__
+#include <immintrin.h>
+
+enum {
+    LANES = 4,
+    STRIDE = LANES * sizeof(__m128i),
+};
+
+/* Moves 16 bytes on by the distance that `powers` of x stand for, modulo the polynomial. */
+__attribute__((target("pclmul"))) static __m128i fold(__m128i bytes, __m128i powers, __m128i onto)
+{
+    return onto ^ _mm_clmulepi64_si128(bytes, powers, 0x00) ^
+           _mm_clmulepi64_si128(bytes, powers, 0x11);
+}
+
+/* Several times as fast as zlib, which matters as opening a run checks all of it. */
+__attribute__((target("pclmul"))) static uint32_t checksum_strides(uint32_t before, const char *at,
+                                                                   size_t count)
+{
+    const __m128i by_stride = _mm_set_epi64x(0x1c6e41596, 0x154442bd4);
+    const __m128i by_lane = _mm_set_epi64x(0x0ccaa009e, 0x1751997d0);
+    __m128i lanes[LANES];
+    memcpy(lanes, at, sizeof lanes);
+    lanes[0] ^= _mm_cvtsi32_si128((int)~before);
+    for (size_t stride = 1; stride < count; stride++)
+#pragma GCC unroll 4
+        for (size_t i = 0; i < LANES; i++)
+            lanes[i] = fold(lanes[i], by_stride,
+                            _mm_loadu_si128((const __m128i_u *)at + stride * LANES + i));
+    __m128i all =
+        fold(fold(fold(lanes[0], by_lane, lanes[1]), by_lane, lanes[2]), by_lane, lanes[3]);
+    return (uint32_t)crc32(UINT32_MAX, (const unsigned char *)&all, sizeof all);
+}
+#endif
+
 uint32_t fl_checksum_after(uint32_t before, const void *bytes, size_t len)
 {
+#ifdef __x86_64__
+    if (len >= STRIDE && __builtin_cpu_supports("pclmul")) {
+        before = checksum_strides(before, bytes, len / STRIDE);
+        bytes = (const char *)bytes + len / STRIDE * STRIDE;
+        len %= STRIDE;
+    }
+#endif
     return (uint32_t)crc32(before, bytes, (unsigned)len);
 }
 

@@ -134,7 +134,7 @@ struct fl_time_range {
 };
 
 /* A visitor's `resolution`, where that depends on the stream and the time. May be `{ 0 }`. */
-struct fl_detail {
+struct fl_fineness {
     int64_t (*resolution)(const void *context, size_t stream, struct fl_time_range when);
     const void *context;
 };
@@ -173,9 +173,10 @@ struct fl_visitor {
      * keeps its extremes and its last value, and a longer pause is real. Samples are added up. A
      * heap keeps its emptiest, fullest and last moments, so it is true at each bucket's end. */
     int64_t resolution;
-    struct fl_detail detail;
-    /* If not NULL, what such rows cannot tell comes here before them: every row of a job's `memory`,
-     * `high` and `peak`, and outside an archive rows of devices that have the true means. */
+    struct fl_fineness fineness;
+    /* If not NULL, what such rows cannot tell comes here before them: every row of a job's
+     * `memory`, `high` and `peak`, and outside an archive rows of devices that have the true means.
+     */
     void (*overview)(void *context, const struct fl_rows *rows);
     /* Hosts may be visited at the same time, each by one thread. Callbacks must then write only to
      * what belongs to their host, stream or track, or to their fl_lane() (base/lanes.h). */

@@ -51,7 +51,7 @@ bool fl_stack_decoder_wants(const struct fl_stack_decoder *decoder, uint8_t kind
 }
 
 int fl_get_entries(struct fl_cursor *in, size_t *left, size_t width, int64_t **cells,
-                    size_t *capacity, size_t *rows)
+                   size_t *capacity, size_t *rows)
 {
     *rows = fl_get_at_most(in, (uint32_t)*left);
     *left -= *rows;
@@ -77,8 +77,8 @@ static int decode_samples(struct reading *reading)
     struct fl_stack_decoder *decoder = reading->decoder;
     const struct fl_entry *entry = get_entry(reading);
     size_t rows;
-    int result = fl_get_entries(&reading->in, &reading->entries_left, FL_SAMPLE_COLUMNS, &decoder->cells,
-                          &decoder->cell_capacity, &rows);
+    int result = fl_get_entries(&reading->in, &reading->entries_left, FL_SAMPLE_COLUMNS,
+                                &decoder->cells, &decoder->cell_capacity, &rows);
     for (size_t i = 0; !result && entry && i < rows; i++) {
         const int64_t *cell = decoder->cells + i;
         uint64_t state = (uint64_t)cell[FL_SAMPLE_STATE * rows];
@@ -117,8 +117,8 @@ static int get_site(struct reading *reading, const struct fl_entry *entry, uint3
     struct fl_stack_decoder *decoder = reading->decoder;
     const struct fl_site *site = fl_stack_table_site(decoder->table, id, reading->in_archive);
     size_t rows;
-    int result = fl_get_entries(&reading->in, &reading->entries_left, FL_CHANGE_COLUMNS, &decoder->cells,
-                          &decoder->cell_capacity, &rows);
+    int result = fl_get_entries(&reading->in, &reading->entries_left, FL_CHANGE_COLUMNS,
+                                &decoder->cells, &decoder->cell_capacity, &rows);
     if (result || !entry || !site || site->track != &entry->track)
         return result;
     uint32_t place = (uint32_t)(site - decoder->table->sites);
@@ -225,8 +225,8 @@ static int decode_changes(struct reading *reading)
     struct fl_entry *entry = get_entry(reading);
     bool complete = fl_get_unsigned(in) & FL_GROUP_COMPLETE;
     size_t moments;
-    int result =
-        fl_get_entries(in, &reading->moments_left, 1, &decoder->times, &decoder->time_capacity, &moments);
+    int result = fl_get_entries(in, &reading->moments_left, 1, &decoder->times,
+                                &decoder->time_capacity, &moments);
     decoder->groups++;
     decoder->decoded_count = 0;
     for (uint32_t id = 0, step; !result && (step = fl_get_at_most(in, UINT32_MAX - id));) {

@@ -118,8 +118,7 @@ static void settle(struct fl_store *store, const struct fl_parcel *parcel, int r
         store->openings_queued--;
     if (parcel->kind == FL_PARCEL_FOLD && !store->openings_queued)
         store->segment_growth +=
-            (store->pipe ? store->piped : store->disk.folded) -
-            (int64_t)parcel->drafts.len;
+            (store->pipe ? store->piped : store->disk.folded) - (int64_t)parcel->drafts.len;
 }
 
 static struct queued *take(struct fl_store *store)

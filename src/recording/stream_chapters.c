@@ -87,11 +87,11 @@ struct fl_time_range fl_chapter_times(const struct fl_stream *stream,
 int64_t fl_chapter_resolution(const struct fl_stream *stream, const struct fl_chapter *chapter,
                               const struct fl_visitor *visitor)
 {
-    if (!visitor->detail.resolution || !stream->catalog.count)
+    if (!visitor->fineness.resolution || !stream->catalog.count)
         return visitor->resolution;
-    return visitor->detail.resolution(visitor->detail.context,
-                                      stream->catalog.entries[0]->track.stream,
-                                      fl_chapter_times(stream, chapter));
+    return visitor->fineness.resolution(visitor->fineness.context,
+                                        stream->catalog.entries[0]->track.stream,
+                                        fl_chapter_times(stream, chapter));
 }
 
 const struct fl_summary *fl_chapter_summary(const struct fl_chapter *chapter,

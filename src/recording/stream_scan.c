@@ -339,8 +339,8 @@ static int scan_shifted(struct fl_stream *stream, struct fl_loader *loader,
     scan.decoder = (struct fl_decoder){ .catalog = &stream->catalog,
                                         .shift = stream->shift,
                                         .context = &scan };
-    scan.spans = (struct fl_span_decoder){ &stream->catalog, stream->shift,    tally,
-                                           visitor->spans,   visitor->context, NULL, false };
+    scan.spans = (struct fl_span_decoder){ &stream->catalog, stream->shift, tally, visitor->spans,
+                                           visitor->context, NULL,          false };
     for (size_t i = 0; i < stream->catalog.count && ~scan.wanted_tracks; i++) {
         const struct fl_track *track = &stream->catalog.entries[i]->track;
         scan.wanted_tracks |= (uint64_t)fl_visitor_takes(visitor, track, NULL) << track->id % 64;

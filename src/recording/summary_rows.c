@@ -8,6 +8,7 @@
 #include "recording/decode.h"
 #include "recording/schema.h"
 #include "recording/summary_input.h"
+#include "recording/totals.h"
 
 #define LONGEST_MEAN (10 * FL_SECOND)
 
@@ -67,8 +68,7 @@ static void follow(struct course *course, const int64_t *values, size_t count, b
         }
     }
     for (size_t i = 0; i < KEPT; i++)
-        course->recent[i] =
-            i + count < KEPT ? course->recent[i + count] : values[i + count - KEPT];
+        course->recent[i] = i + count < KEPT ? course->recent[i + count] : values[i + count - KEPT];
 }
 
 /* The extremes go just before the last row. What holds for most of the time is then a true sample,
@@ -211,8 +211,8 @@ static int64_t put_mean(struct drafter *drafter, struct fl_table *table,
         held += length;
         for (size_t i = 0; i < readings->column_count; i++)
             if (readings->columns[i][first] >= 0)
-                excess[i] +=
-                    (double)(readings->columns[i][row] - readings->columns[i][first]) * (double)length;
+                excess[i] += (double)(readings->columns[i][row] - readings->columns[i][first]) *
+                             (double)length;
     }
     for (size_t i = 0; held && i < readings->column_count; i++)
         values[i] = fl_saturated_sum(readings->columns[i][first], llrint(excess[i] / (double)held));

@@ -7,6 +7,7 @@
 #include "recording/dictionary.h"
 #include "recording/stack_blocks.h"
 #include "recording/summary_input.h"
+#include "recording/totals.h"
 
 enum {
     MOST_KEPT = 1 << 15,
@@ -42,18 +43,19 @@ static int add_sample(struct sums *sums, uint32_t track, size_t row)
     int64_t reason = cell(cells, FL_SAMPLE_REASON, row), state = cell(cells, FL_SAMPLE_STATE, row);
     int64_t stack = cell(cells, FL_SAMPLE_STACK, row), tid = cell(cells, FL_SAMPLE_TID, row);
     size_t count = sums->ids.count;
-    int64_t key[] = { track, tid, stack, state, reason == FL_SAMPLE_PERIODIC ? -1 : (int64_t)count };
+    int64_t key[] = { track, tid, stack, state,
+                      reason == FL_SAMPLE_PERIODIC ? -1 : (int64_t)count };
     if (count >= MOST_KEPT || !FL_RESERVE(sums->items, sums->capacity, count + 1))
         return -ENOMEM;
     uint32_t id = fl_dictionary_id(&sums->ids, key, sizeof key, true);
     if (id == FL_NO_ID)
         return -ENOMEM;
     if (id == count)
-        sums->items[id] = (struct fl_sample_entry){ { FL_UNKNOWN, tid, 0, 0,
-                                                      (enum fl_thread_state)state,
-                                                      (enum fl_sample_reason)reason },
-                                                    track,
-                                                    (uint32_t)stack };
+        sums->items[id] =
+            (struct fl_sample_entry){ { FL_UNKNOWN, tid, 0, 0, (enum fl_thread_state)state,
+                                        (enum fl_sample_reason)reason },
+                                      track,
+                                      (uint32_t)stack };
     fl_sample_add(&sums->items[id].sample,
                   &(struct fl_sample){ .time = fl_clamp_time(cell(cells, FL_SAMPLE_TIME, row)),
                                        .weight = fl_amount(cell(cells, FL_SAMPLE_WEIGHT, row)),
@@ -120,10 +122,10 @@ static uint32_t holder_of(struct heaps *heaps, uint32_t track, uint32_t site)
     bool room = count < MOST_SITES && FL_RESERVE(heaps->holders, heaps->holder_capacity, count + 1);
     uint32_t id = fl_dictionary_id(&heaps->ids, (uint32_t[]){ track, site }, 2 * sizeof site, room);
     if (id == count)
-        heaps->holders[id] = site ? (struct holder){ .kept = 0 }
-                                  : (struct holder){ .least = INT64_MAX,
-                                                     .most = INT64_MIN,
-                                                     .last_time = FL_UNKNOWN };
+        heaps->holders[id] =
+            site
+                ? (struct holder){ .kept = 0 }
+                : (struct holder){ .least = INT64_MAX, .most = INT64_MIN, .last_time = FL_UNKNOWN };
     return id;
 }
 

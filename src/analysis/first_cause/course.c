@@ -231,7 +231,7 @@ static int scan(const struct fl_courses *courses, const struct fl_facts *facts,
                                   .layouts = "process telemetry device_use allocator",
                                   .tracks = reading->wanted,
                                   .range = &range,
-                                  .detail = { resolution_at, reading } };
+                                  .fineness = { resolution_at, reading } };
     visitor.side_by_side = assign_followers(courses, reading, &range);
     reading->ranged = range.from > 0;
     int result = fl_reader_scan(facts->reader, &visitor);

@@ -1,4 +1,4 @@
-#include "analysis/detail.h"
+#include "analysis/fineness.h"
 
 #include "analysis/facts.h"
 #include "base/array.h"
@@ -57,7 +57,7 @@ static int64_t resolution_of_lives(const void *context, size_t stream, struct fl
     return resolution;
 }
 
-struct fl_detail fl_detail_of_lives(const struct fl_facts *facts)
+struct fl_fineness fl_fineness_of_lives(const struct fl_facts *facts)
 {
-    return (struct fl_detail){ resolution_of_lives, facts };
+    return (struct fl_fineness){ resolution_of_lives, facts };
 }

@@ -1,6 +1,6 @@
 /* How coarsely a long run may be read without changing what is found in it. */
-#ifndef FL_DETAIL_H
-#define FL_DETAIL_H
+#ifndef FL_FINENESS_H
+#define FL_FINENESS_H
 #include "analysis/shape.h"
 #include "recording/reader.h"
 
@@ -16,5 +16,5 @@ static inline int64_t fl_resolution_of_shape(const struct fl_shape *shape,
 }
 
 /* For shapes over the life of each stream, and of each process that may be a culprit. */
-struct fl_detail fl_detail_of_lives(const struct fl_facts *facts);
+struct fl_fineness fl_fineness_of_lives(const struct fl_facts *facts);
 #endif
