@@ -43,7 +43,7 @@ bool fl_bucket_add(struct fl_batch *batch, struct fl_table *table, const struct 
 {
     size_t columns = table->width - 1;
     if (!table->bucket)
-        table->bucket = calloc(1, sizeof *table->bucket + columns * sizeof(struct summary));
+        table->bucket = calloc(1, sizeof(struct fl_bucket) + columns * sizeof(struct summary));
     struct fl_bucket *bucket = table->bucket;
     int64_t time = rows->times[row], start = fl_bucket_start(time, width);
     if (!bucket || (bucket->times[FIRST] < start && !fl_bucket_flush(batch, table)))

@@ -42,6 +42,14 @@ static void take_changes(void *context, const struct fl_heap_changes *changes)
     }
 }
 
+/* In between, only the last state counts. */
+static int64_t resolution_at(const void *context, size_t stream, struct fl_time_range when)
+{
+    (void)stream;
+    const struct tally *tally = context;
+    return when.from > tally->from && when.to <= tally->until ? INT64_MAX : 0;
+}
+
 static int by_place(const void *left, const void *right)
 {
     const struct site_gain *a = left, *b = right;
@@ -85,7 +93,12 @@ static int find_line(const struct fl_facts *facts, const struct fl_rise *rise,
     for (size_t i = 0; wanted && i < run->track_count; i++)
         wanted[i] =
             fl_rank_of(facts, fl_facts_process(facts, run->tracks[i])) == rise->course->rank;
-    struct fl_visitor visitor = { .heap = take_changes, .context = &tally, .tracks = wanted };
+    struct fl_time_range range = { tally.from, tally.to };
+    struct fl_visitor visitor = { .heap = take_changes,
+                                  .context = &tally,
+                                  .tracks = wanted,
+                                  .range = &range,
+                                  .fineness = { resolution_at, &tally } };
     int result = tally.sites && wanted ? fl_reader_scan(facts->reader, &visitor) : -ENOMEM;
     if (!result)
         blame_line(tally.sites, run->site_count, rise->stage_bytes / LINE_PARTS, finding);
