@@ -14,8 +14,9 @@ static void add_watches(struct fl_catalogue *catalogue)
     const struct fl_facts *facts = &catalogue->view->analysis.facts;
     struct fl_series_list all = { 0 };
     for (size_t i = 0; i < facts->node_count; i++) {
-        if (!facts->nodes[i].imported_from)
-            catalogue->watches[i] = fl_track_series(catalogue, facts->nodes[i].job, &ticks);
+        const struct fl_track *job = facts->nodes[i].job;
+        if (job && !facts->nodes[i].imported_from && fl_attrs_number(job->attrs, "interval") > 0)
+            catalogue->watches[i] = fl_track_series(catalogue, job, &ticks);
         fl_list_add(catalogue, &all, catalogue->watches[i]);
     }
     catalogue->any_watch = fl_joined(catalogue, FL_JOIN_BAND, &all);

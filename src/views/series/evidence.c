@@ -98,15 +98,16 @@ static void find_series(struct fl_evidence *evidence, const struct fl_finding *f
     bool killed = strcmp(finding->kind, "oom_kill") == 0;
     bool grew =
         killed || strcmp(finding->kind, "leak") == 0 || strcmp(finding->kind, "copy_on_write") == 0;
+    int64_t middle = evidence->from + (evidence->to - evidence->from) / 2; /* past any start-up */
     double growth = 0;
     for (size_t i = 0; grew && i < all->count; i++)
         if (all->items[i]->in_crowd && (killed || closeness(&all->items[i]->of, finding, gpu)))
-            growth = fmax(growth, fl_series_rise(all->items[i], evidence->from, evidence->to));
+            growth = fmax(growth, fl_series_rise(all->items[i], middle, evidence->to));
     for (size_t i = 0; i < all->count && evidence->series_count < FL_COUNT(evidence->series); i++) {
         struct fl_series *series = all->items[i];
         bool own = closeness(&series->of, finding, gpu) && strcmp(series->role, "band") != 0;
         if (own || (killed && series->suspect) ||
-            (growth > 0 && fl_series_rise(series, evidence->from, evidence->to) > growth * ALIKE))
+            (growth > 0 && fl_series_rise(series, middle, evidence->to) > growth * ALIKE))
             evidence->series[evidence->series_count++] = series;
     }
 }
