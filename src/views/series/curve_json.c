@@ -56,7 +56,7 @@ struct lists {
     int64_t end;   /* where a gap began that nothing has followed yet; or FL_UNKNOWN */
     int64_t grain; /* to which times are rounded; values are too if it is above 1 */
     double peak;   /* is never rounded */
-    bool ranges;   /* a minimum differs from its maximum */
+    bool ranges;   /* minima and maxima are written */
 };
 
 double fl_significant(double value, int digits)
@@ -85,10 +85,11 @@ static void put_numbers(struct lists *lists, const struct fl_curve_point *point)
         fl_buffer_byte(&texts[i], ',');
     lists->time = rounded > lists->time ? rounded : fl_max(time, lists->time + 1);
     put_fixed(&texts[TIMES], lists->time, SECOND_DIGITS);
-    fl_put_value(&texts[MINIMA], shown(lists, point->min));
-    fl_put_value(&texts[MAXIMA], shown(lists, point->max));
+    if (lists->ranges) {
+        fl_put_value(&texts[MINIMA], shown(lists, point->min));
+        fl_put_value(&texts[MAXIMA], shown(lists, point->max));
+    }
     fl_put_value(&texts[LASTS], shown(lists, fl_is_gap(point->last) ? point->min : point->last));
-    lists->ranges |= point->min < point->max;
 }
 
 static void put_point(struct lists *lists, struct fl_curve_point point)
@@ -143,6 +144,9 @@ void fl_spliced_json(struct fl_json *json, const char *id, const struct fl_curve
     struct lists lists = {
         .form = form, .time = FL_UNKNOWN, .end = FL_UNKNOWN, .peak = fl_curve_peak(curve)
     };
+    lists.ranges = !form.stored || count;
+    for (size_t i = 0; i < curve->count && !lists.ranges; i++)
+        lists.ranges = curve->points[i].min < curve->points[i].max;
     for (size_t i = 0; i < count; i++) {
         put_part(&lists, curve, i ? close_ups[i - 1].to + 1 : curve->from, close_ups[i].from - 1);
         put_points(&lists, &close_ups[i]);
@@ -154,7 +158,7 @@ void fl_spliced_json(struct fl_json *json, const char *id, const struct fl_curve
     fl_json_open(json, NULL, '{');
     fl_json_text(json, "id", id);
     for (size_t i = 0; i < LISTS; i++) {
-        if (!form.stored || lists.ranges || (i != MINIMA && i != MAXIMA)) {
+        if (lists.ranges || (i != MINIMA && i != MAXIMA)) {
             fl_json_open(json, keys[i], '[');
             fl_buffer_append(json->out, fl_buffer_text(&lists.texts[i]), lists.texts[i].len);
             fl_json_close(json, ']');

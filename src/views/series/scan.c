@@ -75,8 +75,8 @@ static void take_work(void *context, const struct fl_track *stream, const struct
         reader->curve.failed = true;
         return;
     }
-    reader->dots[reader->dot_count++] =
-        fl_sample_at(work->begin, fl_percent(work->shape.occupancy, FL_FULL_OCCUPANCY));
+    reader->dots[reader->dot_count++] = fl_sample_at(
+        work->begin, rint(100 * fl_percent(work->shape.occupancy, FL_FULL_OCCUPANCY)) / 100);
     if (reader->dot_count == LOOSE_DOTS)
         settle_dots(reader);
 }
