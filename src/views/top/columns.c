@@ -199,7 +199,7 @@ static void scope_time(struct fl_top_cell *cell, const struct fl_party *party)
 
 bool fl_party_failed(const struct fl_party *party)
 {
-    return party->process && (party->process->signal > 0 || party->process->exit_code > 0);
+    return party->process->signal > 0 || party->process->exit_code > 0;
 }
 
 static void process_state(struct fl_top_cell *cell, const struct fl_party *party)

@@ -27,6 +27,6 @@ struct fl_top_column {
 extern const struct fl_top_column fl_host_columns[], fl_gpu_columns[], fl_rank_columns[],
     fl_process_columns[];
 
-/* By a signal, or with a status other than 0. */
+/* Of a rank or process: by a signal, or with a status other than 0. */
 bool fl_party_failed(const struct fl_party *party);
 #endif

@@ -34,7 +34,7 @@ static double weight(const struct fl_party *party, enum fl_top_order order)
 static bool leads(const struct sorting *sorting, const struct fl_party *party)
 {
     const struct fl_present *present = sorting->top->present;
-    if (!fl_party_failed(party))
+    if (!party->process || !fl_party_failed(party))
         return false;
     if (present->live)
         return !sorting->of_processes;
