@@ -12,7 +12,8 @@ import pytest
 import yaml
 from gpu_machine import Machine
 from made_runs import SECOND, Host, Time, write
-from support import FLOODLINE, MIB, ROOT, python, succeed, wait_until
+from serving import serving
+from support import FLOODLINE, MIB, ROOT, floodline, python, succeed, wait_until
 
 EXAMPLES = ROOT / "examples" / "prometheus"
 GIB = 1 << 30
@@ -38,15 +39,9 @@ def started(argv, **options):
             process.terminate()
 
 
-@contextlib.contextmanager
-def served(path):
-    with started([FLOODLINE, "serve", path, "--listen", "0"], stderr=subprocess.PIPE) as server:
-        urls = (re.search(r"http://[\d.:]+", line) for line in server.stderr)
-        yield next(filter(None, urls))[0]
-
-
-def samples(text):
+def metrics(server):
     """{series: value}, of text that promtool accepts without a remark."""
+    text = get(f"http://127.0.0.1:{server.port}/metrics")
     assert succeed([tool("promtool"), "check", "metrics"], input=text) == ""
     pairs = [line.rsplit(" ", 1) for line in text.split("\n") if line and line[0] != "#"]
     found = {series.removeprefix("floodline_"): float(value) for series, value in pairs}
@@ -74,8 +69,8 @@ def test_figures_are_in_base_units_and_labels_are_safe(writer):
     names = ["x\udcfe", "x\udcff", "y" * 210 + "a", "y" * 210 + "b", *range(300)]
     for at, name in enumerate(names):
         host.add("span", thread, name, at * 20_000_000, 10_000_000 - at, 0, 0)
-    with served(write(writer, "job.flood", host)) as url:
-        found = samples(get(url + "/metrics"))
+    with serving("serve", write(writer, "job.flood", host)) as server:
+        found = metrics(server)
     on = 'host="n\\"1\\\\\ufffd\ufffd"'
     expected = {
         "job_running": 0,
@@ -100,6 +95,22 @@ def test_figures_are_in_base_units_and_labels_are_safe(writer):
     assert max(map(len, found)) < 400
 
 
+def test_a_leak_has_a_finding_and_a_time_to_the_limit(writer):
+    host = Host("n1", end=2000 * SECOND, limit=4 * GIB, limit_source="cgroup")
+    process = host.process(7, rank=2, root=1, start=Time(0), end=Time(host.end), exit_code=0)
+    for second in range(0, 2000, 4):
+        held = GIB + second * MIB
+        host.add("row", host.job, second * SECOND, "job", memory=held, high=held, peak=held)
+        host.add("row", process, second * SECOND, "process", rss=held, anon=held, own=held)
+    host.add("mark", host.job, SECOND, "alert", kind="warning", text="")
+    with serving("serve", write(writer, "job.flood", host), "--to", "1072") as server:
+        found = metrics(server)
+    assert found['host_memory_time_to_limit_seconds{host="n1"}'] == pytest.approx(2000, 0.01)
+    assert found['rank_memory_growth_bytes_per_second{host="n1",rank="2"}'] == pytest.approx(MIB)
+    assert found['alerts_total{kind="warning"}'] == 1
+    assert any(re.match(r'findings\{kind="leak".*rank="2"', series) for series in found)
+
+
 JOB = """
     import itertools, select, sys, floodline
     print(flush=True)
@@ -114,12 +125,12 @@ OF_TROUBLE = r"time_to_limit|floodline_findings|allocator_|exit_code"
 
 
 @contextlib.contextmanager
-def scraping(url, folder):
+def scraping(server, folder):
     """Starts Prometheus with the example's configuration. Gives a function that asks its API."""
     settings = yaml.safe_load((EXAMPLES / "prometheus.yml").read_text())
     settings["global"] = {"scrape_interval": "1s", "evaluation_interval": "1s"}
     settings["rule_files"] = [str(EXAMPLES / name) for name in settings["rule_files"]]
-    settings["scrape_configs"][0]["static_configs"][0]["targets"] = [url.removeprefix("http://")]
+    settings["scrape_configs"][0]["static_configs"][0]["targets"] = [f"127.0.0.1:{server.port}"]
     (folder / "settings.yml").write_text(yaml.safe_dump(settings))
     options = ["--config.file=settings.yml", "--storage.tsdb.path=data"]
     argv = [tool("prometheus"), *options, "--web.listen-address=127.0.0.1:0"]
@@ -142,18 +153,18 @@ def test_prometheus_scrapes_a_live_job_and_answers_every_query(tmp_path):
     argv = [FLOODLINE, "run", "--quiet", "-o", "job.flood", "--", *python(JOB)]
     with started(argv, env=env, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as job:
         job.stdout.readline()
-        wait_until(lambda: list(tmp_path.glob("job.flood/*/*.seg")))
-        with served("job.flood") as url, scraping(url, tmp_path) as ask:
+        wait_until(lambda: "running" in floodline("top").stdout)
+        with serving("serve", "job.flood") as server, scraping(server, tmp_path) as ask:
 
             def values(query):
                 return [float(each["value"][1]) for each in ask("query", query=query)["result"]]
 
             wait_until(lambda: values('rate(floodline_steps_total{rank="5"}[1m]) > 0'))
             assert values("floodline_job_running") == [1]
-            exposed = {series.partition("{")[0] for series in samples(get(url + "/metrics"))}
+            exposed = {series.partition("{")[0] for series in metrics(server)}
             dashboard = json.loads((EXAMPLES / "grafana-dashboard.json").read_text())
             for target in (each for panel in dashboard["panels"] for each in panel["targets"]):
-                query = target["expr"].replace("$instance", url.removeprefix("http://"))
+                query = target["expr"].replace("$instance", f"127.0.0.1:{server.port}")
                 query = query.replace("$__rate_interval", "1m")
                 wait_until(lambda query=query: values(query) or re.search(OF_TROUBLE, query))
             for rule in ask("rules")["groups"][0]["rules"]:

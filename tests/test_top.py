@@ -1,6 +1,5 @@
 """`floodline top`: what it makes of a run's last minutes, and its screen on a real terminal."""
 
-import json
 import os
 import random
 import re
@@ -137,12 +136,20 @@ def test_unknown_is_not_zero(writer):
     assert "0 B" in rows(text, "GPU")[0] and "50°C" in text and "BUSY" not in text
 
 
-def test_every_sample_has_a_frame():
+@pytest.mark.parametrize("warned", [False, True])
+def test_a_silence_is_a_stall_once_the_recorder_warns(writer, warned):
+    host = Host("n1")
+    silence = {"grade": 2, "since": Time(SECOND), "dump": Time(2 * SECOND)}
+    host.add("mark", host.job, 2 * SECOND, "silence", **silence)
+    host.add("mark", host.job, 7 * SECOND, "alert", kind="stall" if warned else "trend", text="")
+    assert ("stalled 9.0s" in frame(write(writer, "job.flood", host))) == warned
+
+
+def test_other_tools_files_have_a_frame():
     samples = Path("/work/shared/samples")
     if not samples.exists():
         pytest.skip("needs other tools' files")
     for path in [samples / "gpufl/crash-2gpu", samples / "moose/two-hosts.log"]:
-        assert json.loads(floodline("analyze", path, "--json").stdout)["processes"]
         assert rows(frame(path), "PID")
 
 

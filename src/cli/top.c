@@ -96,6 +96,13 @@ static int refresh(struct watch *watch)
     struct fl_reader *reader = open_again(watch);
     if (!reader)
         return -ENOENT;
+    if (!watch->present.live && !fl_run_is_live(fl_reader_info(reader))) {
+        fl_reader_close(reader);
+        watch->due = fl_now() + (fl_now() - began) * REST_PARTS + FL_SECOND;
+        return 0;
+    }
+    fl_buffer_clear(&watch->headline);
+    watch->top.headline = NULL;
     fl_present_free(&watch->present);
     fl_reader_close(watch->reader);
     watch->reader = reader;
@@ -114,6 +121,16 @@ static int find_headline(struct watch *watch)
     return result || watch->headline.failed ? -ENOMEM : 0;
 }
 
+/* After a recorder's death, another may take its place. */
+static bool may_go_on(const struct fl_present *present)
+{
+    const struct fl_facts *facts = &present->facts;
+    for (size_t i = 0; i < facts->node_count && facts->run->selected.to == FL_UNKNOWN; i++)
+        if (facts->nodes[i].stream->outlived && !facts->nodes[i].successor)
+            return true;
+    return present->live;
+}
+
 static int follow(struct watch *watch, struct fl_terminal *terminal)
 {
     int result = 0;
@@ -123,10 +140,9 @@ static int follow(struct watch *watch, struct fl_terminal *terminal)
         fl_top_draw(&watch->top, &frame);
         fl_terminal_show(terminal, &frame);
         fl_buffer_free(&frame.text);
-        bool live = watch->present.live, judging = !live && !watch->top.headline;
-        int event = fl_terminal_wait(terminal, judging                      ? 0
-                                               : live && !watch->top.paused ? watch->due
-                                                                            : FL_NEVER);
+        bool judging = !watch->present.live && !watch->top.headline;
+        bool follows = may_go_on(&watch->present) && !watch->top.paused;
+        int event = fl_terminal_wait(terminal, judging ? 0 : follows ? watch->due : FL_NEVER);
         if (event == FL_TERMINAL_QUIT || event == 'q' || event == 'Q')
             break;
         if (event == FL_TERMINAL_TIME_UP)

@@ -201,8 +201,8 @@ static double last_heard(const struct fl_present *present, const struct fl_party
 
 static double time_left(const struct fl_present *present, const struct fl_party *party)
 {
-    bool counts = present->live && party->current && party->outlook.believed;
-    return counts ? fl_scaled(party->outlook.time_left, NANO) : NAN;
+    (void)present;
+    return party->outlook.believed ? fl_scaled(party->outlook.time_left, NANO) : NAN;
 }
 
 static double cores(const struct fl_present *present, const struct fl_party *party)

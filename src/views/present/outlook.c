@@ -50,6 +50,9 @@ static void foresee(const struct fl_present *present, struct fl_party *party, in
     /* If all of the run was read, no rise can have been missed. */
     if (forecast && !party->memory.bytes_per_s && present->from > fl_run_begin(present->facts.run))
         party->memory.bytes_per_s = forecast->bytes_per_s;
+    bool goes_on = present->live || present->facts.run->selected.to != FL_UNKNOWN;
+    if (!goes_on || !party->current)
+        return;
     party->outlook.time_left = time_to_fill(room, party->memory.bytes_per_s);
     party->outlook.believed = party->outlook.time_left != FL_UNKNOWN && (forecast || !doubtful);
 }

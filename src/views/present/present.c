@@ -74,13 +74,23 @@ static bool is_current(const struct fl_present *present, const struct fl_node *n
     return end == FL_UNKNOWN || end >= fl_present_moment(present, node) - FL_LAST_MOMENTS;
 }
 
+/* Silences are noted long before they are unusual. */
+static bool was_warned_of(const struct fl_alert_log *log, const struct fl_silence_facts *silence)
+{
+    for (const struct fl_alert *alert = log->items; alert < log->items + log->count; alert++)
+        if (alert->job == silence->job && alert->time >= silence->since &&
+            strcmp(alert->kind, "stall") == 0)
+            return true;
+    return false;
+}
+
 static int64_t stalled_for(const struct fl_present *present, const struct fl_node *node)
 {
     const struct fl_alert_log *log = &present->facts.alerts;
     for (size_t i = 0; i < log->silence_count; i++) {
         const struct fl_silence_facts *silence = &log->silences[i];
         if (silence->job == node->job && silence->until == FL_UNKNOWN &&
-            silence->grade >= FL_STALL_POSSIBLE)
+            was_warned_of(log, silence))
             return fl_max(node->stream->last_time, silence->since) - silence->since;
     }
     return node->imported_from ? FL_UNKNOWN : 0;

@@ -158,8 +158,7 @@ static void trend(struct fl_top_cell *cell, const struct fl_party *party)
 static void time_left(struct fl_top_cell *cell, const struct fl_party *party)
 {
     struct fl_outlook outlook = party->outlook;
-    bool goes_on = cell->present->live || cell->present->facts.run->selected.to != FL_UNKNOWN;
-    if (outlook.time_left == FL_UNKNOWN || !party->current || !goes_on)
+    if (outlook.time_left == FL_UNKNOWN)
         return;
     fl_buffer_printf(&cell->text, "%s%s", fl_duration(outlook.time_left).text,
                      outlook.believed ? "" : " if it lasts");
