@@ -142,7 +142,7 @@ def test_a_silence_is_a_stall_once_the_recorder_warns(writer, warned):
     silence = {"grade": 2, "since": Time(SECOND), "dump": Time(2 * SECOND)}
     host.add("mark", host.job, 2 * SECOND, "silence", **silence)
     host.add("mark", host.job, 7 * SECOND, "alert", kind="stall" if warned else "trend", text="")
-    assert ("stalled 9.0s" in frame(write(writer, "job.flood", host))) == warned
+    assert ("stalled 6.0s" in frame(write(writer, "job.flood", host))) == warned
 
 
 def test_other_tools_files_have_a_frame():
@@ -320,7 +320,9 @@ def test_it_follows_a_job_to_its_end():
         job.stdin.write(b"loading\n")
         job.stdout.readline()
         wait_until(lambda: "running" in floodline("top").stdout)
-        assert frame("--frames", 2, "-d", "10ms").count("floodline  running") == 2
+        assert frame("*.flood", "--frames", 2, "-d", "10ms").count("floodline  running") == 2
+        assert floodline("pack", "-o", "live.zip").returncode == 0
+        assert frame("live.zip", "--frames", 0).count("as it stood") == 1
         endless = f"trap '' PIPE; {shlex.quote(str(FLOODLINE))} top -n 0 -d 1h | head -n 1"
         assert "running" in succeed(["sh", "-c", endless])
         with Screen([FLOODLINE, "top", "-d", "100ms"]) as terminal:

@@ -75,7 +75,8 @@ static struct fl_reader *open_again(const struct watch *watch)
                                 watch->arguments->operand_count);
     struct fl_reader *reader;
     struct fl_error error;
-    if (fl_reader_open(run->path, run->id, &reader, &error)) {
+    const char *path = run->provenance.input_count ? run->provenance.inputs->files[0] : run->path;
+    if (fl_reader_open(path, run->id, &reader, &error)) {
         fl_say("%s", error.text);
         return NULL;
     }
@@ -125,8 +126,8 @@ static int find_headline(struct watch *watch)
 static bool may_go_on(const struct fl_present *present)
 {
     const struct fl_facts *facts = &present->facts;
-    for (size_t i = 0; i < facts->node_count && facts->run->selected.to == FL_UNKNOWN; i++)
-        if (facts->nodes[i].stream->outlived && !facts->nodes[i].successor)
+    for (size_t i = 0; i < facts->node_count && fl_run_can_grow(facts->run); i++)
+        if (facts->nodes[i].stream->state == FL_STREAM_ABANDONED && !facts->nodes[i].successor)
             return true;
     return present->live;
 }

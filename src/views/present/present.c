@@ -15,21 +15,6 @@ struct gathering {
     const struct fl_latest *latest;
 };
 
-bool fl_run_is_live(const struct fl_run_info *run)
-{
-    for (size_t i = 0; i < run->stream_count && run->selected.to == FL_UNKNOWN; i++)
-        if (run->streams[i].state == FL_STREAM_GROWING)
-            return true;
-    return false;
-}
-
-int64_t fl_last_heard(const struct fl_run_info *run, const struct fl_stream_info *stream)
-{
-    if (run->wall_origin == FL_UNKNOWN || stream->last_time == FL_UNKNOWN)
-        return FL_UNKNOWN;
-    return fl_saturated_sum(run->wall_origin, stream->last_time);
-}
-
 static struct fl_party blank(const struct fl_node *node)
 {
     struct fl_party party = { .node = node, .memory = fl_no_course() };

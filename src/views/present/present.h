@@ -78,7 +78,9 @@ struct fl_present {
 int fl_present_read(struct fl_present *present, struct fl_reader *reader);
 void fl_present_free(struct fl_present *present);
 
-/* Whether opening the run again may show more. */
+/* False for a pack, another tool's files, and a selection that ends. */
+bool fl_run_can_grow(const struct fl_run_info *run);
+/* Whether a recorder is adding to it now. */
 bool fl_run_is_live(const struct fl_run_info *run);
 /* The Unix time of a stream's newest data. */
 int64_t fl_last_heard(const struct fl_run_info *run, const struct fl_stream_info *stream);
