@@ -346,6 +346,7 @@ COMMANDS = [
     ["top", "--once"],
     ["export", "--format", "csv", "-o", "-"],
     ["pack", "-o", "job.zip"],
+    ["report", "-o", "job.html"],
     ["run", "-o", "other", "--", "false"],
 ]
 

@@ -1,12 +1,22 @@
 /* Whether a run is still being recorded. */
+#include <sys/stat.h>
+
 #include "views/present/present.h"
+
+/* A pack has the format of what was packed. */
+static bool is_recording(const struct fl_input_info *input)
+{
+    struct stat status;
+    return strcmp(input->format, "floodline") == 0 && input->file_count &&
+           !stat(input->files[0], &status) && S_ISDIR(status.st_mode);
+}
 
 bool fl_run_can_grow(const struct fl_run_info *run)
 {
     const struct fl_provenance *from = &run->provenance;
     bool recorded = !from->input_count;
     for (size_t i = 0; i < from->input_count; i++)
-        recorded |= strcmp(from->inputs[i].format, "floodline") == 0;
+        recorded |= is_recording(&from->inputs[i]);
     return recorded && run->selected.to == FL_UNKNOWN;
 }
 
