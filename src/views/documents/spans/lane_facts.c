@@ -35,20 +35,29 @@ static bool is_main_thread(const struct fl_whereabouts *where)
     return where->tid != FL_UNKNOWN && where->tid == where->pid;
 }
 
+/* Many threads must not bury the other lanes. */
+static int place_in_process(const struct fl_overview *overview, size_t lane)
+{
+    const struct fl_whereabouts *where = &overview->where[lane / 2];
+    if (fl_is_work_lane(overview, lane))
+        return 2;
+    if (lane % 2)
+        return 1;
+    return is_main_thread(where) || where->tid == FL_UNKNOWN ? 0 : 3;
+}
+
 static int in_reading_order(const void *left, const void *right, void *context)
 {
     const struct fl_overview *overview = context;
     const size_t lanes[] = { *(const size_t *)left, *(const size_t *)right };
-    int64_t keys[2][6];
+    int64_t keys[2][4];
     for (size_t i = 0; i < 2; i++) {
         const struct fl_whereabouts *where = &overview->where[lanes[i] / 2];
         const struct fl_process_facts *process = process_of(overview, lanes[i]);
         keys[i][0] = fl_or(where->rank, INT64_MAX);
         keys[i][1] = (int64_t)(process ? process->track->index : lanes[i] / 2);
-        keys[i][2] = !is_main_thread(where);
-        keys[i][3] = !fl_is_work_lane(overview, lanes[i]); /* many threads must not bury the GPU */
-        keys[i][4] = (int64_t)(lanes[i] % 2);
-        keys[i][5] = (int64_t)lanes[i];
+        keys[i][2] = place_in_process(overview, lanes[i]);
+        keys[i][3] = (int64_t)lanes[i];
     }
     size_t at = 0;
     while (at + 1 < FL_COUNT(keys[0]) && keys[0][at] == keys[1][at])

@@ -2,7 +2,13 @@
 
 const LANE_ROW = 18;
 const PIECE_HEIGHT = LANE_ROW - 1;
-const LETTER_WIDTH = 6.4; // measuring each label is what a frame can least afford
+const LETTER_WIDTH = 6.2;
+
+/**
+ * Measuring labels is what a frame can least afford.
+ * @type {Map<string, number>}
+ */
+const labelWidths = new Map();
 
 /**
  * Names get colours in the order of their first use, so that a few never share one.
@@ -32,27 +38,12 @@ function drawPieceLabel(pen, text, left, right, top) {
   const start = Math.max(left, axis.left) + 4;
   const room = Math.min(right, axis.right) - start - 2;
   if (room < 22) return;
-  const letters = Math.floor(room / LETTER_WIDTH);
+  const width = labelWidths.get(text) ?? pen.measureText(text).width;
+  const letters = Math.floor((text.length * (room - 10)) / width);
+  labelWidths.set(text, width);
   pen.fillStyle = theme.onFill;
-  pen.fillText(text.length > letters ? `${text.slice(0, letters - 1)}…` : text, start, top + 9);
-}
-
-/**
- * @param {CanvasRenderingContext2D} pen @param {number} left @param {number} right
- * @param {number} top @param {number} height
- */
-function hatch(pen, left, right, top, height) {
-  pen.save();
-  pen.beginPath();
-  pen.rect(left, top, right - left, height);
-  pen.clip();
-  pen.beginPath();
-  for (let x = Math.floor((left - height) / 8) * 8; x < right; x += 8) {
-    pen.moveTo(x, top + height);
-    pen.lineTo(x + height, top);
-  }
-  pen.stroke();
-  pen.restore();
+  if (width <= room) pen.fillText(text, start, top + 9);
+  else if (letters > 2) pen.fillText(`${text.slice(0, letters)}…`, start, top + 9, room);
 }
 
 /**
@@ -166,19 +157,31 @@ function drawPieces(pen, row, top, range) {
 }
 
 /**
- * @param {CanvasRenderingContext2D} pen @param {TimeRange} range
+ * Hatches the times that have only totals.
+ * @param {CanvasRenderingContext2D} pen @param {TimeRange[]} ranges
  * @param {number} top @param {number} height
  */
-function drawTotalsOnly(pen, range, top, height) {
-  const [left, right] = [laneX(range.from_s), laneX(range.to_s)];
-  if (range.to_s < axis.from || range.from_s > axis.to) return;
+function drawTotalsOnly(pen, ranges, top, height) {
+  const parts = ranges.filter((range) => range.to_s > axis.from && range.from_s < axis.to)
+    .map((range) => [Math.max(laneX(range.from_s), axis.left), laneX(range.to_s)]);
+  if (!parts.length) return;
+  pen.save();
+  pen.beginPath();
+  for (const [left, right] of parts) pen.rect(left, top, right - left, height);
+  pen.clip();
+  pen.beginPath();
+  for (let x = axis.left - height; x < axis.right; x += 8) {
+    pen.moveTo(x, top + height);
+    pen.lineTo(x + height, top);
+  }
   pen.strokeStyle = theme.border;
-  hatch(pen, left, right, top, height);
+  pen.stroke();
+  pen.restore();
   const text = "only totals were kept";
-  const start = Math.max(left, axis.left) + 4;
-  if (right - start < 130) return;
+  const [start] = parts.find(([left, right]) => right - left > 140) ?? [];
+  if (start == null) return;
   pen.fillStyle = theme.surface;
-  pen.fillRect(start, top + 2, pen.measureText(text).width + 8, PIECE_HEIGHT - 4);
+  pen.fillRect(start + 4, top + 2, pen.measureText(text).width + 8, PIECE_HEIGHT - 4);
   pen.fillStyle = theme.muted;
-  pen.fillText(text, start + 4, top + 9);
+  pen.fillText(text, start + 8, top + 9);
 }

@@ -83,8 +83,7 @@ class Lane {
       pen.beginPath();
       pen.rect(axis.x(segment.from), 0, axis.x(segment.to) - axis.x(segment.from), this.height());
       pen.clip();
-      for (const range of this.info.totals_only)
-        drawTotalsOnly(pen, range, this.top(0), this.depth() * LANE_ROW - 1);
+      drawTotalsOnly(pen, this.info.totals_only, this.top(0), this.depth() * LANE_ROW - 1);
       for (let depth = 0; depth < this.depth(); depth++) {
         const row = segment.sheet.row(this.info.id, depth);
         if (row) drawPieces(pen, row, this.top(depth), segment);
