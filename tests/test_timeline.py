@@ -90,6 +90,7 @@ def test_spans_say_whose_they_are_and_what_is_still_open(server):
     assert [spans[f"fetch {begin}"]["depth"] for begin in (1, 2, 5)] == [0, 1, 0]
     chosen = server.json("/api/spans?from=4.5&to=5.5&ids=rank:1")["spans"]
     assert [span["name"] for span in chosen] == ["fetch 5"]
+    assert "'rank1'" in server.json("/api/spans?ids=rank1", status=400)["error"]
 
 
 def test_any_narrow_range_has_exactly_its_spans_and_the_long_one(large, large_server):

@@ -1,5 +1,6 @@
 #include "views/documents/owners.h"
 
+#include <errno.h>
 #include <inttypes.h>
 #include <stdio.h>
 
@@ -40,6 +41,21 @@ bool fl_ids_name_rank(const char *ids, int64_t rank)
     char id[32];
     snprintf(id, sizeof id, "rank:%" PRId64, rank);
     return rank != FL_UNKNOWN && fl_ids_name(ids, id);
+}
+
+int fl_check_ids(const char *ids, bool (*passes)(const char *id), const char *others,
+                 struct fl_error *error)
+{
+    for (const char *at = ids ? ids : ""; *at; at += *at == ',') {
+        size_t len = strcspn(at, ",");
+        char id[32];
+        snprintf(id, sizeof id, "%.*s", (int)fl_min((int64_t)len, sizeof id), at);
+        const char *number = fl_starts_with(id, "rank:") ? id + strlen("rank:") : "";
+        if ((!*number || number[strspn(number, "0123456789")]) && !passes(id))
+            return fl_fail(error, -EINVAL, "ids has '%s', but takes rank:N and %s", id, others);
+        at += len;
+    }
+    return 0;
 }
 
 int fl_store_fitting(struct fl_view *view, struct fl_page *page, const char *name, size_t room,

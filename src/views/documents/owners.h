@@ -12,6 +12,10 @@ void fl_range_json(struct fl_json *json, int64_t from, int64_t to);
 /* Whether a query's `ids` has this one, or "rank:N". */
 bool fl_ids_name(const char *ids, const char *id);
 bool fl_ids_name_rank(const char *ids, int64_t rank);
+/* -EINVAL unless each of `ids`, which may be NULL, is "rank:N" or passes the test. `others` says
+ * what would. */
+int fl_check_ids(const char *ids, bool (*passes)(const char *id), const char *others,
+                 struct fl_error *error);
 
 static inline size_t fl_limit_of(const struct fl_query *query, size_t usual, size_t highest)
 {

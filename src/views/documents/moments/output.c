@@ -164,11 +164,16 @@ static int write_output(struct fl_view *view, const struct fl_query *query, stru
     return result;
 }
 
+static bool is_stream(const char *id)
+{
+    return fl_ids_name("stdout,stderr,output", id);
+}
+
 static int answer(struct fl_view *view, const struct fl_query *query, struct fl_json *json,
                   struct fl_error *error)
 {
-    (void)error;
-    return (int)fl_min(write_output(view, query, json), 0);
+    int result = fl_check_ids(query->ids, is_stream, "stdout, stderr or output", error);
+    return result ? result : (int)fl_min(write_output(view, query, json), 0);
 }
 
 static int embed(struct fl_view *view, struct fl_page *page, size_t room)

@@ -142,7 +142,8 @@ static void write_sheet(struct fl_json *json, const struct fl_overview *overview
 static int answer(struct fl_view *view, const struct fl_query *query, struct fl_json *json,
                   struct fl_error *error)
 {
-    (void)error;
+    if (fl_check_lane_ids(query->ids, error))
+        return -EINVAL;
     struct fl_overview *overview = fl_overview_of(view);
     if (!overview)
         return -ENOMEM;

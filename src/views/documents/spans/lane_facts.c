@@ -88,6 +88,17 @@ struct fl_label fl_lane_id(const struct fl_overview *overview, size_t lane)
     return id;
 }
 
+/* One that no lane has is no mistake: thinning may have taken its track. */
+static bool looks_like_lane(const char *id)
+{
+    return strchr(id, '.') && !id[strspn(id, "0123456789.o")];
+}
+
+int fl_check_lane_ids(const char *ids, struct fl_error *error)
+{
+    return fl_check_ids(ids, looks_like_lane, "the ids of lanes", error);
+}
+
 bool fl_lane_is_listed(const struct fl_overview *overview, size_t lane, const char *ids)
 {
     return !ids || fl_ids_name(ids, fl_lane_id(overview, lane).text) ||

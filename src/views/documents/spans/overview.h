@@ -51,6 +51,7 @@ int fl_read_pieces(struct fl_overview *overview, struct fl_sheet *sheet,
 int fl_order_lanes(struct fl_overview *overview);
 bool fl_is_work_lane(const struct fl_overview *overview, size_t lane);
 struct fl_label fl_lane_id(const struct fl_overview *overview, size_t lane);
+int fl_check_lane_ids(const char *ids, struct fl_error *error);
 /* Whether a query's `ids` name it or its rank. NULL names all. */
 bool fl_lane_is_listed(const struct fl_overview *overview, size_t lane, const char *ids);
 /* These write keys: of a lane, and those that every answer has. */
