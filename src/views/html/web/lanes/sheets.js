@@ -124,6 +124,7 @@ class Sheet {
   /** @param {LanesAnswer} answer */
   constructor(answer) {
     this.answer = answer;
+    this.made = performance.now();
     this.stored = new Map(answer.lanes.map((lane) => [lane.id, lane.pieces]));
     /** @type {Map<number[], PieceRow>} */
     this.expanded = new Map();
@@ -177,7 +178,7 @@ class Sheets {
   ask(lane) {
     const known = this.served.get(lane);
     const covers = known && known.answer.from_s <= axis.from && known.answer.to_s >= axis.to;
-    if (covers && !known.isCoarse() && !source.live) return undefined;
+    if (covers && !known.isCoarse() && known.made > this.whole.made) return undefined;
     this.batch ??= { ids: [], answered: Promise.resolve().then(() => this.send()) };
     this.batch.ids.push(lane);
     return this.batch.answered;

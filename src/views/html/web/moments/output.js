@@ -226,6 +226,7 @@ async function addOutput() {
   const row = new MarkRow({
     title: "Output",
     place: 2,
+    cell: 4,
     look: () => ({ shape: "tick", colour: theme.muted }),
     tip: (/** @type {OutputStretch[]} */ marks) => el("div", {},
       el("pre", {}, marks.slice(0, 5).map((mark) => shortDetail(mark.text)).join("\n")),

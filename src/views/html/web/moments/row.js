@@ -8,6 +8,7 @@ const MARK_CELL = 8;
  * @typedef {object} MarkKind
  * @property {string} title
  * @property {number} place Among the rows of marks.
+ * @property {number} [cell] Within about so many pixels, marks are one.
  * @property {(item: Item) => number} [weight] Of a group, the heaviest is the one drawn.
  * @property {(item: Item) => {shape: string, colour: string, text?: string}} look
  * @property {(items: Item[], lead: Item) => Node} tip
@@ -74,8 +75,8 @@ class MarkRow {
 
   /** Those in view. */
   groups() {
-    const cell = 2 ** Math.round(Math.log2(MARK_CELL * axis.perPixel()));
-    const { weight } = this.kind;
+    const { weight, cell: pixels = MARK_CELL } = this.kind;
+    const cell = 2 ** Math.round(Math.log2(pixels * axis.perPixel()));
     const last = bisect(this.times, axis.to + axis.perPixel());
     const groups = [];
     let first = bisect(this.times, axis.from - axis.perPixel());
