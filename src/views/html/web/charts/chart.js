@@ -20,12 +20,8 @@ function valueScale(unit, least, most, height) {
   const first = Math.ceil(least / step);
   if (most < (first + 2) * step && !axis.fitted) most = (first + 2) * step;
   const count = clamp(Math.floor(most / step + 1e-9) - first + 1, 0, 20);
-  const perUnit = (height - CHART_TOP - CHART_BOTTOM) / (most - least);
-  return {
-    ticks: Array.from({ length: count }, (_, i) => (first + i) * step),
-    step,
-    y: (/** @type {number} */ value) => CHART_TOP + (most - value) * perUnit,
-  };
+  const ticks = Array.from({ length: count }, (_, i) => (first + i) * step);
+  return { scale: new Scale(least, most, CHART_TOP, height - CHART_BOTTOM), ticks, step };
 }
 
 class Chart {
@@ -40,7 +36,7 @@ class Chart {
     this.pointed = null;
     /** @type {Map<string, Columns>} */
     this.columns = new Map();
-    /** @type {Map<string, ReturnType<typeof valueScale>>} */
+    /** @type {Map<string, Scale>} */
     this.scales = new Map();
     this.data = new SeriesData();
     this.row = addRow({
@@ -164,33 +160,33 @@ class Chart {
     return valueScale(unit, least, most, this.row.height);
   }
 
-  /** @param {CanvasRenderingContext2D} pen */
-  drawScales(pen) {
+  /** @param {CanvasRenderingContext2D} pen @param {Raster} raster */
+  drawScales(pen, raster) {
     this.scales.clear();
+    pen.fillStyle = theme.muted;
     this.units().forEach((unit, right) => {
       if (!this.shown().some((series) => series.unit === unit)) return;
-      const scale = this.scaleOf(unit);
+      const { scale, ticks, step } = this.scaleOf(unit);
       this.scales.set(unit, scale);
       pen.textAlign = right ? "left" : "right";
-      for (const tick of scale.ticks) {
+      for (const tick of ticks) {
         const y = Math.round(scale.y(tick));
-        pen.fillStyle = tick ? theme.grid : theme.border;
-        if (this.scales.size === 1) pen.fillRect(axis.left, y, axis.right - axis.left, 1);
-        pen.fillStyle = theme.muted;
+        raster.use(tick ? theme.grid : theme.border);
+        if (this.scales.size === 1) raster.fillRect(axis.left, y, axis.right - axis.left, 1);
         const x = right ? axis.right + 6 : axis.left - 8;
         const room = right ? axis.width - x : x;
-        pen.fillText(formatTick(tick, scale.step, unit), x, y, room - 2);
+        pen.fillText(formatTick(tick, step, unit), x, y, room - 2);
       }
     });
   }
 
-  /** @param {CanvasRenderingContext2D} pen */
-  drawLimits(pen) {
-    pen.fillStyle = theme.danger;
+  /** @param {Raster} raster */
+  drawLimits(raster) {
+    raster.use(theme.danger);
     for (const { value, unit } of this.info.limits) {
       const y = Math.round(this.scales.get(unit)?.y(value) ?? -1);
       for (let x = axis.left; y >= 1 && x < axis.right; x += 10)
-        pen.fillRect(x, y - 1, Math.min(6, axis.right - x), 1.5);
+        raster.fillRect(x, y - 1, Math.min(6, axis.right - x), 1.5);
     }
   }
 
@@ -228,8 +224,9 @@ class Chart {
     const shown = this.shown();
     this.columns = new Map(shown.map((series) =>
       [series.id, this.data.columns(series, axis.from, axis.to, axis.right - axis.left)]));
-    this.drawScales(pen);
-    this.drawLimits(pen);
+    const raster = new Raster(this.row.height);
+    this.drawScales(pen, raster);
+    this.drawLimits(raster);
     const stressed = shown.filter(({ id }) =>
       (this.pointed ? id === this.pointed : this.stressed.includes(id)));
     const layer = (/** @type {SeriesInfo} */ series) => (stressed.includes(series) ? 3
@@ -237,7 +234,7 @@ class Chart {
     for (const series of [...shown].reverse().sort((a, b) => layer(a) - layer(b))) {
       const [columns, scale] = [this.columns.get(series.id), this.scales.get(series.unit)];
       if (!columns || !scale) continue;
-      drawColumns(pen, columns, scale.y, {
+      drawColumns(raster, columns, scale, {
         role: series.role,
         colour: this.colour(series),
         opacity: stressed.length && !stressed.includes(series) ? 0.35 : 1,
@@ -245,7 +242,7 @@ class Chart {
         floor: Math.min(Math.round(scale.y(0)), this.row.height - CHART_BOTTOM),
       });
     }
-    pen.globalAlpha = 1;
+    raster.put(pen);
     this.drawPeak(pen, stressed.length ? stressed : shown);
   }
 

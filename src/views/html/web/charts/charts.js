@@ -134,7 +134,7 @@ async function addOutline(run) {
     await data.load([series], axis.first, axis.last, count);
     const columns = data.columns(series, axis.first, axis.last, count);
     const most = columns.extremes().most || 1;
-    tops = heightsOf(columns.high, (value) => 4 + (1 - value / most) * (OVERVIEW_HEIGHT - 5));
+    tops = new Scale(0, most, 4, OVERVIEW_HEIGHT - 1).heights(columns.high);
     redraw();
   });
   ruler.outline = (pen) => {

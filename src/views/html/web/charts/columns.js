@@ -66,9 +66,8 @@ class Columns {
 }
 
 /**
- * Fills each column between two heights, with one rectangle for a run of like columns. Without a
- * GPU, rectangles on whole pixels cost a fraction of what a jagged path does.
- * @param {CanvasRenderingContext2D} pen
+ * Fills each column between two heights, with one rectangle for a run of like columns.
+ * @param {Raster | CanvasRenderingContext2D} pen
  * @param {Float32Array} tops NaN where there is nothing.
  * @param {Float32Array} bottoms
  */
@@ -79,18 +78,39 @@ function fillColumns(pen, tops, bottoms) {
   }
 }
 
-/** @param {Float64Array} values @param {(value: number) => number} y */
-function heightsOf(values, y) {
-  const heights = new Float32Array(values.length);
-  const density = devicePixelRatio;
-  for (let x = 0; x < values.length; x++)
-    heights[x] = Number.isFinite(values[x]) ? Math.round(y(values[x]) * density) / density : NaN;
-  return heights;
+/** Turns values into heights on a canvas. */
+class Scale {
+  /** @param {number} least @param {number} most @param {number} top @param {number} bottom */
+  constructor(least, most, top, bottom) {
+    this.most = most;
+    this.top = top;
+    this.perUnit = (bottom - top) / (most - least);
+  }
+
+  /** @param {number} value */
+  y(value) {
+    return this.top + (this.most - value) * this.perUnit;
+  }
+
+  /**
+   * On whole pixels of the screen, and NaN for an empty column.
+   * @param {Float64Array} values
+   */
+  heights(values) {
+    const heights = new Float32Array(values.length);
+    const { most, top, perUnit } = this;
+    const density = devicePixelRatio;
+    for (let x = 0; x < values.length; x++) {
+      const y = Math.floor((top + (most - values[x]) * perUnit) * density + 0.5) / density;
+      heights[x] = Math.abs(y) < Infinity ? y : NaN;
+    }
+    return heights;
+  }
 }
 
 /**
  * A line of steps along the heights, broken at each gap.
- * @param {CanvasRenderingContext2D} pen @param {Float32Array} heights @param {number} thickness
+ * @param {Raster} pen @param {Float32Array} heights @param {number} thickness
  */
 function strokeColumns(pen, heights, thickness) {
   const above = Math.floor(thickness / 2);
@@ -109,11 +129,8 @@ function strokeColumns(pen, heights, thickness) {
   }
 }
 
-/**
- * @param {CanvasRenderingContext2D} pen @param {Columns} columns
- * @param {(value: number) => number} y
- */
-function drawDots(pen, columns, y) {
+/** @param {Raster} pen @param {Columns} columns @param {Scale} scale */
+function drawDots(pen, columns, scale) {
   const spacing = 4; // closer dots would only cover each other
   for (let x = 0; x < columns.count; x += spacing) {
     let lowest = x;
@@ -122,7 +139,7 @@ function drawDots(pen, columns, y) {
     const highest = columns.highestNear(Math.min(x + spacing / 2, columns.count - 1), spacing / 2);
     for (const [at, value] of [[lowest, columns.low[lowest]], [highest, columns.high[highest]]]) {
       if (!Number.isFinite(value)) continue;
-      const top = Math.round(y(value));
+      const top = Math.round(scale.y(value));
       pen.fillRect(axis.left + at - 2, top - 1, 5, 3);
       pen.fillRect(axis.left + at - 1, top - 2, 3, 5);
     }
@@ -131,29 +148,28 @@ function drawDots(pen, columns, y) {
 
 /**
  * The line follows each column's highest value, and a lighter envelope reaches down to its lowest.
- * @param {CanvasRenderingContext2D} pen
+ * @param {Raster} pen
  * @param {Columns} columns
- * @param {(value: number) => number} y
+ * @param {Scale} scale
  * @param {{role: string, colour: string, opacity: number, thickness: number, floor: number}} look
  */
-function drawColumns(pen, columns, y, { role, colour, opacity, thickness, floor }) {
-  pen.fillStyle = colour;
-  pen.globalAlpha = opacity;
-  if (role === "dots") return drawDots(pen, columns, y);
-  const highs = heightsOf(columns.high, y);
-  const lows = heightsOf(columns.low, y);
+function drawColumns(pen, columns, scale, { role, colour, opacity, thickness, floor }) {
+  pen.use(colour, opacity);
+  if (role === "dots") return drawDots(pen, columns, scale);
+  const highs = scale.heights(columns.high);
+  const lows = scale.heights(columns.low);
   if (role === "total" || role === "area") {
-    pen.globalAlpha = opacity * 0.12;
+    pen.use(colour, opacity * 0.12);
     fillColumns(pen, lows, new Float32Array(columns.count).fill(floor));
   }
-  pen.globalAlpha = opacity * 0.32;
+  pen.use(colour, opacity * 0.32);
   fillColumns(pen, highs, lows);
   // A dip of one column would be too faint.
-  pen.globalAlpha = opacity * 0.6;
+  pen.use(colour, opacity * 0.6);
   for (let x = 0; x < lows.length && role !== "band"; x++) {
     const around = Math.max(lows[x - 1], lows[x + 1]);
     if (lows[x] > around + 12) pen.fillRect(axis.left + x, around, 1, lows[x] - around);
   }
-  pen.globalAlpha = opacity * (role === "band" ? 0.6 : 1);
+  pen.use(colour, opacity * (role === "band" ? 0.6 : 1));
   strokeColumns(pen, highs, role === "band" ? 1 : thickness);
 }

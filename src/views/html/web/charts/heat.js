@@ -9,6 +9,7 @@
 const HEAT_ORDER = 5;
 const HEAT_HEIGHT = 256;
 const HEAT_MARGIN = 6;
+const HEAT_CELL = 3; // pixels wide, so that a single one is seen
 /** From low to high. Lightness alone orders them, and the highest stands out from the page. */
 const HEAT_RAMPS = {
   light: ["#eef4d9", "#b9dfc4", "#62b9c0", "#2a7fb5", "#253f94", "#150f45"],
@@ -102,7 +103,7 @@ class HeatMap {
   /** @param {number} index @param {number} x */
   valueAt(index, x) {
     const cells = new Float64Array(1).fill(-Infinity);
-    this.data.raise(cells, index, axis.time(x - 1), axis.time(x + 1));
+    this.data.raise(cells, index, axis.time(x - HEAT_CELL / 2), axis.time(x + HEAT_CELL / 2));
     return cells[0];
   }
 
@@ -205,7 +206,7 @@ class HeatMap {
     const { perLine, lines, thickness } = this.layout();
     const width = axis.right - axis.left;
     this.row.setHeight(lines * thickness + 2 * HEAT_MARGIN);
-    this.paintImage(width, lines, perLine);
+    this.paintImage(Math.ceil(width / HEAT_CELL), lines, perLine);
     pen.imageSmoothingEnabled = false;
     pen.drawImage(this.image, axis.left, HEAT_MARGIN, width, lines * thickness);
     this.drawLabels(pen);
