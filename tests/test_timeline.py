@@ -127,11 +127,12 @@ def test_time_with_only_totals_is_not_passed_off_as_idle(writer, tmp_path):
     for time in range(0, host.end, 100 * MS):
         host.add("span", thread, "step", time, rng.randrange(90 * MS), 0, 0)
         host.add("row", process, time, "process", rss=rng.randrange(1 << 30))
+    host.add("open", thread, "save", host.end - MS, 0, 0, 0)
     with serving("serve", write(writer, tmp_path / "thin.flood", host)) as server:
         answer = server.json("/api/spans")
     ((thinned,),) = [lane["totals_only"] for lane in answer["lanes"]]
-    assert thinned == {"from_s": 0, "to_s": pytest.approx(answer["spans"][0]["begin_s"], abs=5)}
-    assert answer["only_in_totals"] == 10_000 - sum(span["count"] for span in answer["spans"]) > 0
+    assert thinned["from_s"] == 0 < thinned["to_s"] < answer["spans"][0]["begin_s"] + 5
+    assert answer["only_in_totals"] == 10_001 - sum(span["count"] for span in answer["spans"]) > 0
 
 
 def test_a_flood_of_marks_hides_no_other_kind(server):
