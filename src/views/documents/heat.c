@@ -96,7 +96,7 @@ static int write_map(struct fl_json *json, struct fl_catalogue *catalogue,
 
                                map, .stored = stored,
                                .in_a_row = (map->rows.count + MOST_ROWS - 1) / MOST_ROWS,
-                               .cells = calloc(bounded.points, sizeof *writing.cells) };
+                               .cells = calloc(bounded.points + 1, sizeof *writing.cells) };
     if (!writing.cells)
         return -ENOMEM;
     fl_json_seconds(json, "from_s", query->from);

@@ -12,7 +12,7 @@
 /* cmake/Web.cmake joins the files of web/ into these. */
 #define ASSET(name, file)                                                                          \
     __asm__(".pushsection .rodata\n" #name ":\n.incbin \"web/" file "\"\n.byte 0\n.popsection");   \
-    extern const char name[] __attribute__((visibility("hidden")))
+    extern const char(name)[] __attribute__((visibility("hidden")))
 ASSET(fl_page_markup, "page.html");
 ASSET(fl_page_style, "page.css");
 ASSET(fl_page_script, "page.js");

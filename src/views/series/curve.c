@@ -31,7 +31,7 @@ void fl_curve_free(struct fl_curve *curve)
 
 int64_t fl_curve_stretch(const struct fl_curve *curve)
 {
-    return (curve->to - curve->from) / (int64_t)curve->stretches + 1;
+    return (curve->to - curve->from) / fl_max((int64_t)curve->stretches, 1) + 1;
 }
 
 static void extend(struct fl_curve_point *last, const struct fl_curve_point *point)

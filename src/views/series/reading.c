@@ -22,7 +22,9 @@ struct request {
 
 static bool is_dots(const struct fl_series *series)
 {
-    return series->recipe ? !series->recipe->layout : is_dots(series->parts.items[0]);
+    while (!series->recipe)
+        series = series->parts.items[0];
+    return !series->recipe->layout;
 }
 
 /* A join of one series is that series. */
@@ -56,6 +58,7 @@ static void add_reader(struct request *request, struct fl_series *series)
     request->readers = series->reader;
 }
 
+/* NOLINTNEXTLINE(misc-no-recursion): parts are nested only a few deep */
 static void ask_for(struct request *request, struct fl_series *series)
 {
     if (!series || series->reader || overview_serves(request, series))
@@ -89,6 +92,7 @@ static void join_dots(struct fl_curve *curve, const struct fl_curve *a, const st
 static struct fl_curve work_out(const struct request *request, struct fl_series *series);
 
 /* By halves, so that the work grows only a little faster than the number of parts. */
+/* NOLINTNEXTLINE(misc-no-recursion) */
 static struct fl_curve join_parts(const struct request *request, const struct fl_series *series,
                                   size_t first, size_t count)
 {
@@ -106,6 +110,7 @@ static struct fl_curve join_parts(const struct request *request, const struct fl
     return curve;
 }
 
+/* NOLINTNEXTLINE(misc-no-recursion): parts are nested only a few deep */
 static struct fl_curve work_out(const struct request *request, struct fl_series *series)
 {
     series = source_of(series);
@@ -195,6 +200,7 @@ size_t fl_series_stretches(struct fl_series *series)
     return source_of(series)->overview.stretches;
 }
 
+/* NOLINTNEXTLINE(misc-no-recursion): parts are nested only a few deep */
 static void mark_prominent(struct fl_series *series)
 {
     if (!series || series->prominent)
@@ -254,7 +260,7 @@ int fl_read_overviews(struct fl_catalogue *catalogue)
     mark_prominent(catalogue->any_watch);
     double usual = usual_stretches(catalogue);
     int result = scan_overviews(catalogue, (size_t)fmin(usual * PROMINENT_WEIGHT, MOST_STRETCHES),
-                                usual < MOST_STRETCHES / PROMINENT_WEIGHT);
+                                usual * PROMINENT_WEIGHT < MOST_STRETCHES);
     return result ? result : scan_overviews(catalogue, (size_t)usual, false);
 }
 
