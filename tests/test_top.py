@@ -83,6 +83,17 @@ def test_the_recorders_forecast_stands_while_a_slow_leak_goes_on(writer, until, 
     assert bool(re.search(r"\+7\.0 MiB/h +\d+d", row)) == stands, row
 
 
+def test_a_slow_leak_shows_through_the_swings_of_other_processes(writer):
+    host = Host("n1", end=1800 * SECOND, limit=10 * GIB)
+    process = host.process(7)
+    for time in range(0, 1800, 10):
+        leaked, swing = GIB + time * 20480, time % 70 * 50 * MIB
+        host.add("row", process, time * SECOND, "process", rss=leaked, own=leaked)
+        host.add("row", host.job, time * SECOND, "job", memory=leaked + swing)
+    text = frame(write(writer, "job.flood", host), "--to", 1780)
+    assert re.search(r"\+70\.\d MiB/h .* if it lasts$", rows(text, "HOST")[0])
+
+
 @pytest.fixture(scope="module")
 def ranks(writer, tmp_path_factory):
     """After a day, rank 27 of 40 is killed. The launcher has been idle since its start."""

@@ -156,7 +156,7 @@ static void take_rows(void *context, const struct fl_rows *rows)
         !fl_shape_add_all(&latest->shape, rows->times + first, memory + first, count - first);
 }
 
-static void judge_course(const struct fl_present *present, struct fl_latest *latest)
+static void judge_course(const struct fl_present *present, int64_t moment, struct fl_latest *latest)
 {
     const struct fl_shape *shape = &latest->shape;
     struct fl_course *course = &latest->course;
@@ -166,8 +166,7 @@ static void judge_course(const struct fl_present *present, struct fl_latest *lat
     int64_t width =
         fl_max((fl_min(present->to, present->downfall) - present->from) / FL_HISTORY_CELLS, 1);
     for (size_t i = 0; i < FL_HISTORY_CELLS; i++) {
-        int64_t to =
-            fl_min(present->to, present->downfall) - (int64_t)(FL_HISTORY_CELLS - 1 - i) * width;
+        int64_t to = moment - (int64_t)(FL_HISTORY_CELLS - 1 - i) * width;
         if (to >= first && to - width <= shape->end)
             course->history[i] = fl_shape_high(shape, to - width, to);
     }
@@ -180,13 +179,14 @@ static void judge_course(const struct fl_present *present, struct fl_latest *lat
     course->rising_for = rises ? fl_climb_length(&climb) : 0;
 }
 
-static void finish(const struct fl_present *present, struct fl_latest *latest)
+static void finish(const struct fl_present *present, const struct fl_node *node,
+                   struct fl_latest *latest)
 {
     const struct fl_pace *pace = &latest->pace;
     if (pace->now >= pace->then && pace->now_time > pace->then_time)
         latest->per_second =
             (pace->now - pace->then) / fl_seconds(pace->now_time - pace->then_time);
-    judge_course(present, latest);
+    judge_course(present, fl_present_moment(present, node), latest);
     fl_shape_free(&latest->shape);
 }
 
@@ -231,7 +231,7 @@ static int read_stream(void *context, size_t stream)
     }
     for (size_t i = all->first_track[stream]; i < all->first_track[stream + 1]; i++)
         if (all->latest[i].layout)
-            finish(present, &all->latest[i]);
+            finish(present, reading.node, &all->latest[i]);
     return result ? result : reading.failed ? -ENOMEM : 0;
 }
 

@@ -87,6 +87,21 @@ static int64_t room_on_host(const struct fl_present *present, const struct fl_la
     return room;
 }
 
+/* The swings of all its processes together may hide the long, slow rise of one. */
+static int64_t hidden_rise(const struct fl_present *present, const struct fl_latest *latest,
+                           const struct fl_node *node)
+{
+    int64_t bytes_per_s = 0;
+    for (size_t i = 0; i < node->process_count; i++) {
+        const struct fl_latest *own =
+            &latest[present->facts.processes[node->first_process + i].track->index];
+        if (own->course.rising_for >= FL_LONGEST_LOADING &&
+            own->until >= fl_present_moment(present, node))
+            bytes_per_s = fl_saturated_sum(bytes_per_s, own->course.bytes_per_s);
+    }
+    return bytes_per_s;
+}
+
 void fl_judge_host(const struct fl_present *present, const struct fl_latest *latest,
                    struct fl_party *host)
 {
@@ -96,8 +111,11 @@ void fl_judge_host(const struct fl_present *present, const struct fl_latest *lat
     /* A tooth of a saw may be longer than what was read. */
     bool was_higher = present->from > fl_run_begin(present->facts.run) &&
                       job->row[FL_JOB_PEAK] > job->highest + job->highest / HIGHER_PARTS;
+    bool hidden = !host->memory.bytes_per_s;
+    if (hidden)
+        host->memory.bytes_per_s = hidden_rise(present, latest, host->node);
     foresee(present, host, room,
-            was_higher || fl_may_be_loading(host->memory.rising_for, room, host->limit));
+            hidden || was_higher || fl_may_be_loading(host->memory.rising_for, room, host->limit));
 }
 
 void fl_judge_gpu(const struct fl_present *present, const struct fl_latest *latest,
