@@ -9,7 +9,6 @@ import urllib.parse
 import urllib.request
 
 import pytest
-import yaml
 from gpu_machine import Machine
 from made_runs import SECOND, Host, Time, write
 from serving import serving
@@ -127,11 +126,9 @@ OF_TROUBLE = r"time_to_limit|floodline_findings|allocator_|exit_code"
 @contextlib.contextmanager
 def scraping(server, folder):
     """Starts Prometheus with the example's configuration. Gives a function that asks its API."""
-    settings = yaml.safe_load((EXAMPLES / "prometheus.yml").read_text())
-    settings["global"] = {"scrape_interval": "1s", "evaluation_interval": "1s"}
-    settings["rule_files"] = [str(EXAMPLES / name) for name in settings["rule_files"]]
-    settings["scrape_configs"][0]["static_configs"][0]["targets"] = [f"127.0.0.1:{server.port}"]
-    (folder / "settings.yml").write_text(yaml.safe_dump(settings))
+    settings = (EXAMPLES / "prometheus.yml").read_text().replace("15s", "1s")
+    (folder / "settings.yml").write_text(settings.replace(":9753", f":{server.port}"))
+    shutil.copy(EXAMPLES / "alerts.yml", folder)
     options = ["--config.file=settings.yml", "--storage.tsdb.path=data"]
     argv = [tool("prometheus"), *options, "--web.listen-address=127.0.0.1:0"]
     with (folder / "log").open("w") as log, started(argv, cwd=folder, stderr=log):
