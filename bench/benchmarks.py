@@ -37,6 +37,7 @@ from many_ranks import many_gpu_ranks, many_ranks, many_streams
 from native_heap import heap_estimates, heap_loop, heap_torch
 from nvtx_ranges import nvtx
 from phases import gpu_training, python_start, training
+from pictures import gpufl_picture
 from python_heap import python_heap
 from python_scope import python_scope
 from stack_sampling import stacks
@@ -187,6 +188,7 @@ BENCHMARKS: dict[str, Callable[[Bench], Iterator[Figure]]] = {
         tracing,
         kernel_records,
         gpufl_import,
+        gpufl_picture,
         c_scope,
         scope_stream,
         exports,

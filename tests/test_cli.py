@@ -33,6 +33,8 @@ COMMANDS = [
     "show",
     "top",
     "report",
+    "plot",
+    "compare",
     "serve",
     "export",
     "pack",

@@ -67,19 +67,17 @@ const struct fl_option fl_session_id_option = {
     .help = "The same as --run",
 };
 
-static const char *wanted_run(const struct fl_arguments *arguments)
+const char *fl_wanted_run(const struct fl_arguments *arguments)
 {
     const char *run_id = fl_option_value(arguments, &fl_run_option).text;
     return run_id ? run_id : fl_option_value(arguments, &fl_session_id_option).text;
 }
 
-struct fl_reader *fl_open_operands(const struct fl_arguments *arguments,
-                                   const char *const *operands, size_t count)
+struct fl_reader *fl_open_run(const char *const *operands, size_t count, const char *run_id)
 {
-    struct fl_inputs_request request = { .operands = operands,
-                                         .operand_count = count,
-                                         .run_id = arguments ? wanted_run(arguments) : NULL,
-                                         .importers = fl_importers };
+    struct fl_inputs_request request = {
+        .operands = operands, .operand_count = count, .run_id = run_id, .importers = fl_importers
+    };
     struct fl_reader *reader;
     struct fl_error error;
     if (fl_inputs_open(&request, &reader, &error)) {
@@ -87,6 +85,14 @@ struct fl_reader *fl_open_operands(const struct fl_arguments *arguments,
         return NULL;
     }
     fl_name_late(reader);
+    return reader;
+}
+
+struct fl_reader *fl_open_operands(const struct fl_arguments *arguments,
+                                   const char *const *operands, size_t count)
+{
+    struct fl_reader *reader =
+        fl_open_run(operands, count, arguments ? fl_wanted_run(arguments) : NULL);
     return arguments ? fl_select(arguments, reader) : reader;
 }
 

@@ -25,6 +25,9 @@ extern const struct fl_option fl_run_option, fl_session_id_option;
  * saying why not. `arguments` may be NULL. */
 struct fl_reader *fl_open_operands(const struct fl_arguments *arguments,
                                    const char *const *operands, size_t count);
+/* Its parts: the run that the options name, or NULL; and all of that run, or of the newest. */
+const char *fl_wanted_run(const struct fl_arguments *arguments);
+struct fl_reader *fl_open_run(const char *const *operands, size_t count, const char *run_id);
 /* Passes on what was skipped or is in doubt, for a command that prints no verdict. */
 void fl_say_input_notes(const struct fl_reader *reader);
 /* Both, for all of the command's operands. */

@@ -160,6 +160,13 @@ static void resolve_key(const char **key, size_t *len)
     }
 }
 
+const char *fl_filter_key(const char *word)
+{
+    size_t len = strlen(word);
+    resolve_key(&word, &len);
+    return word;
+}
+
 /* Values of one key add up. */
 static int add_filter(struct request *request, const char *key, size_t key_len, const char *values,
                       struct fl_error *error)
@@ -282,7 +289,30 @@ static int narrow(struct fl_reader *reader, struct fl_selection selection, bool 
     return result;
 }
 
+/* It takes the place of a filter with its key. No character of the value is special. */
+static int add_exact(struct request *request, const struct fl_filter *exact, struct fl_error *error)
+{
+    size_t at = 0;
+    int result = add_filter(request, exact->key, strlen(exact->key), "0", error);
+    if (result)
+        return result;
+    while (strcmp(request->filters[at].key, exact->key) != 0)
+        at++;
+    struct fl_buffer *pattern = &request->values[at];
+    fl_buffer_clear(pattern);
+    for (const char *c = exact->values; *c; c++)
+        fl_buffer_printf(pattern, "%s%c", isascii(*c) ? "\\" : "", *c);
+    request->filters[at].values = pattern->data;
+    return pattern->failed ? fl_fail(error, -ENOMEM, "out of memory") : 0;
+}
+
 struct fl_reader *fl_select(const struct fl_arguments *arguments, struct fl_reader *reader)
+{
+    return fl_select_part(arguments, reader, NULL);
+}
+
+struct fl_reader *fl_select_part(const struct fl_arguments *arguments, struct fl_reader *reader,
+                                 const struct fl_filter *exact)
 {
     if (!reader)
         return NULL;
@@ -290,6 +320,8 @@ struct fl_reader *fl_select(const struct fl_arguments *arguments, struct fl_read
     struct fl_error error;
     const struct fl_selection *selection = &request.selection;
     int result = parse(arguments, &request, &error);
+    if (!result && exact)
+        result = add_exact(&request, exact, &error);
     struct fl_buffer options = { 0 };
     repeat_options(&options, arguments);
     request.selection.options = fl_buffer_text(&options);
@@ -297,7 +329,7 @@ struct fl_reader *fl_select(const struct fl_arguments *arguments, struct fl_read
         result = check_key(reader, request.filters[i].key, &error);
     if (!result && (selection->filter_count || selection->last != FL_UNKNOWN ||
                     selection->from.time != FL_UNKNOWN || selection->to.time != FL_UNKNOWN))
-        result = narrow(reader, *selection, !arguments->command->finds_nothing, &error);
+        result = narrow(reader, *selection, !exact && !arguments->command->finds_nothing, &error);
     fl_buffer_free(&options);
     free_request(&request);
     if (!result)

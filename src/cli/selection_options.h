@@ -15,6 +15,11 @@ int fl_check_selection(const struct fl_arguments *arguments, struct fl_error *er
 /* Narrows the reader and returns it; or closes it and returns NULL, after saying why. Accepts NULL.
  */
 struct fl_reader *fl_select(const struct fl_arguments *arguments, struct fl_reader *reader);
+/* Likewise, and only to what has this one value. Findings in such a part are not to be shown. */
+struct fl_reader *fl_select_part(const struct fl_arguments *arguments, struct fl_reader *reader,
+                                 const struct fl_filter *exact);
+/* The key that a word such as "node" means, or the word itself. */
+const char *fl_filter_key(const char *word);
 /* For a command whose output has no place to say that it is only a part. */
 void fl_say_selected(const struct fl_reader *reader);
 #endif

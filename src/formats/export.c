@@ -134,6 +134,13 @@ static bool is_input(const struct fl_run_info *run, const char *path)
     return false;
 }
 
+int fl_export_spare_input(const struct fl_run_info *run, const char *path, struct fl_error *error)
+{
+    return is_input(run, path)
+               ? fl_fail(error, -EEXIST, "'%s' is part of the input: write somewhere else", path)
+               : 0;
+}
+
 static void write_pending(struct fl_outputs *outputs)
 {
     const char *path = fl_buffer_text(&outputs->last->path);
@@ -254,10 +261,9 @@ struct fl_buffer *fl_export_file(struct fl_export *export, const char *name, con
     name_output(export, output, name);
     if (output->path.failed)
         note_failure(outputs, export->request->path, -ENOMEM);
-    if (output->path.len && !outputs->result && is_input(export->facts->run, output->path.data))
+    if (output->path.len && !outputs->result && export->facts)
         outputs->result =
-            fl_fail(&outputs->error, -EEXIST, "'%s' is part of the input: write somewhere else",
-                    output->path.data);
+            fl_export_spare_input(export->facts->run, output->path.data, &outputs->error);
     if (output->path.len && !outputs->result) {
         int fd = open_output(export, output, name);
         note_failure(outputs, output->path.data, fd < 0 ? fd : 0);
@@ -300,6 +306,37 @@ static void free_outputs(struct fl_outputs *outputs)
     fl_buffer_free(&outputs->pending);
 }
 
+/* Publishes the files unless `result`, or their writing, is a failure. Returns that. */
+static int finish(const struct fl_export *export, int result, struct fl_error *error)
+{
+    struct fl_outputs *outputs = export->outputs;
+    if (result)
+        fl_buffer_clear(&outputs->pending);
+    end_file(outputs);
+    if (!result && !outputs->result)
+        publish(export);
+    if (outputs->result) {
+        result = outputs->result;
+        *error = outputs->error;
+    }
+    free_outputs(outputs);
+    return result;
+}
+
+int fl_export_bytes(const struct fl_format *format, const char *path, const struct fl_buffer *bytes,
+                    const char *meaning, struct fl_error *error)
+{
+    struct fl_export_request request = { .path = path };
+    struct fl_outputs outputs = { .format = format, .fd = -1 };
+    struct fl_export export = { .request = &request,
+                                .destination = fl_export_destination(format, &request),
+                                .outputs = &outputs };
+    signal(SIGXFSZ, SIG_IGN);
+    fl_buffer_append(fl_export_file(&export, format->name, meaning), bytes->data, bytes->len);
+    outputs.pending.failed |= bytes->failed;
+    return finish(&export, 0, error);
+}
+
 int fl_export_run(const struct fl_format *format, const struct fl_export_request *request,
                   struct fl_reader *reader, struct fl_error *error)
 {
@@ -323,17 +360,8 @@ int fl_export_run(const struct fl_format *format, const struct fl_export_request
     int result = export.view ? fl_view_open(&view, reader) : fl_facts_gather(facts, reader);
     if (!result)
         result = format->write(&export, error);
-    if (result)
-        fl_buffer_clear(&outputs.pending);
-    end_file(&outputs);
     fl_progress_erase(&progress);
-    if (!result && !outputs.result)
-        publish(&export);
-    if (outputs.result) {
-        result = outputs.result;
-        *error = outputs.error;
-    }
-    free_outputs(&outputs);
+    result = finish(&export, result, error);
     if (export.view)
         fl_view_close(&view);
     else

@@ -66,6 +66,11 @@ int fl_export_check(const struct fl_format *format, const struct fl_export_reque
 /* Writes and publishes the files, and says which. -EPIPE needs no message. */
 int fl_export_run(const struct fl_format *format, const struct fl_export_request *request,
                   struct fl_reader *reader, struct fl_error *error);
+/* Likewise for one file that is already made. The caller asks the next about each of its runs. */
+int fl_export_bytes(const struct fl_format *format, const char *path, const struct fl_buffer *bytes,
+                    const char *meaning, struct fl_error *error);
+/* Fails if writing there would destroy a part of the run. */
+int fl_export_spare_input(const struct fl_run_info *run, const char *path, struct fl_error *error);
 
 extern const struct fl_format fl_folded_format, fl_html_format;
 extern const struct fl_format fl_moose_format, fl_stormlog_format;

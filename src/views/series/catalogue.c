@@ -199,3 +199,15 @@ struct fl_series *fl_series_find(const struct fl_catalogue *catalogue, const cha
     }
     return NULL;
 }
+
+void fl_find_all(struct fl_catalogue *catalogue, const char *family, const char *quantity,
+                 struct fl_series_list *list)
+{
+    for (size_t i = 0; i < catalogue->all.count; i++) {
+        struct fl_series *series = catalogue->all.items[i];
+        const char *dot = series->id ? strrchr(series->id, '.') : NULL;
+        if (dot && fl_starts_with(series->id, family) && series->id[strlen(family)] == '.' &&
+            strcmp(dot + 1, quantity) == 0 && !fl_is_gap(series->peak))
+            fl_list_add(catalogue, list, series);
+    }
+}

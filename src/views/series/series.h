@@ -89,6 +89,9 @@ void fl_catalogue_free(void *catalogue);
 /* By the first `length` bytes of `id`; or NULL. */
 struct fl_series *fl_series_find(const struct fl_catalogue *catalogue, const char *id,
                                  size_t length);
+/* Adds each whose id is like FAMILY.3.QUANTITY. */
+void fl_find_all(struct fl_catalogue *catalogue, const char *family, const char *quantity,
+                 struct fl_series_list *list);
 
 /* How many points it has over the whole run, as far as is known; and into how many stretches that
  * can be divided without a scan. */

@@ -1,0 +1,36 @@
+"""How long a picture takes, beside loading matplotlib and saving an empty figure."""
+
+import os
+import subprocess
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+
+from gpufl_import import least_seconds, write_logs
+from harness import Bench, Figure
+
+EMPTY = "import sys, matplotlib.figure; matplotlib.figure.Figure().savefig(sys.argv[1])"
+
+
+def gpufl_picture(bench: Bench) -> Iterator[Figure]:
+    # pip compiles what it installs, but this project's own packages are installed without that.
+    environment = os.environ | {
+        "PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}",
+        "PYTHONPYCACHEPREFIX": str(bench.new_path(".bytecode")),
+        "PYTHONDONTWRITEBYTECODE": "",
+    }
+
+    def seconds(*command: str | Path) -> float:
+        def work() -> None:
+            subprocess.run(command, env=environment, check=True, capture_output=True)
+
+        work()
+        return least_seconds(bench, work)
+
+    logs = bench.new_path(".logs")
+    write_logs(logs, 20_000)
+    ours = seconds(bench.floodline, "plot", logs, "-o", bench.new_path(".png"))
+    floor = seconds(sys.executable, "-c", EMPTY, bench.new_path(".png"))
+    yield Figure(
+        "gpufl, 20,000 events to PNG", ours, "s", "empty figure", floor, "<= 2 s", ours <= 2
+    )
