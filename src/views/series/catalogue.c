@@ -87,13 +87,18 @@ static void thin_crowd(struct fl_catalogue *catalogue, struct fl_chart *chart)
         }
     }
     chart->series.count = kept;
+    /* Under a total, the lines should account for it. */
+    const struct fl_series *first = chart->series.items[0];
+    bool sum = strcmp(first->role, "total") == 0;
     struct fl_naming naming = { fl_kept_text(catalogue, "%s.rest", chart->id),
-                                fl_kept_text(catalogue, "%zu other %s", rest.count, chart->crowd),
-                                lines[0]->unit, .role = "band" };
-    struct fl_series *band = fl_named(fl_joined(catalogue, FL_JOIN_BAND, &rest), naming);
-    if (band)
-        band->ceiling = (int64_t)peak;
-    fl_chart_show(catalogue, chart, band);
+                                fl_kept_text(catalogue, "%zu other %s%s", rest.count, chart->crowd,
+                                             sum ? " together" : ""),
+                                lines[0]->unit, .role = sum ? "line" : "band" };
+    struct fl_series *others =
+        fl_named(fl_joined(catalogue, sum ? FL_JOIN_SUM : FL_JOIN_BAND, &rest), naming);
+    if (others)
+        others->ceiling = sum ? first->ceiling : (int64_t)peak;
+    fl_chart_show(catalogue, chart, others);
 }
 
 static void settle_charts(struct fl_catalogue *catalogue)

@@ -105,7 +105,7 @@ static void find_series(struct fl_evidence *evidence, const struct fl_finding *f
             growth = fmax(growth, fl_series_rise(all->items[i], middle, evidence->to));
     for (size_t i = 0; i < all->count && evidence->series_count < FL_COUNT(evidence->series); i++) {
         struct fl_series *series = all->items[i];
-        bool own = closeness(&series->of, finding, gpu) && strcmp(series->role, "band") != 0;
+        bool own = closeness(&series->of, finding, gpu) && !strstr(series->id, ".rest");
         if (own || (killed && series->suspect) ||
             (growth > 0 && fl_series_rise(series, middle, evidence->to) > growth * ALIKE))
             evidence->series[evidence->series_count++] = series;
