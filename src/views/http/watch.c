@@ -16,9 +16,9 @@
 
 #define LEAST_REST (100 * FL_MILLISECOND)
 #define A_MOMENT (250 * FL_MILLISECOND)
-#define INTEREST_LASTS (120 * FL_SECOND)
 
 enum {
+    REHEARSALS = 3,         /* of a query that is not asked again */
     REST_PER_WORK = 4,      /* a fifth of a core */
     STALENESS_PER_WAIT = 10 /* a second is worth waiting to be rid of so many */
 };
@@ -31,7 +31,7 @@ struct opened {
 struct expected {
     const struct fl_document *document;
     struct fl_query query; /* owns its strings */
-    int64_t asked;
+    int rehearsals_left;
 };
 
 struct fl_watch {
@@ -152,10 +152,11 @@ static void rehearse(struct fl_watch *watch, struct fl_view *view)
         pthread_mutex_lock(&watch->lock);
         struct expected expected = watch->expected[i];
         expected.query = copy_query(expected.query);
+        watch->expected[i].rehearsals_left -= expected.rehearsals_left > 0;
         pthread_mutex_unlock(&watch->lock);
         struct fl_buffer unread = { 0 };
         struct fl_error error;
-        if (expected.document && fl_now() - expected.asked < INTEREST_LASTS)
+        if (expected.rehearsals_left)
             fl_view_answer(view, expected.document, &expected.query, &unread, &error);
         fl_buffer_free(&unread);
         forget_query(&expected.query);
@@ -279,6 +280,6 @@ void fl_watch_expect(struct fl_watch *watch, const struct fl_document *document,
     while (place->document && place->document != document)
         place++;
     forget_query(&place->query);
-    *place = (struct expected){ document, copy_query(*query), fl_now() };
+    *place = (struct expected){ document, copy_query(*query), REHEARSALS };
     pthread_mutex_unlock(&watch->lock);
 }
