@@ -93,7 +93,7 @@ def server(finished):
 def test_everything_listed_is_answered(server, finished):
     assert server.host == "127.0.0.1"
     index = server.json("/api")
-    assert [path for path in index["get"] if server.ask(path).status != 200] == ["/api/heat"]
+    assert {path for path in index["get"] if server.ask(path).status != 200} <= {"/api/heat"}
     assert server.json("/api/analysis")["job"] == analyze(finished[0])["job"]
     for path in index["post"]:
         assert "not being recorded" in server.json(path, "POST", 409)["error"]

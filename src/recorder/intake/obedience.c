@@ -36,6 +36,7 @@ static void obey(struct fl_obedience *obedience, struct fl_session *session,
         [FL_ORDER_DISABLE] = "scopes were disabled through the API",
     };
     int64_t now = fl_session_now(session);
+    obedience->obeyed++;
     if (kind == FL_ORDER_RESET) {
         obedience->reset_at = session->origin + now;
     } else if (kind == FL_ORDER_ENABLE) {
@@ -52,7 +53,7 @@ static void obey(struct fl_obedience *obedience, struct fl_session *session,
                    FL_ATTRS(FL_TEXT("order", fl_order_words[kind]), FL_TEXT("text", deeds[kind])));
     fl_writer_annotate(
         session->writer, session->job,
-        FL_ATTRS(FL_NUMBER("orders", ++obedience->obeyed),
+        FL_ATTRS(FL_NUMBER("orders", obedience->obeyed),
                  FL_NUMBER("scopes_disabled",
                            obedience->disabled_until ? is_disabled(obedience) : FL_UNKNOWN),
                  FL_TIME("scopes_reset", kind == FL_ORDER_RESET ? now : FL_UNKNOWN)));

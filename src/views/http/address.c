@@ -62,9 +62,8 @@ static int look_up(struct fl_address *address, struct fl_error *error)
     if (result)
         return fl_fail(error, -EINVAL, "cannot find the host '%s': %s", host, gai_strerror(result));
     const struct addrinfo *chosen = found;
-    while (chosen && chosen->ai_family != AF_INET)
+    while (chosen->ai_family != AF_INET && chosen->ai_next)
         chosen = chosen->ai_next;
-    chosen = chosen ? chosen : found;
     memcpy(&address->socket, chosen->ai_addr, chosen->ai_addrlen);
     address->socket_size = chosen->ai_addrlen;
     getnameinfo(chosen->ai_addr, chosen->ai_addrlen, address->number, sizeof address->number, NULL,
