@@ -23,6 +23,8 @@ enum {
 struct addend {
     bool counts;
     int64_t level, time; /* of its latest row; `time` is FL_UNKNOWN before the first */
+    int64_t cell_end;    /* of the sum's cell that the row is in, if the sum has cells */
+    int64_t entry, top;  /* its level before that cell, and its highest in it */
 };
 
 struct fl_host_reading {
@@ -117,6 +119,14 @@ static struct fl_timed_sum *sum_for(struct fl_host_reading *reading, size_t stre
     return run->hosts[run->streams[stream].host]->next_on_host ? &lane->host : &lane->all;
 }
 
+/* A rise and a fall within one cell cancel, so they count as a spike. */
+static void end_cell(struct fl_timed_sum *sum, struct addend *addend)
+{
+    if (sum->cells && addend->top > fl_max(addend->entry, addend->level))
+        fl_sum_change(sum, addend->time, 0, addend->top - addend->level);
+    addend->entry = addend->top = addend->level;
+}
+
 void fl_hosts_take_job_rows(struct fl_hosts *hosts, const struct fl_rows *rows)
 {
     struct addend *addend = &hosts->reading->addends[rows->track->stream];
@@ -129,6 +139,12 @@ void fl_hosts_take_job_rows(struct fl_hosts *hosts, const struct fl_rows *rows)
             continue;
         int64_t level = fl_min(memory[i], MOST_BYTES), before = addend->level;
         int64_t high = highs ? fl_min(highs[i], MOST_BYTES) : level;
+        if (sum->cells && rows->times[i] >= addend->cell_end) {
+            int64_t time = fl_max(rows->times[i], sum->begin);
+            end_cell(sum, addend);
+            addend->cell_end = time + sum->width - (time - sum->begin) % sum->width;
+        }
+        addend->top = fl_max(addend->top, level);
         if (level != before || high > level)
             fl_sum_change(sum, rows->times[i], level - before,
                           high > fl_max(level, before) ? high - level : 0);
@@ -199,7 +215,8 @@ static void end_host(struct fl_hosts *hosts, size_t index)
 void fl_hosts_end_stream(struct fl_hosts *hosts, size_t stream)
 {
     const struct fl_node *node = &hosts->reading->facts->nodes[stream];
-    const struct addend *addend = &hosts->reading->addends[stream];
+    struct addend *addend = &hosts->reading->addends[stream];
+    end_cell(sum_for(hosts->reading, stream), addend);
     if (addend->level) {
         int64_t held = node->imported_from ? fl_min(node->interval / 2, FL_MAX_TIME) : 0;
         struct fl_timed_sum *sum = sum_for(hosts->reading, stream);

@@ -90,6 +90,13 @@ static const struct fl_chart *best_chart(const struct fl_catalogue *catalogue, c
     return best;
 }
 
+/* From past any start-up to just short of the end, when processes die. */
+static double rise_of(struct fl_series *series, const struct fl_evidence *evidence)
+{
+    int64_t end = fl_or(evidence->at, evidence->to), length = end - evidence->from;
+    return fl_series_level(series, end - length / 20) - fl_series_level(series, end - length / 2);
+}
+
 /* The victim of a kill need not be what grew, and workers often grow alike. */
 static void find_series(struct fl_evidence *evidence, const struct fl_finding *finding,
                         const struct fl_gpu *gpu)
@@ -98,16 +105,16 @@ static void find_series(struct fl_evidence *evidence, const struct fl_finding *f
     bool killed = strcmp(finding->kind, "oom_kill") == 0;
     bool grew =
         killed || strcmp(finding->kind, "leak") == 0 || strcmp(finding->kind, "copy_on_write") == 0;
-    int64_t middle = evidence->from + (evidence->to - evidence->from) / 2; /* past any start-up */
+
     double growth = 0;
     for (size_t i = 0; grew && i < all->count; i++)
         if (all->items[i]->in_crowd && (killed || closeness(&all->items[i]->of, finding, gpu)))
-            growth = fmax(growth, fl_series_rise(all->items[i], middle, evidence->to));
+            growth = fmax(growth, rise_of(all->items[i], evidence));
     for (size_t i = 0; i < all->count && evidence->series_count < FL_COUNT(evidence->series); i++) {
         struct fl_series *series = all->items[i];
         bool own = closeness(&series->of, finding, gpu) && !strstr(series->id, ".rest");
         if (own || (killed && series->suspect) ||
-            (growth > 0 && fl_series_rise(series, middle, evidence->to) > growth * ALIKE))
+            (growth > 0 && rise_of(series, evidence) > growth * ALIKE))
             evidence->series[evidence->series_count++] = series;
     }
 }

@@ -179,15 +179,10 @@ size_t fl_series_points(struct fl_series *series)
     return source_of(series)->overview.count;
 }
 
-double fl_series_rise(struct fl_series *series, int64_t from, int64_t to)
+double fl_series_level(struct fl_series *series, int64_t time)
 {
-    const struct fl_curve *overview = &source_of(series)->overview;
-    const struct fl_curve_point *point = fl_curve_at(overview, from);
-    double first = point && !fl_is_gap(point->last) ? point->last : 0, most = first;
-    for (size_t i = point ? (size_t)(point - overview->points) + 1 : 0;
-         i < overview->count && overview->points[i].time <= to; i++)
-        most = fmax(most, overview->points[i].max);
-    return most - first;
+    const struct fl_curve_point *point = fl_curve_at(&source_of(series)->overview, time);
+    return point && !fl_is_gap(point->max) ? point->min : 0;
 }
 
 bool fl_series_is_whole(struct fl_series *series, size_t points)

@@ -97,8 +97,8 @@ void fl_find_all(struct fl_catalogue *catalogue, const char *family, const char 
  * can be divided without a scan. */
 size_t fl_series_points(struct fl_series *series);
 size_t fl_series_stretches(struct fl_series *series);
-/* How far it went above its value at `from`, to the nearest stretch. */
-double fl_series_rise(struct fl_series *series, int64_t from, int64_t to);
+/* Its least value at about that time, or 0. */
+double fl_series_level(struct fl_series *series, int64_t time);
 /* Whether so many points hold its every sample. */
 bool fl_series_is_whole(struct fl_series *series, size_t points);
 
