@@ -7,7 +7,7 @@
 #include "views/html/page.h"
 
 enum {
-    LEAST_ENTRY_BYTES = 12 /* of a page */
+    USUAL_ENTRY_BYTES = 32 /* of a page */
 };
 
 void fl_owner_keys(struct fl_json *json, const struct fl_whereabouts *where)
@@ -66,7 +66,7 @@ int fl_store_fitting(struct fl_view *view, struct fl_page *page, const char *nam
     struct fl_query query = fl_whole_query(view);
     struct fl_buffer out = { 0 };
     int written = 0;
-    query.limit = (size_t)fl_min((int64_t)most, (int64_t)room / LEAST_ENTRY_BYTES);
+    query.limit = (size_t)fl_min((int64_t)most, (int64_t)room / USUAL_ENTRY_BYTES);
     while (query.limit) {
         struct fl_json json = { .out = &out, .compact = true };
         query.points = (size_t)fl_min((int64_t)query.limit / 4 + 1, FL_MAX_STRETCHES / 2);

@@ -3,18 +3,20 @@
 #include <errno.h>
 #include <stdlib.h>
 
+#include "base/clock.h"
 #include "recording/dictionary.h"
 #include "views/documents/moments/latest.h"
 #include "views/documents/owners.h"
 #include "views/stack_forms.h"
 
+#define FIRST_WIDTH (120 * FL_SECOND)
 enum {
     USUAL_LIMIT = 2000,
     HIGHEST_LIMIT = 20000,
+    STORED_LIMIT = 10000,
     KEPT_OF_A_REASON = 200000,
     BACKTRACE = FL_SAMPLE_GPU_OOM + 1, /* what another tool took with each reading */
     REASONS,
-    CELLS = 8192,
 };
 
 struct seen {
@@ -26,8 +28,6 @@ struct seen {
 struct stacks {
     const struct fl_facts *facts;
     struct fl_latest_items of_reason[REASONS]; /* their bytes are a `seen`; none are periodic */
-    struct fl_query whole;                     /* in CELLS */
-    int64_t periodic[CELLS];
 };
 
 struct sampling {
@@ -50,20 +50,12 @@ static void offer(struct fl_latest_items *items, const struct fl_track *process,
     fl_latest_items_offer(items, sample->time, items->offered, process, &seen, sizeof seen);
 }
 
-static size_t cell_of(const struct stacks *stacks, int64_t time)
-{
-    return fl_stretch_of(&stacks->whole,
-                         fl_min(fl_max(time, stacks->whole.from), stacks->whole.to));
-}
-
 static void survey_sample(void *context, const struct fl_track *process,
                           const struct fl_sample *sample, const struct fl_stack *stack)
 {
     struct stacks *stacks = context;
     int reason = reason_of(stacks->facts, process, sample);
-    if (stack && reason == FL_SAMPLE_PERIODIC)
-        stacks->periodic[cell_of(stacks, sample->time)]++;
-    else if (stack)
+    if (stack && reason != FL_SAMPLE_PERIODIC)
         offer(&stacks->of_reason[reason], process, sample, stack);
 }
 
@@ -91,12 +83,16 @@ static struct stacks *stacks_of(struct fl_view *view)
     if (!stacks)
         return *kept;
     stacks->facts = &view->analysis.facts;
-    stacks->whole = fl_whole_query(view);
-    stacks->whole.points = CELLS;
+    /* Summaries add up periodic samples, and keep the others. */
+    struct fl_visitor visitor = { .sample = survey_sample,
+                                  .context = stacks,
+                                  .resolution = INT64_MAX };
+    for (size_t i = 0; i < stacks->facts->node_count; i++)
+        if (stacks->facts->nodes[i].imported_from)
+            visitor.resolution = 0;
     for (size_t i = 0; i < REASONS; i++)
         stacks->of_reason[i].most = KEPT_OF_A_REASON;
-    bool failed = fl_reader_scan(
-        view->reader, &(struct fl_visitor){ .sample = survey_sample, .context = stacks });
+    bool failed = fl_reader_scan(view->reader, &visitor);
     for (size_t i = 0; i < REASONS; i++)
         failed |= fl_latest_items_sort(&stacks->of_reason[i]) != 0;
     if (failed)
@@ -107,19 +103,19 @@ static struct stacks *stacks_of(struct fl_view *view)
 }
 
 /* Reads no further back than is needed to have enough. */
-static int read_periodic(struct fl_view *view, const struct stacks *stacks,
-                         struct sampling *sampling)
+static int read_periodic(struct fl_view *view, struct sampling *sampling)
 {
-    size_t cell = cell_of(stacks, sampling->range.to),
-           first = cell_of(stacks, sampling->range.from);
-    for (int64_t count = 0; cell > first && count <= (int64_t)sampling->latest.most;)
-        count += stacks->periodic[--cell];
-    if (cell > first)
-        sampling->range.from =
-            view->from + (int64_t)((double)(view->to - view->from) * (double)cell / CELLS);
-    int result = fl_reader_scan(view->reader, &(struct fl_visitor){ .sample = take_periodic,
-                                                                    .context = sampling,
-                                                                    .range = &sampling->range });
+    struct fl_time_range *range = &sampling->range;
+    struct fl_visitor visitor = { .sample = take_periodic, .context = sampling, .range = range };
+    int64_t first = range->from, width = FIRST_WIDTH;
+    int result = 0;
+    range->from = fl_min(range->to, view->to) + 1;
+    while (!result && range->from > first && sampling->latest.count < sampling->latest.most) {
+        range->to = range->from - 1;
+        range->from = range->to - width > fl_max(first, view->from) ? range->to - width : first;
+        width = fl_min(4 * width, FL_MAX_TIME);
+        result = fl_reader_scan(view->reader, &visitor);
+    }
     if (!result)
         result = fl_latest_items_sort(&sampling->latest);
     if (sampling->latest.count && sampling->latest.offered > (int64_t)sampling->latest.count)
@@ -223,7 +219,7 @@ static int write_samples(struct fl_view *view, const struct fl_query *query, str
                                  &view->analysis.facts,
                                  { .most = limit } };
     struct writing writing = { .json = json, .facts = sampling.facts };
-    int result = stacks ? read_periodic(view, stacks, &sampling) : -ENOMEM;
+    int result = stacks ? read_periodic(view, &sampling) : -ENOMEM;
     if (!result) {
         fl_json_open(json, "samples", '[');
         for (int reason = FL_SAMPLE_DUMP; reason < REASONS; reason++)
@@ -250,7 +246,7 @@ static int answer(struct fl_view *view, const struct fl_query *query, struct fl_
 
 static int embed(struct fl_view *view, struct fl_page *page, size_t room)
 {
-    return fl_store_fitting(view, page, "stacks", room, HIGHEST_LIMIT, write_samples);
+    return fl_store_fitting(view, page, "stacks", room, STORED_LIMIT, write_samples);
 }
 
 const struct fl_document fl_stacks_document = {

@@ -37,21 +37,22 @@ static int count_work_totals(struct fl_overview *overview)
     return result;
 }
 
-/* The stretch that the totals show to be needed at least. Starting there saves merging again and
+/* About the least stretch that the totals show to be needed. Starting there saves merging again and
  * again. */
 static int64_t first_stretch(const struct fl_overview *overview)
 {
-    const struct fl_totals *totals = &overview->view->analysis.scopes.totals;
+    const struct fl_view *view = overview->view;
+    const struct fl_totals *totals = &view->analysis.scopes.totals;
+    int64_t thinned = view->from;
     for (size_t i = 0; i < overview->run->stream_count; i++)
-        if (overview->run->streams[i].thinned_until != FL_UNKNOWN)
-            return 0;
+        thinned = fl_max(thinned, overview->run->streams[i].thinned_until);
+    double kept = (double)(view->to - thinned) / (double)(view->to - view->from);
     for (int64_t stretch = 1;; stretch *= 2) {
-        int64_t pieces = 0;
+        double pieces = 0;
         for (size_t i = 0; i < totals->count; i++)
-            pieces = fl_saturated_sum(
-                pieces, fl_min(totals->items[i]->count, totals->items[i]->sum / stretch));
-        if (pieces <= OVERVIEW_PIECES || stretch > FL_MAX_TIME)
-            return stretch / 2;
+            pieces += (double)fl_min(totals->items[i]->count, totals->items[i]->sum / stretch);
+        if (pieces * kept <= OVERVIEW_PIECES || stretch > FL_MAX_TIME)
+            return stretch > 1 ? stretch : 0;
     }
 }
 
@@ -74,7 +75,7 @@ static int survey(struct fl_overview *overview)
         result = fl_sheet_begin(&overview->sheet, lanes, view->from - margin, view->to + margin,
                                 first_stretch(overview), OVERVIEW_PIECES);
     if (!result)
-        result = fl_read_pieces(overview, &overview->sheet, NULL, NULL);
+        result = fl_read_all_pieces(overview);
     if (!result)
         result = fl_sheet_finish(&overview->sheet);
     for (size_t lane = 0; lane < lanes; lane++)

@@ -42,8 +42,9 @@ int fl_overview_select(struct fl_overview *overview, const struct fl_query *quer
 int64_t fl_overview_reach(const struct fl_overview *overview, int64_t moment, size_t spans);
 struct fl_scope fl_overview_name(const struct fl_overview *overview, uint32_t name);
 
-/* In reading.c. Adds what ends in the range, of the lanes that are `wanted`; with NULL, all of the
- * run and what is still open. 0 or -ENOMEM. */
+/* In reading.c. The first fills the overview's sheet. The second adds what ends in the range, of
+ * the lanes that are `wanted`. 0 or -ENOMEM. */
+int fl_read_all_pieces(struct fl_overview *overview);
 int fl_read_pieces(struct fl_overview *overview, struct fl_sheet *sheet,
                    const struct fl_time_range *ends, const bool *wanted);
 

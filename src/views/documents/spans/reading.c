@@ -2,29 +2,30 @@
 #include <errno.h>
 #include <stdlib.h>
 
+#include "base/lanes.h"
 #include "recording/span_attrs.h"
 #include "views/documents/spans/overview.h"
 #include "views/kernel_forms.h"
 #include "views/work_attrs.h"
 
 enum {
-    RECENT_KERNELS = 256,
+    RECENT_NAMES = 1024,
     MOST_FORMS = 4096,
 };
 
+/* One thread's. */
 struct reading {
     struct fl_overview *overview;
     struct fl_sheet *sheet;
+    struct fl_dictionary *names;
     const struct fl_time_range *ends;
     const bool *wanted;
     struct fl_buffer details;
-    /* By the index of a scope, which holds only for one call. */
-    struct known_scope {
-        uint64_t call;
-        uint32_t name;
-    } * scopes;
-    uint64_t call;
-    uint32_t kernels[RECENT_KERNELS]; /* ids plus 1, by the address of the name */
+    struct recent_name {
+        uint32_t id;                /* plus 1 */
+        uint32_t name, stage, file; /* where these are in the dictionary's bytes */
+        uint32_t line, origin;
+    } recent[RECENT_NAMES];
     struct fl_dictionary forms;
     uint32_t form_details[MOST_FORMS];
 };
@@ -36,11 +37,36 @@ static size_t overlapping_lane(const struct fl_overview *overview, const struct 
     return fl_lane_of(process ? process->track : track, true);
 }
 
-static uint32_t name_of(struct reading *reading, const struct fl_scope *scope)
+static inline bool is_same_text(const char *a, const char *b)
 {
-    uint32_t name = fl_dictionary_scope(&reading->overview->names, scope, true);
-    reading->sheet->failed |= name == FL_NO_ID;
-    return name;
+    return *a == *b && (!*a || strcmp(a, b) == 0);
+}
+
+/* `hint` is likely to be what it was the last time for this scope. */
+static inline uint32_t name_of(struct reading *reading, const struct fl_scope *scope, size_t hint)
+{
+    struct recent_name *recent = &reading->recent[hint % RECENT_NAMES];
+    const char *bytes = reading->names->bytes.data;
+    if (recent->id && recent->line == scope->line && recent->origin == scope->origin &&
+        is_same_text(bytes + recent->name, scope->name) &&
+        is_same_text(bytes + recent->stage, scope->stage) &&
+        is_same_text(bytes + recent->file, scope->file))
+        return recent->id - 1;
+    uint32_t id = fl_dictionary_scope(reading->names, scope, true);
+    reading->sheet->failed |= id == FL_NO_ID;
+    if (id == FL_NO_ID)
+        return id;
+    struct fl_cursor stored = fl_dictionary_entry(reading->names, id);
+    struct fl_scope kept = fl_get_scope(&stored);
+    bytes = reading->names->bytes.data;
+    if (!stored.failed)
+        *recent = (struct recent_name){ id + 1,
+                                        (uint32_t)(kept.name - bytes),
+                                        (uint32_t)(kept.stage - bytes),
+                                        (uint32_t)(kept.file - bytes),
+                                        kept.line,
+                                        kept.origin };
+    return id;
 }
 
 static inline bool takes(const struct reading *reading, size_t lane, int64_t end)
@@ -71,29 +97,22 @@ static inline bool has_error(struct fl_attrs attrs)
 
 static void take_spans(void *context, const struct fl_spans *spans)
 {
-    struct reading *reading = context;
+    struct reading *reading = ((struct reading **)context)[fl_lane()];
     size_t nested = fl_lane_of(spans->track, false);
-    size_t overlapping = overlapping_lane(reading->overview, spans->track);
-    if (reading->wanted && !reading->wanted[nested] && !reading->wanted[overlapping])
-        return;
-    reading->call++;
     for (size_t i = 0, noted = 0; i < spans->count; i++) {
         const struct fl_span *span = &spans->items[i];
         struct fl_attrs attrs = { 0 };
         if (noted < spans->attrs_count && spans->attrs[noted].span == i)
             attrs = spans->attrs[noted++].attrs;
         bool overlaps = span->flags & FL_SPAN_FREE;
-        size_t lane = overlaps ? overlapping : nested;
+        size_t lane = overlaps ? overlapping_lane(reading->overview, spans->track) : nested;
         if (!takes(reading, lane, span->begin + span->duration))
             continue;
-        struct known_scope *scope = &reading->scopes[span->scope];
-        if (scope->call != reading->call)
-            *scope = (struct known_scope){ reading->call,
-                                           name_of(reading, &spans->scopes[span->scope]) };
+        uint32_t name = name_of(reading, &spans->scopes[span->scope], span->scope);
         struct fl_piece *added = fl_sheet_add(
             reading->sheet, lane, overlaps ? FL_ANY_ROW : span->depth,
             &(struct fl_piece){ span->begin, span->begin + span->duration, 1, span->duration,
-                                span->self, scope->name, .errors = has_error(attrs) });
+                                span->self, name, .errors = has_error(attrs) });
         if (added && attrs.count)
             added->details = keep_details(reading, attrs);
     }
@@ -101,12 +120,8 @@ static void take_spans(void *context, const struct fl_spans *spans)
 
 static uint32_t name_of_work(struct reading *reading, const char *name, enum fl_work_kind kind)
 {
-    uint32_t *recent = &reading->kernels[fl_hash_step(kind, (uintptr_t)name) % RECENT_KERNELS];
     struct fl_scope scope = { name, fl_work_kind_names[kind], "", 0, FL_ORIGIN_API };
-    struct fl_scope known = *recent ? fl_overview_name(reading->overview, *recent - 1) : scope;
-    if (!*recent || strcmp(known.name, name) != 0 || strcmp(known.stage, scope.stage) != 0)
-        *recent = name_of(reading, &scope) + 1;
-    return *recent - 1;
+    return name_of(reading, &scope, fl_hash_step(kind, (uintptr_t)name));
 }
 
 /* Most work repeats a few forms, whose details are spelled out once. */
@@ -136,7 +151,7 @@ static uint32_t details_of_work(struct reading *reading, const struct fl_work *w
 static void take_work(void *context, const struct fl_track *stream, const struct fl_work *work,
                       const char *name, const struct fl_scope *scope)
 {
-    struct reading *reading = context;
+    struct reading *reading = ((struct reading **)context)[fl_lane()];
     size_t lane = fl_lane_of(stream, false);
     int64_t end = work->begin + work->duration;
     if (work->kind >= FL_WORK_ALLOCATION || !takes(reading, lane, end))
@@ -161,7 +176,7 @@ static void take_open(struct reading *reading, const struct fl_open_facts *open)
             overlaps ? overlapping_lane(reading->overview, track) : fl_lane_of(track, false),
             overlaps ? FL_ANY_ROW : span->depth,
             &(struct fl_piece){ span->begin, end, 1, end - span->begin, end - span->begin,
-                                name_of(reading, &span->scope), .flags = FL_PIECE_OPEN });
+                                name_of(reading, &span->scope, 0), .flags = FL_PIECE_OPEN });
         if (added)
             added->details =
                 keep_details(reading, FL_ATTRS(FL_NUMBER("retained", fl_open_growth(open, i))));
@@ -173,27 +188,91 @@ static bool *tracks_of(const struct fl_overview *overview, const bool *wanted)
 {
     bool *tracks = calloc(overview->run->track_count + 1, sizeof *tracks);
     for (size_t i = 0; tracks && i < overview->run->track_count; i++)
-        tracks[i] = !wanted || wanted[2 * i] || wanted[2 * i + 1];
+        tracks[i] = wanted[2 * i] || wanted[2 * i + 1];
     return tracks;
+}
+
+static void forget_reading(struct reading *reading)
+{
+    fl_buffer_free(&reading->details);
+    fl_dictionary_free(&reading->forms);
 }
 
 int fl_read_pieces(struct fl_overview *overview, struct fl_sheet *sheet,
                    const struct fl_time_range *ends, const bool *wanted)
 {
-    struct reading reading = { overview, sheet, ends, wanted,
-                               .scopes = calloc(FL_MAX_STREAM_SCOPES, sizeof *reading.scopes) };
+    struct reading reading = { overview, sheet, &overview->names, ends, .wanted = wanted };
+    struct reading *by_lane[FL_MAX_LANES] = { 0 };
+    by_lane[fl_lane()] = &reading;
     bool *tracks = tracks_of(overview, wanted);
-    struct fl_visitor visitor = {
-        .spans = take_spans, .work = take_work, .context = &reading, .tracks = tracks, .range = ends
-    };
-    int result =
-        tracks && reading.scopes ? fl_reader_scan(overview->view->reader, &visitor) : -ENOMEM;
-    const struct fl_scope_facts *scopes = &overview->view->analysis.scopes;
-    for (size_t i = 0; !wanted && !result && i < scopes->open_count; i++)
-        take_open(&reading, &scopes->open[i]);
-    fl_buffer_free(&reading.details);
-    fl_dictionary_free(&reading.forms);
-    free(reading.scopes);
+    struct fl_visitor visitor = { .spans = take_spans,
+                                  .work = take_work,
+                                  .context = (void *)by_lane,
+                                  .tracks = tracks,
+                                  .range = ends };
+    int result = tracks ? fl_reader_scan(overview->view->reader, &visitor) : -ENOMEM;
+    forget_reading(&reading);
     free(tracks);
+    return !result && sheet->failed ? -ENOMEM : result;
+}
+
+/* What a thread beside the first reads into. */
+struct side {
+    struct reading reading;
+    struct fl_sheet sheet;
+    struct fl_dictionary names;
+};
+
+static void take_over(struct reading *reading, const struct side *side)
+{
+    reading->sheet->failed |= side->sheet.failed;
+    reading->sheet->stretch = fl_max(reading->sheet->stretch, side->sheet.stretch);
+    for (size_t lane = 0; lane < side->sheet.lane_count && !side->sheet.failed; lane++) {
+        for (size_t at = 0; at < side->sheet.lanes[lane].count; at++) {
+            const struct fl_row *row = &side->sheet.lanes[lane].items[at];
+            for (size_t i = 0; i < row->count; i++) {
+                struct fl_piece piece = row->items[i];
+                struct fl_cursor stored = fl_dictionary_entry(&side->names, piece.name);
+                struct fl_scope scope = fl_get_scope(&stored);
+                piece.name = name_of(reading, &scope, piece.name);
+                fl_sheet_copy(reading->sheet, lane, (int)at, &side->sheet, &piece);
+            }
+        }
+    }
+}
+
+int fl_read_all_pieces(struct fl_overview *overview)
+{
+    struct fl_sheet *sheet = &overview->sheet;
+    struct reading reading = { overview, sheet, .names = &overview->names };
+    struct reading *by_lane[FL_MAX_LANES] = { &reading };
+    /* Where spans are merged anyhow, it does no harm that each thread has less room. */
+    size_t side_count = sheet->stretch ? FL_MAX_LANES - 1 : 0;
+    struct side *sides = calloc(side_count + 1, sizeof *sides);
+    int result = sides ? 0 : -ENOMEM;
+    for (size_t i = 0; i < side_count && !result; i++) {
+        struct side *side = &sides[i];
+        side->reading = (struct reading){ overview, &side->sheet, .names = &side->names };
+        by_lane[i + 1] = &side->reading;
+        result = fl_sheet_begin(&side->sheet, sheet->lane_count, sheet->from, sheet->to,
+                                sheet->stretch, sheet->most / 2);
+    }
+    struct fl_visitor visitor = { .spans = take_spans,
+                                  .work = take_work,
+                                  .context = (void *)by_lane,
+                                  .side_by_side = side_count };
+    if (!result)
+        result = fl_reader_scan(overview->view->reader, &visitor);
+    for (size_t i = 0; sides && i < side_count; i++) {
+        take_over(&reading, &sides[i]);
+        forget_reading(&sides[i].reading);
+        fl_sheet_free(&sides[i].sheet);
+        fl_dictionary_free(&sides[i].names);
+    }
+    const struct fl_scope_facts *scopes = &overview->view->analysis.scopes;
+    for (size_t i = 0; i < scopes->open_count; i++)
+        take_open(&reading, &scopes->open[i]);
+    forget_reading(&reading);
+    free(sides);
     return !result && sheet->failed ? -ENOMEM : result;
 }
