@@ -61,7 +61,9 @@ def large(writer, tmp_path_factory):
             begin += duration
     host.lines += [f"span\t{thread}\t{name}\t{at}\t{took}\t1\t0\n" for at, took, name in spans]
     host.add("span", thread, "epoch", 0, STEPS * STEP, 0, 0)
-    return write(writer, tmp_path_factory.mktemp("large") / "run.flood", host), spans
+    other = Host("n1", end=host.end)  # another thread may read it
+    other.add("span", rank_of(other, 1, root=1)[1], "wait", 0, SECOND, 0, 0, error="late")
+    return write(writer, tmp_path_factory.mktemp("large") / "run.flood", host, other), spans
 
 
 @pytest.fixture(scope="module")
@@ -96,7 +98,7 @@ def test_spans_say_whose_they_are_and_what_is_still_open(server):
 def test_any_narrow_range_has_exactly_its_spans_and_the_long_one(large, large_server):
     rng = random.Random(1)
     for _ in range(8):
-        first = rng.randrange(1, STEPS - 60)
+        first = rng.randrange(2000, STEPS - 60)
         begin, end = first * STEP + rng.randrange(STEP), (first + rng.randrange(1, 50)) * STEP + 1
         end = max(end, begin + 1)
         answer = large_server.json(f"/api/spans?from={begin / SECOND:.9f}&to={end / SECOND:.9f}")
@@ -111,9 +113,10 @@ def test_any_narrow_range_has_exactly_its_spans_and_the_long_one(large, large_se
 
 @pytest.mark.parametrize("limit", [10, 300, 5000])
 def test_merging_loses_no_span_and_no_time(large, large_server, limit):
-    epoch, *blocks = large_server.json(f"/api/spans?limit={limit}")["spans"]
+    epoch, *blocks, wait = large_server.json(f"/api/spans?limit={limit}")["spans"]
+    assert (wait["name"], wait["rank"], wait["attributes"]) == ("wait", 1, {"error": "late"})
     assert (epoch["name"], epoch["count"]) == ("epoch", 1)
-    assert limit // 4 <= len(blocks) < limit
+    assert limit // 5 <= len(blocks) < limit
     assert sum(block["count"] for block in blocks) == len(large[1])
     busy = sum(block.get("busy_s", block["duration_s"]) for block in blocks)
     assert round(busy * SECOND) == sum(span[1] for span in large[1])

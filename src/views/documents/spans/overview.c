@@ -8,7 +8,7 @@
 
 enum {
     OVERVIEW_PIECES = 400000,
-    QUICK_SPANS = 500000, /* that a question may have decoded, if the overview is nearly as good */
+    QUICK_SPANS = 250000, /* that a question may have decoded, if the overview is nearly as good */
     NEARLY = 16,
 };
 
