@@ -33,6 +33,7 @@ from harness import (
     running,
 )
 from kernel_records import kernel_records
+from long_runs import gpufl_page, week_queries, week_report
 from many_ranks import many_gpu_ranks, many_ranks, many_streams
 from native_heap import heap_estimates, heap_loop, heap_torch
 from nvtx_ranges import nvtx
@@ -198,6 +199,9 @@ BENCHMARKS: dict[str, Callable[[Bench], Iterator[Figure]]] = {
         many_ranks,
         many_gpu_ranks,
         many_streams,
+        week_report,
+        week_queries,
+        gpufl_page,
         first_cause,
         python_scope,
         python_heap,

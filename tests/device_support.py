@@ -11,12 +11,13 @@ from gpu_machine import double
 from support import FLOODLINE, ROOT, descendants, run, succeed
 
 
-def build_with_core(source, folder):
+def build_with_core(source, folder, *more):
     """A program that uses the parts of floodline itself."""
     cache = (FLOODLINE.parent / "CMakeCache.txt").read_text()
     libraries = re.findall(r"^FLOODLINE_Z(?:STD)?_LIBRARY:\w+=(.+)", cache, re.M)
     core, program = FLOODLINE.parent / "libcore.a", folder / source.stem
-    succeed(["cc", f"-I{ROOT / 'src'}", source, core, *libraries, "-pthread", "-lm", "-o", program])
+    inputs = [f"-I{ROOT / 'src'}", source, *more, core, *libraries]
+    succeed(["cc", *inputs, "-pthread", "-lm", "-o", program])
     return program
 
 

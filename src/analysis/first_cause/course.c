@@ -11,6 +11,7 @@
 #define MOST_BYTES (INT64_C(1) << 46)
 /* A series that changes at all has usually done so this long before a window. */
 #define RUN_UP (10 * FL_SECOND)
+#define LEAST_BLUR (9 * FL_SECOND) /* few summaries are finer */
 enum {
     CELLS_OF_ALL_RANKS = 1 << 19,
     FEWEST_EVEN_CELLS = 64,
@@ -47,6 +48,12 @@ size_t fl_cell_at(const struct fl_course *course, int64_t time)
             high = middle - 1;
     }
     return low;
+}
+
+int64_t fl_cell_blur(const struct fl_course *course, size_t cell)
+{
+    int64_t blur = (fl_cell_begin(course, cell + 1) - fl_cell_begin(course, cell)) / 4 * 3;
+    return blur < LEAST_BLUR ? 0 : blur;
 }
 
 static void enter_cell(struct follower *follower, size_t cell)
@@ -202,7 +209,7 @@ static bool assign_followers(const struct fl_courses *courses, struct reading *r
     return apart;
 }
 
-/* Half a cell, so that a rise shows in its own cell or the next. Onsets are then looked for in ever
+/* A rise shows in its own cell or the next. Onsets are then looked for in ever
  * shorter windows, which are read in full. */
 static int64_t resolution_at(const void *context, size_t stream, struct fl_time_range when)
 {
@@ -214,9 +221,7 @@ static int64_t resolution_at(const void *context, size_t stream, struct fl_time_
         if (!follower->part || when.to < course->from || when.from > course->to)
             continue;
         /* Cells only get shorter. */
-        size_t cell = fl_cell_at(course, when.to);
-        int64_t width = fl_cell_begin(course, cell + 1) - fl_cell_begin(course, cell);
-        resolution = fl_min(resolution, width / 2);
+        resolution = fl_min(resolution, fl_cell_blur(course, fl_cell_at(course, when.to)));
     }
     return resolution;
 }

@@ -83,6 +83,9 @@ static inline int64_t fl_cell_begin(const struct fl_course *course, size_t cell)
     return course->from + (int64_t)(course->edges[cell] * (double)(course->to + 1 - course->from));
 }
 
+/* How long after their time rows may have counted in a cell, as they came from summaries. */
+int64_t fl_cell_blur(const struct fl_course *course, size_t cell);
+
 /* The nearest, for a time outside the course. */
 size_t fl_cell_at(const struct fl_course *course, int64_t time);
 #endif

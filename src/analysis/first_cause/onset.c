@@ -69,7 +69,8 @@ static void narrow(struct fl_rise *rise, const struct fl_course *window)
         rise->window.to = FL_UNKNOWN;
         return;
     }
-    rise->window.from = fl_max(fl_cell_begin(window, low) - window->interval, window->from);
+    rise->window.from = fl_max(
+        fl_cell_begin(window, low) - window->interval - fl_cell_blur(window, low), window->from);
     rise->window.to = fl_cell_begin(window, low + 2 < window->count ? low + 2 : window->count) - 1;
 }
 

@@ -90,7 +90,8 @@ static void set_window(struct fl_rise *rise, size_t cell, int64_t level)
 {
     const struct fl_course *course = rise->course;
     size_t end = cell + 2 < course->count ? cell + 2 : course->count;
-    rise->window.from = fl_max(fl_cell_begin(course, cell) - course->interval, course->from);
+    rise->window.from = fl_max(
+        fl_cell_begin(course, cell) - course->interval - fl_cell_blur(course, cell), course->from);
     rise->window.to = fl_cell_begin(course, end) - 1;
     rise->earliest = rise->window.from;
     rise->time = fl_cell_begin(course, cell + 1 < course->count ? cell + 1 : cell);
