@@ -9,7 +9,8 @@ const KIND_WORDS = new Map([
 
 /** @param {string} text */
 function capitalised(text) {
-  return text.replace(/^(?!gpufl)[a-z]+(?=[ :,]|$)/, (word) => word[0].toUpperCase() + word.slice(1));
+  const plainWord = /^(?!gpufl)[a-z]+([ :,]|$)/;
+  return plainWord.test(text) ? text[0].toUpperCase() + text.slice(1) : text;
 }
 
 /** @param {Finding} finding */

@@ -30,8 +30,8 @@
 
 /**
  * A row on the time axis. Its canvas is as wide as the page: time runs from axis.left to
- * axis.right, and the margins are for labels. All sizes are CSS pixels. Only rows in view are
- * drawn or loaded.
+ * axis.right, and the margins are for labels. All sizes are CSS pixels. Rows in view are
+ * drawn and loaded at once, and the others when the page is idle.
  * @typedef {object} RowOptions
  * @property {string} section The foldable section that holds it, made when first named.
  * @property {number} [order] Sections are sorted by this: charts have 0 to 99. Default 100.

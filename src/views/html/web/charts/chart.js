@@ -244,6 +244,12 @@ class Chart {
     }
     raster.put(pen);
     this.drawPeak(pen, stressed.length ? stressed : shown);
+    const blurred = shown.some(({ id, role }) => role !== "band" &&
+      (this.columns.get(id)?.blurred ?? 0) > (axis.right - axis.left) * 0.9);
+    if (!blurred || source.served) return;
+    pen.fillStyle = theme.muted;
+    pen.textAlign = "right";
+    pen.fillText("only extremes at this zoom", axis.right - 4, this.row.height - CHART_BOTTOM - 8);
   }
 
   /** @param {number} x @param {number} y */

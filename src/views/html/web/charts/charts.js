@@ -22,13 +22,16 @@ function openChart(run, info) {
   return chart;
 }
 
+/** @param {Chart} chart */
+function closeChart(chart) {
+  chartOfId.delete(chart.info.id);
+  chart.row.remove();
+}
+
 /** @param {string} what @param {Chart[]} charts @param {() => void} after */
 function closeButton(what, charts, after) {
   return button("✕", () => {
-    for (const chart of charts) {
-      chartOfId.delete(chart.info.id);
-      chart.row.remove();
-    }
+    charts.forEach(closeChart);
     after();
   }, { class: "plain close", "aria-label": `Close ${what}`, title: "Close" });
 }
@@ -104,6 +107,9 @@ function openRank(run, row, map) {
 /** @param {Run} run */
 function addCharts(run) {
   const update = () => {
+    const ids = new Set(run.charts.map(({ id }) => id));
+    for (const [id, chart] of chartOfId)
+      if (!ids.has(id) && chart.row.section.order !== OPENED_ORDER) closeChart(chart);
     for (const info of run.charts)
       if (!info.folded || chartOfId.has(info.id)) openChart(run, info).update(info);
     offerCharts(run);

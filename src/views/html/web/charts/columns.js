@@ -16,6 +16,8 @@ class Columns {
     this.low = new Float64Array(count).fill(Infinity);
     this.high = new Float64Array(count).fill(-Infinity);
     this.to = to;
+    /** How many columns show extremes of a stretch that is much wider than they are. */
+    this.blurred = 0;
   }
 
   /**
@@ -37,6 +39,7 @@ class Columns {
       if (until < since) continue;
       const first = clamp(Math.floor((times[i] - from) * perSecond), start, stop - 1);
       const last = clamp(Math.ceil((until - from) * perSecond) - 1, first, stop - 1);
+      if (least < most && last - first > 8) this.blurred += last - first;
       for (let x = first; x <= last; x++) {
         if (least < low[x]) low[x] = least;
         if (most > high[x]) high[x] = most;

@@ -12,7 +12,7 @@ const HEAT_MARGIN = 6;
 const HEAT_CELL = 3; // pixels wide, so that a single one is seen
 /** From low to high. Lightness alone orders them, and the highest stands out from the page. */
 const HEAT_RAMPS = {
-  light: ["#eef4d9", "#b9dfc4", "#62b9c0", "#2a7fb5", "#253f94", "#150f45"],
+  light: ["#dfebf7", "#a9cdea", "#5ba3d9", "#2f6fbb", "#3b3592", "#33094d"],
   dark: ["#232a4d", "#33508a", "#2a7f8e", "#2fab80", "#8fd055", "#fde725"],
 };
 

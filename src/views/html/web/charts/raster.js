@@ -29,7 +29,7 @@ class Raster {
     this.pixel = 0;
     this.weight = 0;
     this.use(theme.grid);
-    for (const time of rulerTicks().times) this.fillRect(Math.round(axis.x(time)), 0, 1, height);
+    for (const time of rulerTicks().times) this.fillRect(Math.round(axis.x(time)), 0, 0, height);
   }
 
   /** @param {string} colour @param {number} opacity */
@@ -38,11 +38,15 @@ class Raster {
     this.weight = Math.round(opacity * 256);
   }
 
-  /** @param {number} x @param {number} y @param {number} width @param {number} height */
+  /**
+   * It is at least one of the screen's pixels wide, so that no column is lost at any density.
+   * @param {number} x @param {number} y @param {number} width @param {number} height
+   */
   fillRect(x, y, width, height) {
     const { density, pixels, pixel, weight, width: stride } = this;
     const left = Math.max(0, ((x * density + 0.5) | 0) - this.left);
-    const right = Math.min(stride, (((x + width) * density + 0.5) | 0) - this.left);
+    const end = (((x + width) * density + 0.5) | 0) - this.left;
+    const right = Math.min(stride, Math.max(end, left + 1));
     const top = Math.max(0, (y * density + 0.5) | 0);
     const bottom = Math.min(this.height, ((y + height) * density + 0.5) | 0);
     let under = 0, blended = 0;

@@ -71,6 +71,7 @@ function zoomTo(from, to) {
   axis.settling = setTimeout(() => {
     axis.settling = 0;
     emit("range");
+    redrawCursors();
     countWork(-1);
   }, SETTLE_MS);
 }

@@ -7,7 +7,9 @@
 const pageSections = new Map();
 /** @type {Map<Element, Row>} */
 const rowOfCanvas = new Map();
-const nextFrame = { asked: false, all: false };
+const nextFrame = { asked: false, all: false, idle: 0 };
+const IDLE_MS = 300;
+const TALLEST_UNSEEN = 2000;
 
 /**
  * @param {HTMLElement} parent @param {string} title @param {number} order @param {boolean} folded
@@ -62,8 +64,7 @@ class Row {
     });
     this.observer = new IntersectionObserver((entries) => {
       this.inView = entries[entries.length - 1].isIntersecting;
-      if (!this.inView) this.canvas.width = 0; // frees its pixels
-      this.redraw();
+      redrawCursors();
     }, { rootMargin: "60px" });
     this.observer.observe(this.canvas);
     this.setHeight(options.height);
@@ -152,9 +153,23 @@ function redrawCursors() {
     const { all } = nextFrame;
     nextFrame.asked = nextFrame.all = false;
     const { times } = rulerTicks();
-    for (const row of rowOfCanvas.values())
-      if (row.inView && (all || !row.drawn)) row.paint(times);
+    for (const row of rowOfCanvas.values()) {
+      row.drawn &&= !all;
+      if (row.inView && !row.drawn) row.paint(times);
+    }
     drawRuler(all);
+    clearTimeout(nextFrame.idle);
+    nextFrame.idle = setTimeout(paintOutOfView, all ? IDLE_MS : IDLE_MS / 10);
     countWork(-1);
   });
+}
+
+/** When nothing moves, the other rows follow one by one: for printing, and for quick scrolling. */
+function paintOutOfView() {
+  if (source.live || axis.settling) return;
+  const row = [...rowOfCanvas.values()].find((one) =>
+    !one.drawn && one.height < TALLEST_UNSEEN && one.canvas.offsetParent);
+  if (!row) return;
+  row.paint(rulerTicks().times);
+  redrawCursors();
 }

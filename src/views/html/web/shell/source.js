@@ -51,7 +51,7 @@ const source = {
       response = await fetch(`api/${name}${String(query) && "?"}${query}`);
       text = await response.text();
     } catch {
-      throw serverGone("The server does not answer.");
+      throw serverGone(`The server does not answer${this.live ? ": the job may have ended" : ""}.`);
     }
     if (response.status === 401 || response.status === 403)
       throw serverGone("The server wants its token. Open the address that it printed.");
@@ -63,7 +63,7 @@ const source = {
 
 /** @param {string} reason */
 function serverGone(reason) {
-  byId("gone").textContent = `${reason} This is what the page had; it keeps trying.`;
+  byId("gone").textContent = `${reason} The page shows what it had, and keeps trying.`;
   byId("gone").hidden = false;
   return new ServerGone(reason);
 }
