@@ -19,6 +19,7 @@ from playwright.sync_api import sync_playwright
 
 ROOT = Path(__file__).resolve().parent.parent
 LIMIT = 1 << 30
+WIDTH = 1360
 AS_NODE = ["unshare", "--uts", "sh", "-c", 'hostname node01 && exec "$@"', "sh"]
 
 
@@ -29,6 +30,8 @@ def record(floodline: Path, folder: Path) -> None:
     shutil.copy(ROOT / "examples/train.py", folder)
     path = f"{Path(sys.executable).parent}:{os.environ['PATH']}"
     command = [*AS_NODE, floodline, "run", "-o", "job.flood", "--", "python", "train.py"]
+    # Libraries that are not yet cached would count against the limit, and the job would thrash.
+    subprocess.run([sys.executable, "train.py", "--steps", "2"], cwd=folder, check=True)
     group = own.add_child()
     try:
         group.limit(LIMIT)
@@ -41,12 +44,16 @@ def record(floodline: Path, folder: Path) -> None:
 def photograph(report: Path) -> bytes:
     with sync_playwright() as driver:
         browser = driver.chromium.launch(executable_path=shutil.which("chromium"))
-        page = browser.new_page(viewport={"width": 1360, "height": 1100}, device_scale_factor=1.5)
+        page = browser.new_page(viewport={"width": WIDTH, "height": 2200}, device_scale_factor=1.5)
         page.goto(report.as_uri())
         page.wait_for_selector("main[aria-busy=false]")
-        page.locator("[data-chart] canvas").first.hover(position={"x": 860, "y": 120})
+        for section in ("Host", "Counters"):
+            page.get_by_role("button", name=section, exact=True).click()
+        page.locator("[data-chart] canvas").first.hover(position={"x": 700, "y": 60})
         page.wait_for_timeout(500)
-        return page.screenshot()
+        page.wait_for_selector("main[aria-busy=false]")
+        bottom = page.locator("#blocks > *").first.evaluate("(e) => e.offsetTop + e.offsetHeight")
+        return page.screenshot(clip={"x": 0, "y": 0, "width": WIDTH, "height": bottom + 10})
 
 
 def main() -> None:

@@ -15,13 +15,13 @@ function valueScale(unit, least, most, height) {
   if ((unit === "percent" || unit === "celsius") && !axis.fitted) most = Math.max(most, 100);
   if (least === most) most = least + 1;
   const rough = Math.max((most - least) / Math.max(2, Math.floor(height / 28)), binary ? 1 : 0);
-  const power = binary ? 1024 ** Math.floor(Math.log2(Math.max(most, 1)) / 10) : 1;
-  const step = roundStep(rough / power) * power;
+  const power = binary ? clamp(Math.floor(Math.log2(Math.max(most, -least, 1)) / 10), 0, 6) : 0;
+  const step = roundStep(rough / 1024 ** power) * 1024 ** power;
   const first = Math.ceil(least / step);
   if (most < (first + 2) * step && !axis.fitted) most = (first + 2) * step;
   const count = clamp(Math.floor(most / step + 1e-9) - first + 1, 0, 20);
   const ticks = Array.from({ length: count }, (_, i) => (first + i) * step);
-  return { scale: new Scale(least, most, CHART_TOP, height - CHART_BOTTOM), ticks, step };
+  return { scale: new Scale(least, most, CHART_TOP, height - CHART_BOTTOM), ticks, power };
 }
 
 class Chart {
@@ -166,7 +166,7 @@ class Chart {
     pen.fillStyle = theme.muted;
     this.units().forEach((unit, right) => {
       if (!this.shown().some((series) => series.unit === unit)) return;
-      const { scale, ticks, step } = this.scaleOf(unit);
+      const { scale, ticks, power } = this.scaleOf(unit);
       this.scales.set(unit, scale);
       pen.textAlign = right ? "left" : "right";
       for (const tick of ticks) {
@@ -175,7 +175,7 @@ class Chart {
         if (this.scales.size === 1) raster.fillRect(axis.left, y, axis.right - axis.left, 1);
         const x = right ? axis.right + 6 : axis.left - 8;
         const room = right ? axis.width - x : x;
-        pen.fillText(formatTick(tick, step, unit), x, y, room - 2);
+        pen.fillText(formatTick(tick, unit, power), x, y, room - 2);
       }
     });
   }

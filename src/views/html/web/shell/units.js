@@ -64,20 +64,18 @@ function formatValue(value, unit) {
 }
 
 /**
- * A value on a scale, with as many digits as tell it from the next.
- * @param {number} value @param {number} step @param {string} unit
+ * A round value on a scale.
+ * @param {number} value @param {string} unit
+ * @param {number} power Of 1024, in which a scale of bytes is round.
  */
-function formatTick(value, step, unit) {
+function formatTick(value, unit, power) {
   if (!value) return "0";
   if (unit === "seconds") return formatDuration(value);
-  const exact = (/** @type {number} */ size) =>
-    Number((value / size).toFixed(clamp(Math.ceil(-Math.log10(step / size)) + 1, 0, 12)));
-  if (!unit.startsWith("bytes")) {
-    const sign = UNIT_SIGNS.get(unit) ?? "";
-    return `${Math.abs(value) < 1e4 || step < 1 ? exact(1) : formatCount(value)}${sign}`;
-  }
-  const power = clamp(Math.floor(Math.log2(Math.max(Math.abs(value), step * 10)) / 10), 0, 6);
-  return `${exact(1024 ** power)} ${BYTE_UNITS[power]}${unit === "bytes" ? "" : "/s"}`;
+  const number = Number((value / 1024 ** power).toPrecision(12));
+  if (unit === "bytes") return `${number} ${BYTE_UNITS[power]}`;
+  if (unit === "bytes_per_s") return `${number} ${BYTE_UNITS[power]}/s`;
+  const large = Math.abs(number) >= 1e4 && Number.isInteger(number);
+  return `${large ? formatCount(number) : number}${UNIT_SIGNS.get(unit) ?? ""}`;
 }
 
 /** @param {number} value */
@@ -111,6 +109,11 @@ function splitSeconds(time, step) {
  */
 function formatElapsed(time, step = axis.perPixel()) {
   if (time < 0) return `-${formatElapsed(-time, step)}`;
+  if (time < 1 && step < 0.01) {
+    const [scale, sign] = time < 1e-3 && step < 1e-5 ? [1e6, "us"] : [1e3, "ms"];
+    const small = splitSeconds(time * scale, step * scale);
+    return `${small.whole}${small.fraction}${sign}`;
+  }
   const { whole, fraction } = splitSeconds(time, step);
   const parts = clockParts(whole);
   const finest = step >= 86400 ? 0 : step >= 3600 ? 1 : step >= 60 ? 2 : 3;
