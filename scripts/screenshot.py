@@ -4,7 +4,6 @@ Usage: PYTHONPATH=bench .venv/bin/python scripts/screenshot.py build/floodline d
 It needs Chromium, PyTorch, and root for a memory cgroup and a host name of the job's own.
 """
 
-import io
 import os
 import shutil
 import subprocess
@@ -14,7 +13,6 @@ import time
 from pathlib import Path
 
 from cgroups import find_own_cgroup
-from PIL import Image
 from playwright.sync_api import sync_playwright
 
 ROOT = Path(__file__).resolve().parent.parent
@@ -43,13 +41,15 @@ def record(floodline: Path, folder: Path) -> None:
 
 def photograph(report: Path) -> bytes:
     with sync_playwright() as driver:
-        browser = driver.chromium.launch(executable_path=shutil.which("chromium"))
-        page = browser.new_page(viewport={"width": WIDTH, "height": 2200}, device_scale_factor=1.5)
+        browser = driver.chromium.launch(
+            executable_path=shutil.which("chromium"), args=["--disable-lcd-text"]
+        )
+        page = browser.new_page(viewport={"width": WIDTH, "height": 2200})
         page.goto(report.as_uri())
         page.wait_for_selector("main[aria-busy=false]")
         for section in ("Host", "Counters"):
             page.get_by_role("button", name=section, exact=True).click()
-        page.locator("[data-chart] canvas").first.hover(position={"x": 700, "y": 60})
+        page.locator("[data-chart] canvas").first.hover(position={"x": 820, "y": 125})
         page.wait_for_timeout(500)
         page.wait_for_selector("main[aria-busy=false]")
         bottom = page.locator("#blocks > *").first.evaluate("(e) => e.offsetTop + e.offsetHeight")
@@ -64,10 +64,7 @@ def main() -> None:
         folder = Path(name)
         record(floodline, folder)
         subprocess.run([floodline, "report", "job.flood", "-o", "job.html"], cwd=folder, check=True)
-        picture = Image.open(io.BytesIO(photograph(folder / "job.html"))).convert("RGB")
-    picture.quantize(256, Image.Quantize.MAXCOVERAGE, dither=Image.Dither.NONE).save(
-        output, optimize=True
-    )
+        output.write_bytes(photograph(folder / "job.html"))
 
 
 if __name__ == "__main__":
