@@ -241,7 +241,7 @@ def test_the_verdict_can_be_read_without_scripts(writer, tmp_path):
 
 def test_one_sample_counts_in_the_total_of_a_long_run_on_several_hosts(writer, tmp_path):
     hosts = [Host(name, end=100_000 * SECOND, interval=TICK) for name in "ab"]
-    for host, spike in zip(hosts, (900, 100)):
+    for host, spike in zip(hosts, (900, 100), strict=True):
         sizes = {0: 100, 500_001: 100, 500_002: spike, 500_003: 100, 1_000_000: 100}
         job_rows(host, [(tick, size * MIB) for tick, size in sizes.items()])
     path = write(writer, tmp_path / "r", *hosts)

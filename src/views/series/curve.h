@@ -56,6 +56,21 @@ void fl_curve_thin(struct fl_curve *curve);
 
 /* Give points oldest first. Those before `from` only set the value that holds there. */
 void fl_curve_add(struct fl_curve *curve, struct fl_curve_point point);
+/* Likewise for a finite value. Most samples of a long run only extend the last point. */
+static inline void fl_curve_sample(struct fl_curve *curve, int64_t time, double value)
+{
+    struct fl_curve_point *last = curve->count ? &curve->points[curve->count - 1] : NULL;
+    if (!last || time >= curve->stretch_end || time <= curve->from || time > curve->to) {
+        fl_curve_add(curve, fl_sample_at(time, value));
+        return;
+    }
+    curve->carried = false;
+    last->until = value != last->last && time > last->until ? time : last->until;
+    last->min = value < last->min ? value : last->min;
+    last->max = value > last->max ? value : last->max;
+    last->low = last->last = value;
+}
+
 void fl_curve_copy(struct fl_curve *curve, const struct fl_curve *source);
 /* The last point that begins no later than `time`, or NULL. */
 const struct fl_curve_point *fl_curve_at(const struct fl_curve *curve, int64_t time);

@@ -2,15 +2,22 @@
 #include <errno.h>
 #include <stdlib.h>
 
+#include "base/clock.h"
 #include "views/series/building.h"
 #include "views/series/scan.h"
 
+#define SUMMARY_STRETCH (10 * FL_SECOND) /* holds a bucket of the finest summary */
+
 enum {
-    OVERVIEW_POINTS = 3 << 19, /* of all measured series together */
+    OVERVIEW_POINTS = 1 << 20, /* of all measured series together */
     FEWEST_STRETCHES = 128,
     MOST_STRETCHES = 1 << 16,
     PROMINENT_WEIGHT = 8, /* so many times the stretches of another */
     ROWS_OF_A_SUMMARY = 3,
+    /* Rather than scan more ticks than this, an answer has fewer points, and comes from summaries.
+     */
+    MOST_TICKS = 80000,
+    FEWEST_SUMMARISED = 100,
 };
 
 struct request {
@@ -152,6 +159,34 @@ static int scan(struct fl_view *view, const struct request *request)
                            : fl_scan_series(view, request->readers, width * ROWS_OF_A_SUMMARY);
 }
 
+static void ask_for_all(struct request *request, struct fl_series *const *series, size_t count)
+{
+    for (size_t i = 0; i < count; i++) {
+        ask_for(request, series[i]);
+        ask_for(request, series[i]->watch);
+    }
+}
+
+/* A stream's rows are stored together, so a scan costs much the same for one track as for all. */
+static double ticks_to_scan(const struct fl_view *view, const struct request *request)
+{
+    const struct fl_facts *facts = &view->analysis.facts;
+    bool *counted = calloc(facts->node_count + 1, sizeof *counted);
+    double ticks = 0;
+    for (const struct fl_series_reader *reader = request->readers; reader && counted;
+         reader = reader->next) {
+        size_t stream = reader->series->track->stream;
+        const struct fl_node *node = &facts->nodes[stream];
+        int64_t from = fl_max(fl_max(request->from, view->from), node->stream->thinned_until);
+        int64_t length = fl_min(request->to, view->to) - from;
+        if (!counted[stream] && !node->imported_from && length > 0)
+            ticks += (double)length / (double)fl_max(node->interval, FL_MILLISECOND);
+        counted[stream] = true;
+    }
+    free(counted);
+    return ticks;
+}
+
 int fl_series_read(struct fl_catalogue *catalogue, struct fl_series *const *series, size_t count,
                    const struct fl_query *query,
                    void (*take)(void *context, const struct fl_series *series,
@@ -159,9 +194,13 @@ int fl_series_read(struct fl_catalogue *catalogue, struct fl_series *const *seri
                    void *context)
 {
     struct request request = { query->from, query->to, .stretches = query->points };
-    for (size_t i = 0; i < count; i++) {
-        ask_for(&request, series[i]);
-        ask_for(&request, series[i]->watch);
+    ask_for_all(&request, series, count);
+    size_t summarised = (size_t)((query->to - query->from) / SUMMARY_STRETCH);
+    if (summarised >= FEWEST_SUMMARISED && summarised * ROWS_OF_A_SUMMARY < query->points &&
+        ticks_to_scan(catalogue->view, &request) > MOST_TICKS) {
+        forget_readers(&request);
+        request.stretches = summarised;
+        ask_for_all(&request, series, count);
     }
     int result = request.readers || request.failed ? scan(catalogue->view, &request) : 0;
     for (size_t i = 0; i < count && !result; i++) {

@@ -39,9 +39,12 @@ int64_t fl_reading_reach(const struct fl_reading *reading, int64_t time)
            (counts ? SLOWEST_COUNTERS : 0);
 }
 
-static void put(struct fl_reading *reading, int64_t time, double value)
+static inline void put(struct fl_reading *reading, int64_t time, double value)
 {
-    fl_curve_add(reading->curve, isfinite(value) ? fl_sample_at(time, value) : fl_gap_at(time));
+    if (isfinite(value))
+        fl_curve_sample(reading->curve, time, value);
+    else
+        fl_curve_add(reading->curve, fl_gap_at(time));
 }
 
 static void notice_pause(struct fl_reading *reading, int64_t until)
