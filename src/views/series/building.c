@@ -50,7 +50,7 @@ struct fl_series *fl_track_series(struct fl_catalogue *catalogue, const struct f
 {
     if (!track)
         return NULL;
-    struct fl_series *watch = recipe->unsampled ? NULL : catalogue->watches[track->stream];
+    struct fl_series *watch = recipe->layout ? catalogue->watches[track->stream] : NULL;
     return add_series(catalogue,
                       (struct fl_series){ .recipe = recipe, .track = track, .watch = watch });
 }

@@ -10,7 +10,7 @@ enum {
 
 static void add_watches(struct fl_catalogue *catalogue)
 {
-    static const struct fl_recipe ticks = { "job", FL_WATCHED, .unsampled = true };
+    static const struct fl_recipe ticks = { "job", .form = FL_WATCHED };
     const struct fl_facts *facts = &catalogue->view->analysis.facts;
     struct fl_series_list all = { 0 };
     for (size_t i = 0; i < facts->node_count; i++) {

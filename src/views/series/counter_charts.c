@@ -21,9 +21,7 @@ static const char *label_of(struct fl_catalogue *catalogue, const struct fl_proc
 
 void fl_add_counter_charts(struct fl_catalogue *catalogue)
 {
-    static const struct fl_recipe value = {
-        "counter", FL_LEVEL, { "value" }, .on_change = true, .unsampled = true
-    };
+    static const struct fl_recipe value = { "counter", FL_LEVEL, { "value" }, .on_change = true };
     const struct fl_facts *facts = &catalogue->view->analysis.facts;
     struct fl_chart *charts[MOST_COUNTERS];
     size_t count = 0;

@@ -34,7 +34,7 @@ static const struct {
     }
 #define REPORT(layout, ...)                                                                        \
     {                                                                                              \
-        layout, FL_LEVEL, .columns = { __VA_ARGS__ }, .on_change = true, .unsampled = true         \
+        layout, FL_LEVEL, .columns = { __VA_ARGS__ }, .on_change = true                            \
     }
 
 /* clang-format off */
@@ -46,7 +46,7 @@ static const struct metric {
 } metrics[] = {
     { "busy", "compute", "percent", "area", USE, "device", READING("device", "busy") },
     { "memory_busy", "memory bus", "percent", "line", USE, "device", READING("device", "memory_busy") },
-    { "occupancy", "kernel occupancy", "percent", "dots", USE, "stream", { .unsampled = true } },
+    { "occupancy", "kernel occupancy", "percent", "dots", USE, "stream", { .layout = NULL } },
     { "used", "used", "bytes", "area", MEMORY, "device", READING("device", "used") },
     { "job", "by this job", "bytes", "line", MEMORY, "device_use", REPORT("device_use", "used") },
     { "reserved", "reserved", "bytes", "line", MEMORY, "allocator", REPORT("allocator", "reserved") },

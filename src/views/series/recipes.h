@@ -17,7 +17,6 @@ struct fl_recipe {
     const char *columns[3];
     double scale;   /* 0 is 1 */
     bool on_change; /* even another tool's rows may pause for any time */
-    bool unsampled; /* the job reports it, whether or not the recorder is looking */
 };
 
 /* One recipe of one track, while it is being read. */
