@@ -17,7 +17,6 @@ FIRST_HEIGHT, MEMORY_HEIGHT, USUAL_HEIGHT, LEAST_TOTAL = 150, 90, 54, 300
 MOST_MOMENTS = 30
 GPU_TITLES = {
     "busy": "Utilisation",
-    "used": "Memory",
     "temperature": "Temperature",
     "power": "Power",
     "clock": "Core clock",
@@ -29,7 +28,7 @@ GPU_TITLES = {
 
 def _chart(info: Document, curves: dict[str, Curve], style: Style, grain: float) -> Chart:
     title = info["title"]
-    if info["kind"].startswith(("gpu", "pcie")):
+    if info["kind"].startswith(("gpu", "pcie")) and info["section"] != "All GPUs":
         title = f"{info['section'].split(' · ')[0]} · {title.replace('GPU memory', 'Memory')}"
     tall = info["kind"] in ("memory", "gpu_memory")
     chart = Chart(style, title, MEMORY_HEIGHT if tall else USUAL_HEIGHT, grain)
@@ -55,8 +54,7 @@ def _gpu_crowds(crowds: Document, style: Style, span: float) -> list[Chart]:
     charts = []
     for quantity, crowd in crowds.items():
         title = f"{len(crowd['members']):,} GPUs · {GPU_TITLES[quantity]}"
-        height = MEMORY_HEIGHT if quantity == "used" else USUAL_HEIGHT
-        charts.append(Chart(style, title, height, span / crowd["stretches"]))
+        charts.append(Chart(style, title, USUAL_HEIGHT, span / crowd["stretches"]))
         add_crowd(charts[-1], crowd, "GPUs", [])
     return charts
 

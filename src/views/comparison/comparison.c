@@ -93,6 +93,16 @@ static void take_ending(struct fl_compared_run *run, const struct fl_analysis *a
             fl_words_add(&run->findings, analysis->findings[i].kind);
 }
 
+static void shift_curve(struct fl_curve *curve, int64_t by)
+{
+    for (size_t i = 0; i < curve->count; i++) {
+        curve->points[i].time += by;
+        curve->points[i].until += by;
+    }
+    curve->from = 0;
+    curve->to = fl_max(curve->to + by, 1);
+}
+
 static size_t group_of(struct fl_comparison *comparison, const char *label, bool shared)
 {
     size_t at = shared ? 0 : comparison->group_count;
@@ -119,6 +129,7 @@ int fl_comparison_add(struct fl_comparison *comparison, struct fl_view *view, co
         return -ENOMEM;
     comparison->groups[run->group].run_count++;
     take_figures(run, view, is_part);
+    shift_curve(&run->measure.curve, -run->zero);
     if (!is_part)
         take_ending(run, analysis);
     struct fl_json json = { .out = &run->marks, .compact = true };

@@ -22,7 +22,7 @@ struct fl_compared_run {
     int64_t exit_code, signal;
     int64_t zero;
     double figures[FL_FIGURES];       /* NaN if unknown; times are seconds */
-    struct fl_measure_of_run measure; /* on the run's own clock */
+    struct fl_measure_of_run measure; /* its times count from `zero` */
 
     /* The rest is empty for a part. */
     char ending[48]; /* in a few words */
@@ -64,6 +64,10 @@ struct fl_figure_form {
 struct fl_figure_form fl_figure_form(const struct fl_comparison *comparison, enum fl_figure figure);
 /* False if no group has it, or it would only repeat another. */
 bool fl_figure_is_shown(const struct fl_comparison *comparison, enum fl_figure figure);
+/* The one that the headline is about. */
+enum fl_figure fl_chief_figure(const struct fl_comparison *comparison);
+/* False for a table that is empty, or that only one of several groups has. */
+bool fl_table_is_shown(const struct fl_comparison *comparison, size_t kind);
 /* A row's value as a figure; and a group's, less the first's. */
 double fl_difference_value(const struct fl_difference_kind *kind, int64_t value);
 double fl_difference_change(const struct fl_difference_kind *kind, const struct fl_difference *row,
@@ -80,9 +84,13 @@ struct fl_label fl_change_label(double base, double value);
 void fl_comparison_text(const struct fl_comparison *comparison, struct fl_buffer *out);
 /* Writes the keys of an object that is already open. To be `drawn`, it has curves and no tables. */
 void fl_comparison_json(const struct fl_comparison *comparison, struct fl_json *json, bool drawn);
-/* Writes one object of a `series` list, from the run's own zero. */
-void fl_run_curve_json(struct fl_json *json, const struct fl_compared_run *run, const char *id,
-                       size_t stretches, bool stored);
+/* Writes one object of a `series` list. */
+void fl_thinned_json(struct fl_json *json, const struct fl_curve *whole, const char *id,
+                     size_t stretches, bool stored);
+/* For page.c: the keys of the part `tables`. */
+void fl_comparison_tables(const struct fl_comparison *comparison, struct fl_json *json);
+/* A prefix and a number, for keys and ids. */
+struct fl_label fl_numbered(const char *prefix, size_t number);
 /* `title` may be NULL. */
 void fl_comparison_page(const struct fl_comparison *comparison, const char *title,
                         struct fl_buffer *out);

@@ -40,14 +40,13 @@ static void write_run(struct fl_json *json, const struct fl_comparison *comparis
     write_figures(json, comparison, run->figures, NULL);
 }
 
-void fl_run_curve_json(struct fl_json *json, const struct fl_compared_run *run, const char *id,
-                       size_t stretches, bool stored)
+void fl_thinned_json(struct fl_json *json, const struct fl_curve *whole, const char *id,
+                     size_t stretches, bool stored)
 {
-    const struct fl_curve *whole = &run->measure.curve;
-    struct fl_curve curve = fl_curve_begin(run->zero, whole->to, stretches, whole->dots);
+    struct fl_curve curve = fl_curve_begin(0, whole->to, stretches, whole->dots);
     if (whole->count)
         fl_curve_copy(&curve, whole);
-    fl_curve_json(json, id, &curve, (struct fl_curve_form){ -run->zero, stored });
+    fl_curve_json(json, id, &curve, (struct fl_curve_form){ .stored = stored });
     fl_curve_free(&curve);
 }
 
@@ -58,7 +57,8 @@ static void write_drawn(struct fl_json *json, const struct fl_comparison *compar
     fl_json_flag(json, "failed", run->failed);
     fl_json_real(json, "limit", run->measure.limit);
     fl_json_open(json, "series", '[');
-    fl_run_curve_json(json, run, comparison->metric.name, FL_PICTURE_STRETCHES, false);
+    fl_thinned_json(json, &run->measure.curve, comparison->metric.name, FL_PICTURE_STRETCHES,
+                    false);
     fl_json_close(json, ']');
     fl_json_open(json, "documents", '{');
     fl_buffer_puts(json->out, fl_buffer_text(&run->marks));

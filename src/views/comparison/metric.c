@@ -204,8 +204,11 @@ static int read_found(struct search *search, struct fl_measure_of_run *found)
     return found->curve.failed ? -ENOMEM : result;
 }
 
-static double limit_of(const struct fl_series *series)
+static double limit_of(const struct fl_view *view, const struct fl_series *series)
 {
+    /* The job's limit is not that of some of its processes. */
+    if (view->analysis.facts.run->selected.some_processes && strcmp(series->id, "memory") == 0)
+        return NAN;
     for (size_t i = 0; series->chart && i < series->chart->limit_count; i++)
         if (strcmp(series->chart->limits[i].unit, series->unit) == 0)
             return series->chart->limits[i].value;
@@ -227,7 +230,7 @@ int fl_metric_measure(struct fl_metric *metric, struct fl_view *view,
     if (!result && count)
         result = read_found(&search, found);
     if (!result && count && !fl_is_gap(fl_curve_peak(&found->curve))) {
-        found->limit = limit_of(search.found.items[0]);
+        found->limit = limit_of(view, search.found.items[0]);
         metric->name = alias ? alias->name : metric->name;
         metric->title = alias ? alias->title : metric->name;
         metric->unit = search.found.items[0]->unit;

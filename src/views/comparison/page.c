@@ -1,25 +1,14 @@
 /* A comparison as the parts of the web page: `run`, `series` and `tables`. */
 #include "views/html/page.h"
 
-#include <ctype.h>
-#include <stdio.h>
-
 #include "base/clock.h"
 #include "views/comparison/comparison.h"
 
 enum {
     MOST_POINTS = 1 << 18,
-    MOST_CELLS = 20000, /* of one table */
-    MOST_ROWS = 1000,
-    WITH_CHANGES = 8, /* groups; more would make the tables too wide */
+    MOST_LINES = 12, /* of more runs, the first chart has the highest and a band of the rest */
+    HIGHEST = 5,
 };
-
-static struct fl_label numbered(const char *prefix, size_t number)
-{
-    struct fl_label label;
-    snprintf(label.text, sizeof label.text, "%s%zu", prefix, number);
-    return label;
-}
 
 static void write_line(struct fl_json *json, const char *label, const char *text)
 {
@@ -81,44 +70,97 @@ static void write_limits(struct fl_json *json, const struct fl_comparison *compa
     fl_json_close(json, ']');
 }
 
-static void write_chart(struct fl_json *json, const struct fl_comparison *comparison)
+static bool has_curve(const struct fl_comparison *comparison, size_t run)
+{
+    return !isnan(comparison->runs[run].figures[FL_METRIC_PEAK]);
+}
+
+static bool is_in_band(const struct fl_comparison *comparison, size_t run)
+{
+    size_t above = 0;
+    double own = comparison->runs[run].figures[FL_METRIC_PEAK];
+    for (size_t i = 0; i < comparison->run_count; i++) {
+        double peak = comparison->runs[i].figures[FL_METRIC_PEAK];
+        above += peak > own || (peak == own && i < run);
+    }
+    return comparison->run_count > MOST_LINES && !comparison->metric.dots && above >= HIGHEST;
+}
+
+static void write_entry(struct fl_json *json, const struct fl_metric *metric, const char *id,
+                        const char *label, const char *role, double peak)
+{
+    fl_json_open(json, NULL, '{');
+    fl_json_text(json, "id", id);
+    fl_json_text(json, "label", label);
+    fl_json_text(json, "unit", metric->unit);
+    fl_json_text(json, "role", role);
+    fl_json_real(json, "peak", peak);
+    fl_json_text(json, "part", "series:0");
+    fl_json_close(json, '}');
+}
+
+/* Of the runs from `first` to before `end`. Unless that is all of them, it is folded. */
+static void write_chart(struct fl_json *json, const struct fl_comparison *comparison, size_t first,
+                        size_t end)
 {
     const struct fl_metric *metric = &comparison->metric;
+    bool folded = end - first < comparison->run_count;
     struct fl_buffer name = { 0 };
+    int64_t banded = 0;
+    double band_peak = NAN;
+    fl_buffer_printf(&name, "%s to %s", comparison->groups[comparison->runs[first].group].label,
+                     comparison->groups[comparison->runs[end - 1].group].label);
     fl_json_open(json, NULL, '{');
-    fl_json_text(json, "id", "comparison");
-    fl_json_text(json, "title", metric->title);
+    fl_json_text(json, "id", folded ? fl_numbered("runs.", first).text : "comparison");
+    fl_json_text(json, "title", folded ? fl_buffer_text(&name) : metric->title);
     fl_json_text(json, "section", "Each from its own start");
     fl_json_text(json, "kind", "comparison");
-    fl_json_flag(json, "folded", false);
+    fl_json_flag(json, "folded", folded);
     fl_json_open(json, "series", '[');
-    for (size_t i = 0; i < comparison->run_count; i++) {
-        const struct fl_compared_run *run = &comparison->runs[i];
-        if (isnan(run->figures[FL_METRIC_PEAK]))
-            continue;
-        name_run(&name, comparison, run);
-        fl_json_open(json, NULL, '{');
-        fl_json_text(json, "id", numbered("run.", i).text);
-        fl_json_text(json, "label", fl_buffer_text(&name));
-        fl_json_text(json, "unit", metric->unit);
-        fl_json_text(json, "role", metric->dots ? "dots" : "line");
-        fl_json_real(json, "peak", run->figures[FL_METRIC_PEAK]);
-        fl_json_text(json, "part", "series:0");
-        fl_json_close(json, '}');
+    for (size_t i = first; i < end; i++) {
+        double peak = comparison->runs[i].figures[FL_METRIC_PEAK];
+        name_run(&name, comparison, &comparison->runs[i]);
+        if (!folded && is_in_band(comparison, i)) {
+            banded++;
+            band_peak = fmax(band_peak, peak);
+        } else if (has_curve(comparison, i)) {
+            write_entry(json, metric, fl_numbered("run.", i).text, fl_buffer_text(&name),
+                        metric->dots ? "dots" : "line", peak);
+        }
     }
+    if (banded)
+        write_entry(json, metric, "rest", fl_figure(banded, " others").text, "band", band_peak);
     fl_json_close(json, ']');
     write_limits(json, comparison);
     fl_json_close(json, '}');
     fl_buffer_free(&name);
 }
 
-static void write_range(struct fl_json *json, const struct fl_comparison *comparison)
+static void write_charts(struct fl_json *json, const struct fl_comparison *comparison)
+{
+    size_t count = comparison->run_count;
+    write_chart(json, comparison, 0, count);
+    for (size_t first = 0; count > MOST_LINES && first < count; first += FL_CROWD) {
+        size_t end = first + FL_CROWD < count ? first + FL_CROWD : count, at = first;
+        while (at < end && !has_curve(comparison, at))
+            at++;
+        if (at < end)
+            write_chart(json, comparison, first, end);
+    }
+}
+
+static int64_t longest_of(const struct fl_comparison *comparison)
 {
     int64_t longest = FL_MICROSECOND;
     for (size_t i = 0; i < comparison->run_count; i++)
-        longest = fl_max(longest, comparison->runs[i].measure.curve.to - comparison->runs[i].zero);
+        longest = fl_max(longest, comparison->runs[i].measure.curve.to);
+    return longest;
+}
+
+static void write_range(struct fl_json *json, const struct fl_comparison *comparison)
+{
     fl_json_seconds(json, "from_s", 0);
-    fl_json_seconds(json, "to_s", longest);
+    fl_json_seconds(json, "to_s", longest_of(comparison));
 }
 
 static void write_run(struct fl_json *json, const struct fl_comparison *comparison,
@@ -137,7 +179,7 @@ static void write_run(struct fl_json *json, const struct fl_comparison *comparis
     }
     fl_json_open(json, "charts", '[');
     if (comparison->metric.unit)
-        write_chart(json, comparison);
+        write_charts(json, comparison);
     fl_json_close(json, ']');
 }
 
@@ -145,102 +187,24 @@ static void write_series(struct fl_json *json, const struct fl_comparison *compa
 {
     size_t stretches =
         (size_t)fl_min(MOST_POINTS / (int64_t)comparison->run_count, FL_MAX_STRETCHES);
+    const struct fl_curve empty = fl_curve_begin(0, longest_of(comparison), stretches, false);
+    struct fl_curve band = empty;
     write_range(json, comparison);
     fl_json_open(json, "series", '[');
-    for (size_t i = 0; i < comparison->run_count; i++)
-        fl_run_curve_json(json, &comparison->runs[i], numbered("run.", i).text, stretches, true);
-    fl_json_close(json, ']');
-}
-
-static void write_column(struct fl_json *json, const char *key, const char *label, const char *unit,
-                         bool is_change)
-{
-    fl_json_open(json, NULL, '{');
-    fl_json_text(json, "key", key);
-    fl_json_text(json, "label", label);
-    fl_json_text(json, "unit", unit);
-    fl_json_flag(json, "signed", is_change);
-    fl_json_close(json, '}');
-}
-
-static void open_table(struct fl_json *json, const char *id, const char *title, const char *note)
-{
-    fl_json_open(json, NULL, '{');
-    fl_json_text(json, "id", id);
-    fl_json_text(json, "title", title);
-    fl_json_text(json, "note", note);
-    fl_json_open(json, "columns", '[');
-}
-
-static void close_table(struct fl_json *json, size_t left_out)
-{
-    fl_json_close(json, ']');
-    fl_json_integer(json, "left_out", (int64_t)left_out);
-    fl_json_close(json, '}');
-}
-
-static void write_summary(struct fl_json *json, const struct fl_comparison *comparison)
-{
-    open_table(json, "runs", comparison->field ? "Groups" : "Runs", "A change is from the first.");
-    write_column(json, "label", comparison->field ? "Group" : "Run", "text", false);
-    for (enum fl_figure figure = 0; figure < FL_FIGURES; figure++) {
-        struct fl_figure_form form = fl_figure_form(comparison, figure);
-        form.title[0] = (char)toupper((unsigned char)form.title[0]);
-        if (!fl_figure_is_shown(comparison, figure))
+    for (size_t i = 0; i < comparison->run_count; i++) {
+        const struct fl_curve *curve = &comparison->runs[i].measure.curve;
+        fl_thinned_json(json, curve, fl_numbered("run.", i).text, stretches, true);
+        if (!is_in_band(comparison, i))
             continue;
-        write_column(json, form.key, form.title, form.unit, false);
-        write_column(json, numbered("change", figure).text, "Change", form.unit, true);
+        struct fl_curve wider = empty;
+        fl_curve_join(&wider, FL_JOIN_BAND, &band, curve);
+        fl_curve_free(&band);
+        band = wider;
     }
-    write_column(json, "outcome", "Outcome", "text", false);
+    if (band.count)
+        fl_thinned_json(json, &band, "rest", stretches, true);
     fl_json_close(json, ']');
-    fl_json_open(json, "rows", '[');
-    for (size_t i = 0; i < comparison->group_count; i++) {
-        const double *figures = comparison->groups[i].figures;
-        struct fl_buffer outcome = { 0 };
-        fl_group_outcome(&outcome, comparison, i);
-        fl_json_open(json, NULL, '{');
-        fl_json_text(json, "label", comparison->groups[i].label);
-        fl_json_text(json, "outcome", outcome.data);
-        for (enum fl_figure figure = 0; figure < FL_FIGURES; figure++) {
-            fl_json_real(json, fl_figure_form(comparison, figure).key, figures[figure]);
-            fl_json_real(json, numbered("change", figure).text,
-                         i ? figures[figure] - comparison->groups[0].figures[figure] : NAN);
-        }
-        fl_json_close(json, '}');
-        fl_buffer_free(&outcome);
-    }
-    close_table(json, 0);
-}
-
-static void write_table(struct fl_json *json, const struct fl_comparison *comparison, size_t index)
-{
-    const struct fl_difference_kind *kind = &fl_difference_kinds[index];
-    const struct fl_differences *table = &comparison->tables[index];
-    const char *unit = kind->is_time ? "seconds" : "bytes";
-    size_t groups = comparison->group_count;
-    size_t shown =
-        (size_t)fl_min((int64_t)table->count, fl_min(MOST_CELLS / (int64_t)groups, MOST_ROWS));
-    open_table(json, kind->key, kind->title, "The largest differences come first.");
-    write_column(json, "name", "Name", "text", false);
-    for (size_t i = 0; i < groups; i++) {
-        write_column(json, numbered("value", i).text, comparison->groups[i].label, unit, false);
-        if (i && groups <= WITH_CHANGES)
-            write_column(json, numbered("change", i).text, "Change", unit, true);
-    }
-    fl_json_close(json, ']');
-    fl_json_open(json, "rows", '[');
-    for (const struct fl_difference *row = table->rows; row < table->rows + shown; row++) {
-        fl_json_open(json, NULL, '{');
-        fl_json_text(json, "name", row->name);
-        for (size_t i = 0; i < groups; i++) {
-            fl_json_real(json, numbered("value", i).text,
-                         fl_difference_value(kind, row->values[i]));
-            if (i && groups <= WITH_CHANGES)
-                fl_json_real(json, numbered("change", i).text, fl_difference_change(kind, row, i));
-        }
-        fl_json_close(json, '}');
-    }
-    close_table(json, table->count - shown);
+    fl_curve_free(&band);
 }
 
 static struct fl_json begin_part(struct fl_buffer *text)
@@ -270,12 +234,7 @@ void fl_comparison_page(const struct fl_comparison *comparison, const char *titl
     fl_page_part(&page, "series:0", &text, SIZE_MAX);
 
     json = begin_part(&text);
-    fl_json_open(&json, "tables", '[');
-    write_summary(&json, comparison);
-    for (size_t i = 0; i < FL_DIFFERENCE_KINDS; i++)
-        if (comparison->tables[i].count)
-            write_table(&json, comparison, i);
-    fl_json_close(&json, ']');
+    fl_comparison_tables(comparison, &json);
     fl_json_close(&json, '}');
     fl_page_part(&page, "tables", &text, SIZE_MAX);
     fl_page_end(&page);

@@ -40,6 +40,21 @@ bool fl_figure_is_shown(const struct fl_comparison *comparison, enum fl_figure f
                       (figure == FL_METRIC_PEAK || figure == FL_METRIC_MEAN));
 }
 
+bool fl_table_is_shown(const struct fl_comparison *comparison, size_t kind)
+{
+    size_t measured = 0;
+    for (size_t i = 0; i < comparison->group_count; i++)
+        measured += comparison->tables[kind].measured[i] > 0;
+    return comparison->tables[kind].count && (measured > 1 || comparison->group_count == 1);
+}
+
+struct fl_label fl_numbered(const char *prefix, size_t number)
+{
+    struct fl_label label;
+    snprintf(label.text, sizeof label.text, "%s%zu", prefix, number);
+    return label;
+}
+
 struct fl_label fl_figure_label(double value, const char *unit)
 {
     static const char *const signs[][2] = {
@@ -96,7 +111,7 @@ void fl_group_outcome(struct fl_buffer *out, const struct fl_comparison *compari
     fl_words_free(&words);
 }
 
-static enum fl_figure chief_figure(const struct fl_comparison *comparison)
+enum fl_figure fl_chief_figure(const struct fl_comparison *comparison)
 {
     const struct fl_metric *metric = &comparison->metric;
     if (!metric->unit)
@@ -116,7 +131,7 @@ static void put_value(struct fl_buffer *out, const struct fl_compared_group *gro
 
 void fl_comparison_headline(struct fl_buffer *out, const struct fl_comparison *comparison)
 {
-    enum fl_figure figure = chief_figure(comparison);
+    enum fl_figure figure = fl_chief_figure(comparison);
     struct fl_figure_form form = fl_figure_form(comparison, figure);
     const struct fl_compared_group *low = NULL, *high = NULL;
     size_t known = 0;

@@ -114,16 +114,15 @@ static int put_crowd(struct fl_catalogue *catalogue, const char *id, struct fl_s
     return result;
 }
 
+/* Their memory has a chart already. */
 static int put_gpu_crowds(struct fl_catalogue *catalogue, struct fl_json *json)
 {
-    static const char *const quantities[] = { "busy",  "used",          "temperature", "power",
-                                              "clock", "pcie_received", "pcie_sent",   "pcie" };
+    static const char *const quantities[] = { "busy",          "temperature", "power", "clock",
+                                              "pcie_received", "pcie_sent",   "pcie" };
     int result = 0;
     for (size_t i = 0; i < FL_COUNT(quantities) && !result; i++) {
         struct fl_series_list list = { 0 };
         fl_find_all(catalogue, "gpu", quantities[i], &list);
-        if (strcmp(quantities[i], "used") == 0 && !list.count)
-            fl_find_all(catalogue, "gpu", "reserved", &list);
         result = put_crowd(catalogue, quantities[i], &list, json);
     }
     return result;
