@@ -168,18 +168,24 @@ static int64_t highest(const struct fl_difference *row, size_t groups)
     return most;
 }
 
-/* Whether one group lacks a large line that the first has, and has one that the first lacks. */
-static bool have_moved(const struct fl_difference *rows, size_t count, size_t groups, int64_t large)
+/* Whether `group` lacks one of the lines that are large in `other`. */
+static bool lacks_large_line(const struct fl_difference *rows, size_t count, size_t group,
+                             size_t other)
 {
-    for (size_t group = 1; group < groups; group++) {
-        bool gone = false, come = false;
-        for (const struct fl_difference *row = rows; row < rows + count; row++) {
-            gone |= row->values[0] > large && row->values[group] == 0;
-            come |= row->values[0] == 0 && row->values[group] > large;
-        }
-        if (gone && come)
-            return true;
+    int64_t largest = 0, largest_lacking = 0;
+    for (const struct fl_difference *row = rows; row < rows + count; row++) {
+        largest = fl_max(largest, row->values[other]);
+        if (row->values[group] == 0)
+            largest_lacking = fl_max(largest_lacking, row->values[other]);
     }
+    return largest_lacking > largest / MINOR_SHARE;
+}
+
+static bool have_moved(const struct fl_difference *rows, size_t count, size_t groups)
+{
+    for (size_t group = 1; group < groups; group++)
+        if (lacks_large_line(rows, count, group, 0) && lacks_large_line(rows, count, 0, group))
+            return true;
     return false;
 }
 
@@ -190,7 +196,7 @@ static bool fold_if_moved(struct fl_difference *rows, size_t count, size_t group
     struct fl_difference *largest = rows;
     for (struct fl_difference *row = rows; row < rows + count; row++)
         largest = highest(row, groups) > highest(largest, groups) ? row : largest;
-    if (!have_moved(rows, count, groups, highest(largest, groups) / MINOR_SHARE))
+    if (!have_moved(rows, count, groups))
         return true;
     for (struct fl_difference *row = rows; row < rows + count; row++) {
         if (row == largest)
