@@ -85,9 +85,7 @@ static void add_measured(struct search *search, const struct fl_track *track,
 
 static void search_counters(struct search *search)
 {
-    static const struct fl_recipe value = {
-        "counter", FL_LEVEL, { "value" }, .on_change = true, .unsampled = true
-    };
+    static const struct fl_recipe value = { "counter", FL_LEVEL, { "value" }, .on_change = true };
     const struct fl_run_info *run = search->catalogue->view->analysis.facts.run;
     for (size_t i = 0; i < run->track_count; i++) {
         const char *name = fl_attrs_text(run->tracks[i]->attrs, "name", "");

@@ -168,7 +168,7 @@ static const struct fl_recipe *gpu_recipe(const struct fl_track *track)
     static const struct fl_recipe driver = { "device_use", .columns = { "used" },
                                              .on_change = true };
     static const struct fl_recipe allocator = { "allocator", .columns = { "reserved" },
-                                                .on_change = true, .unsampled = true };
+                                                .on_change = true };
     return fl_track_is(track, "tracker")      ? &tracker
            : fl_track_is(track, "device_use") ? &driver
                                               : &allocator;
