@@ -33,10 +33,7 @@ def main() -> None:
     request = json.load(sys.stdin.buffer)
     matplotlib.rcdefaults()
     matplotlib.rcParams.update({"pdf.fonttype": 42, "svg.hashsalt": "floodline"})
-    chosen = request["style"].items()
-    style = Style(
-        **{key: tuple(v) if isinstance(v, list) else v for key, v in chosen if v is not None}
-    )
+    style = Style(**request["style"])
     figure = importlib.import_module(f".{request['kind']}", __package__).draw(
         request["documents"], style
     )

@@ -160,7 +160,7 @@ class Chart(Panel):
 
     def _keep_clear_of_legend(self, axes: Axes, board: Board) -> None:
         legend = axes.get_legend()
-        if legend and self.style.legend != "above":
+        if legend and self.legend != "above":
             box = legend.get_window_extent().transformed(axes.transAxes.inverted())
             width, height = board.width, board.height
             board.reserve(box.x0 * width, box.y0 * height, box.x1 * width, box.y1 * height)

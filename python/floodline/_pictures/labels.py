@@ -102,7 +102,7 @@ class Board:
         words = text.fit(label.words, self.width * 0.45, label.size, label.bold)
         length = text.width(words, label.size, label.bold)
         x, y = self._x(label.time), self._y(label.value, self.axes)
-        free = []
+        free: list[tuple[float, int, float, float, Any]] = []
         for right, up in self._offsets(length, label):
             cells = self._cells(x + right, y + up, length, label)
             if cells is not None and not self.labelled[cells].any():

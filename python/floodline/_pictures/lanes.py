@@ -27,6 +27,8 @@ THINNEST, LABELLED = 0.5, 28  # points
 class Lanes(Panel):
     """Its boxes are one artist, however many they are."""
 
+    holds_legend = False
+
     def __init__(self, style: Style, title: str, lanes: list[Document], spans: list[Document]):
         self.lanes: list[tuple[str, float, int]] = []  # the name, first row and rows of each
         tops: dict[object, float] = {}

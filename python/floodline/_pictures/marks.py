@@ -72,7 +72,7 @@ def mark_texts(
             if style.trim_text and words and words != before:
                 label = Label(
                     words, time, value, colour, 6.5,
-                    needed=False, angle=style.rotate_text, shift=style.move_text,
+                    needed=False, angle=style.rotate_text, shift=(style.move_text[0], style.move_text[1]),
                 )  # fmt: skip
                 chart.labels.append(label)
             before = words

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import abc
 import math
+from typing import Any
 
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
@@ -22,9 +23,11 @@ TITLE_ROW = 14
 
 class Panel(abc.ABC):
     has_twin = False  # a second scale, on the right
+    holds_legend = True  # it may be put inside
 
     def __init__(self, style: Style, title: str, height: float) -> None:
         self.style, self.theme, self.title, self.height = style, style.theme, title, height
+        self.legend = style.legend if self.holds_legend or style.legend == "none" else "above"
         self.entries: list[tuple[Artist, str]] = []
         self.moments: list[float] = []  # faint lines, as where scopes begin
 
@@ -41,7 +44,7 @@ class Panel(abc.ABC):
 
     def _legend_shape(self, width: float) -> tuple[int, int]:
         """Its columns, and the rows that it takes below the title: none if it fits beside that."""
-        if self.style.legend != "above" or not self.entries:
+        if self.legend != "above" or not self.entries:
             return 1, 0
         widths = [KEY_WIDTH + text.width(name, LEGEND_SIZE) for _, name in self.entries]
         if sum(widths) <= width - text.width(text.clean(self.title), text.NORMAL, True) - 12:
@@ -63,7 +66,7 @@ class Panel(abc.ABC):
             transform=axes.transAxes,
             **text.look(text.NORMAL, self.theme.text, True),
         )
-        if self.entries and self.style.legend != "none":
+        if self.entries and self.legend != "none":
             self._add_legend(axes, width, height)
         self.draw(axes, width, height)
 
@@ -85,15 +88,16 @@ class Panel(abc.ABC):
             axes.add_collection(lines, autolim=False)
 
     def _add_legend(self, axes: Axes, width: float, height: float) -> None:
-        above = self.style.legend == "above"
+        above = self.legend == "above"
         columns, rows = self._legend_shape(width)
         if not above:
             columns = math.ceil(len(self.entries) / max(int(height / ROW) - 1, 1))
+        place: Any = ("lower left" if rows else "lower right") if above else self.legend
         legend = Legend(
             axes,
             [sample for sample, _ in self.entries],
             ["."] * len(self.entries),  # it would leave out a name that begins with _
-            loc=("lower left" if rows else "lower right") if above else self.style.legend,
+            loc=place,
             bbox_to_anchor=(0, 1 + 2 / height, 1, 0) if above else None,
             ncols=columns,
             fontsize=LEGEND_SIZE,

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -66,10 +67,10 @@ class Style:
     width: int = 1800  # pixels
     height: int | None = None  # or as high as its panels need
     legend: str = "above"  # or "none", or one of matplotlib's places inside a panel
-    marks: tuple[str, ...] = ("peaks", "endings", "events", "output", "stacks")
+    marks: Sequence[str] = ("peaks", "endings", "events", "output", "stacks")
     rotate_text: float = 0  # degrees; these three are for the labels of output and stacks
     trim_text: int = 40  # characters
-    move_text: tuple[float, float] = (0, 0)  # points
+    move_text: Sequence[float] = (0, 0)  # points
 
     @property
     def theme(self) -> Theme:
