@@ -4,18 +4,15 @@ import base64
 import json
 import random
 import re
-import subprocess
 import zlib
 from collections import Counter
-from contextlib import contextmanager
-from urllib.error import HTTPError
-from urllib.request import urlopen
 
 import pytest
 from browser import report, settle
 from made_ranks import LOCKED, PERIODIC, RUNNING, Cluster, line
 from made_runs import FREE, SECOND, Host, Time, write
-from support import FLOODLINE, floodline
+from serving import serving
+from support import floodline
 
 MIB = 1 << 20
 MALLOC, ARENA, DEVICE = 0, 4, 5
@@ -72,30 +69,15 @@ def job(writer, tmp_path_factory):
     return write(writer, tmp_path_factory.mktemp("flames") / "job.flood", host)
 
 
-@contextmanager
-def serving(path):
-    command = [FLOODLINE, "serve", path, "--listen", "0"]
-    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as server:
-        try:
-            yield next(found[0] for text in server.stderr if (found := re.search(r"http\S+", text)))
-        finally:
-            server.terminate()
-
-
 @pytest.fixture(scope="module")
-def url(job):
-    with serving(job) as address:
-        yield address
+def server(job):
+    with serving("serve", job) as started:
+        yield started
 
 
 @pytest.fixture(scope="module")
 def stored(job):
     return report(job, to=job.with_suffix(".html"))
-
-
-def ask(url, question):
-    with urlopen(f"{url}api/{question}") as response:
-        return json.load(response)
 
 
 def part(page, name):
@@ -132,22 +114,19 @@ def stacks(answer, measure, owner=None, slot=None):
         ("ids=pid:10&at=2", {"load": 100}, {}),
     ],
 )
-def test_heap_at_a_moment(url, query, host, gpu):
-    answer = ask(url, f"heap?{query}")
+def test_heap_at_a_moment(server, query, host, gpu):
+    answer = server.json(f"/api/heap?{query}")
     assert stacks(answer, "host") == {name: size * MIB for name, size in host.items()}
     assert stacks(answer, "gpu") == {name: size * MIB for name, size in gpu.items()}
 
 
 @pytest.mark.parametrize("owner", ["rank:2", "rank:", "pid:1", "pid:100", "pid:10@1", "p", "x"])
-def test_unknown_owner_is_refused(url, owner):
-    with pytest.raises(HTTPError) as refusal:
-        ask(url, f"heap?ids={owner}")
-    assert refusal.value.code == 400
-    assert "rank:3" in json.load(refusal.value)["error"]
+def test_unknown_owner_is_refused(server, owner):
+    assert "rank:3" in server.json(f"/api/heap?ids={owner}", status=400)["error"]
 
 
-def test_time_of_a_range(url):
-    answer = ask(url, "profile?from=20.5&to=30")
+def test_time_of_a_range(server):
+    answer = server.json("/api/profile?from=20.5&to=30")
     running = {"main;load": 7.5, "main;call;step;call;conv": 2}
     assert stacks(answer, "cpu") == running
     assert stacks(answer, "wall") == running | {"main": 9.5}
@@ -156,20 +135,20 @@ def test_time_of_a_range(url):
     assert (users["load"], users["conv"]) == (True, False)
 
 
-def test_overlapping_scopes_are_not_nested(url):
-    assert stacks(ask(url, "profile"), "scopes")[MARKUP] == 1
+def test_overlapping_scopes_are_not_nested(server):
+    assert stacks(server.json("/api/profile"), "scopes")[MARKUP] == 1
 
 
-def test_stored_slots_agree_with_the_server(url, stored):
+def test_stored_slots_agree_with_the_server(server, stored):
     heap, profile = part(stored, "heap"), part(stored, "profile")
     changed = [g["slot"] for g in heap["graphs"] if g["owner"] == "job" and "slot" in g]
     assert changed == [1, 2, 51, 81, 60]  # the last is the GPU's
     for slot in changed[:-1]:
-        served = ask(url, f"heap?at={heap['edges_s'][slot]}")
+        served = server.json(f"/api/heap?at={heap['edges_s'][slot]}")
         assert stacks(heap, "host", "job", slot) == stacks(served, "host")
     for measure in profile["measures"]:
         parts = (stacks(profile, measure, "job", slot) for slot in range(1, 129))
-        assert sum(parts, Counter()) == stacks(ask(url, "profile"), measure)
+        assert sum(parts, Counter()) == stacks(server.json("/api/profile"), measure)
 
 
 def test_pruning_keeps_the_total_the_largest_and_the_users(writer, tmp_path):
@@ -180,9 +159,9 @@ def test_pruning_keeps_the_total_the_largest_and_the_users(writer, tmp_path):
         stack = [CALL, STEP] if time % 800 == 0 else stack
         sample(host, track, 10, time, RUNNING, *stack)
         truth[";".join(frame[0] for frame in stack)] += 1
-    with serving(write(writer, tmp_path / "wide.flood", host)) as url:
-        assert stacks(ask(url, "profile?limit=50000"), "wall") == truth
-        pruned = stacks(ask(url, "profile?limit=60"), "wall")
+    with serving("serve", write(writer, tmp_path / "wide.flood", host)) as server:
+        assert stacks(server.json("/api/profile?limit=50000"), "wall") == truth
+        pruned = stacks(server.json("/api/profile?limit=60"), "wall")
 
     def total(amounts, path):
         return sum(n for name, n in amounts.items() if f"{name};".startswith(f"{path};"))
@@ -195,8 +174,8 @@ def test_pruning_keeps_the_total_the_largest_and_the_users(writer, tmp_path):
         assert not path or total(pruned, path) == total(truth, path)
 
 
-def test_tables(url):
-    tables = {table["id"]: table for table in ask(url, "tables?limit=20")["tables"]}
+def test_tables(server):
+    tables = {table["id"]: table for table in server.json("/api/tables?limit=20")["tables"]}
     assert list(tables) == ["hot_paths", "kernels", "lines", "processes"]
     kernels, hottest = tables["kernels"], tables["lines"]["rows"][0]
     assert (len(kernels["rows"]), kernels["left_out"]) == (20, 10)
@@ -234,9 +213,10 @@ def go(page, address):
     )
 
 
-@pytest.mark.parametrize("source", ["stored", "url"])
+@pytest.mark.parametrize("source", ["stored", "server"])
 def test_graphs_follow_the_timeline(request, visit, source):
-    page = visit(request.getfixturevalue(source))
+    given = request.getfixturevalue(source)
+    page = visit(given if source == "stored" else given.url)
     assert re.match(r"About 750 MiB live at the peak, 50\.\ds.*estimate", caption(page, "heap"))
     assert caption(page, "profile").startswith("About 2m48s running or waiting")
     go(page, "from=10&to=20&at=15.25")

@@ -179,14 +179,11 @@ struct request {
     struct fl_profile *by_stream;
 };
 
-/* Sums will do for what lies wholly within, or after. A sample stands for the time before it. */
 static int64_t resolution_at(const void *context, size_t stream, struct fl_time_range when)
 {
     (void)stream;
     const struct request *request = context;
-    int64_t begin = when.from - FL_LONGEST_WEIGHT;
-    return begin > request->to || (begin >= request->from && when.to <= request->to) ? INT64_MAX
-                                                                                     : 0;
+    return fl_resolution_for_sums((struct fl_time_range){ request->from, request->to }, when);
 }
 
 static int gather_stream(void *context, size_t stream)

@@ -2,6 +2,7 @@
 #ifndef FL_SAMPLE_TIME_H
 #define FL_SAMPLE_TIME_H
 #include "analysis/profile.h"
+#include "base/clock.h"
 
 /* For `length` nanoseconds of its weight; more than 0. */
 static inline struct fl_time_spent fl_sample_time(const struct fl_process_facts *process,
@@ -19,5 +20,12 @@ static inline struct fl_time_spent fl_sample_time(const struct fl_process_facts 
     else
         spent.idle = length;
     return spent;
+}
+
+/* Sums will do for what lies wholly within, or after. A sample stands for the time before it. */
+static inline int64_t fl_resolution_for_sums(struct fl_time_range wanted, struct fl_time_range when)
+{
+    int64_t begin = when.from - FL_LONGEST_WEIGHT;
+    return begin > wanted.to || (begin >= wanted.from && when.to <= wanted.to) ? INT64_MAX : 0;
 }
 #endif

@@ -285,7 +285,7 @@ static void write_stored(struct writing *writing, size_t budget, size_t graphs_p
     open_graphs(flames, &json);
     for (size_t i = 0; i < flames->owner_count; i++) {
         const struct fl_owner *owner = &flames->owners[i];
-        size_t peers = owner->followed ? graphs_per_slot : 2 * flames->owner_count;
+        size_t peers = owner->followed || !i ? graphs_per_slot : 2 * flames->owner_count;
         struct limits limits = { share_of(budget / 3, peers),
                                  share_of(budget / 2, graphs_per_slot * flames->slot_count + 1) };
         write_graphs(writing, owner, limits, &json);

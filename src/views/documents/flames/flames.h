@@ -44,14 +44,15 @@ struct fl_flames {
     size_t slot_count;                    /* after it */
     bool whole;                           /* slot 0 is the peak, or the whole run */
     bool has[FL_MAX_MEASURES];            /* in the run, whatever was asked */
-    bool scopes_are_totals;               /* they have no nesting, no process, and only slot 0 */
+    bool only_suspects;     /* get later slots, which would take too long for the job */
+    bool scopes_are_totals; /* they have no nesting, no process, and only slot 0 */
 };
 
 struct fl_flame_kind {
     const char *name;
     const char *measures[FL_MAX_MEASURES]; /* the rest are NULL */
     bool of_time; /* otherwise of bytes, and a slot books what changed since the one before */
-    /* Sets `has`, and each process's `has_data`. */
+    /* Sets `has`, `only_suspects`, and each process's `has_data`. */
     void (*survey)(struct fl_flames *flames);
     /* 0 or -ENOMEM. */
     int (*book)(struct fl_flames *flames);

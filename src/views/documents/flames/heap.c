@@ -102,6 +102,16 @@ static void finish_site(struct sweep *sweep, const struct fl_site *site)
     settle(sweep, site);
 }
 
+/* Between two moments only the last state counts, which summaries have. */
+static int64_t resolution_at(const void *context, size_t stream, struct fl_time_range when)
+{
+    (void)stream;
+    const struct fl_flames *flames = context;
+    int64_t next = flames->slot_count ? fl_flames_edge(flames, fl_flames_slot_at(flames, when.from))
+                                      : flames->to;
+    return next >= when.from && next < when.to ? 0 : INT64_MAX;
+}
+
 static int book_moments(struct fl_flames *flames)
 {
     const struct fl_facts *facts = flames->facts;
@@ -109,7 +119,8 @@ static int book_moments(struct fl_flames *flames)
     struct fl_time_range range = { flames->from, flames->to };
     struct fl_visitor visitor = { .heap = take_changes,
                                   .context = &sweep,
-                                  .range = flames->whole ? NULL : &range };
+                                  .range = flames->whole ? NULL : &range,
+                                  .fineness = { resolution_at, flames } };
     int result = sweep.sites ? fl_reader_scan(facts->reader, &visitor) : -ENOMEM;
     for (size_t stream = 0; stream < facts->node_count && !result; stream++) {
         size_t count;

@@ -104,9 +104,9 @@ int fl_owners_list(struct fl_flames *flames)
 
 size_t fl_owners_follow(struct fl_flames *flames)
 {
-    bool all = flames->owner_count <= MOST_FOLLOWED;
+    bool all = flames->owner_count <= MOST_FOLLOWED && !flames->only_suspects;
     size_t count = 1;
-    flames->owners->followed = true;
+    flames->owners->followed = !flames->only_suspects;
     for (size_t i = 1; i < flames->owner_count && (all || count < FEW_FOLLOWED); i++) {
         struct fl_owner *owner = &flames->owners[i];
         owner->followed = all || is_suspect(&flames->view->analysis, owner);

@@ -1,10 +1,16 @@
 /* Time by call, over a range. docs/flames.md has its shape. */
+#include <stdlib.h>
+
 #include "analysis/sample_time.h"
 #include "base/clock.h"
 #include "views/documents/flames/flames.h"
 
-/* A sample stands for time before its own: so much at most, unless it was thinned. */
-#define LONGEST_SAMPLE (60 * FL_SECOND)
+/* Of all threads together. Reading so many samples again takes about a tenth of a second. */
+#define MOST_TIME_IN_SLOTS (2000 * (3600 * FL_SECOND))
+
+enum {
+    BUCKETS_PER_SLOT = 8
+};
 
 static void survey(struct fl_flames *flames)
 {
@@ -17,6 +23,8 @@ static void survey(struct fl_flames *flames)
         flames->has[FL_WALL_TIME] = true;
         flames->has[FL_CPU_TIME] |= time->spent.running > 0;
     }
+    struct fl_time_spent total = fl_profile_total(&analysis->profile);
+    flames->only_suspects = fl_measured(&total, FL_BY_TIME) > MOST_TIME_IN_SLOTS;
     flames->has[FL_SCOPE_TIME] = analysis->scopes.totals.count || analysis->scopes.open_count;
     for (size_t i = 0; flames->has[FL_SCOPE_TIME] && i < flames->facts->run->track_count; i++) {
         const struct fl_track *track = flames->facts->run->tracks[i];
@@ -57,17 +65,37 @@ static void take_sample(void *context, const struct fl_track *track, const struc
                          !flames->whole);
 }
 
+/* A stored page's slots may have blurred edges. A range that was asked for has none. */
+static int64_t resolution_at(const void *context, size_t stream, struct fl_time_range when)
+{
+    (void)stream;
+    const struct fl_flames *flames = context;
+    if (flames->slot_count)
+        return (fl_flames_edge(flames, 1) - flames->from) / BUCKETS_PER_SLOT;
+    return fl_resolution_for_sums((struct fl_time_range){ flames->from, flames->to }, when);
+}
+
 static int book_samples(struct fl_flames *flames)
 {
     const struct fl_run_info *run = flames->facts->run;
-    int64_t longest = LONGEST_SAMPLE;
+    int64_t longest = FL_LONGEST_WEIGHT;
     for (size_t i = 0; i < run->stream_count; i++)
         if (run->streams[i].thinned_until >= flames->to)
-            longest = fl_max(longest, LONGEST_SAMPLE + run->streams[i].thinned_resolution);
+            longest = fl_max(longest, FL_LONGEST_WEIGHT + run->streams[i].thinned_resolution);
     struct fl_time_range range = { flames->from, fl_saturated_sum(flames->to, longest) };
-    return fl_reader_scan(
-        flames->facts->reader,
-        &(struct fl_visitor){ .sample = take_sample, .context = flames, .range = &range });
+    bool *tracks = calloc(run->track_count + 1, sizeof *tracks);
+    for (size_t i = 0; tracks && i < flames->facts->process_count; i++)
+        tracks[flames->facts->processes[i].track->index] =
+            flames->slot_count && flames->only_suspects ? flames->processes[i].followed
+                                                        : flames->processes[i].wanted;
+    struct fl_visitor visitor = { .sample = take_sample,
+                                  .context = flames,
+                                  .tracks = tracks,
+                                  .range = &range,
+                                  .fineness = { resolution_at, flames } };
+    int result = tracks ? fl_reader_scan(flames->facts->reader, &visitor) : -ENOMEM;
+    free(tracks);
+    return result;
 }
 
 static int book(struct fl_flames *flames)
