@@ -8,12 +8,14 @@ from collections.abc import Iterator
 from pathlib import Path
 from statistics import median, quantiles
 
-from harness import Bench, Figure
+from harness import Bench, Figure, run_silently
+from long_runs import week
 from playwright.sync_api import Page, sync_playwright
 
 FRAME_MS = 16
 ZOOM_STEPS = 30
 SPIKE_PIXELS = 8
+SPIKE_AT = 0.95  # of the run, where scale/cluster.c puts it
 
 # Runs before the page's script. The first paint counts once the verdict and the charts are in it.
 WATCH_START = """
@@ -47,20 +49,23 @@ ZOOM = """async (steps) => {
   return times;
 }"""
 
-# By how many pixels a line of the chart rises, near a time, above those on both sides of it.
-SPIKE = """(canvas, time) => {
-  const run = JSON.parse(document.querySelector("[data-part=run]").text);
+# The longest upright stroke at a share of the time axis, with nothing drawn on either side of it.
+SPIKE = """(canvas, share) => {
   const [left, right] = [132, canvas.width - 76];
-  const at = Math.round(left + (time - run.from_s) / (run.to_s - run.from_s) * (right - left));
+  const at = Math.round(left + share * (right - left));
   const { data, width, height } = canvas.getContext("2d")
     .getImageData(0, 0, canvas.width, canvas.height);
   const inked = (x, y) => {
     const [r, g, b, a] = data.subarray(4 * (y * width + x));
-    return a === 255 && Math.max(r, g, b) - Math.min(r, g, b) > 60;
+    return a === 255 && Math.min(r, g, b) < 128;
   };
-  const alone = (x) => Array.from({ length: height }, (_, y) =>
-    inked(x, y) && !inked(x - 8, y) && !inked(x + 8, y)).filter(Boolean).length;
-  return Math.max(...[-2, -1, 0, 1, 2].map((offset) => alone(at + offset)));
+  let longest = 0;
+  for (let x = at - 2; x <= at + 2; x++)
+    for (let y = 0, length = 0; y < height; y++) {
+      length = inked(x, y) && !inked(x - 8, y) && !inked(x + 8, y) ? length + 1 : 0;
+      longest = Math.max(longest, length);
+    }
+  return longest;
 }"""
 
 
@@ -69,12 +74,12 @@ def settle(page: Page) -> None:
     page.wait_for_selector("main[aria-busy=false]")
 
 
-def spike_height(page: Page, spike_s: float) -> float:
+def spike_height(page: Page) -> float:
     heights = []
     for canvas in page.locator("[data-chart^=memory] canvas").all():
         canvas.scroll_into_view_if_needed()
         settle(page)
-        heights.append(float(canvas.evaluate(SPIKE, spike_s)))
+        heights.append(float(canvas.evaluate(SPIKE, SPIKE_AT)))
     return max(heights)
 
 
@@ -89,7 +94,7 @@ def zoom_frames(page: Page) -> list[list[float]]:
     return screens
 
 
-def page_figures(bench: Bench, report: Path, spike_s: float) -> Iterator[Figure]:
+def page_figures(bench: Bench, report: Path) -> Iterator[Figure]:
     empty = bench.new_path(".html")
     empty.write_text('<main aria-busy="false">empty</main>')
     with sync_playwright() as driver:
@@ -104,7 +109,7 @@ def page_figures(bench: Bench, report: Path, spike_s: float) -> Iterator[Figure]
             return float(page.evaluate("window.shown"))
 
         floor, shown = (median(shown_ms(one) for _ in bench.rounds(5)) for one in (empty, report))
-        spike = spike_height(page, spike_s)
+        spike = spike_height(page)
         screens = zoom_frames(page)
         browser.close()
 
@@ -116,3 +121,9 @@ def page_figures(bench: Bench, report: Path, spike_s: float) -> Iterator[Figure]
         yield Figure(title, value, "ms", "60 Hz", 1000 / 60, "<= 16 ms", value <= FRAME_MS)
     met = spike >= SPIKE_PIXELS
     yield Figure("page, spike of one sample", spike, "px", "visible", SPIKE_PIXELS, ">= 8 px", met)
+
+
+def week_page(bench: Bench) -> Iterator[Figure]:
+    report = bench.new_path(".html")
+    run_silently([str(bench.floodline), "report", str(week(bench)), "-o", str(report)])
+    yield from page_figures(bench, report)

@@ -30,8 +30,9 @@ def report(*arguments, to):
     return to
 
 
-@pytest.fixture(scope="session")
+@pytest.fixture(scope="module")
 def chromium():
+    """Not for the whole session, as its processes and event loop would outstay their tests."""
     playwright = pytest.importorskip("playwright.sync_api")
     program = shutil.which("chromium")
     if not program:

@@ -48,7 +48,7 @@ def stored(writer, tmp_path_factory):
         sizes = [100 * MIB] * RANKS
         sizes[LEAKER] += max(0, second - LEAK_FROM) * 4 * MIB
         sizes[SPIKER] += 4096 * MIB * (second == SPIKE_AT)
-        for process, size in zip(processes, sizes):
+        for process, size in zip(processes, sizes, strict=True):
             if before.get(process) != size:
                 host.add("row", process, second * SECOND, "process", rss=size, anon=size, own=size)
             before[process] = size

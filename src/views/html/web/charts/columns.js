@@ -173,6 +173,6 @@ function drawColumns(pen, columns, scale, { role, colour, opacity, thickness, fl
     const around = Math.max(lows[x - 1], lows[x + 1]);
     if (lows[x] > around + 12) pen.fillRect(axis.left + x, around, 1, lows[x] - around);
   }
-  pen.use(colour, opacity * (role === "band" ? 0.6 : 1));
+  pen.use(colour, opacity);
   strokeColumns(pen, highs, role === "band" ? 1 : thickness);
 }

@@ -62,6 +62,9 @@ class Row {
       await options.load?.(axis.from, axis.to, clamp(points, 1, 4096));
       this.redraw();
     });
+    // The page is busy until it is known whether the row must be drawn.
+    countWork(1);
+    requestAnimationFrame(() => requestAnimationFrame(() => countWork(-1)));
     this.observer = new IntersectionObserver((entries) => {
       this.inView = entries[entries.length - 1].isIntersecting;
       redrawCursors();
