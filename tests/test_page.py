@@ -7,7 +7,8 @@ from urllib.parse import parse_qsl, urlsplit
 import pytest
 from browser import report, settle
 from made_runs import SECOND, Host, Time, write
-from support import FLOODLINE, MIB, python, wait_until
+from serving import serving
+from support import FLOODLINE, MIB, floodline, python, wait_until
 
 HOSTILE = "</script><img src=//x.invalid onerror=alert(1)><b>&amp;"
 NODE = "<b>node"
@@ -71,6 +72,7 @@ def column(canvas, time):
 
 def point(canvas, time, y=60):
     canvas.scroll_into_view_if_needed()
+    settle(canvas.page)
     box = canvas.bounding_box()
     return box["x"] + column(canvas, time), box["y"] + y
 
@@ -197,24 +199,19 @@ sys.stdin.readline()
 def test_a_served_page_follows_the_run_and_outlives_its_server(visit):
     pipe = subprocess.PIPE
     record = [FLOODLINE, "run", "-o", "job.flood", "--", *python(GROWS_ON_A_LINE)]
-    serve = [FLOODLINE, "serve", "job.flood", "--listen", "0"]
     with subprocess.Popen(record, stdin=pipe, stdout=pipe, stderr=pipe, text=True) as job:
         job.stdout.readline()
-        wait_until(lambda: subprocess.run([FLOODLINE, "show"], capture_output=True).returncode == 0)
-        with subprocess.Popen(serve, stderr=pipe, text=True) as server:
-            try:
-                url = next(m[0] for line in server.stderr if (m := re.search(r"http\S+", line)))
-                page = visit(url)
-                assert page.locator(".badge").inner_text() == "Live"
-                print(file=job.stdin, flush=True)
-                page.locator(MEMORY).get_by_label(re.compile(r"up to 3\d\d MiB")).wait_for()
-                job.stdin.close()
-                page.get_by_role("heading", name="Exited").wait_for()
-                with page.expect_request(re.compile(r"api/series.*from=\d+\.\d")):
-                    page.keyboard.press("w")
-                settle(page)
-            finally:
-                server.terminate()
+        wait_until(lambda: floodline("show").returncode == 0)
+        with serving("serve", "job.flood") as server:
+            page = visit(server.url)
+            assert page.locator(".badge").inner_text() == "Live"
+            print(file=job.stdin, flush=True)
+            page.locator(MEMORY).get_by_label(re.compile(r"up to 3\d\d MiB")).wait_for()
+            job.stdin.close()
+            page.get_by_role("heading", name="Exited").wait_for()
+            with page.expect_request(re.compile(r"api/series.*from=(?!0&)")):
+                page.keyboard.press("w")
+            settle(page)
     page.keyboard.press("0")
     page.get_by_role("alert").wait_for()
     settle(page)
