@@ -16,7 +16,7 @@ enum {
 enum {
     BYTES_PER_CALL = 12,       /* of a page, with its share of the tree */
     WEIGHING_BUDGET = 8000000, /* calls that the later slots may weigh in all */
-    FEWEST_SLOTS = 16,
+    FEWEST_SLOTS = 32,
 };
 
 /* NULL when out of memory. */
@@ -323,8 +323,12 @@ int fl_flames_embed(const struct fl_flame_kind *kind, const struct fl_view *view
     if (result || !measures)
         return end(&writing, result);
     size_t followed = fl_owners_follow(flames);
-    /* A slot of time has only its own calls. One of a heap has nearly all. */
-    size_t weighed = kind->of_time ? 1 : followed * flames->facts->run->stack_count + 1;
+    /* A slot of time has only its own calls. One of a heap has nearly all, and is read from every
+     * stream. */
+    size_t weighed =
+        kind->of_time
+            ? 1
+            : (followed + flames->facts->node_count) * flames->facts->run->stack_count + 1;
     flames->slot_count =
         (size_t)fl_max(FEWEST_SLOTS, fl_min((int64_t)(WEIGHING_BUDGET / weighed), FL_MAX_SLOTS));
     result = book(&writing, flames->owners);
