@@ -178,6 +178,31 @@ static void sort_changes(struct fl_decoded_change *changes, size_t count)
     }
 }
 
+/* Changes come site by site, so dealing them out to their moments nearly always sorts them. */
+static int put_in_order(struct fl_stack_decoder *decoder, size_t moments)
+{
+    size_t count = decoder->decoded_count;
+    if (count <= FEW_CHANGES) {
+        sort_changes(decoder->decoded, count);
+        return 0;
+    }
+    if (!FL_RESERVE(decoder->decoded, decoder->decoded_capacity, 2 * count) ||
+        !FL_RESERVE(decoder->cells, decoder->cell_capacity, moments + 1))
+        return -ENOMEM;
+    struct fl_decoded_change *sorted = decoder->decoded, *found = sorted + count;
+    int64_t *next = memset(decoder->cells, 0, (moments + 1) * sizeof *next);
+    memcpy(found, sorted, count * sizeof *found);
+    for (size_t i = 0; i < count; i++)
+        next[found[i].moment + 1]++;
+    for (size_t i = 1; i < moments; i++)
+        next[i] += next[i - 1];
+    for (size_t i = 0; i < count; i++)
+        sorted[next[found[i].moment]++] = found[i];
+    for (size_t i = 0, first = 0; i < moments; first = (size_t)next[i++])
+        sort_changes(sorted + first, (size_t)next[i] - first);
+    return 0;
+}
+
 static bool apply(struct fl_stack_decoder *decoder, struct fl_entry *entry,
                   const struct fl_decoded_change *change)
 {
@@ -194,14 +219,14 @@ static bool apply(struct fl_stack_decoder *decoder, struct fl_entry *entry,
     return true;
 }
 
-static int deliver(struct fl_stack_decoder *decoder, struct fl_entry *entry)
+static int deliver(struct fl_stack_decoder *decoder, struct fl_entry *entry, size_t moments)
 {
-    const struct fl_decoded_change *decoded = decoder->decoded;
     if (!decoder->decoded_count)
         return 0;
-    if (!FL_RESERVE(decoder->changes, decoder->change_capacity, decoder->decoded_count))
+    if (!FL_RESERVE(decoder->changes, decoder->change_capacity, decoder->decoded_count) ||
+        put_in_order(decoder, moments))
         return -ENOMEM;
-    sort_changes(decoder->decoded, decoder->decoded_count);
+    const struct fl_decoded_change *decoded = decoder->decoded;
     for (size_t first = 0, end = 0; first < decoder->decoded_count; first = end) {
         struct fl_heap_changes changes = { .track = &entry->track, .items = decoder->changes };
         for (; end < decoder->decoded_count && decoded[end].moment == decoded[first].moment; end++)
@@ -237,7 +262,7 @@ static int decode_changes(struct reading *reading)
         result = -EBADMSG;
     if (!result && entry && complete)
         result = empty_others(decoder, entry);
-    return result || !entry ? result : deliver(decoder, entry);
+    return result || !entry ? result : deliver(decoder, entry, moments);
 }
 
 int fl_decode_stacks(struct fl_stack_decoder *decoder, uint8_t kind, struct fl_cursor in,
