@@ -14,22 +14,27 @@ from urllib.request import ProxyHandler, build_opener
 from gpufl_import import least_seconds, write_logs
 from harness import Bench, Figure, run_silently
 from many_ranks import HOUR_S, LEAKER, build_generator, confine, cost
+from page_frames import page_figures
 
 SPIKER, STALLER = 10, 12
+DENSE_S = 28 * HOUR_S
 WHOLE_SPANS = 10_000_000
 WIDTHS = {"minute": 60, "20 minutes": 1200, "hour": HOUR_S, "8 hours": 8 * HOUR_S, "day": 86400}
 MB = 1e6
+
+
+def seconds_of(bench: Bench) -> int:
+    return HOUR_S // 4 if bench.quick else 7 * 24 * HOUR_S
 
 
 def week(bench: Bench) -> Path:
     """Made once for all figures, which takes minutes. All that is kept whole is written at the
     full rate, and so are the last hours of the archive."""
     folder = bench.scratch / "week.flood"
-    hosts, hours, dense = (2, 1, 1) if bench.quick else (8, 7 * 24, 28)
     plan = {
-        "streams": hosts,
-        "seconds": hours * HOUR_S // (4 if bench.quick else 1),
-        "sparse_seconds": (hours - dense) * HOUR_S,
+        "streams": 2 if bench.quick else 8,
+        "seconds": seconds_of(bench),
+        "sparse_seconds": seconds_of(bench) - DENSE_S,
         "step_ms": 1600,
         "leaker": LEAKER,
         "spiker": SPIKER,
@@ -68,6 +73,7 @@ def week_report(bench: Bench) -> Iterator[Figure]:
     yield Figure(
         "report, a week, size", size, "MB", "recording", recorded / MB, "<= 10 MB", size <= 10
     )
+    yield from page_figures(bench, page, seconds_of(bench) * 19 / 20)
 
 
 @contextmanager

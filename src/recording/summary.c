@@ -42,7 +42,7 @@ void fl_chapter_grow(struct fl_open_chapter *chapter, const struct fl_buffer *dr
     struct fl_block block;
     for (const char *payload; fl_draft_next(&in, &block, &payload);)
         if (block.kind == FL_BLOCK_ROWS)
-            fl_block_cover(&chapter->span, block.first, block.last);
+            fl_block_cover(&chapter->span, fl_clamp_time(block.first), fl_clamp_time(block.last));
 }
 
 int fl_summary_read(struct fl_summary_input *input, size_t first, size_t end, uint64_t kinds,
