@@ -77,6 +77,15 @@ class Chart {
   }
 
   /**
+   * With two scales, a limit has its series' colour, to show which scale it is on.
+   * @param {string} unit
+   */
+  limitColour(unit) {
+    const series = this.info.series.find((one) => one.unit === unit);
+    return series && this.units().length > 1 ? this.colour(series) : theme.danger;
+  }
+
+  /**
    * A limit far above would flatten the lines, so only the legend names it.
    * @param {{value: number, unit: string}} limit
    */
@@ -95,7 +104,7 @@ class Chart {
     refill(this.legend, [names, info.limits, near, theme.dark], () => [
       ...info.series.map((series) => this.legendEntry(series)),
       ...info.limits.map(({ label, value, unit }, i) => el("span", { class: "entry" },
-        near[i] && swatch(theme.danger, "dashed"), `${label} ${formatValue(value, unit)}`,
+        near[i] && swatch(this.limitColour(unit), "dashed"), `${label} ${formatValue(value, unit)}`,
         !near[i] && el("small", {}, "far above"))),
     ]);
     this.markLegend();
@@ -182,8 +191,8 @@ class Chart {
 
   /** @param {Raster} raster */
   drawLimits(raster) {
-    raster.use(theme.danger);
     for (const { value, unit } of this.info.limits) {
+      raster.use(this.limitColour(unit));
       const y = Math.round(this.scales.get(unit)?.y(value) ?? -1);
       for (let x = axis.left; y >= 1 && x < axis.right; x += 10)
         raster.fillRect(x, y - 1, Math.min(6, axis.right - x), 1.5);

@@ -84,6 +84,7 @@ function openRank(run, row, map) {
     const series = info.series.filter((one) => about(one) && !seen.has(one.id) && seen.add(one.id));
     return series.length ? { ...info, series } : [];
   });
+  list.sort((a, b) => Number(b.kind === "memory") - Number(a.kind === "memory"));
   if (!seen.has(row.series)) {
     if (!source.served) return showPopup(row.label, "This page has no room for a chart of every " +
       `rank. Make one with --rank ${row.rank}, or use floodline serve.`);

@@ -13,7 +13,7 @@ const HEAT_CELL = 3; // pixels wide, so that a single one is seen
 /** From low to high. Lightness alone orders them, and the highest stands out from the page. */
 const HEAT_RAMPS = {
   light: ["#dfebf7", "#a9cdea", "#5ba3d9", "#2f6fbb", "#3b3592", "#33094d"],
-  dark: ["#232a4d", "#33508a", "#2a7f8e", "#2fab80", "#8fd055", "#fde725"],
+  dark: ["#232a4d", "#33508a", "#2a7f8e", "#2fab80", "#8cc75f", "#e6d660"],
 };
 
 /** @returns {string[]} */
@@ -163,7 +163,9 @@ class HeatMap {
       if (cells[i] < least && cells[i] > -Infinity) least = cells[i];
     }
     // Stretching a narrow spread over all colours would make noise look like trouble.
-    least = axis.fitted ? least : Math.min(least, most / 2);
+    if (!axis.fitted && most > -Infinity)
+      [least, most] = this.info.unit === "percent" ? [0, Math.max(most, 100)]
+        : [least, Math.max(most, least * 1.5)];
     const image = new ImageData(width, lines);
     const out = new Uint32Array(image.data.buffer);
     const perUnit = 255 / (most - least || 1);
@@ -195,7 +197,8 @@ class HeatMap {
         taken.push(y);
         pen.fillStyle = suspects ? theme.danger : theme.muted;
         pen.font = suspects ? `bold ${theme.font}` : theme.font;
-        pen.fillText(fitText(pen, row.label, axis.left - 10), axis.left - 8, y);
+        const label = row.label.replace(/^(rank \d+),.*/s, "$1");
+        pen.fillText(fitText(pen, label, axis.left - 10), axis.left - 8, y);
       });
   }
 

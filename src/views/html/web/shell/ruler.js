@@ -92,6 +92,8 @@ function placeHighlight() {
     if (band.hidden) continue;
     const left = Math.round(Math.max(axis.left, axis.x(from)));
     band.style.transform = `translateX(${left}px)`;
+    band.style.borderLeftWidth = from < axis.from ? "0" : "";
+    band.style.borderRightWidth = to > axis.to ? "0" : "";
     band.style.width = `${Math.max(2, Math.min(axis.right, axis.x(to)) - left)}px`;
   }
 }
