@@ -76,6 +76,34 @@ int fl_reader_scan_stream(struct fl_reader *reader, size_t stream, const struct 
     return scan_stream(&(struct scan){ .reader = reader, .visitor = visitor }, stream);
 }
 
+static bool is_taken(uint8_t kind, const struct fl_visitor *visitor)
+{
+    switch (kind) {
+    case FL_BLOCK_ROWS:
+        return !visitor || visitor->rows;
+    case FL_BLOCK_MARKS:
+        return !visitor || visitor->mark;
+    case FL_BLOCK_LINES:
+        return !visitor || visitor->line;
+    case FL_BLOCK_SPANS:
+        return !visitor || visitor->spans;
+    case FL_BLOCK_SAMPLES:
+        return !visitor || visitor->sample;
+    case FL_BLOCK_HEAP:
+        return !visitor || visitor->heap;
+    case FL_BLOCK_WORK:
+        return !visitor || visitor->work;
+    default:
+        return false;
+    }
+}
+
+int64_t fl_stream_block_extent(const struct fl_stream_block *block,
+                               const struct fl_visitor *visitor)
+{
+    return is_taken(block->found.block.kind, visitor) ? fl_stream_block_size(block) : 0;
+}
+
 int64_t fl_reader_extent(const struct fl_reader *reader, const struct fl_visitor *visitor)
 {
     int64_t bytes = 0;

@@ -266,34 +266,6 @@ static void visit_line(void *context, struct fl_entry *entry, const struct fl_li
         scan->visitor->line(scan->visitor->context, line);
 }
 
-static bool is_taken(uint8_t kind, const struct fl_visitor *visitor)
-{
-    switch (kind) {
-    case FL_BLOCK_ROWS:
-        return !visitor || visitor->rows;
-    case FL_BLOCK_MARKS:
-        return !visitor || visitor->mark;
-    case FL_BLOCK_LINES:
-        return !visitor || visitor->line;
-    case FL_BLOCK_SPANS:
-        return !visitor || visitor->spans;
-    case FL_BLOCK_SAMPLES:
-        return !visitor || visitor->sample;
-    case FL_BLOCK_HEAP:
-        return !visitor || visitor->heap;
-    case FL_BLOCK_WORK:
-        return !visitor || visitor->work;
-    default:
-        return false;
-    }
-}
-
-int64_t fl_stream_block_extent(const struct fl_stream_block *block,
-                               const struct fl_visitor *visitor)
-{
-    return is_taken(block->found.block.kind, visitor) ? fl_stream_block_size(block) : 0;
-}
-
 /* Those from `at` to before `end`, but for some kinds. */
 static int decode_blocks(struct scan *scan, size_t at, size_t end, uint64_t kinds)
 {
@@ -316,7 +288,7 @@ static int decode_all(struct scan *scan)
 {
     const struct fl_stream *stream = scan->stream;
     scan->decoder.line = scan->visitor->line ? visit_line : NULL;
-    for (uint8_t kind = 0; kind < FL_BLOCK_SUMMARY; kind++)
+    for (uint8_t kind = 0; kind < (uint8_t)FL_BLOCK_SUMMARY; kind++)
         if (wants(scan, kind) || fl_span_decoder_wants(&scan->spans, kind))
             scan->wanted_kinds |= fl_kind_bit(kind);
     size_t at = 0;

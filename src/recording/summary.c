@@ -151,7 +151,7 @@ static int draft_totals(struct fl_summary_input *input, struct fl_buffer *drafts
     struct fl_cursor in = fl_cursor_over(drafts);
     struct fl_block block;
     const char *payload;
-    if (!drafts->failed && fl_draft_next(&in, &block, &payload)) {
+    if (drafts->data && !drafts->failed && fl_draft_next(&in, &block, &payload)) {
         for (size_t i = 0; i < tally.totals.count; i++)
             block.first = fl_min(block.first, fl_clamp_time(tally.totals.items[i]->first));
         memcpy(drafts->data, &block, sizeof block);
