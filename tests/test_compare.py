@@ -93,6 +93,10 @@ def test_mistakes_are_explained(pair, options, status, words):
     assert [word for word in words if word not in result.stderr] == []
 
 
+def test_too_many_runs_are_refused(pair):
+    assert "more than 256 runs" in floodline("compare", *[pair[0]] * 257).stderr
+
+
 def test_one_operand_may_hold_several_runs(pair):
     assert "is only one run" in floodline("compare", pair[0]).stderr
     assert set(by_label(compare(pair[0].parent), "peak_bytes")) == {"old.flood", "new.flood"}
@@ -148,7 +152,9 @@ def test_gpufl_by_app_and_by_gpu():
         assert by_label(result, "metric_peak") == {"app=a": 40, "app=b": 90}
     result = compare("logs", "--run", "s-2", "--group-by", "gpu", "--metric", "gpu")
     assert by_label(result, "metric_peak") == {"gpu=0": 90, "gpu=1": 70}
-    assert compare("logs")["metric"]["name"] == "gpu_memory"
+    result = compare("logs")
+    assert result["metric"]["name"] == "gpu_memory"
+    assert list(by_label(result, "runs")) == ["s-1", "s-2"]
 
 
 def test_a_value_is_no_pattern_and_a_part_has_its_own_zero():

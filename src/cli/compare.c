@@ -123,7 +123,7 @@ static struct fl_comparison *gather(const struct fl_arguments *arguments, const 
     comparison->field = field;
     comparison->with_marks = with_marks;
     comparison->with_tables = with_tables;
-    struct fl_run_visitor visitor = { field, FL_MAX_GROUPS, take_run, &gathering };
+    struct fl_run_visitor visitor = { field, take_run, &gathering };
     if (fl_each_run(arguments, &visitor) && apply_labels(comparison, arguments) &&
         check_metric(comparison, metric)) {
         if (!fl_comparison_finish(comparison))

@@ -10,11 +10,11 @@
 #include "cli/common.h"
 #include "cli/spelling.h"
 #include "inputs/found_files.h"
+#include "views/comparison/differences.h"
 #include "views/comparison/fields.h"
 #include "views/screen.h"
 
 enum {
-    MOST_INPUTS = 1024,
     LONGEST_LIST = 8192,
 };
 
@@ -28,7 +28,7 @@ struct walk {
     const struct fl_arguments *arguments;
     const struct fl_run_visitor *visitor;
     const char *key; /* of the field, or NULL */
-    struct input inputs[MOST_INPUTS];
+    struct input inputs[FL_MAX_GROUPS];
     size_t input_count, taken;
     bool several, has_field;
     struct fl_words fields; /* that the runs have */
@@ -104,11 +104,11 @@ static void name_run(struct fl_buffer *name, const struct walk *walk, const stru
 
 static bool has_room(const struct walk *walk, size_t more)
 {
-    if (walk->taken + more > walk->visitor->most)
-        fl_say("that is more than %zu runs or parts of runs; choose some with --rank, --host or "
+    if (walk->taken + more > FL_MAX_GROUPS)
+        fl_say("that is more than %d runs or parts of runs; choose some with --rank, --host or "
                "--filter, or give fewer",
-               walk->visitor->most);
-    return walk->taken + more <= walk->visitor->most;
+               FL_MAX_GROUPS);
+    return walk->taken + more <= FL_MAX_GROUPS;
 }
 
 /* Closes the reader. `value` is NULL where the run lacks the field. */
@@ -178,6 +178,35 @@ static bool visit_run(struct walk *walk, const struct input *input, struct fl_re
     return going;
 }
 
+struct dated_run {
+    const char *id;
+    int64_t origin;
+};
+
+static int oldest_first(const void *left, const void *right)
+{
+    const struct dated_run *a = left, *b = right;
+    return a->origin != b->origin ? (a->origin < b->origin ? -1 : 1) : strcmp(a->id, b->id);
+}
+
+/* The id of a recording's run is its date. Other tools' runs have to be opened. */
+static bool date_runs(const struct input *input, const struct fl_input_info *info,
+                      struct dated_run *runs)
+{
+    for (size_t i = 0; i < info->run_count; i++) {
+        runs[i] = (struct dated_run){ info->run_ids[i], 0 };
+        if (strcmp(info->format, "floodline") == 0)
+            continue;
+        struct fl_reader *reader = fl_open_run(input->operands, input->count, runs[i].id);
+        if (!reader)
+            return false;
+        runs[i].origin = fl_reader_info(reader)->wall_origin;
+        fl_reader_close(reader);
+    }
+    qsort(runs, info->run_count, sizeof *runs, oldest_first);
+    return true;
+}
+
 /* Beside other inputs, and without a field, only the newest of its runs counts. */
 static bool visit_input(struct walk *walk, const struct input *input)
 {
@@ -189,12 +218,13 @@ static bool visit_input(struct walk *walk, const struct input *input)
     if (wanted || from->input_count != 1 || from->inputs->run_count < 2 ||
         (walk->input_count > 1 && !walk->key))
         return visit_run(walk, input, newest, false);
-    bool going = can_reopen(input) && has_room(walk, from->inputs->run_count);
+    struct dated_run runs[FL_MAX_GROUPS];
+    size_t count = from->inputs->run_count;
+    bool going = can_reopen(input) && has_room(walk, count) && date_runs(input, from->inputs, runs);
     walk->several = true;
-    for (size_t i = 0; going && i < from->inputs->run_count; i++)
+    for (size_t i = 0; going && i < count; i++)
         going =
-            visit_run(walk, input,
-                      fl_open_run(input->operands, input->count, from->inputs->run_ids[i]), true);
+            visit_run(walk, input, fl_open_run(input->operands, input->count, runs[i].id), true);
     fl_reader_close(newest);
     return going;
 }
@@ -230,13 +260,13 @@ static bool divide(struct walk *walk, const char **operands, size_t count)
             memmove((void *)&operands[end + 1], (void *)&operands[end], (i - end) * sizeof other);
             operands[end++] = other;
         }
-        if (walk->input_count == MOST_INPUTS)
-            return has_room(walk, MOST_INPUTS);
+        if (walk->input_count == FL_MAX_GROUPS)
+            return has_room(walk, FL_MAX_GROUPS + 1);
         walk->inputs[walk->input_count++] = (struct input){ operands + first, end - first };
     }
     walk->input_count += !count;
     walk->several = walk->input_count > 1;
-    return has_room(walk, walk->input_count);
+    return true;
 }
 
 /* One folder or pattern may stand for several recordings. NULL if it does not. */

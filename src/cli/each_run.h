@@ -13,13 +13,12 @@ struct fl_one_run {
 
 struct fl_run_visitor {
     const char *field; /* to group by, or NULL */
-    size_t most;       /* runs and parts */
     /* False after saying why no more are wanted. */
     bool (*take)(void *context, const struct fl_one_run *run);
     void *context;
 };
 
-/* False after saying what went wrong. */
+/* Gives at most FL_MAX_GROUPS. False after saying what went wrong. */
 bool fl_each_run(const struct fl_arguments *arguments, const struct fl_run_visitor *visitor);
 
 struct fl_words;

@@ -81,7 +81,7 @@ const struct fl_option fl_move_text_option = {
 const char *fl_format_name(const char *named, const char *path, const char *fallback)
 {
     const char *name = basename(path), *dot = strrchr(name, '.');
-    return named ? named : dot ? dot + 1 : fallback;
+    return named ? named : dot && dot[1] ? dot + 1 : fallback;
 }
 
 static bool is_listed(const char *list, const char *word, size_t len)

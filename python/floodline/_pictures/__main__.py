@@ -21,9 +21,7 @@ def main() -> None:
     os.environ["OPENBLAS_NUM_THREADS"] = "1"
     logging.getLogger("matplotlib").setLevel(logging.ERROR)
     warnings.simplefilter("ignore")
-    # Collecting garbage, and loading axes for three dimensions, would only cost time.
-    gc.disable()
-    sys.modules["mpl_toolkits.mplot3d"] = None  # type: ignore[assignment]
+    gc.disable()  # it would only cost time
     # These load while the program is still reading.
     import matplotlib
 

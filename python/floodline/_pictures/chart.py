@@ -105,7 +105,7 @@ class Chart(Panel):
 
     def _scale(self, axes: Axes, unit: str, height: float) -> None:
         low, high = self._range(unit)
-        headroom = min(17 / height, 0.25) if self.labels or self.limits or self.events else 0.05
+        headroom = min(17 / height, 0.5) if self.labels or self.limits or self.events else 0.05
         top = low + (high - low) / (1 - headroom)
         axes.set_ylim(low - (top - low) * 1.5 / height, top)
         ticks = units.value_ticks(

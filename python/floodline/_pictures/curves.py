@@ -93,7 +93,8 @@ def draw_lines(
         if (lows < highs).any()
     ]
     areas = [numpy.vstack([line, (line[-1, 0], 0), (line[0, 0], 0)]) for line in lines if filled]
-    for shapes, alpha in ((areas, 0.12), (bands, 0.25)):
+    # A crowd's bands lie on one another.
+    for shapes, alpha in ((areas, 0.12), (bands, max(0.25 / len(curves), 0.02))):
         fill = PolyCollection(shapes, facecolors=colour, lw=0, alpha=alpha, zorder=layer - 1)
         if shapes:
             axes.add_collection(fill, autolim=False)

@@ -5,12 +5,13 @@ from __future__ import annotations
 import functools
 import re
 from collections import Counter
+from typing import Any
 
 import numpy
 from matplotlib.axes import Axes
 from matplotlib.collections import PathCollection
 from matplotlib.colors import to_rgba
-from matplotlib.patches import Patch
+from matplotlib.patches import Patch, PathPatch
 from matplotlib.path import Path
 
 from . import text
@@ -33,12 +34,18 @@ class Lanes(Panel):
         self.lanes: list[tuple[str, float, int]] = []  # the name, first row and rows of each
         tops: dict[object, float] = {}
         self.rows = 0.0
+        self.thinned: list[tuple[float, float, float]] = []  # the begin, length and row of each
         deepest = max(DEEPEST, MOST_ROWS // len(lanes))
         for lane in lanes:
             rows = min(max(lane["rows"], 1), deepest)
             if self.rows + rows <= MOST_ROWS + 1:
                 tops[lane["id"]] = self.rows
                 self.lanes.append((_lane_name(lane), self.rows, rows))
+                self.thinned += [
+                    (part["from_s"], part["to_s"] - part["from_s"], self.rows + row)
+                    for part in lane["totals_only"]
+                    for row in range(rows)
+                ]
                 self.rows += rows + LANE_GAP
         if len(tops) < len(lanes):
             title += f" (the first {len(tops)} of {len(lanes)} lanes)"
@@ -62,10 +69,15 @@ class Lanes(Panel):
         names = [name for name, _ in times.most_common() if name not in moves]
         colours = dict(zip(names, self.theme.fills[: 5 if moves else None])) | moves
         for name, colour in colours.items():
-            self.add_entry(Patch(facecolor=colour), text.fit(name, 130, text.SMALL))
+            self.add_entry(Patch(facecolor=colour), text.fit(name, 160, text.SMALL))
         if len(times) > len(colours):
             self.add_entry(Patch(facecolor=self.theme.border), f"{len(times) - len(colours)} more")
+        if self.thinned:
+            self.add_entry(Patch(**self._hatching()), "kept only as totals")
         return colours
+
+    def _hatching(self) -> dict[str, Any]:
+        return {"hatch": "////", "facecolor": "none", "edgecolor": self.theme.border, "lw": 0}
 
     def _names(self, sheet_width: float) -> list[str]:
         return [text.fit(name, sheet_width / 7, text.SMALL) for name, _, _ in self.lanes]
@@ -95,6 +107,8 @@ class Lanes(Panel):
         boxes = PathCollection([_outline(alike[look], point) for look in looks], lw=0, zorder=2)
         boxes.set_facecolor([to_rgba(*look) for look in looks])
         axes.add_collection(boxes, autolim=False)
+        if self.thinned:
+            axes.add_artist(PathPatch(_outline(self.thinned, point), zorder=1, **self._hatching()))
         look = text.look(size, self.theme.text)
         for length, left, row, words in sorted(roomy)[-MOST_LABELS:]:
             words = text.fit(words, length / point - 5, size)

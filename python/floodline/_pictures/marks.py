@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import math
+
 from . import text, units
 from .chart import Chart, Points
 from .curves import Curve
@@ -10,6 +12,7 @@ from .style import Document
 
 GRAVE = ["oom_kill", "gpu_oom", "gpu_fault", "crash", "killed", "failed"]  # the gravest first
 MOST_EVENTS = 12
+ALL_LABELLED, SOME_LABELLED = 20, 6  # of more marks than the first, only so many get words
 
 
 def mark_peak(chart: Chart, curve: Curve, colour: str) -> None:
@@ -66,7 +69,8 @@ def mark_texts(
         places = [(time - zero, curve.at(time - zero + chart.grain)) for time, _ in found]
         chart.add_points(Points(shape, colour, 3.8, places), kind)
         before = ""
-        for (time, value), (_, words) in zip(places, found):
+        stride = 1 if len(found) <= ALL_LABELLED else math.ceil(len(found) / SOME_LABELLED)
+        for (time, value), (_, words) in list(zip(places, found))[::stride]:
             words = (words or "").strip()
             words = words[: style.trim_text] + "…" * (len(words) > style.trim_text)
             if style.trim_text and words and words != before:

@@ -46,6 +46,14 @@ static void find_alias(struct search *search, const struct alias *alias)
                     fl_series_find(search->catalogue, alias->quantity, strlen(alias->quantity)));
 }
 
+static bool is_alias(const char *name)
+{
+    for (size_t i = 0; i < FL_COUNT(aliases); i++)
+        if (strcmp(aliases[i].name, name) == 0)
+            return true;
+    return false;
+}
+
 /* The one that was found, or NULL. Without a name, any will do. */
 static const struct alias *search_aliases(struct search *search)
 {
@@ -91,9 +99,9 @@ static void search_counters(struct search *search)
         const char *name = fl_attrs_text(run->tracks[i]->attrs, "name", "");
         if (!fl_track_is(run->tracks[i], "counter"))
             continue;
-        fl_words_add(search->known, name);
-        if (strcmp(name, search->name) == 0 || (fl_starts_with(search->name, "counter.") &&
-                                                strcmp(name, strchr(search->name, '.') + 1) == 0))
+        const char *whole = fl_kept_text(search->catalogue, "counter.%s", name);
+        fl_words_add(search->known, is_alias(name) ? whole : name);
+        if (strcmp(name, search->name) == 0 || strcmp(whole, search->name) == 0)
             add_measured(search, run->tracks[i], &value, "count");
     }
 }
@@ -224,7 +232,8 @@ int fl_metric_measure(struct fl_metric *metric, struct fl_view *view,
     if (!search.found.count && search.name)
         search_charts(&search);
     int result = !search.found.count && search.name ? search_recording(&search) : 0;
-    size_t count = search.found.count;
+    /* An alias must not mean one thing in one run, and a series or counter in the next. */
+    size_t count = !alias && search.name && is_alias(search.name) ? 0 : search.found.count;
     if (!result && count)
         result = read_found(&search, found);
     if (!result && count && !fl_is_gap(fl_curve_peak(&found->curve))) {

@@ -84,6 +84,8 @@ struct fl_label fl_change_label(double base, double value)
     if (isnan(base) || isnan(value) || value == base)
         return label;
     double percent = base ? 100 * (value - base) / fabs(base) : 0;
+    if (base > 0 && value > 0) /* only nothing is 100% less */
+        percent = fmax(percent, -99);
     if (base == 0)
         snprintf(label.text, sizeof label.text, "new");
     else if (percent >= 900 && base > 0)
