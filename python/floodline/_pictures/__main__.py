@@ -36,7 +36,7 @@ def main() -> None:
         request["documents"], style
     )
     with open(int(sys.argv[2]), "wb") as file:
-        figure.savefig(file, format=sys.argv[1], dpi=figure.dpi)
+        figure.savefig(file, format=sys.argv[1])
     gc.freeze()  # or Python would go through it all as it exits
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from dataclasses import replace
 
 from . import text, units
 from .chart import Chart, Points
@@ -63,6 +64,7 @@ def mark_texts(
         if sample["reason"] != "sample" and sample["stack"] is not None
     ]
     style = chart.style
+    shift = (style.move_text[0], style.move_text[1])
     for kind, shape, found in (("stacks", "o", stacks), ("output", "x", output)):
         if kind not in style.marks:
             continue
@@ -74,9 +76,6 @@ def mark_texts(
             words = (words or "").strip()
             words = words[: style.trim_text] + "…" * (len(words) > style.trim_text)
             if style.trim_text and words and words != before:
-                label = Label(
-                    words, time, value, colour, 6.5,
-                    needed=False, angle=style.rotate_text, shift=(style.move_text[0], style.move_text[1]),
-                )  # fmt: skip
-                chart.labels.append(label)
+                label = Label(words, time, value, colour, 6.5, needed=False)
+                chart.labels.append(replace(label, angle=style.rotate_text, shift=shift))
             before = words

@@ -21,7 +21,6 @@ SQUEEZED = 0.6  # of a panel's height, before the text shrinks too
 class Sheet:
     def __init__(self, style: Style, title: str, begin: float, end: float) -> None:
         self.style = style
-        self.figure = Figure(facecolor=style.theme.paper)
         self.title = title if style.title is None else style.title
         self.lines: list[str] = []  # under the title
         self.time_title = "Time since the start"
@@ -66,14 +65,12 @@ class Sheet:
         theme = self.style.theme
         self.lines += [] if self.panels else ["There is nothing to draw."]
         width, height, stretch = self._measure()
-        dpi = self.style.width / width * POINTS
-        self.figure.set_dpi(dpi)
-        # A size in pixels is rounded down.
-        self.figure.set_size_inches((width + 0.01) / POINTS, (height + 0.01) / POINTS)
+        inches = ((width + 0.01) / POINTS, (height + 0.01) / POINTS)  # pixels are rounded down
+        figure = Figure(inches, self.style.width / width * POINTS, facecolor=theme.paper)
         top = height - EDGE
         for line, size, bold in self._heading(width):
             look = text.look(size, theme.text if bold else theme.muted, bold)
-            self.figure.text(EDGE / width, (top - size) / height, line, **look)
+            figure.text(EDGE / width, (top - size) / height, line, **look)
             top -= size * text.LINE_HEIGHT
         left, right = self._margins(width)
         inner = width - left - right
@@ -82,13 +79,13 @@ class Sheet:
         for panel in self.panels:
             top -= BETWEEN + panel.head_height(inner) + panel.height * stretch
             box = (left / width, top / height, inner / width, panel.height * stretch / height)
-            axes = self.figure.add_axes(box, facecolor="none")
+            axes = figure.add_axes(box, facecolor="none")
             axes.set_xlim(self.begin - spare, self.end + spare)
             panel.show(axes, inner, panel.height * stretch, ticks[0])
         if self.panels:
             axes.set_xticks(*ticks, **text.look(text.NORMAL, theme.muted))
             axes.set_xlabel(self.time_title, **text.look(text.NORMAL, theme.muted))
-        return self.figure
+        return figure
 
     def _time_ticks(self, room: float) -> units.Ticks:
         for most in range(max(int(room / 55), 2), 1, -1):
