@@ -37,7 +37,6 @@ from long_runs import gpufl_page, week_queries, week_report
 from many_ranks import many_gpu_ranks, many_ranks, many_streams
 from native_heap import heap_estimates, heap_loop, heap_torch
 from nvtx_ranges import nvtx
-from page_frames import week_page
 from phases import gpu_training, python_start, training
 from pictures import gpufl_picture
 from python_heap import python_heap
@@ -201,7 +200,6 @@ BENCHMARKS: dict[str, Callable[[Bench], Iterator[Figure]]] = {
         many_gpu_ranks,
         many_streams,
         week_report,
-        week_page,
         week_queries,
         gpufl_page,
         first_cause,

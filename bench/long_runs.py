@@ -73,7 +73,7 @@ def week_report(bench: Bench) -> Iterator[Figure]:
     yield Figure(
         "report, a week, size", size, "MB", "recording", recorded / MB, "<= 10 MB", size <= 10
     )
-    yield from page_figures(bench, page, seconds_of(bench) * 19 / 20)
+    yield from page_figures(bench, page)
 
 
 @contextmanager

@@ -8,8 +8,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from statistics import median, quantiles
 
-from harness import Bench, Figure, run_silently
-from long_runs import week
+from harness import Bench, Figure
 from playwright.sync_api import Page, sync_playwright
 
 FRAME_MS = 16
@@ -121,9 +120,3 @@ def page_figures(bench: Bench, report: Path) -> Iterator[Figure]:
         yield Figure(title, value, "ms", "60 Hz", 1000 / 60, "<= 16 ms", value <= FRAME_MS)
     met = spike >= SPIKE_PIXELS
     yield Figure("page, spike of one sample", spike, "px", "visible", SPIKE_PIXELS, ">= 8 px", met)
-
-
-def week_page(bench: Bench) -> Iterator[Figure]:
-    report = bench.new_path(".html")
-    run_silently([str(bench.floodline), "report", str(week(bench)), "-o", str(report)])
-    yield from page_figures(bench, report)

@@ -9,11 +9,11 @@
 const HEAT_ORDER = 5;
 const HEAT_HEIGHT = 256;
 const HEAT_MARGIN = 6;
-const HEAT_CELL = 3; // pixels wide, so that a single one is seen
+const HEAT_CELL = 2; // pixels wide, so that a single one is seen
 /** From low to high. Lightness alone orders them, and the highest stands out from the page. */
 const HEAT_RAMPS = {
-  light: ["#dfebf7", "#a9cdea", "#5ba3d9", "#2f6fbb", "#3b3592", "#33094d"],
-  dark: ["#232a4d", "#33508a", "#2a7f8e", "#2fab80", "#8cc75f", "#e6d660"],
+  light: ["#d3e3f4", "#a0c7e8", "#5ba3d9", "#2f6fbb", "#3b3592", "#33094d"],
+  dark: ["#2f3a6b", "#365c99", "#2a7f8e", "#2fab80", "#8cc75f", "#e6d660"],
 };
 
 /** @returns {string[]} */
