@@ -25,6 +25,7 @@
 
 #include "base/array.h"
 #include "base/lanes.h"
+#include "recording/names.h"
 
 #define SPIKE (3 * FL_GIB)
 #define RANK_MEMORY (3 * FL_GIB)
@@ -315,6 +316,22 @@ static bool is_stalled(const struct recorder *recorder, int64_t time)
            since < plan->duration / 200;
 }
 
+/* Time runs too fast here for thinning to keep up, and sparse data must not stay whole. */
+static void await_thinning(const struct plan *plan, const char *stream)
+{
+    for (int64_t size = INT64_MAX; size > plan->max_size / 2 + FL_MIB; usleep(1000)) {
+        DIR *listing = fl_list_folder(folder);
+        struct stat status;
+        size = 0;
+        for (struct fl_file_id id; listing && fl_next_stream_file(listing, &id);)
+            if (id.kind == FL_FILE_SEGMENT && strcmp(id.stream, stream) == 0 &&
+                fstatat(folder, fl_file_name(stream, id.kind, id.index).text, &status, 0) == 0)
+                size += status.st_size;
+        if (listing)
+            closedir(listing);
+    }
+}
+
 static int record(void *context, size_t number)
 {
     const struct plan *plan = context;
@@ -337,6 +354,8 @@ static int record(void *context, size_t number)
         while (fl_writer_backlogged(recorder.writer))
             usleep(1000);
         fl_writer_commit(recorder.writer, time);
+        if (plan->sparse_until > 0 && time % (600 * FL_SECOND) == 0)
+            await_thinning(plan, name);
         name_busy_stacks(&recorder);
     }
     return fl_writer_close(recorder.writer, plan->duration, 60 * FL_SECOND);
