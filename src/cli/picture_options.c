@@ -66,9 +66,8 @@ const struct fl_option fl_rotate_text_option = {
     .name = "rotate-text",
     .type = FL_OPTION_INTEGER,
     .placeholder = "DEGREES",
-    .least = -90,
-    .most = 90,
-    .help = "Turn those labels",
+    .most = 360,
+    .help = "Turn those labels anticlockwise",
 };
 
 const struct fl_option fl_move_text_option = {

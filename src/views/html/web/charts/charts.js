@@ -14,7 +14,7 @@ function openChart(run, info) {
   const first = run.charts.findIndex((other) => other.section === info.section);
   const order = first && 10 + (first / run.charts.length) * 89;
   const leads = info.kind.endsWith("memory") && info.series.length + info.limits.length > 1;
-  const tall = leads || run.charts.length === 1;
+  const tall = leads || run.charts.length === 1 || info.kind === "comparison";
   const chart = new Chart(info, order, tall ? (run.charts.length < 3 ? 260 : 160) : 104);
   chartOfId.set(info.id, chart);
   if (info.folded)
