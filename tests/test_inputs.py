@@ -120,7 +120,7 @@ def test_a_pipe_gives_what_its_file_does(operand, pack):
 
 
 def test_the_next_command_does_not_read_an_emptied_pipe():
-    assert "next     floodline show INPUT...\n" in output("analyze", "-", input=level())
+    assert "next     floodline report INPUT...\n" in output("analyze", "-", input=level())
 
 
 @pytest.mark.parametrize(

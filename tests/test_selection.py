@@ -56,7 +56,7 @@ def test_a_phase_is_a_scope(run):
 def test_the_next_command_reads_the_same_part(run):
     words = ["--last", "2.5", "--to", "6.5", "--rank", "1", "--filter", "command=python tr*"]
     hint = re.search(r"^  next +floodline (.*)", floodline("analyze", run, *words).stdout, re.M)
-    assert shlex.split(hint[1]) == ["show", "--output", str(run), *words]
+    assert shlex.split(hint[1]) == ["report", str(run), *words]
 
 
 def test_what_a_leak_still_holds_does_not_depend_on_the_window(writer):

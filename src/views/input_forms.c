@@ -57,17 +57,6 @@ void fl_input_lines(const struct fl_analysis *analysis, struct fl_buffer *out)
     fl_buffer_free(&text);
 }
 
-static bool has_output(const struct fl_run_info *run)
-{
-    bool imported = false;
-    for (size_t i = 0; i < run->track_count; i++) {
-        if (strcmp(run->tracks[i]->kind, "console") == 0)
-            return true;
-        imported |= fl_attrs_text(run->tracks[i]->attrs, "imported_from", NULL) != NULL;
-    }
-    return !imported;
-}
-
 /* A pipe has been emptied. */
 static bool can_be_repeated(const struct fl_provenance *provenance)
 {
@@ -96,10 +85,7 @@ void fl_next_line(const struct fl_run_info *run, bool brief, struct fl_buffer *o
     }
     if (run->selected.options)
         fl_buffer_puts(&words, run->selected.options);
-    fl_verdict_line(out, "next", "floodline %s %s",
-                    brief             ? "analyze"
-                    : has_output(run) ? "show --output"
-                                      : "show",
+    fl_verdict_line(out, "next", "floodline %s %s", brief ? "analyze" : "report",
                     fl_buffer_text(&words));
     fl_buffer_free(&words);
 }
