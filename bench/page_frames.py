@@ -16,16 +16,9 @@ ZOOM_STEPS = 30
 SPIKE_PIXELS = 8
 SPIKE_AT = 0.95  # of the run, where scale/cluster.c puts it
 
-# Runs before the page's script. The first paint counts once the verdict and the charts are in it.
-WATCH_START = """
-window.shown = new Promise((resolve) => {
-  const look = () => {
-    const ready = document.querySelector("main")?.ariaBusy === "false";
-    if (ready) setTimeout(() => resolve(performance.now()));
-    else requestAnimationFrame(look);
-  };
-  look();
-});"""
+# The page sets this mark once the verdict and the rows in view are drawn, with their data.
+SHOWN = """() => new Promise((resolve) => new PerformanceObserver((marks) =>
+  resolve(marks.getEntries()[0].startTime)).observe({ type: "mark", buffered: true }))"""
 
 # A frame lasts from the wheel's event until its script, layout, painting and commit are done.
 ZOOM = """async (steps) => {
@@ -95,17 +88,18 @@ def zoom_frames(page: Page) -> list[list[float]]:
 
 def page_figures(bench: Bench, report: Path) -> Iterator[Figure]:
     empty = bench.new_path(".html")
-    empty.write_text('<main aria-busy="false">empty</main>')
+    empty.write_text(
+        "<script>requestAnimationFrame(() => performance.mark('first screen'))</script>"
+    )
     with sync_playwright() as driver:
         program = shutil.which("chromium")
         browser = driver.chromium.launch(executable_path=program, args=["--disable-gpu"])
         page = browser.new_page(viewport={"width": 1440, "height": 900})
-        page.add_init_script(WATCH_START)
 
         def shown_ms(path: Path) -> float:
             page.goto("about:blank")
             page.goto(path.resolve().as_uri())
-            return float(page.evaluate("window.shown"))
+            return float(page.evaluate(SHOWN))
 
         floor, shown = (median(shown_ms(one) for _ in bench.rounds(5)) for one in (empty, report))
         spike = spike_height(page)

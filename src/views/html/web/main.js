@@ -3,11 +3,12 @@ startPage([
   addAnswer,
   addCharts,
   addHeat,
-  addHeapFlames,
-  addTimeFlames,
-  addTables,
   addMarks,
   addOutput,
   addStacks,
   addLanes,
+], [
+  addHeapFlames,
+  addTimeFlames,
+  addTables,
 ]);

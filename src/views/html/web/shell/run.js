@@ -75,8 +75,11 @@ function writeAddress() {
   if (hash !== location.hash) history.replaceState(null, "", location.href.split("#")[0] + hash);
 }
 
-/** @param {((run: Run) => unknown)[]} panels */
-async function startPage(panels) {
+/**
+ * @param {((run: Run) => unknown)[]} panels
+ * @param {((run: Run) => unknown)[]} later Those far down, which must not delay the first screen.
+ */
+async function startPage(panels, later) {
   countWork(1);
   source.open();
   startTheme();
@@ -91,7 +94,12 @@ async function startPage(panels) {
   addEventListener("hashchange", readAddress);
   listen("range", writeAddress);
   listen("chosen", writeAddress);
-  await Promise.all(panels.map((panel) => guarded(() => panel(run))));
+  const start = (/** @type {typeof panels} */ list) =>
+    Promise.all(list.map((panel) => guarded(() => panel(run))));
+  await start(panels);
+  while (workUnderWay > 1) await new Promise(requestAnimationFrame);
+  performance.mark("first screen");
+  await start(later);
   countWork(-1);
   if (source.served) await followRun(run);
 }
