@@ -15,7 +15,7 @@ enum {
     SHAPES_OF_ONE_STREAM = 65536,
     SHAPES_OF_ALL_STREAMS = 12288,
     FEWEST_SHAPES = 6,
-    MOST_REMEMBERED = 1 << 18, /* changes, so that a short stream is decoded only once */
+    MOST_REMEMBERED = 1 << 19, /* changes, so that a short stream is decoded only once */
 };
 
 struct site_state {
