@@ -12,6 +12,7 @@
 enum {
     PARTS_LIMIT = 256 << 20,
     LIMIT_PARTS = 4, /* `check` has two readers, and exports have files of their own */
+    SEEN_PARTS = 256,
     STREAMS_WORTH_THREADS = 4,
 };
 
@@ -47,12 +48,27 @@ static int gain_access(struct opening *opening, size_t stream)
     return place->folder < 0 ? 0 : fl_list_files(&access->listing, fd, NULL);
 }
 
+/* Every segment repeats the parts in use, often byte for byte. That is news only after damage. */
+static bool repeats_parts(const struct fl_stream *stream, const struct fl_stream_block *block,
+                          const struct fl_stream_block *seen[static SEEN_PARTS])
+{
+    const struct fl_block *header = &block->found.block;
+    const struct fl_stream_block *before = seen[header->checksum % SEEN_PARTS];
+    seen[header->checksum % SEEN_PARTS] = block;
+    return before && !stream->gap_count && before->file->kind == block->file->kind &&
+           before->found.block.checksum == header->checksum &&
+           before->found.block.stored_size == header->stored_size &&
+           before->found.block.raw_size == header->raw_size;
+}
+
 static int load_blocks(struct fl_stream *stream, struct fl_loader *loader, enum fl_block_kind kind)
 {
+    const struct fl_stream_block *seen[SEEN_PARTS] = { 0 };
     for (size_t i = 0; i < stream->block_count; i++) {
         const struct fl_stream_file *file = stream->blocks[i].file;
         const struct fl_found *found = &stream->blocks[i].found;
-        if (found->block.kind != kind)
+        if (found->block.kind != kind ||
+            (kind == FL_BLOCK_PARTS && repeats_parts(stream, &stream->blocks[i], seen)))
             continue;
         struct fl_cursor payload;
         int result = fl_block_file_load(&file->blocks, loader, found, &payload);
