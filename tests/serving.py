@@ -20,12 +20,12 @@ class Server:
             said += line
         self.url, self.host, self.port = found[1], found[2], int(found[3])
 
-    def ask(self, path, method="GET", **headers):
+    def ask(self, path, method="GET", body=None, **headers):
         """The response, with its text as `body`."""
         connection = http.client.HTTPConnection(self.host, self.port, timeout=TIMEOUT)
         with contextlib.closing(connection):
             named = {name.replace("_", "-"): value for name, value in headers.items()}
-            connection.request(method, path, headers=named)
+            connection.request(method, path, body, named)
             response = connection.getresponse()
             response.body = response.read().decode()
         return response
@@ -42,9 +42,9 @@ class Server:
 
 
 @contextlib.contextmanager
-def serving(command, *arguments, listen="0", **options):
+def serving(command, *arguments, listen="0", wrap=list, **options):
     """A job's stdin and stdout are pipes of `server.process`."""
-    argv = [FLOODLINE, command, "--listen", listen, *arguments]
+    argv = wrap([FLOODLINE, command, "--listen", listen, *arguments])
     pipes = dict.fromkeys(["stdin", "stdout", "stderr"], subprocess.PIPE)
     with subprocess.Popen(list(map(str, argv)), text=True, **pipes, **options) as process:
         try:

@@ -202,8 +202,9 @@ def test_a_served_page_follows_the_run_and_outlives_its_server(visit):
     with subprocess.Popen(record, stdin=pipe, stdout=pipe, stderr=pipe, text=True) as job:
         job.stdout.readline()
         wait_until(lambda: floodline("show").returncode == 0)
-        with serving("serve", "job.flood") as server:
-            page = visit(server.url)
+        with serving("serve", "job.flood", "--token", "a+b") as server:
+            page = visit(f"{server.url}?token=a+b")
+            assert not page.context.cookies()
             assert page.locator(".badge").inner_text() == "Live"
             print(file=job.stdin, flush=True)
             page.locator(MEMORY).get_by_label(re.compile(r"up to 3\d\d MiB")).wait_for()

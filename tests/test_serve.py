@@ -4,6 +4,7 @@ import contextlib
 import json
 import os
 import re
+import select
 import shutil
 import signal
 import socket
@@ -16,6 +17,8 @@ from python_support import ENVIRONMENT, script
 from serving import serving
 from support import (
     FLOODLINE,
+    MIB,
+    TIMEOUT,
     alive,
     analyze,
     descendants,
@@ -119,6 +122,8 @@ def test_stage_figures_are_the_profilers_own(server, finished):
         own["function_stats"]["load"]["sites"][0]
     )
     assert server.json("/api/stages") == {"stage_stats": served["stage_stats"]}
+    assert server.json("/api/stage_stats") == server.json("/api/stages")
+    assert server.json("/api/stage_stats/load") == served["stage_stats"]["load"]
     assert server.json("/api/stages/a/%3Cb%3E%20c") == served["stage_stats"]["a/<b> c"]
     assert server.json("/api/hot_paths?limit=1") == {"hot_paths": served["hot_paths"][:1]}
     breakdown = server.json("/api/latency_breakdown")["breakdown"]
@@ -193,7 +198,38 @@ def test_idle_and_slow_clients_keep_nobody_out(server):
         assert held[0].recv(1) == b""
 
 
-def test_a_token_opens_by_header_or_url_and_cookie(finished):
+def test_metrics_go_before_waiting_documents_and_those_given_up_go_last(server):
+    def request(path):
+        return f"GET {path} HTTP/1.0\r\nHost: localhost\r\n\r\n".encode()
+
+    with contextlib.ExitStack() as stack, select.epoll() as arrivals:  # which keeps their order
+        connections = [stack.enter_context(server.connect()) for _ in range(8)]
+        gone, *_, metrics = connections
+        for connection in connections:
+            arrivals.register(connection, select.EPOLLIN | select.EPOLLONESHOT)
+        server.json("/api")
+        server.process.send_signal(signal.SIGSTOP)
+        try:
+            os.waitid(os.P_PID, server.process.pid, os.WSTOPPED)
+            for connection in connections:
+                connection.sendall(request("/metrics" if connection is metrics else "/api/run"))
+            gone.shutdown(socket.SHUT_WR)
+        finally:
+            server.process.send_signal(signal.SIGCONT)
+        order = [arrivals.poll(TIMEOUT, 1)[0][0] for _ in connections]
+        assert (order[0], order[-1]) == (metrics.fileno(), gone.fileno())
+
+
+def test_a_recording_that_vanishes_is_mentioned_once(finished):
+    shutil.copytree(finished[0], "copy.flood")
+    with serving("serve", "copy.flood") as server:
+        os.rename("copy.flood", "moved")
+        wait_until(lambda: int(server.ask("/api/findings").headers["Age"]) >= 2)
+        server.process.terminate()
+        assert server.process.stderr.read().count("copy.flood") == 1
+
+
+def test_a_token_opens_by_header_or_url_and_is_never_sent_back(finished):
     with serving("serve", finished[0], "--token", TOKEN) as server:
         assert TOKEN not in Path(f"/proc/{server.process.pid}/cmdline").read_text()
         for path in ("/", "/metrics", "/none", "/api?x=1", "/?token=", f"/?token={TOKEN}x"):
@@ -201,10 +237,10 @@ def test_a_token_opens_by_header_or_url_and_cookie(finished):
         assert server.ask("/api/reset", "POST").status == 401
         assert server.ask("/api", Authorization=f"Bearer {TOKEN[:-1]}").status == 401
         assert server.ask("/api", Authorization=f"Bearer {TOKEN}").status == 200
-        cookie, *traits = server.ask(f"/?token={TOKEN}").headers["Set-Cookie"].split("; ")
-        assert {"HttpOnly", "SameSite=Strict"} <= set(traits)
-        assert server.ask("/api", Cookie=f"a=b; {cookie}").status == 200
-        assert server.ask("/api", Cookie=cookie, Host="other.invalid").status == 403
+        page = server.ask(f"/?token={TOKEN}")
+        assert page.status == 200
+        assert TOKEN not in str(page.headers) + page.body
+        assert server.ask(f"/api?token={TOKEN}", Host="other.invalid").status == 403
         server.process.send_signal(signal.SIGINT)
         assert server.process.wait() == 0
 
@@ -267,6 +303,13 @@ def test_no_token_reaches_the_recording():
         assert "z~q" not in tracks
 
 
+def test_the_job_does_not_inherit_the_token():
+    job = ["sh", "-c", "env; cat /proc/$PPID/environ"]
+    result = floodline("run", "--listen", 0, *job, env={"FLOODLINE_TOKEN": TOKEN, "A": "kept"})
+    assert result.stdout.count("A=kept") == 2
+    assert TOKEN not in result.stdout
+
+
 def test_orders_act_on_the_job_and_on_the_api():
     with listening_job() as server:
         job = server.process
@@ -289,7 +332,7 @@ def test_orders_act_on_the_job_and_on_the_api():
         assert (own["enabled"], counts(own)["load"]) == (True, 7)
         await_counts(server, load=7, decode=7, plain=7)
 
-        server.json("/api/reset", "POST")
+        assert server.ask("/api/reset", "POST", "{}", Content_Type="application/json").status == 200
         assert counts(step(job, 0)) == {}
         assert counts(step(job, 1)) == {"load": 1, "decode": 1}
         await_counts(server, load=1, decode=1, plain=1)
@@ -337,6 +380,13 @@ sender = socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM)
 sender.sendto(struct.pack("3q", 2, 1 << 62, 0), "\\0floodline-orders-{int(port):x}")
 """
         assert run(unprivileged.wrap([unprivileged.python, "-c", order])).returncode == 0
+        post = f"""
+import http.client
+connection = http.client.HTTPConnection("{server.host}", {server.port})
+connection.request("POST", "/api/disable")
+print(connection.getresponse().status)
+"""
+        assert run(unprivileged.wrap([unprivileged.python, "-c", post])).stdout == "403\n"
         server.json("/api/reset", "POST")
         assert step(server.process, 0)["enabled"]
 
@@ -355,6 +405,22 @@ def test_neither_a_stalled_client_nor_a_killed_server_harms_the_job():
     assert {scope["count"] for scope in analyze("job.flood")["scopes"]} == {5}
 
 
+def test_a_heavy_server_offers_itself_to_the_oom_killer(cgroup):
+    job = """
+        import sys, floodline
+        for i in range(int(sys.stdin.readline())):
+            with floodline.scope("\\1" * 200):
+                pass
+        sys.stdin.read()
+    """
+    with serving("run", *script(job), wrap=cgroup(400 * MIB).wrap, env=ENVIRONMENT) as server:
+        adjustment = Path(f"/proc/{helper(server.process, 'fl-server')}/oom_score_adj")
+        assert adjustment.read_text() == Path("/proc/self/oom_score_adj").read_text()
+        print(15000, file=server.process.stdin, flush=True)
+        wait_until(lambda: len(server.ask("/api/spans?limit=20000").body) > 10 * MIB)
+        wait_until(lambda: adjustment.read_text() == "1000\n")
+
+
 @pytest.mark.parametrize("killed", [False, True])
 def test_the_server_does_not_outlive_the_run(killed):
     with serving("run", "-q", "cat") as server, server.connect(REQUEST * 300):
@@ -365,6 +431,26 @@ def test_the_server_does_not_outlive_the_run(killed):
         server.process.stdin.close()
         assert server.process.wait() == (-signal.SIGKILL if killed else 0)
         wait_until(lambda: not alive(pid))
+
+
+@pytest.mark.parametrize("command", ["run", "attach"])
+def test_whoever_follows_the_run_gets_its_end(command):
+    def sees_the_end():
+        with subprocess.Popen(["cat"], stdin=subprocess.PIPE) as other:
+            target = "cat" if command == "run" else other.pid
+            with serving(command, target) as server, contextlib.suppress(ConnectionError):
+                pid = helper(server.process, "fl-server")
+                assert server.json("/api/run")["live"]
+                other.stdin.close()
+                server.process.stdin.close()
+                wait_until(lambda: "peak" in server.process.stderr.readline())
+                assert not server.json("/api/run")["live"]
+                assert server.process.wait() == 0
+                wait_until(lambda: not alive(pid))
+                return True
+        return False
+
+    assert any(sees_the_end() for _ in range(5))  # the server waits only a moment
 
 
 def test_the_tasks_of_a_host_share_one_server():

@@ -359,6 +359,10 @@ COMMANDS = [
     ["pack", "-o", "job.zip"],
     ["report", "-o", "job.html"],
     ["run", "-o", "other", "--", "false"],
+    ["trace", "-o", "other", "empty.py"],
+    ["attach", "-o", "other", "--duration", "1ms", "OURS"],
+    ["compare", "job.flood", "job.flood"],
+    ["plot", "absent.flood"],
 ]
 
 
@@ -368,6 +372,8 @@ def test_every_command_honours_no_color_and_pipes(writer, words):
     host.add("row", host.job, SECOND, "job", memory=GIB, high=GIB, peak=GIB)
     host.add("line", host.track("console", host.job, name="stdout"), SECOND, "loss 1")
     write(writer, "job.flood", host)
+    Path("empty.py").touch()
+    words = [str(os.getpid()) if word == "OURS" else word for word in words]
     with Screen([FLOODLINE, *words], NO_COLOR="1") as terminal:
         status, shown = terminal.finish()
         assert shown and b"\x1b" not in shown
@@ -381,3 +387,11 @@ def test_every_command_honours_no_color_and_pipes(writer, words):
         os.close(closed)
         assert cut.returncode in (status, 0, -signal.SIGPIPE), cut.stderr
         assert "pipe" not in cut.stderr.lower()
+
+
+def test_serve_honours_no_color(ranks):
+    with Screen([FLOODLINE, "serve", ranks, "--listen", "0"], NO_COLOR="1") as terminal:
+        terminal.shows("ssh -N")
+        terminal.process.terminate()
+        status, shown = terminal.finish()
+        assert status == 0 and b"\x1b" not in shown

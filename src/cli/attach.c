@@ -4,13 +4,17 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 #include "base/clock.h"
 #include "base/io.h"
 #include "cli/alert_options.h"
 #include "cli/common.h"
+#include "cli/listen_options.h"
+#include "cli/run_service.h"
 #include "cli/stack_options.h"
+#include "launch/service.h"
 #include "recorder/recorder.h"
 
 static const struct fl_option duration = {
@@ -89,6 +93,23 @@ static const char *greeting_for(const struct fl_recorder_options *options)
     return greeting;
 }
 
+/* Its pid, or 0. */
+static pid_t start_server(const struct fl_service *service, const struct fl_folder *folder)
+{
+    static struct fl_helpers helpers;
+    pid_t server = service ? fl_service_fork(service, folder, &helpers) : 0;
+    if (server < 0)
+        fl_say("cannot start the server (%s)", strerror(-server));
+    return server < 0 ? 0 : server;
+}
+
+/* It dies with us in any case. */
+static void await_server(pid_t server, int64_t deadline)
+{
+    while (server && !waitpid(server, NULL, WNOHANG) && fl_now() < deadline)
+        fl_sleep(10 * FL_MILLISECOND);
+}
+
 static int record(const struct fl_arguments *arguments, pid_t pid, int stop, int caller)
 {
     /* Static, because threads stuck in the kernel may outlive the call that borrows these. */
@@ -109,6 +130,9 @@ static int record(const struct fl_arguments *arguments, pid_t pid, int stop, int
     int status = fl_alert_settings(arguments, &options.alerts);
     if (!status)
         status = fl_read_stack_options(arguments, &options.stacks);
+    const struct fl_service *service;
+    if (!status)
+        status = fl_prepare_service(arguments, NULL, &service);
     if (status)
         return status;
     struct fl_error error;
@@ -125,13 +149,17 @@ static int record(const struct fl_arguments *arguments, pid_t pid, int stop, int
         fl_say("%s is on tmpfs: it takes memory, and is lost with this machine", folder.path);
     if (!quiet && isatty(STDERR_FILENO))
         fl_say("recording pid %d into %s; Ctrl-C stops the recording only", pid, folder.path);
+    pid_t server = start_server(service, &folder);
     int result = fl_recorder_run(&options);
     if (result)
         fl_say("cannot record pid %d into %s: %s", pid, folder.path, strerror(-result));
     fl_close(&caller);
     if (result)
         return FL_EXIT_ERROR;
-    return quiet ? FL_EXIT_OK : report(&folder);
+    int64_t last_call = fl_service_dismiss(server);
+    status = quiet ? FL_EXIT_OK : report(&folder);
+    await_server(server, last_call);
+    return status;
 }
 
 static int attach(const struct fl_arguments *arguments)
@@ -171,7 +199,8 @@ const struct fl_command fl_attach_command = {
         "The process is paused only with --pstack, and signalled only if --on-critical or "
         "--on-hang asks for that. Its output is not recorded.",
     .options = { &fl_output_option, &fl_interval_option, &fl_max_size_option, &duration,
-                 &fl_quiet_option, &fl_no_gpus_option, FL_STACK_OPTIONS, FL_ALERT_OPTIONS, &setting_fd },
+                 &fl_quiet_option, &fl_no_gpus_option, FL_STACK_OPTIONS, FL_ALERT_OPTIONS,
+                 FL_LISTEN_OPTIONS, &setting_fd },
     .examples = {
         { "Record until the process ends", "floodline attach 4121" },
         { "Watch the oldest python for ten minutes",

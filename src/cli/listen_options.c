@@ -109,6 +109,15 @@ static int read_token(const struct fl_arguments *arguments, struct fl_listening 
     return result;
 }
 
+/* A job that prints its environment would put the token in its log and in the recording. */
+static void forget_variable(void)
+{
+    char *token = getenv(TOKEN_VARIABLE);
+    if (token)
+        memset(token, '*', strlen(token));
+    unsetenv(TOKEN_VARIABLE);
+}
+
 static int read_hosts(const struct fl_arguments *arguments, struct fl_listening *listening,
                       struct fl_error *error)
 {
@@ -145,6 +154,7 @@ int fl_read_listen_options(const struct fl_arguments *arguments, struct fl_liste
         result = read_hosts(arguments, listening, &error);
     if (!result)
         result = read_token(arguments, listening, &error);
+    forget_variable();
     if (!result && !listening->access.token[0] && !is_loopback(listening))
         result = fl_fail(&error, -EINVAL,
                          "other machines can reach %s, so it needs a token: --token-file FILE "

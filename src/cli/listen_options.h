@@ -17,8 +17,8 @@ struct fl_listening {
     const char *token_file; /* or NULL */
 };
 
-/* Also blots a token out of the command line. Returns the exit status, having explained a failure.
- */
+/* Also takes a token out of the command line and the environment. Returns the exit status, having
+ * explained a failure. */
 int fl_read_listen_options(const struct fl_arguments *arguments, struct fl_listening *listening);
 /* Says on stderr how to reach the server. The token is never shown. */
 void fl_say_where(const struct fl_listening *listening);

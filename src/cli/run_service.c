@@ -3,26 +3,48 @@
 #include <errno.h>
 #include <inttypes.h>
 #include <malloc.h>
+#include <stdatomic.h>
 #include <stdio.h>
 #include <sys/resource.h>
 #include <sys/un.h>
 
+#include "base/clock.h"
 #include "base/descriptors.h"
 #include "base/io.h"
+#include "base/oom_score.h"
+#include "base/thread.h"
 #include "cli/common.h"
 #include "cli/listen_options.h"
 #include "views/http/site.h"
 
 #define LEAST_MEMORY (64 * FL_MIB)
+#define HARMLESS_MEMORY (16 * FL_MIB)
 
 enum {
     LISTENER,
     CLAIM,
     SHARE_OF_LIMIT = 16, /* the server takes at most 1 in so many bytes of the job's */
+    HARMLESS_SHARE = 200,
 };
+
+static _Atomic int64_t job_limit;
+
+/* Once we have held enough to matter, a kernel that runs out of memory should take us and not the
+ * job. Until then, we would rather live to show why the job died. */
+static void *yield_when_heavy(void *unused)
+{
+    for (struct rusage usage; !getrusage(RUSAGE_SELF, &usage); fl_sleep(FL_SECOND))
+        if (usage.ru_maxrss * 1024 > fl_max(job_limit / HARMLESS_SHARE, HARMLESS_MEMORY))
+            break;
+    fl_adjust_oom_score(FL_OOM_FIRST);
+    return unused;
+}
 
 static void keep_within(int64_t limit)
 {
+    pthread_t thread;
+    if (limit > 0 && !atomic_exchange(&job_limit, limit))
+        fl_thread_start(&thread, yield_when_heavy, NULL);
 #ifndef __SANITIZE_ADDRESS__ /* whose shadow would count */
     struct rlimit data;
     if (limit <= 0 || getrlimit(RLIMIT_DATA, &data))
@@ -54,7 +76,7 @@ static struct fl_reader *open_own(void *folder, const struct fl_run_info *before
     return started ? reader : NULL;
 }
 
-static void serve(const struct fl_folder *folder, const struct fl_service *service)
+static void serve(const struct fl_folder *folder, const struct fl_service *service, int stop)
 {
     /* We live within the job's limit: give large blocks back at once, and keep to one heap. */
     mallopt(M_MMAP_THRESHOLD, 128 << 10);
@@ -62,7 +84,7 @@ static void serve(const struct fl_folder *folder, const struct fl_service *servi
     fl_raise_descriptor_limit();
     struct fl_watch *watch = fl_watch_start((struct fl_opener){ open_own, (void *)folder }, NULL);
     if (watch)
-        fl_serve_site(service->sockets[LISTENER], -1, service->context, watch);
+        fl_serve_site(service->sockets[LISTENER], stop, service->context, watch, true);
 }
 
 /* Of a launch's tasks on one host, whoever first binds a name of that launch serves. */
@@ -101,7 +123,7 @@ int fl_prepare_service(const struct fl_arguments *arguments, const struct fl_mem
         return refuse_strays(arguments);
     int status = fl_read_listen_options(arguments, &listening);
     fl_occupy_standard_descriptors();
-    if (status || (membership->shared &&
+    if (status || (membership && membership->shared &&
                    !claim(membership, listening.address.given.port, &own.sockets[CLAIM])))
         return status;
     struct fl_error error;

@@ -43,7 +43,7 @@ static int serve(const struct fl_arguments *arguments)
     int stop = watch ? fl_watch_stop_signals() : -ENOMEM;
     if (stop >= 0)
         fl_say_where(&listening);
-    int result = stop < 0 ? stop : fl_serve_site(listener, stop, &listening.access, watch);
+    int result = stop < 0 ? stop : fl_serve_site(listener, stop, &listening.access, watch, false);
     if (result)
         fl_say("cannot serve: %s", strerror(-result));
     _exit(result ? FL_EXIT_ERROR : FL_EXIT_OK); /* the watch's thread may be waiting for a disk */

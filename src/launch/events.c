@@ -224,5 +224,6 @@ bool fl_events_await(struct fl_supervisor *supervisor, bool (*done)(const struct
 
 bool fl_events_helpers_have_left(const struct fl_supervisor *supervisor)
 {
-    return fl_helpers_count(supervisor->helpers) == fl_console_carriers(&supervisor->console);
+    return fl_helpers_count(supervisor->helpers) ==
+           fl_console_carriers(&supervisor->console) + (supervisor->server != 0);
 }

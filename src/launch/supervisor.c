@@ -251,7 +251,7 @@ static bool finish_recording(struct fl_supervisor *supervisor)
 static _Noreturn void end_unstarted(struct fl_supervisor *supervisor)
 {
     fl_witness_dismiss(&supervisor->signals.witness);
-    fl_service_stop(supervisor);
+    fl_service_stop(supervisor, 0);
     fl_nodes_discard(supervisor);
     if (supervisor->recorder.shared)
         finish_recording(supervisor);
@@ -285,10 +285,11 @@ void fl_supervise(const struct fl_launch *launch)
     flush_output(&supervisor);
     fl_nodes_finish(&supervisor);
     bool readable = finish_recording(&supervisor);
-    fl_service_stop(&supervisor);
     readable &= fl_rescue_spool(&supervisor);
+    int64_t last_call = fl_service_dismiss(supervisor.server);
     fl_notices_close(&supervisor.recorder.notices);
     fl_give_verdict(&supervisor, readable);
+    fl_service_stop(&supervisor, readable ? last_call : 0);
     fl_exit_like(supervisor.job.status);
 }
 

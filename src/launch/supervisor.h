@@ -13,7 +13,7 @@ struct fl_remote_plan;
 /* For a helper that serves the recording while the job runs. */
 struct fl_service {
     int sockets[2]; /* which only it keeps; -1 is none */
-    void (*serve)(const struct fl_folder *folder, const struct fl_service *service);
+    void (*serve)(const struct fl_folder *folder, const struct fl_service *service, int stop);
     const void *context;
 };
 

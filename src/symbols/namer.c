@@ -10,6 +10,7 @@
 
 #include "base/array.h"
 #include "base/io.h"
+#include "base/oom_score.h"
 #include "base/units.h"
 #include "symbols/demangle.h"
 #include "symbols/files.h"
@@ -17,7 +18,6 @@
 
 /* Beside a request's room: what the process has before it reads any lines. */
 #define OWN_DATA (4 * FL_MIB)
-#define ADJUSTMENT_FILE "/proc/self/oom_score_adj"
 
 enum {
     LONGEST_FUNCTION = 200,
@@ -41,14 +41,6 @@ static void limit_memory(rlim_t bytes)
     setrlimit(RLIMIT_DATA, &limit);
 }
 
-static void adjust_oom_score(const char *adjustment)
-{
-    int fd = open(ADJUSTMENT_FILE, O_WRONLY | O_CLOEXEC);
-    if (fd >= 0)
-        fl_write_all(fd, adjustment, strlen(adjustment));
-    fl_close(&fd);
-}
-
 static enum fl_naming_outcome find_lines(struct namer *namer, const struct fl_elf_file *file,
                                          int64_t room, struct fl_frame_names *names)
 {
@@ -60,9 +52,9 @@ static enum fl_naming_outcome find_lines(struct namer *namer, const struct fl_el
     /* While we hold much, a kernel that runs out of memory should take us and not the job. */
     char adjustment[16];
     bool heavy = file->compressed > OWN_DATA &&
-                 fl_read_small(AT_FDCWD, ADJUSTMENT_FILE, adjustment, sizeof adjustment) > 0;
+                 fl_read_small(AT_FDCWD, FL_OOM_SCORE_FILE, adjustment, sizeof adjustment) > 0;
     if (heavy)
-        adjust_oom_score("1000");
+        fl_adjust_oom_score(FL_OOM_FIRST);
     limit_memory((rlim_t)(OWN_DATA + room));
     enum fl_naming_outcome outcome = FL_NO_READER;
     if (namer->libdw && fl_lines_by_libdw(namer->libdw, file->fd, names))
@@ -74,7 +66,7 @@ static enum fl_naming_outcome find_lines(struct namer *namer, const struct fl_el
     limit_memory(RLIM_INFINITY);
     malloc_trim(0);
     if (heavy)
-        adjust_oom_score(adjustment);
+        fl_adjust_oom_score(adjustment);
     return outcome;
 }
 

@@ -115,7 +115,6 @@ static bool examine(const struct fl_http_request *request)
 {
     static const struct fl_access access = { .token = "sesame" };
     struct fl_http_query query;
-    struct fl_http_response response = { 0 };
     struct fl_error error;
     char *text = strdup(request->query);
     if (!fl_http_parse_query(text, &query, &error)) {
@@ -124,8 +123,7 @@ static bool examine(const struct fl_http_request *request)
         assert_true(asked.from < asked.to);
         assert_in_range(asked.points, 1, FL_MAX_STRETCHES);
     }
-    bool answered = !fl_check_access(&access, request, query.token, &response).status;
-    fl_buffer_free(&response.headers);
+    bool answered = !fl_check_access(&access, request, query.token).status;
     free(text);
     return answered;
 }
@@ -136,7 +134,7 @@ static void damaged_requests_parse_alike_however_they_arrive(void **state)
     static const char *const seeds[] = {
         "GET /api/series?from=1.5&to=2e1&points=10&q=%41&token=sesame HTTP/1.1\r\n"
         "Host: [::1]:80\r\nOrigin: http://[::1]:80\r\n\r\n",
-        "POST /api/reset HTTP/1.1\r\nHost: localhost:1\r\nCookie: a=b; floodline-1=sesame\r\n"
+        "POST /api/reset HTTP/1.1\r\nHost: localhost:1\r\nAuthorization: bearer sesame\r\n"
         "Content-Length: 1\r\n\r\nx",
         GET "Authorization: Bearer sesame\r\nSec-Fetch-Site: none\r\n\r\n",
     };

@@ -1,7 +1,6 @@
 #include "views/http/access.h"
 
 #include <ctype.h>
-#include <stdio.h>
 #include <strings.h>
 #include <unistd.h>
 
@@ -38,18 +37,6 @@ static bool has_bearer(const struct fl_access *access, const char *header)
     return is_the_token(access, header, strlen(header));
 }
 
-static bool has_cookie(const struct fl_access *access, const char *cookies, const char *prefix)
-{
-    while (cookies && *(cookies += strspn(cookies, "; "))) {
-        size_t len = strcspn(cookies, ";");
-        if (fl_starts_with(cookies, prefix) &&
-            is_the_token(access, cookies + strlen(prefix), len - strlen(prefix)))
-            return true;
-        cookies += len;
-    }
-    return false;
-}
-
 /* In any domain, since a node seldom knows its own. */
 static bool is_own_name(const char *host)
 {
@@ -83,8 +70,7 @@ static bool comes_from_our_page(const struct fl_http_request *request)
 }
 
 struct fl_http_refusal fl_check_access(const struct fl_access *access,
-                                       const struct fl_http_request *request, const char *token,
-                                       struct fl_http_response *response)
+                                       const struct fl_http_request *request, const char *token)
 {
     struct fl_authority called;
     if (!fl_parse_authority(request->host, &called))
@@ -96,18 +82,12 @@ struct fl_http_refusal fl_check_access(const struct fl_access *access,
     if (!comes_from_our_page(request))
         return (struct fl_http_refusal){ FL_HTTP_FORBIDDEN,
                                          "the request's Origin is another site" };
-    /* A browser keeps one set of cookies for all ports. */
-    char cookie[32];
-    snprintf(cookie, sizeof cookie, "floodline-%d=", called.port < 0 ? 0 : called.port);
-    if (access->token[0] && token && is_the_token(access, token, strlen(token)))
-        fl_buffer_printf(&response->headers,
-                         "Set-Cookie: %s%s; Path=/; HttpOnly; SameSite=Strict\r\n", cookie,
-                         access->token);
-    else if (access->token[0] && !has_bearer(access, request->authorization) &&
-             !has_cookie(access, request->cookie, cookie))
+    /* No cookie will do: a browser would show it to every other port of the host. */
+    if (access->token[0] && !(token && is_the_token(access, token, strlen(token))) &&
+        !has_bearer(access, request->authorization))
         return (struct fl_http_refusal){
             FL_HTTP_UNAUTHORIZED,
-            "the token is missing or wrong: open /?token=TOKEN, or send Authorization: Bearer TOKEN"
+            "the token is missing or wrong: add ?token=TOKEN, or send Authorization: Bearer TOKEN"
         };
     return (struct fl_http_refusal){ 0 };
 }

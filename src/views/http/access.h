@@ -1,7 +1,7 @@
 /* Decides who is answered. */
 #ifndef FL_HTTP_ACCESS_H
 #define FL_HTTP_ACCESS_H
-#include "views/http/response.h"
+#include "views/http/request.h"
 
 enum {
     FL_MAX_TOKEN = 256,
@@ -15,11 +15,10 @@ struct fl_access {
     size_t host_count;
 };
 
-/* Whether it can stand in a header, a cookie and a URL as it is. */
+/* Whether it can stand in a header and a URL as it is. */
 bool fl_is_token(const char *text);
 
-/* `token` is the one in the URL, or NULL. If it is right, the response gets a cookie. */
+/* `token` is the one in the URL, or NULL. */
 struct fl_http_refusal fl_check_access(const struct fl_access *access,
-                                       const struct fl_http_request *request, const char *token,
-                                       struct fl_http_response *response);
+                                       const struct fl_http_request *request, const char *token);
 #endif

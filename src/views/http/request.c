@@ -90,7 +90,6 @@ static struct fl_http_refusal parse_header(char *line, struct fl_http_request *r
         { "Host", &request->host },
         { "Origin", &request->origin },
         { "Authorization", &request->authorization },
-        { "Cookie", &request->cookie },
         { "Sec-Fetch-Site", &request->fetch_site },
         { "Content-Length", &framing->length },
         { "Transfer-Encoding", &framing->encoding },

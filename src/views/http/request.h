@@ -38,8 +38,8 @@ enum fl_http_method {
 /* Its strings lie in the bytes that were parsed. */
 struct fl_http_request {
     enum fl_http_method method;
-    const char *path, *query;                                        /* still encoded; never NULL */
-    const char *host, *origin, *authorization, *cookie, *fetch_site; /* or NULL */
+    const char *path, *query;                               /* still encoded; never NULL */
+    const char *host, *origin, *authorization, *fetch_site; /* or NULL */
     size_t head_length, body_length;
     bool keep_alive;
 };

@@ -69,7 +69,7 @@ void fl_http_finish(struct fl_http_response *response, const struct fl_http_requ
                      "Content-Security-Policy: frame-ancestors 'none'\r\n"
                      "Cross-Origin-Opener-Policy: same-origin\r\n"
                      "Cross-Origin-Resource-Policy: same-origin\r\n"
-                     "Referrer-Policy: same-origin\r\nX-Content-Type-Options: nosniff\r\n"
+                     "Referrer-Policy: no-referrer\r\nX-Content-Type-Options: nosniff\r\n"
                      "X-Frame-Options: DENY\r\n%s\r\n",
                      status, phrase(status), response->type ? response->type : "application/json",
                      response->body.len, request->keep_alive ? "keep-alive" : "close",

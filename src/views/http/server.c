@@ -35,6 +35,7 @@ enum stage {
 struct client {
     int fd;
     enum stage stage;
+    bool ended;              /* it will send no more */
     int64_t since, deadline; /* of the stage */
     struct fl_http_call call;
     struct fl_buffer out;
@@ -143,7 +144,7 @@ static void parse(struct server *server, struct client *client)
     size_t skipped = (size_t)fl_min((int64_t)client->body_left, (int64_t)client->len);
     client->body_left -= skipped;
     discard(client, skipped);
-    client->call = (struct fl_http_call){ .arrived = fl_now() };
+    client->call = (struct fl_http_call){ .connection = client->fd, .arrived = fl_now() };
     struct fl_http_refusal refusal =
         fl_http_parse(client->in, client->len, client->seen, &client->call.request);
     client->seen = client->len;
@@ -156,10 +157,11 @@ static void parse(struct server *server, struct client *client)
 static void ask_handler(struct server *server, struct client *client)
 {
     struct fl_http_response response = { 0 };
+    client->call.wants_turn = false;
     if (server->handler->answer(server->handler->context, &client->call, &response))
         respond(server, client, &response);
     else
-        client->deadline = fl_now() + RETRY_PERIOD;
+        client->deadline = fl_now() + (client->call.wants_turn ? 0 : RETRY_PERIOD);
 }
 
 static void transmit(struct client *client)
@@ -191,10 +193,11 @@ static void expire(struct server *server, struct client *client)
         hang_up(client);
 }
 
-/* At most one request in a turn, so that no client starves the others. `now` is when poll returned:
- * the time that others' answers took since then is not this client's fault. */
-static void take_turn(struct server *server, struct client *client, bool ready, int64_t now)
+/* At most one request in a round, so that no client starves the others. `now` is when poll
+ * returned: the time that others' answers took since then is not this client's fault. */
+static void tend(struct server *server, struct client *client, short ready, int64_t now)
 {
+    client->ended |= (ready & (POLLRDHUP | POLLHUP | POLLERR)) != 0;
     if (ready && !has_unparsed(client) && (client->stage == READING || client->stage == CLOSING))
         receive(client);
     if (client->fd >= 0 && has_unparsed(client))
@@ -207,12 +210,39 @@ static void take_turn(struct server *server, struct client *client, bool ready, 
         expire(server, client);
 }
 
-/* A newcomer is never kept out by those who merely hold a connection. */
+/* Whoever has sent its last byte has probably given up. */
+static bool goes_before(const struct client *one, const struct client *other)
+{
+    return one->ended == other->ended ? one->since < other->since : other->ended;
+}
+
+static void give_turn(struct server *server)
+{
+    struct client *next = NULL;
+    for (size_t i = 0; i < server->count; i++) {
+        struct client *each = server->clients[i];
+        if (each->fd >= 0 && each->call.wants_turn && (!next || goes_before(each, next)))
+            next = each;
+    }
+    if (!next)
+        return;
+    next->call.has_turn = true;
+    tend(server, next, 0, 0);
+    next->call.has_turn = false;
+}
+
+/* A request counts as so much newer than a connection that is merely held. */
+static int64_t freshness(const struct client *client)
+{
+    bool asking = (client->stage == WAITING && !client->ended) || client->stage == WRITING;
+    return client->since + (asking ? RESPONSE_PATIENCE : 0);
+}
+
 static void make_room(struct server *server)
 {
     struct client *stalest = server->clients[0];
     for (size_t i = 1; i < server->count; i++)
-        if (server->clients[i]->since < stalest->since)
+        if (freshness(server->clients[i]) < freshness(stalest))
             stalest = server->clients[i];
     hang_up(stalest);
     forget_departed(server);
@@ -232,6 +262,7 @@ static void admit(struct server *server, int fd)
     client->fd = fd;
     enter(client, READING, IDLE_PATIENCE);
     server->clients[server->count++] = client;
+    tend(server, client, POLLIN, 0);
 }
 
 static void accept_some(struct server *server, int listener)
@@ -257,15 +288,21 @@ enum {
     FIRST_CLIENT
 };
 
-static int await(const struct server *server, struct pollfd *watched, int listener)
+static int await(const struct server *server, struct pollfd *watched, int listener, int64_t until)
 {
-    int64_t now = fl_now(), until = now < server->next_accept ? server->next_accept : FL_NEVER;
-    watched[LISTENER] = (struct pollfd){ until == FL_NEVER ? listener : -1, POLLIN, 0 };
+    static const short awaited[] = { [READING] = POLLIN | POLLRDHUP,
+                                     [WAITING] = POLLRDHUP,
+                                     [WRITING] = POLLOUT,
+                                     [CLOSING] = POLLIN };
+    int64_t now = fl_now();
+    bool accepting = now >= server->next_accept;
+    until = accepting ? until : fl_min(until, server->next_accept);
+    watched[LISTENER] = (struct pollfd){ accepting ? listener : -1, POLLIN, 0 };
     for (size_t i = 0; i < server->count; i++) {
         const struct client *client = server->clients[i];
         watched[FIRST_CLIENT + i] =
-            (struct pollfd){ client->stage == WAITING ? -1 : client->fd,
-                             client->stage == WRITING ? POLLOUT : POLLIN, 0 };
+            (struct pollfd){ client->stage == WAITING && client->ended ? -1 : client->fd,
+                             awaited[client->stage], 0 };
         until = fl_min(until, has_unparsed(client) ? now : client->deadline);
     }
     const struct timespec rest = fl_timespec(fl_max(until - now, 0));
@@ -282,16 +319,26 @@ int fl_http_serve(int listener, int stop, const struct fl_http_handler *handler)
         [NEWS] = { handler->news, POLLIN, 0 },
     };
     int result;
-    while (!(result = await(&server, watched, listener)) && !watched[STOP].revents) {
+    int64_t stopped = 0, until = FL_NEVER;
+    while (!(result = await(&server, watched, listener, until))) {
         int64_t now = fl_now();
+        if (watched[STOP].revents) {
+            stopped = now;
+            watched[STOP].fd = -1;
+        }
+        if (stopped && now >= handler->linger(handler->context, stopped))
+            break;
         if (watched[NEWS].revents)
             eventfd_read(handler->news, &(eventfd_t){ 0 });
         for (size_t i = 0; i < server.count; i++)
             if (server.clients[i]->fd >= 0)
-                take_turn(&server, server.clients[i], watched[FIRST_CLIENT + i].revents, now);
+                tend(&server, server.clients[i], watched[FIRST_CLIENT + i].revents, now);
         forget_departed(&server);
         if (watched[LISTENER].revents)
             accept_some(&server, listener);
+        give_turn(&server);
+        forget_departed(&server);
+        until = stopped ? handler->linger(handler->context, stopped) : FL_NEVER;
     }
     for (size_t i = 0; i < server.count; i++)
         hang_up(server.clients[i]);

@@ -10,21 +10,28 @@
 #include "views/documents/stages.h"
 #include "views/html/page.h"
 #include "views/http/ordering.h"
+#include "views/http/peer.h"
 #include "views/http/query.h"
 #include "views/http/server.h"
 #include "views/present/prometheus.h"
 
 #define API "/api/"
+#define STAGES_KEY "stage_stats" /* in the profiler's results; it does as a path too */
 #define FRESH_FOR (500 * FL_MILLISECOND)
 #define FRESHNESS_PATIENCE (5 * FL_SECOND)
 #define OPENING_PATIENCE (10 * FL_SECOND)
 #define ORDER_ABANDONED_AFTER (10 * FL_SECOND) /* its client was dropped meanwhile */
+#define PAGE_ASKS_WITHIN (1500 * FL_MILLISECOND)
+#define PANELS_ASK_WITHIN (250 * FL_MILLISECOND)
 
 struct site {
     const struct fl_access *access;
     struct fl_watch *watch;
     struct fl_ordering ordering; /* one at a time */
     int64_t errand;              /* of the call that began it; 0 once it has ended */
+    bool ends_with_run;
+    int64_t stopped;  /* or 0 */
+    int64_t followed; /* a page is likely to ask again before this time */
 };
 
 struct visit {
@@ -59,14 +66,29 @@ static bool answer_metrics(struct visit *visit)
     return true;
 }
 
+static size_t count_kept(const struct fl_view *view)
+{
+    size_t count = 0;
+    for (size_t i = 0; i < FL_COUNT(view->kept); i++)
+        count += view->kept[i] != NULL;
+    return count;
+}
+
 static bool answer_document(struct visit *visit)
 {
+    struct site *site = visit->site;
     struct fl_query query = fl_http_complete_query(visit->query.asked, fl_whole_query(visit->view));
     struct fl_error error;
+    visit->call->wants_turn = !visit->call->has_turn;
+    if (visit->call->wants_turn)
+        return false;
+    size_t kept = count_kept(visit->view);
     int result =
         fl_view_answer(visit->view, visit->document, &query, &visit->response->body, &error);
+    if (visit->document == &fl_run_document)
+        site->followed = fl_now() + (site->stopped ? PANELS_ASK_WITHIN : PAGE_ASKS_WITHIN);
     if (!result)
-        fl_watch_expect(visit->site->watch, visit->document, &query);
+        fl_watch_expect(site->watch, visit->document, &query, count_kept(visit->view) > kept);
     else if (result == -ENOENT)
         fl_http_refuse(visit->response, FL_HTTP_NOT_FOUND, error.text);
     else
@@ -121,10 +143,13 @@ static bool answer_index(struct visit *visit)
 
 static void route_in_api(struct visit *visit, const char *name)
 {
-    visit->document = fl_document_find(name);
-    if (fl_starts_with(name, fl_stage_document.name)) {
+    const char *slash = strchrnul(name, '/');
+    bool stages = fl_starts_with(name, fl_stage_document.name) ||
+                  fl_starts_with(name, STAGES_KEY "/") || strcmp(name, STAGES_KEY) == 0;
+    visit->document = stages ? &fl_stages_document : fl_document_find(name);
+    if (stages && *slash) {
         visit->document = &fl_stage_document;
-        visit->query.asked.text = name + strlen(fl_stage_document.name);
+        visit->query.asked.text = slash + 1;
     }
     while (visit->order < FL_ORDER_KINDS && strcmp(name, fl_order_words[visit->order]) != 0)
         visit->order++;
@@ -157,7 +182,7 @@ static bool check(struct visit *visit)
     snprintf(visit->parameters, sizeof visit->parameters, "%s", request->query);
     int bad_query = fl_http_parse_query(visit->parameters, &visit->query, &error);
     struct fl_http_refusal refusal =
-        fl_check_access(visit->site->access, request, visit->query.token, response);
+        fl_check_access(visit->site->access, request, visit->query.token);
     if (fl_http_decode(visit->path))
         route(visit);
     bool acts = visit->answer == answer_order;
@@ -172,6 +197,10 @@ static bool check(struct visit *visit)
                        acts ? "this path takes POST" : "this path takes GET");
     } else if (bad_query) {
         fl_http_refuse(response, FL_HTTP_BAD_REQUEST, error.text);
+    } else if (acts && !visit->call->errand && !visit->site->access->token[0] &&
+               fl_peer_is_stranger(visit->call->connection)) {
+        fl_http_refuse(response, FL_HTTP_FORBIDDEN,
+                       "only the server's own user may give orders, unless it has a token");
     }
     return !response->status;
 }
@@ -179,7 +208,11 @@ static bool check(struct visit *visit)
 static bool look_and_answer(struct visit *visit)
 {
     int64_t now = fl_now(), arrived = visit->call->arrived;
-    struct fl_sight sight = fl_watch_look(visit->site->watch, arrived - FRESH_FOR);
+    int64_t stopped = visit->site->stopped;
+    struct fl_sight sight =
+        fl_watch_look(visit->site->watch, stopped ? stopped : arrived - FRESH_FOR);
+    if (visit->document == &fl_run_document)
+        visit->site->followed = now + PAGE_ASKS_WITHIN;
     if (!sight.view && now - arrived < OPENING_PATIENCE) {
         fl_watch_look(visit->site->watch, now);
         return false;
@@ -205,9 +238,21 @@ static bool answer(void *context, struct fl_http_call *call, struct fl_http_resp
     return false;
 }
 
-int fl_serve_site(int listener, int stop, const struct fl_access *access, struct fl_watch *watch)
+static int64_t linger(void *context, int64_t stopped)
 {
-    struct site site = { access, watch, .errand = 0 };
+    struct site *site = context;
+    if (!site->ends_with_run || site->followed < stopped)
+        return stopped;
+    if (!site->stopped)
+        fl_watch_hurry(site->watch, stopped);
+    site->stopped = stopped;
+    return site->followed;
+}
+
+int fl_serve_site(int listener, int stop, const struct fl_access *access, struct fl_watch *watch,
+                  bool ends_with_run)
+{
+    struct site site = { access, watch, .ends_with_run = ends_with_run };
     return fl_http_serve(listener, stop,
-                         &(struct fl_http_handler){ answer, &site, fl_watch_news(watch) });
+                         &(struct fl_http_handler){ answer, linger, &site, fl_watch_news(watch) });
 }

@@ -39,6 +39,7 @@ struct fl_watch {
     int news;
     struct opened *shown;  /* the caller's */
     struct opened *newest; /* the thread's, which reads only what never changes in it */
+    uint64_t failed;       /* the thread's: the stamp of files that could not be opened, or 0 */
 
     pthread_mutex_t lock;
     pthread_cond_t called;
@@ -47,6 +48,7 @@ struct fl_watch {
     int64_t current; /* nothing from before this time is missing from the newest */
     int64_t wanted;
     int64_t rests_until, cost;
+    bool hurried;
     struct expected expected[FL_MAX_DOCUMENTS];
 };
 
@@ -180,6 +182,18 @@ static void publish(struct fl_watch *watch, struct opened *opened, bool unchange
     close_opened(unseen);
 }
 
+/* The opener may complain, so files that it has refused are left alone until they change. */
+static struct opened *open_anew(struct fl_watch *watch, const struct fl_run_info *before,
+                                int64_t began)
+{
+    uint64_t stamp = before ? stamp_files(before, FL_NEVER) : 0;
+    if (stamp && stamp == watch->failed)
+        return NULL;
+    struct fl_reader *reader = watch->opener.open(watch->opener.context, before);
+    watch->failed = reader ? 0 : stamp;
+    return analyse(reader, began);
+}
+
 static void refresh(struct fl_watch *watch)
 {
     int64_t began = fl_now(), cpu = fl_read_clock(CLOCK_PROCESS_CPUTIME_ID);
@@ -187,9 +201,7 @@ static void refresh(struct fl_watch *watch)
     struct opened *opened = NULL;
     bool unchanged = last && !may_have_changed(last);
     if (!unchanged)
-        opened = analyse(watch->opener.open(watch->opener.context,
-                                            last ? fl_reader_info(last->view.reader) : NULL),
-                         began);
+        opened = open_anew(watch, last ? fl_reader_info(last->view.reader) : NULL, began);
     if (opened)
         rehearse(watch, &opened->view);
     publish(watch, opened, unchanged, began, fl_read_clock(CLOCK_PROCESS_CPUTIME_ID) - cpu);
@@ -203,13 +215,13 @@ static void *keep_watch(void *argument)
         while (!watch->retired && watch->wanted <= watch->checked)
             pthread_cond_wait(&watch->called, &watch->lock);
         struct opened *retired = watch->retired;
-        int64_t rest = watch->rests_until - fl_now();
+        int64_t rest = watch->hurried ? 0 : watch->rests_until - fl_now();
         watch->retired = NULL;
         pthread_mutex_unlock(&watch->lock);
         if (retired)
             close_opened(retired);
         else if (rest > 0)
-            fl_sleep(fl_min(rest, FL_SECOND));
+            fl_sleep(fl_min(rest, LEAST_REST));
         else
             refresh(watch);
     }
@@ -263,7 +275,8 @@ struct fl_sight fl_watch_look(struct fl_watch *watch, int64_t wanted)
         .view = watch->shown ? &watch->shown->view : NULL,
         .taken = watch->current,
         .fresher_soon =
-            watch->checked < wanted && delay < fl_max(A_MOMENT, staleness / STALENESS_PER_WAIT),
+            watch->checked < wanted &&
+            (watch->hurried || delay < fl_max(A_MOMENT, staleness / STALENESS_PER_WAIT)),
     };
     if (watch->retired || watch->wanted > watch->checked)
         pthread_cond_signal(&watch->called);
@@ -272,14 +285,23 @@ struct fl_sight fl_watch_look(struct fl_watch *watch, int64_t wanted)
     return sight;
 }
 
+void fl_watch_hurry(struct fl_watch *watch, int64_t wanted)
+{
+    pthread_mutex_lock(&watch->lock);
+    watch->hurried = true;
+    pthread_mutex_unlock(&watch->lock);
+    fl_watch_look(watch, wanted);
+}
+
 void fl_watch_expect(struct fl_watch *watch, const struct fl_document *document,
-                     const struct fl_query *query)
+                     const struct fl_query *query, bool kept)
 {
     pthread_mutex_lock(&watch->lock);
     struct expected *place = watch->expected;
     while (place->document && place->document != document)
         place++;
     forget_query(&place->query);
-    *place = (struct expected){ document, copy_query(*query), REHEARSALS };
+    if (place->document || kept)
+        *place = (struct expected){ document, copy_query(*query), REHEARSALS };
     pthread_mutex_unlock(&watch->lock);
 }

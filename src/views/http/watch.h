@@ -26,7 +26,10 @@ int fl_watch_news(const struct fl_watch *watch);
 /* The newest view, valid until the next call. Asks for another if it lacks changes from before
  * `wanted`. */
 struct fl_sight fl_watch_look(struct fl_watch *watch, int64_t wanted);
-/* Has the next view answer this before it is shown, so that nobody waits for what it keeps. */
+/* Asks for a view from after `wanted`, and ends all resting. */
+void fl_watch_hurry(struct fl_watch *watch, int64_t wanted);
+/* Has the next view answer this before it is shown, so that nobody waits for what it keeps. That is
+ * done only for a document which has at some time `kept` something. */
 void fl_watch_expect(struct fl_watch *watch, const struct fl_document *document,
-                     const struct fl_query *query);
+                     const struct fl_query *query, bool kept);
 #endif

@@ -46,15 +46,18 @@ const source = {
     for (const [key, value] of Object.entries(params))
       if (value != null)
         query.set(key, typeof value === "number" ? plainNumber(value) : value);
+    // A token has no spaces, and is often pasted as it is.
+    const token = new URLSearchParams(location.search).get("token")?.replaceAll(" ", "+");
+    const headers = token ? { Authorization: `Bearer ${token}` } : undefined;
     let response, text;
     try {
-      response = await fetch(`api/${name}${String(query) && "?"}${query}`);
+      response = await fetch(`api/${name}${String(query) && "?"}${query}`, { headers });
       text = await response.text();
     } catch {
       throw serverGone(`The server does not answer${this.live ? ": the job may have ended" : ""}.`);
     }
     if (response.status === 401 || response.status === 403)
-      throw serverGone("The server wants its token. Open the address that it printed.");
+      throw serverGone("The server wants its token. Add ?token= and the token to the address.");
     if (response.status > 500) throw serverGone("The server is busy or gone.");
     if (!response.ok) throw new Error(`${name}: ${response.status} ${text}`);
     return JSON.parse(text);
