@@ -1,7 +1,9 @@
 """Of many ranks that fail, the one that started it is named, and the rest are folded."""
 
 import random
+import re
 import signal
+import sys
 
 import pytest
 from c_jobs import RECORDING, build
@@ -79,6 +81,13 @@ def test_the_caller_of_mpi_abort_is_known_by_the_launchers_word(writer):
     job[0].says(T, "MPI_ABORT was invoked on rank 2 in communicator MPI_COMM_WORLD")
     first = job.write(writer, "abort")["first_failure"]
     assert (first["rank"], first["ending"]) == (2, "mpi_abort")
+
+
+def test_a_crashed_rank_is_in_the_headline_though_the_script_succeeds():
+    rank = "import os; assert os.environ['RANK'] != '1'"
+    script = 'for r in 0 1; do RANK=$r WORLD_SIZE=2 "$0" -c "$1" & done; wait'
+    result = floodline("run", "--", "sh", "-c", script, sys.executable, rank)
+    assert re.search(r"^floodline: exited with status 0 .*: rank 1 .*crashed", result.stderr, re.M)
 
 
 def test_a_stop_from_outside_blames_no_rank(writer):

@@ -159,6 +159,13 @@ def test_inputs_far_apart_get_a_note_and_no_spike():
     found = verdict(late, write("early", moose_log(start=START // SECOND - 86400)))
     assert found["findings"] == []
     assert "after another has ended" in found["notes"][0]
+    assert "floodline compare" in floodline("report", late, "early").stderr
+
+
+def test_a_report_is_not_written_under_a_pictures_name():
+    result = floodline("report", write("a", level()), "-o", "a.PDF")
+    assert (result.returncode, os.listdir()) == (2, ["a"])
+    assert "floodline plot" in result.stderr
 
 
 @pytest.mark.parametrize("option", ["--run", "--session-id"])

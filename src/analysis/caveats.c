@@ -1,4 +1,6 @@
 /* Notes on what the recording lacks, and on what the job's ending does not mean. */
+#include "analysis/caveats.h"
+
 #include <inttypes.h>
 #include <signal.h>
 #include <string.h>
@@ -133,22 +135,30 @@ static void note_survivors(struct fl_analysis *analysis)
                     survivors > 1 ? "es were" : " was");
 }
 
-/* Inputs that were named together are taken for one job, which they need not be. */
-static void note_strangers(struct fl_analysis *analysis)
+struct fl_error fl_strangers_note(const struct fl_run_info *run)
 {
-    const struct fl_facts *facts = &analysis->facts;
+    struct fl_error note = { "" };
     int64_t first_end = INT64_MAX, last_start = INT64_MIN;
-    for (size_t i = 0; i < facts->node_count; i++) {
-        const struct fl_stream_info *stream = facts->nodes[i].stream;
+    for (size_t i = 0; i < run->stream_count; i++) {
+        const struct fl_stream_info *stream = &run->streams[i];
         if (stream->last_time == FL_UNKNOWN || stream->origin == FL_UNKNOWN)
             continue;
         first_end = fl_min(first_end, stream->last_time);
         last_start = fl_max(last_start, stream->origin);
     }
-    if (facts->run->provenance.input_count > 1 && last_start > first_end)
-        fl_add_note(analysis,
-                    "the inputs are read as one job, but one begins %s after another has ended",
-                    fl_duration(last_start - first_end).text);
+    if (run->provenance.input_count > 1 && last_start > first_end)
+        fl_fail(&note, 0,
+                "the inputs are read as one job, but one begins %s after another has ended; "
+                "'floodline compare' puts runs side by side",
+                fl_duration(last_start - first_end).text);
+    return note;
+}
+
+static void note_strangers(struct fl_analysis *analysis)
+{
+    struct fl_error note = fl_strangers_note(analysis->facts.run);
+    if (*note.text)
+        fl_add_note(analysis, "%s", note.text);
 }
 
 static void note_disabled_scopes(struct fl_analysis *analysis)

@@ -277,11 +277,14 @@ static void add(struct fl_analysis *analysis, const struct episode *episode,
     describe(facts, finding, episode, &cause);
     if (child && !crash->remote)
         describe_child(facts, finding, child);
-    if (fatal)
+    const struct fl_outcome *outcome = fl_outcome_of(analysis, finding->process);
+    /* A launcher that exits with 0 must not make a lost rank look like a success. */
+    if (fatal ||
+        (analysis->exit_code == 0 && outcome && outcome->first && outcome->first->crash == crash)) {
         name_subject(analysis, finding, crash);
-    if (fatal)
         fl_buffer_puts(&finding->headline,
                        crash->source == FL_CRASH_SHELL ? "likely crashed" : "crashed");
+    }
     fl_buffer_puts(&finding->advice, cause.advice);
     if (crash->source >= FL_CRASH_STATUS)
         fl_buffer_puts(&finding->advice, " Its stack was not caught, nor who sent the signal: "

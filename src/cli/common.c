@@ -6,6 +6,7 @@
 #include <sys/signalfd.h>
 #include <unistd.h>
 
+#include "analysis/caveats.h"
 #include "base/clock.h"
 #include "base/io.h"
 #include "formats/format.h"
@@ -101,6 +102,9 @@ void fl_say_input_notes(const struct fl_reader *reader)
     const struct fl_provenance *provenance = &fl_reader_info(reader)->provenance;
     for (size_t i = 0; i < provenance->note_count; i++)
         fl_say("%s", provenance->notes[i]);
+    struct fl_error strangers = fl_strangers_note(fl_reader_info(reader));
+    if (*strangers.text)
+        fl_say("%s", strangers.text);
 }
 
 struct fl_reader *fl_open_input(const struct fl_arguments *arguments)

@@ -1,7 +1,18 @@
 /* The page that `report` writes. */
+#include <errno.h>
+#include <strings.h>
+
 #include "formats/format.h"
 #include "views/documents/run.h"
 #include "views/html/page.h"
+
+static int check(const struct fl_export_request *request, struct fl_error *error)
+{
+    const char *dot = strrchr(request->path, '.');
+    if (dot && (!strcasecmp(dot, ".png") || !strcasecmp(dot, ".svg") || !strcasecmp(dot, ".pdf")))
+        return fl_fail(error, -EINVAL, "a report is HTML; 'floodline plot' makes a %s", dot + 1);
+    return 0;
+}
 
 static int write_page(struct fl_export *export, struct fl_error *error)
 {
@@ -24,5 +35,6 @@ const struct fl_format fl_html_format = {
     .binary = true,
     .shows_view = true,
     .options = (const char *const[]){ "max-size", NULL },
+    .check = check,
     .write = write_page,
 };
