@@ -178,6 +178,9 @@ struct fl_visitor {
      * `memory`, `high` and `peak`, and outside an archive rows of devices that have the true means.
      */
     void (*overview)(void *context, const struct fl_rows *rows);
+    /* If not NULL, some minutes of a stream's spans may be offered here first, as totals in which
+     * `rank` is the track's index. If it returns true, those spans do not come. */
+    bool (*instead_of_spans)(void *context, const struct fl_totals *totals);
     /* Hosts may be visited at the same time, each by one thread. Callbacks must then write only to
      * what belongs to their host, stream or track, or to their fl_lane() (base/lanes.h). */
     bool side_by_side;

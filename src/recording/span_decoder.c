@@ -139,6 +139,19 @@ int fl_decode_summed_spans(struct fl_span_decoder *decoder, struct fl_cursor in)
     return fl_totals_apply_ranked(decoder->tally, in, decoder->shift, rank_in_summary, decoder);
 }
 
+static int64_t track_in_summary(void *catalog, int64_t stored)
+{
+    const struct fl_entry *entry =
+        stored < 0 ? NULL : fl_catalog_find(catalog, (uint32_t)(stored / RANKS_PER_TRACK));
+    return entry ? (int64_t)entry->track.index : FL_UNKNOWN;
+}
+
+int fl_decode_summed_tracks(struct fl_span_decoder *decoder, struct fl_cursor in)
+{
+    return fl_totals_apply_ranked(decoder->tally, in, decoder->shift, track_in_summary,
+                                  decoder->catalog);
+}
+
 static void get_values(struct fl_cursor *in, uint64_t *values, size_t count)
 {
     const uint8_t *at = (const uint8_t *)in->at, *end = at + in->left;

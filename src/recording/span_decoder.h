@@ -20,6 +20,8 @@ void fl_span_decoder_free(struct fl_span_decoder *decoder);
 
 /* Adds a summary's totals to the tally. 0, -EBADMSG or -ENOMEM. */
 int fl_decode_summed_spans(struct fl_span_decoder *decoder, struct fl_cursor in);
+/* Likewise, with a track's index for a rank, or FL_UNKNOWN if it is gone. */
+int fl_decode_summed_tracks(struct fl_span_decoder *decoder, struct fl_cursor in);
 
 /* Whether the decoder has a use for blocks of this kind. */
 bool fl_span_decoder_wants(const struct fl_span_decoder *decoder, uint8_t kind);

@@ -135,6 +135,9 @@ int64_t fl_chapter_resolution(const struct fl_stream *stream, const struct fl_ch
 /* The coarsest of that kind that is fine enough, or NULL. */
 const struct fl_summary *fl_chapter_summary(const struct fl_chapter *chapter,
                                             enum fl_summary_kind kind, int64_t resolution);
+/* Offers a summary of totals to `instead_of_spans`. 1 if it was taken; else 0 or -ENOMEM. */
+int fl_offer_summed_spans(struct fl_stream *stream, struct fl_loader *loader,
+                          const struct fl_summary *totals, const struct fl_visitor *visitor);
 
 /* Tells by its header whether a block, the stream's `at`, need not be decoded. May be `{ 0 }`. */
 struct fl_block_test {

@@ -3,6 +3,7 @@
 
 #include "base/array.h"
 #include "recording/clocks/drift.h"
+#include "recording/span_decoder.h"
 #include "recording/stream.h"
 
 int fl_stream_add_summary(struct fl_stream *stream, const struct fl_stream_file *file,
@@ -104,4 +105,21 @@ const struct fl_summary *fl_chapter_summary(const struct fl_chapter *chapter,
             (!best || each->resolution > best->resolution))
             best = each;
     return best;
+}
+
+int fl_offer_summed_spans(struct fl_stream *stream, struct fl_loader *loader,
+                          const struct fl_summary *totals, const struct fl_visitor *visitor)
+{
+    struct fl_tally tally = { 0 };
+    struct fl_span_decoder decoder = { &stream->catalog, stream->shift, .tally = &tally };
+    int result = 0;
+    for (size_t i = 0; i < totals->count && !result; i++) {
+        const struct fl_stream_block *block = &stream->summaries[totals->first + i];
+        struct fl_cursor payload;
+        result = fl_block_file_load(&block->file->blocks, loader, &block->found, &payload);
+        result = result ? result : fl_decode_summed_tracks(&decoder, payload);
+    }
+    bool taken = !result && visitor->instead_of_spans(visitor->context, &tally.totals);
+    fl_tally_free(&tally);
+    return result == -ENOMEM ? result : taken;
 }

@@ -197,6 +197,12 @@ static int enter_chapter(struct scan *scan, const struct fl_chapter *chapter, ui
     const struct fl_summary *rows = fl_chapter_summary(chapter, FL_SUMMARY_EXTREMES, resolution);
     const struct fl_summary *overview = fl_chapter_summary(chapter, FL_SUMMARY_OVERVIEW, INT64_MAX);
     int result = 0;
+    if (totals && visitor->instead_of_spans && *left & fl_kind_bit(FL_BLOCK_SPANS)) {
+        int taken = fl_offer_summed_spans(scan->stream, scan->loader, totals, visitor);
+        if (taken < 0)
+            return taken;
+        *left &= taken ? ~fl_kind_bit(FL_BLOCK_SPANS) : UINT64_MAX;
+    }
     if (rows && visitor->overview) {
         scan->decoder.aside = true;
         result = decode_summary(scan, overview, &(uint64_t){ *left });

@@ -95,6 +95,16 @@ static void pass_spans(void *context, const struct fl_spans *spans)
     filter->target->spans(filter->target->context, &moved);
 }
 
+static bool pass_totals(void *context, const struct fl_totals *totals)
+{
+    const struct fl_drift_filter *filter = context;
+    for (size_t i = 0; i < totals->count; i++) {
+        totals->items[i]->first = corrected(filter, totals->items[i]->first);
+        totals->items[i]->last = corrected(filter, totals->items[i]->last);
+    }
+    return filter->target->instead_of_spans(filter->target->context, totals);
+}
+
 static void pass_sample(void *context, const struct fl_track *process,
                         const struct fl_sample *sample, const struct fl_stack *stack)
 {
@@ -131,6 +141,7 @@ struct fl_visitor fl_drift_visitor(struct fl_drift_filter *filter)
     visitor.mark = visitor.mark ? pass_mark : NULL;
     visitor.line = visitor.line ? pass_line : NULL;
     visitor.spans = visitor.spans ? pass_spans : NULL;
+    visitor.instead_of_spans = visitor.instead_of_spans ? pass_totals : NULL;
     visitor.sample = visitor.sample ? pass_sample : NULL;
     visitor.heap = visitor.heap ? pass_heap : NULL;
     visitor.work = visitor.work ? pass_work : NULL;
