@@ -257,21 +257,26 @@ static int store_overview(struct storing *storing)
     return result;
 }
 
+/* Positive if it stored anything. */
+static int store_all(struct storing *storing)
+{
+    const struct fl_sheet *all = &storing->overview->sheet;
+    if (!storing->overview->lane_count && storing->overview->only_in_totals <= 0)
+        return 0;
+    if (!all->stretch && all->count <= storing->room / LEAST_PIECE_BYTES &&
+        store(storing, all, false, storing->room))
+        return 1;
+    int result = store_windows(storing);
+    return result ? result : store_overview(storing);
+}
+
 static int embed(struct fl_view *view, struct fl_page *page, size_t room)
 {
-    struct storing storing = { fl_overview_of(view), page, .room = room };
+    struct storing storing = { fl_rough_overview(view, STORED_OVERVIEW), page, .room = room };
     if (!storing.overview)
         return -ENOMEM;
-    const struct fl_sheet *all = &storing.overview->sheet;
-    if (!storing.overview->lane_count && storing.overview->only_in_totals <= 0)
-        return 0;
-    int result = !all->stretch && all->count <= room / LEAST_PIECE_BYTES
-                     ? store(&storing, all, false, room)
-                     : 0;
-    if (!result)
-        result = store_windows(&storing);
-    if (!result)
-        result = store_overview(&storing);
+    int result = store_all(&storing);
+    fl_overview_forget(storing.overview);
     return result < 0 ? result : 0;
 }
 

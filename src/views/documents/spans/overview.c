@@ -5,8 +5,12 @@
 
 #include "base/clock.h"
 #include "recording/work_totals.h"
+#include "views/documents/spans/summed.h"
+
+#define SUMMED_STRETCH (INT64_C(1) << 38) /* about what a recording's totals cover */
 
 enum {
+    SCREEN_STRETCHES = 2000,
     OVERVIEW_PIECES = 400000,
     QUICK_SPANS = 250000, /* that a question may have decoded, if the overview is nearly as good */
     NEARLY = 16,
@@ -39,24 +43,24 @@ static int count_work_totals(struct fl_overview *overview)
 
 /* About the least stretch that the totals show to be needed. Starting there saves merging again and
  * again. */
-static int64_t first_stretch(const struct fl_overview *overview)
+static int64_t first_stretch(const struct fl_view *view, size_t most)
 {
-    const struct fl_view *view = overview->view;
+    const struct fl_run_info *run = fl_reader_info(view->reader);
     const struct fl_totals *totals = &view->analysis.scopes.totals;
     int64_t thinned = view->from;
-    for (size_t i = 0; i < overview->run->stream_count; i++)
-        thinned = fl_max(thinned, overview->run->streams[i].thinned_until);
+    for (size_t i = 0; i < run->stream_count; i++)
+        thinned = fl_max(thinned, run->streams[i].thinned_until);
     double kept = (double)(view->to - thinned) / (double)(view->to - view->from);
     for (int64_t stretch = 1;; stretch *= 2) {
         double pieces = 0;
         for (size_t i = 0; i < totals->count; i++)
             pieces += (double)fl_min(totals->items[i]->count, totals->items[i]->sum / stretch);
-        if (pieces * kept <= OVERVIEW_PIECES || stretch > FL_MAX_TIME)
+        if (pieces * kept <= (double)most || stretch > FL_MAX_TIME)
             return stretch > 1 ? stretch : 0;
     }
 }
 
-static int survey(struct fl_overview *overview)
+static int survey(struct fl_overview *overview, int64_t stretch)
 {
     const struct fl_view *view = overview->view;
     const struct fl_totals *totals = &view->analysis.scopes.totals;
@@ -73,7 +77,7 @@ static int survey(struct fl_overview *overview)
     int result = count_work_totals(overview);
     if (!result)
         result = fl_sheet_begin(&overview->sheet, lanes, view->from - margin, view->to + margin,
-                                first_stretch(overview), OVERVIEW_PIECES);
+                                stretch, OVERVIEW_PIECES);
     if (!result)
         result = fl_read_all_pieces(overview);
     if (!result)
@@ -94,18 +98,39 @@ void fl_overview_forget(void *kept)
     free(overview);
 }
 
+static struct fl_overview *make(struct fl_view *view, int64_t stretch, bool from_totals)
+{
+    struct fl_overview *overview = malloc(sizeof *overview);
+    if (!overview)
+        return NULL;
+    *overview =
+        (struct fl_overview){ view, fl_reader_info(view->reader), .from_totals = from_totals };
+    if (!survey(overview, stretch))
+        return overview;
+    fl_overview_forget(overview);
+    return NULL;
+}
+
 struct fl_overview *fl_overview_of(struct fl_view *view)
 {
     void **kept = fl_view_kept(view, &fl_spans_document);
-    struct fl_overview *overview = *kept ? NULL : malloc(sizeof *overview);
-    if (overview) {
-        *overview = (struct fl_overview){ .view = view, .run = fl_reader_info(view->reader) };
-        if (survey(overview))
-            fl_overview_forget(overview);
-        else
-            *kept = overview;
-    }
+    if (!*kept)
+        *kept = make(view, first_stretch(view, OVERVIEW_PIECES), false);
     return *kept;
+}
+
+struct fl_overview *fl_rough_overview(struct fl_view *view, size_t pieces)
+{
+    int64_t stretch = first_stretch(view, pieces);
+    int64_t pixel = (view->to - view->from) / SCREEN_STRETCHES;
+    int64_t fine = first_stretch(view, OVERVIEW_PIECES);
+    if (fine && fl_max(stretch, pixel) >= SUMMED_STRETCH / 2) {
+        struct fl_overview *overview = make(view, fl_max(stretch, SUMMED_STRETCH), true);
+        if (!overview || !fl_rows_collide(overview))
+            return overview;
+        fl_overview_forget(overview);
+    }
+    return make(view, fine, false);
 }
 
 struct fl_scope fl_overview_name(const struct fl_overview *overview, uint32_t name)

@@ -28,10 +28,13 @@ struct fl_overview {
     struct fl_whereabouts *where; /* by track */
     size_t *lanes, lane_count;    /* those in use, by rank, process and thread */
     int64_t only_in_totals;
+    bool from_totals; /* see summed.h */
 };
 
 /* The view's, made at the first call. NULL when out of memory. */
 struct fl_overview *fl_overview_of(struct fl_view *view);
+/* One that need be no finer than so many pieces, and is not kept: forget it. Or NULL. */
+struct fl_overview *fl_rough_overview(struct fl_view *view, size_t pieces);
 void fl_overview_forget(void *kept);
 
 /* Makes a sheet of the query's range and lanes, with about `most` pieces at most. With no `points`,

@@ -5,6 +5,7 @@
 #include "base/lanes.h"
 #include "recording/span_attrs.h"
 #include "views/documents/spans/overview.h"
+#include "views/documents/spans/summed.h"
 #include "views/kernel_forms.h"
 #include "views/work_attrs.h"
 
@@ -20,6 +21,7 @@ struct reading {
     struct fl_dictionary *names;
     const struct fl_time_range *ends;
     const bool *wanted;
+    struct fl_known_rows known;
     struct fl_buffer details;
     struct recent_name {
         uint32_t id;                /* plus 1 */
@@ -109,13 +111,24 @@ static void take_spans(void *context, const struct fl_spans *spans)
         if (!takes(reading, lane, span->begin + span->duration))
             continue;
         uint32_t name = name_of(reading, &spans->scopes[span->scope], span->scope);
-        struct fl_piece *added = fl_sheet_add(
-            reading->sheet, lane, overlaps ? FL_ANY_ROW : span->depth,
-            &(struct fl_piece){ span->begin, span->begin + span->duration, 1, span->duration,
-                                span->self, name, .errors = has_error(attrs) });
+        int row = overlaps ? FL_ANY_ROW : span->depth;
+        struct fl_piece piece = {
+            span->begin, span->begin + span->duration, 1, span->duration, span->self,
+            name,        .errors = has_error(attrs)
+        };
+        if (reading->overview->from_totals && !reading->wanted)
+            fl_note_row(&reading->known, reading->sheet, nested, row, &piece);
+        struct fl_piece *added = fl_sheet_add(reading->sheet, lane, row, &piece);
         if (added && attrs.count)
             added->details = keep_details(reading, attrs);
     }
+}
+
+static bool take_totals(void *context, const struct fl_totals *totals)
+{
+    struct reading *reading = ((struct reading **)context)[fl_lane()];
+    return fl_add_summed(&reading->known, reading->overview, reading->sheet, reading->names,
+                         totals);
 }
 
 static uint32_t name_of_work(struct reading *reading, const char *name, enum fl_work_kind kind)
@@ -194,6 +207,7 @@ static bool *tracks_of(const struct fl_overview *overview, const bool *wanted)
 
 static void forget_reading(struct reading *reading)
 {
+    fl_known_rows_free(&reading->known);
     fl_buffer_free(&reading->details);
     fl_dictionary_free(&reading->forms);
 }
@@ -260,6 +274,7 @@ int fl_read_all_pieces(struct fl_overview *overview)
     struct fl_visitor visitor = { .spans = take_spans,
                                   .work = take_work,
                                   .context = (void *)by_lane,
+                                  .instead_of_spans = overview->from_totals ? take_totals : NULL,
                                   .side_by_side = side_count };
     if (!result)
         result = fl_reader_scan(overview->view->reader, &visitor);

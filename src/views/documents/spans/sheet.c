@@ -3,8 +3,6 @@
 #include <errno.h>
 #include <stdlib.h>
 
-#include "recording/totals.h"
-
 enum {
     MOST_DETAIL_BYTES = 256 << 20,
     FIRST_STRETCHES = 1 << 22,
@@ -85,11 +83,7 @@ static inline void join(struct fl_row *row, struct fl_piece *block, const struct
         block->name = name->name;
         block->own = name->time;
     }
-    block->begin = fl_min(block->begin, next->begin);
-    block->end = fl_max(block->end, next->end);
-    block->count += next->count;
-    block->busy = fl_saturated_sum(block->busy, next->busy);
-    block->errors += next->errors;
+    fl_piece_take_in(block, next);
 }
 
 /* The row has room. False if the piece joined a block. */

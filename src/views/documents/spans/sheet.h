@@ -4,6 +4,7 @@
 #ifndef FL_SHEET_H
 #define FL_SHEET_H
 #include "recording/dictionary.h"
+#include "recording/totals.h"
 
 enum fl_piece_flags {
     FL_PIECE_OPEN = 1 << 0,
@@ -19,6 +20,16 @@ struct fl_piece {
     uint32_t errors, flags;
     uint32_t details; /* of one span: where they are in its sheet's; or FL_NO_ID */
 };
+
+/* All but its name. */
+static inline void fl_piece_take_in(struct fl_piece *block, const struct fl_piece *next)
+{
+    block->begin = fl_min(block->begin, next->begin);
+    block->end = fl_max(block->end, next->end);
+    block->count = fl_saturated_sum(block->count, next->count);
+    block->busy = fl_saturated_sum(block->busy, next->busy);
+    block->errors += next->errors;
+}
 
 enum {
     FL_ANY_ROW = -1,       /* the first in which it overlaps nothing */
