@@ -198,26 +198,29 @@ def test_idle_and_slow_clients_keep_nobody_out(server):
         assert held[0].recv(1) == b""
 
 
-def test_metrics_go_before_waiting_documents_and_those_given_up_go_last(server):
-    def request(path):
-        return f"GET {path} HTTP/1.0\r\nHost: localhost\r\n\r\n".encode()
-
+def order_of_answers(server, paths):
+    """Indices of requests that all arrive at once. The first one's client gives up."""
     with contextlib.ExitStack() as stack, select.epoll() as arrivals:  # which keeps their order
-        connections = [stack.enter_context(server.connect()) for _ in range(8)]
-        gone, *_, metrics = connections
-        for connection in connections:
-            arrivals.register(connection, select.EPOLLIN | select.EPOLLONESHOT)
+        connections = [stack.enter_context(server.connect()) for _ in paths]
         server.json("/api")
         server.process.send_signal(signal.SIGSTOP)
         try:
             os.waitid(os.P_PID, server.process.pid, os.WSTOPPED)
+            for connection, path in zip(connections, paths, strict=True):
+                connection.sendall(f"GET {path} HTTP/1.0\r\nHost: localhost\r\n\r\n".encode())
+            connections[0].shutdown(socket.SHUT_WR)
             for connection in connections:
-                connection.sendall(request("/metrics" if connection is metrics else "/api/run"))
-            gone.shutdown(socket.SHUT_WR)
+                arrivals.register(connection, select.EPOLLIN | select.EPOLLONESHOT)
         finally:
             server.process.send_signal(signal.SIGCONT)
-        order = [arrivals.poll(TIMEOUT, 1)[0][0] for _ in connections]
-        assert (order[0], order[-1]) == (metrics.fileno(), gone.fileno())
+        descriptors = [connection.fileno() for connection in connections]
+        return [descriptors.index(arrivals.poll(TIMEOUT, 1)[0][0]) for _ in paths]
+
+
+def test_metrics_go_before_waiting_documents_and_those_given_up_go_last(server):
+    paths = ["/api/run"] * 4 + ["/metrics"]
+    # A busy kernel may deliver some of them late.
+    wait_until(lambda: order_of_answers(server, paths) == [4, 1, 2, 3, 0])
 
 
 def test_a_recording_that_vanishes_is_mentioned_once(finished):

@@ -13,6 +13,7 @@
 #include "inputs/inputs.h"
 #include "recording/writer.h"
 #include "symbols/late_names.h"
+#include "views/present/present.h"
 #include "views/verdict.h"
 
 const struct fl_option fl_output_option = {
@@ -74,7 +75,7 @@ const char *fl_wanted_run(const struct fl_arguments *arguments)
     return run_id ? run_id : fl_option_value(arguments, &fl_session_id_option).text;
 }
 
-struct fl_reader *fl_open_run(const char *const *operands, size_t count, const char *run_id)
+static struct fl_reader *open_unnamed(const char *const *operands, size_t count, const char *run_id)
 {
     struct fl_inputs_request request = {
         .operands = operands, .operand_count = count, .run_id = run_id, .importers = fl_importers
@@ -85,7 +86,32 @@ struct fl_reader *fl_open_run(const char *const *operands, size_t count, const c
         fl_say("%s", error.text);
         return NULL;
     }
-    fl_name_late(reader);
+    return reader;
+}
+
+struct fl_reader *fl_open_run(const char *const *operands, size_t count, const char *run_id)
+{
+    struct fl_reader *reader = open_unnamed(operands, count, run_id);
+    if (reader)
+        fl_name_late(reader);
+    return reader;
+}
+
+struct fl_reader *fl_open_again(const struct fl_arguments *arguments,
+                                const struct fl_run_info *before)
+{
+    const struct fl_input_info *only =
+        before->provenance.input_count == 1 ? before->provenance.inputs : NULL;
+    const char *run_id = only && only->run_id && strcmp(only->format, "floodline") == 0
+                             ? only->run_id
+                             : fl_wanted_run(arguments);
+    struct fl_reader *reader = arguments->operand_count
+                                   ? open_unnamed((const char *const *)arguments->operands,
+                                                  arguments->operand_count, run_id)
+                                   : open_unnamed(&before->path, 1, run_id);
+    /* That takes another process, and too long to do at each look. */
+    if (reader && !fl_run_is_live(fl_reader_info(reader)))
+        fl_name_late(reader);
     return reader;
 }
 

@@ -28,6 +28,10 @@ struct fl_reader *fl_open_operands(const struct fl_arguments *arguments,
 /* Its parts: the run that the options name, or NULL; and all of that run, or of the newest. */
 const char *fl_wanted_run(const struct fl_arguments *arguments);
 struct fl_reader *fl_open_run(const char *const *operands, size_t count, const char *run_id);
+/* The recording and the run of `before` as they are now, though newer ones have appeared. Nothing
+ * is selected yet. NULL after saying why. */
+struct fl_reader *fl_open_again(const struct fl_arguments *arguments,
+                                const struct fl_run_info *before);
 /* Passes on what was skipped or is in doubt, for a command that prints no verdict. */
 void fl_say_input_notes(const struct fl_reader *reader);
 /* Both, for all of the command's operands. */

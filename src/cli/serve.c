@@ -6,20 +6,9 @@
 #include "cli/listen_options.h"
 #include "views/http/site.h"
 
-/* Stays with the recording and the run that it began with, though newer ones appear. */
-static struct fl_reader *open_again(void *context, const struct fl_run_info *before)
+static struct fl_reader *open_again(void *arguments, const struct fl_run_info *before)
 {
-    struct fl_arguments arguments = *(const struct fl_arguments *)context;
-    const struct fl_provenance *source = &before->provenance;
-    if (source->input_count == 1 && strcmp(source->inputs[0].format, "floodline") == 0 &&
-        source->inputs[0].run_id)
-        for (size_t i = 0; arguments.command->options[i]; i++)
-            if (arguments.command->options[i] == &fl_run_option)
-                arguments.values[i].text = source->inputs[0].run_id;
-    if (!arguments.operand_count)
-        return fl_open_operands(&arguments, &before->path, 1);
-    return fl_open_operands(&arguments, (const char *const *)arguments.operands,
-                            arguments.operand_count);
+    return fl_select(arguments, fl_open_again(arguments, before));
 }
 
 static int serve(const struct fl_arguments *arguments)

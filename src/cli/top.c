@@ -5,7 +5,6 @@
 
 #include "base/clock.h"
 #include "cli/common.h"
-#include "symbols/late_names.h"
 #include "views/top/terminal.h"
 #include "views/top/top.h"
 #include "views/verdict_forms.h"
@@ -69,24 +68,14 @@ static int read_present(struct watch *watch, int64_t began)
 /* The same run, even if a newer one has begun. NULL after saying why. */
 static struct fl_reader *open_again(const struct watch *watch)
 {
-    const struct fl_run_info *run = fl_reader_info(watch->reader);
-    if (run->provenance.input_count > 1 || run->provenance.operand_count > 1)
-        return fl_open_operands(watch->arguments, (const char *const *)watch->arguments->operands,
-                                watch->arguments->operand_count);
-    struct fl_reader *reader;
-    struct fl_error error;
-    const char *path = run->provenance.input_count ? run->provenance.inputs->files[0] : run->path;
-    if (fl_reader_open(path, run->id, &reader, &error)) {
-        fl_say("%s", error.text);
+    struct fl_reader *reader = fl_open_again(watch->arguments, fl_reader_info(watch->reader));
+    if (!reader)
         return NULL;
-    }
     /* There is no verdict until the end. */
     struct fl_command command = fl_top_command;
     struct fl_arguments arguments = *watch->arguments;
     command.finds_nothing = fl_run_is_live(fl_reader_info(reader));
     arguments.command = &command;
-    if (!command.finds_nothing)
-        fl_name_late(reader);
     return fl_select(&arguments, reader);
 }
 

@@ -83,9 +83,11 @@ static bool answer_document(struct visit *visit)
     if (visit->call->wants_turn)
         return false;
     size_t kept = count_kept(visit->view);
+    bool followed = site->followed > fl_now();
     int result =
         fl_view_answer(visit->view, visit->document, &query, &visit->response->body, &error);
-    if (visit->document == &fl_run_document)
+    /* A page asks for the run a second after its panels have had their answers. */
+    if (visit->document == &fl_run_document || (followed && !site->stopped))
         site->followed = fl_now() + (site->stopped ? PANELS_ASK_WITHIN : PAGE_ASKS_WITHIN);
     if (!result)
         fl_watch_expect(site->watch, visit->document, &query, count_kept(visit->view) > kept);
