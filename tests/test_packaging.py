@@ -98,6 +98,13 @@ def test_tree_probes_python(tree):
 
 
 @pytest.mark.parametrize("installation", ["moved_install", "tarball", "wheel_venv", "git_venv"])
+def test_all_that_draws_pictures_is_installed(installation, request):
+    installed = request.getfixturevalue(installation).glob("lib/**/floodline/_pictures/*.py")
+    wanted = (ROOT / "python/floodline/_pictures").glob("*.py")
+    assert {path.name for path in installed} == {path.name for path in wanted}
+
+
+@pytest.mark.parametrize("installation", ["moved_install", "tarball", "wheel_venv", "git_venv"])
 def test_client_builds_with_pkg_config(installation, request):
     tree = request.getfixturevalue(installation)
     Path("client.c").write_text(CLIENT)

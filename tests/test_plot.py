@@ -116,6 +116,20 @@ def test_a_timeline_has_every_gpu_and_no_more_artists_for_more_kernels(draw):
     assert words(many)[0].startswith("The recording stops after 1.0s")
 
 
+def test_the_grid_covers_no_line_of_a_second_scale(draw):
+    figure = draw(gpufl_log("one.log", 2, gpus=1))
+    (power,) = (axes for axes in figure.axes if axes.yaxis.get_ticks_position() == "right")
+    (above,) = set(power.get_shared_x_axes().get_siblings(power)) - {power}
+    assert above.get_zorder() > power.get_zorder()
+    assert all(each.get_transform() != above.get_yaxis_transform() for each in above.collections)
+
+
+def test_rates_have_the_units_of_the_text_and_whole_bytes(pictures):
+    units = pictures("units")
+    assert units.figure(3 << 30, "bytes_per_s") == "3 GiB/s"
+    assert units.value_ticks(0, 1.4, "bytes_per_s", 4)[1] == ["0", "1 B/s"]
+
+
 def test_a_spike_of_one_sample_and_a_gap_are_drawn(draw, writer):
     rng = random.Random(3)
     levels = [rng.randrange(90, 110) for _ in range(20000)]

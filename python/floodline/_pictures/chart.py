@@ -103,7 +103,8 @@ class Chart(Panel):
         low, high = max(low, -1e300), min(high, 1e300)
         return (low, high) if high - low > 1e-300 else (0, 1)
 
-    def _scale(self, axes: Axes, unit: str, height: float) -> None:
+    def _scale(self, axes: Axes, unit: str, height: float, lowest: Axes) -> None:
+        """The grid goes on the lowest axes, or it would cover the second scale's lines."""
         low, high = self._range(unit)
         headroom = min(17 / height, 0.5) if self.labels or self.limits or self.events else 0.05
         top = low + (high - low) / (1 - headroom)
@@ -115,7 +116,7 @@ class Chart(Panel):
         if unit == self.units[0]:
             lines = LineCollection([[(0, y), (1, y)] for y in ticks[0]], colors=self.theme.grid)
             lines.set(linewidth=0.6, zorder=0, transform=axes.get_yaxis_transform())
-            axes.add_collection(lines, autolim=False)
+            lowest.add_collection(lines, autolim=False)
 
     def draw(self, axes: Axes, width: float, height: float) -> None:
         scales = {self.units[0]: axes}
@@ -127,7 +128,7 @@ class Chart(Panel):
             axes.tick_params(length=0)
         board = Board(axes, width, height, self.theme)
         for unit, each in scales.items():
-            self._scale(each, unit, height)
+            self._scale(each, unit, height, scales[self.units[-1]])
         for trace in self.traces:
             self._draw_trace(scales[trace.unit], trace)
         avoided = [(c, scales[t.unit]) for t in self.traces for c in t.curves[:MOST_AVOIDED]]

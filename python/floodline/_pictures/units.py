@@ -11,7 +11,7 @@ DECIMAL = [(1.0, ""), (1e3, "k"), (1e6, "M"), (1e9, "G"), (1e12, "T")]
 TIMES = [(1e-6, "µs"), (1e-3, "ms"), (1.0, "s"), (60.0, "m"), (3600.0, "h"), (86400.0, "d")]
 SCALES = {
     "bytes": [(size, f" {name}") for size, name in BINARY],
-    "bytes_per_s": [(size, f" {name}B/s") for size, name in DECIMAL],
+    "bytes_per_s": [(size, f" {name}/s") for size, name in BINARY],
     "seconds": TIMES,
     "percent": [(1.0, "%")],
     "celsius": [(1.0, " °C")],
@@ -52,7 +52,8 @@ def _multiples(step: float, low: float, high: float) -> list[float]:
 
 def value_ticks(low: float, high: float, unit: str, most: int) -> Ticks:
     size, suffix = _scale(unit, max(-low, high) / 2)
-    places = _multiples(_round_step((high - low) / size / most), low / size, high / size)
+    least = max((high - low) / size / most, 1 / size if unit.startswith("bytes") else 0)
+    places = _multiples(_round_step(least), low / size, high / size)
     return [place * size for place in places], [
         f"{place:g}{suffix}" if place else "0" for place in places
     ]
