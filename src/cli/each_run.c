@@ -6,6 +6,7 @@
 #include "base/array.h"
 #include "base/io.h"
 #include "base/new_file.h"
+#include "base/progress.h"
 #include "base/text.h"
 #include "cli/common.h"
 #include "cli/spelling.h"
@@ -135,12 +136,15 @@ static bool visit_parts(struct walk *walk, const struct input *input, const char
     const char **sorted = fl_words_sorted(values);
     bool going =
         (sorted || out_of_memory()) && has_room(walk, values->all.count) && can_reopen(input);
+    struct fl_progress progress = fl_progress_begin("comparing", (int64_t)values->all.count);
     for (const char **value = sorted; going && *value; value++) {
         struct fl_reader *part =
             fl_select_part(walk->arguments, fl_open_run(input->operands, input->count, run_id),
                            &(struct fl_filter){ walk->key, *value });
         going = hand_over(walk, (struct fl_one_run){ part, name, .is_part = true }, *value);
+        fl_progress_advance(&progress, 1);
     }
+    fl_progress_erase(&progress);
     free((void *)sorted);
     return going;
 }

@@ -6,8 +6,7 @@
 
 enum {
     MOST_POINTS = 1 << 18,
-    MOST_LINES = 12, /* of more runs, the first chart has the highest and a band of the rest */
-    HIGHEST = 5,
+    HIGHEST = 5, /* of more runs than there are colours; the rest are a band */
 };
 
 static void write_line(struct fl_json *json, const char *label, const char *text)
@@ -83,7 +82,7 @@ static bool is_in_band(const struct fl_comparison *comparison, size_t run)
         double peak = comparison->runs[i].figures[FL_METRIC_PEAK];
         above += peak > own || (peak == own && i < run);
     }
-    return comparison->run_count > MOST_LINES && !comparison->metric.dots && above >= HIGHEST;
+    return comparison->run_count > FL_CROWD && !comparison->metric.dots && above >= HIGHEST;
 }
 
 static void write_entry(struct fl_json *json, const struct fl_metric *metric, const char *id,
@@ -140,7 +139,7 @@ static void write_charts(struct fl_json *json, const struct fl_comparison *compa
 {
     size_t count = comparison->run_count;
     write_chart(json, comparison, 0, count);
-    for (size_t first = 0; count > MOST_LINES && first < count; first += FL_CROWD) {
+    for (size_t first = 0; count > FL_CROWD && first < count; first += FL_CROWD) {
         size_t end = first + FL_CROWD < count ? first + FL_CROWD : count, at = first;
         while (at < end && !has_curve(comparison, at))
             at++;
