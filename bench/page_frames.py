@@ -16,7 +16,7 @@ ZOOM_STEPS = 30
 SPIKE_PIXELS = 8
 SPIKE_AT = 0.95  # of the run, where scale/cluster.c puts it
 
-# The page sets this mark once the verdict and the rows in view are drawn, with their data.
+# The page sets this mark once the verdict and the charts in view are drawn, with their data.
 SHOWN = """() => new Promise((resolve) => new PerformanceObserver((marks) =>
   resolve(marks.getEntries()[0].startTime)).observe({ type: "mark", buffered: true }))"""
 

@@ -184,8 +184,9 @@ def test_the_page_overlays_the_runs_and_shows_text_as_text(pair, writer, visit):
     assert "old.flood" in page.inner_text(".entries")
     assert "+100 MiB" in page.locator("tr", has_text="train.py:14 in load").inner_text()
     assert page.locator("td", has_text="<b>&").count() == 1
+    assert not {"\x1b", "\u202e"} & set(page.inner_text("body"))
 
-    ranks = record_ranks(writer, "r.flood", 14, 9)
+    ranks = record_ranks(writer, "r.flood", 10, 9)  # more than there are colours
     succeed([FLOODLINE, "compare", ranks, "--group-by", "rank", "-o", "ranks.html"])
     legend = visit(Path("ranks.html")).inner_text(".entries")
-    assert "rank=9" in legend and "9 others" in legend
+    assert "rank=9" in legend and "5 others" in legend

@@ -10,8 +10,8 @@ from made_runs import SECOND, Host, Time, write
 from serving import serving
 from support import FLOODLINE, MIB, floodline, python, wait_until
 
-HOSTILE = "</script><img src=//x.invalid onerror=alert(1)><b>&amp;"
-NODE = "<b>node"
+HOSTILE = "</script><img src=//x.invalid onerror=alert(1)><b>&amp;\u202e"
+NODE = "<b>no\u202ede"
 RANKS, LEAKER, SPIKER = 16, 5, 11
 END, LEAK_FROM, SPIKE_AT, GAP = 600, 300, 150, (60, 100)
 MEMORY = "[data-chart=memory]"
@@ -155,6 +155,8 @@ def test_the_keyboard_reaches_evidence_readings_and_ranks(visit, stored):
     assert view(page) == pytest.approx({"from": 100, "to": 500})
     press("d")
     assert view(page) == pytest.approx({"from": 150, "to": 550})
+    press("End")  # which is out of view
+    assert re.search(rf"rank {LEAKER}\s+1\.2\d GiB", page.locator("#spoken").inner_text())
 
     page.get_by_role("img", name="Heat map").focus()
     for key in ("ArrowDown", "ArrowDown", "Enter"):
@@ -178,13 +180,101 @@ def test_a_narrow_dense_screen_shows_hostile_text_as_text(visit, stored):
     heat.scroll_into_view_if_needed()
     settle(page)
     heat.click(position={"x": 150, "y": 6 + 14 * SPIKER + 7})
-    assert page.get_by_role("button", name=f"Rank {SPIKER} on {NODE}", exact=True).is_visible()
+    opened = f"Rank {SPIKER} on <b>no\\u202ede"
+    assert page.get_by_role("button", name=opened, exact=True).is_visible()
     assert heat.evaluate("(canvas) => canvas.width / canvas.clientWidth") == 2
 
     page.get_by_role("button", name="Details").first.click()
     assert "<img src" in page.locator("#title").inner_text()
     assert page.locator("img, b").count() == 0
+    assert "\u202e" not in page.inner_text("body")
     assert page.evaluate("document.documentElement.scrollWidth <= innerWidth")
+
+
+@pytest.fixture
+def changing(visit, stored):
+    """A served page that takes its run for live, and `change(document, edit)` for later answers."""
+
+    def change(name, edit):
+        def answer(route):
+            document = route.fetch().json()
+            edit(document)
+            route.fulfill(json=document | {"live": True})
+
+        page.route(re.compile(rf"/api/{name}\b"), answer)
+
+    with serving("serve", stored.with_suffix(".flood")) as server:
+        page = visit(server.url)
+        change("run", lambda run: None)
+        yield page, change
+        page.unroute_all(behavior="ignoreErrors")
+        page.close()
+
+
+def test_what_was_chosen_outlasts_a_change_of_the_run(changing):
+    page, change = changing
+    page.keyboard.press("n")
+    chosen = page.inner_text("[aria-current=true]")
+    page.get_by_role("img", name="Heat map").click(position={"x": 300, "y": 10})
+
+    def grow(run):
+        run["findings"].insert(0, run["findings"][0] | {"kind": "novelty"})
+        run["heat"].insert(0, {"id": "gpu_use", "title": "New map", "unit": "percent"})
+        for chart in run["charts"]:
+            for series in chart["series"]:
+                series["peak"] = 7 << 30
+
+    change("run", grow)
+    page.locator(".finding", has_text="Novelty").wait_for()
+    assert page.inner_text("[aria-current=true]") == chosen
+    maps = page.get_by_label("What the heat map shows")
+    assert maps.locator("option").all_inner_texts() == ["New map", "Memory by rank"]
+    assert maps.input_value() == "memory"
+    assert page.get_by_role("region", name="Rank 0 on").get_by_label("up to 7.00 GiB").count()
+
+
+def test_the_heat_map_shows_a_gap_narrower_than_a_cell_and_the_peak_beside_it(changing):
+    page, change = changing
+
+    def one_row(heat):
+        heat["rows"] = [heat["rows"][0] | {"max": [1] * 2001 + [None, 9] + [1] * 2000}]
+
+    change("heat", one_row)
+    page.reload()
+    heat = page.get_by_role("img", name="Heat map")
+    heat.scroll_into_view_if_needed()
+    settle(page)
+    middle = round(column(heat, END / 2))
+    read = "(canvas, x) => [...canvas.getContext('2d').getImageData(x - 4, 12, 8, 1).data]"
+    reds = heat.evaluate(read, middle)[::4]
+    plain = reds[0]
+    assert any(0 < red < plain - 100 for red in reds), reds
+    assert any(red == 0 or red > plain for red in reds), reds  # nothing, or the grid
+
+
+def test_a_silent_server_is_not_taken_for_a_live_one(changing):
+    page, _ = changing
+    page.evaluate("() => { AbortSignal.timeout = AbortSignal.timeout.bind(AbortSignal, 50); }")
+    page.route("**/api/run", lambda route: None)
+    assert "does not answer" in page.locator("#gone:visible").inner_text()
+
+
+def test_lines_printed_while_one_reads_earlier_ones_are_not_lost(changing):
+    page, change = changing
+    said = {"time_s": 1, "host": None, "rank": None, "stream": "stdout"}
+    lines = [said | {"text": "wide " * 99}] * 99
+    change("output", lambda output: output.update(lines=lines, count=len(lines)))
+    page.reload()
+    output = page.get_by_role("listbox", name="Output")
+    output.press("Home")
+    output.press("ArrowRight")
+    wait_until(lambda: output.evaluate("(list) => list.scrollLeft"))
+
+    lines.append(said | {"text": "Traceback"})
+    change("run", lambda run: run.update(title="grown"))
+    page.get_by_role("button", name="Later lines").wait_for()
+    output.press("End")
+    output.get_by_text("Traceback").wait_for()
 
 
 GROWS_ON_A_LINE = """

@@ -18,6 +18,11 @@ function findingName(finding) {
   return capitalised(finding.kind.split("_").map((word) => KIND_WORDS.get(word) ?? word).join(" "));
 }
 
+/** @param {Finding} finding */
+function findingSubject({ kind, rank, chart }) {
+  return `${kind} ${rank} ${chart}`;
+}
+
 /**
  * Lines without a label continue the one before.
  * @param {Labelled[]} lines
@@ -65,7 +70,7 @@ function showEvidence(run, finding) {
   offerCharts(run);
   for (const one of chartOfId.values()) one.stress(one === chart ? finding.series : []);
   const words = `${findingName(finding)}: ${finding.summary}`;
-  byId("evidence").textContent = byId("evidence").title = words;
+  setText(byId("evidence"), (byId("evidence").title = visibleText(words)));
   announce(`Showing the evidence. ${words}`);
   const row = chart?.row ?? [...rowOfCanvas.values()][0];
   row?.reveal();
@@ -76,8 +81,9 @@ class Answer {
   /** @param {Run} run */
   constructor(run) {
     this.run = run;
-    /** The finding whose evidence is shown, or -1. */
+    /** The finding whose evidence is shown, or -1, and what it is about. */
     this.current = -1;
+    this.subject = "";
     this.verdict = el("div");
     this.rest = el("div", { id: "figures" });
     this.list = el("ol");
@@ -95,7 +101,7 @@ class Answer {
 
   update() {
     const { title, verdict, facts, findings, notes } = this.run;
-    byId("title").textContent = byId("title").title = title;
+    setText(byId("title"), (byId("title").title = visibleText(title)));
     refill(this.head, [verdict.headline, facts, this.state()], () => this.heading());
     const story = findings[0] && !findings[0].minor ? findingLines(findings[0]) : [];
     const lines = [...story, ...verdict.lines];
@@ -111,6 +117,9 @@ class Answer {
     this.verdict.hidden = !left.length;
     this.findings.hidden = !findings.length;
     this.notes.hidden = !notes.length;
+    // A live run's findings change places.
+    const subjects = findings.map(findingSubject);
+    if (subjects[this.current] !== this.subject) this.current = subjects.indexOf(this.subject);
     this.mark();
   }
 
@@ -181,6 +190,7 @@ class Answer {
     const finding = this.run.findings[index];
     if (!finding) return;
     this.current = index;
+    this.subject = findingSubject(finding);
     this.all ||= index >= FINDINGS_AT_FIRST;
     this.mark();
     showEvidence(this.run, finding);
@@ -188,6 +198,7 @@ class Answer {
 
   clear() {
     this.current = -1;
+    this.subject = "";
     this.mark();
     byId("evidence").textContent = "";
     for (const chart of chartOfId.values()) chart.stress([]);

@@ -4,10 +4,10 @@ startPage([
   addCharts,
   addHeat,
   addMarks,
-  addOutput,
   addStacks,
-  addLanes,
 ], [
+  addOutput,
+  addLanes,
   addHeapFlames,
   addTimeFlames,
   addTables,

@@ -4,7 +4,7 @@
 //   axis.js      axis.from, .to, .left, .right, .chosen, .x(time), .time(x), zoomTo(), choose()
 //   theme.js     theme.text, .muted, .grid, .font…, seriesColour(), nameColour()
 //   units.js     formatValue(), formatBytes(), formatDuration(), formatElapsed(), formatWall()
-//   dom.js       el(), button(), pairs(), swatch(), clamp(), bisect(), fitText()
+//   dom.js       el(), setText(), button(), pairs(), swatch(), clamp(), bisect(), fitText()
 //   overlays.js  showTooltip(), hideTooltip(), showPopup(), announce()
 // and the classes of page.css: muted, mono, note, toolbar, scroller, number.
 

@@ -38,7 +38,8 @@ function closeButton(what, charts, after) {
 
 /** @param {Run} run @param {ChartInfo[]} list */
 function showCharts(run, list) {
-  const [first] = list.map((info) => openChart(run, info));
+  const newest = list.map((info) => run.charts.find(({ id }) => id === info.id) ?? info);
+  const [first] = newest.map((info) => openChart(run, info));
   offerCharts(run);
   first.row.reveal();
   first.row.canvas.focus({ preventScroll: true });
@@ -109,8 +110,12 @@ function openRank(run, row, map) {
 function addCharts(run) {
   const update = () => {
     const ids = new Set(run.charts.map(({ id }) => id));
-    for (const [id, chart] of chartOfId)
-      if (!ids.has(id) && chart.row.section.order !== OPENED_ORDER) closeChart(chart);
+    const newest = new Map(run.charts.flatMap(({ series }) => series.map((one) => [one.id, one])));
+    for (const [id, chart] of chartOfId) {
+      const series = chart.info.series.map((one) => newest.get(one.id) ?? one);
+      if (chart.row.section.order === OPENED_ORDER) chart.update({ ...chart.info, series });
+      else if (!ids.has(id)) closeChart(chart);
+    }
     for (const info of run.charts)
       if (!info.folded || chartOfId.has(info.id)) openChart(run, info).update(info);
     offerCharts(run);

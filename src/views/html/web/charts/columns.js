@@ -8,16 +8,20 @@
 
 /** The extremes in each column between two times. An empty column has low > high. */
 class Columns {
-  /** @param {number} from @param {number} to @param {number} count */
-  constructor(from, to, count) {
-    this.from = from;
-    this.perSecond = count / (to - from);
-    this.count = count;
-    this.low = new Float64Array(count).fill(Infinity);
-    this.high = new Float64Array(count).fill(-Infinity);
-    this.to = to;
+  constructor() {
+    this.from = this.to = this.perSecond = this.count = 0;
+    this.low = new Float64Array();
+    this.high = new Float64Array();
     /** How many columns show extremes of a stretch that is much wider than they are. */
     this.blurred = 0;
+  }
+
+  /** @param {number} from @param {number} to @param {number} count */
+  clear(from, to, count) {
+    if (count !== this.count) [this.low, this.high] = [0, 0].map(() => new Float64Array(count));
+    Object.assign(this, { from, to, count, perSecond: count / (to - from), blurred: 0 });
+    this.low.fill(Infinity);
+    this.high.fill(-Infinity);
   }
 
   /**
@@ -51,7 +55,7 @@ class Columns {
     let least = Infinity, most = -Infinity, peakAt = -1;
     for (let x = 0; x < this.count; x++) {
       if (this.low[x] < least) least = this.low[x];
-      if (this.high[x] > most) [most, peakAt] = [this.high[x], x];
+      if (this.high[x] > most) most = this.high[(peakAt = x)];
     }
     return { least, most, peakAt };
   }
@@ -97,10 +101,9 @@ class Scale {
 
   /**
    * On whole pixels of the screen, and NaN for an empty column.
-   * @param {Float64Array} values
+   * @param {Float64Array} values @param {Float32Array} heights To be filled.
    */
-  heights(values) {
-    const heights = new Float32Array(values.length);
+  heights(values, heights = new Float32Array(values.length)) {
     const { most, top, perUnit } = this;
     const density = devicePixelRatio;
     for (let x = 0; x < values.length; x++) {
@@ -149,6 +152,9 @@ function drawDots(pen, columns, scale) {
   }
 }
 
+/** For drawColumns(): new arrays in every frame would make the garbage collector stall some. */
+let spareHeights = [new Float32Array()];
+
 /**
  * The line follows each column's highest value, and a lighter envelope reaches down to its lowest.
  * @param {Raster} pen
@@ -159,11 +165,13 @@ function drawDots(pen, columns, scale) {
 function drawColumns(pen, columns, scale, { role, colour, opacity, thickness, floor }) {
   pen.use(colour, opacity);
   if (role === "dots") return drawDots(pen, columns, scale);
-  const highs = scale.heights(columns.high);
-  const lows = scale.heights(columns.low);
+  if (spareHeights[0].length !== columns.count)
+    spareHeights = [0, 0, 0].map(() => new Float32Array(columns.count));
+  const highs = scale.heights(columns.high, spareHeights[0]);
+  const lows = scale.heights(columns.low, spareHeights[1]);
   if (role === "total" || role === "area") {
     pen.use(colour, opacity * 0.12);
-    fillColumns(pen, lows, new Float32Array(columns.count).fill(floor));
+    fillColumns(pen, lows, spareHeights[2].fill(floor));
   }
   pen.use(colour, opacity * 0.32);
   fillColumns(pen, highs, lows);

@@ -49,11 +49,15 @@ class SeriesData {
   constructor() {
     /** @type {TwoLevels<{from_s: number, to_s: number, series: Points[]}>} */
     this.levels = new TwoLevels();
+    /** @type {Map<string, Columns>} By series, as columns() last gave them. */
+    this.reduced = new Map();
   }
 
   /** @param {SeriesInfo[]} list @param {number} from @param {number} to @param {number} points */
   async load(list, from, to, points) {
     const ids = list.map((series) => series.id).join();
+    for (const id of this.reduced.keys())
+      if (!list.some((series) => series.id === id)) this.reduced.delete(id);
     if (source.served) return this.levels.ask("series", ids, from, to, points);
     if (this.levels.subject === ids) return;
     const parts = await Promise.all(list.map((series) => source.part(series.part ?? "")));
@@ -64,7 +68,9 @@ class SeriesData {
 
   /** @param {SeriesInfo} series @param {number} from @param {number} to @param {number} count */
   columns({ id, role }, from, to, count) {
-    const columns = new Columns(from, to, count);
+    const columns = this.reduced.get(id) ?? new Columns();
+    this.reduced.set(id, columns);
+    columns.clear(from, to, count);
     this.levels.cover(from, to, count, (answer, first, end) => {
       const points = answer.series.find((one) => one.id === id);
       if (points) columns.add(points, role !== "dots", first, end);
@@ -89,21 +95,29 @@ class HeatData {
     return (this.levels.detail ?? this.levels.whole)?.rows ?? [];
   }
 
+  /** Of the values at hand, which are the previous map's until the next has come. */
+  unit() {
+    return (this.levels.detail ?? this.levels.whole)?.unit ?? "";
+  }
+
   /**
    * Raises each cell to the highest value that a row has in that cell's share of a range.
    * @param {Float64Array} cells @param {number} index @param {number} from @param {number} to
+   * @param {Uint8Array} [gaps] Gets a 1 for each cell that has a gap in it.
    */
-  raise(cells, index, from, to) {
+  raise(cells, index, from, to, gaps) {
     this.levels.cover(from, to, cells.length, (heat, first, end) => {
-      const values = heat.rows[index]?.max ?? [];
+      const row = heat.rows[index];
+      if (!row) return;
+      const values = (row.values ??= new Float64Array(row.max.map((value) => value ?? NaN)));
       const perSecond = values.length / (heat.to_s - heat.from_s);
       const start = (from - heat.from_s) * perSecond;
       const step = ((to - from) / cells.length) * perSecond;
       for (let x = first; x < end; x++) {
         const stop = Math.min(start + (x + 1) * step, values.length);
         for (let i = Math.max(0, Math.floor(start + x * step)); i < stop; i++) {
-          const value = values[i];
-          if (value != null && value > cells[x]) cells[x] = value;
+          if (values[i] > cells[x]) cells[x] = values[i];
+          else if (gaps && Number.isNaN(values[i])) gaps[x] = 1;
         }
       }
     });

@@ -2,7 +2,8 @@
 
 /**
  * @typedef {{label: string, rank: number | null, suspect: boolean, series: string,
- *     host: string | null, gpu: number | null, max: (number | null)[]}} HeatRow
+ *     host: string | null, gpu: number | null, max: (number | null)[],
+ *     values?: Float64Array}} HeatRow
  * @typedef {{from_s: number, to_s: number, unit: string, rows: HeatRow[]}} Heat
  */
 
@@ -28,7 +29,7 @@ function heatPixels() {
   const gradient = (pen.fillStyle = pen.createLinearGradient(0, 0, 256, 0));
   heatRamp().forEach((colour, i, all) => gradient.addColorStop(i / (all.length - 1), colour));
   pen.fillRect(0, 0, 256, 1);
-  return new Uint32Array(pen.getImageData(0, 0, 256, 1).data.buffer);
+  return new Int32Array(pen.getImageData(0, 0, 256, 1).data.buffer);
 }
 
 class HeatMap {
@@ -38,9 +39,11 @@ class HeatMap {
     this.info = run.heat[0];
     this.data = new HeatData();
     this.image = el("canvas");
-    this.pixels = new Uint32Array();
+    this.pixels = new Int32Array();
     /** The highest value in each column of each line of pixels, or -Infinity. */
     this.cells = new Float64Array();
+    this.gaps = new Uint8Array();
+    this.picture = new ImageData(1, 1);
     /** The row that the keyboard is on, or -1. */
     this.cursor = -1;
     this.row = addRow({
@@ -59,6 +62,8 @@ class HeatMap {
     this.row.canvas.addEventListener("blur", () => this.pick(-1));
     this.low = el("span");
     this.high = el("span");
+    this.ends = ["", ""];
+    listen("range", () => this.nameEnds());
     this.ramp = el("span", { class: "ramp" });
     this.choice = el("select", { "aria-label": "What the heat map shows" });
     this.choice.addEventListener("change", () => {
@@ -73,8 +78,11 @@ class HeatMap {
   }
 
   update() {
-    for (const { title } of this.run.heat.slice(this.choice.length))
-      this.choice.append(el("option", {}, title));
+    const { heat } = this.run;
+    refill(this.choice, heat, () =>
+      heat.map(({ id, title }) => el("option", { value: id }, title)));
+    this.info = heat.find(({ id }) => id === this.info.id) ?? heat[0];
+    if (this.choice.value !== this.info.id) this.choice.value = this.info.id;
   }
 
   recolour() {
@@ -115,7 +123,7 @@ class HeatMap {
     const value = this.valueAt(index, x);
     return el("div", {}, timeHeading(axis.time(x)), el("div", { class: "reading" },
       el("span", {}, row.label),
-      el("strong", {}, value > -Infinity ? formatValue(value, this.info.unit) : "no data")));
+      el("strong", {}, value > -Infinity ? formatValue(value, this.data.unit()) : "no data")));
   }
 
   /** @param {number} index */
@@ -145,37 +153,58 @@ class HeatMap {
     return true;
   }
 
-  /** @param {number} width @param {number} lines @param {number} perLine */
-  paintImage(width, lines, perLine) {
-    if (this.cells.length !== width * lines) {
-      this.cells = new Float64Array(width * lines);
-      Object.assign(this.image, { width, height: lines });
-    }
-    const { cells, pixels } = this;
-    cells.fill(-Infinity);
-    this.data.rows().forEach((_, i) => {
-      const start = Math.floor(i / perLine) * width;
-      this.data.raise(cells.subarray(start, start + width), i, axis.from, axis.to);
-    });
+  /** The values at the ends of the ramp. */
+  range() {
+    const { cells } = this;
     let least = Infinity, most = -Infinity;
     for (let i = 0; i < cells.length; i++) {
       if (cells[i] > most) most = cells[i];
       if (cells[i] < least && cells[i] > -Infinity) least = cells[i];
     }
+    if (axis.fitted || least > most) return [least, most];
     // Stretching a narrow spread over all colours would make noise look like trouble.
-    if (!axis.fitted && most > -Infinity)
-      [least, most] = this.info.unit === "percent" ? [0, Math.max(most, 100)]
-        : [least, Math.max(most, least * 1.5)];
-    const image = new ImageData(width, lines);
-    const out = new Uint32Array(image.data.buffer);
-    const perUnit = 255 / (most - least || 1);
-    for (let i = 0; i < cells.length; i++)
-      if (cells[i] > -Infinity) out[i] = pixels[((cells[i] - least) * perUnit) | 0];
-    this.image.getContext("2d")?.putImageData(image, 0, 0);
-    for (const [label, value] of /** @type {const} */ ([[this.low, least], [this.high, most]])) {
-      const text = most > -Infinity ? formatValue(value, this.info.unit) : "";
-      if (label.textContent !== text) label.textContent = text;
+    return this.data.unit() === "percent" ? [0, Math.max(most, 100)]
+      : [least, Math.max(most, least * 1.5)];
+  }
+
+  /**
+   * A cell with both values and a gap is half blank, so that neither hides the other.
+   * @param {number} width @param {number} lines @param {number} perLine
+   */
+  paintImage(width, lines, perLine) {
+    if (this.picture.width !== width * HEAT_CELL || this.picture.height !== lines) {
+      this.cells = new Float64Array(width * lines);
+      this.gaps = new Uint8Array(width * lines);
+      this.picture = new ImageData(width * HEAT_CELL, lines);
+      Object.assign(this.image, { width: width * HEAT_CELL, height: lines });
     }
+    const { cells, gaps, pixels } = this;
+    cells.fill(-Infinity);
+    gaps.fill(0);
+    this.data.rows().forEach((_, i) => {
+      const start = Math.floor(i / perLine) * width;
+      this.data.raise(cells.subarray(start, start + width), i, axis.from, axis.to,
+        perLine > 1 ? undefined : gaps.subarray(start, start + width));
+    });
+    const [least, most] = this.range();
+    const out = new Int32Array(this.picture.data.buffer);
+    const perUnit = 255 / (most - least || 1);
+    for (let i = 0; i < cells.length; i++) {
+      const pixel = cells[i] > -Infinity ? pixels[((cells[i] - least) * perUnit) | 0] : 0;
+      const gapGoesOn = gaps[i] && i % width > 0 && gaps[i - 1];
+      out[i * HEAT_CELL] = gapGoesOn ? 0 : pixel;
+      out[i * HEAT_CELL + 1] = gaps[i] && !gapGoesOn ? 0 : pixel;
+    }
+    this.image.getContext("2d")?.putImageData(this.picture, 0, 0);
+    this.ends = [least, most].map((value) =>
+      (least <= most ? formatValue(value, this.data.unit()) : ""));
+    if (!axis.settling) this.nameEnds();
+  }
+
+  /** Like the ruler's text, they wait for a zoom to pause. */
+  nameEnds() {
+    setText(this.low, this.ends[0]);
+    setText(this.high, this.ends[1]);
   }
 
   /**

@@ -4,7 +4,7 @@ const LONGEST_DETAIL = 400;
 
 /** @param {string} text */
 function shortDetail(text) {
-  return visibleText(text.length > LONGEST_DETAIL ? `${text.slice(0, LONGEST_DETAIL)}…` : text);
+  return text.length > LONGEST_DETAIL ? `${text.slice(0, LONGEST_DETAIL)}…` : text;
 }
 
 /** @param {number} bytes */
@@ -74,7 +74,7 @@ function spanDetails(lane, row, i) {
       ["State", open ? "it had not ended when last seen" : null],
       ["Self time", nests ? formatDuration(row.selfTime(i)) : null],
       ["Began", formatElapsed(row.begins[i], clamp(duration / 100, 1e-9, axis.perPixel()))],
-      ["Stage", onGpu ? null : visibleText(name.stage)],
+      ["Stage", onGpu ? null : name.stage],
       ["Where", name.file && shortDetail(name.line ? `${name.file}:${name.line}` : name.file)],
       ...detailPairs(details),
       ["Rate", rate],

@@ -10,6 +10,14 @@ const LETTER_WIDTH = 6.2;
  */
 const labelWidths = new Map();
 
+/** @param {CanvasRenderingContext2D} pen @param {string} text */
+function labelWidth(pen, text) {
+  if (labelWidths.size > 10000) labelWidths.clear();
+  const width = labelWidths.get(text) ?? pen.measureText(text).width;
+  labelWidths.set(text, width);
+  return width;
+}
+
 /**
  * Names get colours in the order of their first use, so that a few never share one.
  * @type {Map<string, number>}
@@ -38,9 +46,8 @@ function drawPieceLabel(pen, text, left, right, top) {
   const start = Math.max(left, axis.left) + 4;
   const room = Math.min(right, axis.right) - start - 2;
   if (room < 22) return;
-  const width = labelWidths.get(text) ?? pen.measureText(text).width;
+  const width = labelWidth(pen, text);
   const letters = Math.floor((text.length * (room - 10)) / width);
-  labelWidths.set(text, width);
   pen.fillStyle = theme.onFill;
   if (width <= room) pen.fillText(text, start, top + 9);
   else if (letters > 2) pen.fillText(`${text.slice(0, letters)}…`, start, top + 9, room);
@@ -84,7 +91,7 @@ function labelBlocks(pen, row, top, { first, end, times }, { from, to }) {
   if (row.hasPassedDetail()) words.push(" · no finer detail in this page");
   while (words.length > 1 && words.join("").length * LETTER_WIDTH > room) words.pop();
   pen.fillStyle = pieceColour(name);
-  pen.fillRect(left, top + 2, pen.measureText(words.join("")).width + 6, PIECE_HEIGHT - 4);
+  pen.fillRect(left, top + 2, labelWidth(pen, words.join("")) + 6, PIECE_HEIGHT - 4);
   pen.fillStyle = theme.onFill;
   pen.fillText(words.join(""), left + 3, top + 9);
 }
@@ -156,6 +163,24 @@ function drawPieces(pen, row, top, range) {
     pen.fillRect(left, top + PIECE_HEIGHT - 3, Math.max(right - left - 1, 3), 3);
 }
 
+/** @type {Map<string, CanvasPattern | null>} By colour and density. */
+const hatchings = new Map();
+
+/** @param {CanvasRenderingContext2D} pen */
+function hatching(pen) {
+  const key = `${theme.border} ${devicePixelRatio}`;
+  if (!hatchings.has(key)) {
+    const size = Math.round(8 * devicePixelRatio);
+    const tile = el("canvas", { width: size, height: size });
+    const own = /** @type {CanvasRenderingContext2D} */ (tile.getContext("2d"));
+    own.fillStyle = theme.border;
+    for (let x = 0; x < size; x++) own.fillRect(x, size - 1 - x, 1.5 * devicePixelRatio, 1);
+    hatchings.set(key, pen.createPattern(tile, "repeat"));
+    hatchings.get(key)?.setTransform(new DOMMatrix().scale(1 / devicePixelRatio));
+  }
+  return hatchings.get(key) ?? theme.grid;
+}
+
 /**
  * Hatches the times that have only totals.
  * @param {CanvasRenderingContext2D} pen @param {TimeRange[]} ranges
@@ -165,23 +190,13 @@ function drawTotalsOnly(pen, ranges, top, height) {
   const parts = ranges.filter((range) => range.to_s > axis.from && range.from_s < axis.to)
     .map((range) => [Math.max(laneX(range.from_s), axis.left), laneX(range.to_s)]);
   if (!parts.length) return;
-  pen.save();
-  pen.beginPath();
-  for (const [left, right] of parts) pen.rect(left, top, right - left, height);
-  pen.clip();
-  pen.beginPath();
-  for (let x = axis.left - height; x < axis.right; x += 8) {
-    pen.moveTo(x, top + height);
-    pen.lineTo(x + height, top);
-  }
-  pen.strokeStyle = theme.border;
-  pen.stroke();
-  pen.restore();
+  pen.fillStyle = hatching(pen);
+  for (const [left, right] of parts) pen.fillRect(left, top, right - left, height);
   const text = "only totals were kept";
   const [start] = parts.find(([left, right]) => right - left > 140) ?? [];
   if (start == null) return;
   pen.fillStyle = theme.surface;
-  pen.fillRect(start + 4, top + 2, pen.measureText(text).width + 8, PIECE_HEIGHT - 4);
+  pen.fillRect(start + 4, top + 2, labelWidth(pen, text) + 8, PIECE_HEIGHT - 4);
   pen.fillStyle = theme.muted;
   pen.fillText(text, start + 8, top + 9);
 }

@@ -63,7 +63,7 @@ class Lane {
   drawLabels(pen) {
     const hidden = this.info.rows - this.depth();
     pen.fillStyle = theme.muted;
-    pen.fillText(fitText(pen, visibleText(this.label), axis.left - 16), 12, this.top(0) + 9);
+    pen.fillText(fitText(pen, this.label, axis.left - 16), 12, this.top(0) + 9);
     if (this.info.rows > USUAL_DEPTH) {
       pen.fillStyle = theme.accent;
       pen.fillText(this.expanded ? "show less" : `${hidden} more levels`, 12, this.top(1) + 9);
@@ -141,7 +141,7 @@ class Lane {
   hover(x, y) {
     const { label, process, count, totals_only: thinned } = this.info;
     if (x < axis.left)
-      return pairs([[visibleText(label), `${formatCount(count)} recorded`], ["Process", process]]);
+      return pairs([[label, `${formatCount(count)} recorded`], ["Process", process]]);
     const picked = this.pick(x, this.depthAt(y));
     if (picked) return this.details(picked);
     const time = axis.time(x);

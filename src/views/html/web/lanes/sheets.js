@@ -125,6 +125,7 @@ class Sheet {
   constructor(answer) {
     this.answer = answer;
     this.made = performance.now();
+    for (const name of answer.names) name.label = visibleText(name.label);
     this.stored = new Map(answer.lanes.map((lane) => [lane.id, lane.pieces]));
     /** @type {Map<number[], PieceRow>} */
     this.expanded = new Map();

@@ -20,7 +20,7 @@ function markWeight({ kind }) {
 
 /** @param {Mark} mark */
 function markLook(mark) {
-  const text = visibleText(mark.text.slice(0, 120));
+  const text = mark.text.slice(0, 120);
   const weight = markWeight(mark);
   if (mark.kind === "mark") return { shape: "flag", colour: theme.accent, text };
   if (weight > 1) return { shape: "diamond", colour: theme.danger, text };
@@ -31,7 +31,7 @@ function markLook(mark) {
 /** @param {string} key @param {any} value @returns {[string, string]} */
 function markAttribute(key, value) {
   const label = key.replaceAll("_", " ");
-  if (typeof value !== "number") return [label, visibleText(String(value))];
+  if (typeof value !== "number") return [label, String(value)];
   if (BYTE_ATTRIBUTES.has(key)) return [label, formatBytes(value)];
   if (key === "bytes_per_s") return ["growth", formatValue(value, key)];
   if (key === "time_left" || key.startsWith("time_")) return [label, formatDuration(value / 1e9)];
@@ -61,7 +61,7 @@ async function markEntry(mark, first) {
   const said = ["text", "kind", "message", "exception", "pid", "proven"];
   const attributes = Object.entries(mark.attributes).filter(([key]) => !said.includes(key));
   return el("article", { class: "moment" },
-    el("pre", {}, visibleText(mark.text)),
+    el("pre", {}, mark.text),
     el("p", { class: "muted" }, markOrigin(mark)),
     pairs(attributes.map(([key, value]) => markAttribute(key, value))),
     first && (await stackOfMark(mark)));

@@ -30,6 +30,8 @@ class OutputList {
      */
     this.anchor = null;
     this.current = -1;
+    /** Whether the job has printed more since the lines were fetched. */
+    this.behind = false;
     this.refresh = latest(() => this.find());
     this.search = el("input", {
       type: "search", placeholder: "Search", "aria-label": "Search the output",
@@ -42,11 +44,15 @@ class OutputList {
       field.addEventListener("input", () => this.goTo(null));
     this.status = el("span", { class: "note", role: "status" });
     this.earlier = button("Earlier lines", () => this.goTo(this.shown.lines[0].time_s));
-    this.later = button("Later lines", () => this.goTo(this.shown.lines.slice(-1)[0].time_s));
+    this.later = button("Later lines", () =>
+      this.goTo(this.shown.lines.slice(-1)[0]?.time_s ?? null));
     this.lines = el("div", { class: "lines" });
     this.list = el("div",
       { class: "output mono", tabindex: 0, role: "listbox", "aria-label": "Output" }, this.lines);
-    this.list.addEventListener("scroll", () => this.render(), { passive: true });
+    this.list.addEventListener("scroll", () => {
+      this.render();
+      this.catchUp();
+    }, { passive: true });
     this.list.addEventListener("keydown", (event) => this.key(event));
     this.block = addBlock("Output", 40);
     this.block.tools.append(this.search, this.rank, this.stream);
@@ -59,6 +65,7 @@ class OutputList {
 
   /** @param {OutputAnswer} whole */
   update(whole) {
+    this.behind ||= whole.count !== this.whole.count;
     this.whole = whole;
     if (whole.ranks.length !== this.rank.length - 1) {
       const { value } = this.rank;
@@ -70,11 +77,16 @@ class OutputList {
     this.rank.hidden = whole.ranks.length < 2;
     this.stream.hidden = whole.lines.every((line) => line.stream === "output");
     this.byHost = new Set(whole.lines.map((line) => line.host)).size > 1;
+    this.catchUp();
   }
 
-  atEnd() {
+  /** New lines come by themselves only to a reader who is at the end. */
+  catchUp() {
+    if (!this.behind) return;
     const { scrollTop, clientHeight, scrollHeight } = this.list;
-    return this.anchor == null && scrollTop + clientHeight >= scrollHeight - OUTPUT_LINE;
+    if (this.anchor == null && scrollTop + clientHeight >= scrollHeight - OUTPUT_LINE)
+      this.refresh();
+    else this.later.hidden = false;
   }
 
   /** @param {number | null} time */
@@ -89,7 +101,10 @@ class OutputList {
     if (source.served) {
       const ids = [rank && `rank:${rank}`, stream].filter(Boolean).join();
       const params = { q: text.slice(0, 200), ids, at: anchor, limit: SERVED_LINES, points: 1 };
-      return this.show(await source.ask("output", params), anchor);
+      const { whole } = this;
+      const answer = await source.ask("output", params);
+      this.behind = whole.count !== this.whole.count;
+      return this.show(answer, anchor);
     }
     const wanted = text.toLowerCase();
     const lines = this.whole.lines.filter((line) => (!rank || line.rank === Number(rank)) &&
@@ -106,7 +121,7 @@ class OutputList {
     this.times = lines.map((line) => line.time_s);
     this.current = anchor == null ? -1 : this.firstFrom(anchor);
     this.earlier.hidden = !source.served || !before;
-    this.later.hidden = !source.served || before + lines.length >= count;
+    this.later.hidden = !this.behind && (!source.served || before + lines.length >= count);
     const part = source.served && lines.length < count
       ? `Lines ${formatCount(before + 1)} to ${formatCount(before + lines.length)} of ` : "";
     this.status.textContent = [
@@ -150,7 +165,7 @@ class OutputList {
     };
     const element = el("div", attributes,
       el("span", { class: "when" }, formatElapsed(time, 0.001)),
-      (this.byHost || !this.rank.hidden) && el("span", { class: "whose" }, visibleText(whose)),
+      (this.byHost || !this.rank.hidden) && el("span", { class: "whose" }, whose),
       ...withMatchesMarked(visibleText(text), this.search.value));
     element.addEventListener("click", () => getSelection()?.isCollapsed && this.pick(index));
     return element;
@@ -215,7 +230,7 @@ function openOutput(marks, list) {
     list?.list.scrollIntoView({ block: "center" });
   });
   showPopup(`Output at ${momentWords(marks[0].time_s)}`,
-    el("pre", {}, visibleText(shown.map((mark) => mark.text).join("\n"))),
+    el("pre", {}, shown.map((mark) => mark.text).join("\n")),
     el("p", { class: "toolbar output-footer note" },
       reveal, rest > 0 && `${formatCount(rest)} more here.`));
 }
@@ -234,10 +249,8 @@ async function addOutput() {
     open: (marks) => openOutput(marks, list),
   });
   const adopt = (/** @type {OutputAnswer} */ whole) => {
-    const grown = list && whole.count !== list.whole.count;
     if (list) list.update(whole);
     else if (whole.count) list = new OutputList(whole);
-    if (grown && list?.atEnd()) list.refresh();
   };
   await followMoments("output", (points) => ({ points: Math.ceil(points / 4), limit: 500 }),
     (/** @type {OutputAnswer} */ answer) => row.set(outputMarks(answer)),

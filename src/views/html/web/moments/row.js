@@ -156,14 +156,6 @@ class MarkRow {
 }
 
 /**
- * The server's answer, or else the stored part, which may be null.
- * @param {string} name @param {Record<string, number>} params
- */
-function wholeAnswer(name, params) {
-  return source.served ? source.ask(name, params) : source.part(name);
-}
-
-/**
  * Keeps an answer about the whole run, and from a server a finer one about the range in view.
  * @template Answer
  * @param {string} name

@@ -33,8 +33,8 @@ function stackList(answer, index) {
   const innermost = frames.indexOf(blamed ?? -1);
   return el("ol", { class: "stack mono" }, ...frames.flatMap((frame, i) =>
     answer.frames[frame].map((call) => el("li", i === innermost ? { class: "blamed" } : {},
-      visibleText(call.function ?? "?"), " ",
-      el("span", { class: "muted" }, visibleText(callPlace(call)))))));
+      call.function ?? "?", " ",
+      el("span", { class: "muted" }, callPlace(call))))));
 }
 
 /**

@@ -1,4 +1,18 @@
-// Small helpers for elements and canvases. Text is only ever added as text.
+// Small helpers for elements and canvases. Text is only ever added as text, and el(), setText()
+// and fitText() make all of it visible.
+
+/**
+ * A job's text without colour codes, and with what would act unseen spelled out.
+ * @param {string} text
+ */
+function visibleText(text) {
+  /* eslint-disable no-control-regex */
+  return text
+    .replace(/\x1b\[[0-?]*[ -/]*[@-~]/g, "")
+    .replace(/[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]/g,
+      (letter) => `\\u${letter.charCodeAt(0).toString(16).padStart(4, "0")}`);
+  /* eslint-enable no-control-regex */
+}
 
 /**
  * @template {keyof HTMLElementTagNameMap} Tag
@@ -8,9 +22,20 @@
  */
 function el(tag, attributes = {}, ...children) {
   const element = document.createElement(tag);
-  for (const [key, value] of Object.entries(attributes)) element.setAttribute(key, String(value));
-  for (const child of children) if (child) element.append(child);
+  for (const [key, value] of Object.entries(attributes))
+    element.setAttribute(key, key === "title" ? visibleText(String(value)) : String(value));
+  for (const child of children)
+    if (child) element.append(typeof child === "string" ? visibleText(child) : child);
   return element;
+}
+
+/**
+ * The same text again would cost a frame its layout, and a reader the selection.
+ * @param {Element} element @param {string} text
+ */
+function setText(element, text) {
+  const shown = visibleText(text);
+  if (element.textContent !== shown) element.textContent = shown;
 }
 
 /** @param {string} id Of an element of page.html. */
@@ -86,10 +111,11 @@ function bisect(sorted, value) {
 
 /**
  * As much of the text as fits the width, with an ellipsis if it was cut.
- * @param {CanvasRenderingContext2D} pen @param {string} text @param {number} width
+ * @param {CanvasRenderingContext2D} pen @param {string} raw @param {number} width
  */
-function fitText(pen, text, width) {
+function fitText(pen, raw, width) {
   const narrowestLetter = 3;
+  const text = visibleText(raw);
   let shown = text.slice(0, Math.max(0, width / narrowestLetter));
   let needed = pen.measureText(shown).width;
   if (shown === text && needed <= width) return text;

@@ -32,6 +32,7 @@ function zoomCentre() {
 /** @param {Row} row @param {number} time */
 function readRowAt(row, time) {
   choose(time);
+  if (!row.drawn || nextFrame.all) row.paint(rulerTicks().times); // it reads what is drawn
   const x = axis.x(axis.chosen ?? time);
   const content = row.options.hover?.(x, row.keyboardY);
   const box = row.canvas.getBoundingClientRect();
@@ -72,6 +73,7 @@ function pressKey(event) {
   if (event.defaultPrevented || event.ctrlKey || event.metaKey || event.altKey) return;
   const target = /** @type {Element} */ (event.target);
   if (target.closest("input, textarea, select, dialog")) return;
+  if (event.key.startsWith("Arrow") && target.closest("#blocks")) return; // they scroll there
   const row = rowAt(event);
   if (row && keyOnRow(row, event)) return event.preventDefault();
   const action = pageKeys.get(event.key.toLowerCase());

@@ -82,7 +82,7 @@ function placeCursor(id, time) {
   const half = label.length * 3.5 + 6;
   line.style.transform = `translateX(${x}px)`;
   flag.style.transform = `translateX(${clamp(x, half, axis.width - half)}px) translateX(-50%)`;
-  flag.textContent = label;
+  setText(flag, label);
 }
 
 function placeHighlight() {
@@ -98,16 +98,21 @@ function placeHighlight() {
   }
 }
 
+function rangeWords() {
+  const length = formatDuration(axis.to - axis.from);
+  return axis.zoomed()
+    ? `${formatElapsed(axis.from)} to ${formatElapsed(axis.to)} (${length})`
+    : `The whole run (${length})`;
+}
+
 /** @param {boolean} moved Whether more than the cursors may have changed. */
 function drawRuler(moved) {
   if (moved) {
     drawTicks();
     drawOverview();
-    const length = formatDuration(axis.to - axis.from);
-    byId("range").textContent = axis.zoomed()
-      ? `${formatElapsed(axis.from)} to ${formatElapsed(axis.to)} (${length})`
-      : `The whole run (${length})`;
   }
+  // Any new text makes the browser go through the whole page, which a zoom's frames cannot afford.
+  if (!axis.settling || !axis.zoomed()) setText(byId("range"), rangeWords());
   placeCursor("crosshair", axis.crosshair);
   placeCursor("chosen", axis.chosen);
   placeHighlight();

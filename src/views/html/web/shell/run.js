@@ -77,7 +77,8 @@ function writeAddress() {
 
 /**
  * @param {((run: Run) => unknown)[]} panels
- * @param {((run: Run) => unknown)[]} later Those far down, which must not delay the first screen.
+ * @param {((run: Run) => unknown)[]} later Those far down or slow to expand, which must not delay
+ *     the verdict and the charts.
  */
 async function startPage(panels, later) {
   countWork(1);

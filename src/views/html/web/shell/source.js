@@ -1,5 +1,8 @@
 // Where answers come from: parts stored in the page, or the server that sent it.
 
+/** A connection may go silent without closing, as through a tunnel or after a laptop's sleep. */
+const PATIENCE_MS = 60000;
+
 /** The server did not answer. The page says so, and tries again by itself. */
 class ServerGone extends Error {}
 
@@ -49,9 +52,11 @@ const source = {
     // A token has no spaces, and is often pasted as it is.
     const token = new URLSearchParams(location.search).get("token")?.replaceAll(" ", "+");
     const headers = token ? { Authorization: `Bearer ${token}` } : undefined;
+    // @ts-ignore: older TypeScript lacks it
+    const signal = AbortSignal.timeout(PATIENCE_MS);
     let response, text;
     try {
-      response = await fetch(`api/${name}${String(query) && "?"}${query}`, { headers });
+      response = await fetch(`api/${name}${String(query) && "?"}${query}`, { headers, signal });
       text = await response.text();
     } catch {
       throw serverGone(`The server does not answer${this.live ? ": the job may have ended" : ""}.`);
@@ -63,6 +68,14 @@ const source = {
     return JSON.parse(text);
   },
 };
+
+/**
+ * The server's answer, or else the stored part, which may be null.
+ * @param {string} name @param {Record<string, number>} params
+ */
+function wholeAnswer(name, params = {}) {
+  return source.served ? source.ask(name, params) : source.part(name);
+}
 
 /** @param {string} reason */
 function serverGone(reason) {

@@ -132,7 +132,7 @@ class SortableTable {
       const cell = el("td", { class: holdsWords(column) ? `words ${unit}` : "number" },
         el("span", {}, cellText(column, row)));
       if (value == null) cell.classList.add("muted");
-      else if (holdsWords(column)) cell.title = value;
+      else if (holdsWords(column)) cell.title = visibleText(value);
       else if (full) {
         cell.classList.add("barred", value < 0 ? "below" : "above");
         cell.style.setProperty("--share", String(Math.abs(value) / full));

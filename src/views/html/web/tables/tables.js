@@ -24,7 +24,7 @@ async function addTables() {
   /** @type {ReturnType<typeof addBlock> | undefined} */
   let block;
   const load = latest(async () => {
-    const answer = await (source.served ? source.ask("tables") : source.part("tables"));
+    const answer = await wholeAnswer("tables");
     /** @type {TableSpec[]} */
     const specs = answer?.tables ?? [];
     specs.forEach((spec, place) => {
