@@ -103,7 +103,7 @@ class HeatData {
   /**
    * Raises each cell to the highest value that a row has in that cell's share of a range.
    * @param {Float64Array} cells @param {number} index @param {number} from @param {number} to
-   * @param {Uint8Array} [gaps] Gets a 1 for each cell that has a gap in it.
+   * @param {Uint8Array} gaps Gets a 1 for each cell that has a gap in it.
    */
   raise(cells, index, from, to, gaps) {
     this.levels.cover(from, to, cells.length, (heat, first, end) => {
@@ -113,13 +113,24 @@ class HeatData {
       const perSecond = values.length / (heat.to_s - heat.from_s);
       const start = (from - heat.from_s) * perSecond;
       const step = ((to - from) / cells.length) * perSecond;
-      for (let x = first; x < end; x++) {
-        const stop = Math.min(start + (x + 1) * step, values.length);
-        for (let i = Math.max(0, Math.floor(start + x * step)); i < stop; i++) {
-          if (values[i] > cells[x]) cells[x] = values[i];
-          else if (gaps && Number.isNaN(values[i])) gaps[x] = 1;
-        }
-      }
+      raiseCells(cells, gaps, first, end, values, start, step);
     });
+  }
+}
+
+/**
+ * Cell x has the values from `start + x * step` on. NaN is a gap.
+ * @param {Float64Array} cells @param {Uint8Array} gaps @param {number} first @param {number} end
+ * @param {Float64Array} values @param {number} start @param {number} step
+ */
+function raiseCells(cells, gaps, first, end, values, start, step) {
+  const { length } = values;
+  for (let x = first; x < end; x++) {
+    const stop = Math.min(Math.ceil(start + (x + 1) * step), length) | 0;
+    for (let i = Math.min(Math.max(start + x * step, 0), length) | 0; i < stop; i++) {
+      const value = values[i];
+      if (value > cells[x]) cells[x] = value;
+      else if (value !== value) gaps[x] = 1;
+    }
   }
 }

@@ -32,6 +32,31 @@ function heatPixels() {
   return new Int32Array(pen.getImageData(0, 0, 256, 1).data.buffer);
 }
 
+/** @param {Float64Array} cells */
+function cellExtremes(cells) {
+  const found = Float64Array.of(Infinity, -Infinity); // variables would be boxed at every cell
+  for (let i = 0; i < cells.length; i++) {
+    if (cells[i] < found[0] && cells[i] > -Infinity) found[0] = cells[i];
+    if (cells[i] > found[1]) found[1] = cells[i];
+  }
+  return found;
+}
+
+/**
+ * One line. A cell with both values and a gap is half blank, so that neither hides the other.
+ * @param {Int32Array} out @param {Float64Array} cells @param {Uint8Array} gaps
+ * @param {number} first @param {number} end
+ * @param {Int32Array} ramp @param {number} least @param {number} perUnit
+ */
+function colourCells(out, cells, gaps, first, end, ramp, least, perUnit) {
+  for (let i = first; i < end; i++) {
+    const at = i * HEAT_CELL;
+    if (cells[i] > -Infinity) out[at] = out[at + 1] = ramp[((cells[i] - least) * perUnit) | 0];
+    else out[at] = out[at + 1] = 0;
+    if (gaps[i]) out[i > first && gaps[i - 1] ? at : at + 1] = 0;
+  }
+}
+
 class HeatMap {
   /** @param {Run} run */
   constructor(run) {
@@ -111,7 +136,8 @@ class HeatMap {
   /** @param {number} index @param {number} x */
   valueAt(index, x) {
     const cells = new Float64Array(1).fill(-Infinity);
-    this.data.raise(cells, index, axis.time(x - HEAT_CELL / 2), axis.time(x + HEAT_CELL / 2));
+    const [from, to] = [axis.time(x - HEAT_CELL / 2), axis.time(x + HEAT_CELL / 2)];
+    this.data.raise(cells, index, from, to, new Uint8Array(1));
     return cells[0];
   }
 
@@ -155,22 +181,14 @@ class HeatMap {
 
   /** The values at the ends of the ramp. */
   range() {
-    const { cells } = this;
-    let least = Infinity, most = -Infinity;
-    for (let i = 0; i < cells.length; i++) {
-      if (cells[i] > most) most = cells[i];
-      if (cells[i] < least && cells[i] > -Infinity) least = cells[i];
-    }
+    const [least, most] = cellExtremes(this.cells);
     if (axis.fitted || least > most) return [least, most];
     // Stretching a narrow spread over all colours would make noise look like trouble.
     return this.data.unit() === "percent" ? [0, Math.max(most, 100)]
       : [least, Math.max(most, least * 1.5)];
   }
 
-  /**
-   * A cell with both values and a gap is half blank, so that neither hides the other.
-   * @param {number} width @param {number} lines @param {number} perLine
-   */
+  /** @param {number} width @param {number} lines @param {number} perLine */
   paintImage(width, lines, perLine) {
     if (this.picture.width !== width * HEAT_CELL || this.picture.height !== lines) {
       this.cells = new Float64Array(width * lines);
@@ -184,17 +202,14 @@ class HeatMap {
     this.data.rows().forEach((_, i) => {
       const start = Math.floor(i / perLine) * width;
       this.data.raise(cells.subarray(start, start + width), i, axis.from, axis.to,
-        perLine > 1 ? undefined : gaps.subarray(start, start + width));
+        gaps.subarray(start, start + width));
     });
+    if (perLine > 1) gaps.fill(0); // one rank that has ended would stripe the line
     const [least, most] = this.range();
     const out = new Int32Array(this.picture.data.buffer);
     const perUnit = 255 / (most - least || 1);
-    for (let i = 0; i < cells.length; i++) {
-      const pixel = cells[i] > -Infinity ? pixels[((cells[i] - least) * perUnit) | 0] : 0;
-      const gapGoesOn = gaps[i] && i % width > 0 && gaps[i - 1];
-      out[i * HEAT_CELL] = gapGoesOn ? 0 : pixel;
-      out[i * HEAT_CELL + 1] = gaps[i] && !gapGoesOn ? 0 : pixel;
-    }
+    for (let start = 0; start < cells.length; start += width)
+      colourCells(out, cells, gaps, start, start + width, pixels, least, perUnit);
     this.image.getContext("2d")?.putImageData(this.picture, 0, 0);
     this.ends = [least, most].map((value) =>
       (least <= most ? formatValue(value, this.data.unit()) : ""));

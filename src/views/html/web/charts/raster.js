@@ -50,8 +50,14 @@ class Raster {
     const top = Math.max(0, (y * density + 0.5) | 0);
     const bottom = Math.min(this.height, ((y + height) * density + 0.5) | 0);
     let under = 0, blended = 0;
-    for (let line = top * stride; line < bottom * stride; line += stride)
-      for (let at = line + left; at < line + right; at++) {
+    // Most are a pixel wide or a few high, so the inner loop takes the longer side.
+    const upright = bottom - top > right - left;
+    const along = upright ? stride : 1;
+    const across = upright ? 1 : stride;
+    const length = upright ? (bottom - top) * stride : right - left;
+    let first = top * stride + left;
+    for (let lines = upright ? right - left : bottom - top; lines > 0; lines--, first += across)
+      for (let at = first, stop = first + length; at < stop; at += along) {
         if (pixels[at] !== under) blended = blend((under = pixels[at]), pixel, weight);
         pixels[at] = blended;
       }

@@ -68,7 +68,7 @@ class Row {
     this.observer = new IntersectionObserver((entries) => {
       this.inView = entries[entries.length - 1].isIntersecting;
       redrawCursors();
-    }, { rootMargin: "60px" });
+    }, { rootMargin: "-80px 0px 0px" }); // the ruler covers that
     this.observer.observe(this.canvas);
     this.setHeight(options.height);
     rowOfCanvas.set(this.canvas, this);
