@@ -25,6 +25,7 @@ static void add_process(struct fl_facts *facts, const struct fl_track *track)
 {
     struct fl_node *node = &facts->nodes[track->stream];
     struct fl_process_facts *process = &facts->processes[facts->process_count];
+    node->first_process = facts->process_count - node->process_count++;
     facts->slots[track->index] = facts->process_count++;
     *process = (struct fl_process_facts){
         .track = track,

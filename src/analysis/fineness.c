@@ -7,6 +7,7 @@
 #define START_UP (120 * FL_SECOND)
 #define RESOLUTION_AT_START (10 * FL_SECOND)
 #define LAST_MINUTES (120 * FL_SECOND)
+#define NEXT_SAMPLE (10 * FL_SECOND)
 #define SMALL_PROCESS (64 * FL_MIB)
 
 enum {
@@ -26,17 +27,34 @@ int64_t fl_resolution_in_life(struct fl_time_range life, struct fl_time_range wh
     return when.from < life.from + START_UP ? fl_min(resolution, RESOLUTION_AT_START) : resolution;
 }
 
-/* Helpers and workers come and go all through a run. Their extremes are enough, unless they fail or
- * hold much of the job's memory. */
+/* Helpers come and go all through a run. Extremes are enough for those too small to be blamed. A
+ * worker is not one of them: in wide buckets, what it was charged at its fork looks copied. */
 static bool matters(const struct fl_process_facts *process, struct fl_time_range life,
                     int64_t duration)
 {
-    const struct fl_node *node = process->node;
     int64_t peak = fl_attrs_number(process->track->attrs, "peak_rss");
-    if (process->signal > 0 || life.to - life.from >= duration / PASSING_PARTS)
-        return true;
-    return peak == FL_UNKNOWN ||
-           (peak >= SMALL_PROCESS && (process->exit_code > 0 || peak >= node->limit / 8));
+    return process->signal > 0 || life.to - life.from >= duration / PASSING_PARTS ||
+           peak == FL_UNKNOWN || peak >= SMALL_PROCESS;
+}
+
+/* What a scope that is still open has retained is measured from the sample at its begin. */
+static bool opens_scope(const struct fl_run_info *run, size_t stream, struct fl_time_range when)
+{
+    size_t at = 0;
+    for (size_t end = run->track_count; at < end;) {
+        size_t middle = (at + end) / 2;
+        if (run->tracks[middle]->stream < stream)
+            at = middle + 1;
+        else
+            end = middle;
+    }
+    for (; at < run->track_count && run->tracks[at]->stream == stream; at++) {
+        const struct fl_track *track = run->tracks[at];
+        for (size_t i = 0; i < track->open_count; i++)
+            if (track->open[i].begin >= when.from - NEXT_SAMPLE && track->open[i].begin <= when.to)
+                return true;
+    }
+    return false;
 }
 
 static int64_t resolution_of_lives(const void *context, size_t stream, struct fl_time_range when)
@@ -54,7 +72,7 @@ static int64_t resolution_of_lives(const void *context, size_t stream, struct fl
         if (own < resolution && matters(process, life, all.to - all.from))
             resolution = own;
     }
-    return resolution;
+    return resolution && opens_scope(facts->run, stream, when) ? 0 : resolution;
 }
 
 struct fl_fineness fl_fineness_of_lives(const struct fl_facts *facts)

@@ -1,14 +1,24 @@
 #include "analysis/shape.h"
 
-#include <math.h>
+#include <float.h>
 #include <stdlib.h>
+#include <string.h>
 
 #include "base/array.h"
 
-/* With this many to each halving of the time left, closing cells lead from a week to 40 ms. */
-#define CELLS_PER_HALVING 8
 /* No real series comes near this, and sums of such values stay in range. */
 #define MOST (INT64_C(1) << 48)
+
+/* -8 log2(left), rounded down: the exponent of its eighth power. With eight to each halving of the
+ * time left, closing cells lead from a week to 40 ms. */
+static int closing_cell(double left)
+{
+    for (int i = 0; i < 3; i++)
+        left *= left;
+    int64_t bits;
+    memcpy(&bits, &left, sizeof bits);
+    return (int)fl_min(DBL_MAX_EXP - 2 - ((bits - 1) >> (DBL_MANT_DIG - 1)), FL_CLOSING_CELLS);
+}
 
 static int cell_of(const struct fl_shape *shape, int64_t time)
 {
@@ -17,8 +27,7 @@ static int cell_of(const struct fl_shape *shape, int64_t time)
     /* Subtracted first: months into a run, a double does not tell nanoseconds apart. */
     uint64_t end = (uint64_t)shape->end;
     double left = (double)(end - (uint64_t)time) / (double)(end - (uint64_t)shape->begin);
-    return (int)(FL_EVEN_CELLS * (1 - left)) +
-           (int)fmin(-CELLS_PER_HALVING * log2(left), FL_CLOSING_CELLS);
+    return (int)(FL_EVEN_CELLS * (1 - left)) + closing_cell(left);
 }
 
 bool fl_shape_add(struct fl_shape *shape, int64_t time, int64_t value)

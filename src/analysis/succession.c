@@ -79,11 +79,6 @@ static void find_successor(struct fl_facts *facts, struct fl_node *node)
 
 int fl_join_streams(struct fl_facts *facts)
 {
-    for (size_t i = facts->process_count; i--;) {
-        struct fl_node *node = &facts->nodes[facts->processes[i].track->stream];
-        node->first_process = i;
-        node->process_count++;
-    }
     for (size_t i = 0; i < facts->node_count; i++)
         if (fl_breaks_off(&facts->nodes[i]))
             find_successor(facts, &facts->nodes[i]);

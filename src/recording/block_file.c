@@ -75,7 +75,7 @@ static struct fl_block_file unpark(const struct fl_block_file *file, struct fl_l
 }
 
 /* How many of `len` bytes could be read. */
-static size_t read_at(const struct fl_block_file *file, char *to, size_t len, int64_t offset)
+static size_t read_direct(const struct fl_block_file *file, char *to, size_t len, int64_t offset)
 {
     len = (size_t)fl_max(0, fl_min((int64_t)len, file->size - offset));
     if (file->snapshot && len) {
@@ -91,6 +91,29 @@ static size_t read_at(const struct fl_block_file *file, char *to, size_t len, in
             break;
     }
     return done;
+}
+
+/* NULL if they are too many for the window, or not all there. */
+static const char *peek(const struct fl_block_file *file, struct fl_window *window, size_t len,
+                        int64_t offset)
+{
+    int64_t end = offset + (int64_t)len;
+    if (len > READ_AHEAD || (!window->bytes && !(window->bytes = malloc(READ_AHEAD))))
+        return NULL;
+    if (offset < window->start || end > window->end) {
+        window->start = offset;
+        window->end = offset + (int64_t)read_direct(file, window->bytes, READ_AHEAD, offset);
+    }
+    return end <= window->end ? window->bytes + (offset - window->start) : NULL;
+}
+
+static size_t read_at(const struct fl_block_file *file, char *to, size_t len, int64_t offset)
+{
+    const char *bytes = file->window ? peek(file, file->window, len, offset) : NULL;
+    if (!bytes)
+        return read_direct(file, to, len, offset);
+    memcpy(to, bytes, len);
+    return len;
 }
 
 int fl_block_file_snapshot(struct fl_block_file *file)
@@ -195,35 +218,29 @@ int fl_block_file_skim(const struct fl_block_file *file, struct fl_loader *loade
     return 0;
 }
 
-static bool lies_ahead(const struct fl_block_walk *walk, struct fl_found *found)
+static bool lies_ahead(struct fl_block_walk *walk, struct fl_found *found)
 {
-    const struct fl_block_file *ahead = &walk->ahead;
-    int64_t at = walk->offset - ahead->start, room = ahead->size - at - FL_BLOCK_HEADER_SIZE;
+    const struct fl_block_file *file = walk->file;
+    const char *header = peek(file, &walk->ahead, FL_BLOCK_HEADER_SIZE, walk->offset);
     *found = (struct fl_found){ .offset = walk->offset, .intact = true };
-    return room >= 0 && fl_block_parse(ahead->snapshot + at, &found->block) &&
-           found->block.stored_size <= room &&
-           (walk->file->trusted || fl_checksum(ahead->snapshot + at + FL_BLOCK_HEADER_SIZE,
-                                               found->block.stored_size) == found->block.checksum);
+    if (!header || !fl_block_parse(header, &found->block))
+        return false;
+    size_t len = found->block.stored_size;
+    const char *payload = peek(file, &walk->ahead, len, walk->offset + FL_BLOCK_HEADER_SIZE);
+    return payload && (file->trusted || fl_checksum(payload, len) == found->block.checksum);
 }
 
 int fl_block_walk_next(struct fl_block_walk *walk, struct fl_loader *loader, struct fl_found *found)
 {
-    struct fl_block_file *ahead = &walk->ahead;
-    if (!ahead->snapshot && !(ahead->snapshot = malloc(READ_AHEAD)))
-        return -ENOMEM;
-    if (!lies_ahead(walk, found)) {
-        ahead->start = walk->offset;
-        ahead->size = (int64_t)read_at(walk->file, ahead->snapshot, READ_AHEAD, walk->offset);
-        if (!lies_ahead(walk, found)) /* it is large, or damaged */
-            return fl_block_file_next(walk->file, loader, &walk->offset, found);
-    }
+    if (!lies_ahead(walk, found)) /* it is large, or damaged */
+        return fl_block_file_next(walk->file, loader, &walk->offset, found);
     walk->offset = fl_found_end(found);
     return 0;
 }
 
 void fl_block_walk_end(struct fl_block_walk *walk)
 {
-    free(walk->ahead.snapshot);
+    free(walk->ahead.bytes);
 }
 
 int fl_block_file_load(const struct fl_block_file *file, struct fl_loader *loader,

@@ -3,6 +3,12 @@
 #define FL_BLOCK_FILE_H
 #include "recording/block.h"
 
+/* The stretch of a file that was read last. Start with `{ 0 }`, and free `bytes`. */
+struct fl_window {
+    char *bytes;
+    int64_t start, end;
+};
+
 struct fl_block_file {
     int fd;
     int64_t start, size; /* of its stretch of the descriptor */
@@ -11,6 +17,7 @@ struct fl_block_file {
     bool borrowed;       /* `fd` is not ours to close */
     char *name;          /* if not NULL, `fd` is its folder's, and a loader opens it to read it */
     uint64_t serial;     /* by which that loader knows it again */
+    struct fl_window *window; /* if not NULL, small reads share one large one */
 };
 
 /* -EINVAL if it is not a regular file; otherwise 0 or -errno. */
@@ -53,7 +60,7 @@ int fl_block_file_skim(const struct fl_block_file *file, struct fl_loader *loade
 struct fl_block_walk {
     const struct fl_block_file *file;
     int64_t offset;
-    struct fl_block_file ahead; /* a snapshot of the file from its `start` */
+    struct fl_window ahead;
 };
 int fl_block_walk_next(struct fl_block_walk *walk, struct fl_loader *loader,
                        struct fl_found *found);

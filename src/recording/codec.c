@@ -48,7 +48,7 @@ uint32_t fl_checksum(const void *bytes, size_t len)
 
 enum {
     LANES = 4,
-    STRIDE = LANES * sizeof(__m128i),
+    LANE = sizeof(__m128i),
 };
 
 /* Moves 16 bytes on by the distance that `powers` of x stand for, modulo the polynomial. */
@@ -58,34 +58,53 @@ __attribute__((target("pclmul"))) static __m128i fold(__m128i bytes, __m128i pow
            _mm_clmulepi64_si128(bytes, powers, 0x11);
 }
 
-/* Several times as fast as zlib, which matters as opening a run checks all of it. */
-__attribute__((target("pclmul"))) static uint32_t checksum_strides(uint32_t before, const char *at,
-                                                                   size_t count)
+/* The remainder of 16 bytes, by Barrett's method. */
+__attribute__((target("pclmul"))) static uint32_t reduce(__m128i bytes)
+{
+    const __m128i powers = _mm_set_epi64x(0x0ccaa009e, 0x163cd6124);
+    const __m128i polynomial = _mm_set_epi64x(0x1f7011641, 0x1db710641); /* after its inverse */
+    const __m128i low = _mm_cvtsi32_si128(-1);
+    bytes = _mm_srli_si128(bytes, 8) ^ _mm_clmulepi64_si128(bytes, powers, 0x10);
+    bytes = _mm_srli_si128(bytes, 4) ^ _mm_clmulepi64_si128(bytes & low, powers, 0x00);
+    __m128i quotient = _mm_clmulepi64_si128(bytes & low, polynomial, 0x10) & low;
+    bytes ^= _mm_clmulepi64_si128(quotient, polynomial, 0x00);
+    return (uint32_t)_mm_cvtsi128_si32(_mm_srli_si128(bytes, 4));
+}
+
+/* Several times as fast as zlib, which matters as opening a run checks all of it. For at least two
+ * lanes. Zeros before the bytes change nothing, and make their length a multiple of a lane's. */
+__attribute__((target("pclmul"))) static uint32_t checksum_lanes(uint32_t before, const char *at,
+                                                                 size_t len)
 {
     const __m128i by_stride = _mm_set_epi64x(0x1c6e41596, 0x154442bd4);
     const __m128i by_lane = _mm_set_epi64x(0x0ccaa009e, 0x1751997d0);
-    __m128i lanes[LANES];
-    memcpy(lanes, at, sizeof lanes);
-    lanes[0] ^= _mm_cvtsi32_si128((int)~before);
-    for (size_t stride = 1; stride < count; stride++)
+    __m128i_u padded[3] = { { 0 },
+                            _mm_loadu_si128((const __m128i_u *)at) ^
+                                _mm_cvtsi32_si128((int)~before),
+                            _mm_loadu_si128((const __m128i_u *)at + 1) };
+    const __m128i_u *first = (const __m128i_u *)((char *)padded + len % LANE);
+    const __m128i_u *next = (const __m128i_u *)(at + len % LANE) + 1;
+    const __m128i_u *end = (const __m128i_u *)(at + len);
+    __m128i all = fold(first[0], by_lane, first[1]);
+    if (end - next >= LANES) {
+        __m128i lanes[LANES] = { all, next[0], next[1], next[2] };
+        for (next += LANES - 1; end - next >= LANES; next += LANES)
 #pragma GCC unroll 4
-        for (size_t i = 0; i < LANES; i++)
-            lanes[i] = fold(lanes[i], by_stride,
-                            _mm_loadu_si128((const __m128i_u *)at + stride * LANES + i));
-    __m128i all =
-        fold(fold(fold(lanes[0], by_lane, lanes[1]), by_lane, lanes[2]), by_lane, lanes[3]);
-    return (uint32_t)crc32(UINT32_MAX, (const unsigned char *)&all, sizeof all);
+            for (size_t i = 0; i < LANES; i++)
+                lanes[i] = fold(lanes[i], by_stride, next[i]);
+        all = fold(fold(fold(lanes[0], by_lane, lanes[1]), by_lane, lanes[2]), by_lane, lanes[3]);
+    }
+    for (; next < end; next++)
+        all = fold(all, by_lane, *next);
+    return ~reduce(all);
 }
 #endif
 
 uint32_t fl_checksum_after(uint32_t before, const void *bytes, size_t len)
 {
 #ifdef __x86_64__
-    if (len >= STRIDE && __builtin_cpu_supports("pclmul")) {
-        before = checksum_strides(before, bytes, len / STRIDE);
-        bytes = (const char *)bytes + len / STRIDE * STRIDE;
-        len %= STRIDE;
-    }
+    if (len / LANE >= 2 && __builtin_cpu_supports("pclmul"))
+        return checksum_lanes(before, bytes, len);
 #endif
     return (uint32_t)crc32(before, bytes, (unsigned)len);
 }

@@ -14,6 +14,7 @@ enum {
     PIECE_SPANS = 256,
     PIECE_ATTRS = 4 * FL_MAX_ATTRS,
     LEAST_SCOPE_BYTES = 6,
+    MOST_IN_SUMMARY = 1024,   /* totals; the recorder has no memory for more */
     GROUP = sizeof(uint64_t), /* values read together */
 };
 
@@ -61,6 +62,8 @@ static int get_scopes(struct fl_span_decoder *decoder, struct fl_cursor *in)
     size_t count = fl_get_at_most(in, FL_MAX_STREAM_SCOPES);
     if (count > in->left / LEAST_SCOPE_BYTES)
         return -EBADMSG;
+    if (decoder->by_track && count > MOST_IN_SUMMARY)
+        return -E2BIG;
     if (!FL_RESERVE(work->scopes, work->scope_capacity, count) ||
         !FL_RESERVE(work->numbers, work->number_capacity, count) ||
         !FL_RESERVE(work->ids, work->id_capacity, count))
@@ -120,6 +123,8 @@ static int deliver(struct fl_span_decoder *decoder, size_t end)
                               rank_of(decoder, entry, work->rank));
     if (work->rank != FL_UNKNOWN && (work->rank < 0 || work->rank >= RANKS_PER_TRACK - 1))
         return -EBADMSG;
+    if (decoder->tally->totals.count > MOST_IN_SUMMARY)
+        return -E2BIG;
     return fl_tally_spans(decoder->tally, &spans, work->ids,
                           work->track * RANKS_PER_TRACK + fl_or(work->rank, -1) + 1);
 }

@@ -14,7 +14,7 @@ struct fl_span_decoder {
     void (*visit)(void *context, const struct fl_spans *spans);
     void *context;
     struct fl_span_work *work;
-    bool by_track; /* the tally is for a summary, whose ranks also name tracks */
+    bool by_track; /* the tally is for a summary, whose ranks also name tracks; may give -E2BIG */
 };
 void fl_span_decoder_free(struct fl_span_decoder *decoder);
 

@@ -9,10 +9,6 @@
 #include "recording/stack_blocks.h"
 #include "recording/stream.h"
 
-enum {
-    FEW_CHANGES = 48
-};
-
 struct fl_site_state {
     struct fl_holding holding;
     uint64_t group; /* the latest that listed it */
@@ -23,7 +19,6 @@ struct fl_site_state {
 struct fl_decoded_change {
     struct fl_holding holding;
     uint32_t moment, site;
-    size_t order; /* a summary may change a site under two ids at one moment */
 };
 
 /* One block being read. */
@@ -102,13 +97,13 @@ static int decode_samples(struct reading *reading)
     return result;
 }
 
-static int add_decoded(struct fl_stack_decoder *decoder, struct fl_decoded_change change)
+/* Adds so many changes, for the caller to fill. NULL when out of memory. */
+static struct fl_decoded_change *add_decoded(struct fl_stack_decoder *decoder, size_t count)
 {
-    if (!FL_RESERVE(decoder->decoded, decoder->decoded_capacity, decoder->decoded_count + 1))
-        return -ENOMEM;
-    change.order = decoder->decoded_count;
-    decoder->decoded[decoder->decoded_count++] = change;
-    return 0;
+    if (!FL_RESERVE(decoder->decoded, decoder->decoded_capacity, decoder->decoded_count + count))
+        return NULL;
+    decoder->decoded_count += count;
+    return decoder->decoded + decoder->decoded_count - count;
 }
 
 static int get_site(struct reading *reading, const struct fl_entry *entry, uint32_t id,
@@ -123,69 +118,48 @@ static int get_site(struct reading *reading, const struct fl_entry *entry, uint3
         return result;
     uint32_t place = (uint32_t)(site - decoder->table->sites);
     decoder->sites[place].group = decoder->groups;
-    for (size_t i = 0; !result && i < rows; i++) {
-        const int64_t *cell = decoder->cells + i;
-        struct fl_holding holding = { fl_amount(cell[FL_CHANGE_BYTES * rows]),
-                                      fl_amount(cell[FL_CHANGE_UNTOUCHED * rows]),
-                                      fl_amount(cell[FL_CHANGE_BLOCKS * rows]) };
+    struct fl_decoded_change *change = add_decoded(decoder, rows);
+    if (!change)
+        return -ENOMEM;
+    for (const int64_t *cell = decoder->cells; cell < decoder->cells + rows; cell++, change++) {
         uint64_t moment = (uint64_t)cell[FL_CHANGE_MOMENT * rows];
         if (moment >= moments)
             return -EBADMSG;
-        result =
-            add_decoded(decoder, (struct fl_decoded_change){ holding, (uint32_t)moment, place, 0 });
+        change->holding.bytes = fl_amount(cell[FL_CHANGE_BYTES * rows]);
+        change->holding.untouched = fl_amount(cell[FL_CHANGE_UNTOUCHED * rows]);
+        change->holding.blocks = fl_amount(cell[FL_CHANGE_BLOCKS * rows]);
+        change->moment = (uint32_t)moment;
+        change->site = place;
     }
-    return result;
+    return 0;
 }
 
 /* Empties the track's sites that the group did not list, and takes them off the track's list. */
 static int empty_others(struct fl_stack_decoder *decoder, struct fl_entry *entry)
 {
-    int result = 0;
-    for (uint32_t *link = &entry->first_site; *link && !result;) {
+    for (uint32_t *link = &entry->first_site; *link;) {
         struct fl_site_state *state = &decoder->sites[*link - 1];
         if (state->group == decoder->groups) {
             link = &state->next;
             continue;
         }
-        result = add_decoded(decoder, (struct fl_decoded_change){ .site = *link - 1 });
+        struct fl_decoded_change *change = add_decoded(decoder, 1);
+        if (!change)
+            return -ENOMEM;
+        *change = (struct fl_decoded_change){ .site = *link - 1 };
         state->listed = false;
         *link = state->next;
     }
-    return result;
+    return 0;
 }
 
-static int by_moment(const void *left, const void *right)
-{
-    const struct fl_decoded_change *a = left, *b = right;
-    if (a->moment != b->moment)
-        return a->moment < b->moment ? -1 : 1;
-    if (a->site != b->site)
-        return a->site < b->site ? -1 : 1;
-    return (a->order > b->order) - (a->order < b->order);
-}
-
-/* Most groups have few changes, which qsort is slow at. */
-static void sort_changes(struct fl_decoded_change *changes, size_t count)
-{
-    if (count > FEW_CHANGES)
-        qsort(changes, count, sizeof *changes, by_moment);
-    for (size_t i = 1; count <= FEW_CHANGES && i < count; i++) {
-        struct fl_decoded_change moved = changes[i];
-        size_t at = i;
-        for (; at && by_moment(&changes[at - 1], &moved) > 0; at--)
-            changes[at] = changes[at - 1];
-        changes[at] = moved;
-    }
-}
-
-/* Changes come site by site, so dealing them out to their moments nearly always sorts them. */
+/* Deals changes out to their moments. Within one they stay as they came, as a summary may change a
+ * site under two ids, of which the later holds. */
 static int put_in_order(struct fl_stack_decoder *decoder, size_t moments)
 {
     size_t count = decoder->decoded_count;
-    if (count <= FEW_CHANGES) {
-        sort_changes(decoder->decoded, count);
+    if (moments == 1)
         return 0;
-    }
     if (!FL_RESERVE(decoder->decoded, decoder->decoded_capacity, 2 * count) ||
         !FL_RESERVE(decoder->cells, decoder->cell_capacity, moments + 1))
         return -ENOMEM;
@@ -198,8 +172,6 @@ static int put_in_order(struct fl_stack_decoder *decoder, size_t moments)
         next[i] += next[i - 1];
     for (size_t i = 0; i < count; i++)
         sorted[next[found[i].moment]++] = found[i];
-    for (size_t i = 0, first = 0; i < moments; first = (size_t)next[i++])
-        sort_changes(sorted + first, (size_t)next[i] - first);
     return 0;
 }
 

@@ -2,6 +2,7 @@
 #include <errno.h>
 
 #include "base/array.h"
+#include "recording/checked_files.h"
 #include "recording/stream.h"
 
 enum {
@@ -151,15 +152,29 @@ static bool complete_without_end(const struct walk *walk)
            (file->index == tail->head.index && walk->blocks >= tail->head.blocks_before);
 }
 
-static int walk_file(struct walk *walk)
+static int check_blocks(struct walk *walk, struct fl_checked_file *checked)
 {
     struct fl_block_walk blocks = { .file = &walk->file->blocks };
     struct fl_found found;
     int result = 0;
-    while (!result && !(result = fl_block_walk_next(&blocks, walk->loader, &found)))
+    while (!result && !(result = fl_block_walk_next(&blocks, walk->loader, &found))) {
+        fl_checked_file_add(checked, &found);
         result = step(walk, &found, true);
+    }
     fl_block_walk_end(&blocks);
-    if (result != -ENODATA)
+    return result == -ENODATA ? 0 : result;
+}
+
+static int walk_file(struct walk *walk)
+{
+    struct fl_checked_file *checked =
+        walk->stream->state == FL_STREAM_GROWING ? fl_checked_file_take(&walk->file->blocks) : NULL;
+    size_t known = checked ? checked->count : 0;
+    int result = known ? 0 : check_blocks(walk, checked);
+    for (size_t i = 0; i < known && !result; i++)
+        result = step(walk, &checked->blocks[i], true);
+    fl_checked_file_return(checked);
+    if (result)
         return result;
     if (walk->ended || complete_without_end(walk))
         return 0;

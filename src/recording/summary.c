@@ -22,9 +22,10 @@ enum {
     LEVELS = 3,
     ROOM_PARTS = 8,  /* together, summaries get one part in so many of their chapter's size */
     WORTH_PARTS = 2, /* and each likewise of what it stands for */
-    MANY_TRACKS = 2048,
+    /* The writer has forgotten retired tracks, so its memory is no measure of what they take. */
+    MANY_RETIRED = 128,
+    MOST_RETIRED = 640,
     MOST_TRACKS = 8192,
-    MOST_TOTALS = 1024,
     MOST_AT_ONCE = 4, /* a receiver writes hundreds of streams, whose chapters end together */
 };
 
@@ -32,7 +33,8 @@ struct summariser {
     struct fl_summary_input input;
     struct fl_sealer *sealer;
     struct fl_buffer listing;
-    int64_t room;
+    int64_t room, thinned;
+    bool crowded;         /* it has too many tracks for summaries of rows */
     struct fl_block span; /* the times of all the chapter */
 };
 
@@ -60,15 +62,30 @@ int fl_summary_read(struct fl_summary_input *input, size_t first, size_t end, ui
     return result;
 }
 
-static int define(struct fl_summary_input *input, const struct fl_found *found, bool earlier)
+static size_t count_retired(const struct fl_catalog *catalog)
 {
+    size_t count = 0;
+    for (size_t i = 0; i < catalog->count; i++)
+        count += catalog->entries[i]->retired;
+    return count;
+}
+
+static int define(struct summariser *summariser, const struct fl_found *found, bool earlier)
+{
+    struct fl_summary_input *input = &summariser->input;
     struct fl_catalog *catalog = &input->batch.catalog;
     struct fl_cursor payload;
-    if (earlier && catalog->count > MANY_TRACKS)
-        fl_catalog_cap_retired(catalog, 0);
+    if (summariser->crowded)
+        return 0;
     int result = fl_block_file_load(&input->file, &input->loader, found, &payload);
     result = result ? result : fl_definitions_apply(catalog, payload);
-    return catalog->count > MOST_TRACKS ? -E2BIG : result;
+    size_t retired = count_retired(catalog);
+    /* An archive defines all its tracks first. */
+    if (earlier && !summariser->thinned && retired > MANY_RETIRED)
+        retired = fl_catalog_cap_retired(catalog, 0);
+    summariser->crowded =
+        catalog->count > MOST_TRACKS || (!summariser->thinned && retired > MOST_RETIRED);
+    return result;
 }
 
 static int list_blocks(struct summariser *summariser, int64_t begin)
@@ -81,7 +98,8 @@ static int list_blocks(struct summariser *summariser, int64_t begin)
         if (result || found.offset != expected || !found.intact)
             return -EBADMSG;
         bool earlier = found.offset < begin;
-        if (found.block.kind == FL_BLOCK_DEFINITIONS && (result = define(input, &found, earlier)))
+        if (found.block.kind == FL_BLOCK_DEFINITIONS &&
+            (result = define(summariser, &found, earlier)))
             return result;
         if (earlier && !(FL_HEAP_BLOCKS & fl_kind_bit(found.block.kind)))
             continue;
@@ -133,9 +151,7 @@ static void offer(struct summariser *summariser, enum fl_summary_kind kind, int6
 
 static int add_up(void *context, const struct fl_block *block, struct fl_cursor payload)
 {
-    struct fl_span_decoder *decoder = context;
-    int result = fl_decode_spans(decoder, block->kind, payload);
-    return decoder->tally->totals.count > MOST_TOTALS ? -E2BIG : result;
+    return fl_decode_spans(context, block->kind, payload);
 }
 
 static int draft_totals(struct fl_summary_input *input, struct fl_buffer *drafts)
@@ -173,14 +189,15 @@ static void offer_whole(struct summariser *summariser, enum fl_summary_kind kind
 }
 
 /* In the order of their worth for their size. */
-static void offer_all(struct summariser *summariser, struct fl_block rows, int64_t thinned)
+static void offer_all(struct summariser *summariser, struct fl_block rows)
 {
     static const int64_t widening[LEVELS] = { 1, 4, FINEST_BUCKETS };
     struct fl_summary_input *input = &summariser->input;
     struct fl_buffer levels[LEVELS] = { 0 }, overview = { 0 };
+    int64_t thinned = summariser->thinned;
     int64_t finest = thinned ? fl_min(thinned, FL_MAX_TIME >> 8) * FINEST_OF_ARCHIVE
                              : (rows.last - rows.first) / FINEST_BUCKETS + 1;
-    int result = fl_draft_overview(input, !thinned, &overview);
+    int result = summariser->crowded ? -E2BIG : fl_draft_overview(input, !thinned, &overview);
     for (size_t i = 0; i < LEVELS && !result; i++)
         result = fl_draft_extremes(input, i ? &levels[i - 1] : NULL, rows.first,
                                    finest * widening[i], &levels[i]);
@@ -203,12 +220,17 @@ static void summarise(const struct fl_open_chapter *chapter, int fd, int64_t end
 {
     struct summariser summariser = { .input.file = fl_block_file_within(fd, 0, end),
                                      .sealer = sealer,
+                                     .thinned = thinned,
                                      .room = (end - chapter->begin) / ROOM_PARTS,
                                      .span = fl_block_of(FL_BLOCK_CHAPTER) };
+    /* Each read may be a round trip to a file server, and a segment has many thousands of blocks.
+     */
+    struct fl_window window = { 0 };
+    summariser.input.file.window = &window;
     fl_put_unsigned(&summariser.listing, (uint64_t)(end - chapter->begin));
     size_t empty = summariser.listing.len;
     if (!list_blocks(&summariser, chapter->begin))
-        offer_all(&summariser, chapter->span, thinned);
+        offer_all(&summariser, chapter->span);
     struct fl_block block = fl_block_of(FL_BLOCK_CHAPTER);
     block.raw_size = (uint32_t)summariser.listing.len;
     if (summariser.listing.len > empty && !summariser.listing.failed)
@@ -217,6 +239,7 @@ static void summarise(const struct fl_open_chapter *chapter, int fd, int64_t end
     fl_batch_free(&summariser.input.batch);
     fl_loader_free(&summariser.input.loader);
     free(summariser.input.blocks);
+    free(window.bytes);
 }
 
 bool fl_chapter_close(const struct fl_open_chapter *chapter, int fd, int64_t end, int64_t thinned,

@@ -10,6 +10,7 @@
 #include "recording/totals.h"
 
 enum {
+    MOST_SUMS = 1 << 14,
     MOST_KEPT = 1 << 15,
     MOST_SITES = 1 << 16,
 };
@@ -45,7 +46,7 @@ static int add_sample(struct sums *sums, uint32_t track, size_t row)
     size_t count = sums->ids.count;
     int64_t key[] = { track, tid, stack, state,
                       reason == FL_SAMPLE_PERIODIC ? -1 : (int64_t)count };
-    if (count >= MOST_KEPT || !FL_RESERVE(sums->items, sums->capacity, count + 1))
+    if (count >= MOST_SUMS || !FL_RESERVE(sums->items, sums->capacity, count + 1))
         return -ENOMEM;
     uint32_t id = fl_dictionary_id(&sums->ids, key, sizeof key, true);
     if (id == FL_NO_ID)

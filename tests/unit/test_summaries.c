@@ -1,7 +1,10 @@
 /* Summaries tell what the blocks that they stand for tell, and losing them loses nothing. */
 #include "recording_fixture.h"
 
+#include "analysis/scopes.h"
+#include "analysis/usage.h"
 #include "recording/block_file.h"
+#include "recording/schema.h"
 
 #define MINUTE_TICKS INT64_C(600)
 #define TICKS (24 * MINUTE_TICKS)
@@ -260,6 +263,154 @@ static void an_archive_has_summaries_too(void **state)
     assert_int_equal(lost, 0);
 }
 
+static uint32_t add_process(const struct job *job, int64_t pid)
+{
+    return fl_writer_track(job->writer, "process", job->track,
+                           FL_ATTRS(FL_NUMBER("pid", pid), FL_NUMBER("ppid", pid - 1),
+                                    FL_NUMBER("root", pid == 1), FL_NUMBER("forked", pid > 1),
+                                    FL_TIME("start", job->ticks * TICK)));
+}
+
+/* The noise makes summaries worth their room. */
+static void write_memory(const struct job *job, uint32_t track, int64_t anon, int64_t own)
+{
+    int64_t row[FL_PROCESS_COLUMNS];
+    for (size_t i = 0; i < FL_COUNT(row); i++)
+        row[i] = noise_at(job->ticks * FL_PROCESS_COLUMNS + (int64_t)i) % 1024;
+    row[FL_PROCESS_ANON] = row[FL_PROCESS_RSS] = anon;
+    row[FL_PROCESS_OWN] = own;
+    row[FL_PROCESS_MINOR_FAULTS] = job->ticks * 1000;
+    fl_writer_row(job->writer, track, &fl_process_layout, job->ticks * TICK, row);
+}
+
+/* Half a day, in which a worker lives for five minutes and a scope begins that never ends. */
+static void summaries_blur_neither_a_fork_nor_an_open_scope(void **state)
+{
+    (void)state;
+    const int64_t forked = 60 * MINUTE_TICKS, opened = 120 * MINUTE_TICKS + 50;
+    struct job job;
+    start_job(&job, PATH, 512 * FL_MIB);
+    fl_writer_annotate(job.writer, job.track,
+                       FL_ATTRS(FL_NUMBER("limit", 64 * FL_GIB), FL_TEXT("mode", "run"),
+                                FL_NUMBER("interval", 2 * TICK)));
+    uint32_t parent = add_process(&job, 1), worker = 0;
+    uint32_t scope = fl_writer_scope(job.writer, &(struct fl_scope){ "train", "", "", 0, 0 });
+    for (; job.ticks < 720 * MINUTE_TICKS; job.ticks += job.ticks < 140 * MINUTE_TICKS ? 2 : 100) {
+        int64_t anon = (job.ticks < opened ? 3 : 2) * FL_GIB;
+        write_memory(&job, parent, anon, anon);
+        if (job.ticks == opened)
+            fl_writer_open_spans(job.writer, parent,
+                                 &(struct fl_span){ .begin = opened * TICK, .scope = scope }, 1);
+        worker = job.ticks == forked ? add_process(&job, 2) : worker;
+        if (worker) /* until its first reading of PSS, a fork is charged for all that it maps */
+            write_memory(&job, worker, anon, job.ticks == forked ? anon : FL_MIB);
+        if (job.ticks == forked + 5 * MINUTE_TICKS) {
+            fl_writer_annotate(job.writer, worker,
+                               FL_ATTRS(FL_TIME("end", job.ticks * TICK), FL_NUMBER("exit_code", 0),
+                                        FL_NUMBER("peak_rss", anon)));
+            worker = 0;
+        }
+        if (job.ticks % MINUTE_TICKS == 0)
+            commit(&job);
+    }
+    assert_int_equal(finish_job(&job), 0);
+    struct fl_reader *reader = open_run(PATH);
+    struct fl_facts facts;
+    struct fl_scope_facts scopes;
+    struct fl_usage usage;
+    const struct fl_rider riders[] = { { fl_scopes_take_rows, &scopes },
+                                       { fl_usage_take_rows, &usage } };
+    assert_int_equal(fl_facts_begin(&facts, reader), 0);
+    assert_int_equal(fl_scopes_begin(&scopes, &facts), 0);
+    assert_int_equal(fl_usage_begin(&usage, &facts), 0);
+    assert_int_equal(fl_facts_read(&facts, riders, FL_COUNT(riders)), 0);
+    assert_true(fl_shape_high(&usage.processes[1].own, (forked + 50) * TICK, INT64_MAX) <= FL_MIB);
+    assert_int_equal(scopes.open_count, 1);
+    assert_int_equal(fl_open_growth(scopes.open, 0), 0);
+    fl_usage_free(&usage);
+    fl_scopes_free(&scopes);
+    fl_facts_free(&facts);
+    fl_reader_close(reader);
+}
+
+static int64_t reads_so_far(void)
+{
+    char text[512] = "";
+    int fd = open("/proc/self/io", O_RDONLY);
+    const char *count = read(fd, text, sizeof text - 1) > 0 ? strstr(text, "syscr:") : NULL;
+    close(fd);
+    if (!count)
+        skip();
+    return count ? strtoll(count + strlen("syscr:"), NULL, 10) : 0;
+}
+
+static void the_writer_reads_back_in_few_calls(void **state)
+{
+    (void)state;
+    struct job job;
+    int64_t before = reads_so_far();
+    record(&job, 64 * FL_MIB, TICKS);
+    assert_true(reads_so_far() - before < 600);
+}
+
+/* Their tracks would take several times the memory that the recorder needs. */
+static void thousands_of_short_processes_get_totals_but_no_extremes(void **state)
+{
+    (void)state;
+    struct job job;
+    uint64_t seed = 3;
+    start_job(&job, PATH, 64 * FL_MIB);
+    for (; job.ticks < 6 * MINUTE_TICKS; job.ticks++) {
+        write_tick(&job, job.track, &seed);
+        for (int i = 0; i < 20; i++)
+            write_memory(&job, job.track, FL_MIB, FL_MIB);
+        fl_writer_retire(job.writer, add_process(&job, job.ticks), 0);
+        if (job.ticks % 100 == 0)
+            commit(&job);
+    }
+    assert_int_equal(finish_job(&job), 0);
+    struct fl_reader *reader = open_run(PATH);
+    struct seen fine = { 0 }, coarse = { 0 };
+    struct fl_visitor visitor = { .rows = take_rows, .context = &fine, .layouts = "gauge" };
+    assert_int_equal(fl_reader_scan(reader, &visitor), 0);
+    visitor.context = &coarse;
+    visitor.resolution = INT64_MAX;
+    assert_int_equal(fl_reader_scan(reader, &visitor), 0);
+    assert_int_equal(coarse.events, fine.events);
+    take_totals(reader, &coarse);
+    assert_int_equal(coarse.spans, job.ticks);
+    assert_true(spoil(&job, FL_BLOCK_CHAPTER, 0));
+    fl_reader_close(reader);
+}
+
+static void a_growing_run_is_checked_once_and_again_when_it_changes(void **state)
+{
+    (void)state;
+    struct job job;
+    start_job(&job, PATH, 32 * FL_MIB);
+    for (; size_of(file_of(&job, FL_FILE_SEGMENT, 2).text) < 0; job.ticks++) {
+        write_memory(&job, job.track, FL_MIB, FL_MIB);
+        if (job.ticks % 1000 == 0)
+            commit(&job);
+    }
+    int64_t reads[3] = { reads_so_far() };
+    for (size_t i = 1; i < FL_COUNT(reads); i++) {
+        struct fl_reader *reader = open_run(PATH);
+        assert_int_equal(fl_reader_info(reader)->damage_count, 0);
+        fl_reader_close(reader);
+        reads[i] = reads_so_far();
+    }
+    assert_true(reads[2] - reads[1] < reads[1] - reads[0] - 16);
+    usleep(20000); /* a file's times move in ticks */
+    assert_true(spoil(&job, FL_BLOCK_ROWS, 3));
+    for (int i = 0; i < 2; i++) {
+        struct fl_reader *reader = open_run(PATH);
+        assert_int_equal(fl_reader_info(reader)->damage_count, 1);
+        fl_reader_close(reader);
+    }
+    assert_int_equal(finish_job(&job), 0);
+}
+
 static void checksums_are_zlibs(void **state)
 {
     (void)state;
@@ -282,6 +433,10 @@ int main(void)
         IN_SCRATCH(a_damaged_summary_loses_nothing),
         IN_SCRATCH(a_damaged_chapter_reads_alike_at_any_resolution),
         IN_SCRATCH(an_archive_has_summaries_too),
+        IN_SCRATCH(summaries_blur_neither_a_fork_nor_an_open_scope),
+        IN_SCRATCH(the_writer_reads_back_in_few_calls),
+        IN_SCRATCH(thousands_of_short_processes_get_totals_but_no_extremes),
+        IN_SCRATCH(a_growing_run_is_checked_once_and_again_when_it_changes),
         cmocka_unit_test(checksums_are_zlibs),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
