@@ -36,7 +36,7 @@ static size_t spell(const char *text, char shown[static 12], size_t *columns)
     uint32_t c;
     size_t len = fl_utf8_next(text, &c);
     if (len && (c == '\t' || !acts_on_terminal(c))) {
-        snprintf(shown, 12, "%.*s", (int)len, c == '\t' ? " " : text);
+        *(char *)mempcpy(shown, c == '\t' ? " " : text, len) = 0;
         *columns = 1;
     } else if (c == '\n') {
         *columns = (size_t)snprintf(shown, 12, "\\n");

@@ -181,6 +181,10 @@ struct fl_visitor {
     /* If not NULL, some minutes of a stream's spans may be offered here first, as totals in which
      * `rank` is the track's index. If it returns true, those spans do not come. */
     bool (*instead_of_spans)(void *context, const struct fl_totals *totals);
+    /* For a caller that remembers what it has read. If not NULL, it may be asked before each of a
+     * stream's chapters, some minutes each and numbered from 0. False leaves out all up to its
+     * end. A change of a heap that follows may then change nothing. */
+    bool (*reads_chapter)(void *context, size_t stream, size_t chapter);
     /* Hosts may be visited at the same time, each by one thread. Callbacks must then write only to
      * what belongs to their host, stream or track, or to their fl_lane() (base/lanes.h). */
     bool side_by_side;

@@ -180,7 +180,7 @@ static bool apply(struct fl_stack_decoder *decoder, struct fl_entry *entry,
 {
     struct fl_site_state *state = &decoder->sites[change->site];
     const struct fl_holding *holding = &change->holding;
-    if (memcmp(&state->holding, holding, sizeof *holding) == 0)
+    if (!decoder->has_skipped && memcmp(&state->holding, holding, sizeof *holding) == 0)
         return false;
     state->holding = *holding;
     if (!state->listed && (holding->bytes || holding->untouched || holding->blocks)) {

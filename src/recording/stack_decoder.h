@@ -11,6 +11,7 @@ struct fl_stack_decoder {
     struct fl_stack_table *table;
     int64_t shift; /* added to every time */
     const struct fl_visitor *visitor;
+    bool has_skipped; /* changes, so it can't tell which change nothing */
 
     struct fl_site_state *sites; /* by their place in the table */
     uint64_t groups;             /* decoded so far */

@@ -290,6 +290,14 @@ static int decode_blocks(struct scan *scan, size_t at, size_t end, uint64_t kind
     return result;
 }
 
+static bool reads_chapter(const struct scan *scan, size_t chapter)
+{
+    const struct fl_visitor *visitor = scan->visitor;
+    const struct fl_catalog *catalog = &scan->stream->catalog;
+    return !visitor->reads_chapter || !catalog->count ||
+           visitor->reads_chapter(visitor->context, catalog->entries[0]->track.stream, chapter);
+}
+
 static int decode_all(struct scan *scan)
 {
     const struct fl_stream *stream = scan->stream;
@@ -302,9 +310,14 @@ static int decode_all(struct scan *scan)
     for (size_t i = 0; i < stream->chapter_count && !result; i++) {
         const struct fl_chapter *chapter = &stream->chapters[i];
         uint64_t left;
-        result = decode_blocks(scan, at, chapter->first, scan->wanted_kinds);
-        result = result ? result : enter_chapter(scan, chapter, &left);
-        result = result ? result : decode_blocks(scan, chapter->first, at = chapter->end, left);
+        if (reads_chapter(scan, i)) {
+            result = decode_blocks(scan, at, chapter->first, scan->wanted_kinds);
+            result = result ? result : enter_chapter(scan, chapter, &left);
+            result = result ? result : decode_blocks(scan, chapter->first, chapter->end, left);
+        } else {
+            scan->stacks.has_skipped = true;
+        }
+        at = chapter->end;
     }
     return result ? result : decode_blocks(scan, at, stream->block_count, scan->wanted_kinds);
 }

@@ -105,6 +105,12 @@ static bool pass_totals(void *context, const struct fl_totals *totals)
     return filter->target->instead_of_spans(filter->target->context, totals);
 }
 
+static bool pass_chapter(void *context, size_t stream, size_t chapter)
+{
+    const struct fl_visitor *target = ((struct fl_drift_filter *)context)->target;
+    return target->reads_chapter(target->context, stream, chapter);
+}
+
 static void pass_sample(void *context, const struct fl_track *process,
                         const struct fl_sample *sample, const struct fl_stack *stack)
 {
@@ -142,6 +148,7 @@ struct fl_visitor fl_drift_visitor(struct fl_drift_filter *filter)
     visitor.line = visitor.line ? pass_line : NULL;
     visitor.spans = visitor.spans ? pass_spans : NULL;
     visitor.instead_of_spans = visitor.instead_of_spans ? pass_totals : NULL;
+    visitor.reads_chapter = visitor.reads_chapter ? pass_chapter : NULL;
     visitor.sample = visitor.sample ? pass_sample : NULL;
     visitor.heap = visitor.heap ? pass_heap : NULL;
     visitor.work = visitor.work ? pass_work : NULL;

@@ -18,6 +18,9 @@ enum {
      */
     MOST_TICKS = 80000,
     FEWEST_SUMMARISED = 100,
+    /* Likewise for summaries, where overviews have at least one point in so many. */
+    MOST_SUMMARISED_TICKS = 16 * MOST_TICKS,
+    NEARLY = 3,
 };
 
 struct request {
@@ -168,7 +171,8 @@ static void ask_for_all(struct request *request, struct fl_series *const *series
 }
 
 /* A stream's rows are stored together, so a scan costs much the same for one track as for all. */
-static double ticks_to_scan(const struct fl_view *view, const struct request *request)
+static double ticks_to_scan(const struct fl_view *view, const struct request *request,
+                            bool thinned_too)
 {
     const struct fl_facts *facts = &view->analysis.facts;
     bool *counted = calloc(facts->node_count + 1, sizeof *counted);
@@ -177,7 +181,8 @@ static double ticks_to_scan(const struct fl_view *view, const struct request *re
          reader = reader->next) {
         size_t stream = reader->series->track->stream;
         const struct fl_node *node = &facts->nodes[stream];
-        int64_t from = fl_max(fl_max(request->from, view->from), node->stream->thinned_until);
+        int64_t from = fl_max(request->from, view->from);
+        from = thinned_too ? from : fl_max(from, node->stream->thinned_until);
         int64_t length = fl_min(request->to, view->to) - from;
         if (!counted[stream] && !node->imported_from && length > 0)
             ticks += (double)length / (double)fl_max(node->interval, FL_MILLISECOND);
@@ -185,6 +190,31 @@ static double ticks_to_scan(const struct fl_view *view, const struct request *re
     }
     free(counted);
     return ticks;
+}
+
+/* Into how many stretches the readers' overviews divide the range. */
+static size_t overview_stretches(const struct request *request)
+{
+    int64_t widest = 1;
+    for (const struct fl_series_reader *reader = request->readers; reader; reader = reader->next)
+        widest = fl_max(widest, reader->series->overview.width);
+    return (size_t)((request->to - request->from) / widest);
+}
+
+/* Perhaps fewer than were asked for. */
+static size_t affordable_stretches(const struct fl_view *view, const struct request *request)
+{
+    size_t asked = request->stretches, kept = overview_stretches(request);
+    size_t summarised = (size_t)((request->to - request->from) / SUMMARY_STRETCH);
+    if (summarised < FEWEST_SUMMARISED || !request->readers)
+        return asked;
+    if (kept < asked && kept * NEARLY >= asked &&
+        ticks_to_scan(view, request, true) > MOST_SUMMARISED_TICKS)
+        return kept;
+    return summarised * ROWS_OF_A_SUMMARY < asked &&
+                   ticks_to_scan(view, request, false) > MOST_TICKS
+               ? summarised
+               : asked;
 }
 
 int fl_series_read(struct fl_catalogue *catalogue, struct fl_series *const *series, size_t count,
@@ -195,11 +225,9 @@ int fl_series_read(struct fl_catalogue *catalogue, struct fl_series *const *seri
 {
     struct request request = { query->from, query->to, .stretches = query->points };
     ask_for_all(&request, series, count);
-    size_t summarised = (size_t)((query->to - query->from) / SUMMARY_STRETCH);
-    if (summarised >= FEWEST_SUMMARISED && summarised * ROWS_OF_A_SUMMARY < query->points &&
-        ticks_to_scan(catalogue->view, &request) > MOST_TICKS) {
+    request.stretches = affordable_stretches(catalogue->view, &request);
+    if (request.stretches < query->points) {
         forget_readers(&request);
-        request.stretches = summarised;
         ask_for_all(&request, series, count);
     }
     int result = request.readers || request.failed ? scan(catalogue->view, &request) : 0;

@@ -113,22 +113,40 @@ struct writing {
     size_t account_count;
 };
 
-static int begin(struct writing *writing, const struct fl_flame_kind *kind,
-                 const struct fl_view *view)
+void fl_flames_forget(void *kept)
 {
+    struct fl_flames_kept *all = kept;
+    fl_calls_free(&all->calls);
+    for (size_t i = 0; i < FL_MAX_MEASURES; i++)
+        fl_heap_free(&all->peaks[i]);
+    fl_heap_log_free(all->heap_log);
+    fl_stack_times_free(all->stack_times);
+    free(all);
+}
+
+static int begin(struct writing *writing, const struct fl_flame_kind *kind, struct fl_view *view)
+{
+    void **kept = fl_view_kept(view, &fl_heap_document);
+    *kept = *kept ? *kept : calloc(1, sizeof(struct fl_flames_kept));
     const struct fl_facts *facts = &view->analysis.facts;
     struct fl_flames *flames = &writing->flames;
     *writing = (struct writing){
         .flames = { .kind = kind,
                     .view = view,
                     .facts = facts,
+                    .kept = *kept,
                     .processes = calloc(facts->process_count + 1, sizeof *flames->processes),
                     .from = view->from,
                     .to = view->to,
                     .whole = true },
         .accounts = calloc(2 * facts->process_count + 1, sizeof(struct fl_account *)),
     };
-    fl_calls_begin(&flames->calls, &view->analysis);
+    if (!flames->kept)
+        return -ENOMEM;
+    flames->calls = flames->kept->calls;
+    flames->kept->calls = (struct fl_calls){ 0 };
+    if (!flames->calls.count)
+        fl_calls_begin(&flames->calls, &view->analysis);
     if (!flames->processes || !writing->accounts || flames->calls.failed)
         return -ENOMEM;
     kind->survey(flames);
@@ -155,7 +173,10 @@ static int end(struct writing *writing, int result)
     free_account(flames->rest);
     free(flames->processes);
     free(flames->owners);
-    fl_calls_free(&flames->calls);
+    if (flames->kept && result != -ENOMEM)
+        flames->kept->calls = flames->calls;
+    else
+        fl_calls_free(&flames->calls);
     fl_scales_free(&writing->scales);
     free((void *)writing->accounts);
     return result;
@@ -245,7 +266,7 @@ static void close_graphs(struct fl_flames *flames, struct fl_json *json)
     fl_calls_write(&flames->calls, json);
 }
 
-int fl_flames_answer(const struct fl_flame_kind *kind, const struct fl_view *view,
+int fl_flames_answer(const struct fl_flame_kind *kind, struct fl_view *view,
                      const struct fl_query *query, const struct fl_time_range *period,
                      struct fl_json *json, struct fl_error *error)
 {
@@ -311,8 +332,8 @@ static int store(struct writing *writing, size_t graphs_per_slot, struct fl_page
     return page->out->failed ? -ENOMEM : 0;
 }
 
-int fl_flames_embed(const struct fl_flame_kind *kind, const struct fl_view *view,
-                    struct fl_page *page, size_t room)
+int fl_flames_embed(const struct fl_flame_kind *kind, struct fl_view *view, struct fl_page *page,
+                    size_t room)
 {
     struct writing writing;
     struct fl_flames *flames = &writing.flames;

@@ -3,8 +3,11 @@
  */
 #ifndef FL_FLAMES_H
 #define FL_FLAMES_H
+#include "analysis/heap.h"
 #include "views/documents/documents.h"
 #include "views/documents/flames/calls.h"
+#include "views/documents/flames/heap_log.h"
+#include "views/documents/flames/stack_times.h"
 
 enum {
     FL_MAX_MEASURES = 3,
@@ -28,11 +31,22 @@ struct fl_account {
     uint32_t firsts[FL_MAX_SLOTS + 1]; /* by slot, plus 1 */
 };
 
+/* What a view keeps for both documents. Each part is made when it is first needed. */
+struct fl_flames_kept {
+    struct fl_calls calls;
+    struct fl_heap peaks[FL_MAX_MEASURES];
+    bool has_peak[FL_MAX_MEASURES];
+    struct fl_heap_log *heap_log;
+    struct fl_stack_times *stack_times;
+};
+void fl_flames_forget(void *kept);
+
 struct fl_flames {
     const struct fl_flame_kind *kind;
     const struct fl_view *view;
     const struct fl_facts *facts;
-    struct fl_calls calls;
+    struct fl_flames_kept *kept;
+    struct fl_calls calls;   /* goes back to `kept` */
     struct fl_owner *owners; /* the job, ranks, then processes */
     size_t owner_count;
     struct fl_flame_process {
@@ -70,6 +84,10 @@ static inline struct fl_flame_process *fl_flames_process(const struct fl_flames 
 void fl_flames_book(struct fl_flames *flames, const struct fl_process_facts *process, size_t slot,
                     uint32_t call, const int64_t amounts[static FL_MAX_MEASURES]);
 
+/* For a visitor's `tracks`: the processes that are wanted, or only those that are followed. Free
+ * it. NULL when out of memory. */
+bool *fl_flames_tracks(const struct fl_flames *flames, bool only_followed);
+
 /* The later slots divide the run evenly. Slot 1 begins at edge 0, and ends at edge 1. */
 int64_t fl_flames_edge(const struct fl_flames *flames, size_t edge);
 /* The first slot that ends at or after `time`, or else the last. */
@@ -81,11 +99,11 @@ void fl_flames_spread(struct fl_flames *flames, const struct fl_process_facts *p
                       const int weights[static FL_MAX_MEASURES], bool in_first_slot);
 
 /* A document's two functions. `period` is NULL for the peak or the whole run. */
-int fl_flames_answer(const struct fl_flame_kind *kind, const struct fl_view *view,
+int fl_flames_answer(const struct fl_flame_kind *kind, struct fl_view *view,
                      const struct fl_query *query, const struct fl_time_range *period,
                      struct fl_json *json, struct fl_error *error);
-int fl_flames_embed(const struct fl_flame_kind *kind, const struct fl_view *view,
-                    struct fl_page *page, size_t room);
+int fl_flames_embed(const struct fl_flame_kind *kind, struct fl_view *view, struct fl_page *page,
+                    size_t room);
 
 /* In owners.c. The first lists those that have data. 0 or -ENOMEM. */
 int fl_owners_list(struct fl_flames *flames);

@@ -1,6 +1,4 @@
 /* The live heap by call, at the peak or at one moment. docs/flames.md has its shape. */
-#include "analysis/heap.h"
-
 #include <stdlib.h>
 
 #include "views/documents/flames/flames.h"
@@ -43,31 +41,80 @@ static void book_site(struct fl_flames *flames, const struct fl_site *site, size
     fl_flames_book(flames, process, slot, fl_call_of_stack(&flames->calls, site->stack), amounts);
 }
 
-static int book_peak(struct fl_flames *flames,
+static int book_peak(struct fl_flames *flames, size_t measure,
                      int (*read)(struct fl_heap *, const struct fl_facts *))
 {
-    struct fl_heap heap;
-    int result = read(&heap, flames->facts);
-    for (size_t i = 0; i < heap.site_count && !result; i++)
-        book_site(flames, heap.sites[i].site, 0, heap.sites[i].holding.bytes);
-    fl_heap_free(&heap);
+    struct fl_heap *heap = &flames->kept->peaks[measure];
+    if (!flames->has[measure])
+        return 0;
+    if (!flames->kept->has_peak[measure]) {
+        fl_heap_free(heap);
+        if (read(heap, flames->facts))
+            return -ENOMEM;
+        flames->kept->has_peak[measure] = true;
+    }
+    for (size_t i = 0; i < heap->site_count; i++)
+        book_site(flames, heap->sites[i].site, 0, heap->sites[i].holding.bytes);
+    return 0;
+}
+
+/* A recording keeps what a process held at its death. */
+static bool has_ended(const struct fl_process_facts *process, int64_t before)
+{
+    return process && process->end != FL_UNKNOWN && process->end < before;
+}
+
+static int book_moment(struct fl_flames *flames)
+{
+    const struct fl_facts *facts = flames->facts;
+    struct fl_heap_log **log = &flames->kept->heap_log;
+    *log = *log ? *log : fl_heap_log_read(facts->reader);
+    int64_t *bytes = calloc(facts->run->site_count + 1, sizeof *bytes);
+    bool *tracks = fl_flames_tracks(flames, false);
+    int result =
+        *log && bytes && tracks ? fl_heap_log_at(*log, flames->to, tracks, bytes) : -ENOMEM;
+    for (size_t stream = 0; stream < facts->node_count && !result; stream++) {
+        size_t count;
+        const struct fl_site *sites = fl_reader_sites(facts->reader, stream, &count);
+        for (size_t i = 0; i < count; i++)
+            if (sites[i].track && tracks[sites[i].track->index] && bytes[sites[i].index] &&
+                !has_ended(counted_for(facts, &sites[i]), flames->to))
+                book_site(flames, &sites[i], 0, bytes[sites[i].index]);
+    }
+    free(tracks);
+    free(bytes);
     return result;
 }
 
-/* One pass through the changes. A site's are booked once it changes in a later slot, or at last. */
+/* One pass through the changes. A site's are listed once it changes in a later slot, or at last. */
 struct sweep {
     struct fl_flames *flames;
     struct holding {
-        int64_t booked, latest;
+        int64_t listed, latest;
         size_t slot; /* of the latest */
     } * sites;
+    struct steps {
+        struct step {
+            const struct fl_site *site;
+            size_t slot;
+            int64_t bytes;
+        } * items;
+        size_t count, capacity;
+        bool failed;
+    } * by_stream;
 };
 
 static void settle(struct sweep *sweep, const struct fl_site *site)
 {
     struct holding *holding = &sweep->sites[site->index];
-    book_site(sweep->flames, site, holding->slot, holding->latest - holding->booked);
-    holding->booked = holding->latest;
+    if (holding->latest == holding->listed)
+        return;
+    struct steps *steps = &sweep->by_stream[site->track->stream];
+    steps->failed |= !FL_RESERVE(steps->items, steps->capacity, steps->count + 1);
+    if (!steps->failed)
+        steps->items[steps->count++] =
+            (struct step){ site, holding->slot, holding->latest - holding->listed };
+    holding->listed = holding->latest;
 }
 
 static void change(struct sweep *sweep, const struct fl_site *site, size_t slot, int64_t bytes)
@@ -89,16 +136,13 @@ static void take_changes(void *context, const struct fl_heap_changes *changes)
         change(sweep, changes->items[i].site, slot, changes->items[i].holding.bytes);
 }
 
-/* A recording keeps what a process held at its death. The last slot shows that for those that
- * ended in it, since the very end of a run is otherwise always empty. */
-static void finish_site(struct sweep *sweep, const struct fl_site *site)
+/* The last slot shows what those held that ended in it, since the very end of a run is otherwise
+ * always empty. */
+static void finish_site(struct sweep *sweep, const struct fl_site *site, int64_t last_edge)
 {
-    const struct fl_flames *flames = sweep->flames;
-    const struct fl_process_facts *process = counted_for(flames->facts, site);
-    int64_t last_edge =
-        flames->slot_count ? fl_flames_edge(flames, flames->slot_count - 1) : flames->to - 1;
-    if (process && process->end != FL_UNKNOWN && process->end <= last_edge)
-        change(sweep, site, fl_flames_slot_at(flames, process->end + 1), 0);
+    const struct fl_process_facts *process = counted_for(sweep->flames->facts, site);
+    if (has_ended(process, last_edge + 1))
+        change(sweep, site, fl_flames_slot_at(sweep->flames, process->end + 1), 0);
     settle(sweep, site);
 }
 
@@ -107,40 +151,54 @@ static int64_t resolution_at(const void *context, size_t stream, struct fl_time_
 {
     (void)stream;
     const struct fl_flames *flames = context;
-    int64_t next = flames->slot_count ? fl_flames_edge(flames, fl_flames_slot_at(flames, when.from))
-                                      : flames->to;
+    int64_t next = fl_flames_edge(flames, fl_flames_slot_at(flames, when.from));
     return next >= when.from && next < when.to ? 0 : INT64_MAX;
 }
 
-static int book_moments(struct fl_flames *flames)
+static int sweep_stream(void *context, size_t stream)
+{
+    struct sweep *sweep = context;
+    const struct fl_flames *flames = sweep->flames;
+    struct fl_visitor visitor = { .heap = take_changes,
+                                  .context = sweep,
+                                  .fineness = { resolution_at, flames } };
+    int result = fl_reader_scan_stream(flames->facts->reader, stream, &visitor);
+    int64_t last_edge = fl_flames_edge(flames, flames->slot_count - 1);
+    size_t count;
+    const struct fl_site *sites = fl_reader_sites(flames->facts->reader, stream, &count);
+    for (size_t i = 0; i < count; i++)
+        finish_site(sweep, &sites[i], last_edge);
+    return !result && sweep->by_stream[stream].failed ? -ENOMEM : result;
+}
+
+static int book_slots(struct fl_flames *flames)
 {
     const struct fl_facts *facts = flames->facts;
-    struct sweep sweep = { flames, calloc(facts->run->site_count + 1, sizeof *sweep.sites) };
-    struct fl_time_range range = { flames->from, flames->to };
-    struct fl_visitor visitor = { .heap = take_changes,
-                                  .context = &sweep,
-                                  .range = flames->whole ? NULL : &range,
-                                  .fineness = { resolution_at, flames } };
-    int result = sweep.sites ? fl_reader_scan(facts->reader, &visitor) : -ENOMEM;
-    for (size_t stream = 0; stream < facts->node_count && !result; stream++) {
-        size_t count;
-        const struct fl_site *sites = fl_reader_sites(facts->reader, stream, &count);
-        for (size_t i = 0; i < count; i++)
-            finish_site(&sweep, &sites[i]);
+    struct sweep sweep = { flames, calloc(facts->run->site_count + 1, sizeof *sweep.sites),
+                           calloc(facts->node_count + 1, sizeof *sweep.by_stream) };
+    int result = sweep.sites && sweep.by_stream
+                     ? fl_reader_each_stream(facts->reader, sweep_stream, &sweep)
+                     : -ENOMEM;
+    for (size_t stream = 0; sweep.by_stream && stream < facts->node_count; stream++) {
+        const struct steps *steps = &sweep.by_stream[stream];
+        for (size_t i = 0; i < steps->count && !result; i++)
+            book_site(flames, steps->items[i].site, steps->items[i].slot, steps->items[i].bytes);
+        free(steps->items);
     }
+    free(sweep.by_stream);
     free(sweep.sites);
     return result;
 }
 
 static int book(struct fl_flames *flames)
 {
-    int result = 0;
-    if (flames->whole && flames->has[ON_HOST])
-        result = book_peak(flames, fl_heap_at_peak);
-    if (!result && flames->whole && flames->has[ON_GPUS])
-        result = book_peak(flames, fl_heap_on_devices);
-    bool any = flames->has[ON_HOST] || flames->has[ON_GPUS];
-    return !result && any && (!flames->whole || flames->slot_count) ? book_moments(flames) : result;
+    if (!flames->has[ON_HOST] && !flames->has[ON_GPUS])
+        return 0;
+    if (!flames->whole)
+        return book_moment(flames);
+    int result = book_peak(flames, ON_HOST, fl_heap_at_peak);
+    result = result ? result : book_peak(flames, ON_GPUS, fl_heap_on_devices);
+    return !result && flames->slot_count ? book_slots(flames) : result;
 }
 
 static void write_times(const struct fl_flames *flames, struct fl_json *json)
@@ -180,4 +238,5 @@ const struct fl_document fl_heap_document = {
     .answer = answer,
     .embed = embed,
     .share = 2,
+    .forget = fl_flames_forget,
 };

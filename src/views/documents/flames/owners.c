@@ -117,6 +117,18 @@ size_t fl_owners_follow(struct fl_flames *flames)
     return count;
 }
 
+bool *fl_flames_tracks(const struct fl_flames *flames, bool only_followed)
+{
+    const struct fl_facts *facts = flames->facts;
+    bool *tracks = calloc(facts->run->track_count + 1, sizeof *tracks);
+    for (size_t i = 0; tracks && i < facts->run->track_count; i++) {
+        const struct fl_process_facts *process = fl_facts_process(facts, facts->run->tracks[i]);
+        const struct fl_flame_process *state = process ? fl_flames_process(flames, process) : NULL;
+        tracks[i] = state && (only_followed ? state->followed : state->wanted);
+    }
+    return tracks;
+}
+
 static void put_id(struct fl_buffer *out, const struct fl_owner *owner)
 {
     fl_buffer_clear(out);

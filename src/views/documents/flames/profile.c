@@ -62,38 +62,53 @@ static void take_sample(void *context, const struct fl_track *track, const struc
     int weights[FL_MAX_MEASURES] = { [FL_WALL_TIME] = 1, [FL_CPU_TIME] = spent.running > 0 };
     if (!spent.idle)
         fl_flames_spread(flames, process, fl_call_of_stack(&flames->calls, stack), period, weights,
-                         !flames->whole);
+                         false);
 }
 
-/* A stored page's slots may have blurred edges. A range that was asked for has none. */
-static int64_t resolution_at(const void *context, size_t stream, struct fl_time_range when)
+/* A stored page's slots may have blurred edges. */
+static int book_slots(struct fl_flames *flames)
 {
-    (void)stream;
-    const struct fl_flames *flames = context;
-    if (flames->slot_count)
-        return (fl_flames_edge(flames, 1) - flames->from) / BUCKETS_PER_SLOT;
-    return fl_resolution_for_sums((struct fl_time_range){ flames->from, flames->to }, when);
-}
-
-static int book_samples(struct fl_flames *flames)
-{
-    const struct fl_run_info *run = flames->facts->run;
-    int64_t longest = FL_LONGEST_WEIGHT;
-    for (size_t i = 0; i < run->stream_count; i++)
-        if (run->streams[i].thinned_until >= flames->to)
-            longest = fl_max(longest, FL_LONGEST_WEIGHT + run->streams[i].thinned_resolution);
-    struct fl_time_range range = { flames->from, fl_saturated_sum(flames->to, longest) };
-    bool *tracks = calloc(run->track_count + 1, sizeof *tracks);
-    for (size_t i = 0; tracks && i < flames->facts->process_count; i++)
-        tracks[flames->facts->processes[i].track->index] =
-            flames->slot_count && flames->only_suspects ? flames->processes[i].followed
-                                                        : flames->processes[i].wanted;
+    bool *tracks = fl_flames_tracks(flames, flames->only_suspects);
     struct fl_visitor visitor = { .sample = take_sample,
                                   .context = flames,
                                   .tracks = tracks,
-                                  .range = &range,
-                                  .fineness = { resolution_at, flames } };
+                                  .resolution = (fl_flames_edge(flames, 1) - flames->from) /
+                                                BUCKETS_PER_SLOT };
     int result = tracks ? fl_reader_scan(flames->facts->reader, &visitor) : -ENOMEM;
+    free(tracks);
+    return result;
+}
+
+struct booking {
+    struct fl_flames *flames;
+    const struct fl_process_facts *process; /* an answer has one owner, so any of its will do */
+};
+
+static void take_sum(void *context, const struct fl_stack_sum *sum)
+{
+    const struct booking *booking = context;
+    fl_flames_book(
+        booking->flames, booking->process, 0, fl_call_of_stack(&booking->flames->calls, sum->stack),
+        (int64_t[FL_MAX_MEASURES]){ [FL_WALL_TIME] = sum->wall, [FL_CPU_TIME] = sum->cpu });
+}
+
+static int book_range(struct fl_flames *flames)
+{
+    struct booking booking = { flames, NULL };
+    bool all = true;
+    for (size_t i = 0; i < flames->facts->process_count; i++) {
+        all &= flames->processes[i].wanted;
+        booking.process =
+            flames->processes[i].wanted ? &flames->facts->processes[i] : booking.process;
+    }
+    struct fl_stack_times **times = &flames->kept->stack_times;
+    *times = *times ? *times : fl_stack_times_begin(flames->facts);
+    bool *tracks = fl_flames_tracks(flames, false);
+    int result =
+        *times && tracks
+            ? fl_stack_times_read(*times, (struct fl_time_range){ flames->from, flames->to },
+                                  all ? NULL : tracks, take_sum, &booking)
+            : -ENOMEM;
     free(tracks);
     return result;
 }
@@ -103,8 +118,10 @@ static int book(struct fl_flames *flames)
     int result = 0;
     if (flames->has[FL_WALL_TIME] && flames->whole)
         book_whole(flames);
-    if (flames->has[FL_WALL_TIME] && (!flames->whole || flames->slot_count))
-        result = book_samples(flames);
+    else if (flames->has[FL_WALL_TIME])
+        result = book_range(flames);
+    if (flames->has[FL_WALL_TIME] && flames->slot_count)
+        result = book_slots(flames);
     return !result && flames->has[FL_SCOPE_TIME] ? fl_book_scopes(flames) : result;
 }
 
@@ -143,4 +160,5 @@ const struct fl_document fl_profile_document = {
     .answer = answer,
     .embed = embed,
     .share = 2,
+    .forget = fl_flames_forget,
 };

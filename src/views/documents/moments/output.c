@@ -1,9 +1,10 @@
-/* The document `output`: the job's lines, searched. It keeps nothing, and so misses nothing. */
+/* The document `output`: the job's lines, searched. */
 #include <errno.h>
 #include <stdlib.h>
 
 #include "analysis/crashes.h"
 #include "views/documents/moments/latest.h"
+#include "views/documents/moments/lines.h"
 #include "views/documents/owners.h"
 
 enum {
@@ -26,7 +27,7 @@ struct search {
     struct fl_latest_items before, after;
     struct stretch *stretches;
     bool *ranks; /* that printed */
-    int64_t order;
+    int64_t order, without_rank;
 };
 
 static const char *stream_of(const struct fl_track *console)
@@ -57,6 +58,7 @@ static void take_line(void *context, const struct fl_line *line)
     int64_t rank = rank_of(search, line->track, line->text);
     if (rank >= 0 && rank < MOST_RANKS)
         search->ranks[rank] = true;
+    search->without_rank += rank == FL_UNKNOWN;
     if (!matches(search, line, rank))
         return;
     size_t len = strlen(line->text);
@@ -107,6 +109,12 @@ static void write_survey(struct fl_json *json, const struct search *search,
     for (size_t i = 0; i < run->stream_count; i++)
         thinned = fl_max(thinned, run->streams[i].thinned_until);
     fl_json_seconds(json, "thinned_until_s", thinned);
+    fl_json_integer(json, "without_rank", search->without_rank);
+    fl_json_text(json, "note",
+                 search->by_rank && search->without_rank
+                     ? "lines that have no rank are left out, as where a launcher such as torchrun "
+                       "joins its ranks' output without labels: ask without rank:N to get them"
+                     : NULL);
     fl_json_open(json, "ranks", '[');
     for (int64_t rank = 0; rank < MOST_RANKS; rank++)
         if (search->ranks[rank])
@@ -143,11 +151,9 @@ static int write_output(struct fl_view *view, const struct fl_query *query, stru
         .stretches = calloc(query->points, sizeof *search.stretches),
         .ranks = calloc(MOST_RANKS, sizeof *search.ranks),
     };
-    struct fl_visitor visitor = { .line = take_line,
-                                  .context = &search,
-                                  .range = &(struct fl_time_range){ query->from, query->to } };
+    struct fl_time_range range = { query->from, query->to };
     int result = search.where && search.stretches && search.ranks
-                     ? fl_reader_scan(view->reader, &visitor)
+                     ? fl_visit_lines(view, range, take_line, &search)
                      : -ENOMEM;
     if (!result && (fl_latest_items_sort(&search.before) || fl_latest_items_sort(&search.after)))
         result = -ENOMEM;
@@ -186,4 +192,5 @@ const struct fl_document fl_output_document = {
     .answer = answer,
     .embed = embed,
     .share = 3,
+    .forget = fl_forget_lines,
 };

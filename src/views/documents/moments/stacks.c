@@ -1,6 +1,7 @@
 /* The document `stacks`: where threads were. Dumps and crashes are rare, and the view keeps them.
  * Of the periodic samples in a range, an answer has the latest. */
 #include <errno.h>
+#include <pthread.h>
 #include <stdlib.h>
 
 #include "base/clock.h"
@@ -10,6 +11,7 @@
 #include "views/stack_forms.h"
 
 #define FIRST_WIDTH (120 * FL_SECOND)
+#define THINNED_WIDTH (128 * FIRST_WIDTH)
 enum {
     USUAL_LIMIT = 2000,
     HIGHEST_LIMIT = 20000,
@@ -27,6 +29,7 @@ struct seen {
 
 struct stacks {
     const struct fl_facts *facts;
+    pthread_mutex_t lock;                      /* while hosts are read side by side */
     struct fl_latest_items of_reason[REASONS]; /* their bytes are a `seen`; none are periodic */
 };
 
@@ -34,6 +37,7 @@ struct sampling {
     struct fl_time_range range;
     const struct fl_facts *facts;
     struct fl_latest_items latest;
+    pthread_mutex_t lock;
 };
 
 static int reason_of(const struct fl_facts *facts, const struct fl_track *process,
@@ -47,7 +51,9 @@ static void offer(struct fl_latest_items *items, const struct fl_track *process,
                   const struct fl_sample *sample, const struct fl_stack *stack)
 {
     struct seen seen = { stack, sample->tid, sample->state };
-    fl_latest_items_offer(items, sample->time, items->offered, process, &seen, sizeof seen);
+    /* The order does not depend on which host is read first. */
+    int64_t order = (int64_t)process->index << 32 | (sample->tid & UINT32_MAX);
+    fl_latest_items_offer(items, sample->time, order, process, &seen, sizeof seen);
 }
 
 static void survey_sample(void *context, const struct fl_track *process,
@@ -55,17 +61,23 @@ static void survey_sample(void *context, const struct fl_track *process,
 {
     struct stacks *stacks = context;
     int reason = reason_of(stacks->facts, process, sample);
-    if (stack && reason != FL_SAMPLE_PERIODIC)
-        offer(&stacks->of_reason[reason], process, sample, stack);
+    if (!stack || reason == FL_SAMPLE_PERIODIC)
+        return;
+    pthread_mutex_lock(&stacks->lock);
+    offer(&stacks->of_reason[reason], process, sample, stack);
+    pthread_mutex_unlock(&stacks->lock);
 }
 
 static void take_periodic(void *context, const struct fl_track *process,
                           const struct fl_sample *sample, const struct fl_stack *stack)
 {
     struct sampling *sampling = context;
-    if (stack && sample->time >= sampling->range.from && sample->time <= sampling->range.to &&
-        reason_of(sampling->facts, process, sample) == FL_SAMPLE_PERIODIC)
-        offer(&sampling->latest, process, sample, stack);
+    if (!stack || sample->time < sampling->range.from || sample->time > sampling->range.to ||
+        reason_of(sampling->facts, process, sample) != FL_SAMPLE_PERIODIC)
+        return;
+    pthread_mutex_lock(&sampling->lock);
+    offer(&sampling->latest, process, sample, stack);
+    pthread_mutex_unlock(&sampling->lock);
 }
 
 static void forget(void *kept)
@@ -82,11 +94,11 @@ static struct stacks *stacks_of(struct fl_view *view)
     struct stacks *stacks = *kept ? NULL : calloc(1, sizeof *stacks);
     if (!stacks)
         return *kept;
-    stacks->facts = &view->analysis.facts;
+    *stacks = (struct stacks){ &view->analysis.facts, .lock = PTHREAD_MUTEX_INITIALIZER };
     /* Summaries add up periodic samples, and keep the others. */
-    struct fl_visitor visitor = { .sample = survey_sample,
-                                  .context = stacks,
-                                  .resolution = INT64_MAX };
+    struct fl_visitor visitor = {
+        .sample = survey_sample, .context = stacks, .resolution = INT64_MAX, .side_by_side = true
+    };
     for (size_t i = 0; i < stacks->facts->node_count; i++)
         if (stacks->facts->nodes[i].imported_from)
             visitor.resolution = 0;
@@ -106,8 +118,14 @@ static struct stacks *stacks_of(struct fl_view *view)
 static int read_periodic(struct fl_view *view, struct sampling *sampling)
 {
     struct fl_time_range *range = &sampling->range;
-    struct fl_visitor visitor = { .sample = take_periodic, .context = sampling, .range = range };
+    struct fl_visitor visitor = {
+        .sample = take_periodic, .context = sampling, .range = range, .side_by_side = true
+    };
+    const struct fl_run_info *run = sampling->facts->run;
     int64_t first = range->from, width = FIRST_WIDTH;
+    /* An archive's samples are few, and each scan decodes hours of them. */
+    for (size_t i = 0; i < run->stream_count; i++)
+        width = run->streams[i].thinned_until >= range->to ? THINNED_WIDTH : width;
     int result = 0;
     range->from = fl_min(range->to, view->to) + 1;
     while (!result && range->from > first && sampling->latest.count < sampling->latest.most) {
@@ -217,7 +235,8 @@ static int write_samples(struct fl_view *view, const struct fl_query *query, str
     size_t limit = fl_limit_of(query, USUAL_LIMIT, HIGHEST_LIMIT), left_out = 0;
     struct sampling sampling = { { query->from, query->to },
                                  &view->analysis.facts,
-                                 { .most = limit } };
+                                 { .most = limit },
+                                 PTHREAD_MUTEX_INITIALIZER };
     struct writing writing = { .json = json, .facts = sampling.facts };
     int result = stacks ? read_periodic(view, &sampling) : -ENOMEM;
     if (!result) {
