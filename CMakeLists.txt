@@ -41,6 +41,12 @@ set(parts base recording unwind symbols sources recorder launch parsing inputs a
 list(TRANSFORM parts REPLACE "(.+)" "src/\\1/*.c" OUTPUT_VARIABLE patterns)
 file(GLOB_RECURSE core_sources CONFIGURE_DEPENDS ${patterns})
 list(FILTER core_sources EXCLUDE REGEX "/src/cli/main\\.c$")
+if(FLOODLINE_SANITIZE)
+    # The unit tests spend little time in these, which build much faster so.
+    set(outer_sources ${core_sources})
+    list(FILTER outer_sources INCLUDE REGEX "/src/(launch|views|formats|cli)/")
+    set_source_files_properties(${outer_sources} PROPERTIES COMPILE_OPTIONS -O0)
+endif()
 include(cmake/Web.cmake)
 add_library(core STATIC ${core_sources})
 target_include_directories(core PUBLIC src)

@@ -65,6 +65,7 @@ list_needs() {
         need_command mpicc libopenmpi-dev
         need_command pkg-config pkg-config
         need_command git git
+        command -v ccache >/dev/null || preferred+=(ccache)
         need_command groff groff-base
         need_command setpriv util-linux
         need_command /usr/bin/python3 python3

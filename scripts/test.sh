@@ -17,7 +17,10 @@ scripts/setup.sh build test-tools
 mkdir -p "$build"
 scripts/setup.sh test pythons &
 setup=$!
-"${make[@]}" build || {
+# The test of a git URL builds the same sources again, and takes the objects from this cache.
+launcher=$(type -P ccache || true)
+CMAKE_C_COMPILER_LAUNCHER=$launcher CCACHE_DIR=$(realpath "$build")/ccache CCACHE_BASEDIR=$PWD \
+    CCACHE_NOHASHDIR=1 CCACHE_DEPEND=1 "${make[@]}" build || {
     wait
     exit 1
 }

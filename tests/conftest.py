@@ -163,11 +163,11 @@ def release(tmp_path_factory):
     return folder
 
 
-def install_in_new_venv(folder, *pip_arguments):
+def install_in_new_venv(folder, *pip_arguments, env=None):
     venv = folder / "venv"
     succeed([sys.executable, "-m", "venv", "--without-pip", venv])
     pip = [sys.executable, "-m", "pip", "--python", venv / "bin" / "python"]
-    succeed([*pip, "install", *pip_arguments], cwd=folder, timeout=BUILD_TIMEOUT)
+    succeed([*pip, "install", *pip_arguments], cwd=folder, env=env, timeout=BUILD_TIMEOUT)
     return venv
 
 
@@ -188,6 +188,13 @@ def git_venv(tmp_path_factory):
     settings = ["-c", "user.name=test", "-c", "user.email=test@example.invalid"]
     succeed([*git, "add", "."], cwd=ROOT)
     succeed([*git, *settings, "commit", "--no-gpg-sign", "--message", "Working tree"], cwd=ROOT)
-    # The wheel's tests cover optimised code, which takes three times as long to build.
-    unoptimised = "--config-settings=cmake.build-type=None"
-    return install_in_new_venv(folder, unoptimised, f"git+file://{repository}")
+    # Unoptimised code is the quickest to build, but for what `make test` has cached.
+    settings, cache = ["cmake.build-type=None"], FLOODLINE.parent / "ccache"
+    env = os.environ | {"TMPDIR": str(folder)}
+    if cache.is_dir() and shutil.which("ccache"):
+        settings = ["cmake.build-type=RelWithDebInfo", "cmake.define.FLOODLINE_WERROR=ON"]
+        settings += ["build-dir=build"]
+        env |= {"CMAKE_C_COMPILER_LAUNCHER": "ccache", "CCACHE_DIR": str(cache), "CC": "cc"}
+        env |= {"CCACHE_BASEDIR": str(folder), "CCACHE_NOHASHDIR": "1", "CCACHE_DEPEND": "1"}
+    options = [f"--config-settings={setting}" for setting in settings]
+    return install_in_new_venv(folder, *options, f"git+file://{repository}", env=env)
