@@ -94,6 +94,18 @@ def test_a_slow_leak_shows_through_the_swings_of_other_processes(writer):
     assert re.search(r"\+70\.\d MiB/h .* if it lasts$", rows(text, "HOST")[0])
 
 
+def test_a_start_up_is_no_part_of_the_hosts_trend(writer):
+    host = Host("n1", end=40 * SECOND, limit=10 * GIB)
+    loader, leaker = host.process(7, start=Time(0)), host.process(8, start=Time(15 * SECOND))
+    for time in range(40):
+        loaded, leaked = min(time, 15) * 20 * MIB, max(time - 15, 0) * 10 * MIB
+        host.add("row", loader, time * SECOND, "process", rss=loaded, own=loaded)
+        if time >= 15:
+            host.add("row", leaker, time * SECOND, "process", rss=leaked, own=leaked)
+        host.add("row", host.job, time * SECOND, "job", memory=loaded + leaked)
+    assert "+10.0 MiB/s" in rows(frame(write(writer, "job.flood", host), "--to", 30), "HOST")[0]
+
+
 @pytest.fixture(scope="module")
 def ranks(writer, tmp_path_factory):
     """After a day, rank 27 of 40 is killed. The launcher has been idle since its start."""

@@ -87,19 +87,30 @@ static int64_t room_on_host(const struct fl_present *present, const struct fl_la
     return room;
 }
 
-/* The swings of all its processes together may hide the long, slow rise of one. */
-static int64_t hidden_rise(const struct fl_present *present, const struct fl_latest *latest,
-                           const struct fl_node *node)
+/* Of those that have risen for at least so long. */
+static int64_t rise_of_processes(const struct fl_present *present, const struct fl_latest *latest,
+                                 const struct fl_node *node, int64_t length)
 {
     int64_t bytes_per_s = 0;
     for (size_t i = 0; i < node->process_count; i++) {
         const struct fl_latest *own =
             &latest[present->facts.processes[node->first_process + i].track->index];
-        if (own->course.rising_for >= FL_LONGEST_LOADING &&
+        if (own->course.rising_for >= length && own->course.bytes_per_s > 0 &&
             own->until >= fl_present_moment(present, node))
             bytes_per_s = fl_saturated_sum(bytes_per_s, own->course.bytes_per_s);
     }
     return bytes_per_s;
+}
+
+static int64_t last_start(const struct fl_present *present, const struct fl_node *node)
+{
+    int64_t start = FL_UNKNOWN;
+    for (size_t i = 0; i < node->process_count; i++) {
+        const struct fl_process_facts *process = &present->facts.processes[node->first_process + i];
+        if (process->end == FL_UNKNOWN)
+            start = fl_max(start, process->start);
+    }
+    return start;
 }
 
 void fl_judge_host(const struct fl_present *present, const struct fl_latest *latest,
@@ -112,8 +123,13 @@ void fl_judge_host(const struct fl_present *present, const struct fl_latest *lat
     bool was_higher = present->from > fl_run_begin(present->facts.run) &&
                       job->row[FL_JOB_PEAK] > job->highest + job->highest / HIGHER_PARTS;
     bool hidden = !host->memory.bytes_per_s;
-    if (hidden)
-        host->memory.bytes_per_s = hidden_rise(present, latest, host->node);
+    /* The swings of all its processes together may hide the long, slow rise of one. And the host's
+     * rise may take in the start-up of those that are level by now. */
+    int64_t own = rise_of_processes(present, latest, host->node, hidden ? FL_LONGEST_LOADING : 0);
+    bool with_start_up = own && own < host->memory.bytes_per_s &&
+                         present->to - host->memory.rising_for < last_start(present, host->node);
+    if (hidden || with_start_up)
+        host->memory.bytes_per_s = own;
     foresee(present, host, room,
             hidden || was_higher || fl_may_be_loading(host->memory.rising_for, room, host->limit));
 }
