@@ -10,7 +10,7 @@ import gpufl_logs
 import pytest
 from compared_runs import HOSTILE, record, record_ranks
 from gpufl_logs import event, gpu
-from made_runs import RUN_ID, SECOND
+from made_runs import RUN_ID, SECOND, Host, Time, write
 from support import FLOODLINE, MIB, floodline, succeed
 
 
@@ -64,6 +64,7 @@ def test_any_counter_or_column_is_a_metric(pair, metric, unit, peaks):
     result = compare(*pair, "--metric", metric)
     assert result["metric"]["unit"] == unit
     assert list(by_label(result, "metric_peak").values()) == peaks
+    assert result["headline"].startswith("last loss" if metric == "loss" else "peak")
 
 
 def test_peak_and_mean_are_those_of_the_samples(writer):
@@ -129,6 +130,24 @@ def test_a_run_is_divided_by_rank(writer):
         ("rank=10", 2100 * MIB),
         ("rank=11", 100 * MIB),
     ]
+
+
+def test_the_mean_of_a_part_is_over_its_own_life(writer):
+    host = Host("n0", end=20 * SECOND, interval=SECOND)
+    lives = [range(21), range(10, 16)]
+    ranks = [
+        host.process(
+            100 + rank, rank=rank, start=Time(life[0] * SECOND), end=Time(life[-1] * SECOND)
+        )
+        for rank, life in enumerate(lives)
+    ]
+    for second in lives[0]:
+        alive = [rank for rank, life in zip(ranks, lives, strict=True) if second in life]
+        for rank in alive:
+            host.add("row", rank, second * SECOND, "process", rss=MIB, anon=MIB, own=MIB)
+        host.add("row", host.job, second * SECOND, "job", memory=len(alive) * MIB)
+    result = compare(write(writer, "r.flood", host), "--group-by", "rank")
+    assert by_label(result, "metric_mean")["rank=1"] == pytest.approx(MIB, rel=0.05)
 
 
 def gpufl_session(app, pid, begin, busy):

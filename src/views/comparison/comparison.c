@@ -44,11 +44,19 @@ static struct fl_time_range life_of_part(const struct fl_view *view)
     return life.from <= life.to ? life : (struct fl_time_range){ view->from, view->to };
 }
 
-static void take_figures(struct fl_compared_run *run, const struct fl_view *view, bool is_part)
+static double last_value(const struct fl_curve *curve, int64_t end)
+{
+    for (size_t i = curve->count; i--;)
+        if (curve->points[i].time <= end && !fl_is_gap(curve->points[i].last))
+            return curve->points[i].last;
+    return NAN;
+}
+
+static void take_figures(struct fl_compared_run *run, const struct fl_view *view,
+                         struct fl_time_range life, bool is_part)
 {
     const struct fl_analysis *analysis = &view->analysis;
     const struct fl_facts *facts = &analysis->facts;
-    struct fl_time_range life = life_of_part(view);
     int64_t cpu = FL_UNKNOWN, gpu = FL_UNKNOWN;
     for (size_t i = 0; i < facts->node_count; i++)
         if (facts->nodes[i].cpu >= 0)
@@ -56,7 +64,7 @@ static void take_figures(struct fl_compared_run *run, const struct fl_view *view
     for (size_t i = 0; i < facts->gpus.count; i++)
         if (fl_is_charted(&facts->gpus.items[i]))
             gpu = fl_max(gpu, facts->gpus.items[i].peak_used);
-    run->zero = is_part ? life.from : view->from;
+    run->zero = life.from;
     run->figures[FL_PEAK_MEMORY] = bytes_of(analysis->peak);
     run->figures[FL_PEAK_GPU_MEMORY] = bytes_of(gpu);
     run->figures[FL_CPU_TIME] = seconds_of(cpu);
@@ -67,6 +75,7 @@ static void take_figures(struct fl_compared_run *run, const struct fl_view *view
     double peak = fl_curve_peak(&run->measure.curve);
     run->figures[FL_METRIC_PEAK] = fl_is_gap(peak) ? NAN : peak;
     run->figures[FL_METRIC_MEAN] = run->measure.mean;
+    run->figures[FL_METRIC_LAST] = last_value(&run->measure.curve, life.to);
 }
 
 static void take_ending(struct fl_compared_run *run, const struct fl_analysis *analysis)
@@ -117,6 +126,8 @@ int fl_comparison_add(struct fl_comparison *comparison, struct fl_view *view, co
                       const char *group, bool is_part)
 {
     const struct fl_analysis *analysis = &view->analysis;
+    struct fl_time_range life =
+        is_part ? life_of_part(view) : (struct fl_time_range){ view->from, view->to };
     struct fl_compared_run *run = &comparison->runs[comparison->run_count++];
     *run = (struct fl_compared_run){ .name = strdup(name),
                                      .id = strdup(analysis->facts.run->id),
@@ -125,10 +136,10 @@ int fl_comparison_add(struct fl_comparison *comparison, struct fl_view *view, co
                                      .exit_code = analysis->exit_code,
                                      .signal = analysis->signal };
     if (!run->name || !run->id || run->group == comparison->group_count ||
-        fl_metric_measure(&comparison->metric, view, &run->measure))
+        fl_metric_measure(&comparison->metric, view, life, &run->measure))
         return -ENOMEM;
     comparison->groups[run->group].run_count++;
-    take_figures(run, view, is_part);
+    take_figures(run, view, life, is_part);
     shift_curve(&run->measure.curve, -run->zero);
     if (!is_part)
         take_ending(run, analysis);

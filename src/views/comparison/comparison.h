@@ -9,6 +9,7 @@ enum fl_figure {
     FL_PEAK_GPU_MEMORY,
     FL_METRIC_PEAK,
     FL_METRIC_MEAN,
+    FL_METRIC_LAST,
     FL_DURATION,
     FL_CPU_TIME,
     FL_FIGURES

@@ -20,7 +20,7 @@ enum {
 
 const struct fl_difference_kind fl_difference_kinds[FL_DIFFERENCE_KINDS] = {
     [SCOPE_TIME] = { "scopes", "Time in scopes", "scope", .is_time = true },
-    [SCOPE_BYTES] = { "retained", "Memory that scopes retained", "scope" },
+    [SCOPE_BYTES] = { "retained", "Memory that scopes retained (in measured passes)", "scope" },
     [HEAP_LINES] = { "lines", "Memory by line at the peak (estimated)", "line", .of_lines = true },
     [GPU_LINES] = { "gpu_lines", "GPU memory by line at its peak", "line", .of_lines = true },
     [TIME_LINES] = { "hot_lines", "Time by line (estimated)", "line", true, true },

@@ -34,6 +34,7 @@ struct search {
     const char *name;
     struct fl_words *known;
     struct fl_series_list found;
+    bool of_counters;
     struct fl_words seen; /* pairs of a track and a layout */
 };
 
@@ -152,6 +153,7 @@ static int search_recording(struct search *search)
                                   .context = search,
                                   .resolution = catalogue->view->to - catalogue->view->from };
     search_counters(search);
+    search->of_counters = search->found.count > 0;
     int result = search->found.count ? 0 : fl_reader_scan(catalogue->view->reader, &visitor);
     return result || search->seen.failed || catalogue->failed ? -ENOMEM : 0;
 }
@@ -159,19 +161,21 @@ static int search_recording(struct search *search)
 struct means {
     struct fl_curve *curve; /* gets that of the last series */
     const struct fl_series *last;
+    struct fl_time_range life;
     size_t left; /* to be counted; a join of them may follow */
     double sum, count;
 };
 
 /* Where a stretch has several samples, its last stands for all. */
-static double mean_of(const struct fl_curve *curve)
+static double mean_of(const struct fl_curve *curve, struct fl_time_range life)
 {
     double sum = 0, weights = 0;
     for (size_t i = 0; i < curve->count; i++) {
         const struct fl_curve_point *point = &curve->points[i];
         int64_t end = i + 1 < curve->count ? point[1].time : curve->to;
-        double weight = curve->dots ? 1 : (double)fl_max(end - point->time, 1);
-        if (!fl_is_gap(point->last)) {
+        int64_t length = fl_min(end, life.to) - fl_max(point->time, life.from);
+        double weight = curve->dots ? 1 : (double)fl_max(length, 1);
+        if (!fl_is_gap(point->last) && (curve->dots || length >= 0)) {
             sum += (point->low + point->last) / 2 * weight;
             weights += weight;
         }
@@ -182,7 +186,7 @@ static double mean_of(const struct fl_curve *curve)
 static void take_curve(void *context, const struct fl_series *series, const struct fl_curve *curve)
 {
     struct means *means = context;
-    double mean = means->left ? mean_of(curve) : NAN;
+    double mean = means->left ? mean_of(curve, means->life) : NAN;
     means->left -= means->left > 0;
     means->sum += isnan(mean) ? 0 : mean;
     means->count += !isnan(mean);
@@ -192,11 +196,12 @@ static void take_curve(void *context, const struct fl_series *series, const stru
     }
 }
 
-static int read_found(struct search *search, struct fl_measure_of_run *found)
+static int read_found(struct search *search, struct fl_time_range life,
+                      struct fl_measure_of_run *found)
 {
     struct fl_catalogue *catalogue = search->catalogue;
     struct fl_series_list *list = &search->found, parts = { 0 };
-    struct means means = { &found->curve, .left = list->count };
+    struct means means = { &found->curve, .life = life, .left = list->count };
     struct fl_query query = fl_whole_query(catalogue->view);
     query.points = FL_MAX_STRETCHES;
     for (size_t i = 0; list->count > 1 && i < list->count; i++)
@@ -221,7 +226,7 @@ static double limit_of(const struct fl_view *view, const struct fl_series *serie
     return NAN;
 }
 
-int fl_metric_measure(struct fl_metric *metric, struct fl_view *view,
+int fl_metric_measure(struct fl_metric *metric, struct fl_view *view, struct fl_time_range life,
                       struct fl_measure_of_run *found)
 {
     struct search search = { fl_catalogue_of(view), metric->name, .known = &metric->known };
@@ -235,12 +240,13 @@ int fl_metric_measure(struct fl_metric *metric, struct fl_view *view,
     /* An alias must not mean one thing in one run, and a series or counter in the next. */
     size_t count = !alias && search.name && is_alias(search.name) ? 0 : search.found.count;
     if (!result && count)
-        result = read_found(&search, found);
+        result = read_found(&search, life, found);
     if (!result && count && !fl_is_gap(fl_curve_peak(&found->curve))) {
         found->limit = limit_of(view, search.found.items[0]);
         metric->name = alias ? alias->name : metric->name;
         metric->title = alias ? alias->title : metric->name;
         metric->unit = search.found.items[0]->unit;
+        metric->is_counter = search.of_counters;
         metric->dots = found->curve.dots;
         metric->joined |= count > 1;
     }

@@ -7,6 +7,7 @@
 struct fl_metric {
     const char *name;         /* if NULL, the first run that has a usual one chooses that */
     const char *title, *unit; /* NULL until a run has it */
+    bool is_counter;          /* one that the job set */
     bool dots;                /* its values do not hold */
     bool joined;              /* a run had several series of it */
     struct fl_words known;    /* the names that the runs without it have */
@@ -19,6 +20,6 @@ struct fl_measure_of_run {
 };
 
 /* Free the curve either way. 0 or -ENOMEM. */
-int fl_metric_measure(struct fl_metric *metric, struct fl_view *view,
+int fl_metric_measure(struct fl_metric *metric, struct fl_view *view, struct fl_time_range life,
                       struct fl_measure_of_run *found);
 #endif

@@ -16,11 +16,12 @@ struct fl_figure_form fl_figure_form(const struct fl_comparison *comparison, enu
         [FL_PEAK_GPU_MEMORY] = { "gpu_peak_bytes", "bytes", "GPU peak" },
         [FL_METRIC_PEAK] = { "metric_peak", metric->unit, "peak " },
         [FL_METRIC_MEAN] = { "metric_mean", metric->unit, "mean " },
+        [FL_METRIC_LAST] = { "metric_last", metric->unit, "last " },
         [FL_DURATION] = { "duration_s", "seconds", "duration" },
         [FL_CPU_TIME] = { "cpu_s", "seconds", "CPU time" },
     };
     struct fl_figure_form form = forms[figure];
-    if (metric->name && (figure == FL_METRIC_PEAK || figure == FL_METRIC_MEAN))
+    if (metric->name && figure >= FL_METRIC_PEAK && figure <= FL_METRIC_LAST)
         strncat(form.title, metric->name, sizeof form.title - strlen(form.title) - 1);
     return form;
 }
@@ -36,6 +37,8 @@ bool fl_figure_is_shown(const struct fl_comparison *comparison, enum fl_figure f
     bool known = false;
     for (size_t i = 0; i < comparison->group_count; i++)
         known |= !isnan(comparison->groups[i].figures[figure]);
+    if (figure == FL_METRIC_LAST)
+        return known && comparison->metric.is_counter;
     return known && !(is_about_memory(&comparison->metric) &&
                       (figure == FL_METRIC_PEAK || figure == FL_METRIC_MEAN));
 }
@@ -95,6 +98,13 @@ struct fl_label fl_change_label(double base, double value)
     return label;
 }
 
+static void put_kind(struct fl_buffer *out, const char *before, const char *kind)
+{
+    fl_buffer_puts(out, before);
+    for (const char *c = strcmp(kind, "first_cause") ? kind : "a rank grew first"; *c; c++)
+        fl_buffer_byte(out, *c == '_' ? ' ' : *c);
+}
+
 void fl_group_outcome(struct fl_buffer *out, const struct fl_comparison *comparison, size_t group)
 {
     struct fl_words words = { 0 };
@@ -109,7 +119,7 @@ void fl_group_outcome(struct fl_buffer *out, const struct fl_comparison *compari
                 fl_words_add(&words, fl_words_at(&run->findings, i));
     }
     for (size_t i = 0; i < words.all.count; i++)
-        fl_buffer_printf(out, "%s%s", i ? ", " : "", fl_words_at(&words, i));
+        put_kind(out, i ? ", " : "", fl_words_at(&words, i));
     fl_words_free(&words);
 }
 
@@ -120,6 +130,8 @@ enum fl_figure fl_chief_figure(const struct fl_comparison *comparison)
         return FL_DURATION;
     if (is_about_memory(metric))
         return strcmp(metric->name, "memory") == 0 ? FL_PEAK_MEMORY : FL_PEAK_GPU_MEMORY;
+    if (metric->is_counter) /* a loss is highest at the start */
+        return FL_METRIC_LAST;
     /* Nearly every run touches 100%. */
     return strcmp(metric->unit, "percent") == 0 ? FL_METRIC_MEAN : FL_METRIC_PEAK;
 }
