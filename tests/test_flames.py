@@ -219,8 +219,8 @@ def test_graphs_follow_the_timeline(request, visit, source):
     page = visit(given if source == "stored" else given.url)
     assert re.match(r"About 750 MiB live at the peak, 50\.\ds.*estimate", caption(page, "heap"))
     assert caption(page, "profile").startswith("About 2m48s running or waiting")
-    go(page, "from=10&to=20&at=15.25")
-    moment = "15.000s: of the moments in this page" if source == "stored" else "15.250s"
+    go(page, "from=10&to=20&at=15.99")
+    moment = "15.000s: of the moments in this page" if source == "stored" else "15.990s"
     assert caption(page, "heap").startswith(f"About 150 MiB live at {moment}")
     assert re.match(r"About 20.0 s .* from 10.000s to 20.000s", caption(page, "profile"))
     page.select_option("[data-tools=heap] select", "rank:1")
@@ -291,3 +291,13 @@ def test_a_blamed_line_is_flagged_however_small(writer, tmp_path, visit):
     page.click("[data-tools=profile] >> text=Blamed line")
     page.hover("[data-flame=profile] canvas", position={"x": 30, "y": 10})
     assert re.search(r"train.py:42.*1.00 ms.*Blamed for\scrash", page.inner_text("#tooltip"), re.S)
+
+
+def test_a_sum_of_only_some_passes_is_marked(writer, tmp_path, visit):
+    host = Host("n0")
+    thread = host.track("thread", host.process(7, start=Time(0)), tid=7)
+    host.add("span", thread, "step", 0, SECOND, 0, 0, retained=3 << 20)
+    host.add("span", thread, "step", 2 * SECOND, SECOND, 0, 0)
+    page = visit(report(write(writer, "run.flood", host), to=tmp_path / "page.html"))
+    shown = page.inner_text("#blocks")
+    assert "3.00 MiB*" in shown and "* Of only those passes" in shown

@@ -222,7 +222,7 @@ def test_what_was_chosen_outlasts_a_change_of_the_run(changing):
         run["heat"].insert(0, {"id": "gpu_use", "title": "New map", "unit": "percent"})
         for chart in run["charts"]:
             for series in chart["series"]:
-                series["peak"] = 7 << 30
+                series.update(peak=7 << 30, suspect=not series["suspect"])
 
     change("run", grow)
     page.locator(".finding", has_text="Novelty").wait_for()
@@ -231,6 +231,11 @@ def test_what_was_chosen_outlasts_a_change_of_the_run(changing):
     assert maps.locator("option").all_inner_texts() == ["New map", "Memory by rank"]
     assert maps.input_value() == "memory"
     assert page.get_by_role("region", name="Rank 0 on").get_by_label("up to 7.00 GiB").count()
+
+    colours = "(all) => all.map((one) => [one.nextSibling.textContent, one.style.color]).sort()"
+    page.mouse.move(*point(page.locator(f"{MEMORY} canvas"), 500))
+    drawn = page.locator("#tooltip .swatch").evaluate_all(colours)
+    assert drawn == page.locator(f"{MEMORY} [data-series] .swatch").evaluate_all(colours)
 
 
 def test_the_heat_map_shows_a_gap_narrower_than_a_cell_and_the_peak_beside_it(changing):

@@ -124,6 +124,12 @@ def test_the_grid_covers_no_line_of_a_second_scale(draw):
     assert all(each.get_transform() != above.get_yaxis_transform() for each in above.collections)
 
 
+def test_a_rank_keeps_its_colour_and_shares_it_with_none(pictures):
+    slots = pictures("style").LIGHT.slots
+    assert slots([{"role": "total"}, {"rank": 0}, {"rank": 2}]) == [0, 1, 3]
+    assert slots([{"rank": 2}, {"rank": 0}, {"rank": 8}, {"rank": None}]) == [3, 1, 0, 2]
+
+
 def test_rates_have_the_units_of_the_text_and_whole_bytes(pictures):
     units = pictures("units")
     assert units.figure(3 << 30, "bytes_per_s") == "3 GiB/s"

@@ -27,7 +27,7 @@ def add_crowd(chart: Chart, crowd: Document, noun: str, first: list[str]) -> dic
         peaks = sorted((curve.peak()[1], member["label"]) for member, curve in members)
         first = [peaks[-1][1]] if peaks[-1][0] > 1.1 * peaks[len(peaks) // 2][0] else []
     traces, rest = {}, []
-    for index, (member, curve) in enumerate(members):
+    for index, (member, curve) in zip(theme.slots([member for member, _ in members]), members):
         label = member["label"]
         if few or label in first:
             colour = theme.colour(index if few else (5, 0, 2)[first.index(label)])

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -25,6 +26,18 @@ class Theme:
 
     def colour(self, index: int) -> str:
         return self.series[index % len(self.series)]
+
+    def slots(self, series: Sequence[Document]) -> list[int]:
+        """An index for each. Among several ranks, each has the same in every panel and the page."""
+        by_rank = len({one.get("rank") for one in series} - {None}) > 1
+        own: dict[int, int] = {}
+        for at, one in enumerate(series):
+            ranked = by_rank and one.get("rank") is not None
+            slot = (one["rank"] + 1) % len(self.series) if ranked else 0
+            if (ranked or one.get("role") == "total") and slot not in own.values():
+                own[at] = slot
+        free = (slot for slot in itertools.count() if slot not in own.values())
+        return [own[at] if at in own else next(free) for at in range(len(series))]
 
     def ink(self, colour: str) -> str:
         """A little nearer to the colour of text, so that small letters in it can be read."""

@@ -33,7 +33,9 @@ def _chart(info: Document, curves: dict[str, Curve], style: Style, grain: float)
     tall = info["kind"] in ("memory", "gpu_memory")
     chart = Chart(style, title, MEMORY_HEIGHT if tall else USUAL_HEIGHT, grain)
     drawn = [series for series in info["series"] if series["id"] in curves]
-    for index, series in enumerate(drawn):
+    if len({series["unit"] for series in drawn}) == 1:
+        drawn.sort(key=lambda s: (s["role"] == "band", -1 if s["rank"] is None else s["rank"]))
+    for index, series in zip(style.theme.slots(drawn), drawn):
         role = series["role"]
         trace = Trace(
             series["label"], series["unit"], [curves[series["id"]]], style.theme.colour(index)

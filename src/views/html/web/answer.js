@@ -15,6 +15,7 @@ function capitalised(text) {
 
 /** @param {Finding} finding */
 function findingName(finding) {
+  if (finding.kind === "first_cause") return "Grew first"; // which need not be why the job ended
   return capitalised(finding.kind.split("_").map((word) => KIND_WORDS.get(word) ?? word).join(" "));
 }
 
@@ -209,7 +210,13 @@ class Answer {
 function addAnswer(run) {
   const answer = new Answer(run);
   const count = () => run.findings.length;
-  listen("run", () => answer.update());
+  const { style } = byId("verdict");
+  listen("run", () => {
+    // As a live verdict's words come and go, the charts below must not bob up and down.
+    style.minHeight = source.live ? `${byId("verdict").offsetHeight}px` : "";
+    answer.update();
+  });
+  listen("resize", () => (style.minHeight = ""));
   listen("cleared", () => answer.clear());
   pageKeys.set("n", () => answer.show((answer.current + 1) % count()));
   pageKeys.set("p", () => answer.show((answer.current > 0 ? answer.current : count()) - 1));

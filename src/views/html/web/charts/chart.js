@@ -38,6 +38,7 @@ class Chart {
     this.columns = new Map();
     /** @type {Map<string, Scale>} */
     this.scales = new Map();
+    this.slots = colourSlots(info.series);
     this.data = new SeriesData();
     this.row = addRow({
       section: info.section,
@@ -69,11 +70,7 @@ class Chart {
 
   /** @param {SeriesInfo} series */
   colour(series) {
-    if (series.role === "band") return theme.muted;
-    // The first series keeps the first colour, and suspects get the most striking of the rest.
-    const [first, ...rest] = this.info.series.filter(({ role }) => role !== "band");
-    rest.sort((a, b) => Number(b.suspect ?? false) - Number(a.suspect ?? false));
-    return seriesColour([first, ...rest].indexOf(series));
+    return series.role === "band" ? theme.muted : seriesColour(this.slots.get(series.id) ?? 0);
   }
 
   /**
@@ -96,13 +93,16 @@ class Chart {
   /** @param {ChartInfo} info */
   update(info) {
     this.info = info;
+    this.slots = colourSlots(info.series);
     const peaks = info.series.filter((series) => series.peak != null).slice(0, MOST_READINGS)
       .map((series) => `${series.label} up to ${formatValue(series.peak, series.unit)}`);
     this.row.canvas.setAttribute("aria-label", `${info.title}: ${peaks.join(", ")}`);
-    const names = info.series.map(({ id, label }) => [id, label]);
+    const names = info.series.map(({ id, label }) => [id, label, this.slots.get(id)]);
+    const place = (/** @type {SeriesInfo} */ { role, rank }) =>
+      (role === "band" ? 1e9 : rank ?? -1);
     const near = info.limits.map((limit) => this.isNear(limit));
     refill(this.legend, [names, info.limits, near, theme.dark], () => [
-      ...info.series.map((series) => this.legendEntry(series)),
+      ...[...info.series].sort((a, b) => place(a) - place(b)).map((one) => this.legendEntry(one)),
       ...info.limits.map(({ label, value, unit }, i) => el("span", { class: "entry" },
         near[i] && swatch(this.limitColour(unit), "dashed"), `${label} ${formatValue(value, unit)}`,
         !near[i] && el("small", {}, "far above"))),

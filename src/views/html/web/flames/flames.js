@@ -39,13 +39,15 @@ function chooseHeap(answer, graphs, owner, measure) {
     return { graphs: first, caption: `${peak}. Click the timeline for another moment.` };
   const edges = owner.followed ? answer.edges_s : null;
   if (!edges) return { graphs: first, caption: `${peak}. ${ONLY_SERVED}` };
-  const away = (/** @type {number} */ time) => Math.abs(time - chosen);
-  let slot = clamp(bisect(edges, chosen), 1, edges.length - 1);
-  if (slot > 1 && away(edges[slot - 1]) < away(edges[slot])) slot--;
-  const nearest = `: of the moments in this page, the nearest to ${flameTime(chosen)}.`;
-  const isMoment = measure === "host" && answer.at_s != null;
+  // A later moment could be after the process has died.
+  const slot = clamp(bisect(edges, chosen) - 1, 1, edges.length - 1);
+  const which = edges[slot] > chosen ? "the first" : `the last by ${flameTime(chosen)}`;
+  const peakAt = measure === "host" ? answer.at_s ?? NaN : NaN;
   // A spike may be gone by the next stored moment, and a click seldom hits it exactly.
-  if (isMoment && away(answer.at_s ?? 0) <= Math.max(away(edges[slot]), 3 * axis.perPixel()))
+  if (Math.abs(peakAt - chosen) <= 3 * axis.perPixel())
+    return { graphs: first, caption: `${peak}.` };
+  const nearest = `: of the moments in this page, ${which}.`;
+  if (peakAt <= chosen && (peakAt >= edges[slot] || edges[slot] > chosen))
     return { graphs: first, caption: `${peak}${nearest}` };
   const when = slot < edges.length - 1 ? `at ${flameTime(edges[slot])}` : "as the recording ends";
   // A slot in which nothing changed has no graph.

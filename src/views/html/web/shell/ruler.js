@@ -100,7 +100,7 @@ function placeHighlight() {
 
 function rangeWords() {
   const length = formatDuration(axis.to - axis.from);
-  return axis.zoomed()
+  return axis.zoomed() || axis.first > 0
     ? `${formatElapsed(axis.from)} to ${formatElapsed(axis.to)} (${length})`
     : `The whole run (${length})`;
 }

@@ -31,6 +31,29 @@ function seriesColour(index) {
 }
 
 /**
+ * Each series' index for seriesColour(). Among several ranks, each has the same in every chart,
+ * unless another has taken it. The pictures' Theme.slots() does likewise.
+ * @param {SeriesInfo[]} list
+ */
+function colourSlots(list) {
+  const lines = list.filter(({ role }) => role !== "band");
+  const byRank = new Set(lines.flatMap(({ rank }) => rank ?? [])).size > 1;
+  /** @type {Map<string, number>} */
+  const slots = new Map();
+  const taken = (/** @type {number} */ slot) => [...slots.values()].includes(slot);
+  for (const { id, rank, role } of lines) {
+    const own = role === "total" ? 0 : byRank && rank != null ? (rank + 1) % SERIES_COLOURS : null;
+    if (own != null && !taken(own)) slots.set(id, own);
+  }
+  let free = 0;
+  for (const { id } of lines) {
+    while (taken(free)) free++;
+    if (!slots.has(id)) slots.set(id, free);
+  }
+  return slots;
+}
+
+/**
  * A soft colour that a name always gets, for boxes with text in theme.onFill.
  * @param {string} name
  */

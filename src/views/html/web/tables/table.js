@@ -18,6 +18,15 @@
 
 const FIRST_TABLE_ROWS = 10;
 const MORE_TABLE_ROWS = 100;
+/** Sums that may cover only some of a row's `count`, and the keys that say how many. */
+const MEASURED_BY = new Map([
+  ["retained_bytes", "measured_count"], ["gpu_retained_bytes", "gpu_measured_count"],
+]);
+
+/** @param {TableColumn} column @param {TableRow} row */
+function isPartSum({ key }, row) {
+  return row[key] != null && row[MEASURED_BY.get(key) ?? ""] < row.count;
+}
 
 /** @param {TableColumn} column */
 function holdsWords(column) {
@@ -130,7 +139,7 @@ class SortableTable {
     return (row) => {
       const value = row[key];
       const cell = el("td", { class: holdsWords(column) ? `words ${unit}` : "number" },
-        el("span", {}, cellText(column, row)));
+        el("span", {}, cellText(column, row), isPartSum(column, row) && "*"));
       if (value == null) cell.classList.add("muted");
       else if (holdsWords(column)) cell.title = visibleText(value);
       else if (full) {
@@ -159,6 +168,8 @@ class SortableTable {
     this.count.textContent = [
       !rows.length && "No row matches.",
       rest > 0 && `${formatCount(this.shown)} of ${formatCount(rows.length)} rows.`,
+      this.columns.some((column) => rows.some((row) => isPartSum(column, row))) &&
+        "* Of only those passes whose memory was measured.",
       leftOut && `${formatCount(leftOut)} smaller ones are left out; analyze --json has more.`,
     ].filter(Boolean).join(" ");
   }
