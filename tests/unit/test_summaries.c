@@ -217,7 +217,7 @@ static void a_damaged_summary_loses_nothing(void **state)
     record(&job, 64 * FL_MIB, 11 * MINUTE_TICKS);
     struct seen whole = look(0, &lost), sound = look(INT64_MAX, &lost);
     int spoilt = 0;
-    for (uint8_t kind = FL_BLOCK_SUMMARY; kind <= FL_BLOCK_CHAPTER; kind++) {
+    for (uint8_t kind = FL_BLOCK_SUMMARY; kind <= (uint8_t)FL_BLOCK_CHAPTER; kind++) {
         for (int nth = 0; spoil(&job, kind, nth); spoil(&job, kind, nth++), spoilt++) {
             struct seen seen = look(INT64_MAX, &lost);
             assert_alike(&seen, &whole);
