@@ -1,7 +1,11 @@
 """Real Chromium for the tests of the web page. A test fails if its page logs an error, or asks for
 anything but itself and the server that sent it."""
 
+import base64
+import json
+import re
 import shutil
+import zlib
 from urllib.parse import urlsplit
 
 import pytest
@@ -28,6 +32,11 @@ def report(*arguments, to):
     """Runs `floodline report`, and returns the page's path."""
     succeed([FLOODLINE, "report", *arguments, "-o", to])
     return to
+
+
+def stored_part(page, name):
+    found = re.search(f'data-part="{name}">([^<]*)', page.read_text())
+    return found and json.loads(zlib.decompress(base64.b64decode(found[1])))
 
 
 @pytest.fixture(scope="module")

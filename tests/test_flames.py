@@ -1,14 +1,11 @@
 """The documents `heap`, `profile` and `tables`, and the blocks of the page that show them."""
 
-import base64
-import json
 import random
 import re
-import zlib
 from collections import Counter
 
 import pytest
-from browser import report, settle
+from browser import report, settle, stored_part
 from made_ranks import LOCKED, PERIODIC, RUNNING, Cluster, line
 from made_runs import FREE, SECOND, Host, Time, write
 from serving import serving
@@ -80,11 +77,6 @@ def stored(job):
     return report(job, to=job.with_suffix(".html"))
 
 
-def part(page, name):
-    found = re.search(f'data-part="{name}">([^<]*)', page.read_text())
-    return found and json.loads(zlib.decompress(base64.b64decode(found[1])))
-
-
 def stacks(answer, measure, owner=None, slot=None):
     """Amounts by the names of their calls, as in "main;load"."""
     callers, frames, amounts = answer["calls"]["caller"], answer["calls"]["frame"], Counter()
@@ -140,7 +132,7 @@ def test_overlapping_scopes_are_not_nested(server):
 
 
 def test_stored_slots_agree_with_the_server(server, stored):
-    heap, profile = part(stored, "heap"), part(stored, "profile")
+    heap, profile = stored_part(stored, "heap"), stored_part(stored, "profile")
     changed = [g["slot"] for g in heap["graphs"] if g["owner"] == "job" and "slot" in g]
     assert changed == [1, 2, 51, 81, 60]  # the last is the GPU's
     for slot in changed[:-1]:
@@ -193,7 +185,7 @@ def test_a_run_without_data_has_no_blocks(writer, tmp_path, visit):
 
 def test_a_selection_applies(job, tmp_path):
     page = report(job, "--rank", "1", to=tmp_path / "rank.html")
-    assert stacks(part(page, "profile"), "wall", "job") == {"main": 40}
+    assert stacks(stored_part(page, "profile"), "wall", "job") == {"main": 40}
     folded = floodline("export", job, "--format", "folded", "--metric", "time", "--rank", "1")
     assert folded.stdout.endswith(" 40000\n")
 

@@ -165,7 +165,18 @@ def test_output_is_searched_and_paged(server):
     assert texts("q=LINE%20299&ids=rank:1&limit=2") == (6, 4, ["line 2997", "line 2999"])
     assert texts("at=1&limit=4") == (LINES + 1, 998, [f"line {i}" for i in range(998, 1002)])
     assert texts("ids=stderr")[:2] == (1, 0)
+    assert server.json("/api/output?ids=rank:1")["note"] is None
     assert sum(each["count"] for each in server.json("/api/output")["stretches"]) == LINES + 1
+
+
+def test_output_without_ranks_says_why_a_rank_has_none(writer, tmp_path):
+    host = Host("n0")
+    rank_of(host, 0), rank_of(host, 1)
+    host.add("line", host.track("console", host.job, name="stdout"), SECOND, "step 1")
+    with serving("serve", write(writer, tmp_path / "run.flood", host)) as server:
+        answer = server.json("/api/output?ids=rank:1")
+    assert (answer["count"], answer["without_rank"]) == (0, 1)
+    assert "no rank" in answer["note"]
 
 
 def point(page, row, time, whole=(0, 10), depth=None):

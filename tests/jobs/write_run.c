@@ -175,6 +175,12 @@ static void obey(int folder)
             abort();
         return;
     }
+    if (strcmp(command, "commit") == 0) {
+        fl_writer_commit(writer, number());
+        while (fl_writer_backlogged(writer))
+            fl_sleep(FL_MILLISECOND);
+        return;
+    }
     uint32_t track = (uint32_t)number();
     if (strcmp(command, "track") == 0) {
         const char *kind = word();

@@ -5,7 +5,7 @@
 #include "base/array.h"
 
 enum {
-    MOST_CHANGES = 1 << 21 /* of all streams */
+    MOST_CHANGES = 1 << 22 /* of all streams */
 };
 
 struct stream_log {

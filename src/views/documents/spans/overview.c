@@ -123,13 +123,14 @@ struct fl_overview *fl_rough_overview(struct fl_view *view, size_t pieces)
 {
     int64_t stretch = first_stretch(view, pieces);
     int64_t pixel = (view->to - view->from) / SCREEN_STRETCHES;
-    if (stretch && fl_max(stretch, pixel) >= SUMMED_STRETCH / 2) {
+    int64_t fine = first_stretch(view, OVERVIEW_PIECES); /* 0 if spans are few enough to decode */
+    if (fine && fl_max(stretch, pixel) >= SUMMED_STRETCH / 2) {
         struct fl_overview *overview = make(view, fl_max(stretch, SUMMED_STRETCH), true);
         if (!overview || !fl_rows_collide(overview))
             return overview;
         fl_overview_forget(overview);
     }
-    return make(view, first_stretch(view, OVERVIEW_PIECES), false);
+    return make(view, fine, false);
 }
 
 struct fl_scope fl_overview_name(const struct fl_overview *overview, uint32_t name)
