@@ -3,6 +3,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "base/lanes.h"
 #include "views/documents/run.h"
 #include "views/html/page.h"
 
@@ -150,25 +151,51 @@ static int write_part(struct storing *storing, size_t first, struct fl_buffer *o
     return result;
 }
 
+struct part {
+    struct fl_label name;
+    struct fl_buffer json, packed;
+};
+
+static int pack(void *parts, size_t which)
+{
+    struct part *part = (struct part *)parts + which;
+    fl_buffer_clear(&part->packed);
+    fl_page_part(&(struct fl_page){ .out = &part->packed }, part->name.text, &part->json, SIZE_MAX);
+    return part->packed.failed ? -ENOMEM : 0;
+}
+
+/* Compressing is half of the work, and is done side by side. */
+static int pack_all(struct storing *storing, struct part *parts, size_t count, size_t *size)
+{
+    int result = 0;
+    for (size_t i = 0; i < count && !result; i++) {
+        parts[i].name = fl_series_part(storing->catalogue->named.items[i * SERIES_OF_A_PART]);
+        result = write_part(storing, i * SERIES_OF_A_PART, &parts[i].json);
+    }
+    result = result ? result : fl_in_lanes(FL_MAX_LANES, count, pack, parts);
+    *size = 0;
+    for (size_t i = 0; i < count; i++)
+        *size += parts[i].packed.len;
+    return result;
+}
+
 static int write_parts(struct storing *storing, struct fl_page *page, size_t room)
 {
-    const struct fl_catalogue *catalogue = storing->catalogue;
-    struct fl_buffer json = { 0 };
-    size_t start = page->out->len;
-    int result = 0;
-    for (size_t first = 0; first < catalogue->shown_count && !result;) {
-        size_t left = storing->per_weight ? room - (page->out->len - start) : SIZE_MAX;
-        result = write_part(storing, first, &json);
-        if (fl_page_part(page, fl_series_part(catalogue->named.items[first]).text, &json, left)) {
-            first += SERIES_OF_A_PART;
-        } else { /* the points took more room than most do */
-            page->out->len = start;
-            storing->per_weight = storing->per_weight * 3 / 5;
-            first = 0;
-        }
-        result = page->out->failed ? -ENOMEM : result;
+    size_t count = (storing->catalogue->shown_count + SERIES_OF_A_PART - 1) / SERIES_OF_A_PART,
+           size;
+    struct part *parts = calloc(count + 1, sizeof *parts);
+    if (!parts)
+        return -ENOMEM;
+    int result;
+    /* The points may take more room than most do. */
+    while (!(result = pack_all(storing, parts, count, &size)) && size > room && storing->per_weight)
+        storing->per_weight = storing->per_weight * 3 / 5;
+    for (size_t i = 0; i < count; i++) {
+        fl_buffer_append(page->out, parts[i].packed.data, parts[i].packed.len);
+        fl_buffer_free(&parts[i].json);
+        fl_buffer_free(&parts[i].packed);
     }
-    fl_buffer_free(&json);
+    free(parts);
     return result;
 }
 

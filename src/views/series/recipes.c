@@ -8,6 +8,10 @@
 #define LATE_TICK (200 * FL_MILLISECOND)
 #define SLOWEST_COUNTERS (6 * FL_SECOND) /* a quiet host is read every five */
 
+enum {
+    BUCKET_ROWS = 3
+};
+
 static int64_t interval_of(const struct fl_reading *reading)
 {
     return fl_min(fl_max(reading->node->interval, FL_MILLISECOND), LONGEST_INTERVAL);
@@ -76,6 +80,25 @@ static bool is_real(const struct fl_rows *rows, const char *name)
     return false;
 }
 
+/* A summary gives a bucket's extremes in the two rows before its last, though they may have come at
+ * any time since the row before those. Otherwise one value would seem to hold all through it. */
+static void put_bucket(struct fl_reading *reading, const int64_t times[static BUCKET_ROWS],
+                       double one, double other)
+{
+    int64_t pause = reading->time == FL_UNKNOWN ? 0 : times[0] - reading->time;
+    if (pause <= 0 || pause > reading->resolution ||
+        times[BUCKET_ROWS - 1] - times[0] > pause / 2 || !isfinite(one) || !isfinite(other))
+        return;
+    fl_curve_add(reading->curve,
+                 (struct fl_curve_point){ reading->time + 1, times[0], fmin(one, other),
+                                          fmax(one, other), one, one });
+}
+
+static inline double level_of(int64_t value, bool real)
+{
+    return real ? fl_number_to_real(value) : value >= 0 ? (double)value : NAN;
+}
+
 static void take_levels(struct fl_reading *reading, const struct fl_rows *rows)
 {
     const struct fl_recipe *recipe = reading->recipe;
@@ -84,9 +107,12 @@ static void take_levels(struct fl_reading *reading, const struct fl_rows *rows)
     double scale = recipe->scale ? recipe->scale : 1;
     for (size_t i = 0; values && i < rows->count; i++) {
         int64_t time = rows->times[i], value = values[i];
-        double level = real ? fl_number_to_real(value) : value >= 0 ? (double)value : NAN;
+        double level = level_of(value, real);
         if (pauses)
             notice_pause(reading, time);
+        else if (reading->resolution && recipe->form == FL_LEVEL && i + BUCKET_ROWS <= rows->count)
+            put_bucket(reading, &rows->times[i], level * scale,
+                       level_of(values[i + 1], real) * scale);
         if (recipe->form == FL_DIFFERENCE)
             level -= second && second[i] >= 0 ? (double)second[i] : NAN;
         else if (second && second[i] > fl_max(fl_max(value, reading->counts[0]), 0))
