@@ -1,6 +1,7 @@
 #include "views/documents/moments/lines.h"
 
 #include <errno.h>
+#include <stdatomic.h>
 #include <stdlib.h>
 
 #include "base/array.h"
@@ -28,12 +29,12 @@ static void keep_line(void *context, const struct fl_line *line)
     struct lines *all = context;
     struct stream_lines *lines = &all->streams[line->track->stream];
     size_t size = strlen(line->text) + 1;
-    if ((all->bytes += (int64_t)(size + sizeof *lines->items)) > MOST_BYTES)
+    if (atomic_fetch_add(&all->bytes, (int64_t)(size + sizeof *lines->items)) > MOST_BYTES)
         return;
     size_t start = lines->texts.len;
     fl_buffer_append(&lines->texts, line->text, size);
     if (lines->texts.failed || !FL_RESERVE(lines->items, lines->capacity, lines->count + 1))
-        all->bytes += MOST_BYTES;
+        atomic_fetch_add(&all->bytes, MOST_BYTES);
     else
         lines->items[lines->count++] =
             (struct kept_line){ line->time, (uint32_t)line->track->index, (uint32_t)start };
