@@ -198,13 +198,14 @@ static int store_window(struct storing *storing, int64_t moment, size_t room)
         struct fl_query query = { moment - width, moment + width / 5 + 1, .points = 0 };
         struct fl_sheet sheet;
         int result = fl_overview_select(storing->overview, &query, most, &sheet);
-        if (!result && (!sheet.stretch || tries == 3))
+        bool empty = !sheet.count; /* as where only totals were kept */
+        if (!result && !empty && (!sheet.stretch || tries == 3))
             result = store(storing, &sheet, true, room);
         fl_sheet_free(&sheet);
         if (result > 0)
             storing->windows[storing->window_count++] =
                 (struct fl_time_range){ query.from, query.to };
-        if (result)
+        if (result || empty)
             return result < 0 ? result : 0;
     }
     return 0;
