@@ -9,8 +9,10 @@ import subprocess
 import termios
 from pathlib import Path
 
+import gpufl_logs
 import pyte
 import pytest
+from gpufl_logs import event, gpu
 from made_runs import SECOND, Host, Time, write
 from support import FLOODLINE, MIB, descendants, floodline, python, succeed, wait_until
 from test_transparency_terminal import Terminal
@@ -169,11 +171,12 @@ def test_a_silence_is_a_stall_once_the_recorder_warns(writer, warned):
 
 
 def test_other_tools_files_have_a_frame():
-    samples = Path("/work/shared/samples")
-    if not samples.exists():
-        pytest.skip("needs other tools' files")
-    for path in [samples / "gpufl/crash-2gpu", samples / "moose/two-hosts.log"]:
-        assert rows(frame(path), "PID")
+    readings = [event("system_sample", at * SECOND, devices=[gpu(used=2048)]) for at in range(3)]
+    assert "2.0 GiB" in rows(frame(gpufl_logs.write("job.log", readings)), "GPU")[0]
+    Path("moose.log").write_text(
+        "1700000000.0,307200,,,n1,307200\n1700000001.0,307200,,,n1,307200\n"
+    )
+    assert "300 MiB" in rows(frame("moose.log"), "HOST")[0]
 
 
 class Xterm(pyte.Screen):
