@@ -9,24 +9,12 @@ enum {
 };
 
 const struct fl_document *const fl_documents[] = {
-    &fl_analysis_document,
-    &fl_metrics_document,
-    &fl_stages_document,
-    &fl_hot_paths_document,
-    &fl_breakdown_document,
-    &fl_run_document,
-    &fl_findings_document,
-    &fl_tables_document,
-    &fl_heap_document,
-    &fl_profile_document,
-    &fl_marks_document,
-    &fl_stacks_document,
-    &fl_output_document,
-    &fl_heat_document,
-    &fl_series_document,
-    &fl_spans_document,
-    &fl_lanes_document,
-    NULL,
+    &fl_analysis_document,  &fl_metrics_document,   &fl_stages_document,
+    &fl_hot_paths_document, &fl_breakdown_document, &fl_run_document,
+    &fl_findings_document,  &fl_tables_document,    &fl_heap_document,
+    &fl_profile_document,   &fl_marks_document,     &fl_stacks_document,
+    &fl_output_document,    &fl_heat_document,      &fl_series_document,
+    &fl_spans_document,     &fl_lanes_document,     NULL,
 };
 _Static_assert(FL_COUNT(fl_documents) <= FL_MAX_DOCUMENTS, "a view has room for each");
 
