@@ -42,6 +42,7 @@ elif host == "bloat":
     send(PING, b"\x54echo")
     while b"\xf1\x01DL" not in (heard := os.read(0, 65536)) or b"\0\x54" not in heard:
         assert heard
+        send(PING, b"\x54echo")  # one is not answered while refusals fill the link
 elif host == "pings":  # as after a stall: their answers must not crowd out a fold's receipt
     for _ in range(1000):
         send(PING, b"\0")
