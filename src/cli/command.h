@@ -26,16 +26,24 @@ enum fl_option_type {
     FL_OPTION_INTEGER,
     FL_OPTION_SIZE,
     FL_OPTION_DURATION,
+    FL_OPTION_REAL,    /* 0.5, -3, 1e-1; it has no bounds */
+    FL_OPTION_SECONDS, /* a duration, or any real number of seconds */
+    FL_OPTION_CHOICE,  /* its number is the place in `choices` */
 };
+
+#define FL_ANY_NUMBER INT64_MIN /* for `least` */
+#define FL_ONE_OR_MORE SIZE_MAX /* for `value_count` */
 
 struct fl_option {
     const char *name; /* without its dashes */
     char letter;      /* or 0 */
     enum fl_option_type type;
-    const char *placeholder; /* stands for the value in help */
-    const char *fallback;    /* the default, as a user would type it, or NULL */
-    int64_t least, most;     /* of a number; `most` is 0 if there is no bound */
-    bool ends_options;       /* every word after its value is an operand */
+    const char *placeholder;    /* stands for the value in help */
+    const char *fallback;       /* the default, as a user would type it, or NULL */
+    int64_t least, most;        /* of a number; `most` is 0 if there is no bound */
+    const char *const *choices; /* ends with NULL */
+    size_t value_count;         /* if it takes several values; `fallback` is then that of each */
+    bool ends_options;          /* every word after its value is an operand */
     const char *help;
     bool unlisted;
 };
@@ -51,8 +59,11 @@ struct fl_command {
     const char *usage;                                   /* what follows the name */
     const char *description;                             /* paragraphs, divided by "\n" */
     const struct fl_option *options[FL_MAX_OPTIONS + 1]; /* ends with NULL */
-    struct fl_example examples[FL_MAX_EXAMPLES + 1];     /* ends with a NULL line */
-    const char *operand;                                 /* what one is called in messages */
+    /* The options up to this one are another tool's. As there, they may be cut to any beginning
+     * that is unique among them. May be NULL. */
+    const struct fl_option *last_old_option;
+    struct fl_example examples[FL_MAX_EXAMPLES + 1]; /* ends with a NULL line */
+    const char *operand;                             /* what one is called in messages */
     size_t least_operands, most_operands;
     bool takes_command_line; /* the first operand ends the options */
     bool finds_nothing; /* it reads a run but shows no findings, which makes a selection cheaper */

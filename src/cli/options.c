@@ -2,12 +2,10 @@
 
 #include <ctype.h>
 #include <errno.h>
-#include <inttypes.h>
 #include <stdio.h>
-#include <stdlib.h>
 
 #include "base/text.h"
-#include "base/units.h"
+#include "cli/option_values.h"
 #include "cli/spelling.h"
 
 const struct fl_option fl_help_option = {
@@ -15,53 +13,6 @@ const struct fl_option fl_help_option = {
     .letter = 'h',
     .help = "Print this help",
 };
-
-bool fl_parse_integer(const char *text, int64_t *number)
-{
-    char *end;
-    errno = 0;
-    *number = strtoll(text, &end, 10);
-    return isdigit((unsigned char)text[0]) && !*end && !errno;
-}
-
-static struct fl_label integer_label(int64_t number)
-{
-    struct fl_label label;
-    snprintf(label.text, sizeof label.text, "%" PRId64, number);
-    return label;
-}
-
-static const struct number_type {
-    bool (*parse)(const char *text, int64_t *number);
-    struct fl_label (*label)(int64_t number);
-    const char *expected;
-} number_types[] = {
-    [FL_OPTION_INTEGER] = { fl_parse_integer, integer_label, "a whole number" },
-    [FL_OPTION_SIZE] = { fl_parse_size, fl_size, "a size such as 512M or 2G" },
-    [FL_OPTION_DURATION] = { fl_parse_duration, fl_duration, "a time such as 500ms, 10 or 1h30m" },
-};
-
-static int set_value(const struct fl_option *option, const char *text, struct fl_value *value,
-                     struct fl_error *error)
-{
-    if (!text || !*text)
-        return fl_fail(error, -EINVAL, "--%s needs a value: --%s %s", option->name, option->name,
-                       option->placeholder);
-    value->text = text;
-    const struct number_type *type = &number_types[option->type];
-    if (!type->parse)
-        return 0;
-    if (!type->parse(text, &value->number))
-        return fl_fail(error, -EINVAL, "--%s takes %s, not '%s'", option->name, type->expected,
-                       text);
-    if (value->number < option->least)
-        return fl_fail(error, -EINVAL, "--%s must be at least %s, not '%s'", option->name,
-                       type->label(option->least).text, text);
-    if (option->most && value->number > option->most)
-        return fl_fail(error, -EINVAL, "--%s must be at most %s, not '%s'", option->name,
-                       type->label(option->most).text, text);
-    return 0;
-}
 
 /* Whether `word` is --name, --name=VALUE, -x or -xVALUE. *attached is VALUE or NULL. */
 static bool names_option(const char *word, const struct fl_option *option, const char **attached)
@@ -95,36 +46,124 @@ static int unknown_option(const struct fl_command *command, const char *word,
                    command->name ? "" : "; a command's options go after its name");
 }
 
+/* Sets *found to the only old option, or --help, whose name begins with `word`. */
+static int expand(const struct fl_command *command, const char *word,
+                  const struct fl_option **found, struct fl_error *error)
+{
+    size_t len = strcspn(word + 2, "=");
+    if (!command->last_old_option || word[1] != '-' || !len)
+        return unknown_option(command, word, error);
+    *found = strncmp(fl_help_option.name, word + 2, len) == 0 ? &fl_help_option : NULL;
+    for (const struct fl_option *const *option = command->options; *option; option++) {
+        bool begins = strncmp((*option)->name, word + 2, len) == 0;
+        if (begins && *found)
+            return fl_fail(error, -EINVAL, "'%.*s' is ambiguous: it could be --%s or --%s",
+                           (int)len + 2, word, (*found)->name, (*option)->name);
+        *found = begins ? *option : *found;
+        if (*option == command->last_old_option)
+            break;
+    }
+    return *found ? 0 : unknown_option(command, word, error);
+}
+
+static int find_option(const struct fl_command *command, const char *word,
+                       const struct fl_option **found, const char **attached,
+                       struct fl_error *error)
+{
+    for (size_t i = 0; (*found = command->options[i]); i++)
+        if (names_option(word, *found, attached))
+            return 0;
+    const char *equals = strchr(word, '=');
+    *attached = equals ? equals + 1 : NULL;
+    return expand(command, word, found, error);
+}
+
+static size_t place_of(const struct fl_command *command, const struct fl_option *option)
+{
+    size_t i = 0;
+    while (command->options[i] && command->options[i] != option)
+        i++;
+    return i;
+}
+
+static int take_value(struct fl_arguments *arguments, const struct fl_option *option,
+                      const char *text, struct fl_error *error)
+{
+    struct fl_value *value = &arguments->values[place_of(arguments->command, option)];
+    if (fl_parse_value(option, text, value, error))
+        return -EINVAL;
+    if (option->type != FL_OPTION_LIST && !option->value_count)
+        return 0;
+    if (arguments->listed_count == FL_MAX_LISTED)
+        return fl_fail(error, -EINVAL,
+                       option->value_count
+                           ? "--%s takes at most %d values"
+                           : "--%s is given more than %d times; join values with commas",
+                       option->name, FL_MAX_LISTED);
+    arguments->listed[arguments->listed_count++] = (struct fl_listed_value){ option, text };
+    return 0;
+}
+
+static void forget_listed(struct fl_arguments *arguments, const struct fl_option *option)
+{
+    size_t kept = 0;
+    for (size_t i = 0; i < arguments->listed_count; i++)
+        if (arguments->listed[i].option != option)
+            arguments->listed[kept++] = arguments->listed[i];
+    arguments->listed_count = kept;
+}
+
+static bool is_value(const char *word)
+{
+    return word &&
+           (word[0] != '-' || !word[1] || word[1] == '.' || isdigit((unsigned char)word[1]));
+}
+
+/* `words` follow the option's name. Returns how many of them are used, or -EINVAL. */
+static int take_several(struct fl_arguments *arguments, const struct fl_option *option,
+                        const char *attached, char *const *words, struct fl_error *error)
+{
+    forget_listed(arguments, option);
+    if (attached && take_value(arguments, option, attached, error))
+        return -EINVAL;
+    size_t count = attached != NULL;
+    int used = 0;
+    for (; count < option->value_count && is_value(words[used]); count++)
+        if (take_value(arguments, option, words[used++], error))
+            return -EINVAL;
+    if (option->value_count != FL_ONE_OR_MORE && count < option->value_count)
+        return fl_fail(error, -EINVAL, "--%s needs %zu values: --%s %s", option->name,
+                       option->value_count, option->name, option->placeholder);
+    return count ? used : take_value(arguments, option, NULL, error);
+}
+
 /* Takes the option that starts at words[0]. Returns the words used, or -EINVAL. */
 static int take_option(struct fl_arguments *arguments, char *const *words, bool *options_ended,
                        struct fl_error *error)
 {
-    const struct fl_option *const *options = arguments->command->options;
-    const char *attached = NULL;
-    size_t i = 0;
-    while (options[i] && !names_option(words[0], options[i], &attached))
-        i++;
-    if (!options[i])
-        return unknown_option(arguments->command, words[0], error);
-
-    struct fl_value *value = &arguments->values[i];
-    if (options[i]->type == FL_OPTION_FLAG) {
+    const struct fl_option *option;
+    const char *attached;
+    if (find_option(arguments->command, words[0], &option, &attached, error))
+        return -EINVAL;
+    if (option == &fl_help_option) {
+        arguments->help = true;
+        return 1;
+    }
+    struct fl_value *value = &arguments->values[place_of(arguments->command, option)];
+    value->given = true;
+    if (option->type == FL_OPTION_FLAG) {
         value->number = 1;
-        return attached ? fl_fail(error, -EINVAL, "--%s takes no value", options[i]->name) : 1;
+        return attached ? fl_fail(error, -EINVAL, "--%s takes no value", option->name) : 1;
+    }
+    if (option->value_count) {
+        int used = take_several(arguments, option, attached, words + 1, error);
+        return used < 0 ? used : used + 1;
     }
     /* In "-o -- cmd" and "-o --quiet" the value was forgotten. */
     const char *next = words[1] && !fl_starts_with(words[1], "--") ? words[1] : NULL;
-    if (set_value(options[i], attached ? attached : next, value, error))
+    if (take_value(arguments, option, attached ? attached : next, error))
         return -EINVAL;
-    if (options[i]->type == FL_OPTION_LIST) {
-        if (arguments->listed_count == FL_MAX_LISTED)
-            return fl_fail(error, -EINVAL,
-                           "--%s is given more than %d times; join values with commas",
-                           options[i]->name, FL_MAX_LISTED);
-        arguments->listed[arguments->listed_count++] =
-            (struct fl_listed_value){ options[i], value->text };
-    }
-    *options_ended = options[i]->ends_options;
+    *options_ended = option->ends_options;
     return attached ? 1 : 2;
 }
 
@@ -133,7 +172,7 @@ static int set_defaults(struct fl_arguments *arguments, struct fl_error *error)
     const struct fl_option *const *options = arguments->command->options;
     for (size_t i = 0; options[i]; i++)
         if (options[i]->fallback &&
-            set_value(options[i], options[i]->fallback, &arguments->values[i], error))
+            fl_parse_value(options[i], options[i]->fallback, &arguments->values[i], error))
             return -EINVAL;
     return 0;
 }
@@ -172,8 +211,8 @@ int fl_parse_arguments(const struct fl_command *command, char **words,
             return 0;
         } else {
             used = take_option(arguments, words, &options_ended, error);
-            if (used < 0)
-                return used;
+            if (used < 0 || arguments->help)
+                return used < 0 ? used : 0;
         }
     }
     arguments->operands[arguments->operand_count] = NULL;
@@ -183,10 +222,23 @@ int fl_parse_arguments(const struct fl_command *command, char **words,
 struct fl_value fl_option_value(const struct fl_arguments *arguments,
                                 const struct fl_option *option)
 {
-    for (size_t i = 0; arguments->command->options[i]; i++)
-        if (arguments->command->options[i] == option)
-            return arguments->values[i];
-    return (struct fl_value){ 0 };
+    size_t place = place_of(arguments->command, option);
+    return arguments->command->options[place] ? arguments->values[place] : (struct fl_value){ 0 };
+}
+
+struct fl_value fl_option_value_at(const struct fl_arguments *arguments,
+                                   const struct fl_option *option, size_t index)
+{
+    const char *text = option->fallback;
+    struct fl_value value = { 0 };
+    for (size_t i = 0; i < arguments->listed_count && !value.given; i++) {
+        value.given = arguments->listed[i].option == option && index-- == 0;
+        text = value.given ? arguments->listed[i].text : text;
+    }
+    struct fl_error error;
+    if (text)
+        fl_parse_value(option, text, &value, &error);
+    return value;
 }
 
 int fl_bad_usage(const struct fl_command *command, const struct fl_error *error)

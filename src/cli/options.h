@@ -7,6 +7,8 @@
 struct fl_value {
     const char *text; /* as typed, or the default, or NULL */
     int64_t number;   /* 1 for a flag that was given; 0 without a value or default */
+    double real;      /* of FL_OPTION_REAL, and of FL_OPTION_SECONDS in seconds */
+    bool given;       /* it is not the default */
 };
 
 struct fl_listed_value {
@@ -17,7 +19,7 @@ struct fl_listed_value {
 struct fl_arguments {
     const struct fl_command *command;
     struct fl_value values[FL_MAX_OPTIONS];
-    struct fl_listed_value listed[FL_MAX_LISTED]; /* every value of the FL_OPTION_LIST options */
+    struct fl_listed_value listed[FL_MAX_LISTED]; /* of the options that have several */
     size_t listed_count;
     char **operands; /* ends with NULL */
     size_t operand_count;
@@ -35,6 +37,10 @@ int fl_parse_arguments(const struct fl_command *command, char **words,
 /* The value of one of the command's options. */
 struct fl_value fl_option_value(const struct fl_arguments *arguments,
                                 const struct fl_option *option);
+
+/* Of an option with several values, the one at `index`; past the last, its default. */
+struct fl_value fl_option_value_at(const struct fl_arguments *arguments,
+                                   const struct fl_option *option, size_t index);
 
 /* Parses a whole decimal number with nothing around it. */
 bool fl_parse_integer(const char *text, int64_t *number);
