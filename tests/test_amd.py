@@ -101,7 +101,7 @@ def test_cards_are_told_from_what_else_is_there(sysfs, instinct):
     report = sysfs.info("--detailed", HIP_VISIBLE_DEVICES="1,7,0")
     assert "4 on the PCI bus: 0000:03:00.0 (held by radeon), 0000:04:00.0, " in report
     assert "a job sees 1 of 3" in report
-    assert report.partition(" GPU 0 ")[2] == (
+    assert report.partition(" GPU 0 ")[2].partition(" System Information")[0] == (
         "hidden AMD GPU 740f, 16.0 GiB shared with the host, 3.0 GiB used "
         "PCI-0000:04:00.0 PCI 0000:04:00.0 "
         "GPU 1 AMD Instinct MI210, 64.0 GiB, 9.0 GiB used, 93% busy, 61 C, 212 W, 1700 MHz "

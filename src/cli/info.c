@@ -15,7 +15,7 @@ static const struct fl_option device = {
     .name = "device",
     .type = FL_OPTION_INTEGER,
     .placeholder = "N",
-    .help = "As --detailed, but list only GPU N, as nvidia-smi or amd-smi counts",
+    .help = "As --detailed, but list only GPU N, as CUDA_VISIBLE_DEVICES makes a job count them",
 };
 
 static int info(const struct fl_arguments *arguments)
@@ -43,8 +43,10 @@ const struct fl_command fl_info_command = {
         "Tries each source that a recording draws on. For each one that is missing, it says why, "
         "and what that costs.\n"
         "Limits and permissions differ inside a container or a scheduler's allocation, so run it "
-        "where the job will run.",
+        "where the job will run.\n"
+        "It ends with the lines of 'gpumemprof info', for scripts that read those.",
     .options = { &detailed, &device },
+    .last_old_option = &device,
     .examples = {
         { "Check this machine", "floodline info" },
         { "Check a Slurm allocation", "srun --mem 4G floodline info" },

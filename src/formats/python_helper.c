@@ -44,6 +44,9 @@ static bool avoid_working_directory(void)
 
 static void become(const char *const *words, int link, pid_t parent)
 {
+    sigset_t none;
+    sigemptyset(&none);
+    sigprocmask(SIG_SETMASK, &none, NULL);
     prctl(PR_SET_PDEATHSIG, SIGKILL);
     if (getppid() == parent && dup2(link, STDIN_FILENO) >= 0 && !fcntl(STDIN_FILENO, F_SETFD, 0))
         execv(words[0], (char *const *)words);

@@ -6,11 +6,11 @@
 
 struct fl_gpu_choice {
     bool detailed;
-    int64_t only; /* the index of the one to list, or FL_UNKNOWN */
+    int64_t only; /* the one to list, as a job here counts them, or FL_UNKNOWN */
 };
 
 /* Tries each source now, and appends a report that is `width` columns wide. `package` is the folder
- * of our Python package, or "". False if there is no GPU of the index asked for. */
+ * of our Python package, or "". False if there are GPUs, but not the one asked for. */
 bool fl_capabilities(size_t width, const char *package, struct fl_gpu_choice gpus,
                      struct fl_buffer *out);
 #endif

@@ -6,6 +6,7 @@
 #include "base/clock.h"
 #include "sources/sysfs.h"
 #include "views/gpu_survey.h"
+#include "views/gpumemprof/info.h"
 
 /* A driver that keeps no GPU awake takes seconds to start several. */
 #define PATIENCE (3 * FL_SECOND)
@@ -92,27 +93,42 @@ static void summarize(struct fl_capability_report *report, const struct fl_gpu_s
     fl_buffer_free(&text);
 }
 
+/* The index of the card that a job here would know by this number, or -1. */
+static int64_t card_of(const struct fl_gpu_survey *survey, int64_t ordinal)
+{
+    struct fl_gpu_offer offer = fl_gpu_offer(survey, NULL);
+    if (ordinal >= (int64_t)offer.count)
+        return -1;
+    const struct fl_gpu_identity *gpu = &survey->gpus[offer.gpus[ordinal]].identity;
+    for (size_t i = 0; i < survey->count && *gpu->parent_uuid; i++)
+        if (strcmp(survey->gpus[i].identity.uuid, gpu->parent_uuid) == 0)
+            return survey->gpus[i].identity.index;
+    return gpu->index;
+}
+
 bool fl_gpu_capabilities(struct fl_capability_report *report, struct fl_buffer *details)
 {
+    struct fl_gpu_survey *surveys = calloc(FL_COUNT(makes), sizeof *surveys);
+    report->out->failed |= !surveys;
+    if (!surveys)
+        return true;
     struct fl_capability_report later = *report;
     later.out = details;
-    bool any = false, found = report->gpus.only == FL_UNKNOWN;
+    int64_t only = report->gpus.only;
+    size_t count = 0;
     for (size_t i = 0; i < FL_COUNT(makes); i++) {
-        struct fl_gpu_survey *survey = calloc(1, sizeof *survey);
-        report->out->failed |= !survey;
-        if (survey && take_survey(survey, &makes[i],
-                                  report->gpus.detailed ? PATIENCE_FOR_DETAILS : PATIENCE)) {
-            any = true;
-            summarize(report, survey);
-            for (size_t gpu = 0; gpu < survey->count; gpu++)
-                found |= !*survey->gpus[gpu].identity.parent_uuid &&
-                         survey->gpus[gpu].identity.index == report->gpus.only;
-            if (report->gpus.detailed)
-                fl_gpu_details(&later, survey, report->gpus.only);
-        }
-        free(survey);
+        struct fl_gpu_survey *survey = &surveys[count];
+        if (!take_survey(survey, &makes[i],
+                         report->gpus.detailed ? PATIENCE_FOR_DETAILS : PATIENCE))
+            continue;
+        count++;
+        summarize(report, survey);
+        if (report->gpus.detailed)
+            fl_gpu_details(&later, survey, only == FL_UNKNOWN ? only : card_of(survey, only));
     }
-    if (!any)
+    if (!count)
         fl_capability(report, "GPUs", NO, "no hardware or driver of NVIDIA's or AMD's was found");
+    bool found = fl_gpumemprof_info(details, surveys, count, report->gpus);
+    free(surveys);
     return found;
 }

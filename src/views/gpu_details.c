@@ -103,20 +103,15 @@ static bool report_libraries(struct fl_capability_report *report, const struct f
     return found;
 }
 
-/* The GPUs that a runtime offers, in its order. */
-struct offer {
-    size_t gpus[FL_MAX_GPUS], count;
-};
-
 static bool is_part_of(const struct fl_gpu_identity *part, const struct fl_gpu_identity *whole)
 {
     return *part->parent_uuid && strcmp(part->parent_uuid, whole->uuid) == 0;
 }
 
 /* ROCm numbers a card's partitions in its place. CUDA takes MIG instances only by their UUIDs. */
-static struct offer whole_offer(const struct fl_gpu_survey *survey)
+static struct fl_gpu_offer whole_offer(const struct fl_gpu_survey *survey)
 {
-    struct offer offer = { .count = 0 };
+    struct fl_gpu_offer offer = { .count = 0 };
     for (size_t i = 0; i < survey->count; i++) {
         const struct fl_gpu_identity *gpu = &survey->gpus[i].identity;
         bool divided = i + 1 < survey->count && is_part_of(&survey->gpus[i + 1].identity, gpu);
@@ -127,10 +122,10 @@ static struct offer whole_offer(const struct fl_gpu_survey *survey)
 }
 
 /* A list ends at its first entry that names no GPU. */
-static struct offer narrow(const struct fl_gpu_survey *survey, const struct offer *offer,
-                           const char *list)
+static struct fl_gpu_offer narrow(const struct fl_gpu_survey *survey,
+                                  const struct fl_gpu_offer *offer, const char *list)
 {
-    struct offer left = { .count = 0 };
+    struct fl_gpu_offer left = { .count = 0 };
     for (size_t len; *list && left.count < FL_MAX_GPUS; list += len + (list[len] == ',')) {
         list += strspn(list, " ");
         len = strcspn(list, ",");
@@ -147,22 +142,29 @@ static struct offer narrow(const struct fl_gpu_survey *survey, const struct offe
     return left;
 }
 
-/* False if the variables leave no GPU. */
-static bool report_visibility(struct fl_capability_report *report, struct fl_gpu_survey *survey)
+struct fl_gpu_offer fl_gpu_offer(const struct fl_gpu_survey *survey, struct fl_buffer *set)
 {
     const char *const *variables = survey->make->variables;
-    struct offer offer = whole_offer(survey);
-    size_t all = offer.count;
-    struct fl_buffer set = { 0 };
+    struct fl_gpu_offer offer = whole_offer(survey);
     for (size_t i = 0; i < FL_COUNT(survey->make->variables) && variables[i]; i++) {
         const char *list = getenv(variables[i]);
         if (!list)
             continue;
         offer = narrow(survey, &offer, list);
-        fl_buffer_printf(&set, "%s%s=%.200s", set.len ? " and " : "", variables[i], list);
+        if (set)
+            fl_buffer_printf(set, "%s%s=%.200s", set->len ? " and " : "", variables[i], list);
         if (i)
             break;
     }
+    return offer;
+}
+
+/* False if the variables leave no GPU. */
+static bool report_visibility(struct fl_capability_report *report, struct fl_gpu_survey *survey)
+{
+    struct fl_buffer set = { 0 };
+    struct fl_gpu_offer offer = fl_gpu_offer(survey, &set);
+    size_t all = whole_offer(survey).count;
     for (size_t i = 0; i < survey->count; i++) {
         const struct fl_gpu_identity *gpu = &survey->gpus[i].identity;
         survey->hidden[i] = set.len;
@@ -173,7 +175,8 @@ static bool report_visibility(struct fl_capability_report *report, struct fl_gpu
         }
     }
     if (!set.len)
-        fl_capability(report, "visible", YES, "no variable such as %s hides any", variables[0]);
+        fl_capability(report, "visible", YES, "no variable such as %s hides any",
+                      survey->make->variables[0]);
     else
         fl_capability(report, "visible",
                       !offer.count        ? NO

@@ -25,6 +25,13 @@ struct fl_gpu_survey {
     bool hidden[FL_MAX_GPUS];
 };
 
+/* The GPUs that a job here would get, in its order, as places in the survey. */
+struct fl_gpu_offer {
+    size_t gpus[FL_MAX_GPUS], count;
+};
+/* The variables that had a part in that are named in *set, unless it is NULL. */
+struct fl_gpu_offer fl_gpu_offer(const struct fl_gpu_survey *survey, struct fl_buffer *set);
+
 /* The section of `info --detailed`, with every GPU or that of index `only`. */
 void fl_gpu_details(struct fl_capability_report *report, struct fl_gpu_survey *survey,
                     int64_t only);

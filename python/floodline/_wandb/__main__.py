@@ -178,7 +178,7 @@ def main() -> None:
     if "dir" in options:
         prepare(folder)
     if report.flag("log-attribution") and not report.given["attribution"]:
-        say("this run has no allocator history to attribute; 'run --native-history' records it")
+        say("this run has no allocator history to attribute; --native-history records it")
     if options.get("mode", os.environ.get("WANDB_MODE")) in OFFLINE:
         made = make_whole_run(report, options, scratch)
     else:

@@ -99,6 +99,12 @@ def input_files(report: Report) -> dict[str, list[Path]]:
                 if report.flag("log-attribution"):
                     found.setdefault("stormlog-attribution", []).extend(path.glob("torch-*.pickle"))
             found.setdefault(_kind_of(source["format"], path), []).extend(files)
+    if "outputs" in report.given:  # the recording was only a means, and has the job's output
+        found = {kind: files for kind, files in found.items() if kind == "stormlog-attribution"}
+    for path in (Path(os.path.abspath(name)) for name in report.given.get("outputs", [])):
+        files = sorted(path.glob("[!.]*")) if path.is_dir() else [path]
+        kind = _kind_of("stormlog", path / "any") if path.is_dir() else "stormlog-track-output"
+        found.setdefault(kind, []).extend(files)
     return {kind: [file for file in files if file.is_file()] for kind, files in found.items()}
 
 

@@ -24,9 +24,11 @@ class Report:
     def __init__(self, given: dict[str, Any], verdict: dict[str, Any]) -> None:
         self.given, self.verdict = given, verdict
         self.subject = given["subject"]
-        self.identity = self.subject["job"] | self.subject["process"]
+        self.identity = self.subject["job"] | self.subject["process"] | given["added_summary"]
         self.rank = self.identity.get("rank")
-        self.job_id = next((str(self.identity[k]) for k in JOB_ID_KEYS if k in self.identity), None)
+        job_ids = (self.identity[key] for key in JOB_ID_KEYS if key in self.identity)
+        job_id = next(job_ids, None)
+        self.job_id = None if job_id is None else str(job_id)
         self.session = self._session()
         self.slug = re.sub(r"[^A-Za-z0-9._-]+", "-", self.session)[:64]
         self.points = [self._complete(point) for point in given["timeline"]]
@@ -70,6 +72,8 @@ class Report:
 
     def alerts(self) -> list[dict[str, Any]]:
         """The latest, and the peak."""
+        if self.given["added_alerts"] is not None:
+            return list(self.given["added_alerts"])
         ranks = {(p["host"], p["pid"]): p["rank"] for p in self.verdict["processes"]}
         rows: list[dict[str, Any]] = [
             self._complete(alert) | {"rank": ranks.get((alert["host"], alert["pid"]))}
@@ -125,4 +129,4 @@ class Report:
             "finding_count": len(findings),
             "top_finding": findings[0]["summary"] if findings else None,
         }
-        return known(counts | stormlogs | ours)
+        return known(counts | stormlogs | ours | self.given["added_summary"])

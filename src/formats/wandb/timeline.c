@@ -47,14 +47,15 @@ struct gathering {
     bool failed;
 };
 
-struct fl_wandb_subject fl_wandb_choose_subject(const struct fl_analysis *analysis)
+struct fl_wandb_subject fl_wandb_choose_subject(const struct fl_analysis *analysis,
+                                                const struct fl_track *wanted)
 {
     const struct fl_gpus *gpus = &analysis->facts.gpus;
     const struct fl_gpu_holder *holder = NULL;
     const struct fl_gpu *gpu = NULL;
     for (size_t i = 0; i < gpus->holder_count; i++) {
         const struct fl_gpu_holder *each = &gpus->holders[i];
-        if (each->allocator &&
+        if (each->allocator && (!wanted || each->allocator == wanted) &&
             each->peak_allocated > (holder ? holder->peak_allocated : FL_UNKNOWN))
             holder = each;
     }
@@ -62,7 +63,7 @@ struct fl_wandb_subject fl_wandb_choose_subject(const struct fl_analysis *analys
         return (struct fl_wandb_subject){ holder->process->node, holder->gpu, holder };
     for (size_t i = 0; i < gpus->count; i++) {
         const struct fl_gpu *each = &gpus->items[i];
-        if (each->device && each->use >= FL_GPU_PERHAPS &&
+        if (each->device && (wanted ? each->device == wanted : each->use >= FL_GPU_PERHAPS) &&
             each->peak_used > (gpu ? gpu->peak_used : FL_UNKNOWN))
             gpu = each;
     }

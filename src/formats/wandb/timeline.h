@@ -11,7 +11,9 @@ struct fl_wandb_subject {
     const struct fl_gpu *gpu;
     const struct fl_gpu_holder *holder;
 };
-struct fl_wandb_subject fl_wandb_choose_subject(const struct fl_analysis *analysis);
+/* `wanted` is a job, GPU or allocator to take instead; or NULL. */
+struct fl_wandb_subject fl_wandb_choose_subject(const struct fl_analysis *analysis,
+                                                const struct fl_track *wanted);
 
 /* Writes the keys `timeline`, `alerts` and `counts`. 0 or -ENOMEM. */
 int fl_wandb_timeline_json(struct fl_json *json, const struct fl_facts *facts,

@@ -142,16 +142,31 @@ static void write_inputs(struct fl_json *json, const struct fl_run_info *run)
     fl_json_close(json, ']');
 }
 
-static int describe(struct fl_buffer *out, const struct fl_analysis *analysis,
-                    const struct fl_export_request *request)
+static void write_additions(struct fl_json *json, const struct fl_wandb_additions *additions)
 {
-    struct fl_wandb_subject subject = fl_wandb_choose_subject(analysis);
+    fl_buffer_printf(json->out, ",\"added_summary\":%s,\"added_alerts\":%s",
+                     additions->summary ? additions->summary : "{}",
+                     additions->alerts ? additions->alerts : "null");
+    if (!additions->outputs)
+        return;
+    fl_json_open(json, "outputs", '[');
+    for (const char *const *path = additions->outputs; *path; path++)
+        fl_json_text(json, NULL, *path);
+    fl_json_close(json, ']');
+}
+
+static int describe(struct fl_buffer *out, const struct fl_analysis *analysis,
+                    const struct fl_export_request *request,
+                    const struct fl_wandb_additions *additions)
+{
+    struct fl_wandb_subject subject = fl_wandb_choose_subject(analysis, additions->subject);
     struct fl_json json = { .out = out };
     fl_buffer_byte(out, '[');
     fl_json_open(&json, NULL, '{');
     write_options(&json, request);
     write_subject(&json, analysis, &subject);
     write_inputs(&json, analysis->facts.run);
+    write_additions(&json, additions);
     int result = fl_wandb_timeline_json(&json, &analysis->facts, &subject);
     if (!result && fl_export_option(request, "wandb-log-attribution"))
         result = write_attribution(&json, &analysis->facts);
@@ -163,7 +178,8 @@ static int describe(struct fl_buffer *out, const struct fl_analysis *analysis,
 }
 
 static int run_helper(const struct fl_facts *facts, const struct fl_export_request *request,
-                      const char *command, const char *scratch, struct fl_error *error)
+                      const char *command, const struct fl_wandb_additions *additions,
+                      const char *scratch, struct fl_error *error)
 {
     const char *arguments[] = { command, request->path, scratch, NULL };
     struct fl_python_helper helper;
@@ -174,7 +190,7 @@ static int run_helper(const struct fl_facts *facts, const struct fl_export_reque
     struct fl_buffer description = { 0 };
     result = fl_analyze(&analysis, facts->reader);
     if (!result)
-        result = describe(&description, &analysis, request);
+        result = describe(&description, &analysis, request, additions);
     fl_analysis_free(&analysis);
     if (!result)
         fl_python_send(&helper, description.data, description.len);
@@ -183,23 +199,34 @@ static int run_helper(const struct fl_facts *facts, const struct fl_export_reque
     return result ? fl_fail(error, result, "out of memory") : sent;
 }
 
+int fl_wandb_find_library(struct fl_error *error)
+{
+    struct fl_python_helper helper;
+    int result = fl_python_start(&helper, "floodline._wandb.report", "wandb",
+                                 (const char *[]){ NULL }, error);
+    return result ? result : fl_python_finish(&helper, error);
+}
+
 /* The SDK removes its temporary files only at an orderly exit, so it gets a TMPDIR of ours. */
 int fl_wandb_send(const struct fl_facts *facts, const struct fl_export_request *request,
-                  const char *command, struct fl_error *error)
+                  const char *command, const struct fl_wandb_additions *additions,
+                  struct fl_error *error)
 {
     struct fl_new_file scratch = { 0 };
     const char *parent = getenv("TMPDIR");
     if ((parent && *parent && !fl_scratch_folder_open(&scratch, parent)) ||
         !fl_scratch_folder_open(&scratch, "/tmp"))
         setenv("TMPDIR", scratch.draft.data, true);
-    int result = run_helper(facts, request, command, fl_buffer_text(&scratch.draft), error);
+    int result =
+        run_helper(facts, request, command, additions, fl_buffer_text(&scratch.draft), error);
     fl_new_file_free(&scratch);
     return result;
 }
 
 static int write_wandb(struct fl_export *export, struct fl_error *error)
 {
-    return fl_wandb_send(export->facts, export->request, "export", error);
+    return fl_wandb_send(export->facts, export->request, "export",
+                         &(struct fl_wandb_additions){ 0 }, error);
 }
 
 const struct fl_format fl_wandb_format = {
