@@ -47,6 +47,10 @@ struct fl_stormlog_event {
     int64_t counters[FL_TELEMETRY_COUNTERS]; /* FL_UNKNOWN is null */
 };
 
+/* Appends the event as a JSON object on one line. `metadata` is one too. */
+void fl_put_stormlog_event(struct fl_buffer *out, const struct fl_stormlog_event *event,
+                           const char *metadata);
+
 /* Appends the version 5 UUID of `name` in the namespace of URLs. */
 void fl_put_uuid5(struct fl_buffer *out, const char *name);
 #endif

@@ -7,9 +7,6 @@
 
 #include "base/array.h"
 #include "base/clock.h"
-#include "formats/stormlog/record.h"
-#include "formats/stormlog/record_keys.h"
-#include "formats/tables/table.h"
 
 void *fl_add_feed(struct fl_stormlog_export *export, const struct fl_feed_kind *kind, int64_t order)
 {
@@ -51,31 +48,6 @@ bool fl_next_item(struct fl_stormlog_export *export, size_t queue, void *item, s
     return true;
 }
 
-static void put_key(struct fl_buffer *out, enum key key)
-{
-    fl_buffer_puts(out, key == VERSION ? "{\"" : ", \"");
-    fl_buffer_puts(out, fl_stormlog_keys[key].name);
-    fl_buffer_puts(out, "\": ");
-}
-
-static void put_number(struct fl_buffer *out, enum key key, int64_t number)
-{
-    put_key(out, key);
-    if (number == FL_UNKNOWN)
-        fl_buffer_puts(out, "null");
-    else
-        fl_put_cell_number(out, (struct fl_cell){ .number = number });
-}
-
-static void put_text(struct fl_buffer *out, enum key key, const char *text)
-{
-    put_key(out, key);
-    if (text)
-        fl_text_for_json(out, text);
-    else
-        fl_buffer_puts(out, "null");
-}
-
 static void begin_event(struct fl_stormlog_export *export)
 {
     /* Stormlog reads a folder's segments whatever their names, and none of its own has this one. */
@@ -96,30 +68,11 @@ static void show_progress(const struct fl_stormlog_export *export)
 void fl_write_event(struct fl_stormlog_export *export, const struct fl_stormlog_event *event,
                     const char *metadata)
 {
-    const struct fl_stormlog_origin *origin = &event->origin;
-    int64_t time = fl_saturated_sum(fl_or(export->facts->run->wall_origin, 0), event->time);
+    struct fl_stormlog_event dated = *event;
+    dated.time = fl_saturated_sum(fl_or(export->facts->run->wall_origin, 0), event->time);
     begin_event(export);
-    struct fl_buffer *out = export->out;
-    /* Version 4 may have nulls where 3 may not. */
-    put_number(out, VERSION, fl_max(origin->numbers.version, 3));
-    put_text(out, SESSION, origin->session);
-    put_number(out, TIME, fl_max(time, 0));
-    put_text(out, TYPE, event->type);
-    put_text(out, COLLECTOR, origin->collector);
-    put_number(out, INTERVAL, origin->numbers.interval_ms);
-    put_number(out, PID, origin->numbers.pid);
-    put_text(out, HOST, origin->host);
-    put_text(out, JOB, origin->job);
-    put_number(out, RANK, origin->numbers.rank);
-    put_number(out, LOCAL_RANK, origin->numbers.local_rank);
-    put_number(out, WORLD_SIZE, origin->numbers.world_size);
-    put_number(out, DEVICE, origin->numbers.device);
-    for (enum key key = ALLOCATED; key <= TOTAL; key++)
-        put_number(out, key, event->counters[key - ALLOCATED]);
-    put_text(out, CONTEXT, event->context);
-    put_key(out, METADATA);
-    fl_buffer_puts(out, metadata);
-    fl_buffer_puts(out, export->in_lines ? "}\n" : "}");
+    fl_put_stormlog_event(export->out, &dated, metadata);
+    fl_buffer_puts(export->out, export->in_lines ? "\n" : "");
     if (++export->written % 1024 == 0)
         show_progress(export);
     export->stopped |= !fl_export_drain(export->export);
