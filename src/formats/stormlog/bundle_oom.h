@@ -21,8 +21,8 @@ void fl_oom_recorder_free(struct fl_oom_recorder *recorder);
 /* Takes every event, in order, at its Unix time. `metadata` is a JSON object. */
 void fl_oom_recorder_take(struct fl_oom_recorder *recorder, const struct fl_stormlog_event *event,
                           const char *metadata);
-/* Looks for OOMs in the window (after, until]. Call it BEFORE giving that window's events: a
- * bundle is then written as soon as the events have reached its OOM, and named on stderr. */
+/* Looks for OOMs in the window (after, until], before or after its events are given. A bundle is
+ * written about a second after its OOM, and named on stderr. */
 void fl_oom_recorder_look(struct fl_oom_recorder *recorder, struct fl_reader *reader, int64_t after,
                           int64_t until);
 /* After the last event, with the whole run. -errno if any bundle could not be written, which has

@@ -1,0 +1,154 @@
+#include "analysis/shortages.h"
+
+#include <errno.h>
+#include <stdlib.h>
+
+#include "analysis/endings.h"
+
+struct listing {
+    struct fl_analysis *analysis;
+    struct fl_shortages *shortages;
+    struct fl_buffer text; /* the message of the next one */
+    bool failed;
+};
+
+const char *fl_words_of_refusal(const char *text)
+{
+    static const char *const refusals[] = {
+        "out of memory", "resource exhausted", "failed to allocate",     "allocation failed",
+        "memoryerror",   "std::bad_alloc",     "cannot allocate memory", "can't allocate memory",
+    };
+    for (size_t i = 0; text && i < FL_COUNT(refusals); i++)
+        if (strcasestr(text, refusals[i]))
+            return refusals[i];
+    return NULL;
+}
+
+static void add(struct listing *listing, struct fl_shortage shortage)
+{
+    struct fl_shortages *all = listing->shortages;
+    shortage.message = fl_analysis_keep(listing->analysis, fl_buffer_text(&listing->text));
+    fl_buffer_clear(&listing->text);
+    if (shortage.message && FL_RESERVE(all->items, all->capacity, all->count + 1))
+        all->items[all->count++] = shortage;
+    else
+        listing->failed = true;
+}
+
+static void word_request(struct fl_buffer *out, int64_t requested)
+{
+    fl_buffer_puts(out, "GPU out of memory.");
+    if (requested >= 0)
+        fl_buffer_printf(out, " Tried to allocate %s.", fl_size(requested).text);
+}
+
+/* The analysis keeps only each process's last. */
+static void take_earlier_gpu_oom(void *context, const struct fl_mark *mark)
+{
+    struct listing *listing = context;
+    if (strcmp(mark->name, "gpu_oom") != 0)
+        return;
+    const struct fl_process_facts *process =
+        fl_facts_process(&listing->analysis->facts, mark->track);
+    const struct fl_gpu_oom *last = process ? fl_gpu_oom_of(listing->analysis, process) : NULL;
+    if (!last || last->time == mark->time)
+        return;
+    word_request(&listing->text, fl_attrs_number(mark->attrs, "requested"));
+    add(listing,
+        (struct fl_shortage){
+            .kind = FL_SHORTAGE_GPU,
+            .time = mark->time,
+            .process = process,
+            .scope = fl_analysis_keep(listing->analysis, fl_attrs_text(mark->attrs, "scope", NULL)),
+            .asker = fl_asker_of(mark->track),
+            .ordinal = fl_attrs_number(mark->track->attrs, "ordinal"),
+            .total = fl_attrs_number(mark->track->attrs, "total"),
+        });
+}
+
+static void add_gpu_oom(struct listing *listing, const struct fl_gpu_oom *oom)
+{
+    const char *message = oom->message, *exception = NULL;
+    size_t name = message ? strcspn(message, ": ") : 0;
+    if (name && fl_starts_with(message + name, ": ") && memmem(message, name, "Error", 5)) {
+        fl_buffer_append(&listing->text, message, name);
+        exception = fl_analysis_keep(listing->analysis, fl_buffer_text(&listing->text));
+        fl_buffer_clear(&listing->text);
+        message += name + strlen(": ");
+    }
+    if (message)
+        fl_buffer_puts(&listing->text, message);
+    else
+        word_request(&listing->text, oom->said.requested);
+    add(listing, (struct fl_shortage){ FL_SHORTAGE_GPU, oom->time, oom->process, exception,
+                                       .scope = oom->scope, .asker = oom->said.asker,
+                                       .ordinal = oom->said.ordinal,
+                                       .total = fl_or(oom->said.total, oom->card.total) });
+}
+
+static void add_crash(struct listing *listing, const struct fl_crash *crash)
+{
+    if (crash->gpu_oom || fl_crash_is_launchers(crash))
+        return;
+    struct fl_crash_cause cause = fl_cause_of_crash(&listing->analysis->facts, crash);
+    const char *exception = crash->exception, *message = crash->message;
+    if (strcmp(cause.name, "allocation_refused") == 0) {
+        if (!*exception)
+            message = cause.words;
+    } else if (fl_words_of_refusal(crash->raised_as) || fl_words_of_refusal(crash->raised_with)) {
+        exception = crash->raised_as;
+        message = crash->raised_with;
+    } else if (!fl_words_of_refusal(message)) {
+        return;
+    }
+    fl_buffer_puts(&listing->text, message);
+    add(listing, (struct fl_shortage){ FL_SHORTAGE_REFUSED, crash->time, crash->process,
+                                       *exception ? exception : NULL,
+                                       .scope = *crash->scope ? crash->scope : NULL });
+}
+
+static void add_kill(struct listing *listing, const struct fl_kill *kill)
+{
+    const struct fl_analysis *analysis = listing->analysis;
+    const char *scope = NULL;
+    for (size_t i = 0; i < analysis->finding_count; i++)
+        if (strcmp(analysis->findings[i].kind, "oom_kill") == 0 &&
+            analysis->findings[i].process == kill->victim)
+            scope = analysis->findings[i].scope;
+    fl_buffer_printf(&listing->text, "Out of memory: the kernel %skilled ",
+                     kill->proven ? "" : "probably ");
+    if (kill->victim)
+        fl_name_process(&listing->text, &analysis->facts, kill->victim);
+    else
+        fl_buffer_puts(&listing->text, "a short-lived process");
+    add(listing,
+        (struct fl_shortage){ FL_SHORTAGE_KILL, kill->time, kill->victim, .scope = scope });
+}
+
+static int by_time(const void *left, const void *right)
+{
+    const struct fl_shortage *a = left, *b = right;
+    return (a->time > b->time) - (a->time < b->time);
+}
+
+int fl_list_shortages(struct fl_analysis *analysis, struct fl_shortages *shortages)
+{
+    *shortages = (struct fl_shortages){ 0 };
+    struct listing listing = { .analysis = analysis, .shortages = shortages };
+    struct fl_kills kills;
+    int result = fl_find_kills(&analysis->facts, &kills);
+    for (size_t i = 0; i < kills.count; i++)
+        add_kill(&listing, &kills.items[i]);
+    free(kills.items);
+    for (size_t i = 0; analysis->endings && i < analysis->endings->crashes.count; i++)
+        add_crash(&listing, &analysis->endings->crashes.items[i]);
+    for (size_t i = 0; i < analysis->gpu_oom_count; i++)
+        add_gpu_oom(&listing, &analysis->gpu_ooms[i]);
+    struct fl_visitor visitor = { .mark = take_earlier_gpu_oom, .context = &listing };
+    if (!result && analysis->gpu_oom_count)
+        result = fl_reader_scan(analysis->facts.reader, &visitor);
+    if (shortages->count)
+        qsort(shortages->items, shortages->count, sizeof *shortages->items, by_time);
+    fl_buffer_free(&listing.text);
+    return listing.failed ? -ENOMEM : result;
+}

@@ -1,0 +1,289 @@
+#include "formats/stormlog/bundle_dump.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <inttypes.h>
+#include <limits.h>
+#include <stdio.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "base/clock.h"
+#include "base/secrets.h"
+
+/* For the metadata and the manifest, which count the events and so are written after them. */
+#define ROOM_FOR_THE_REST (32 * FL_KIB)
+
+/* The OOM in Stormlog's terms. */
+struct account {
+    const struct fl_oom_dump *dump;
+    struct fl_bundle bundle;
+    char reason[64], context[96], module[128];
+    const char *type, *backend;
+    struct fl_stormlog_event event; /* the last of the bundle */
+    size_t end;                     /* of the ring's events up to then */
+    int64_t event_count;
+};
+
+static void name_exception(struct account *account)
+{
+    const struct fl_shortage *shortage = account->dump->shortage;
+    const char *name = shortage->exception, *reason = NULL;
+    bool on_gpu = shortage->kind == FL_SHORTAGE_GPU;
+    if (shortage->kind == FL_SHORTAGE_KILL) {
+        reason = "kernel_oom_kill";
+        name = "kernel.SIGKILL";
+    } else if (on_gpu && shortage->asker == FL_ASKER_PYTORCH) {
+        reason = "torch.cuda.OutOfMemoryError";
+        name = name && !strstr(name, "OutOfMemoryError") ? name : "torch.OutOfMemoryError";
+    } else if (on_gpu && shortage->asker == FL_ASKER_TENSORFLOW) {
+        reason = "tensorflow.ResourceExhaustedError";
+        name = name ? name : reason;
+    } else if (!name) {
+        name = strstr(shortage->message, "bad_alloc") ? "std.bad_alloc" : "unknown.unknown";
+    }
+    const char *words = fl_words_of_refusal(shortage->message), *dot = strrchr(name, '.');
+    words = words ? words : fl_words_of_refusal(name);
+    snprintf(account->reason, sizeof account->reason, "%s%s", reason ? reason : "message_pattern:",
+             reason  ? ""
+             : words ? words
+                     : "out of memory");
+    snprintf(account->context, sizeof account->context, "OOM detected (%s)", account->reason);
+    snprintf(account->module, sizeof account->module, "%.*s", dot ? (int)(dot - name) : INT_MAX,
+             dot ? name : "builtins");
+    account->type = dot ? dot + 1 : name;
+}
+
+/* The latest event about the memory that ran out: that of the same process, if there is one. */
+static const struct fl_ring_event *last_reading(const struct account *account)
+{
+    const struct fl_event_ring *ring = account->dump->ring;
+    const struct fl_stormlog_numbers *wanted = &account->event.origin.numbers;
+    const struct fl_ring_event *best = NULL;
+    for (size_t i = account->end; i-- > ring->first;) {
+        const struct fl_ring_event *each = &ring->items[i];
+        if (each->numbers.device != wanted->device)
+            continue;
+        if (each->numbers.pid == wanted->pid ||
+            (wanted->world_size > 1 && each->numbers.rank == wanted->rank))
+            return each;
+        best = best ? best : each;
+    }
+    return best;
+}
+
+static void make_last_event(struct account *account)
+{
+    const struct fl_oom_dump *dump = account->dump;
+    const struct fl_facts *facts = &dump->analysis->facts;
+    const struct fl_process_facts *process = dump->shortage->process;
+    struct fl_stormlog_event *event = &account->event;
+    struct fl_stormlog_numbers *numbers = &event->origin.numbers;
+    bool on_gpu = dump->shortage->kind == FL_SHORTAGE_GPU;
+    *event = (struct fl_stormlog_event){
+        .origin = dump->session->origin,
+        .time = fl_or(facts->run->wall_origin, 0) + dump->shortage->time,
+        .type = "error",
+        .context = account->context,
+    };
+    account->backend = !on_gpu             ? "cpu"
+                       : facts->gpus.count ? fl_backend_of(facts->gpus.items)
+                                           : "cuda";
+    event->origin.collector = account->backend;
+    numbers->device = on_gpu ? fl_or(dump->shortage->ordinal, 0) : FL_STORMLOG_CPU;
+    numbers->pid = process ? process->pid : numbers->pid;
+    if (process && process->rank >= 0 && process->rank < numbers->world_size) {
+        numbers->rank = process->rank;
+        int64_t local = fl_attrs_number(process->track->attrs, "local_rank");
+        numbers->local_rank = local >= 0 && local < numbers->world_size ? local : process->rank;
+    }
+    account->end = dump->ring->count;
+    while (account->end > dump->ring->first &&
+           dump->ring->items[account->end - 1].time > event->time)
+        account->end--;
+
+    const struct fl_ring_event *reading = last_reading(account);
+    int64_t *counters = event->counters;
+    if (reading) {
+        memcpy(counters, reading->counters, sizeof event->counters);
+        counters[FL_TELEMETRY_CHANGE] = 0;
+        return;
+    }
+    int64_t held = process && !on_gpu ? fl_max(process->last_rss, 0) : 0;
+    counters[FL_TELEMETRY_ALLOCATED] = counters[FL_TELEMETRY_RESERVED] = held;
+    counters[FL_TELEMETRY_USED] = held;
+    counters[FL_TELEMETRY_ACTIVE] = counters[FL_TELEMETRY_INACTIVE] = FL_UNKNOWN;
+    counters[FL_TELEMETRY_FREE] = FL_UNKNOWN;
+    counters[FL_TELEMETRY_TOTAL] = dump->shortage->total > 0 ? dump->shortage->total : FL_UNKNOWN;
+}
+
+static void write_events(struct account *account)
+{
+    const struct fl_oom_settings *settings = account->dump->settings;
+    const struct fl_event_ring *ring = account->dump->ring;
+    struct fl_buffer *out = &account->bundle.text;
+    size_t end = account->end;
+    /* The tracker's own word of this OOM gives way to the fuller one. */
+    if (end > ring->first && ring->items[end - 1].is_error &&
+        ring->items[end - 1].time == account->event.time)
+        end--;
+    int64_t room = settings->most_bytes ? settings->most_bytes : INT64_MAX;
+    room -= account->bundle.size + ROOM_FOR_THE_REST;
+    size_t first = end;
+    while (first > ring->first && (int64_t)(end - first) + 1 < settings->events &&
+           (room -= (int64_t)strlen(ring->items[first - 1].text) + 2) >= 0)
+        first--;
+    fl_buffer_puts(out, "[\n");
+    for (size_t i = first; i < end; i++)
+        fl_buffer_printf(out, "%s,\n", ring->items[i].text);
+    char metadata[128];
+    snprintf(metadata, sizeof metadata, "{\"oom_reason\":\"%s\"}", account->reason);
+    fl_put_legacy_event(out, &account->event, metadata);
+    fl_buffer_puts(out, "\n]\n");
+    fl_bundle_save(&account->bundle, "events.json");
+    account->event_count = (int64_t)(end - first) + 1;
+}
+
+static int64_t pid_of(const struct account *account)
+{
+    const struct fl_process_facts *process = account->dump->shortage->process;
+    return fl_max(process ? process->pid : account->event.origin.numbers.pid, 0);
+}
+
+static void write_environment(struct account *account)
+{
+    char folder[PATH_MAX];
+    struct fl_secrets secrets = { 0 };
+    struct fl_buffer masked = { 0 };
+    for (char **entry = environ; *entry; entry++)
+        fl_secrets_learn_variable(&secrets, *entry);
+    if (getcwd(folder, sizeof folder))
+        fl_secrets_mask(&secrets, folder, strlen(folder), &masked);
+    struct fl_json *json = fl_bundle_json(&account->bundle, '{');
+    fl_json_integer(json, "pid", pid_of(account));
+    fl_json_text(json, "cwd", masked.data);
+    fl_bundle_system_key(json, &account->dump->analysis->facts, account->backend);
+    fl_bundle_save(&account->bundle, "environment.json");
+    fl_buffer_free(&masked);
+    fl_secrets_free(&secrets);
+}
+
+static void write_statistics(struct fl_json *json, const struct account *account)
+{
+    const struct fl_oom_dump *dump = account->dump;
+    const struct fl_stormlog_event *event = &account->event;
+    const struct fl_gpus *gpus = &dump->analysis->facts.gpus;
+    bool on_gpu = dump->shortage->kind == FL_SHORTAGE_GPU;
+    int64_t peak = on_gpu ? FL_UNKNOWN : dump->analysis->host_peak;
+    for (size_t i = 0; on_gpu && i < gpus->holder_count; i++)
+        if (gpus->holders[i].process == dump->shortage->process)
+            peak = fl_max(peak, fl_or(gpus->holders[i].peak_allocated, gpus->holders[i].peak_used));
+    fl_json_open(json, "tracker_stats", '{');
+    fl_json_integer(json, "peak_memory", fl_max(peak, event->counters[FL_TELEMETRY_ALLOCATED]));
+    fl_json_integer(json, "current_memory_allocated", event->counters[FL_TELEMETRY_ALLOCATED]);
+    fl_json_integer(json, "current_memory_reserved", event->counters[FL_TELEMETRY_RESERVED]);
+    fl_json_seconds(json, "tracking_start_time", dump->session->started);
+    fl_json_seconds(json, "tracking_duration_seconds", event->time - dump->session->started);
+    fl_json_text(json, "backend", account->backend);
+    fl_json_close(json, '}');
+    fl_json_integer(json, "total_memory_bytes",
+                    on_gpu ? event->counters[FL_TELEMETRY_TOTAL] : dump->analysis->limit);
+}
+
+static void write_metadata(struct account *account)
+{
+    static const char *const sample_keys[FL_TELEMETRY_COUNTERS] = {
+        [FL_TELEMETRY_ALLOCATED] = "sample_allocated_bytes",
+        [FL_TELEMETRY_RESERVED] = "sample_reserved_bytes",
+        [FL_TELEMETRY_USED] = "sample_used_bytes",
+        [FL_TELEMETRY_FREE] = "sample_free_bytes",
+        [FL_TELEMETRY_TOTAL] = "sample_total_bytes",
+    };
+    const struct fl_stormlog_origin *origin = &account->event.origin;
+    struct fl_json *json = fl_bundle_json(&account->bundle, '{');
+    fl_json_text(json, "reason", account->reason);
+    fl_json_text(json, "exception_type", account->type);
+    fl_json_text(json, "exception_module", account->module);
+    fl_json_text(json, "exception_message", account->dump->shortage->message);
+    fl_json_text(json, "context", account->dump->shortage->scope);
+    fl_json_text(json, "backend", account->backend);
+    fl_json_integer(json, "captured_event_count", account->event_count);
+    fl_bundle_session_keys(json, account->dump->session);
+    fl_json_open(json, "custom_metadata", '{');
+    write_statistics(json, account);
+    fl_json_real(json, "sampling_interval_s", (double)origin->numbers.interval_ms / 1000);
+    fl_json_text(json, "session_id", origin->session);
+    fl_bundle_identity_keys(json, origin);
+    for (size_t i = 0; i < FL_TELEMETRY_COUNTERS; i++)
+        if (sample_keys[i])
+            fl_json_integer(json, sample_keys[i], account->event.counters[i]);
+    fl_json_integer(json, "sample_device_id", origin->numbers.device);
+    fl_json_close(json, '}');
+    fl_bundle_save(&account->bundle, "metadata.json");
+}
+
+static void write_manifest(struct account *account, const char *path)
+{
+    struct fl_json *json = fl_bundle_json(&account->bundle, '{');
+    fl_json_integer(json, "schema_version", 2);
+    fl_json_text(json, "bundle_name", strrchr(path, '/') + 1);
+    fl_json_text(json, "created_at_utc",
+                 fl_utc_label("%Y-%m-%dT%H:%M:%SZ", account->event.time).text);
+    fl_json_text(json, "reason", account->reason);
+    fl_json_text(json, "backend", account->backend);
+    fl_json_integer(json, "event_count", account->event_count);
+    fl_bundle_session_keys(json, account->dump->session);
+    fl_bundle_files_key(&account->bundle);
+    fl_bundle_save(&account->bundle, FL_MANIFEST_FILE);
+}
+
+static void draft(struct account *account)
+{
+    name_exception(account);
+    make_last_event(account);
+    fl_bundle_open(&account->bundle, account->dump->settings->folder);
+    fl_bundle_add_verdict(&account->bundle, account->dump->analysis);
+    write_environment(account);
+    write_events(account);
+    write_metadata(account);
+}
+
+int fl_write_oom_bundle(const struct fl_oom_dump *dump, int64_t *sequence, struct fl_buffer *path)
+{
+    struct account account = { .dump = dump };
+    draft(&account);
+    int result;
+    do {
+        fl_buffer_clear(path);
+        fl_buffer_printf(path, "%s/oom_dump_%s_%" PRId64 "_%s_%" PRId64, dump->settings->folder,
+                         fl_utc_label("%Y%m%dT%H%M%SZ", account.event.time).text, pid_of(&account),
+                         account.backend, ++*sequence);
+        if (!path->failed)
+            write_manifest(&account, path->data);
+        result = path->failed ? -ENOMEM : fl_bundle_publish(&account.bundle, path->data);
+    } while (result == -EEXIST && !account.bundle.failure);
+    fl_bundle_free(&account.bundle);
+    return result;
+}
+
+void fl_update_oom_bundle(const struct fl_oom_dump *dump, const char *path)
+{
+    struct stat before;
+    if (stat(path, &before))
+        return;
+    struct account account = { .dump = dump };
+    struct fl_bundle *bundle = &account.bundle;
+    draft(&account);
+    write_manifest(&account, path);
+    fl_bundle_list(bundle, FL_MANIFEST_FILE);
+    for (size_t at = 0; !bundle->failure && at < bundle->names.len;
+         at += strlen(bundle->names.data + at) + 1) {
+        char from[PATH_MAX], to[PATH_MAX];
+        snprintf(from, sizeof from, "%s/%s", bundle->folder.draft.data, bundle->names.data + at);
+        snprintf(to, sizeof to, "%s/%s", path, bundle->names.data + at);
+        bundle->failure = rename(from, to) ? -errno : 0;
+    }
+    /* It keeps its place in the order of retention. */
+    utimensat(AT_FDCWD, path, (struct timespec[]){ before.st_atim, before.st_mtim }, 0);
+    fl_bundle_free(bundle);
+}
