@@ -192,9 +192,9 @@ static void publish(const struct fl_export *export)
             note_failure(outputs, output->path.data, fl_new_file_publish(&output->file));
     fl_allow_endings(&before);
     for (struct output *output = outputs->first; output && !outputs->result; output = output->next)
-        if (export->destination != FL_TO_STREAM)
+        if (export->destination != FL_TO_STREAM && output->meaning.len)
             fl_say("wrote %s: %s", fl_buffer_text(&output->path), fl_buffer_text(&output->meaning));
-        else if (output != outputs->first)
+        else if (output != outputs->first && output->meaning.len)
             fl_say("this is %s; -o PATH also writes %s", fl_buffer_text(&outputs->first->meaning),
                    fl_buffer_text(&output->meaning));
     if (outputs->folder.replaced_count && !outputs->result)

@@ -100,9 +100,35 @@ static void write_texts(struct fl_json *json, const char *key, const char *const
     fl_json_close(json, ']');
 }
 
+const struct fl_input_info *fl_stormlog_input(const struct fl_run_info *run)
+{
+    for (size_t i = run->provenance.input_count; i--;) {
+        const struct fl_input_info *input = &run->provenance.inputs[i];
+        if (input->run_id && strcmp(input->format, "stormlog") == 0)
+            return input;
+    }
+    return NULL;
+}
+
+const struct fl_input_info *fl_session_input(const struct fl_run_info *run)
+{
+    static const struct fl_input_info none;
+    const struct fl_input_info *stormlog = fl_stormlog_input(run);
+    return stormlog ? stormlog : run->provenance.input_count ? run->provenance.inputs : &none;
+}
+
+void fl_session_json(struct fl_json *json, const struct fl_input_info *input)
+{
+    bool listed = input->session_count;
+    fl_json_open(json, "session", '{');
+    fl_json_text(json, "selected_session_id", input->run_id);
+    write_texts(json, "discovered_session_ids", listed ? input->session_ids : input->run_ids,
+                listed ? input->session_count : input->run_count, NULL);
+    fl_json_close(json, '}');
+}
+
 void fl_inputs_json(struct fl_json *json, const struct fl_run_info *run)
 {
-    const struct fl_input_info *stormlog = NULL;
     fl_json_open(json, "inputs", '[');
     for (size_t i = 0; i < run->provenance.input_count; i++) {
         const struct fl_input_info *input = &run->provenance.inputs[i];
@@ -112,15 +138,8 @@ void fl_inputs_json(struct fl_json *json, const struct fl_run_info *run)
         fl_json_text(json, "run", input->run_id);
         write_texts(json, "other_runs", input->run_ids, input->run_count, input->run_id);
         fl_json_close(json, '}');
-        if (input->run_id && strcmp(input->format, "stormlog") == 0)
-            stormlog = input;
     }
     fl_json_close(json, ']');
-    if (!stormlog)
-        return;
-    fl_json_open(json, "session", '{');
-    fl_json_text(json, "selected_session_id", stormlog->run_id);
-    write_texts(json, "discovered_session_ids", stormlog->session_ids, stormlog->session_count,
-                NULL);
-    fl_json_close(json, '}');
+    if (fl_stormlog_input(run))
+        fl_session_json(json, fl_stormlog_input(run));
 }

@@ -10,4 +10,11 @@ void fl_next_line(const struct fl_run_info *run, bool brief, struct fl_buffer *o
 
 /* The keys `inputs` and, for Stormlog's files, `session`. */
 void fl_inputs_json(struct fl_json *json, const struct fl_run_info *run);
+
+/* The input that has Stormlog's sessions, or NULL. */
+const struct fl_input_info *fl_stormlog_input(const struct fl_run_info *run);
+/* That one, or else the first, whose runs then stand for sessions. */
+const struct fl_input_info *fl_session_input(const struct fl_run_info *run);
+/* Stormlog's `session`, with that key. */
+void fl_session_json(struct fl_json *json, const struct fl_input_info *input);
 #endif
