@@ -189,7 +189,7 @@ def test_an_id_chooses_among_runs(option):
         ("\ufeff \r\n", "is empty"),
         (gzip.compress(b""), "is empty"),
         ("Dear diary\n", "any format that floodline knows"),
-        ('{"loss": 0.5}\n', "any format that floodline knows"),
+        ('{"loss": 0.5}\n{"loss": 0.4}\n', "any format that floodline knows"),
         (bytes(range(256)) * 9, "any format that floodline knows"),
         (b"PK\x03\x04 and so on", "zip archive"),
         (b"PK\x03\x04 xl/workbook.xml", "save it as CSV"),

@@ -278,6 +278,6 @@ def test_a_diagnosis():
 
 
 def test_a_report_of_stormlogs_is_no_input():
-    refused = floodline("analyze", save("a.json", json.dumps({"gap_analysis": [], "summary": {}})))
+    refused = floodline("analyze", "--json", save("a.json", {"gap_analysis": [], "summary": {}}))
     assert refused.returncode == 1
     assert "a.json" in refused.stderr

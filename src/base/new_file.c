@@ -158,6 +158,21 @@ static int make_draft(struct fl_new_file *file, const char *path, bool folder)
     return result;
 }
 
+int fl_make_folders(const char *path)
+{
+    char *copy = strdup(path);
+    int result = copy ? 0 : -ENOMEM;
+    for (size_t end = 0; !result && path[end]; copy[end] = path[end]) {
+        end += 1 + strcspn(path + end + 1, "/");
+        copy[end] = '\0';
+        result = mkdir(copy, 0777) ? -errno : 0;
+        if (result && fl_is_folder(copy))
+            result = 0;
+    }
+    free(copy);
+    return result == -EEXIST ? -ENOTDIR : result;
+}
+
 int fl_new_file_open(struct fl_new_file *file, const char *path)
 {
     return make_draft(file, path, false);

@@ -22,6 +22,9 @@ bool fl_is_folder(const char *path);
 
 /* All return 0 or -errno. */
 
+/* Makes a folder and those above it, unless they are there. */
+int fl_make_folders(const char *path);
+
 /* Opens a draft beside `path`, or beside what it links to. Write to file->fd. */
 int fl_new_file_open(struct fl_new_file *file, const char *path);
 /* Publishing closes it too, but this tells of a failed write before anything is published. */

@@ -145,6 +145,18 @@ struct fl_label fl_size(int64_t bytes)
     return label("%s%.*f %s", bytes < 0 ? "-" : "", decimals, value, units[unit]);
 }
 
+struct fl_label fl_stormlog_size(int64_t bytes)
+{
+    static const char *const units[] = { "B", "KB", "MB", "GB", "TB", "PB" };
+    if (bytes == FL_UNKNOWN || !bytes)
+        return label("%s", bytes ? "?" : "0 B");
+    double amount = (double)bytes;
+    size_t unit = 0;
+    for (; (amount >= 1024 || amount <= -1024) && unit + 1 < FL_COUNT(units); unit++)
+        amount /= 1024;
+    return label("%.2f %s", amount, units[unit]);
+}
+
 struct fl_label fl_duration(int64_t nanoseconds)
 {
     if (nanoseconds == FL_UNKNOWN)

@@ -30,8 +30,9 @@ bool fl_parse_duration(const char *text, int64_t *nanoseconds);
 struct fl_label {
     char text[32];
 };
-struct fl_label fl_size(int64_t bytes);                     /* "21.3 GiB", or "?" */
-struct fl_label fl_duration(int64_t nanoseconds);           /* "2h14m", "3.1s", "40ms", or "?" */
+struct fl_label fl_size(int64_t bytes);           /* "21.3 GiB", or "?" */
+struct fl_label fl_stormlog_size(int64_t bytes);  /* "21.30 GB" for the same, "0 B" or "?" */
+struct fl_label fl_duration(int64_t nanoseconds); /* "2h14m", "3.1s", "40ms", or "?" */
 struct fl_label fl_figure(int64_t value, const char *unit); /* "82 C", or "?" */
 struct fl_label fl_signal_name(int signal);                 /* "SIGKILL" */
 #endif

@@ -2,7 +2,7 @@
 
 #include "cli/analyze_report.h"
 #include "cli/common.h"
-#include "views/verdict_forms.h"
+#include "views/verdict.h"
 
 static const struct fl_option json = {
     .name = "json",
@@ -16,10 +16,8 @@ static int tell_of_run(const struct fl_arguments *arguments, struct fl_reader *r
     struct fl_view view;
     if (fl_view_open(&view, reader))
         text.failed = true;
-    else if (as_json)
-        fl_verdict_json(&view.analysis, &text);
     else if (!report_only)
-        fl_verdict_text(&view.analysis, false, &text);
+        fl_verdict_of(&view.analysis, as_json ? FL_VERDICT_JSON : FL_VERDICT_FULL, &text);
     int status = fl_print(&text);
     if (!status && fl_wants_report(arguments, fl_reader_info(reader)))
         status = fl_give_report(arguments, &view, as_json || report_only);

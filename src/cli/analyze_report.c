@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <fts.h>
+#include <strings.h>
 #include <sys/stat.h>
 
 #include "base/new_file.h"
@@ -68,21 +69,30 @@ bool fl_report_is_printed(const struct fl_arguments *arguments)
     return output_of(arguments) && strcmp(output_of(arguments), "-") == 0;
 }
 
-/* The input, if it is one file of JSON that does not look like events; otherwise NULL. Of a file
- * that was imported, only a short one can be that and is worth reading again. */
+static bool is_one_document(const char *path)
+{
+    const char *ending = strrchr(path, '.');
+    struct stat status;
+    return strcmp(path, "-") != 0 && !(ending && strcasecmp(ending, ".jsonl") == 0) &&
+           !stat(path, &status) && S_ISREG(status.st_mode);
+}
+
+/* The input, if it is one file of JSON that does not look like events; otherwise NULL. Some such
+ * files are imported, as `monitor`'s are, but a long list of events is not read twice for that. */
 static const struct fl_json_value *read_other_json(const struct fl_arguments *arguments,
                                                    bool imported, struct fl_json_parser *parser)
 {
-    const char *path = arguments->operand_count == 1 ? arguments->operands[0] : "-";
     struct fl_source *source;
     struct fl_error ignored;
-    struct stat status;
-    if (strcmp(path, "-") == 0 || stat(path, &status) || !S_ISREG(status.st_mode) ||
-        (imported && status.st_size > 4 * FL_MIB) || fl_source_open(path, NULL, &source, &ignored))
+    if (arguments->operand_count != 1 || !is_one_document(arguments->operands[0]) ||
+        fl_source_open(arguments->operands[0], NULL, &source, &ignored))
         return NULL;
-    struct fl_bytes text = fl_source_peek(source, FL_MAX_RECORD);
-    bool whole = text.len < (size_t)FL_MAX_RECORD && !fl_source_failure(source);
-    const struct fl_json_value *value = whole ? fl_json_parse(parser, text.data, text.len) : NULL;
+    const struct fl_json_value *value = NULL;
+    if (!imported || !strstr(fl_source_peek(source, FL_HEAD_SIZE).data, "\"event_type\"")) {
+        struct fl_bytes text = fl_source_peek(source, FL_MAX_RECORD);
+        if (text.len < (size_t)FL_MAX_RECORD && !fl_source_failure(source))
+            value = fl_json_parse(parser, text.data, text.len);
+    }
     fl_source_close(source);
     return value && !fl_looks_like_events(value) ? value : NULL;
 }
@@ -91,7 +101,8 @@ static const struct fl_json_value *read_other_json(const struct fl_arguments *ar
 static int64_t size_of(const char *path)
 {
     int64_t size = 0;
-    FTS *walk = fts_open((char *[]){ (char *)path, NULL }, FTS_PHYSICAL | FTS_COMFOLLOW | FTS_NOCHDIR, NULL);
+    FTS *walk = fts_open((char *[]){ (char *)path, NULL },
+                         FTS_PHYSICAL | FTS_COMFOLLOW | FTS_NOCHDIR, NULL);
     for (const FTSENT *entry; walk && (entry = fts_read(walk));)
         size += entry->fts_info == FTS_F ? entry->fts_statp->st_size : 0;
     if (walk)
@@ -226,8 +237,10 @@ int fl_give_report(const struct fl_arguments *arguments, struct fl_view *view, b
 {
     struct fl_json_parser parser = { 0 };
     struct fl_buffer report = { 0 };
+    bool may_be_other =
+        !view || (output_of(arguments) && fl_stormlog_input(view->analysis.facts.run));
     const struct fl_json_value *other =
-        !view || output_of(arguments) ? read_other_json(arguments, view, &parser) : NULL;
+        may_be_other ? read_other_json(arguments, view, &parser) : NULL;
     int status = FL_EXIT_ERROR;
     if (view || other) {
         fl_gpumemprof_report(view ? &view->analysis : NULL, other, &report);

@@ -20,14 +20,21 @@ struct fl_request_lines fl_request_lines(int64_t bytes)
     return lines;
 }
 
+void fl_verdict_of(const struct fl_analysis *analysis, enum fl_verdict_form form,
+                   struct fl_buffer *out)
+{
+    if (form == FL_VERDICT_JSON)
+        fl_verdict_json(analysis, out);
+    else
+        fl_verdict_text(analysis, form == FL_VERDICT_BRIEF, out);
+}
+
 int fl_verdict(struct fl_reader *reader, enum fl_verdict_form form, struct fl_buffer *out)
 {
     struct fl_analysis analysis;
     int result = fl_analyze(&analysis, reader);
-    if (!result && form == FL_VERDICT_JSON)
-        fl_verdict_json(&analysis, out);
-    else if (!result)
-        fl_verdict_text(&analysis, form == FL_VERDICT_BRIEF, out);
+    if (!result)
+        fl_verdict_of(&analysis, form, out);
     fl_analysis_free(&analysis);
     return out->failed ? -ENOMEM : result;
 }

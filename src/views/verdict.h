@@ -15,4 +15,8 @@ extern const char *const fl_confidence_names[3];
 
 /* Analyses the run and appends the result to *out. 0 or -ENOMEM. */
 int fl_verdict(struct fl_reader *reader, enum fl_verdict_form form, struct fl_buffer *out);
+/* Likewise for a run that is already analysed. */
+struct fl_analysis;
+void fl_verdict_of(const struct fl_analysis *analysis, enum fl_verdict_form form,
+                   struct fl_buffer *out);
 #endif

@@ -113,7 +113,7 @@ static void begin_process(struct fl_replay *replay, const struct fl_tracker *tra
                  FL_NUMBER("world_size", origin->numbers.world_size), FL_TIME("start", time),
                  FL_TEXT("job_id", origin->job), FL_TEXT("session_id", session->id),
                  FL_TEXT("session_status", fl_session_statuses[session->status]),
-FL_NUMBER("session_started_at_ns", fl_or(session->started, session->first))));
+                 FL_NUMBER("session_started_at_ns", fl_or(session->started, session->first))));
     int64_t interval = origin->numbers.interval_ms;
     fl_import_annotate(replay->import, replay->job,
                        FL_ATTRS(FL_TEXT("job_id", origin->job),

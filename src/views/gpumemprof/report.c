@@ -42,7 +42,8 @@ bool fl_looks_like_events(const struct fl_json_value *value)
     return false;
 }
 
-/* Scopes stand for Stormlog's profiled functions. */
+/* Scopes stand for Stormlog's profiled functions. A sum of what they kept would count nested ones
+ * twice. */
 static void write_summary(struct fl_json *json, const struct fl_analysis *analysis)
 {
     const struct fl_groups *names = &analysis->scopes.names;
@@ -50,7 +51,7 @@ static void write_summary(struct fl_json *json, const struct fl_analysis *analys
     for (size_t i = 0; i < names->count; i++) {
         const struct fl_total *total = &names->items[i].total;
         calls = fl_saturated_sum(calls, total->count);
-        kept = fl_saturated_sum(kept, fl_max(fl_or(total->gpu_retained, total->retained), 0));
+        kept = fl_max(kept, fl_or(total->gpu_retained, total->retained));
         last = total->count ? fl_max(last, total->last) : last;
     }
     int64_t origin = last == FL_UNKNOWN ? FL_UNKNOWN : analysis->facts.run->wall_origin;
