@@ -46,6 +46,17 @@ def total(profiler, stage):
     return profiler.get_stage_stats(stage).total_time
 
 
+@pytest.mark.flags(
+    "profiler record",
+    "profiler record function_name",
+    "profiler record stage",
+    "profiler record duration",
+    "profiler record metadata",
+    "profiler get_metrics",
+    "profiler get_latency_breakdown",
+    "profiler get_stage_stats",
+    "profiler get_stage_stats stage",
+)
 def test_shapes_and_values(profiler):
     assert profiler.get_latency_breakdown() == {"total_time": 0, "breakdown": {}}
     empty = {"enabled": True, "total_entries": 0, "stage_stats": {}, "function_stats": {}}
@@ -111,6 +122,7 @@ def test_statistics_match_a_plain_calculation(records):
     assert [path["total_time"] for path in metrics["hot_paths"]] == totals[::-1][:20]
 
 
+@pytest.mark.flags("profiler reset")
 def test_disabling_and_resetting(profiler):
     double = profile()(lambda x: 2 * x)
     profiler.enabled, profiler.max_entries = False, 1
@@ -124,6 +136,31 @@ def test_disabling_and_resetting(profiler):
     profiler.end_operation(forgotten)
     assert profiler.get_metrics() == Profiler().get_metrics()
     assert profiler.max_entries == 1
+
+
+@pytest.mark.flags("profiler Profiler enabled")
+def test_a_profiler_can_begin_disabled():
+    profiler = Profiler(enabled=False)
+    profiler.record("lost", "s", 1)
+    assert profiler.get_metrics()["enabled"] is False
+    profiler.enabled = True
+    profiler.record("kept", "s", 1)
+    assert [entry.function_name for entry in profiler.entries] == ["kept"]
+
+
+@pytest.mark.flags("profiler get_instance", "profiler profile", "profiler profile stage")
+@pytest.mark.flags("profiler profile_context", "profiler profile_context stage")
+def test_the_wrappers_record_in_the_shared_profiler_under_their_stage(profiler):
+    @profile(stage="gpu")
+    def step():
+        with profile_context(stage="cpu"), profile_context():
+            pass
+
+    other = Profiler()
+    step()
+    found = [(entry.function_name, entry.stage) for entry in Profiler.get_instance().entries]
+    assert found == [("step", "unknown"), ("step", "cpu"), ("step", "gpu")]
+    assert (Profiler.get_instance(), other.entries) == (profiler, [])
 
 
 @pytest.mark.parametrize(
@@ -203,6 +240,13 @@ def test_fault_1_the_first_record_returns():
     assert output_of(script(job)) == "1\n"
 
 
+@pytest.mark.flags(
+    "profiler start_operation",
+    "profiler start_operation function_name",
+    "profiler start_operation stage",
+    "profiler end_operation",
+    "profiler end_operation call_id",
+)
 def test_fault_2_operations_are_recorded_once_and_released(profiler, monkeypatch):
     monkeypatch.setattr(time, "time", lambda: 1700000000.5)
     ids = [profiler.start_operation("fetch", stage="io", number=n) for n in range(3)]
@@ -273,6 +317,7 @@ def test_fault_6_nested_stages_count_once(profiler):
     assert breakdown(profiler)["around"] == pytest.approx(total(profiler, "around") - NAP)
 
 
+@pytest.mark.flags("profiler Profiler", "profiler Profiler max_entries")
 def test_fault_7_hot_paths_cover_the_same_calls_in_every_figure():
     profiler = Profiler(max_entries=3)
     for _ in range(10):
@@ -473,6 +518,11 @@ def test_fault_11_namesakes_blocks_errors_and_metadata_show(profiler):
     assert blocks["error_count"] == 0
 
 
+@pytest.mark.flags(
+    "profiler profile metadata",
+    "profiler profile_context metadata",
+    "profiler start_operation metadata",
+)
 def test_fault_12_metadata_may_have_any_name(profiler):
     awkward = dict.fromkeys(["duration", "function_name", "stage", "self", "error"], "mine")
     profiler.record("f", "s", 1, **awkward)

@@ -333,6 +333,7 @@ CHAIN = """
 
 
 @every_python
+@pytest.mark.flags("trace --depth")
 def test_depth(trace, interpreter):
     main, thread = trace(CHAIN, "--depth", "2", interpreter=interpreter).threads
     assert main.startswith("<module>(a(b) a(b) ")

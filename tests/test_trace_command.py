@@ -128,6 +128,7 @@ def test_torch_compile_makes_the_same_graphs(trace):
     assert "floodline" not in traced.result.stderr
 
 
+@pytest.mark.flags("trace --debug", "trace --verbose")
 def test_debug_and_verbose(trace):
     source = "def é(): pass\né()"
     debug = trace(source, "--debug").result.stderr.splitlines()
@@ -166,6 +167,13 @@ def test_bad_usage_starts_nothing(words, status, complaint):
 def test_a_script_named_like_an_option(trace):
     write("-s.py", "def f(): pass\nf()")
     assert trace.command("trace", "--python", sys.executable, "--", "-s.py").calls == "f"
+
+
+def test_pynvtxs_forms_of_its_flags(trace):
+    source = "import sys\ndef a(): b()\ndef b(): pass\na()\nprint(sys.argv[1:])"
+    traced = trace(source, "--dep=1", "--verb", "--", arguments=["--foo"])
+    assert (traced.calls, traced.result.stdout) == ("a", "['--foo']\n")
+    assert traced.result.stderr.startswith("INFO:")
 
 
 def test_bad_settings_leave_the_script_running(trace):

@@ -73,7 +73,8 @@ const struct fl_command fl_trace_command = {
         "are also its ranges. Everything after SCRIPT or MODULE belongs to the script.\n"
         "floodline ends as the script ended. It exits with 1 if the script cannot be read or the "
         "depth is negative.",
-    .options = { &module, &python, FL_TRACE_OPTIONS, FL_RUN_OPTIONS },
+    .options = { FL_TRACE_OPTIONS, &module, &python, FL_RUN_OPTIONS },
+    .last_old_option = &fl_debug_option,
     .examples = {
         { "Trace three levels of calls, then read the statistics",
           "floodline trace --depth 3 train.py --epochs 1 && floodline analyze" },

@@ -11,8 +11,8 @@ extern const struct fl_option fl_depth_option, fl_include_option, fl_exclude_opt
     fl_min_duration_option, fl_verbose_option, fl_debug_option;
 
 #define FL_TRACE_OPTIONS                                                                           \
-    &fl_depth_option, &fl_include_option, &fl_exclude_option, &fl_min_duration_option,             \
-        &fl_verbose_option, &fl_debug_option
+    &fl_depth_option, &fl_verbose_option, &fl_debug_option, &fl_include_option,                    \
+        &fl_exclude_option, &fl_min_duration_option
 
 /* One of them that was given, or NULL. */
 const struct fl_option *fl_given_trace_option(const struct fl_arguments *arguments);
