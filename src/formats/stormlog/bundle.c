@@ -140,12 +140,10 @@ void fl_bundle_identity_keys(struct fl_json *json, const struct fl_stormlog_orig
     fl_json_integer(json, "world_size", origin->numbers.world_size);
 }
 
-void fl_bundle_session_keys(struct fl_json *json, const struct fl_bundle_session *session)
+void fl_session_summary(struct fl_json *json, const char *key,
+                        const struct fl_bundle_session *session, const char *status)
 {
-    const char *status = session->ended == FL_UNKNOWN ? "running" : "completed";
-    fl_json_text(json, "session_id", session->origin.session);
-    fl_json_text(json, "session_status", status);
-    fl_json_open(json, "session", '{');
+    fl_json_open(json, key, '{');
     fl_json_text(json, "session_id", session->origin.session);
     fl_json_text(json, "status", status);
     fl_json_integer(json, "started_at_ns", session->started);
@@ -155,6 +153,14 @@ void fl_bundle_session_keys(struct fl_json *json, const struct fl_bundle_session
     fl_bundle_identity_keys(json, &session->origin);
     fl_json_text(json, "source", session->source);
     fl_json_close(json, '}');
+}
+
+void fl_bundle_session_keys(struct fl_json *json, const struct fl_bundle_session *session)
+{
+    const char *status = session->ended == FL_UNKNOWN ? "running" : "completed";
+    fl_json_text(json, "session_id", session->origin.session);
+    fl_json_text(json, "session_status", status);
+    fl_session_summary(json, "session", session, status);
 }
 
 void fl_bundle_files_key(struct fl_bundle *bundle)

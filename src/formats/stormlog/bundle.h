@@ -44,6 +44,9 @@ struct fl_bundle_session {
     int64_t started, ended; /* Unix times; the second is FL_UNKNOWN while it runs */
 };
 
+/* The session as an object, which a sink's manifest has too. */
+void fl_session_summary(struct fl_json *json, const char *key,
+                        const struct fl_bundle_session *session, const char *status);
 /* Each writes keys of the open object: `session_id`, `session_status` and `session`; `job_id` and
  * the ranks; `files`, with the manifest itself; and `system`. */
 void fl_bundle_session_keys(struct fl_json *json, const struct fl_bundle_session *session);

@@ -25,6 +25,9 @@ extern const struct fl_layout fl_telemetry_layout;
 #define FL_STORMLOG_OOM_MESSAGE "oom_exception_message"
 #define FL_STORMLOG_OOM_CONTEXT "oom_context"
 
+/* True in the metadata of an `error` that tells of the kernel's OOM killer. */
+#define FL_STORMLOG_KILLED "killed_by_kernel"
+
 #define FL_STORMLOG_NO_HOST "unknown"
 enum {
     FL_STORMLOG_NO_PID = -1,
@@ -51,6 +54,8 @@ struct fl_stormlog_event {
 void fl_put_stormlog_event(struct fl_buffer *out, const struct fl_stormlog_event *event,
                            const char *metadata);
 
+/* Appends a random UUID. */
+void fl_put_uuid4(struct fl_buffer *out);
 /* Appends the version 5 UUID of `name` in the namespace of URLs. */
 void fl_put_uuid5(struct fl_buffer *out, const char *name);
 #endif

@@ -18,6 +18,7 @@ void *fl_add_feed(struct fl_stormlog_export *export, const struct fl_feed_kind *
         return NULL;
     }
     *feed = (struct fl_feed){ kind, FL_NEVER, order };
+    export->feeds_made++;
     return export->feeds[export->feed_count++] = feed;
 }
 
@@ -65,8 +66,8 @@ static void show_progress(const struct fl_stormlog_export *export)
     fl_progress_advance(progress, fl_max(done - progress->done, 0));
 }
 
-void fl_write_event(struct fl_stormlog_export *export, const struct fl_stormlog_event *event,
-                    const char *metadata)
+static void write_event(struct fl_stormlog_export *export, const struct fl_stormlog_event *event,
+                        const char *metadata)
 {
     struct fl_stormlog_event dated = *event;
     dated.time = fl_saturated_sum(fl_or(export->facts->run->wall_origin, 0), event->time);
@@ -142,19 +143,35 @@ static void sink(struct fl_feed **feeds, size_t count, size_t at)
     }
 }
 
-static void merge_feeds(struct fl_stormlog_export *export)
+void fl_merge_feeds(struct fl_stormlog_export *export)
 {
     struct fl_feed **feeds = export->feeds;
     for (size_t i = export->feed_count; i-- > 0 && !export->spool.failure;) {
         feeds[i]->kind->advance(export, feeds[i]);
         sink(feeds, export->feed_count, i);
     }
-    while (export->feed_count && feeds[0]->time != FL_NEVER && !export->stopped &&
-           !export->spool.failure) {
+    while (export->feed_count && feeds[0]->time != FL_NEVER && feeds[0]->time <= export->until &&
+           !export->stopped && !export->spool.failure) {
         feeds[0]->kind->write(export, feeds[0]);
         feeds[0]->kind->advance(export, feeds[0]);
         sink(feeds, export->feed_count, 0);
     }
+}
+
+void fl_drop_feeds(struct fl_stormlog_export *export, bool all)
+{
+    size_t kept = 0;
+    for (size_t i = 0; i < export->feed_count; i++) {
+        struct fl_feed *feed = export->feeds[i];
+        if (!all && feed->kind->resume) {
+            export->feeds[kept++] = feed;
+            continue;
+        }
+        if (feed->kind->release)
+            feed->kind->release(feed);
+        free(feed);
+    }
+    export->feed_count = kept;
 }
 
 static int write_run(struct fl_stormlog_export *export, struct fl_error *error)
@@ -162,7 +179,7 @@ static int write_run(struct fl_stormlog_export *export, struct fl_error *error)
     export->export->progress->total *= 10;
     if (!export->tracks || !export->verbatim || fill_queues(export))
         return -ENOMEM;
-    merge_feeds(export);
+    fl_merge_feeds(export);
     fl_progress_erase(export->export->progress);
     int failure = export->spool.failure;
     if (failure == -ENOMEM)
@@ -191,7 +208,11 @@ static int write_events(struct fl_export *request, struct fl_error *error)
     const struct fl_run_info *run = request->facts->run;
     struct fl_stormlog_export export = {
         .facts = request->facts,
+        .after = INT64_MIN,
+        .until = FL_NEVER,
+        .emit = write_event,
         .export = request,
+        .brief_spans = INT64_MAX,
         .tracks = calloc(run->track_count + 1, sizeof *export.tracks),
         .verbatim = calloc(run->stream_count + 1, sizeof *export.verbatim),
         .in_lines =
@@ -199,11 +220,7 @@ static int write_events(struct fl_export *request, struct fl_error *error)
     };
     fl_spool_open(&export.spool, 0);
     int result = write_run(&export, error);
-    for (size_t i = 0; i < export.feed_count; i++) {
-        if (export.feeds[i]->kind->release)
-            export.feeds[i]->kind->release(export.feeds[i]);
-        free(export.feeds[i]);
-    }
+    fl_drop_feeds(&export, true);
     fl_spool_close(&export.spool);
     fl_buffer_free(&export.session);
     fl_buffer_free(&export.scratch);

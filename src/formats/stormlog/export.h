@@ -1,5 +1,6 @@
 /* The export of a run as Stormlog's events. One scan sorts the run's data into the queues of feeds,
- * each of which can give its own events in order of time. The feeds are then merged. */
+ * each of which can give its own events in order of time. The feeds are then merged.
+ * A tracker (tracker.h) does the same for one window after another. */
 #ifndef FL_STORMLOG_EXPORT_H
 #define FL_STORMLOG_EXPORT_H
 #include "formats/format.h"
@@ -20,11 +21,14 @@ struct fl_feed_kind {
     void (*advance)(struct fl_stormlog_export *export, struct fl_feed *feed);
     void (*write)(struct fl_stormlog_export *export, struct fl_feed *feed);
     void (*release)(struct fl_feed *feed); /* may be NULL */
+    /* Readies it for the next window, with a new spool and reader. If NULL, it lasts for one. */
+    void (*resume)(struct fl_stormlog_export *export, struct fl_feed *feed);
 };
 
 /* At one instant, readings come before the events that repeat their counters. */
 enum {
     FL_ORDER_READINGS,
+    FL_ORDER_TICK,
     FL_ORDER_PHASES,
     FL_ORDER_MARKS,
     FL_ORDER_STOP,
@@ -40,6 +44,10 @@ struct fl_exported_track {
 
 struct fl_stormlog_export {
     const struct fl_facts *facts;
+    int64_t after, until; /* the window */
+    /* Gets each event, at its time on the run's clock. `metadata` is a JSON object. */
+    void (*emit)(struct fl_stormlog_export *export, const struct fl_stormlog_event *event,
+                 const char *metadata);
     struct fl_export *export;
     struct fl_spool spool;
     struct fl_exported_track *tracks; /* by index */
@@ -48,16 +56,18 @@ struct fl_stormlog_export {
     size_t feed_count, feed_capacity;
     struct fl_buffer *out, session, scratch;
     bool in_lines, stopped;
-    int64_t world_size, sequence;
+    int64_t world_size, sequence, feeds_made;
+    int64_t brief_spans; /* how many more may be queued */
     int64_t expected, written, spans_left_out;
 };
 
 /* Zeroed. NULL when out of memory, which fails the export. */
 void *fl_add_feed(struct fl_stormlog_export *export, const struct fl_feed_kind *kind,
                   int64_t order);
-/* The event's time is on the run's clock. `metadata` is a JSON object. */
-void fl_write_event(struct fl_stormlog_export *export, const struct fl_stormlog_event *event,
-                    const char *metadata);
+/* Emits the window's events. */
+void fl_merge_feeds(struct fl_stormlog_export *export);
+/* Frees the feeds; without `all`, only those that cannot resume. */
+void fl_drop_feeds(struct fl_stormlog_export *export, bool all);
 /* An item and the bytes of `text`, which may be several strings. */
 void fl_queue_item(struct fl_stormlog_export *export, size_t queue, const void *item, size_t size,
                    const struct fl_buffer *text);
@@ -72,11 +82,20 @@ void fl_queue_event_texts(struct fl_stormlog_export *export, const struct fl_mar
 /* Any other run's series. This also gives each process and job its `state`. */
 void fl_feed_readings(struct fl_stormlog_export *export);
 void fl_queue_readings(struct fl_stormlog_export *export, const struct fl_rows *rows);
+/* Stormlog rejects blank text. Accepts NULL. */
+const char *fl_unless_blank(const char *text, const char *fallback);
+/* Fills an event's counters from those that were read. */
+void fl_derive_counters(const int64_t *known, int64_t total, int64_t *counters);
+/* Appends a JSON object with the exit code or signal of a process or job, which may be NULL. */
+void fl_put_ending(struct fl_buffer *out, const struct fl_track *owner);
 /* The track's own, or else that of its process's or its job's main series; or NULL. */
 const struct fl_stormlog_event *fl_state_of(const struct fl_stormlog_export *export,
                                             const struct fl_track *track);
 
 void fl_queue_mark(struct fl_stormlog_export *export, const struct fl_mark *mark);
+/* The event's context is in `scratch`. */
+void fl_queue_mark_as(struct fl_stormlog_export *export, const struct fl_mark *mark,
+                      const char *type);
 void fl_queue_spans(struct fl_stormlog_export *export, const struct fl_spans *spans);
 /* After the finished ones. */
 void fl_queue_open_spans(struct fl_stormlog_export *export, const struct fl_track *track);

@@ -8,7 +8,7 @@
 #include "formats/stormlog/export_gauge.h"
 #include "recording/dictionary.h"
 
-static const char *unless_blank(const char *text, const char *fallback)
+const char *fl_unless_blank(const char *text, const char *fallback)
 {
     return text && text[strspn(text, " \t\r\n")] ? text : fallback;
 }
@@ -33,8 +33,8 @@ static struct gauge *add_gauge(struct fl_stormlog_export *export, const struct f
     gauge->state.origin = (struct fl_stormlog_origin){
         .session = fl_buffer_text(&export->session),
         .collector = "floodline.cpu",
-        .host = unless_blank(node->name, FL_STORMLOG_NO_HOST),
-        .job = unless_blank(
+        .host = fl_unless_blank(node->name, FL_STORMLOG_NO_HOST),
+        .job = fl_unless_blank(
             fl_attrs_text(job, "job_id", fl_attrs_text(job, "env.SLURM_JOB_ID", NULL)), NULL),
         .numbers = { .interval_ms = fl_max(node->interval, 0) / (FL_SECOND / 1000),
                      .pid = fl_max(process ? process->pid : FL_UNKNOWN, FL_STORMLOG_NO_PID),
@@ -213,8 +213,9 @@ void fl_feed_readings(struct fl_stormlog_export *export)
 const struct fl_stormlog_event *fl_state_of(const struct fl_stormlog_export *export,
                                             const struct fl_track *track)
 {
-    if (strcmp(track->kind, "allocator") == 0 && export->tracks[track->index].feed)
-        return &((struct gauge *)export->tracks[track->index].feed)->state;
+    const struct fl_feed *feed = export->tracks[track->index].feed;
+    if (strcmp(track->kind, "allocator") == 0 && feed && feed->kind == &fl_gauge_feed)
+        return &((const struct gauge *)feed)->state;
     const struct fl_process_facts *process = fl_facts_process(export->facts, track);
     const struct fl_track *owner =
         process ? process->track : export->facts->nodes[track->stream].job;

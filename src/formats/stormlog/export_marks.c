@@ -32,7 +32,7 @@ static void write_mark(struct fl_stormlog_export *export, struct fl_feed *feed)
     event.time = feed->time;
     event.type = marks->next.type;
     event.context = fl_buffer_text(&marks->text);
-    fl_write_event(export, &event, "{}");
+    export->emit(export, &event, "{}");
 }
 
 static void release(struct fl_feed *feed)
@@ -40,7 +40,8 @@ static void release(struct fl_feed *feed)
     fl_buffer_free(&((struct marks *)feed)->text);
 }
 
-static const struct fl_feed_kind kind = { sizeof(struct marks), advance, write_mark, release };
+static const struct fl_feed_kind kind = { sizeof(struct marks), advance, write_mark, release,
+                                          NULL };
 
 /* Appends the context, and returns the event's type; or NULL if Stormlog has none for it. */
 static const char *describe(const struct fl_mark *mark, struct fl_buffer *text)
@@ -70,10 +71,15 @@ static const char *describe(const struct fl_mark *mark, struct fl_buffer *text)
 
 void fl_queue_mark(struct fl_stormlog_export *export, const struct fl_mark *mark)
 {
+    fl_buffer_clear(&export->scratch);
+    fl_queue_mark_as(export, mark, describe(mark, &export->scratch));
+}
+
+void fl_queue_mark_as(struct fl_stormlog_export *export, const struct fl_mark *mark,
+                      const char *type)
+{
     const struct fl_track *job = export->facts->nodes[mark->track->stream].job;
-    struct fl_buffer *text = &export->scratch;
-    fl_buffer_clear(text);
-    struct item item = { mark->time, fl_state_of(export, mark->track), describe(mark, text) };
+    struct item item = { mark->time, fl_state_of(export, mark->track), type };
     if (!job || !item.state || !item.type)
         return;
     struct marks *marks = (struct marks *)export->tracks[job->index].marks;
@@ -83,6 +89,6 @@ void fl_queue_mark(struct fl_stormlog_export *export, const struct fl_mark *mark
         marks->queue = fl_spool_add(&export->spool);
         export->tracks[job->index].marks = &marks->feed;
     }
-    fl_queue_item(export, marks->queue, &item, sizeof item, text);
+    fl_queue_item(export, marks->queue, &item, sizeof item, &export->scratch);
     export->expected++;
 }

@@ -12,6 +12,7 @@ enum {
     DEEPEST = 256,
     MOST_OVERLAPS = 256,
 };
+#define BRIEF (10 * FL_MILLISECOND)
 /* Spans that do not nest get threads of their own, with ids that no real one has. */
 #define MADE_THREADS (INT64_C(1) << 40)
 
@@ -26,6 +27,7 @@ struct level {
     struct item next;
     struct fl_buffer text;
     int64_t id;    /* while it is open; otherwise 0 */
+    bool awaited;  /* it was entered in an earlier window, and this one has not yet shown it */
     size_t parent; /* while it is open: that level's number plus 1, or 0 */
 };
 
@@ -34,6 +36,9 @@ struct thread {
     const struct fl_stormlog_event *state;
     const char *name;
     int64_t id;
+    size_t stream;
+    uint32_t track;
+    bool overflows; /* from another thread */
     struct level *levels;
     size_t level_count, level_capacity;
     size_t top, entering; /* a level's number plus 1, or 0 */
@@ -51,7 +56,8 @@ static void advance(struct fl_stormlog_export *export, struct fl_feed *feed)
 {
     struct thread *thread = (struct thread *)feed;
     for (size_t i = 0; !thread->begun && i < thread->level_count; i++)
-        load(export, &thread->levels[i]);
+        if (!thread->levels[i].id)
+            load(export, &thread->levels[i]);
     thread->begun = true;
     int64_t end = thread->top ? thread->levels[thread->top - 1].next.end : FL_NEVER;
     struct item first = { FL_NEVER, FL_NEVER };
@@ -132,10 +138,11 @@ static void write_boundary(struct fl_stormlog_export *export, struct fl_feed *fe
     event.time = feed->time;
     event.type = thread->entering ? "phase_enter" : "phase_exit";
     event.context = text->data;
-    fl_write_event(export, &event, text->data + metadata);
+    export->emit(export, &event, text->data + metadata);
     if (!thread->entering) {
         thread->top = level->parent;
         level->id = 0;
+        level->awaited = false;
         load(export, level);
     }
 }
@@ -148,7 +155,30 @@ static void release(struct fl_feed *feed)
     free(thread->levels);
 }
 
-static const struct fl_feed_kind kind = { sizeof(struct thread), advance, write_boundary, release };
+/* Only open phases are kept: the rest of what was queued lay beyond the window, and comes again. */
+static void resume(struct fl_stormlog_export *export, struct fl_feed *feed)
+{
+    struct thread *thread = (struct thread *)feed;
+    const struct fl_track *track = fl_reader_track(
+        export->facts->reader, &(struct fl_track){ .stream = thread->stream }, thread->track);
+    thread->name = track ? fl_attrs_text(track->attrs, "name", "") : "";
+    thread->begun = false;
+    if (track && !thread->overflows)
+        export->tracks[track->index].phases = feed;
+    if (track && fl_state_of(export, track))
+        thread->state = fl_state_of(export, track);
+    for (size_t i = 0; i < thread->level_count; i++) {
+        struct level *level = &thread->levels[i];
+        level->queue = fl_spool_add(&export->spool);
+        level->awaited = level->id;
+        /* If it is not seen again, its end was recorded too late for the last window. */
+        level->next.end = export->after;
+        level->filled_until = level->id ? level->next.begin + 1 : INT64_MIN;
+    }
+}
+
+static const struct fl_feed_kind kind = { sizeof(struct thread), advance, write_boundary, release,
+                                          resume };
 
 static struct thread *add_thread(struct fl_stormlog_export *export, const struct fl_track *track,
                                  int64_t id)
@@ -159,7 +189,9 @@ static struct thread *add_thread(struct fl_stormlog_export *export, const struct
         return NULL;
     thread->state = state;
     thread->name = fl_attrs_text(track->attrs, "name", "");
-    thread->id = fl_or(id, MADE_THREADS + (int64_t) export->feed_count);
+    thread->id = fl_or(id, MADE_THREADS + export->feeds_made);
+    thread->stream = track->stream;
+    thread->track = track->id;
     return thread;
 }
 
@@ -192,6 +224,8 @@ static struct level *place(struct fl_stormlog_export *export, const struct fl_tr
         if (!thread->overflow)
             thread->overflow = add_thread(export, track, FL_UNKNOWN);
         thread = thread->overflow;
+        if (thread)
+            thread->overflows = true;
         level = thread ? room_in(export, thread, 0, span->begin) : NULL;
     }
     return level;
@@ -220,23 +254,56 @@ static void put_attributes(struct fl_buffer *out, struct fl_attrs attrs)
     }
 }
 
+/* The level in which an earlier window entered this span, or NULL. */
+static struct level *find_entered(const struct fl_stormlog_export *export,
+                                  const struct fl_track *track, const struct fl_span *span,
+                                  const char *name)
+{
+    for (struct thread *thread = (struct thread *)export->tracks[track->index].phases; thread;
+         thread = thread->overflow) {
+        size_t depth = thread->overflows ? 0 : span->depth;
+        struct level *level = depth < thread->level_count ? &thread->levels[depth] : NULL;
+        if (level && level->awaited && level->next.begin == span->begin &&
+            strcmp(fl_buffer_text(&level->text), name) == 0)
+            return level;
+    }
+    return NULL;
+}
+
+static void put_texts(struct fl_buffer *text, const char *name, struct fl_attrs attrs)
+{
+    fl_buffer_clear(text);
+    fl_buffer_append(text, name, strlen(name) + 1);
+    put_attributes(text, attrs);
+}
+
 /* Its duration is FL_NEVER if it is open. */
 static void queue_span(struct fl_stormlog_export *export, const struct fl_track *track,
                        const struct fl_span *span, const char *name, struct fl_attrs attrs)
 {
-    struct level *level = place(export, track, span);
+    struct item item = { span->begin, span->duration == FL_NEVER
+                                          ? FL_NEVER
+                                          : fl_saturated_sum(span->begin, span->duration) };
+    struct level *level =
+        item.begin <= export->after ? find_entered(export, track, span, name) : NULL;
+    if (level) {
+        level->awaited = false;
+        level->filled_until = level->next.end = item.end;
+        put_texts(&level->text, name, attrs);
+        if (level->text.failed)
+            export->spool.failure = -ENOMEM;
+        return;
+    }
+    if (item.end <= export->after || item.begin > export->until)
+        return;
+    if (span->duration >= BRIEF || export->brief_spans-- > 0)
+        level = place(export, track, span);
     if (!level) {
         export->spans_left_out++;
         return;
     }
-    struct item item = { span->begin, span->duration == FL_NEVER
-                                          ? FL_NEVER
-                                          : fl_saturated_sum(span->begin, span->duration) };
-    struct fl_buffer *text = &export->scratch;
-    fl_buffer_clear(text);
-    fl_buffer_append(text, name, strlen(name) + 1);
-    put_attributes(text, attrs);
-    fl_queue_item(export, level->queue, &item, sizeof item, text);
+    put_texts(&export->scratch, name, attrs);
+    fl_queue_item(export, level->queue, &item, sizeof item, &export->scratch);
     level->filled_until = item.end;
     export->expected += 2;
 }

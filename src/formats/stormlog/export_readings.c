@@ -45,19 +45,29 @@ static void advance(struct fl_stormlog_export *export, struct fl_feed *feed)
 }
 
 /* Version 3 has no nulls for these, so the nearest figure stands in, as it does in Stormlog. */
-static void derive_counters(struct gauge *gauge)
+void fl_derive_counters(const int64_t *known, int64_t total, int64_t *counters)
 {
-    const int64_t *known = gauge->known;
-    int64_t *counters = gauge->state.counters;
     int64_t pool = fl_max(known[FL_TELEMETRY_ALLOCATED], known[FL_TELEMETRY_RESERVED]);
     int64_t used = fl_max(fl_max(pool, known[FL_TELEMETRY_USED]), 0);
-    memcpy(counters, known, sizeof gauge->known);
+    memcpy(counters, known, FL_TELEMETRY_COUNTERS * sizeof *known);
     counters[FL_TELEMETRY_ALLOCATED] = fl_or(known[FL_TELEMETRY_ALLOCATED], fl_or(pool, used));
     counters[FL_TELEMETRY_RESERVED] = fl_or(known[FL_TELEMETRY_RESERVED], fl_or(pool, used));
     counters[FL_TELEMETRY_USED] = used;
     counters[FL_TELEMETRY_CHANGE] = 0;
-    bool fits = gauge->total > 0 && gauge->total >= fl_max(used, known[FL_TELEMETRY_FREE]);
-    counters[FL_TELEMETRY_TOTAL] = fits ? gauge->total : FL_UNKNOWN;
+    bool fits = total > 0 && total >= fl_max(used, known[FL_TELEMETRY_FREE]);
+    counters[FL_TELEMETRY_TOTAL] = fits ? total : FL_UNKNOWN;
+}
+
+void fl_put_ending(struct fl_buffer *out, const struct fl_track *owner)
+{
+    static const char *const keys[] = { "exit_code", "signal" };
+    fl_buffer_byte(out, '{');
+    size_t start = out->len;
+    for (size_t i = 0; owner && i < FL_COUNT(keys); i++)
+        if (fl_attrs_number(owner->attrs, keys[i]) != FL_UNKNOWN)
+            fl_buffer_printf(out, "%s\"%s\": %" PRId64, out->len > start ? ", " : "", keys[i],
+                             fl_attrs_number(owner->attrs, keys[i]));
+    fl_buffer_byte(out, '}');
 }
 
 /* To Stormlog, any `stop` means that the whole session was completed. */
@@ -71,17 +81,11 @@ static void write_end(struct fl_stormlog_export *export, struct gauge *gauge)
             event.type = "exit";
     for (size_t i = 0; strcmp(event.type, "exit") == 0 && i <= FL_TELEMETRY_USED; i++)
         event.counters[i] = fl_min(event.counters[i], 0);
-    static const char *const keys[] = { "exit_code", "signal" };
     struct fl_buffer *metadata = &export->scratch;
     fl_buffer_clear(metadata);
-    fl_buffer_byte(metadata, '{');
-    for (size_t i = 0; i < FL_COUNT(keys); i++)
-        if (fl_attrs_number(gauge->owner->attrs, keys[i]) != FL_UNKNOWN)
-            fl_buffer_printf(metadata, "%s\"%s\": %" PRId64, metadata->len > 1 ? ", " : "", keys[i],
-                             fl_attrs_number(gauge->owner->attrs, keys[i]));
-    fl_buffer_byte(metadata, '}');
+    fl_put_ending(metadata, gauge->owner);
     gauge->finished = true;
-    fl_write_event(export, &event, metadata->failed ? "{}" : metadata->data);
+    export->emit(export, &event, metadata->failed ? "{}" : metadata->data);
 }
 
 static void write_reading(struct fl_stormlog_export *export, struct fl_feed *feed)
@@ -98,18 +102,19 @@ static void write_reading(struct fl_stormlog_export *export, struct fl_feed *fee
             gauge->known[i] = fl_or(at->next.counters[i], gauge->known[i]);
         load(export, at);
     }
-    derive_counters(gauge);
+    fl_derive_counters(gauge->known, gauge->total, gauge->state.counters);
     gauge->state.time = feed->time;
     gauge->state.type = "start";
     if (!gauge->read && gauge->leads)
-        fl_write_event(export, &gauge->state, "{}");
+        export->emit(export, &gauge->state, "{}");
     gauge->read = true;
     /* Stormlog takes all the samples of a rank for one series. */
     gauge->state.type = gauge->leads ? "sample" : "other_sample";
-    fl_write_event(export, &gauge->state, "{}");
+    export->emit(export, &gauge->state, "{}");
 }
 
-const struct fl_feed_kind fl_gauge_feed = { sizeof(struct gauge), advance, write_reading, NULL };
+const struct fl_feed_kind fl_gauge_feed = { sizeof(struct gauge), advance, write_reading, NULL,
+                                            NULL };
 
 void fl_queue_readings(struct fl_stormlog_export *export, const struct fl_rows *rows)
 {

@@ -65,7 +65,7 @@ static void write_event(struct fl_stormlog_export *export, struct fl_feed *feed)
         event.context = tracker->texts.has_context ? context : NULL;
         metadata = context + strlen(context) + 1;
     }
-    fl_write_event(export, &event, metadata);
+    export->emit(export, &event, metadata);
 }
 
 static void release(struct fl_feed *feed)
@@ -76,7 +76,8 @@ static void release(struct fl_feed *feed)
     fl_buffer_free(&tracker->text);
 }
 
-static const struct fl_feed_kind kind = { sizeof(struct tracker), advance, write_event, release };
+static const struct fl_feed_kind kind = { sizeof(struct tracker), advance, write_event, release,
+                                          NULL };
 
 void fl_feed_tracker(struct fl_stormlog_export *export, const struct fl_track *track)
 {

@@ -54,15 +54,22 @@ static void load(struct fl_stormlog_folder *folder, struct fl_stormlog_log *log,
     fl_buffer_free(&path);
 }
 
-static struct fl_stormlog_session *take_summary(struct fl_stormlog_log *log,
-                                                const struct fl_json_value *summary)
+enum fl_session_status fl_summary_status(const struct fl_json_value *summary)
 {
-    const char *id = text_in(summary, "session_id"), *said = text_in(summary, "status");
-    struct fl_stormlog_session *session = id ? fl_stormlog_session(log, id) : NULL;
+    const char *said = text_in(summary, "status");
     enum fl_session_status status = FL_SESSION_INCOMPLETE;
     for (enum fl_session_status known = 0; said && known < FL_SESSION_STATUSES; known++)
         if (strcmp(said, fl_session_statuses[known]) == 0)
             status = known;
+    return status;
+}
+
+static struct fl_stormlog_session *take_summary(struct fl_stormlog_log *log,
+                                                const struct fl_json_value *summary)
+{
+    const char *id = text_in(summary, "session_id");
+    struct fl_stormlog_session *session = id ? fl_stormlog_session(log, id) : NULL;
+    enum fl_session_status status = fl_summary_status(summary);
     /* A bundle was written while its session ran, and a sink may know how that ended. */
     if (session && (session->started == FL_UNKNOWN || status < session->status)) {
         session->status = status;
@@ -72,7 +79,7 @@ static struct fl_stormlog_session *take_summary(struct fl_stormlog_log *log,
     return session;
 }
 
-static void take_identity(struct fl_stormlog_origin *origin, const struct fl_json_value *summary)
+void fl_summary_identity(struct fl_stormlog_origin *origin, const struct fl_json_value *summary)
 {
     struct fl_stormlog_numbers *numbers = &origin->numbers;
     origin->session = text_in(summary, "session_id");
@@ -132,7 +139,7 @@ static void open_bundle(struct fl_stormlog_folder *folder, struct fl_stormlog_lo
     summary = summary ? summary : fl_json_member(folder->details.value, "session");
     folder->usual.origin.numbers.pid =
         fl_or(number_in(folder->environment.value, "pid"), FL_STORMLOG_NO_PID);
-    take_identity(&folder->usual.origin, summary);
+    fl_summary_identity(&folder->usual.origin, summary);
     take_summary(log, summary);
     const struct fl_json_value *system = fl_json_member(folder->environment.value, "system");
     struct fl_bundle_facts facts = { .cpus = number_in(system, "cpu_count_logical") };
@@ -167,7 +174,7 @@ static enum fl_folder_kind kind_of(const struct fl_stormlog_folder *folder, stru
 {
     const struct fl_json_value *manifest = folder->manifest.value;
     const char *format = text_in(manifest, "format");
-    if (format && strcmp(format, "stormlog.append_only_telemetry_sink") == 0)
+    if (format && strcmp(format, FL_SINK_FORMAT) == 0)
         return FL_FOLDER_SINK;
     if (text_in(manifest, "bundle_name") ||
         (!manifest && has_file(folder, path, "events.json") &&

@@ -3,6 +3,8 @@
 #define FL_STORMLOG_FOLDER_H
 #include "formats/stormlog/log.h"
 
+#define FL_SINK_FORMAT "stormlog.append_only_telemetry_sink"
+
 enum fl_folder_kind {
     FL_FOLDER_PLAIN,
     FL_FOLDER_SINK,
@@ -29,6 +31,10 @@ extern const struct fl_stormlog_origin fl_stormlog_nobody;
 void fl_stormlog_folder_open(struct fl_stormlog_folder *folder, struct fl_stormlog_log *log,
                              const char *path);
 void fl_stormlog_folder_close(struct fl_stormlog_folder *folder);
+
+/* Both read a session as a manifest gives it. The second leaves a host or pid that is not there. */
+enum fl_session_status fl_summary_status(const struct fl_json_value *summary);
+void fl_summary_identity(struct fl_stormlog_origin *origin, const struct fl_json_value *summary);
 
 bool fl_is_segment_name(const char *name);
 /* The manifest's entry for a sink's segment, or NULL. */

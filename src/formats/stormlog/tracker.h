@@ -16,6 +16,7 @@ struct fl_tracker_settings {
     int64_t pid, interval;
     /* The GPU's `index`, or FL_STORMLOG_CPU for the host's memory; or FL_UNKNOWN. */
     int64_t device;
+    int64_t ordinal;                      /* the same GPU as the user counts */
     int64_t rank, local_rank, world_size; /* each may be FL_UNKNOWN */
     const char *job_id;                   /* copied; may be NULL */
     double warning, critical;             /* thresholds in percent; 0 for none */
@@ -26,12 +27,11 @@ struct fl_tracker_settings {
 
 struct fl_tracker;
 
-/* NULL when out of memory. */
+/* Without a `device` it asks the driver for a job's first GPU. NULL when out of memory. */
 struct fl_tracker *fl_tracker_new(const struct fl_tracker_settings *settings);
 void fl_tracker_free(struct fl_tracker *tracker);
 
-/* Its session id, host, pid and identity; and after the first window its collector and device.
- * Lasts as long as the tracker. */
+/* That of the job as a whole. It lasts as long as the tracker. */
 const struct fl_stormlog_origin *fl_tracker_origin(const struct fl_tracker *tracker);
 
 /* Gives the events of (after, until]; the first window's begin with `start`. A whole run is the

@@ -1,6 +1,8 @@
-/* Name-based UUIDs (RFC 9562), from which Stormlog makes the ids of sessions that have none. */
+/* UUIDs (RFC 9562) for sessions: random ones, and the name-based ones that Stormlog makes for
+ * sessions that have none. */
 #include <string.h>
 
+#include "base/random.h"
 #include "formats/stormlog/event.h"
 
 enum {
@@ -36,6 +38,20 @@ static void sha1_block(uint32_t state[5], const unsigned char *block)
         state[i] += v[i];
 }
 
+static void put_uuid(struct fl_buffer *out, const uint32_t bits[4], int version)
+{
+    fl_buffer_printf(out, "%08x-%04x-%d%03x-%04x-%04x%08x", bits[0], bits[1] >> 16, version,
+                     bits[1] & 0xfff, (bits[2] >> 16 & 0x3fff) | 0x8000, bits[2] & 0xffff, bits[3]);
+}
+
+void fl_put_uuid4(struct fl_buffer *out)
+{
+    uint32_t bits[4];
+    for (size_t i = 0; i < 4; i++)
+        bits[i] = (uint32_t)fl_random();
+    put_uuid(out, bits, 4);
+}
+
 void fl_put_uuid5(struct fl_buffer *out, const char *name)
 {
     static const char urls[] = "\x6b\xa7\xb8\x11\x9d\xad\x11\xd1\x80\xb4\x00\xc0\x4f\xd4\x30\xc8";
@@ -51,8 +67,7 @@ void fl_put_uuid5(struct fl_buffer *out, const char *name)
     uint32_t hash[5] = { 0x67452301, 0xefcdab89, 0x98badcfe, 0x10325476, 0xc3d2e1f0 };
     for (size_t at = 0; at + BLOCK <= message.len; at += BLOCK)
         sha1_block(hash, (const unsigned char *)message.data + at);
-    fl_buffer_printf(out, "%08x-%04x-5%03x-%04x-%04x%08x", hash[0], hash[1] >> 16, hash[1] & 0xfff,
-                     (hash[2] >> 16 & 0x3fff) | 0x8000, hash[2] & 0xffff, hash[3]);
+    put_uuid(out, hash, 5);
     out->failed |= message.failed;
     fl_buffer_free(&message);
 }
