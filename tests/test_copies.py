@@ -117,4 +117,6 @@ def test_our_own_exports_are_named(copies):
 def test_a_report_of_stormlog_is_named():
     found = {"summary": {"analysis_timestamp": None}, "optimization_score": {"score": 100}}
     found["gap_analysis"] = [{"timestamp_ns": 1, "device_used_bytes": 2}]
-    assert "is a report of Stormlog's analysis" in refusal(save("report.json", found))
+    told = floodline("analyze", save("report.json", found))
+    assert "is a report of Stormlog's analysis" in told.stderr
+    assert "does not contain telemetry events" in told.stdout

@@ -10,6 +10,7 @@
 #include "cli/common.h"
 #include "cli/picture_options.h"
 #include "formats/picture.h"
+#include "inputs/unread.h"
 #include "views/documents/pictures.h"
 #include "views/gpumemprof/report.h"
 #include "views/input_forms.h"
@@ -88,7 +89,8 @@ static const struct fl_json_value *read_other_json(const struct fl_arguments *ar
         fl_source_open(arguments->operands[0], NULL, &source, &ignored))
         return NULL;
     const struct fl_json_value *value = NULL;
-    if (!imported || !strstr(fl_source_peek(source, FL_HEAD_SIZE).data, "\"event_type\"")) {
+    struct fl_bytes head = fl_source_peek(source, FL_HEAD_SIZE);
+    if (imported ? !strstr(head.data, "\"event_type\"") : !fl_is_exported_json(head)) {
         struct fl_bytes text = fl_source_peek(source, FL_MAX_RECORD);
         if (text.len < (size_t)FL_MAX_RECORD && !fl_source_failure(source))
             value = fl_json_parse(parser, text.data, text.len);

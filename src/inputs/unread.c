@@ -67,6 +67,22 @@ static bool opens_with(struct fl_bytes head, const char *text)
     return !*text;
 }
 
+bool fl_is_exported_json(struct fl_bytes head)
+{
+    static const char *const tables[] = { "runs",  "findings", "processes",  "tracks", "series",
+                                          "spans", "scopes",   "marks",      "output", "samples",
+                                          "heap",  "work",     "work_totals" };
+    for (size_t i = 0; i < FL_COUNT(tables); i++) {
+        char opening[32];
+        snprintf(opening, sizeof opening, "{%s:[", tables[i]);
+        if (opens_with(head, opening) &&
+            (holds(head, "\"unix_ns\"") || holds(head, "\"rank\":") || holds(head, "\"notes\":")) &&
+            !holds(head, "\"timestamp"))
+            return true;
+    }
+    return false;
+}
+
 const char *fl_name_product(struct fl_bytes head)
 {
     static const char *const headers[] = {
@@ -74,9 +90,6 @@ const char *fl_name_product(struct fl_bytes head)
         "moment,host,rank,",     "host,rank,pid,ppid,", "host,rank,name,stage,",
         "host,rank,pid,gpu,",
     };
-    static const char *const tables[] = { "runs",  "findings", "processes",  "tracks", "series",
-                                          "spans", "scopes",   "marks",      "output", "samples",
-                                          "heap",  "work",     "work_totals" };
     if (head.len >= 4 && memcmp(head.data, "PAR1", 4) == 0)
         return "a Parquet table, as floodline exports for DuckDB or Spark";
     /* A packet of sequence 1 that clears its state and gives the clocks. */
@@ -89,14 +102,8 @@ const char *fl_name_product(struct fl_bytes head)
     for (size_t i = 0; i < FL_COUNT(headers); i++)
         if (opens_with(head, headers[i]))
             return "a table that floodline exported as CSV";
-    for (size_t i = 0; i < FL_COUNT(tables); i++) {
-        char opening[32];
-        snprintf(opening, sizeof opening, "{%s:[", tables[i]);
-        if (opens_with(head, opening) &&
-            (holds(head, "\"unix_ns\"") || holds(head, "\"rank\":") || holds(head, "\"notes\":")) &&
-            !holds(head, "\"timestamp"))
-            return "floodline's JSON export of tables";
-    }
+    if (fl_is_exported_json(head))
+        return "floodline's JSON export of tables";
     if (opens_with(head, "{") && !holds(head, "\"sampling_interval_ms\"") &&
         (holds(head, "\"optimization_score\":") || holds(head, "\"cross_rank_analysis\":")))
         return "a report of Stormlog's analysis";

@@ -20,4 +20,6 @@ void fl_note_unread(struct fl_gathering *gathering, const struct fl_found_files 
 /* What a file is that floodline or Stormlog made of a run, and that cannot be read back; or NULL.
  */
 const char *fl_name_product(struct fl_bytes head);
+/* Whether it is one of those: the tables of `export --format json`. */
+bool fl_is_exported_json(struct fl_bytes head);
 #endif
