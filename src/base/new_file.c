@@ -55,6 +55,11 @@ static void remove_tree(int parent, const char *name) // NOLINT(misc-no-recursio
     unlinkat(parent, name, AT_REMOVEDIR);
 }
 
+void fl_remove_tree(const char *path)
+{
+    remove_tree(AT_FDCWD, path);
+}
+
 static void remove_drafts_and_end(int number)
 {
     if (writer && kill(writer, SIGKILL) == 0)

@@ -19,6 +19,8 @@ struct fl_new_file {
 /* Whether `path` is a pipe, terminal or the like, which can be written but not replaced. */
 bool fl_is_stream(const char *path);
 bool fl_is_folder(const char *path);
+/* Follows no link. */
+void fl_remove_tree(const char *path);
 
 /* All return 0 or -errno. */
 

@@ -1,3 +1,5 @@
+#include "cli/attach.h"
+
 #include <errno.h>
 #include <fcntl.h>
 #include <signal.h>
@@ -40,7 +42,7 @@ static long status_number(const char *status, const char *label)
     return line ? strtol(line + strlen(label), NULL, 10) : 0;
 }
 
-static int check_process(pid_t pid, struct fl_error *error)
+int fl_check_process(pid_t pid, struct fl_error *error)
 {
     if (pid == getpid())
         return fl_fail(error, -EINVAL, "pid %d is this floodline itself", pid);
@@ -59,6 +61,16 @@ static int check_process(pid_t pid, struct fl_error *error)
     if (strstr(status, "\nState:\tZ") && status_number(status, "\nThreads:") <= 1)
         return fl_fail(error, -ESRCH, "process %d has already ended (it is a zombie)", pid);
     return 0;
+}
+
+int fl_prepare_to_attach(void)
+{
+    signal(SIGXFSZ, SIG_IGN);
+    signal(SIGPIPE, SIG_IGN);
+    int stop = fl_watch_stop_signals();
+    if (stop < 0)
+        fl_say("cannot watch for signals: %s", strerror(-stop));
+    return stop;
 }
 
 static int report(const struct fl_folder *folder)
@@ -137,7 +149,7 @@ static int record(const struct fl_arguments *arguments, pid_t pid, int stop, int
         return status;
     struct fl_error error;
     const char *path = fl_option_value(arguments, &fl_output_option).text;
-    if (check_process(pid, &error) || open_port(&options, &error) ||
+    if (fl_check_process(pid, &error) || open_port(&options, &error) ||
         fl_folder_create(path, options.max_size, &folder, &error)) {
         fl_say("%s", error.text);
         return FL_EXIT_ERROR;
@@ -176,13 +188,9 @@ static int attach(const struct fl_arguments *arguments)
         fl_say("--setting-fd: descriptor %d is not open", caller);
         return FL_EXIT_ERROR;
     }
-    signal(SIGXFSZ, SIG_IGN);
-    signal(SIGPIPE, SIG_IGN);
-    int stop = fl_watch_stop_signals();
-    if (stop < 0) {
-        fl_say("cannot watch for signals: %s", strerror(-stop));
+    int stop = fl_prepare_to_attach();
+    if (stop < 0)
         return FL_EXIT_ERROR;
-    }
     int status = record(arguments, (pid_t)pid, stop, caller);
     fl_close(&stop);
     return status;

@@ -57,7 +57,7 @@ static const struct fl_option trace = {
             "which",
 };
 
-static bool disabled(void)
+bool fl_is_disabled(void)
 {
     const char *setting = getenv("FLOODLINE_DISABLE");
     return setting && *setting && strcmp(setting, "0") != 0;
@@ -101,7 +101,7 @@ static int export_trace_settings(const struct fl_arguments *arguments)
 {
     struct fl_buffer settings = { 0 };
     int status = fl_trace_settings(arguments, &settings);
-    if (!status && !disabled() &&
+    if (!status && !fl_is_disabled() &&
         (settings.failed || setenv(FL_TRACE_VARIABLE, settings.data, true))) {
         fl_say("out of memory");
         status = FL_EXIT_ERROR;
@@ -122,61 +122,66 @@ static int read_spool_options(const struct fl_arguments *arguments, struct fl_sp
     return fl_bad_usage(arguments->command, &error);
 }
 
-int fl_run_job(const struct fl_arguments *arguments, char *const *argv, bool traced)
+int fl_plan_launch(const struct fl_arguments *arguments, char *const *argv,
+                   struct fl_launch *launch)
 {
-    struct fl_alert_settings alerts;
-    int status = fl_alert_settings(arguments, &alerts);
-    struct fl_stack_options stacks;
-    if (!status)
-        status = fl_read_stack_options(arguments, &stacks);
-    if (!status)
-        status = fl_check_allocator_options(arguments, fl_option_value(arguments, &outside).number);
-    struct fl_spool_options spool;
-    if (!status)
-        status = read_spool_options(arguments, &spool);
-    struct fl_membership membership;
-    if (!status)
-        status = fl_read_identity_options(arguments, argv, &membership);
-    const struct fl_remote_plan *remote = NULL;
-    if (!status && !disabled())
-        status = fl_read_remote_options(arguments, &membership, &remote);
-    if (!status && traced)
-        status = export_trace_settings(arguments);
-    if (status)
-        return status;
-    if (disabled())
-        fl_exec_bare(argv);
-    char **invocation = fl_invocation_before_launcher(arguments, argv);
-    fl_yield_to_wrapped_tasks(invocation, argv);
-    const struct fl_service *service;
-    status = fl_prepare_service(arguments, &membership, &service);
-    if (status)
-        return status;
-    if (invocation) /* again, without the token */
-        invocation = fl_invocation_before_launcher(arguments, argv);
-    if (membership.stated)
-        fl_environment_state_rank(membership.rank);
-    fl_export_allocator_options(arguments, &alerts);
-    fl_supervise(&(struct fl_launch){
+    *launch = (struct fl_launch){
         .argv = argv,
         .output = fl_option_value(arguments, &fl_output_option).text,
-        .membership = membership,
-        .names = { fl_option_value(arguments, &fl_job_id_option).text,
-                   membership.shared ? membership.launcher : NULL, invocation },
-        .remote = remote,
-        .service = service,
-        .spool = spool,
+        .names.job_id = fl_option_value(arguments, &fl_job_id_option).text,
         .interval = fl_option_value(arguments, &fl_interval_option).number,
         .max_size = fl_option_value(arguments, &fl_max_size_option).number,
-        .alerts = alerts,
-        .stacks = stacks,
         .gpus = !fl_option_value(arguments, &fl_no_gpus_option).number,
         .record_output = !fl_option_value(arguments, &fl_no_output_option).number,
         .outside = fl_option_value(arguments, &outside).number,
         .heap = !fl_option_value(arguments, &fl_no_heap_option).number,
         .kernels = fl_option_value(arguments, &fl_kernels_option).number,
-        .report = fl_option_value(arguments, &fl_quiet_option).number ? NULL : report,
-    });
+    };
+    int status = fl_read_stack_options(arguments, &launch->stacks);
+    if (!status)
+        status = read_spool_options(arguments, &launch->spool);
+    if (!status)
+        status = fl_read_identity_options(arguments, argv, &launch->membership);
+    if (!status && !fl_is_disabled())
+        status = fl_read_remote_options(arguments, &launch->membership, &launch->remote);
+    return status;
+}
+
+void fl_start_launch(const struct fl_arguments *arguments, struct fl_launch *launch)
+{
+    const struct fl_membership *membership = &launch->membership;
+    launch->names.launcher = membership->shared ? membership->launcher : NULL;
+    if (membership->stated)
+        fl_environment_state_rank(membership->rank);
+    fl_export_allocator_options(arguments, &launch->alerts);
+    fl_supervise(launch);
+}
+
+int fl_run_job(const struct fl_arguments *arguments, char *const *argv, bool traced)
+{
+    struct fl_alert_settings alerts;
+    int status = fl_alert_settings(arguments, &alerts);
+    if (!status)
+        status = fl_check_allocator_options(arguments, fl_option_value(arguments, &outside).number);
+    struct fl_launch launch;
+    if (!status)
+        status = fl_plan_launch(arguments, argv, &launch);
+    if (!status && traced)
+        status = export_trace_settings(arguments);
+    if (status)
+        return status;
+    if (fl_is_disabled())
+        fl_exec_bare(argv);
+    char **invocation = fl_invocation_before_launcher(arguments, argv);
+    fl_yield_to_wrapped_tasks(invocation, argv);
+    status = fl_prepare_service(arguments, &launch.membership, &launch.service);
+    if (status)
+        return status;
+    if (invocation) /* again, without the token */
+        launch.names.invocation = fl_invocation_before_launcher(arguments, argv);
+    launch.alerts = alerts;
+    launch.report = fl_option_value(arguments, &fl_quiet_option).number ? NULL : report;
+    fl_start_launch(arguments, &launch);
 }
 
 static int run(const struct fl_arguments *arguments)

@@ -5,9 +5,8 @@
 #include <sys/types.h>
 
 #include "cli/options.h"
-#include "recorder/alerts/alert_settings.h"
+#include "recorder/recorder.h"
 #include "recording/reader.h"
-#include "sources/environment.h"
 
 extern const struct fl_option fl_pid_option, fl_recording_option, fl_device_option;
 
@@ -20,8 +19,11 @@ enum fl_target_kind {
 
 struct fl_target {
     enum fl_target_kind kind;
-    pid_t pid;           /* the command's or --pid; otherwise floodline's own */
-    int64_t device;      /* --device, or the GPU that is watched; or FL_UNKNOWN */
+    pid_t pid; /* the command's or --pid; otherwise floodline's own */
+    /* The GPU of --device, or the one that is watched; FL_UNKNOWN if neither; -1 for none. */
+    int64_t device;      /* the driver's index of it, or of the GPU that it is part of */
+    int64_t ordinal;     /* as the user counts */
+    const char *uuid;    /* or NULL */
     struct fl_rank rank; /* from flags or a launcher's variables; its numbers may be FL_UNKNOWN */
     const char *job_id;  /* likewise; or NULL */
     const char *recording;
@@ -32,13 +34,14 @@ struct fl_target {
 struct fl_follower {
     int64_t period; /* between windows; they are longer when it falls behind */
     void *context;
-    /* Called first, once recording has begun. May be NULL. */
+    /* Called first. If the command cannot be started, none of the three is. May be NULL. */
     void (*begin)(void *context, const struct fl_target *target);
     /* The windows (after, until] follow one another and cover the run; the first `after` is -1.
-     * A window's rows are all there. A mark, line, sample or span that reaches the recorder later
-     * than that is in no window. `reader` lasts for the call, may hold later data, and may lack
-     * earlier data: scan it with the visitor's `range`. A track's stream and id last, but not its
-     * index. May be NULL. */
+     * Every row, mark, line and sample is in exactly one; an unfinished line comes only in the
+     * last. A span is missed if its end takes over a tenth of a second to reach the recorder, and
+     * so is what takes over a second from another host. `reader` lasts for the call, may hold later
+     * data, and may lack what is a minute older: scan it with the visitor's `range`. A track's
+     * stream name and id last, but not its index. May be NULL. */
     void (*advance)(void *context, struct fl_reader *reader, int64_t after, int64_t until);
     /* Called after the last window, however the watching ended. `reader` has the whole run, and is
      * NULL if that cannot be read. `wait_status` is the command's; or FL_NOT_ENDED. Returns the
@@ -53,12 +56,13 @@ struct fl_watch_request {
     int64_t interval;
     int64_t duration; /* 0: until the target ends or the user stops it. A command runs on */
     const struct fl_alert_settings *alerts; /* NULL: the usual ones, recorded but not printed */
+    const struct fl_stack_options *stacks;  /* NULL: as the options say */
     bool follower_decides; /* the exit status is finish's, however the command ended */
     struct fl_follower follower;
 };
 
 /* Also obeys those of these that the command lists: the three above, FL_IDENTITY_OPTIONS,
- * FL_STACK_OPTIONS, FL_REMOTE_OPTIONS and FL_ALLOCATOR_OPTIONS. Each task of a launch has a
- * recording of its own. Returns the exit status; with a command, it ends as that ended. */
+ * FL_STACK_OPTIONS, FL_REMOTE_OPTIONS and FL_ALLOCATOR_OPTIONS. Each task of a launch follows
+ * only itself. Returns the exit status; with a command, it ends as that ended. */
 int fl_watch_target(const struct fl_arguments *arguments, const struct fl_watch_request *request);
 #endif

@@ -271,8 +271,9 @@ static int write_host(struct replay *replay, int fd)
     write_contents(replay);
     int result = fl_writer_close(replay->writer, 0, 0);
     file.size = lseek(fd, 0, SEEK_CUR) - file.offset;
-    fl_gather_stream(import->gathering, NULL,
-                     &(struct fl_stream_place){ name, -1, &file, 1, false });
+    fl_gather_stream(
+        import->gathering, NULL,
+        &(struct fl_stream_place){ .name = name, .folder = -1, .files = &file, .file_count = 1 });
     return result;
 }
 

@@ -104,6 +104,7 @@ static void announce_start(struct fl_supervisor *supervisor)
                                             .pid = supervisor->job.pid,
                                             .time = fl_now() };
         fl_link_send(&supervisor->recorder, &message, true);
+        fl_follower_tell(&supervisor->follower, (struct fl_follower_news){ .pid = message.pid });
     }
 }
 
@@ -119,6 +120,10 @@ static void reap_helper(struct fl_supervisor *supervisor, pid_t pid)
         supervisor->reporter = 0;
     } else if (pid == supervisor->server) {
         fl_service_reaped(supervisor);
+    } else if (pid == supervisor->follower.pid) {
+        struct fl_error error;
+        if (fl_follower_ended(&supervisor->follower, status, supervisor->folder.path, &error))
+            fl_warn(supervisor->helpers, "%s", error.text);
     } else if (pid == witness->pid) {
         fl_witness_dismiss(witness);
         witness->pid = 0;
@@ -224,6 +229,7 @@ bool fl_events_await(struct fl_supervisor *supervisor, bool (*done)(const struct
 
 bool fl_events_helpers_have_left(const struct fl_supervisor *supervisor)
 {
-    return fl_helpers_count(supervisor->helpers) ==
-           fl_console_carriers(&supervisor->console) + (supervisor->server != 0);
+    return fl_helpers_count(supervisor->helpers) == fl_console_carriers(&supervisor->console) +
+                                                        (supervisor->server != 0) +
+                                                        (supervisor->follower.pid != 0);
 }

@@ -2,6 +2,7 @@
  * children reaped whatever is being waited for. */
 #ifndef FL_EVENTS_H
 #define FL_EVENTS_H
+#include "launch/follower_link.h"
 #include "launch/injection.h"
 #include "launch/job.h"
 #include "launch/recorder_link.h"
@@ -22,6 +23,7 @@ struct fl_supervisor {
     bool told_to_end;           /* a terminating signal has come */
     int64_t pointer_time;       /* when to name the recording, if we are still here */
     int64_t leave_time;         /* no wait goes on past this */
+    struct fl_follower_link follower;
     struct fl_receiver_link nodes;
     struct fl_signals signals;
     struct fl_recorder_link recorder;

@@ -68,7 +68,7 @@ static bool prepare_to_share(struct fl_supervisor *supervisor)
     char run[sizeof supervisor->folder.run_id + 32];
     snprintf(run, sizeof run, "%" PRIx64 " %s", membership->meeting.key, supervisor->folder.run_id);
     /* As pid 1 we would be the recorder's parent, and have nobody to share it with. */
-    link->shared = membership->shared && getpid() != 1 &&
+    link->shared = membership->shared && getpid() != 1 && !supervisor->launch->follower &&
                    !fl_election_open(&link->election, supervisor->launch->argv, run);
     link->election.expected =
         supervisor->folder.alone_before ? FL_UNKNOWN : membership->local_tasks;
@@ -101,6 +101,9 @@ static void prepare_or_refuse(struct fl_supervisor *supervisor)
     if (meeting)
         supervisor->speaker = fl_speaker_create(&supervisor->folder, &launch->membership);
     int result = meeting && !supervisor->speaker ? -ENOMEM : fl_events_open(supervisor);
+    if (!result && launch->follower)
+        result = fl_follower_fork(&supervisor->follower, launch->follower, &supervisor->folder,
+                                  supervisor->helpers);
     if (result) {
         fl_folder_discard(&supervisor->folder);
         fl_say("cannot supervise the job: %s", strerror(-result));
@@ -108,7 +111,7 @@ static void prepare_or_refuse(struct fl_supervisor *supervisor)
     }
     if (drawback && !supervisor->folder.joined)
         fl_warn(supervisor->helpers, "the spool %s %s", launch->spool.path, drawback);
-    if (supervisor->folder.in_memory && !supervisor->folder.joined)
+    if (supervisor->folder.in_memory && !supervisor->folder.joined && !launch->follower)
         fl_warn(supervisor->helpers,
                 "%s is in memory (tmpfs): it counts against the job's limit and is lost with the "
                 "node; -o puts it elsewhere",
@@ -127,6 +130,7 @@ static int start_recorder(struct fl_supervisor *supervisor)
         .alerts = supervisor->launch->alerts,
         .stacks = supervisor->launch->stacks,
         .gpus = supervisor->launch->gpus,
+        .followed = supervisor->launch->follower != NULL,
         .stop = -1,
         .port = supervisor->injection.port,
         .injection = supervisor->injection.state,
@@ -199,7 +203,9 @@ static void stop_with_job(struct fl_supervisor *supervisor)
     if (!fl_job_is_still_stopped(job))
         return;
     fl_witness_watch(&signals->witness, job->pid);
+    fl_follower_signal(&supervisor->follower, SIGSTOP); /* or it prints over the shell */
     fl_take_default_action(number);
+    fl_follower_signal(&supervisor->follower, SIGCONT);
     fl_witness_watch(&signals->witness, 0);
 }
 
@@ -252,6 +258,7 @@ static _Noreturn void end_unstarted(struct fl_supervisor *supervisor)
 {
     fl_witness_dismiss(&supervisor->signals.witness);
     fl_service_stop(supervisor, 0);
+    fl_follower_finish(supervisor, false);
     fl_nodes_discard(supervisor);
     if (supervisor->recorder.shared)
         finish_recording(supervisor);
@@ -288,8 +295,11 @@ void fl_supervise(const struct fl_launch *launch)
     readable &= fl_rescue_spool(&supervisor);
     int64_t last_call = fl_service_dismiss(supervisor.server);
     fl_notices_close(&supervisor.recorder.notices);
+    fl_follower_finish(&supervisor, readable);
     fl_give_verdict(&supervisor, readable);
     fl_service_stop(&supervisor, readable ? last_call : 0);
+    if (launch->follower && launch->follower->decides)
+        _exit(supervisor.follower.status);
     fl_exit_like(supervisor.job.status);
 }
 

@@ -8,6 +8,7 @@
 #include "recorder/recorder.h"
 #include "recording/folder.h"
 
+struct fl_follower_plan;
 struct fl_remote_plan;
 
 /* For a helper that serves the recording while the job runs. */
@@ -22,8 +23,9 @@ struct fl_launch {
     const char *output; /* the recording's path, or NULL for a new name */
     struct fl_membership membership;
     struct fl_launch_names names;
-    const struct fl_remote_plan *remote; /* the other hosts to record; or NULL */
-    const struct fl_service *service;    /* or NULL */
+    const struct fl_remote_plan *remote;     /* the other hosts to record; or NULL */
+    const struct fl_service *service;        /* or NULL */
+    const struct fl_follower_plan *follower; /* or NULL. With one, no recorder is shared */
     struct fl_spool_options spool;
     int64_t interval, max_size;
     struct fl_alert_settings alerts;

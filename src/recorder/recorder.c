@@ -19,10 +19,13 @@
 #include "recorder/shipper.h"
 #include "recorder/symbols.h"
 #include "recorder/tasks.h"
+#include "recording/following.h"
 
 /* However rare samples are, output, new processes and kills are looked for this often. */
 #define LONGEST_TICK (100 * FL_MILLISECOND)
 #define COMMIT_PERIOD (205 * FL_MILLISECOND)
+#define FOLLOWED_COMMIT_PERIOD (120 * FL_MILLISECOND)
+#define GPU_PATIENCE (10 * FL_SECOND)
 #define DISK_PATIENCE (3 * FL_SECOND)
 #define SHIPPING_PATIENCE (2 * FL_SECOND) /* then the supervisor takes over */
 
@@ -48,7 +51,7 @@ struct recorder {
     struct fl_shipper *shipper;
     struct fl_clock_watch *clocks;
     int events, timer;
-    int64_t ticks_per_sample, ticks, last_commit;
+    int64_t ticks_per_sample, ticks, last_commit, last_settling;
     bool output_waiting, output_held, ticked, done;
 };
 
@@ -86,6 +89,36 @@ static void commit(struct recorder *recorder)
     fl_writer_commit(recorder->session.writer, recorder->last_commit);
     fl_shipper_tend(recorder->shipper, recorder->session.ominous);
     recorder->session.ominous = false;
+}
+
+/* What happened before the last settling has had a tick to reach us. */
+static void settle(struct recorder *recorder)
+{
+    commit(recorder);
+    if (recorder->output_waiting || !fl_intake_patience(recorder->sampler.intake))
+        return;
+    fl_writer_settle(recorder->session.writer, recorder->session.host,
+                     recorder->last_settling + FL_MILLISECOND);
+    recorder->last_settling = recorder->last_commit;
+}
+
+static bool is_time_to_settle(const struct recorder *recorder)
+{
+    int64_t next = fl_session_now(&recorder->session) + recorder->session.tick;
+    return recorder->options->followed && next - recorder->last_settling > FOLLOWED_COMMIT_PERIOD;
+}
+
+/* A cold driver may take longer to start than a GPU is to be watched. */
+static bool is_time_to_stop(const struct recorder *recorder, int64_t now)
+{
+    const struct fl_recorder_options *options = recorder->options;
+    const struct fl_device *gpu = fl_devices_at(&recorder->session, 0);
+    if (options->stand_in && options->stand_in->vendor && !(gpu && gpu->read_at) &&
+        now < GPU_PATIENCE)
+        return false;
+    const struct fl_member *root = recorder->sampler.tree.root;
+    return (options->attach_pid && (!root || root->ended)) ||
+           (options->duration && now >= options->duration);
 }
 
 static void drain_output(struct recorder *recorder)
@@ -134,12 +167,10 @@ static void on_tick(struct recorder *recorder)
     fl_devices_tick(&recorder->session);
     drain_output(recorder);
     recorder->ticked = true;
-    int64_t now = fl_session_now(&recorder->session), duration = recorder->options->duration;
+    int64_t now = fl_session_now(&recorder->session);
     recorder->sampler.urgent |=
         now + recorder->session.tick - recorder->last_commit > COMMIT_PERIOD;
-    const struct fl_member *root = recorder->sampler.tree.root;
-    bool attached = recorder->options->socket < 0;
-    recorder->done |= (attached && (!root || root->ended)) || (duration && now >= duration);
+    recorder->done |= is_time_to_stop(recorder, now);
 }
 
 static void on_start(void *context)
@@ -228,16 +259,21 @@ static void record(struct recorder *recorder)
         if (fl_stack_sampler_serve(recorder->sampler.stacks))
             recorder->sampler.urgent = true;
         fl_alerts_serve(&recorder->alerts, recorder->ticked);
+        bool settles = recorder->ticked && is_time_to_settle(recorder);
         recorder->ticked = false;
         if (recorder->output_waiting)
             drain_output(recorder);
         if (recorder->options->shared ? !recorder->output_held : recorder->options->socket >= 0)
             recorder->done |= fl_tasks_settle(&recorder->tasks);
         recorder->sampler.urgent |= recorder->session.urgent;
-        if (recorder->sampler.urgent && !recorder->output_held && !recorder->done)
+        if (recorder->output_held || recorder->done)
+            continue;
+        if (settles)
+            settle(recorder);
+        else if (recorder->sampler.urgent)
             commit(recorder);
     }
-    if (!recorder->sampler.tree.root)
+    if (!recorder->sampler.tree.root && !recorder->options->stand_in)
         return;
     fl_sampler_sample(&recorder->sampler, true);
     fl_machine_read_log(&recorder->sampler.machine);
@@ -283,7 +319,8 @@ static int serve_as_agent(struct recorder *recorder)
 
 static int attach(struct recorder *recorder)
 {
-    if (!fl_tree_attach(&recorder->sampler.tree, recorder->options->attach_pid))
+    if (!recorder->options->stand_in &&
+        !fl_tree_attach(&recorder->sampler.tree, recorder->options->attach_pid))
         return -ESRCH;
     start_ticking(recorder);
     if (recorder->options->caller < 0)
@@ -303,14 +340,14 @@ static int record_job(struct recorder *recorder)
     int result = -ENOMEM;
     fl_symbols_open(&recorder->session, recorder->events, SYMBOLS);
     if (fl_sampler_open(&recorder->sampler, &recorder->session, recorder->events, options))
-        result = options->attach_pid ? attach(recorder)
-                 : options->pipe     ? serve_as_agent(recorder)
-                                     : prepare_to_launch(recorder);
+        result = fl_is_attached(options) ? attach(recorder)
+                 : options->pipe         ? serve_as_agent(recorder)
+                                         : prepare_to_launch(recorder);
     fl_alerts_open(&recorder->alerts, &recorder->sampler, options);
     fl_output_log_share(recorder->output, recorder->session.pulses);
     listen_to(recorder, recorder->timer, TICK);
     listen_to(recorder, recorder->tasks.events, TASKS);
-    listen_to(recorder, options->attach_pid ? options->stop : -1, STOP);
+    listen_to(recorder, fl_is_attached(options) ? options->stop : -1, STOP);
     listen_to(recorder, recorder->sampler.machine.kernel_log, KERNEL_LOG);
     if (!result)
         record(recorder);
@@ -360,6 +397,7 @@ int fl_recorder_run(const struct fl_recorder_options *options)
         .session = { .origin = fl_now(),
                      .wall_origin = fl_read_clock(CLOCK_REALTIME),
                      .boot_origin = fl_read_clock(CLOCK_BOOTTIME),
+                     .stand_in = options->stand_in,
                      .scheduler_limit = FL_UNKNOWN },
         .events = epoll_create1(EPOLL_CLOEXEC),
         .timer = timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC | TFD_NONBLOCK),

@@ -103,7 +103,16 @@ struct fl_launch_names {
     const char *launcher;    /* whose task we are */
     char *const *invocation; /* our own words, if the command is a launcher */
 };
+struct fl_gpu_vendor;
 struct fl_parcel_pipe;
+
+/* What is recorded in place of a job. */
+struct fl_stand_in {
+    const char *title;
+    const struct fl_gpu_vendor *vendor; /* NULL for the host */
+    int64_t card;                       /* the GPU's index, or that of the GPU that it is part of */
+    const char *uuid;                   /* or NULL */
+};
 
 struct fl_recorder_options {
     struct fl_launch_names names;
@@ -112,6 +121,7 @@ struct fl_recorder_options {
     int64_t interval, max_size;
     struct fl_stack_options stacks;
     bool gpus;
+    bool followed;             /* see recording/following.h */
     struct fl_probe_port port; /* its socket is -1 if there is none; the recorder closes it */
     const char *injection;     /* of the probe into the job: "on", "outside", "missing" or NULL */
     const char *kernels;       /* their tracing: "on", "taken", "missing", or NULL if not wanted */
@@ -120,9 +130,10 @@ struct fl_recorder_options {
 
     /* For `attach`: */
     pid_t attach_pid;
-    int64_t duration; /* 0: until the process ends */
-    int stop;         /* recording stops when this becomes readable; or -1 */
-    int caller;       /* gets `greeting` once recording, which its half-shutdown stops; or -1 */
+    const struct fl_stand_in *stand_in; /* in place of that; or NULL */
+    int64_t duration;                   /* 0: until the process ends */
+    int stop;                           /* recording stops when this becomes readable; or -1 */
+    int caller; /* gets `greeting` once recording, which its half-shutdown stops; or -1 */
     const char *greeting;
 
     /* For `run`: */
@@ -134,6 +145,11 @@ struct fl_recorder_options {
     struct fl_parcel_pipe *pipe;
     const struct fl_secret_prints *secrets;
 };
+
+static inline bool fl_is_attached(const struct fl_recorder_options *options)
+{
+    return options->attach_pid || options->stand_in;
+}
 
 /* Records until told to finish or, without a supervisor, until the root process ends. Threads may
  * still be stuck in the kernel when it returns. 0 or -errno. */

@@ -1,5 +1,7 @@
 #include "recorder/sampler.h"
 
+#include <unistd.h>
+
 #include "recorder/identity.h"
 
 #define THOROUGH_PERIOD FL_SECOND
@@ -7,6 +9,15 @@
 #define CALM_PERIODS 5
 /* A job's first moments get extra samples: a small limit can be met before the first tick. */
 #define FIRST_EXTRA_SAMPLE (5 * FL_MILLISECOND)
+
+static void describe_stand_in(struct fl_session *session)
+{
+    fl_writer_annotate(session->writer, session->job,
+                       FL_ATTRS(FL_TEXT("watched", session->stand_in->vendor ? "gpu" : "host"),
+                                FL_TEXT("watched_uuid", session->stand_in->uuid),
+                                FL_TEXT("command", session->stand_in->title)));
+    fl_identity_describe_job(session, environ);
+}
 
 bool fl_sampler_open(struct fl_sampler *sampler, struct fl_session *session, int events,
                      const struct fl_recorder_options *options)
@@ -16,14 +27,16 @@ bool fl_sampler_open(struct fl_sampler *sampler, struct fl_session *session, int
     fl_tree_open(&sampler->tree, session, events, options);
     session->job = fl_writer_track(
         session->writer, "job", session->host,
-        FL_ATTRS(FL_TEXT("mode", options->attach_pid ? "attach"
-                                 : options->pipe     ? "remote"
-                                                     : "run"),
+        FL_ATTRS(FL_TEXT("mode", fl_is_attached(options) ? "attach"
+                                 : options->pipe         ? "remote"
+                                                         : "run"),
                  FL_TEXT("version", FLOODLINE_VERSION), FL_NUMBER("interval", options->interval),
                  FL_TEXT("injection", options->injection), FL_TEXT("heap", options->heap),
                  FL_TEXT("kernels", options->kernels),
                  FL_NUMBER("blind", sampler->tree.visible ? FL_UNKNOWN : 1)));
-    fl_cgroups_open(&sampler->cgroups, session, !options->attach_pid && !options->pipe);
+    if (options->stand_in)
+        describe_stand_in(session);
+    fl_cgroups_open(&sampler->cgroups, session, !fl_is_attached(options) && !options->pipe);
     sampler->stacks = fl_stack_sampler_open(&sampler->tree, options);
     fl_accounting_open(&sampler->accounting);
     return fl_pss_open(&sampler->pss, session) && sampler->inquiries;
@@ -109,8 +122,31 @@ static bool take_stirred(struct fl_tree *tree)
     return stirred;
 }
 
+/* Without a job, all that the host uses stands for the job's memory. */
+static void sample_host(struct fl_sampler *sampler, bool thorough)
+{
+    int64_t now = sample_time(sampler), *row = sampler->accounting.row;
+    if (thorough || now >= sampler->next_due) {
+        sampler->next_due = (now / THOROUGH_PERIOD + 1) * THOROUGH_PERIOD;
+        fl_machine_check_kills(&sampler->machine);
+        thorough = true;
+    }
+    fl_machine_sample(&sampler->machine, now, thorough, true);
+    const struct fl_host_memory *memory = &sampler->machine.memory;
+    bool known = memory->total != FL_UNKNOWN && memory->available != FL_UNKNOWN;
+    row[FL_JOB_MEMORY] = row[FL_JOB_HIGH] = known ? memory->total - memory->available : FL_UNKNOWN;
+    row[FL_JOB_PEAK] = fl_max(row[FL_JOB_PEAK], row[FL_JOB_MEMORY]);
+    row[FL_JOB_CPU] = row[FL_JOB_SHMEM] = FL_UNKNOWN;
+    fl_writer_row(sampler->session->writer, sampler->session->job, &fl_job_layout, now, row);
+    sampler->sampled_at = now;
+}
+
 void fl_sampler_sample(struct fl_sampler *sampler, bool thorough)
 {
+    if (sampler->session->stand_in) {
+        sample_host(sampler, thorough);
+        return;
+    }
     struct fl_tree *tree = &sampler->tree;
     int64_t now = sample_time(sampler);
     int64_t early = now + fl_max(now, FIRST_EXTRA_SAMPLE);

@@ -8,6 +8,7 @@
 
 struct fl_herald;
 struct fl_pulses;
+struct fl_stand_in;
 
 struct fl_session {
     struct fl_writer *writer;
@@ -18,9 +19,10 @@ struct fl_session {
     int64_t boot_origin;        /* and on CLOCK_BOOTTIME, which dates the birth of processes */
     int64_t wall_origin;        /* and in Unix time */
     int64_t tick;
-    int64_t extra_sample;     /* when one is wanted before the regular one, or 0 */
-    struct fl_pulses *pulses; /* told of the job's steps; or NULL */
-    struct fl_herald *herald; /* or NULL */
+    int64_t extra_sample;               /* when one is wanted before the regular one, or 0 */
+    struct fl_pulses *pulses;           /* told of the job's steps; or NULL */
+    struct fl_herald *herald;           /* or NULL */
+    const struct fl_stand_in *stand_in; /* NULL if there is a job */
     struct fl_secrets secrets;
     bool urgent;    /* the intake has news that must not wait for the next commit */
     bool ominous;   /* something has happened after which the job and we may all be killed */

@@ -19,6 +19,8 @@ struct fl_stream_place {
     const struct fl_held_file *files; /* all in one descriptor */
     size_t file_count;
     bool outlived;
+    bool followed;          /* while it grows, unfinished lines are left out */
+    uint32_t skipped_files; /* those up to this number are not read, and not missed */
 };
 
 /* Descriptors and places are needed only until the reader is open. */

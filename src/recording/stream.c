@@ -75,6 +75,8 @@ static void order_files(struct fl_stream *stream)
 
 static int add_file(struct fl_stream *stream, enum fl_file_kind kind, uint32_t index)
 {
+    if (stream->skipped_files && index <= stream->skipped_files)
+        return 0;
     if (!FL_RESERVE(stream->files, stream->file_capacity, stream->file_count + 1))
         return -ENOMEM;
     stream->files[stream->file_count++] =
@@ -117,7 +119,7 @@ static int recall_files(struct fl_stream *stream, const struct fl_stream_access 
 static int open_files(struct fl_stream *stream, int folder)
 {
     size_t listed = stream->file_count;
-    uint32_t before = 0;
+    uint32_t before = stream->skipped_files;
     int verdict = 0;
     stream->file_count = 0;
     for (size_t i = 0; i < listed; i++) {
@@ -215,6 +217,8 @@ int fl_stream_open(struct fl_stream *stream, const struct fl_stream_place *place
         .tail = { .blocks.fd = -1, .kind = FL_FILE_TAIL },
         .state = FL_STREAM_ABANDONED,
         .outlived = place->outlived,
+        .followed = place->followed,
+        .skipped_files = place->skipped_files,
     };
     if (folder < 0)
         return hold_files(stream, place, access->fd, loader);

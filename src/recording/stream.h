@@ -87,6 +87,8 @@ struct fl_stream {
     uint64_t unreadable, dropped;      /* events */
     enum fl_stream_state state;
     bool outlived;
+    bool followed;              /* as in fl_stream_place */
+    uint32_t skipped_files;     /* likewise */
     struct fl_head head;        /* any file's; `version` is 0 if none was readable */
     int64_t shift;              /* from its clock to the run's */
     struct fl_clock_log *drift; /* see clocks/drift.h; or NULL */

@@ -259,7 +259,7 @@ static int walk_tail(struct fl_stream *stream, struct fl_loader *loader)
 int fl_stream_index(struct fl_stream *stream, struct fl_loader *loader)
 {
     struct walk walk = { 0 };
-    int64_t newest = 0;
+    int64_t newest = stream->skipped_files;
     for (size_t i = 0; i < stream->file_count; i++) {
         const struct fl_stream_file *file = &stream->files[i];
         int result = 0;

@@ -268,7 +268,8 @@ static void visit_line(void *context, struct fl_entry *entry, const struct fl_li
                        bool unfinished)
 {
     struct scan *scan = context;
-    if (++scan->line == entry->last_line || !unfinished)
+    bool will_recur = scan->stream->followed && scan->stream->state == FL_STREAM_GROWING;
+    if ((++scan->line == entry->last_line && !will_recur) || !unfinished)
         scan->visitor->line(scan->visitor->context, line);
 }
 

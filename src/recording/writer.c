@@ -10,6 +10,7 @@
 #include "recording/writer_state.h"
 
 #define FOLD_INTERVAL (10 * FL_SECOND)
+#define FOLLOWED_SEGMENT (310 * FL_SECOND) /* a chapter */
 #define WAIT_PER_TOTAL (200 * FL_MICROSECOND)
 
 enum {
@@ -100,7 +101,9 @@ static struct fl_parcel draft_batch(struct fl_writer *writer, enum fl_parcel_kin
 void fl_writer_fold(struct fl_writer *writer)
 {
     struct fl_catalog *catalog = &writer->batch.catalog;
-    bool opening = fl_store_wants_opening(writer->store);
+    bool opening = fl_store_wants_opening(writer->store) ||
+                   (writer->earliest > 0 && writer->now - writer->opened_at >= FOLLOWED_SEGMENT);
+    writer->opened_at = opening ? writer->now : writer->opened_at;
     fl_store_send(writer->store, draft_batch(writer, opening ? FL_PARCEL_OPENING : FL_PARCEL_FOLD));
     fl_batch_clear(&writer->batch);
     fl_stack_batch_clear(&writer->stacks, catalog);
@@ -136,6 +139,7 @@ static struct fl_writer *create(int64_t max_size)
     writer->max_size = writer->work.max_size = max_size;
     writer->work.encoder.texts = &writer->spans.encoder.scopes;
     writer->batch_number = 1;
+    writer->earliest = INT64_MIN;
     if (fl_writer_scope(writer, &fl_other_scopes) != FL_NO_ID)
         return writer;
     fl_span_batch_free(&writer->spans);
@@ -235,6 +239,7 @@ void fl_writer_row(struct fl_writer *writer, uint32_t track, const struct fl_lay
 {
     struct fl_entry *entry = fl_writer_live_track(writer, track);
     struct fl_table *table = entry ? find_table(writer, entry, layout) : NULL;
+    time = fl_max(time, writer->earliest);
     added(writer, table && fl_batch_row(&writer->batch, table, time, values));
 }
 
@@ -242,6 +247,7 @@ void fl_writer_mark(struct fl_writer *writer, uint32_t track, int64_t time, cons
                     struct fl_attrs attrs)
 {
     const struct fl_entry *entry = fl_writer_live_track(writer, track);
+    time = fl_max(time, writer->earliest);
     added(writer, entry && fl_batch_mark(&writer->batch, entry, time, name, attrs));
 }
 
@@ -250,6 +256,7 @@ void fl_writer_line(struct fl_writer *writer, uint32_t track, int64_t time, cons
 {
     struct fl_entry *entry = fl_writer_live_track(writer, track);
     len = (size_t)fl_writer_scaled(writer, (int64_t)len);
+    time = fl_max(time, writer->earliest);
     added(writer, entry && fl_batch_line(&writer->batch, entry, time, text, len, unfinished));
 }
 

@@ -140,7 +140,7 @@ void fl_writer_sample(struct fl_writer *writer, uint32_t track, const struct fl_
                       uint32_t stack)
 {
     struct fl_sample_entry entry = { *sample, track, known_stack(writer, stack) };
-    entry.sample.time = fl_clamp_time(sample->time);
+    entry.sample.time = fl_clamp_time(fl_max(sample->time, writer->earliest));
     if (sample->reason == FL_SAMPLE_PERIODIC && !writer->copying)
         round_ends(&entry.sample);
     make_room(writer, 1);

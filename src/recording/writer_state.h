@@ -21,6 +21,8 @@ struct fl_writer {
     uint32_t last_track;
     uint32_t batch_number;
     int64_t now, batch_started, totals_sent;
+    int64_t earliest;               /* that rows, marks, lines and samples may be dated */
+    int64_t opened_at;              /* the newest segment */
     int64_t new_tracks, tail_bytes; /* in this batch */
     /* The catalog's stamps at the start of this batch and of the one before. */
     uint64_t batch_stamp, previous_batch_stamp;

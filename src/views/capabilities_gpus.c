@@ -106,6 +106,26 @@ static int64_t card_of(const struct fl_gpu_survey *survey, int64_t ordinal)
     return gpu->index;
 }
 
+size_t fl_choose_gpu(int64_t ordinal, struct fl_chosen_gpu *chosen, struct fl_error *error)
+{
+    struct fl_gpu_offer offer = { .count = 0 };
+    *error->text = '\0';
+    for (size_t i = 0; i < FL_COUNT(makes) && !offer.count; i++) {
+        struct fl_gpu_survey *survey = calloc(1, sizeof *survey);
+        if (survey && take_survey(survey, &makes[i], PATIENCE_FOR_DETAILS)) {
+            offer = fl_gpu_offer(survey, NULL);
+            fl_fail(error, -ENODEV, "%s",
+                    survey->count ? "the environment hides them all" : survey->error.text);
+        }
+        if (ordinal < (int64_t)offer.count)
+            *chosen =
+                (struct fl_chosen_gpu){ makes[i].vendor, survey->gpus[offer.gpus[ordinal]].identity,
+                                        card_of(survey, ordinal) };
+        free(survey);
+    }
+    return offer.count;
+}
+
 bool fl_gpu_capabilities(struct fl_capability_report *report, struct fl_buffer *details)
 {
     struct fl_gpu_survey *surveys = calloc(FL_COUNT(makes), sizeof *surveys);

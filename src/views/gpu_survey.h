@@ -32,6 +32,15 @@ struct fl_gpu_offer {
 /* The variables that had a part in that are named in *set, unless it is NULL. */
 struct fl_gpu_offer fl_gpu_offer(const struct fl_gpu_survey *survey, struct fl_buffer *set);
 
+struct fl_chosen_gpu {
+    const struct fl_gpu_vendor *vendor;
+    struct fl_gpu_identity identity;
+    int64_t card; /* its index, or that of the GPU that it is part of */
+};
+/* The GPU that a job here would know by this number, if there is one. Returns how many it would
+ * have; *error has why there are none, if there is any sign of one. */
+size_t fl_choose_gpu(int64_t ordinal, struct fl_chosen_gpu *chosen, struct fl_error *error);
+
 /* The section of `info --detailed`, with every GPU or that of index `only`. */
 void fl_gpu_details(struct fl_capability_report *report, struct fl_gpu_survey *survey,
                     int64_t only);

@@ -24,7 +24,7 @@ void fl_devices_open(struct fl_tree *tree, int64_t interval, uint64_t tag)
     struct fl_session *session = tree->session;
     for (size_t i = 0; i < FL_GPU_VENDORS; i++) {
         const struct fl_gpu_vendor *vendor = fl_gpu_vendors[i];
-        if (!vendor->may_be_present())
+        if ((session->stand_in && session->stand_in->vendor != vendor) || !vendor->may_be_present())
             continue;
         if (!session->devices && !(session->devices = calloc(1, sizeof *session->devices)))
             return;

@@ -108,12 +108,21 @@ void fl_gpu_reader_ask(struct fl_gpu_reader *reader, enum fl_gpu_task task, bool
     }
 }
 
+static bool is_wanted(const struct fl_stand_in *stand_in, const struct fl_gpu_identity *gpu)
+{
+    return !stand_in ||
+           (*gpu->parent_uuid ? stand_in->uuid && strcmp(gpu->uuid, stand_in->uuid) == 0
+                              : gpu->index == stand_in->card);
+}
+
 static void on_found(struct fl_gpu_reader *reader, const struct fl_gpu_news *news)
 {
     if (!FL_RESERVE(reader->slots, reader->slot_capacity, news->gpu + 1))
         return;
     while (reader->slot_count <= news->gpu)
         reader->slots[reader->slot_count++] = (struct fl_gpu_slot){ 0 };
+    if (!is_wanted(reader->tree->session->stand_in, &news->identity))
+        return;
     reader->slots[news->gpu].found = true;
     reader->slots[news->gpu].identity = news->identity;
     ask(reader, news->gpu, FL_GPU_USAGE, false);
@@ -189,7 +198,8 @@ static void on_news(struct fl_gpu_reader *reader, const struct fl_gpu_news *news
         on_identified(reader, slot, news);
     else if (slot && news->kind == FL_GPU_DONE)
         on_done(reader, slot, news);
-    else if (slot && news->kind == FL_GPU_FAULT && device_of(reader, slot))
+    else if (slot && news->kind == FL_GPU_FAULT &&
+             (slot->found || !reader->tree->session->stand_in) && device_of(reader, slot))
         fl_device_record_xid(slot->device, reader->tree->session, news->xid);
 }
 

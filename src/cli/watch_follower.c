@@ -1,0 +1,208 @@
+#include "cli/watch_follower.h"
+
+#include <malloc.h>
+#include <signal.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/socket.h>
+#include <sys/wait.h>
+
+#include "base/new_file.h"
+#include "base/text.h"
+#include "cli/common.h"
+#include "cli/watch_folder.h"
+#include "launch/deadline.h"
+#include "launch/follower_link.h"
+#include "recording/following.h"
+#include "symbols/late_names.h"
+
+#define SHORTEST_PERIOD (20 * FL_MILLISECOND)
+#define LONGEST_WINDOW (60 * FL_SECOND) /* so that catching up takes little memory */
+#define HISTORY (60 * FL_SECOND)
+#define REMOTE_DELAY FL_SECOND
+#define DURATION_POLL (100 * FL_MILLISECOND)
+
+enum {
+    INTERRUPTED = 128 + SIGINT
+};
+
+struct following {
+    const struct fl_follower *follower;
+    const struct fl_folder *folder;
+    struct fl_followed run;
+    int socket;
+    struct fl_reader *reader; /* the latest that could be opened */
+    /* These are on the clock of our own stream, as other hosts' may move the run's origin. */
+    int64_t given, limit;
+    bool ended;
+    int wait_status;
+};
+
+/* False if there was none by then. */
+static bool hear(struct following *following, int64_t deadline, struct fl_follower_news *news)
+{
+    if (!fl_poll_until(&(struct pollfd){ following->socket, POLLIN, 0 }, 1, deadline))
+        return false;
+    if (recv(following->socket, news, sizeof *news, 0) != sizeof *news)
+        *news = (struct fl_follower_news){ .status = FL_NOT_ENDED };
+    following->ended = !news->pid;
+    if (following->ended)
+        following->wait_status = news->status;
+    return true;
+}
+
+static const struct fl_stream_info *own_stream(const struct following *following)
+{
+    const struct fl_run_info *run = following->reader ? fl_reader_info(following->reader) : NULL;
+    for (size_t i = 0; run && i < run->stream_count; i++)
+        if (strcmp(run->streams[i].name, following->folder->stream) == 0)
+            return &run->streams[i];
+    return NULL;
+}
+
+static int64_t origin(const struct following *following)
+{
+    const struct fl_stream_info *own = own_stream(following);
+    return own ? fl_or(own->origin, 0) : 0;
+}
+
+/* On the run's clock; or FL_UNKNOWN. */
+static int64_t complete_until(const struct following *following, const struct fl_stream_info *own)
+{
+    const struct fl_run_info *run = fl_reader_info(following->reader);
+    int64_t until = fl_reader_settled(following->reader, own);
+    for (size_t i = 0; following->ended && i < run->stream_count; i++)
+        until = fl_max(until, run->streams[i].last_time);
+    return until != FL_UNKNOWN && !following->ended && run->stream_count > 1 ? until - REMOTE_DELAY
+                                                                             : until;
+}
+
+static void look(struct following *following)
+{
+    struct fl_reader *reader;
+    struct fl_error error;
+    if (fl_reader_follow(&following->run, following->reader,
+                         origin(following) + following->given - HISTORY, &reader, &error))
+        return;
+    fl_reader_close(following->reader);
+    following->reader = reader;
+    const struct fl_stream_info *own = own_stream(following);
+    int64_t complete = own ? complete_until(following, own) : FL_UNKNOWN, shift = origin(following);
+    if (complete == FL_UNKNOWN)
+        return;
+    for (complete = fl_min(complete - shift, following->limit); following->given < complete;) {
+        int64_t after = following->given < 0 ? -1 : following->given + shift;
+        following->given = fl_min(complete, following->given + LONGEST_WINDOW);
+        if (following->follower->advance)
+            following->follower->advance(following->follower->context, reader, after,
+                                         following->given + shift);
+        fflush(stdout);
+    }
+}
+
+/* Until the end, or the limit. */
+static void follow(struct following *following, int64_t start)
+{
+    int64_t period = fl_max(following->follower->period, SHORTEST_PERIOD);
+    int64_t last_call = following->limit == FL_NEVER ? FL_NEVER : start + following->limit;
+    while (!following->ended && following->given < following->limit) {
+        int64_t now = fl_now(), next = now + period - (now - start) % period;
+        struct fl_follower_news news;
+        hear(following,
+             fl_min(following->follower->advance ? next : FL_NEVER,
+                    fl_max(last_call, now + DURATION_POLL)),
+             &news);
+        look(following);
+    }
+    fl_reader_close(following->reader);
+    following->reader = NULL;
+}
+
+/* NULL after saying why. */
+static struct fl_reader *open_whole(const struct following *following)
+{
+    struct fl_reader *reader;
+    struct fl_error error;
+    if (fl_reader_follow(&following->run, NULL, 0, &reader, &error))
+        fl_say("%s", error.text);
+    else
+        fl_name_late(reader);
+    return reader;
+}
+
+/* That of a process that we did not start, if the kernel told it. */
+static int recorded_status(const struct fl_reader *reader)
+{
+    const struct fl_run_info *run = fl_reader_info(reader);
+    for (size_t i = 0; i < run->track_count; i++)
+        if (fl_track_is(run->tracks[i], "job"))
+            return W_EXITCODE((int)fl_or(fl_attrs_number(run->tracks[i]->attrs, "exit_code"), 0),
+                              (int)fl_or(fl_attrs_number(run->tracks[i]->attrs, "signal"), 0));
+    return 0;
+}
+
+/* Ctrl-C is the usual way to stop watching. */
+static bool is_failure(int wait_status)
+{
+    return wait_status > 0 && (WIFSIGNALED(wait_status) ? WTERMSIG(wait_status) != SIGINT
+                                                        : WEXITSTATUS(wait_status) != INTERRUPTED);
+}
+
+static void name_recording(const struct following *following, const char *reason)
+{
+    struct fl_buffer path = { 0 };
+    fl_text_for_shell(&path, following->folder->path);
+    fl_say("%s, so the recording is kept: floodline analyze %s", reason, fl_buffer_text(&path));
+    fl_buffer_free(&path);
+}
+
+int fl_follow_watch(const void *context, const struct fl_folder *folder, int socket)
+{
+    /* We live within the job's limit: give large blocks back at once, and keep to one heap. */
+    mallopt(M_MMAP_THRESHOLD, 128 << 10);
+    mallopt(M_ARENA_MAX, 1);
+    const struct fl_watch_plan *plan = context;
+    const struct fl_watch_request *request = plan->request;
+    struct fl_target target = plan->target;
+    /* Without a command, the recorder itself stops. */
+    bool limited = target.kind == FL_TARGET_COMMAND && request->duration > 0;
+    struct following following = {
+        .follower = &request->follower,
+        .folder = folder,
+        .run = { folder->path, folder->run_id, folder->seat < 0 ? NULL : folder->stream },
+        .socket = socket,
+        .given = -1,
+        .limit = limited ? request->duration : FL_NEVER,
+        .wait_status = FL_NOT_ENDED,
+    };
+    int64_t start = fl_now();
+    struct fl_follower_news news;
+    while (!hear(&following, FL_NEVER, &news))
+        continue;
+    if (following.ended)
+        return FL_EXIT_ERROR;
+    if (plan->temporary)
+        fl_hold_temporary_recording(folder->path);
+    else if (folder->in_memory && !folder->joined)
+        fl_say("%s is on tmpfs: it takes memory, and is lost with this machine", folder->path);
+    target.pid = news.pid;
+    target.recording = folder->path;
+    if (request->follower.begin)
+        request->follower.begin(request->follower.context, &target);
+    fflush(stdout);
+    follow(&following, start);
+
+    struct fl_reader *reader = open_whole(&following);
+    int status = request->follower.finish(request->follower.context, reader, following.wait_status);
+    fflush(NULL);
+    bool failed = reader && target.kind == FL_TARGET_PROCESS && is_failure(recorded_status(reader));
+    fl_reader_close(reader);
+    while (!following.ended)
+        hear(&following, FL_NEVER, &news);
+    failed |= is_failure(following.wait_status);
+    if (plan->temporary && (failed || status == FL_EXIT_ERROR))
+        name_recording(&following, failed ? "the job failed" : "an output is incomplete");
+    else if (plan->temporary)
+        fl_remove_tree(folder->path);
+    return status;
+}
