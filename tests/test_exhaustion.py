@@ -112,21 +112,22 @@ def test_one_segment_that_is_slowly_filled_is_healthy():
 
 
 @needs_root
-def test_a_bus_error_in_a_full_dev_shm_is_explained():
-    job = """
+@pytest.mark.parametrize("pause", [0.005, 0.03])
+def test_a_bus_error_in_a_full_dev_shm_is_explained(pause):
+    job = f"""
         import time
         from multiprocessing import shared_memory
         segment = shared_memory.SharedMemory(create=True, size=100 << 20)
         for at in range(0, segment.size, 1 << 20):
             segment.buf[at : at + (1 << 20)] = bytes(1 << 20)
-            time.sleep(0.005)
+            time.sleep({pause})
     """
     script = 'mount -t tmpfs -o size=64m tmpfs /dev/shm && exec "$@"'
     if run(["unshare", "--mount", "true"]).returncode:
         pytest.skip("mount namespaces are not allowed")
     first = findings(["unshare", "--mount", "sh", "-c", script, "sh", *recorded(python(job))])[0]
     assert (first["kind"], first["evidence"]["shm_size_bytes"]) == ("shared_memory", 64 * MIB)
-    assert "--shm-size" in first["advice"]
+    assert first["advice"].startswith("Give it a larger /dev/shm")
 
 
 @pytest.mark.parametrize(

@@ -174,13 +174,19 @@ static int find_site(struct trouble *trouble, const struct fl_facts *facts,
     return result;
 }
 
-/* One segment that is being filled can't outgrow its size. And without a limit to show that the
- * cgroup is the job's, growth that none of its processes had a hand in is a neighbour's. */
+/* It climbs while it is being filled, but can't outgrow its size. */
+static bool is_one_segment(const struct trouble *trouble)
+{
+    const struct fl_holding *holding = &trouble->mapped.holding;
+    return holding->blocks == 1 && holding->bytes >= trouble->bytes / 2;
+}
+
+/* Without a limit to show that the cgroup is the job's, growth that none of its processes had a
+ * hand in is a neighbour's. */
 static bool is_harmless(const struct trouble *trouble, const struct fl_node *node)
 {
-    bool one_segment =
-        trouble->mapped.holding.blocks == 1 && trouble->mapped.holding.bytes >= trouble->bytes / 2;
-    return trouble->kind == GROWS && (one_segment || (!trouble->process && node->limit <= 0));
+    return trouble->kind == GROWS &&
+           (is_one_segment(trouble) || (!trouble->process && node->limit <= 0));
 }
 
 static int64_t time_to_limit(const struct fl_node *node, const struct trouble *trouble)
@@ -196,11 +202,15 @@ static int64_t time_to_limit(const struct fl_node *node, const struct trouble *t
 
 static const char *advice_for(const struct fl_finding *finding, const struct trouble *trouble)
 {
-    for (const struct fl_stack *at = finding->stack; at && trouble->climbing; at = at->caller)
+    bool piles_up = trouble->climbing && !is_one_segment(trouble);
+    for (const struct fl_stack *at = finding->stack; at && piles_up; at = at->caller)
         if (at->frame->location_count && strstr(at->frame->locations->file, "/data/dataloader.py"))
             return "The job keeps the batches that come from its DataLoader's workers, or slices "
                    "of them. Let each go after its step, and keep only a small clone() or item().";
-    if (trouble->climbing)
+    if (piles_up && trouble->kind == FILLED_SHM)
+        return "Close and unlink each segment or file when it is done with. If all are needed, "
+               "give it a larger /dev/shm (docker --shm-size; an emptyDir in Kubernetes).";
+    if (piles_up)
         return "Close and unlink each segment or file when it is done with. What is left in "
                "/dev/shm stays after the job.";
     if (trouble->kind == FILLED_SHM)
