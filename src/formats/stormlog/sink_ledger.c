@@ -4,6 +4,7 @@
 #include <fcntl.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "base/array.h"
@@ -195,8 +196,13 @@ static int by_number(const void *left, const void *right)
 void fl_ledger_tidy(struct fl_ledger *ledger, int folder)
 {
     for (size_t i = ledger->segment_count; i-- > 0;) {
-        const struct fl_sink_segment *segment = &ledger->segments[i];
-        if (segment->closed && faccessat(folder, segment->name.text, F_OK, 0) && errno == ENOENT)
+        struct fl_sink_segment *segment = &ledger->segments[i];
+        struct stat status;
+        if (!segment->closed)
+            continue;
+        if (fstatat(folder, segment->name.text, &status, 0) == 0)
+            segment->size = status.st_size;
+        else if (errno == ENOENT)
             fl_ledger_remove_segment(ledger, i);
     }
     if (ledger->session_count)

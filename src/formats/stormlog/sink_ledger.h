@@ -63,7 +63,7 @@ struct fl_sink_session *fl_ledger_session(const struct fl_ledger *ledger, const 
 struct fl_sink_segment *fl_ledger_segment(const struct fl_ledger *ledger, const char *name);
 int fl_ledger_add_segment(struct fl_ledger *ledger, const struct fl_sink_segment *segment);
 void fl_ledger_remove_segment(struct fl_ledger *ledger, size_t index);
-/* Puts it in order, and forgets the closed segments that are no longer there. */
+/* Puts it in order, measures the closed segments, and forgets those that are gone. */
 void fl_ledger_tidy(struct fl_ledger *ledger, int folder);
 
 /* Replaces the file of `session`'s writer, or with NULL the manifest. `own_id` names the draft. */

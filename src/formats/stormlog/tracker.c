@@ -16,8 +16,13 @@
 static void choose_first_device(struct fl_tracker *tracker)
 {
     const struct fl_tracker_settings *settings = &tracker->settings;
+    struct fl_chosen_gpu gpu = { 0 };
+    struct fl_error ignored;
     if (settings->tracked != FL_TRACKED_HOST && settings->device >= 0)
         fl_begin_subject(&tracker->whole, settings->device, settings->ordinal, false);
+    else if (settings->tracked != FL_TRACKED_HOST && settings->device == FL_UNKNOWN &&
+             fl_choose_gpu(0, &gpu, &ignored))
+        fl_begin_subject(&tracker->whole, gpu.card, 0, strcmp(gpu.vendor->name, "amd") == 0);
     else
         fl_begin_subject(&tracker->whole, FL_STORMLOG_CPU, FL_STORMLOG_CPU, false);
 }
