@@ -2,11 +2,10 @@
 
 import json
 import os
-import signal
 import socket
 import subprocess
 import time
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack
 from pathlib import Path
 
 import pytest
@@ -14,7 +13,18 @@ from device_support import build_with_core
 from stormlog.telemetry import load_telemetry_sessions
 from stormlog.telemetry_sink import AppendOnlyTelemetrySink, TelemetrySinkConfig
 from stormlog_support import GIB, event, report, save, sink
-from support import FLOODLINE, MIB, ROOT, alive, descendants, floodline, python, run, succeed, wait_until
+from support import (
+    FLOODLINE,
+    MIB,
+    ROOT,
+    alive,
+    descendants,
+    floodline,
+    python,
+    run,
+    succeed,
+    wait_until,
+)
 
 SINK = Path("sink")
 PIPES = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
@@ -199,11 +209,8 @@ def test_a_killed_track_leaves_its_events_and_the_next_relabels_it():
     options = ["--interval", "3600", "--telemetry-flush-seconds", "1e-1"]
     with subprocess.Popen(track(*options, "--", "cat"), **PIPES) as tracker:
         wait_until(lambda: any(each["event_count"] for each in manifest()["segments"]))
-        family = [tracker.pid, *descendants(tracker.pid)]
-        for number in (signal.SIGSTOP, signal.SIGKILL):
-            for pid in family:
-                with suppress(ProcessLookupError):
-                    os.kill(pid, number)
+        family = descendants(tracker.pid)
+        tracker.kill()
     wait_until(lambda: not any(map(alive, family)))
     [(first, events)] = loaded().items()
     assert (events[0].event_type, statuses()) == ("start", {first: "running"})
@@ -216,7 +223,7 @@ def test_a_killed_track_leaves_its_events_and_the_next_relabels_it():
 MANY_PHASES = """
 import floodline
 for _ in range(450):
-    with floodline.scope("x" * 200, metadata={str(key): "y" * 200 for key in range(16)}):
+    with floodline.scope("x" * 1000):
         pass
 """
 

@@ -42,13 +42,22 @@ def of(events, kind, **wanted):
 
 def test_each_tick_has_its_events_in_order(replayer, writer):
     host = Host("node1", end=SECOND, limit=1000, exit_code=3)
-    rows = [(0, 100, 100), (1, 100, 100), (1.5, 500, 900), (2, 850, 850), (3, 960, 960), (4, 5, 960)]
+    rows = [
+        (0, 100, 100),
+        (1, 100, 100),
+        (1.5, 500, 900),
+        (2, 850, 850),
+        (3, 960, 960),
+        (4, 5, 960),
+    ]
     for tick, memory, high in rows:
         host.add("row", host.job, int(tick * TICK), "job", memory=memory, high=high, processes=1)
     host.add("row", host.job, 5 * TICK - 1, "job", memory=0, high=990, processes=0)
     write(writer, "a.flood", host)
     events = replay(replayer)
-    assert [(e["event_type"], e["device_used_bytes"], e["allocator_change_bytes"]) for e in events] == [
+    assert [
+        (e["event_type"], e["device_used_bytes"], e["allocator_change_bytes"]) for e in events
+    ] == [
         *[("start", 100, 0), ("peak", 100, 0), ("sample", 100, 0), ("sample", 100, 0)],
         *[("peak", 900, 800), ("allocation", 850, 750), ("warning", 850, 750), ("sample", 850, 0)],
         *[("peak", 960, 110), ("allocation", 960, 110), ("critical", 960, 110), ("sample", 960, 0)],
@@ -78,7 +87,9 @@ def test_the_length_of_windows_changes_nothing(replayer, writer, seed):
         spans.append((f"free{end}", begin, end))
     host.add("open", thread, "last", 4 * SECOND + 1, 0, 0, 0)
     for time in range(0, 5 * SECOND, TICK):
-        host.add("row", host.job, time, "job", memory=rng.randrange(4), high=rng.randrange(time + 1))
+        host.add(
+            "row", host.job, time, "job", memory=rng.randrange(4), high=rng.randrange(time + 1)
+        )
     write(writer, "a.flood", host)
 
     whole, parts = replay(replayer), replay(replayer, rng.randrange(TICK // 2, SECOND))
@@ -141,7 +152,9 @@ def test_a_launchers_ranks_have_a_series_each():
     rank = python("import os; held = b'x' * (int(os.environ['RANK']) * 40 << 20); os.read(0, 1)")
     script = 'exec 3<&0; for r in 0 1; do RANK=$r WORLD_SIZE=2 "$@" <&3 & done; wait'
     with tracking("--job-id", "j", "--", "sh", "-c", script, "sh", *rank):
-        size = lambda rank: [e["device_used_bytes"] for e in of(written(), "sample", rank=rank, world_size=2)]  # noqa: E731
+        size = lambda rank: [
+            e["device_used_bytes"] for e in of(written(), "sample", rank=rank, world_size=2)
+        ]  # noqa: E731
         wait_until(lambda: size(0) and max(size(1), default=0) > 40 * MIB)
     assert max(size(0)) < 30 * MIB
     assert {each["job_id"] for each in written()} == {"j"}
@@ -197,7 +210,9 @@ def test_an_exception_is_an_error():
 
 
 def test_a_kill_by_the_kernel_is_an_error(cgroup):
-    job = python("import time\nheld = []\nwhile True: held.append(b'x' * (2 << 20)); time.sleep(0.005)")
+    job = python(
+        "import time\nheld = []\nwhile True: held.append(b'x' * (2 << 20)); time.sleep(0.005)"
+    )
     run(cgroup(96 * MIB).wrap([*TRACK, "--", *job]))
     assert "the kernel killed pid" in of(written(), "error")[0]["context"]
     assert written()[-1]["metadata"]["signal"] == 9

@@ -173,7 +173,10 @@ static void resume(struct fl_stormlog_export *export, struct fl_feed *feed)
         level->awaited = level->id;
         /* If it is not seen again, its end was recorded too late for the last window. */
         level->next.end = export->after;
-        level->filled_until = level->id ? level->next.begin + 1 : INT64_MIN;
+        /* Spans that do not nest may come before it, and lie within it. */
+        level->filled_until = !level->id          ? INT64_MIN
+                              : thread->overflows ? FL_NEVER
+                                                  : level->next.begin + 1;
     }
 }
 

@@ -68,7 +68,7 @@ static bool drives_ticks(const struct fl_tracker *tracker, const struct fl_track
 {
     if (tracker->settings.tracked == FL_TRACKED_GPU)
         return fl_track_is(track, "device") &&
-               fl_attrs_number(track->attrs, "index") == tracker->whole.card;
+               fl_is_tracked_gpu(fl_gpu_of(&tracker->facts.gpus, track));
     return fl_track_is(track, tracker->settings.tracked == FL_TRACKED_JOB ? "job" : "host");
 }
 

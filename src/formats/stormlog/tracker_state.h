@@ -86,6 +86,8 @@ void fl_set_ranks(struct fl_stormlog_origin *origin, int64_t rank, int64_t local
 struct subject *fl_series_of(struct fl_tracker *tracker, int64_t rank);
 /* Gives each of the window's processes its subject and state. */
 void fl_find_subjects(struct fl_tracker *tracker);
+/* False if another is watched alone, such as one of its MIG instances. Accepts NULL. */
+bool fl_is_tracked_gpu(const struct fl_gpu *gpu);
 /* Brings its counters, `high` and `running` up to date, and returns the health of its sources. */
 struct health fl_measure_subject(struct fl_tracker *tracker, struct subject *subject, int64_t time);
 

@@ -185,6 +185,13 @@ static int64_t card_of(const struct fl_gpu *gpu)
     return fl_max(gpu->parent ? gpu->parent->index : gpu->index, 0);
 }
 
+bool fl_is_tracked_gpu(const struct fl_gpu *gpu)
+{
+    const char *watched =
+        gpu && gpu->node->job ? fl_attrs_text(gpu->node->job->attrs, "watched_uuid", NULL) : NULL;
+    return gpu && (!watched || !gpu->uuid || strcmp(watched, gpu->uuid) == 0);
+}
+
 static void add_holder(const struct fl_tracker *tracker, struct share *share,
                        const struct fl_gpu_holder *holder, int64_t time)
 {
@@ -240,7 +247,7 @@ static struct share follow_gpu(const struct fl_tracker *tracker, struct subject 
     for (const struct fl_gpu *gpu = gpus->items; gpu < gpus->items + gpus->count; gpu++) {
         struct share share = share_of(tracker, subject, gpu, time);
         struct share *best = card_of(gpu) == subject->card ? &own : &other;
-        if (!best->gpu || size_of(&share) > size_of(best))
+        if (fl_is_tracked_gpu(gpu) && (!best->gpu || size_of(&share) > size_of(best)))
             *best = share;
     }
     int64_t most = subject->card == FL_STORMLOG_CPU ? 0 : fl_max(subject->peak, size_of(&own));
