@@ -23,7 +23,7 @@ static bool could_be_formula(const char *text)
     return c && c < 0x80 && strchr("=+-@\t\r\n", (int)c);
 }
 
-static void put_text(struct fl_buffer *out, const char *text)
+void fl_put_csv_text(struct fl_buffer *out, const char *text)
 {
     bool formula = could_be_formula(text);
     /* Some spreadsheets also divide at semicolons and tabs. */
@@ -46,7 +46,7 @@ static void put_text_for_terminal(struct fl_buffer *out, const char *text)
 {
     struct fl_buffer shown = { 0 };
     fl_text_for_terminal(&shown, text, SIZE_MAX / 2);
-    put_text(out, fl_buffer_text(&shown));
+    fl_put_csv_text(out, fl_buffer_text(&shown));
     out->failed |= shown.failed;
     fl_buffer_free(&shown);
 }
@@ -71,7 +71,7 @@ static bool take_row(void *context, const struct fl_cell *cells)
             put_number(sheet->out, type, cells[i]);
         else if (fl_cell_is_text(type) && cells[i].text)
             fl_put_repeated(sheet->out, &sheet->last[i], cells[i].text,
-                            sheet->export->on_terminal ? put_text_for_terminal : put_text);
+                            sheet->export->on_terminal ? put_text_for_terminal : fl_put_csv_text);
         fl_buffer_byte(sheet->out, i + 1 < count ? ',' : '\n');
     }
     return fl_export_drain(sheet->export);

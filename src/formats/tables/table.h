@@ -80,4 +80,6 @@ void fl_table_source_free(struct fl_table_source *source);
 
 /* Appends a known number in full, or a finite real in as few digits as bring it back. */
 void fl_put_cell_number(struct fl_buffer *out, struct fl_cell cell);
+/* As a field of a CSV file, which no spreadsheet takes for a formula. */
+void fl_put_csv_text(struct fl_buffer *out, const char *text);
 #endif

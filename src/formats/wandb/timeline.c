@@ -55,7 +55,7 @@ struct fl_wandb_subject fl_wandb_choose_subject(const struct fl_analysis *analys
     const struct fl_gpu *gpu = NULL;
     for (size_t i = 0; i < gpus->holder_count; i++) {
         const struct fl_gpu_holder *each = &gpus->holders[i];
-        if (each->allocator && (!wanted || each->allocator == wanted) &&
+        if (each->allocator && (!wanted || (each->gpu && each->gpu->device == wanted)) &&
             each->peak_allocated > (holder ? holder->peak_allocated : FL_UNKNOWN))
             holder = each;
     }

@@ -11,7 +11,7 @@ struct fl_wandb_subject {
     const struct fl_gpu *gpu;
     const struct fl_gpu_holder *holder;
 };
-/* `wanted` is a job, GPU or allocator to take instead; or NULL. */
+/* `wanted` is the job or GPU to take; or NULL. */
 struct fl_wandb_subject fl_wandb_choose_subject(const struct fl_analysis *analysis,
                                                 const struct fl_track *wanted);
 

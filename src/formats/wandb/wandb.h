@@ -8,7 +8,7 @@ struct fl_wandb_additions {
     const char *summary;        /* a JSON object of keys without their prefix, which prevail */
     const char *alerts;         /* a JSON array of rows for that table, in place of the run's */
     const char *const *outputs; /* files and folders, sent in place of the run's; ends with NULL */
-    const struct fl_track *subject; /* the job, GPU or allocator that the timeline is to show */
+    const struct fl_track *subject; /* the job or GPU that the timeline is to show */
 };
 
 /* Fails, with how to install it, if no Python has the SDK. It changes our environment. */
