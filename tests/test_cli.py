@@ -39,6 +39,8 @@ COMMANDS = [
     "export",
     "pack",
     "info",
+    "monitor",
+    "track",
     "help",
 ]
 

@@ -21,6 +21,7 @@ const struct fl_option fl_own_rank_option = {
     .name = "rank",
     .type = FL_OPTION_INTEGER,
     .placeholder = "N",
+    .least = FL_ANY_NUMBER,
     .most = FL_MOST_RANKS - 1,
     .help = "The command's rank, where no launcher's variables give it",
 };
@@ -29,6 +30,7 @@ const struct fl_option fl_local_rank_option = {
     .name = "local-rank",
     .type = FL_OPTION_INTEGER,
     .placeholder = "N",
+    .least = FL_ANY_NUMBER,
     .most = FL_MOST_RANKS - 1,
     .help = "Its rank on this host",
 };
@@ -37,7 +39,7 @@ const struct fl_option fl_world_size_option = {
     .name = "world-size",
     .type = FL_OPTION_INTEGER,
     .placeholder = "N",
-    .least = 1,
+    .least = FL_ANY_NUMBER,
     .most = FL_MOST_RANKS,
     .help = "How many ranks the job has",
 };
@@ -60,6 +62,12 @@ int fl_read_identity_options(const struct fl_arguments *arguments, char *const *
     struct fl_error error;
     if (stated.job_id && (!*stated.job_id || strlen(stated.job_id) > LONGEST_JOB_ID)) {
         fl_fail(&error, -EINVAL, "--job-id takes from 1 to %d bytes", LONGEST_JOB_ID);
+        return fl_bad_usage(arguments->command, &error);
+    }
+    /* Not in the options, as `track` has another exit status for these. */
+    if (fl_or(stated.rank, 0) < 0 || fl_or(stated.local_rank, 0) < 0 ||
+        fl_or(stated.world_size, 1) < 1) {
+        fl_fail(&error, -EINVAL, "--rank and --local-rank count from 0, and --world-size from 1");
         return fl_bad_usage(arguments->command, &error);
     }
     if (!fl_membership_find(fl_own_environment(), argv, &stated, membership, &error))

@@ -1,9 +1,20 @@
 #include "cli/oom_options.h"
 
+#include <inttypes.h>
+
 #include "base/array.h"
+#include "views/gpumemprof/console.h"
 
 enum {
     USUAL_EVENTS = 10000
+};
+
+enum {
+    ENABLED,
+    FOLDER,
+    EVENTS,
+    DUMPS,
+    MEBIBYTES
 };
 
 #define NUMBER(option, value, usual)                                                               \
@@ -26,13 +37,6 @@ const struct fl_option fl_oom_options[] = {
 
 int fl_open_oom_recorder(const struct fl_arguments *arguments, struct fl_oom_recorder **recorder)
 {
-    enum {
-        ENABLED,
-        FOLDER,
-        EVENTS,
-        DUMPS,
-        MEBIBYTES
-    };
     struct fl_value values[FL_COUNT(fl_oom_options)];
     for (size_t i = 0; i < FL_COUNT(values); i++)
         values[i] = fl_option_value(arguments, &fl_oom_options[i]);
@@ -48,4 +52,19 @@ int fl_open_oom_recorder(const struct fl_arguments *arguments, struct fl_oom_rec
         return FL_EXIT_OK;
     fl_say("%s", error.text);
     return FL_EXIT_ERROR;
+}
+
+void fl_put_oom_settings(struct fl_buffer *out, const struct fl_arguments *arguments)
+{
+    if (!fl_option_value(arguments, &fl_oom_options[ENABLED]).number)
+        return;
+    int64_t events = fl_option_value(arguments, &fl_oom_options[EVENTS]).number;
+    fl_put_labelled(out, "OOM flight recorder enabled:\n  Dump directory: ",
+                    fl_option_value(arguments, &fl_oom_options[FOLDER]).text);
+    fl_buffer_printf(out,
+                     "  Buffer size: %" PRId64 " events\n  Max dumps: %" PRId64
+                     "\n  Max total size: %" PRId64 " MB\n",
+                     events > 0 ? events : USUAL_EVENTS,
+                     fl_option_value(arguments, &fl_oom_options[DUMPS]).number,
+                     fl_option_value(arguments, &fl_oom_options[MEBIBYTES]).number);
 }

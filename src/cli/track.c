@@ -6,7 +6,9 @@
 #include "cli/identity_options.h"
 #include "cli/oom_options.h"
 #include "cli/sink_options.h"
+#include "base/clock.h"
 #include "cli/tracking.h"
+#include "cli/tracking_identity.h"
 #include "cli/wandb_options.h"
 
 static const struct fl_option duration = {
@@ -78,7 +80,11 @@ static int track(const struct fl_arguments *arguments)
         .put_status = fl_put_track_status,
         .put_summary = fl_put_track_summary,
     };
-    int status = fl_prepare_wandb(arguments);
+    struct fl_rank rank;
+    int status = fl_read_tracker_rank(arguments, &rank);
+    plan.rank = rank.rank == FL_UNKNOWN ? NULL : &rank;
+    if (!status)
+        status = fl_prepare_wandb(arguments);
     if (!status)
         status = fl_open_oom_recorder(arguments, &plan.oom);
     if (!status)

@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include "base/array.h"
+#include "base/clock.h"
 #include "base/io.h"
 #include "cli/allocator_options.h"
 #include "cli/tracking_wandb.h"
@@ -141,6 +142,7 @@ static void note_failure(struct tracking *tracking, const char *reason)
 static void begin(void *context, const struct fl_target *target)
 {
     struct tracking *tracking = context;
+    const struct fl_rank *rank = tracking->plan->rank ? tracking->plan->rank : &target->rank;
     tracking->target = *target;
     tracking->tracker = fl_tracker_new(&(struct fl_tracker_settings){
         .tracked = target->kind == FL_TARGET_GPU    ? FL_TRACKED_GPU
@@ -149,9 +151,9 @@ static void begin(void *context, const struct fl_target *target)
         .pid = target->pid,
         .interval = fl_option_value(tracking->arguments, &fl_tracking_interval_option).number,
         .device = target->device,
-        .rank = target->rank.rank,
-        .local_rank = target->rank.local_rank,
-        .world_size = target->rank.world_size,
+        .rank = rank->rank,
+        .local_rank = rank->local_rank,
+        .world_size = rank->world_size,
         .job_id = target->job_id,
         .warning = tracking->plan->warning,
         .critical = tracking->plan->critical,
@@ -197,7 +199,10 @@ static void print_summary(struct tracking *tracking, int wait_status)
         fl_buffer_printf(out, "\n%s stopped by user\n", plan->activity);
     const char *dump = fl_oom_recorder_latest(plan->oom);
     if (dump)
-        fl_put_labelled(out, out->len ? "OOM flight recorder dump saved to: " : "\nOOM flight recorder dump saved to: ", dump);
+        fl_put_labelled(out,
+                        out->len ? "OOM flight recorder dump saved to: "
+                                 : "\nOOM flight recorder dump saved to: ",
+                        dump);
     plan->put_summary(out, &figures);
     if (fl_option_value(tracking->arguments, &fl_watchdog_option).given)
         fl_buffer_printf(out, "Automatic cleanups: %" PRId64 "\n", figures.cleanups);
@@ -222,8 +227,8 @@ static int finish(void *context, struct fl_reader *reader, int wait_status)
         .origin = fl_tracker_origin(tracking->tracker),
         .tally = &tracking->tally,
         .device = tracking->target.device,
-        .output = tracking->file.path.len && !tracking->file.is_stream ? tracking->file.path.data
-                                                                       : NULL,
+        .output =
+            tracking->file.path.len && !tracking->file.is_stream ? tracking->file.path.data : NULL,
         .sink = plan->sink,
         .dump = fl_oom_recorder_latest(plan->oom),
     };
@@ -239,9 +244,8 @@ static void choose_streams(struct tracking *tracking, const char *output)
     struct fl_value chosen = fl_option_value(tracking->arguments, &fl_status_to_option);
     bool on_stderr = chosen.given ? chosen.number : output && fl_export_is_stdout(output);
     tracking->summary_fd = on_stderr ? STDERR_FILENO : STDOUT_FILENO;
-    tracking->status_fd = !chosen.given && tracking->arguments->operand_count
-                              ? STDERR_FILENO
-                              : tracking->summary_fd;
+    tracking->status_fd =
+        !chosen.given && tracking->arguments->operand_count ? STDERR_FILENO : tracking->summary_fd;
 }
 
 int fl_track_target(const struct fl_arguments *arguments, const struct fl_tracking_plan *plan)
@@ -269,15 +273,15 @@ int fl_track_target(const struct fl_arguments *arguments, const struct fl_tracki
     const struct fl_alert_settings alerts = { .warning.percent = plan->warning,
                                               .critical.percent = plan->critical,
                                               .silent = true };
-    int status = fl_watch_target(
-        arguments, &(struct fl_watch_request){
-                       .argv = arguments->operands,
-                       .interval = interval.number,
-                       .duration = plan->duration,
-                       .alerts = plan->warning ? &alerts : NULL,
-                       .follower = { fl_min(WINDOW, fl_sink_window(plan->sink)), &tracking, begin,
-                                     advance, finish },
-                   });
+    int status =
+        fl_watch_target(arguments, &(struct fl_watch_request){
+                                       .argv = arguments->operands,
+                                       .interval = interval.number,
+                                       .duration = plan->duration,
+                                       .alerts = plan->warning ? &alerts : NULL,
+                                       .follower = { fl_min(WINDOW, fl_sink_window(plan->sink)),
+                                                     &tracking, begin, advance, finish },
+                                   });
     fl_track_file_free(&tracking.file);
     return status;
 }

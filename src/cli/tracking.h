@@ -17,10 +17,11 @@ extern const struct fl_option fl_tracking_interval_option, fl_tracking_output_op
     "to standard error; --status-to sends all to one. It ends as COMMAND ended."
 
 struct fl_tracking_plan {
-    int64_t duration;         /* 0: endless */
-    double warning, critical; /* in percent; 0 for no alerts */
-    bool snapshots;           /* the output has monitor's layout */
-    struct fl_sink *sink;     /* may be NULL, like the next */
+    int64_t duration;           /* 0: endless */
+    double warning, critical;   /* in percent; 0 for no alerts */
+    const struct fl_rank *rank; /* NULL: whatever the launcher says */
+    bool snapshots;             /* the output has monitor's layout */
+    struct fl_sink *sink;       /* may be NULL, like the next */
     struct fl_oom_recorder *oom;
 
     const char *activity; /* "Tracking" */

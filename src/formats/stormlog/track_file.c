@@ -5,6 +5,7 @@
 #include <inttypes.h>
 #include <sys/file.h>
 #include <sys/stat.h>
+#include <time.h>
 #include <unistd.h>
 
 #include "base/io.h"
@@ -53,8 +54,9 @@ static int open_free_name(struct fl_track_file *file, const char *path)
 int fl_track_file_open(struct fl_track_file *file, const char *path, struct fl_error *error)
 {
     fl_buffer_puts(&file->path, path);
-    file->is_stream = fl_export_destination(&fl_csv_format, &(struct fl_export_request){
-                                                                .path = path }) == FL_TO_STREAM;
+    file->is_stream =
+        fl_export_destination(&fl_csv_format, &(struct fl_export_request){ .path = path }) ==
+        FL_TO_STREAM;
     int result = file->path.failed ? -ENOMEM : 0;
     if (!result && file->is_stream)
         result = (file->fd = fl_export_open_stream(path, 0)) < 0 ? -errno : 0;

@@ -13,7 +13,7 @@ struct fl_track_file {
     struct fl_buffer path; /* where it went; empty unless it is open */
     int fd, failure;
     bool is_stream, created, begun;
-    int64_t records;                  /* with those that wait */
+    int64_t records;                      /* with those that wait */
     int64_t stored_bytes, stored_records; /* before the closing brackets */
     struct fl_buffer waiting, scratch;
 };

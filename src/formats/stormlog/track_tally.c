@@ -105,7 +105,9 @@ const struct fl_tallied_rank *fl_tally_event(struct fl_track_tally *tally,
         tally->start = event->time;
         tally->interval = event->origin.numbers.interval_ms * FL_MILLISECOND;
     }
-    figures->backend = strstr(collector, "cuda") ? "cuda" : strstr(collector, "rocm") ? "rocm" : "cpu";
+    figures->backend = strstr(collector, "cuda")   ? "cuda"
+                       : strstr(collector, "rocm") ? "rocm"
+                                                   : "cpu";
     figures->cleanups += is(event, "cleanup");
     tally->alerts += fl_is_alert_event(event);
     if (fl_is_alert_event(event) || is(event, "peak"))

@@ -95,14 +95,16 @@ void fl_put_track_status(struct fl_buffer *out, const struct fl_tracking_figures
     fl_buffer_printf(out, ", Peak: %s, Health: %s", size(figures, figures->peak).text,
                      figures->health);
     if (figures->next_retry != FL_UNKNOWN)
-        fl_buffer_printf(out, ", Retry In: %.1fs",
-                         fl_seconds(fl_max(figures->next_retry - fl_read_clock(CLOCK_REALTIME), 0)));
+        fl_buffer_printf(
+            out, ", Retry In: %.1fs",
+            fl_seconds(fl_max(figures->next_retry - fl_read_clock(CLOCK_REALTIME), 0)));
     fl_buffer_byte(out, '\n');
 }
 
 void fl_put_track_summary(struct fl_buffer *out, const struct fl_tracking_figures *figures)
 {
-    fl_buffer_printf(out, "\nTracking Summary:\n" RULE "Total events: %" PRId64 "\nPeak memory: %s\n",
+    fl_buffer_printf(out,
+                     "\nTracking Summary:\n" RULE "Total events: %" PRId64 "\nPeak memory: %s\n",
                      figures->events, size(figures, figures->peak).text);
     if (is_of_gpu(figures))
         fl_buffer_printf(out, "Peak device memory: %s\n", size(figures, figures->peak_used).text);
