@@ -151,6 +151,7 @@ static void begin(void *context, const struct fl_target *target)
         .pid = target->pid,
         .interval = fl_option_value(tracking->arguments, &fl_tracking_interval_option).number,
         .device = target->device,
+        .ordinal = target->ordinal,
         .rank = rank->rank,
         .local_rank = rank->local_rank,
         .world_size = rank->world_size,
