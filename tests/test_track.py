@@ -319,7 +319,11 @@ def test_info_ends_with_gpumemprofs_lines(two_gpus):
     assert {"GPU 1 Information:", "Total Memory: 8.00 GB", "Allocated: 2.00 GB"} <= lines("--dev=1")
     assert "Temperature: 55°C" in lines("--detailed") - first
     hidden = lines("--device", "3", CUDA_VISIBLE_DEVICES="")
-    assert {"CUDA Available: False", "Detected Backend: cpu", "GPU Hardware Detected: Yes"} <= hidden
+    assert {
+        "CUDA Available: False",
+        "Detected Backend: cpu",
+        "GPU Hardware Detected: Yes",
+    } <= hidden
 
 
 @pytest.fixture

@@ -2,11 +2,11 @@
 #include <inttypes.h>
 #include <string.h>
 
+#include "base/clock.h"
 #include "cli/allocator_options.h"
 #include "cli/identity_options.h"
 #include "cli/oom_options.h"
 #include "cli/sink_options.h"
-#include "base/clock.h"
 #include "cli/tracking.h"
 #include "cli/tracking_identity.h"
 #include "cli/wandb_options.h"

@@ -81,7 +81,7 @@ static void print(struct tracking *tracking, int fd)
 static void print_status(struct tracking *tracking, int64_t elapsed)
 {
     const struct fl_tracking_plan *plan = tracking->plan;
-    struct fl_tracking_figures figures = fl_tally_figures(&tracking->tally);
+    struct fl_tracking_figures figures = fl_track_tally_figures(&tracking->tally);
     plan->put_status(&tracking->text, &figures, elapsed);
     print(tracking, tracking->status_fd);
     tracking->next_status = (elapsed / plan->status_period + 1) * plan->status_period;
@@ -118,7 +118,7 @@ static void take(void *context, const struct fl_stormlog_event *event, const cha
     struct tracking *tracking = context;
     const struct fl_tracking_plan *plan = tracking->plan;
     const struct fl_tracking_figures *figures = &tracking->tally.figures;
-    const struct fl_tallied_rank *rank = fl_tally_event(&tracking->tally, event, metadata);
+    const struct fl_tallied_rank *rank = fl_track_tally_event(&tracking->tally, event, metadata);
     fl_track_file_add(&tracking->file, event, metadata, rank);
     fl_sink_append(plan->sink, event, metadata);
     if (figures->events == 1) {
@@ -195,7 +195,7 @@ static void print_summary(struct tracking *tracking, int wait_status)
 {
     const struct fl_tracking_plan *plan = tracking->plan;
     struct fl_buffer *out = &tracking->text;
-    struct fl_tracking_figures figures = fl_tally_figures(&tracking->tally);
+    struct fl_tracking_figures figures = fl_track_tally_figures(&tracking->tally);
     if (was_stopped(tracking, wait_status))
         fl_buffer_printf(out, "\n%s stopped by user\n", plan->activity);
     const char *dump = fl_oom_recorder_latest(plan->oom);
@@ -270,7 +270,7 @@ int fl_track_target(const struct fl_arguments *arguments, const struct fl_tracki
         fl_say("%s", error.text);
         return FL_EXIT_ERROR;
     }
-    fl_tally_begin(&tracking.tally);
+    fl_track_tally_begin(&tracking.tally);
     const struct fl_alert_settings alerts = { .warning.percent = plan->warning,
                                               .critical.percent = plan->critical,
                                               .silent = true };

@@ -20,7 +20,7 @@ static void put_summary(struct fl_buffer *out, const struct fl_tracked_run *run)
 {
     struct fl_json json = { .out = out, .compact = true };
     fl_json_open(&json, NULL, '{');
-    fl_tally_summary(run->tally, &json);
+    fl_track_tally_summary(run->tally, &json);
     put_sink(&json, fl_sink_counters(run->sink));
     fl_json_text(&json, "session_id", run->origin->session);
     fl_json_text(&json, "job_id", run->origin->job);
@@ -57,7 +57,7 @@ bool fl_send_tracked_run(const struct fl_arguments *arguments, struct fl_reader 
             outputs[count++] = paths[i];
     struct fl_buffer summary = { 0 }, alerts = { 0 };
     put_summary(&summary, run);
-    fl_tally_alerts(run->tally, &alerts);
+    fl_track_tally_alerts(run->tally, &alerts);
     const struct fl_wandb_additions additions = {
         .summary = summary.failed ? NULL : summary.data,
         .alerts = alerts.failed ? NULL : alerts.data,

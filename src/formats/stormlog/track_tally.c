@@ -8,7 +8,7 @@
 #include "base/clock.h"
 #include "base/text.h"
 
-void fl_tally_begin(struct fl_track_tally *tally)
+void fl_track_tally_begin(struct fl_track_tally *tally)
 {
     *tally = (struct fl_track_tally){
         .figures = { .backend = "cpu",
@@ -19,7 +19,7 @@ void fl_tally_begin(struct fl_track_tally *tally)
     };
 }
 
-void fl_tally_free(struct fl_track_tally *tally)
+void fl_track_tally_free(struct fl_track_tally *tally)
 {
     for (size_t i = 0; i < FL_COUNT(tally->rows); i++)
         fl_buffer_free(&tally->rows[i]);
@@ -95,9 +95,9 @@ static void take_sizes(struct fl_tracking_figures *figures, struct fl_tallied_ra
     rank->time = event->time;
 }
 
-const struct fl_tallied_rank *fl_tally_event(struct fl_track_tally *tally,
-                                             const struct fl_stormlog_event *event,
-                                             const char *metadata)
+const struct fl_tallied_rank *fl_track_tally_event(struct fl_track_tally *tally,
+                                                   const struct fl_stormlog_event *event,
+                                                   const char *metadata)
 {
     struct fl_tracking_figures *figures = &tally->figures;
     const char *collector = event->origin.collector;
@@ -129,7 +129,7 @@ const struct fl_tallied_rank *fl_tally_event(struct fl_track_tally *tally,
     return rank;
 }
 
-struct fl_tracking_figures fl_tally_figures(const struct fl_track_tally *tally)
+struct fl_tracking_figures fl_track_tally_figures(const struct fl_track_tally *tally)
 {
     struct fl_tracking_figures figures = tally->figures;
     figures.allocated = figures.reserved = figures.total = figures.change = FL_UNKNOWN;
@@ -149,9 +149,9 @@ struct fl_tracking_figures fl_tally_figures(const struct fl_track_tally *tally)
     return figures;
 }
 
-void fl_tally_summary(const struct fl_track_tally *tally, struct fl_json *json)
+void fl_track_tally_summary(const struct fl_track_tally *tally, struct fl_json *json)
 {
-    struct fl_tracking_figures figures = fl_tally_figures(tally);
+    struct fl_tracking_figures figures = fl_track_tally_figures(tally);
     fl_json_text(json, "backend", figures.backend);
     fl_json_integer(json, "peak_memory_bytes", figures.peak);
     fl_json_integer(json, "total_events", figures.events);
@@ -167,7 +167,7 @@ void fl_tally_summary(const struct fl_track_tally *tally, struct fl_json *json)
     fl_json_text(json, "collector_last_error", *figures.last_error ? figures.last_error : NULL);
 }
 
-void fl_tally_alerts(const struct fl_track_tally *tally, struct fl_buffer *out)
+void fl_track_tally_alerts(const struct fl_track_tally *tally, struct fl_buffer *out)
 {
     size_t first = tally->row_count > FL_TALLIED_ALERTS ? tally->row_count - FL_TALLIED_ALERTS : 0;
     fl_buffer_byte(out, '[');

@@ -17,7 +17,7 @@ struct fl_tallied_rank {
 };
 
 struct fl_track_tally {
-    struct fl_tracking_figures figures; /* read them through fl_tally_figures */
+    struct fl_tracking_figures figures; /* read them through fl_track_tally_figures */
     int64_t start, interval;
     int64_t alerts, changes[2], changed_bytes[2]; /* up, then down */
     struct fl_tallied_rank *ranks;
@@ -27,17 +27,17 @@ struct fl_track_tally {
     struct fl_json_parser parser;
 };
 
-void fl_tally_begin(struct fl_track_tally *tally);
-void fl_tally_free(struct fl_track_tally *tally);
+void fl_track_tally_begin(struct fl_track_tally *tally);
+void fl_track_tally_free(struct fl_track_tally *tally);
 /* Returns what is known of the event's rank; NULL when out of memory. */
-const struct fl_tallied_rank *fl_tally_event(struct fl_track_tally *tally,
-                                             const struct fl_stormlog_event *event,
-                                             const char *metadata);
-struct fl_tracking_figures fl_tally_figures(const struct fl_track_tally *tally);
+const struct fl_tallied_rank *fl_track_tally_event(struct fl_track_tally *tally,
+                                                   const struct fl_stormlog_event *event,
+                                                   const char *metadata);
+struct fl_tracking_figures fl_track_tally_figures(const struct fl_track_tally *tally);
 
 bool fl_is_alert_event(const struct fl_stormlog_event *event);
 
 /* For W&B: the keys of its summary, into an open object; and its table of alerts, as an array. */
-void fl_tally_summary(const struct fl_track_tally *tally, struct fl_json *json);
-void fl_tally_alerts(const struct fl_track_tally *tally, struct fl_buffer *out);
+void fl_track_tally_summary(const struct fl_track_tally *tally, struct fl_json *json);
+void fl_track_tally_alerts(const struct fl_track_tally *tally, struct fl_buffer *out);
 #endif
