@@ -106,7 +106,7 @@ def test_the_job_keeps_its_status_and_on_request_its_output(tmp_path):
 def test_csv_is_the_default_and_its_metadata_is_python():
     job = python("""
         import floodline
-        with floodline.scope('it\\'s "a", \\\\ null\\n', flag=True):
+        with floodline.scope('it\\'s "a", \\\\ null\\n'):
             pass
     """)
     track("--out", "out.csv", "--job-id", "a,b", "--", *job)

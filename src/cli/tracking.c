@@ -158,6 +158,7 @@ static void begin(void *context, const struct fl_target *target)
         .job_id = target->job_id,
         .warning = tracking->plan->warning,
         .critical = tracking->plan->critical,
+        .undivided = tracking->plan->snapshots,
         .take = take,
         .context = tracking,
     });
@@ -183,27 +184,36 @@ static void advance(void *context, struct fl_reader *reader, int64_t after, int6
         print_status(tracking, until);
 }
 
-static bool was_stopped(const struct tracking *tracking, int wait_status)
+static bool has_living_root(const struct fl_run_info *run)
+{
+    for (size_t i = 0; i < run->track_count; i++)
+        if (fl_attrs_number(run->tracks[i]->attrs, "root") > 0)
+            return fl_attrs_number(run->tracks[i]->attrs, "end") == FL_UNKNOWN;
+    return false;
+}
+
+static bool was_stopped(const struct tracking *tracking, const struct fl_reader *reader,
+                        int wait_status)
 {
     if (wait_status != FL_NOT_ENDED)
         return WIFSIGNALED(wait_status) && WTERMSIG(wait_status) == SIGINT;
+    if (tracking->target.kind == FL_TARGET_COMMAND || !reader ||
+        (tracking->target.kind == FL_TARGET_PROCESS && !has_living_root(fl_reader_info(reader))))
+        return false;
     int64_t duration = tracking->plan->duration;
     return !duration || tracking->elapsed < duration;
 }
 
-static void print_summary(struct tracking *tracking, int wait_status)
+static void print_summary(struct tracking *tracking, bool stopped)
 {
     const struct fl_tracking_plan *plan = tracking->plan;
     struct fl_buffer *out = &tracking->text;
     struct fl_tracking_figures figures = fl_track_tally_figures(&tracking->tally);
-    if (was_stopped(tracking, wait_status))
+    if (stopped)
         fl_buffer_printf(out, "\n%s stopped by user\n", plan->activity);
     const char *dump = fl_oom_recorder_latest(plan->oom);
     if (dump)
-        fl_put_labelled(out,
-                        out->len ? "OOM flight recorder dump saved to: "
-                                 : "\nOOM flight recorder dump saved to: ",
-                        dump);
+        fl_put_labelled(out, "\nOOM flight recorder dump saved to: ", dump);
     plan->put_summary(out, &figures);
     if (fl_option_value(tracking->arguments, &fl_watchdog_option).given)
         fl_buffer_printf(out, "Automatic cleanups: %" PRId64 "\n", figures.cleanups);
@@ -223,7 +233,7 @@ static int finish(void *context, struct fl_reader *reader, int wait_status)
     tracking->failed |= fl_track_file_close(&tracking->file) != 0;
     fl_sink_close(plan->sink);
     tracking->failed |= fl_oom_recorder_finish(plan->oom, reader) != 0;
-    print_summary(tracking, wait_status);
+    print_summary(tracking, was_stopped(tracking, reader, wait_status));
     const struct fl_tracked_run run = {
         .origin = fl_tracker_origin(tracking->tracker),
         .tally = &tracking->tally,

@@ -42,8 +42,18 @@ static struct fl_tallied_rank *rank_of(struct fl_track_tally *tally, size_t rank
     if (!FL_RESERVE(tally->ranks, tally->rank_capacity, rank + 1))
         return NULL;
     while (tally->rank_count <= rank)
-        tally->ranks[tally->rank_count++] = (struct fl_tallied_rank){ .host_memory = FL_UNKNOWN };
+        tally->ranks[tally->rank_count++] = (struct fl_tallied_rank){ 0 };
     return &tally->ranks[rank];
+}
+
+/* A job may take a GPU that the driver did not list. Its memory on the host then counts no more. */
+static void follow_backend(struct fl_tracking_figures *figures, const char *collector)
+{
+    if (strstr(collector, "cpu"))
+        return;
+    if (strcmp(figures->backend, "cpu") == 0)
+        figures->peak = figures->peak_used = FL_UNKNOWN;
+    figures->backend = strstr(collector, "rocm") ? "rocm" : "cuda";
 }
 
 static void take_health(struct fl_tracking_figures *figures, const struct fl_json_value *metadata)
@@ -80,6 +90,8 @@ static void take_sizes(struct fl_tracking_figures *figures, struct fl_tallied_ra
                        const struct fl_stormlog_event *event)
 {
     const int64_t *counters = event->counters;
+    if (rank->device != event->origin.numbers.device)
+        *rank = (struct fl_tallied_rank){ .device = event->origin.numbers.device };
     rank->peak = fl_max(rank->peak, counters[FL_TELEMETRY_ALLOCATED]);
     rank->peak_reserved = fl_max(rank->peak_reserved, counters[FL_TELEMETRY_RESERVED]);
     figures->peak = fl_max(figures->peak, rank->peak);
@@ -100,14 +112,11 @@ const struct fl_tallied_rank *fl_track_tally_event(struct fl_track_tally *tally,
                                                    const char *metadata)
 {
     struct fl_tracking_figures *figures = &tally->figures;
-    const char *collector = event->origin.collector;
     if (!figures->events++) {
         tally->start = event->time;
         tally->interval = event->origin.numbers.interval_ms * FL_MILLISECOND;
     }
-    figures->backend = strstr(collector, "cuda")   ? "cuda"
-                       : strstr(collector, "rocm") ? "rocm"
-                                                   : "cpu";
+    follow_backend(figures, event->origin.collector);
     figures->cleanups += is(event, "cleanup");
     tally->alerts += fl_is_alert_event(event);
     if (fl_is_alert_event(event) || is(event, "peak"))
@@ -122,7 +131,9 @@ const struct fl_tallied_rank *fl_track_tally_event(struct fl_track_tally *tally,
         return rank;
     const struct fl_json_value *more = fl_json_parse(&tally->parser, metadata, strlen(metadata));
     take_health(figures, more);
-    if (is(event, "sample") || is(event, "peak"))
+    bool counts =
+        event->origin.numbers.device != FL_STORMLOG_CPU || strcmp(figures->backend, "cpu") == 0;
+    if (counts && (is(event, "sample") || is(event, "peak")))
         take_sizes(figures, rank, event);
     if (is(event, "sample"))
         rank->host_memory = fl_json_as_integer(fl_json_member(more, "host_memory_bytes"));

@@ -10,7 +10,8 @@ enum {
 };
 
 struct fl_tallied_rank {
-    int64_t time; /* of its latest sample, or 0 */
+    int64_t device; /* all starts again when it moves to another */
+    int64_t time;   /* of its latest sample, or 0 */
     int64_t first, latest, reserved, total;
     int64_t peak, peak_reserved;
     int64_t host_memory; /* of its latest sample, if that is of a GPU; or FL_UNKNOWN */

@@ -20,6 +20,7 @@ struct fl_tracker_settings {
     int64_t rank, local_rank, world_size; /* each may be FL_UNKNOWN */
     const char *job_id;                   /* copied; may be NULL */
     double warning, critical;             /* thresholds in percent; 0 for none */
+    bool undivided;                       /* one series, however many ranks there are */
     /* Gets each event, in order and at its Unix time. `metadata` is a JSON object. */
     void (*take)(void *context, const struct fl_stormlog_event *event, const char *metadata);
     void *context;

@@ -186,6 +186,15 @@ static void queue_crash(struct fl_stormlog_export *export, const struct fl_mark 
     fl_queue_mark_as(export, mark, "error");
 }
 
+/* Where the host's memory is tracked, each tick already tells of its thresholds. */
+static bool repeats_a_threshold(const struct fl_tracker *tracker, const struct fl_mark *mark)
+{
+    const char *kind = fl_attrs_text(mark->attrs, "kind", "");
+    return tracker->whole.card == FL_STORMLOG_CPU && tracker->settings.warning > 0 &&
+           strcmp(mark->name, "alert") == 0 &&
+           (strcmp(kind, "warning") == 0 || strcmp(kind, "critical") == 0);
+}
+
 void fl_track_mark(void *context, const struct fl_mark *mark)
 {
     struct fl_tracker *tracker = context;
@@ -196,6 +205,6 @@ void fl_track_mark(void *context, const struct fl_mark *mark)
         queue_health(tracker, mark);
     else if (strcmp(mark->name, "crash") == 0)
         queue_crash(&tracker->export, mark);
-    else
+    else if (!repeats_a_threshold(tracker, mark))
         fl_queue_mark(&tracker->export, mark);
 }

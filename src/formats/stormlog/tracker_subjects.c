@@ -97,6 +97,10 @@ static void choose_division(struct fl_tracker *tracker, const struct fl_node *no
 {
     const struct fl_facts *facts = &tracker->facts;
     const struct fl_process_facts *ranked = NULL;
+    if (tracker->settings.undivided) {
+        tracker->division = AS_WHOLE;
+        return;
+    }
     for (size_t i = 0; i < facts->process_count && tracker->division != BY_RANK; i++) {
         const struct fl_process_facts *process = &facts->processes[i];
         if (process->rank < 0)
