@@ -24,6 +24,8 @@ extern const struct fl_layout fl_telemetry_layout;
 /* What a bundle says of its OOM, as attributes of the event's mark and as exported metadata. */
 #define FL_STORMLOG_OOM_MESSAGE "oom_exception_message"
 #define FL_STORMLOG_OOM_CONTEXT "oom_context"
+/* A key that we add to a diagnosis: the Unix time of which its summary tells. */
+#define FL_STORMLOG_FULLEST_AT "fullest_at_ns"
 
 /* True in the metadata of an `error` that tells of the kernel's OOM killer. */
 #define FL_STORMLOG_KILLED "killed_by_kernel"

@@ -232,10 +232,13 @@ bool fl_stormlog_last_look(const struct fl_stormlog_folder *folder, struct fl_st
         fl_json_member(fl_json_member(folder->environment.value, "gpu"), "memory_stats");
     event->time = fl_max(
         event->time, fl_or(number_in(session, "ended_at_ns"), number_in(session, "started_at_ns")));
+    /* Our own figures are of an earlier moment, and are real without a GPU too. */
+    int64_t fullest = number_in(summary, FL_STORMLOG_FULLEST_AT);
+    event->time = fl_or(fullest, event->time);
     event->counters[FL_TELEMETRY_ALLOCATED] = number_in(summary, "allocated_bytes");
     event->counters[FL_TELEMETRY_RESERVED] = number_in(summary, "reserved_bytes");
     event->counters[FL_TELEMETRY_ACTIVE] = number_in(stats, "active_bytes");
     event->counters[FL_TELEMETRY_INACTIVE] = number_in(stats, "inactive_bytes");
-    return event->origin.numbers.device != FL_STORMLOG_CPU && event->time != FL_UNKNOWN &&
+    return (event->origin.numbers.device != FL_STORMLOG_CPU || fullest != FL_UNKNOWN) && event->time != FL_UNKNOWN &&
            event->counters[FL_TELEMETRY_ALLOCATED] != FL_UNKNOWN;
 }
