@@ -13,9 +13,13 @@ from support import FLOODLINE, MIB, ROOT, analyze, floodline, python, run, wait_
 from test_wandb import records, values
 
 SECRET = "correct-horse-battery"
-FILES = {"manifest.json", "environment.json", "verdict.txt", "verdict.json"}
-TORCH = os.environ | {"PYTHONPATH": str(ROOT / "tests/jobs/small_torch")}
+FILES = {"manifest.json", "environment.json"}
 HOG = python("held = [bytearray(b'x') * (1 << 20) for _ in range(400)]")
+
+
+@pytest.fixture(autouse=True)
+def _recordings_of_failed_jobs(monkeypatch, tmp_path_factory):
+    monkeypatch.setenv("TMPDIR", str(tmp_path_factory.mktemp("kept")))
 
 
 def on_gpu(code):
@@ -28,7 +32,8 @@ def catch(size):
     except MemoryError:
         pass
 """
-    return [sys.executable, "-c", prelude + code]
+    path = f"import sys; sys.path.insert(0, {str(ROOT / 'tests/jobs/small_torch')!r})"
+    return [sys.executable, "-c", path + prelude + code]
 
 
 def read(bundle, name):
@@ -50,7 +55,7 @@ def check_whole(bundle, *more):
     assert not [name for name in names if SECRET.encode() in (Path(bundle) / name).read_bytes()]
     assert not list(Path(bundle).parent.glob(".floodline*"))
     verdict = analyze(bundle)
-    assert not verdict["lost_events"]
+    assert not verdict["lost_events"] and "passed over" not in str(verdict["notes"])
     return verdict
 
 
@@ -74,10 +79,10 @@ def test_a_memory_error_makes_a_bundle_without_secrets():
     [bundle] = dumps("a/b")
     assert result.returncode == 1 and str(bundle) in result.stderr
     assert re.fullmatch(r"oom_dump_\d{8}T\d{6}Z_\d+_cpu_1", bundle.name)
-    check_whole(bundle, "events.json", "metadata.json")
+    check_whole(bundle, "events.json", "metadata.json", "verdict.txt")
     metadata = read(bundle, "metadata")
     assert (metadata["exception_type"], metadata["exception_message"]) == ("MemoryError", "for ***")
-    assert read(bundle, "verdict")["findings"][0]["kind"] == "crash"
+    assert read(bundle, "metadata")["verdict"]["findings"][0]["kind"] == "crash"
     assert len(stormlog_events(bundle)) == metadata["captured_event_count"] > 1
     [row] = stormlog.query.open(["a"]).list_oom_bundles()
     assert (row.reason, row.exception_type) == ("message_pattern:memoryerror", "MemoryError")
@@ -101,7 +106,7 @@ def test_a_kernel_kill_makes_a_bundle_and_is_a_risk(cgroup):
     [bundle] = dumps()
     assert read(bundle, "manifest")["reason"] == "kernel_oom_kill"
     assert "gpu_oom" not in [finding["kind"] for finding in check_whole(bundle)["findings"]]
-    assert read(bundle, "verdict")["status"] == "oom_killed"
+    assert read(bundle, "metadata")["verdict"]["status"] == "oom_killed"
     assert stormlog_events(bundle)[-1].event_type == "error"
 
     assert run(group.wrap([FLOODLINE, "diagnose", "--output", "b", "--", *HOG])).returncode == 2
@@ -127,7 +132,7 @@ torch.hold(100)
 while not os.path.exists("oom_dumps") or all(n[0] == "." for n in os.listdir("oom_dumps")):
     time.sleep(0.02)
 """)
-    result = track("--oom-buffer-size", 3, "--interval", 0.02, "--", *job, env=TORCH)
+    result = track("--oom-buffer-size", 3, "--interval", 0.02, "--", *job)
     [bundle] = dumps()
     assert result.returncode == 0 and bundle.name.endswith("_cuda_1")
     metadata, events = read(bundle, "metadata"), read(bundle, "events")
@@ -135,7 +140,7 @@ while not os.path.exists("oom_dumps") or all(n[0] == "." for n in os.listdir("oo
     assert len(events) == 3 and events[-1]["event_type"] == "error"
     assert events[-1]["memory_allocated"] == 600
     assert [finding["kind"] for finding in check_whole(bundle)["findings"]] == ["gpu_oom"]
-    assert read(bundle, "verdict")["status"] == "exited"
+    assert read(bundle, "metadata")["verdict"]["status"] == "exited"
 
 
 @pytest.mark.flags("track --oom-max-dumps")
@@ -149,7 +154,7 @@ def test_ranks_share_a_folder_and_remove_only_bundles():
     Path(f"{old}5").symlink_to("../elsewhere")
     job = on_gpu("for size in range(5): catch(2000 + size)")
     words = [FLOODLINE, "track", "--oom-flight-recorder", "--oom-max-dumps", "3", "--", *job]
-    ranks = [subprocess.Popen(words, env=TORCH, stdout=subprocess.DEVNULL) for _ in range(3)]
+    ranks = [subprocess.Popen(words, stdout=subprocess.DEVNULL) for _ in range(3)]
     assert [rank.wait(60) for rank in ranks] == [0, 0, 0]
     assert len(dumps()) == 3 and dumps()[-1].name.endswith("_5")
     assert all(map(os.path.exists, [*kept, f"{old}5"])) and not Path(f"{old}4").exists()
@@ -166,13 +171,15 @@ for _ in range(1500):
 catch(2000)
 catch(3000)
 """)
-    track("--oom-max-total-mb", 1, "--oom-max-dumps", -1, "--", *job, env=TORCH)
+    track("--oom-max-total-mb", 1, "--oom-max-dumps", -1, "--", *job)
     [bundle] = dumps()
     assert bundle.name.endswith("_2")
     assert MIB / 2 < sum(file.stat().st_size for file in bundle.iterdir()) <= MIB
 
 
-@pytest.mark.parametrize("words", ["track --oom-flight-recorder --oom-dump-dir", "diagnose --output"])
+@pytest.mark.parametrize(
+    "words", ["track --oom-flight-recorder --oom-dump-dir", "diagnose --output"]
+)
 def test_a_bad_place_is_refused_before_the_job_starts(words):
     Path("file").touch()
     result = floodline(*words.split(), "file/in", "--", "touch", "ran")
@@ -210,7 +217,11 @@ def test_diagnose_of_the_host_never_replaces_a_bundle():
     assert len(bundles) == len(stormlog.query.open(["."]).list_sessions()) == 3
     for bundle in bundles:
         assert re.fullmatch(r"stormlog-diagnose-\d{8}-\d{6}(-[12])?", bundle.name)
-        assert read(bundle, "telemetry_timeline") == {"timestamps": [], "allocated": [], "reserved": []}
+        assert read(bundle, "telemetry_timeline") == {
+            "timestamps": [],
+            "allocated": [],
+            "reserved": [],
+        }
         assert read(bundle, "diagnostic_summary")["allocated_bytes"] > 0
     check_whole(bundles[0])
 
@@ -242,7 +253,7 @@ def test_diagnose_of_a_gpu(gpus):
     ],
 )
 def test_risks_decide_the_status(code, status, flags):
-    result = floodline("diagnose", "--output", "b", "--", *on_gpu(code), "--token", SECRET, env=TORCH)
+    result = floodline("diagnose", "--output", "b", "--", *on_gpu(code), "--token", SECRET)
     summary, manifest = read("b", "diagnostic_summary"), read("b", "manifest")
     assert result.returncode == manifest["exit_code"] == status
     assert [flag for flag, on in summary["risk_flags"].items() if on] == flags
@@ -275,9 +286,11 @@ torch.hold(512)
 torch.await_readings()
 """)
     words = ["--native-history", "--native-history-max-entries", 17, "--output", "b", "--", *job]
-    result = floodline("diagnose", *words, env=TORCH)
+    result = floodline("diagnose", *words)
     assert result.returncode == 0 and "entries 17" in result.stdout, result.stderr
-    check_whole("b", "cuda_allocator_snapshot.pickle", "cuda_allocator_state_history_annotated.html")
+    check_whole(
+        "b", "cuda_allocator_snapshot.pickle", "cuda_allocator_state_history_annotated.html"
+    )
     [block] = read("b", "cuda_allocation_attribution")["attributed_allocations"]
     assert (block["storage_ptr"], block["names"]) == ("0x1000", ["train.py:7 in step"])
     assert read("b", "manifest")["native_history_enabled"]

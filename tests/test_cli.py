@@ -41,6 +41,7 @@ COMMANDS = [
     "info",
     "monitor",
     "track",
+    "diagnose",
     "help",
 ]
 

@@ -74,8 +74,9 @@ struct fl_command {
 extern const struct fl_command fl_run_command, fl_trace_command, fl_attach_command,
     fl_inject_command, fl_analyze_command, fl_check_command, fl_show_command, fl_top_command,
     fl_report_command, fl_plot_command, fl_compare_command, fl_serve_command, fl_export_command,
-    fl_pack_command, fl_info_command, fl_monitor_command, fl_track_command, fl_help_command,
-    fl_manual_command, fl_symbols_command, fl_gpus_command, fl_batches_command, fl_agent_command;
+    fl_pack_command, fl_info_command, fl_monitor_command, fl_track_command, fl_diagnose_command,
+    fl_help_command, fl_manual_command, fl_symbols_command, fl_gpus_command, fl_batches_command,
+    fl_agent_command;
 
 /* Describes floodline itself, as if it were a command without a name. */
 extern const struct fl_command fl_program;

@@ -48,23 +48,27 @@ static const struct fl_option interval_option = {
 struct diagnosing {
     const struct fl_arguments *arguments;
     struct fl_diagnosis_request request;
-    struct fl_tracker *tracker; /* names the session */
+    struct fl_buffer session_id, job_id;
 };
 
 static void begin(void *context, const struct fl_target *target)
 {
     struct diagnosing *diagnosing = context;
-    struct fl_tracker_settings *watched = &diagnosing->request.watched;
-    watched->tracked = target->kind == FL_TARGET_GPU    ? FL_TRACKED_GPU
-                       : target->kind == FL_TARGET_HOST ? FL_TRACKED_HOST
-                                                        : FL_TRACKED_JOB;
-    watched->pid = target->pid;
-    watched->device = target->device;
-    watched->rank = target->rank.rank;
-    watched->local_rank = target->rank.local_rank;
-    watched->world_size = target->rank.world_size;
-    watched->job_id = target->job_id;
-    diagnosing->tracker = fl_tracker_new(watched);
+    struct fl_diagnosis_request *request = &diagnosing->request;
+    struct fl_stormlog_origin *origin = &request->session.origin;
+    request->watched.has_job =
+        target->kind == FL_TARGET_COMMAND || target->kind == FL_TARGET_PROCESS;
+    request->watched.device = target->device;
+    request->watched.ordinal = target->ordinal;
+    fl_put_uuid4(&diagnosing->session_id);
+    origin->session = fl_buffer_text(&diagnosing->session_id);
+    if (target->job_id)
+        fl_buffer_puts(&diagnosing->job_id, target->job_id);
+    origin->job = diagnosing->job_id.data;
+    origin->numbers.pid = target->pid;
+    origin->numbers.rank = fl_or(target->rank.rank, 0);
+    origin->numbers.world_size = fl_max(target->rank.world_size, origin->numbers.rank + 1);
+    origin->numbers.local_rank = fl_or(target->rank.local_rank, origin->numbers.rank);
 }
 
 /* Ctrl-C is no failure. */
@@ -121,6 +125,11 @@ static int write_bundle(struct diagnosing *diagnosing, struct fl_analysis *analy
     const struct fl_diagnosis_request *request = &diagnosing->request;
     struct fl_diagnosis diagnosis = { 0 };
     struct fl_buffer path = { 0 };
+    struct fl_bundle_session *session = &diagnosing->request.session;
+    const struct fl_node *node = analysis->node;
+    session->origin.host = node && node->name ? node->name : FL_STORMLOG_NO_HOST;
+    session->ended = fl_read_clock(CLOCK_REALTIME);
+    session->started = fl_or(analysis->facts.run->wall_origin, session->ended);
     fl_draft_diagnosis(&diagnosis, request, analysis);
     if (diagnosis.figures.fullest.time == FL_UNKNOWN) {
         fl_say("no reading could be taken, so the bundle's figures are 0");
@@ -147,15 +156,10 @@ static int write_bundle(struct diagnosing *diagnosing, struct fl_analysis *analy
 static int finish(void *context, struct fl_reader *reader, int wait_status)
 {
     struct diagnosing *diagnosing = context;
-    if (!reader || !diagnosing->tracker) {
+    if (!reader) {
         fl_say("nothing was recorded, so there is no bundle");
         return FL_EXIT_ERROR;
     }
-    int64_t now = fl_read_clock(CLOCK_REALTIME);
-    diagnosing->request.session = (struct fl_bundle_session){
-        *fl_tracker_origin(diagnosing->tracker), "gpumemprof diagnose",
-        fl_or(fl_reader_info(reader)->wall_origin, now), now
-    };
     struct fl_analysis analysis;
     int status = FL_EXIT_ERROR;
     if (fl_analyze(&analysis, reader))
@@ -163,7 +167,8 @@ static int finish(void *context, struct fl_reader *reader, int wait_status)
     else
         status = write_bundle(diagnosing, &analysis, has_failed(wait_status));
     fl_analysis_free(&analysis);
-    fl_tracker_free(diagnosing->tracker);
+    fl_buffer_free(&diagnosing->session_id);
+    fl_buffer_free(&diagnosing->job_id);
     return status;
 }
 
@@ -194,6 +199,7 @@ static int diagnose(const struct fl_arguments *arguments)
         arguments,
         .request = { .output = fl_option_value(arguments, &output_option).text,
                      .watched.interval = fl_max(interval, FL_MILLISECOND),
+                     .session.source = "gpumemprof diagnose",
                      .timeline = !duration.given || duration.real > 0,
                      .native_history =
                          fl_option_value(arguments, &fl_native_history_option).number },
@@ -219,8 +225,8 @@ static int diagnose(const struct fl_arguments *arguments)
         .argv = arguments->operands,
         /* The verdict needs more samples than a coarse timeline would give. */
         .interval = fl_min(request->watched.interval, ONE_LOOK),
-        .duration = duration.number ? duration.number
-                    : has_command   ? 0
+        .duration = duration.number  ? duration.number
+                    : has_command    ? 0
                     : duration.given ? ONE_LOOK
                                      : USUAL_DURATION,
         .follower_decides = true,

@@ -38,12 +38,8 @@ void fl_bundle_open(struct fl_bundle *bundle, const char *parent)
     struct fl_buffer path = { 0 };
     /* The draft is made beside this, which never exists: the bundle is named last. */
     fl_buffer_printf(&path, "%s/.floodline-bundle", parent);
-    for (char *slash = path.data; !path.failed && (slash = strchr(slash + 1, '/'));) {
-        *slash = '\0';
-        if (mkdir(path.data, 0777) && !fl_is_folder(path.data) && !bundle->failure)
-            bundle->failure = -errno;
-        *slash = '/';
-    }
+    if (!bundle->failure)
+        bundle->failure = fl_make_folders(parent);
     if (!bundle->failure)
         bundle->failure = path.failed ? -ENOMEM : fl_new_folder_open(&bundle->folder, path.data);
     fl_buffer_free(&path);
@@ -114,10 +110,14 @@ void fl_bundle_add_verdict(struct fl_bundle *bundle, const struct fl_analysis *a
     if (!bundle->text.failed)
         bundle->text.len -= line.len;
     fl_bundle_save(bundle, FL_VERDICT_TEXT_FILE);
+    fl_buffer_free(&line);
+}
 
-    fl_buffer_clear(&line);
+void fl_bundle_verdict_key(struct fl_json *json, const struct fl_analysis *analysis)
+{
+    struct fl_buffer line = { 0 };
     fl_headline(analysis, &line);
-    struct fl_json *json = fl_bundle_json(bundle, '{');
+    fl_json_open(json, "verdict", '{');
     fl_json_text(json, "headline", fl_buffer_text(&line));
     fl_json_text(json, "status", fl_status_names[analysis->status]);
     fl_memory_json(json, analysis);
@@ -128,7 +128,7 @@ void fl_bundle_add_verdict(struct fl_bundle *bundle, const struct fl_analysis *a
         fl_json_close(json, '}');
     }
     fl_json_close(json, ']');
-    fl_bundle_save(bundle, FL_VERDICT_JSON_FILE);
+    fl_json_close(json, '}');
     fl_buffer_free(&line);
 }
 

@@ -7,7 +7,6 @@
 #include "formats/stormlog/event.h"
 
 #define FL_VERDICT_TEXT_FILE "verdict.txt"
-#define FL_VERDICT_JSON_FILE "verdict.json"
 #define FL_MANIFEST_FILE "manifest.json"
 
 /* Start with `{ 0 }`, and do not move it. After a failure the other calls do nothing. */
@@ -35,7 +34,9 @@ void fl_bundle_list(struct fl_bundle *bundle, const char *name);
 int fl_bundle_publish(struct fl_bundle *bundle, const char *path);
 void fl_bundle_free(struct fl_bundle *bundle);
 
-/* floodline's findings, for people and for programs. The job's output is left out. */
+/* floodline's findings, as a file for people, and as the key `verdict` for programs. The job's
+ * output is left out. */
+void fl_bundle_verdict_key(struct fl_json *json, const struct fl_analysis *analysis);
 void fl_bundle_add_verdict(struct fl_bundle *bundle, const struct fl_analysis *analysis);
 
 struct fl_bundle_session {

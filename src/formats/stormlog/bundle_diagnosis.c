@@ -28,10 +28,18 @@ static double fragmentation_of(const struct fl_diagnosis_figures *figures)
     return ratio(figures->latest.inactive, figures->latest.reserved);
 }
 
+/* Python is to read even 0 as a float. */
+static void write_ratio(struct fl_json *json, const char *key, double value)
+{
+    fl_json_real(json, key, value);
+    if (value == (double)(int64_t)value)
+        fl_buffer_puts(json->out, ".0");
+}
+
 static void write_gpu(struct fl_json *json, const struct fl_diagnosis_figures *figures)
 {
     const struct fl_gpu_holder *holder = figures->holder;
-    fl_json_integer(json, "device_id", figures->gpu->index);
+    fl_json_integer(json, "device_id", figures->ordinal);
     fl_json_text(json, "device_name", figures->gpu->name);
     fl_json_integer(json, "total_memory", figures->total);
     fl_json_integer(json, "allocated_memory", figures->fullest.allocated);
@@ -57,21 +65,24 @@ static void write_fragmentation(struct fl_json *json, const struct fl_diagnosis_
         const char *key;
         int64_t bytes;
     } sizes[] = {
-        { "total_memory", figures->total }, { "allocated_memory", at->allocated },
-        { "reserved_memory", at->reserved }, { "active_memory", at->active },
-        { "inactive_memory", at->inactive }, { "free_memory", fl_max(figures->total - at->reserved, 0) },
+        { "total_memory", figures->total },
+        { "allocated_memory", at->allocated },
+        { "reserved_memory", at->reserved },
+        { "active_memory", at->active },
+        { "inactive_memory", at->inactive },
+        { "free_memory", fl_max(figures->total - at->reserved, 0) },
     };
-    fl_json_integer(json, "device_id", figures->gpu->index);
+    fl_json_integer(json, "device_id", figures->ordinal);
     for (size_t i = 0; i < FL_COUNT(sizes); i++) {
         char key[48];
         snprintf(key, sizeof key, "%s_formatted", sizes[i].key);
         fl_json_integer(json, sizes[i].key, sizes[i].bytes);
         fl_json_text(json, key, sizes[i].bytes >= 0 ? fl_stormlog_size(sizes[i].bytes).text : NULL);
     }
-    fl_json_real(json, "fragmentation_ratio", fragmentation_of(figures));
-    fl_json_real(json, "utilization_ratio", ratio(at->allocated, figures->total));
-    fl_json_real(json, "reservation_ratio", ratio(at->reserved, figures->total));
-    fl_json_real(json, "waste_ratio", ratio(at->reserved - at->allocated, figures->total));
+    write_ratio(json, "fragmentation_ratio", fragmentation_of(figures));
+    write_ratio(json, "utilization_ratio", ratio(at->allocated, figures->total));
+    write_ratio(json, "reservation_ratio", ratio(at->reserved, figures->total));
+    write_ratio(json, "waste_ratio", ratio(at->reserved - at->allocated, figures->total));
 }
 
 static void write_environment(struct fl_diagnosis *diagnosis, const struct fl_facts *facts)
@@ -166,14 +177,16 @@ static void write_summary(struct fl_diagnosis *diagnosis, const struct fl_analys
     fl_json_integer(json, "peak_bytes", figures->peak);
     fl_json_integer(json, "total_bytes", figures->total);
     fl_json_integer(json, "allocator_gap_bytes", fullest->reserved - fullest->allocated);
-    fl_json_real(json, "utilization_ratio", utilization_of(figures));
-    fl_json_real(json, "fragmentation_ratio", fragmentation_of(figures));
+    write_ratio(json, "utilization_ratio", utilization_of(figures));
+    write_ratio(json, "fragmentation_ratio", fragmentation_of(figures));
     fl_json_integer(json, "num_ooms", figures->ooms);
     fl_json_open(json, "risk_flags", '{');
     for (size_t i = 0; i < FL_RISKS; i++)
         fl_json_flag(json, fl_risk_names[i], diagnosis->risks[i]);
     fl_json_close(json, '}');
     write_suggestions(json, diagnosis, analysis);
+    if (analysis->facts.process_count)
+        fl_bundle_verdict_key(json, analysis);
     fl_bundle_save(&diagnosis->bundle, "diagnostic_summary.json");
 }
 
@@ -197,7 +210,8 @@ void fl_draft_diagnosis(struct fl_diagnosis *diagnosis, const struct fl_diagnosi
     write_environment(diagnosis, &analysis->facts);
     write_timeline(diagnosis, request->timeline ? figures->count : 0, origin);
     write_summary(diagnosis, analysis, origin);
-    fl_bundle_add_verdict(&diagnosis->bundle, analysis);
+    if (analysis->facts.process_count)
+        fl_bundle_add_verdict(&diagnosis->bundle, analysis);
 }
 
 static void write_manifest(struct fl_diagnosis *diagnosis,

@@ -22,7 +22,7 @@ struct fl_diagnosis {
 struct fl_diagnosis_request {
     const char *output; /* NULL for the working directory */
     const char *command_line;
-    struct fl_tracker_settings watched;
+    struct fl_diagnosed watched;
     struct fl_bundle_session session;
     bool timeline, native_history;
 };

@@ -12,7 +12,7 @@
 #include "base/secrets.h"
 
 /* For the metadata and the manifest, which count the events and so are written after them. */
-#define ROOM_FOR_THE_REST (32 * FL_KIB)
+#define ROOM_FOR_THE_REST (128 * FL_KIB)
 
 /* The OOM in Stormlog's terms. */
 struct account {
@@ -219,6 +219,7 @@ static void write_metadata(struct account *account)
             fl_json_integer(json, sample_keys[i], account->event.counters[i]);
     fl_json_integer(json, "sample_device_id", origin->numbers.device);
     fl_json_close(json, '}');
+    fl_bundle_verdict_key(json, account->dump->analysis);
     fl_bundle_save(&account->bundle, "metadata.json");
 }
 

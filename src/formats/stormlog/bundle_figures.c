@@ -53,17 +53,19 @@ static void choose_gpu(struct fl_diagnosis_figures *figures, const struct fl_gpu
 }
 
 static void choose(struct fl_diagnosis_figures *figures, const struct fl_analysis *analysis,
-                   const struct fl_tracker_settings *settings)
+                   const struct fl_diagnosed *diagnosed)
 {
     const struct fl_node *node = analysis->node;
-    if (settings->tracked != FL_TRACKED_HOST && settings->device != FL_STORMLOG_CPU)
-        choose_gpu(figures, &analysis->facts.gpus, settings->device);
+    if (diagnosed->device != FL_STORMLOG_CPU)
+        choose_gpu(figures, &analysis->facts.gpus, diagnosed->device);
     if (figures->gpu) {
         figures->total = figures->gpu->total;
-    } else if (node && settings->tracked == FL_TRACKED_HOST) {
+        figures->ordinal = fl_or(fl_attrs_number(figures->track->attrs, "ordinal"),
+                                 fl_or(diagnosed->ordinal, figures->gpu->index));
+    } else if (node && !diagnosed->has_job && diagnosed->device < 0) {
         figures->track = node->host;
         figures->total = node->host_total;
-    } else if (node && settings->tracked == FL_TRACKED_JOB) {
+    } else if (node && diagnosed->has_job) {
         figures->track = node->job;
         figures->total = fl_or(node->limit, node->host_total);
         figures->peak = node->peak;
@@ -116,8 +118,8 @@ static void take_rows(void *context, const struct fl_rows *rows)
 {
     struct reading *reading = context;
     for (size_t i = 0; rows->track == reading->figures->track && i < rows->count; i++) {
-        int64_t bytes =
-            fl_or(cell(rows, "allocated", i), fl_or(cell(rows, "memory", i), cell(rows, "used", i)));
+        int64_t bytes = fl_or(cell(rows, "allocated", i),
+                              fl_or(cell(rows, "memory", i), cell(rows, "used", i)));
         int64_t total = cell(rows, "total", i), available = cell(rows, "available", i);
         if (total >= 0 && available >= 0)
             bytes = total - available;
@@ -145,20 +147,21 @@ static int count_ooms(struct fl_diagnosis_figures *figures, struct fl_analysis *
 }
 
 int fl_read_diagnosis_figures(struct fl_diagnosis_figures *figures, struct fl_analysis *analysis,
-                              const struct fl_tracker_settings *settings)
+                              const struct fl_diagnosed *diagnosed)
 {
     const struct fl_memory_reading none = { FL_UNKNOWN, 0, 0, FL_UNKNOWN, FL_UNKNOWN };
     *figures = (struct fl_diagnosis_figures){ .peak = FL_UNKNOWN, .fullest = none, .latest = none };
-    choose(figures, analysis, settings);
+    choose(figures, analysis, diagnosed);
     int64_t end = fl_or(fl_run_end(analysis->facts.run), 0);
     if (figures->holder)
         end = fl_or(figures->holder->process->end, end);
-    struct reading reading = { figures, fl_max(settings->interval, end / MOST_POINTS), FL_UNKNOWN,
+    struct reading reading = { figures, fl_max(diagnosed->interval, end / MOST_POINTS), FL_UNKNOWN,
                                .most = none };
-    int result = fl_reader_scan(analysis->facts.reader,
-                                &(struct fl_visitor){ .rows = take_rows,
-                                                      .layouts = "job host device device_use allocator",
-                                                      .context = &reading });
+    int result =
+        fl_reader_scan(analysis->facts.reader,
+                       &(struct fl_visitor){ .rows = take_rows,
+                                             .layouts = "job host device device_use allocator",
+                                             .context = &reading });
     if (reading.tick != FL_UNKNOWN) {
         add_points_before(&reading, end);
         if (reading.most.time != FL_UNKNOWN)

@@ -84,6 +84,6 @@ bool fl_add_native_history(struct fl_diagnosis *diagnosis, const struct fl_facts
     if (!bundle->failure)
         add_page(bundle, path);
     if (!bundle->failure)
-        add_helpers_files(bundle, fl_attrs_number(holder->allocator->attrs, "ordinal"));
+        add_helpers_files(bundle, diagnosis->figures.ordinal);
     return true;
 }

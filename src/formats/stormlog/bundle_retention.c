@@ -17,8 +17,7 @@
 #define BUNDLE_NAME "^oom_dump_[0-9]{8}T[0-9]{6}Z_[0-9]+_[a-z]+_[0-9]+$"
 
 static const char *const own_files[] = {
-    FL_MANIFEST_FILE,   "events.json",        "metadata.json",
-    "environment.json", FL_VERDICT_TEXT_FILE, FL_VERDICT_JSON_FILE,
+    FL_MANIFEST_FILE, "events.json", "metadata.json", "environment.json", FL_VERDICT_TEXT_FILE,
 };
 
 struct found {

@@ -145,6 +145,10 @@ static void open_bundle(struct fl_stormlog_folder *folder, struct fl_stormlog_lo
     struct fl_bundle_facts facts = { .cpus = number_in(system, "cpu_count_logical") };
     facts.oom_time = facts.peak = facts.retries = facts.ooms = FL_UNKNOWN;
     (oom ? describe_oom : describe_diagnosis)(folder, log, &facts);
+    const char *verdict = text_in(fl_json_member(folder->details.value, "verdict"), "headline");
+    if (verdict)
+        fl_import_note(log->import, "%sverdict.txt says more, from the whole recording: %.200s",
+                       folder->path, verdict);
     folder->bundle = fl_stormlog_keep(log, &facts, sizeof facts);
 }
 
@@ -239,6 +243,6 @@ bool fl_stormlog_last_look(const struct fl_stormlog_folder *folder, struct fl_st
     event->counters[FL_TELEMETRY_RESERVED] = number_in(summary, "reserved_bytes");
     event->counters[FL_TELEMETRY_ACTIVE] = number_in(stats, "active_bytes");
     event->counters[FL_TELEMETRY_INACTIVE] = number_in(stats, "inactive_bytes");
-    return (event->origin.numbers.device != FL_STORMLOG_CPU || fullest != FL_UNKNOWN) && event->time != FL_UNKNOWN &&
-           event->counters[FL_TELEMETRY_ALLOCATED] != FL_UNKNOWN;
+    return (event->origin.numbers.device != FL_STORMLOG_CPU || fullest != FL_UNKNOWN) &&
+           event->time != FL_UNKNOWN && event->counters[FL_TELEMETRY_ALLOCATED] != FL_UNKNOWN;
 }
