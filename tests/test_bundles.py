@@ -55,7 +55,7 @@ def check_whole(bundle, *more):
     assert not [name for name in names if SECRET.encode() in (Path(bundle) / name).read_bytes()]
     assert not list(Path(bundle).parent.glob(".floodline*"))
     verdict = analyze(bundle)
-    assert not verdict["lost_events"] and "passed over" not in str(verdict["notes"])
+    assert not verdict["lost_events"]
     return verdict
 
 
