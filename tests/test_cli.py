@@ -42,6 +42,7 @@ COMMANDS = [
     "monitor",
     "track",
     "diagnose",
+    "memory-logger",
     "help",
 ]
 
@@ -56,7 +57,7 @@ def test_version():
 
 def test_overview_lists_the_commands():
     overview = succeed([FLOODLINE, "--help"])
-    assert re.findall(r"^  ([a-z]+)  +[A-Z]", overview, re.MULTILINE) == COMMANDS
+    assert re.findall(r"^  ([a-z-]+)  +[A-Z]", overview, re.MULTILINE) == COMMANDS
     assert succeed([FLOODLINE, "help"]) == overview
     bare = floodline()
     assert (bare.returncode, bare.stdout, bare.stderr) == (2, "", overview)

@@ -66,7 +66,7 @@ const struct fl_option fl_session_id_option = {
     .name = "session-id",
     .type = FL_OPTION_TEXT,
     .placeholder = "ID",
-    .help = "The same as --run",
+    .help = "Read the run or session that has this id",
 };
 
 const char *fl_wanted_run(const struct fl_arguments *arguments)

@@ -6,7 +6,7 @@
 #include "views/screen.h"
 
 enum {
-    COMMAND_COLUMN = 12,
+    COMMAND_COLUMN = 17,
     OPTION_COLUMN = 24,
 };
 

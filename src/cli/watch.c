@@ -215,6 +215,8 @@ int fl_watch_target(const struct fl_arguments *arguments, const struct fl_watch_
         fl_min(fl_max(request->interval, fl_interval_option.least), fl_interval_option.most);
     launch.alerts = request->alerts ? *request->alerts : usual_alerts();
     launch.stacks = request->stacks ? *request->stacks : launch.stacks;
+    launch.outside |= request->outside;
+    launch.merge_output = request->merge_output;
     plan.temporary = !kept;
     plan.target = (struct fl_target){
         .kind = launches ? FL_TARGET_COMMAND

@@ -57,6 +57,8 @@ struct fl_watch_request {
     int64_t duration; /* 0: until the target ends or the user stops it. A command runs on */
     const struct fl_alert_settings *alerts; /* NULL: the usual ones, recorded but not printed */
     const struct fl_stack_options *stacks;  /* NULL: as the options say */
+    bool outside;                           /* load nothing into the command */
+    bool merge_output;                      /* the command's stderr goes where its stdout does */
     bool follower_decides; /* the exit status is finish's, however the command ended */
     struct fl_follower follower;
 };

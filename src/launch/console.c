@@ -167,12 +167,16 @@ static void add_channel(struct fl_console *console, const char *name, int first_
     fl_warn(console->helpers, "the job's %s is not recorded: %s", name, strerror(error));
 }
 
-void fl_console_open(struct fl_console *console)
+void fl_console_open(struct fl_console *console, bool merged)
 {
     struct destination out = identify(STDOUT_FILENO), err = identify(STDERR_FILENO);
+    console->diverted = merged && out.type != UNTOUCHED && !same_place(&out, &err);
     /* Two channels to one place would reorder lines. */
-    if (same_place(&out, &err)) {
+    if (same_place(&out, &err) || console->diverted) {
         add_channel(console, "output", STDOUT_FILENO, STDERR_FILENO, &out);
+        if (console->diverted && console->count &&
+            console->channels->job_end < 0) /* it is a file */
+            console->channels->job_end = fcntl(STDOUT_FILENO, F_DUPFD_CLOEXEC, 0);
     } else {
         add_channel(console, "stdout", STDOUT_FILENO, STDOUT_FILENO, &out);
         add_channel(console, "stderr", STDERR_FILENO, STDERR_FILENO, &err);

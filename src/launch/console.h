@@ -19,12 +19,14 @@ struct fl_console {
     struct fl_helpers *helpers;
     const struct fl_task_memory *task; /* that holds the rings, for a wrapped task; or NULL */
     int64_t tasks;                     /* on this host, as far as it can tell */
+    bool diverted;                     /* the job's stderr goes to another place than ours */
     struct fl_channel channels[FL_MAX_CONSOLES];
     size_t count;
 };
 
-/* Makes channels for stdout and stderr. One that can't have a channel is left as it is. */
-void fl_console_open(struct fl_console *console);
+/* Makes channels for stdout and stderr, or if `merged` one to stdout for both. One that can't have
+ * a channel is left as it is. */
+void fl_console_open(struct fl_console *console, bool merged);
 /* Starts the relays, which borrow the recorder's `wake` pipe; with -1, closes the channels. */
 void fl_console_start(struct fl_console *console, int wake);
 /* In the job: puts the channels in place of stdout and stderr. */

@@ -64,7 +64,7 @@ void fl_notices_send(struct fl_notices *notices, const char *text)
     const struct fl_console *console = notices->console;
     const struct fl_channel *channel = NULL;
     for (size_t i = 0; i < console->count; i++)
-        if (console->channels[i].last_fd == STDERR_FILENO)
+        if (console->channels[i].last_fd == STDERR_FILENO && !console->diverted)
             channel = &console->channels[i];
     bool is_file = channel && channel->relay.kind == FL_RELAY_FILE;
     struct fl_buffer line = { 0 };

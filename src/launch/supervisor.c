@@ -158,7 +158,7 @@ static void start_helpers(struct fl_supervisor *supervisor)
     fl_injection_prepare(&supervisor->injection, supervisor->launch);
     supervisor->injection.port.stacks = supervisor->launch->stacks.depth;
     if (supervisor->launch->record_output)
-        fl_console_open(&supervisor->console);
+        fl_console_open(&supervisor->console, supervisor->launch->merge_output);
     int error = start_recorder(supervisor);
     if (error)
         fl_warn(helpers, "cannot start the recorder (%s); the job runs unrecorded",

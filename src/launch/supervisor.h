@@ -32,9 +32,10 @@ struct fl_launch {
     struct fl_stack_options stacks;
     bool gpus;
     bool record_output;
-    bool outside; /* load nothing into the job, and leave its environment as it is */
-    bool heap;    /* sample its allocations */
-    bool kernels; /* trace its work on GPUs */
+    bool merge_output; /* if that is recorded, its stderr goes where its stdout does */
+    bool outside;      /* load nothing into the job, and leave its environment as it is */
+    bool heap;         /* sample its allocations */
+    bool kernels;      /* trace its work on GPUs */
     /* Prints the verdict on stderr, or NULL. It runs in a child that may be abandoned, and gets
      * the job's wait status in case the recording lacks it. */
     void (*report)(const struct fl_folder *folder, int wait_status);

@@ -40,7 +40,9 @@ static bool write_row(void *context, const struct fl_moose_row *row)
 static int write_log(struct fl_export *export, struct fl_error *error)
 {
     struct writing writing = { export, NULL };
-    struct fl_moose_visitor visitor = { write_row, &writing, export->progress, false };
+    struct fl_moose_visitor visitor = { .row = write_row,
+                                        .context = &writing,
+                                        .progress = export->progress };
     int result = fl_moose_visit_rows(export->facts, &visitor, error);
     fl_progress_erase(export->progress);
     if (!result && visitor.of_gpus)

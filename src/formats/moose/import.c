@@ -278,10 +278,11 @@ static void tell_of_log(const struct log *log)
                         "its times have lost their microseconds, as in a spreadsheet");
     if (log->restarts)
         fl_import_note(log->import,
-                       "%s holds %lld runs, as after --recover; it hides the time between them",
+                       "%s holds %lld runs, as after --recover, with which memory_logger.py hides "
+                       "the time between them",
                        name, (long long)log->restarts + 1);
     if (log->names.count > 1)
-        fl_import_note(log->import, "the %zu hosts of %s together peaked at %s (%lld KiB)",
+        fl_import_note(log->import, "the %zu hosts of %s" FL_MOOSE_JOINT_PEAK "%s (%lld KiB)",
                        log->names.count, name, fl_size(log->peak_total).text,
                        (long long)(log->peak_total / FL_KIB));
     bool has_run = false;

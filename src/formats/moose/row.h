@@ -28,6 +28,9 @@ enum {
 };
 extern const struct fl_layout fl_moose_layout;
 
+/* In the note on an imported log of several hosts. */
+#define FL_MOOSE_JOINT_PEAK " together peaked at "
+
 static inline struct fl_moose_text fl_moose_text_of(const struct fl_buffer *buffer)
 {
     return (struct fl_moose_text){ fl_buffer_text(buffer), buffer->len };

@@ -6,6 +6,7 @@
 #include "base/array.h"
 #include "base/clock.h"
 #include "formats/moose/backtrace.h"
+#include "formats/moose/level.h"
 #include "formats/spool.h"
 
 /* Where a host's memory comes from, the best last. */
@@ -57,6 +58,7 @@ struct host {
     int source;
     const struct fl_process_facts *sampled; /* the largest with stacks */
     struct queue texts[TEXTS];
+    struct fl_moose_level level;
     size_t series_left;
     int64_t memory;
 };
@@ -112,7 +114,8 @@ static void choose_memory(struct merge *merge)
 static void spool_rows(void *context, const struct fl_rows *rows)
 {
     struct merge *merge = context;
-    int source = merge->hosts[rows->track->stream].source;
+    struct host *host = &merge->hosts[rows->track->stream];
+    int source = host->source;
     if (source == NO_MEMORY || strcmp(rows->layout->name, sources[source].layout) != 0)
         return;
     const int64_t *memory = fl_rows_column(rows, sources[source].column);
@@ -123,6 +126,10 @@ static void spool_rows(void *context, const struct fl_rows *rows)
                              .row = numbers ? numbers[i] : FL_UNKNOWN,
                              .memory = memory[i],
                              .total = totals ? totals[i] : FL_UNKNOWN };
+        if (item.memory >= 0 && source == FROM_JOB && merge->visitor->with_peaks) {
+            fl_moose_level_note(&host->level, fl_moose_reading_at(rows, i));
+            item.memory = fl_moose_level_take(&host->level);
+        }
         if (item.memory >= 0)
             fl_spool_put(&merge->spool, rows->track->index, &item, sizeof item);
     }

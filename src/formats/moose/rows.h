@@ -9,6 +9,7 @@ struct fl_moose_visitor {
     bool (*row)(void *context, const struct fl_moose_row *row);
     void *context;
     struct fl_progress *progress; /* or NULL; its total is set */
+    bool with_peaks;              /* a row has the peak since the one before, if there was one */
     bool of_gpus; /* is set if the run has no host memory, so that rows hold that of its GPUs */
 };
 

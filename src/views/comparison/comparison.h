@@ -92,6 +92,8 @@ void fl_thinned_json(struct fl_json *json, const struct fl_curve *whole, const c
 void fl_comparison_tables(const struct fl_comparison *comparison, struct fl_json *json);
 /* A prefix and a number, for keys and ids. */
 struct fl_label fl_numbered(const char *prefix, size_t number);
+/* For a page that is of no one run: the keys of the part `run`, but for `verdict` and `charts`. */
+void fl_bare_run_json(struct fl_json *json, const char *title, int64_t length);
 /* `title` may be NULL. */
 void fl_comparison_page(const struct fl_comparison *comparison, const char *title,
                         struct fl_buffer *out);

@@ -156,26 +156,31 @@ static int64_t longest_of(const struct fl_comparison *comparison)
     return longest;
 }
 
-static void write_range(struct fl_json *json, const struct fl_comparison *comparison)
+static void write_range(struct fl_json *json, int64_t length)
 {
     fl_json_seconds(json, "from_s", 0);
-    fl_json_seconds(json, "to_s", longest_of(comparison));
+    fl_json_seconds(json, "to_s", length);
 }
 
-static void write_run(struct fl_json *json, const struct fl_comparison *comparison,
-                      const char *title)
+void fl_bare_run_json(struct fl_json *json, const char *title, int64_t length)
 {
     static const char *const empty[] = { "facts", "findings", "notes", "heat" };
     fl_json_text(json, "title", title);
     fl_json_text(json, "status", "");
     fl_json_flag(json, "live", false);
     fl_json_seconds(json, "wall_origin_s", FL_UNKNOWN);
-    write_range(json, comparison);
-    write_verdict(json, comparison);
+    write_range(json, length);
     for (size_t i = 0; i < FL_COUNT(empty); i++) {
         fl_json_open(json, empty[i], '[');
         fl_json_close(json, ']');
     }
+}
+
+static void write_run(struct fl_json *json, const struct fl_comparison *comparison,
+                      const char *title)
+{
+    fl_bare_run_json(json, title, longest_of(comparison));
+    write_verdict(json, comparison);
     fl_json_open(json, "charts", '[');
     if (comparison->metric.unit)
         write_charts(json, comparison);
@@ -188,7 +193,7 @@ static void write_series(struct fl_json *json, const struct fl_comparison *compa
         (size_t)fl_min(MOST_POINTS / (int64_t)comparison->run_count, FL_MAX_STRETCHES);
     const struct fl_curve empty = fl_curve_begin(0, longest_of(comparison), stretches, false);
     struct fl_curve band = empty;
-    write_range(json, comparison);
+    write_range(json, longest_of(comparison));
     fl_json_open(json, "series", '[');
     for (size_t i = 0; i < comparison->run_count; i++) {
         const struct fl_curve *curve = &comparison->runs[i].measure.curve;

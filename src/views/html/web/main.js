@@ -2,6 +2,7 @@
 startPage([
   addAnswer,
   addCharts,
+  addLogMarks,
   addHeat,
   addMarks,
   addStacks,

@@ -38,6 +38,8 @@ class Chart {
     this.columns = new Map();
     /** @type {Map<string, Scale>} */
     this.scales = new Map();
+    /** Pixels that stay free above the highest value, for labels in place of its own. */
+    this.headroom = 0;
     this.slots = colourSlots(info.series);
     this.data = new SeriesData();
     this.row = addRow({
@@ -166,6 +168,8 @@ class Chart {
     for (const limit of this.info.limits)
       if (limit.unit === unit && this.isNear(limit) && !axis.fitted)
         most = Math.max(most, limit.value);
+    if (this.headroom && most > 0)
+      most += (most - (axis.fitted ? least : 0)) * this.headroom / this.row.height;
     return valueScale(unit, least, most, this.row.height);
   }
 
@@ -252,7 +256,7 @@ class Chart {
       });
     }
     raster.put(pen);
-    this.drawPeak(pen, stressed.length ? stressed : shown);
+    if (!this.headroom) this.drawPeak(pen, stressed.length ? stressed : shown);
     const blurred = shown.some(({ id, role }) => role !== "band" &&
       (this.columns.get(id)?.blurred ?? 0) > (axis.right - axis.left) * 0.9);
     if (!blurred || source.served) return;
