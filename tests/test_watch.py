@@ -18,7 +18,7 @@ from support import (
     alive,
     analyze,
     python,
-    run,
+    floodline,
     wait_until,
 )
 
@@ -159,6 +159,7 @@ def test_the_follower_outlives_an_oom_kill(start, cgroup):
     watch = start("--", *job, wrap=cgroup(96 * MIB).wrap)
     assert watch.end() == -9
     assert any(words[0] == "mark" and words[3] == "oom_counter" for words in watch.check_windows())
+    assert "killed by the kernel" in watch.err
 
 
 def test_the_job_outlasts_the_duration(start):
@@ -222,17 +223,20 @@ def test_without_a_target_the_host_is_watched_until_ctrl_c(start):
     assert watch.end() == 0 and "the whole host" in watch.err
     rows = Counter(words[3] for words in watch.check_windows().elements() if words[0] == "row")
     assert set(rows) == {"job", "host"} and rows["job"] == rows["host"] > 2
-    assert "the whole host" in run([FLOODLINE, "analyze", "host.flood"]).stdout
+    verdict = floodline("analyze", "host.flood").stdout
+    assert "watched  the whole host" in verdict and "request" not in verdict
 
 
 def test_without_a_target_the_gpu_is_chosen_as_a_job_would(start, gpus):
     for _ in range(3):
         gpus.add()
     env = environment(gpus) | {"CUDA_VISIBLE_DEVICES": "0,2"}
-    watch = start("--device", 1, "--duration", "0.001", env=env)
+    gpus.foreign(2, 1, 3072 * MIB)
+    watch = start("--device", 1, "--duration", "0.001", "--recording", "gpu.flood", env=env)
     assert watch.end() == 0 and "GPU 1 (NVIDIA H100" in watch.err
     assert watch.await_("begin")[:3] == [GPU, watch.process.pid, 2]
     assert len({words[2] for words in watch.check_windows() if words[3] == "device"}) == 1
+    assert "peak 3.0 GiB" in floodline("show", "gpu.flood").stdout
     beyond = start("--device", 2, "--", "true", env=env)
     assert beyond.end() == 1 and "there is no GPU 2" in beyond.err
 
@@ -252,6 +256,13 @@ def test_each_rank_follows_only_itself(start, keep):
     if keep:
         assert len(list(Path("both.flood").glob("2*"))) == 1
         assert len(list(Path("both.flood").glob("2*/*.seg"))) == 2
+
+
+def test_ranks_that_a_launcher_starts_elsewhere_are_missed_aloud(start):
+    Path("srun").symlink_to("/bin/true")
+    watch = start("--", "./srun", "-n", 2, "app")
+    assert watch.end() == 0
+    assert "./srun -n 2 follow follow -- app" in watch.err
 
 
 def test_old_recordings_are_removed_unless_in_use(start):

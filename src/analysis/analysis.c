@@ -176,7 +176,7 @@ static int64_t suggest_request(const struct fl_analysis *analysis)
     int64_t need =
         analysis->starved ? fl_max(analysis->host_peak, analysis->limit) : analysis->host_peak;
     /* The job's peak may be in the part that was not read. */
-    if (fl_is_selected(analysis->facts.run) ||
+    if (fl_is_selected(analysis->facts.run) || (analysis->node && analysis->node->jobless) ||
         (analysis->unseen.summary && !analysis->facts.ranks.count) || need <= 0 ||
         need > INT64_MAX / 4)
         return FL_UNKNOWN;

@@ -72,6 +72,7 @@ static void add_track(struct fl_facts *facts, const struct fl_track *track)
     } else if (fl_track_is(track, "job")) {
         node->job = track;
         node->imported_from = fl_attrs_text(track->attrs, "imported_from", NULL);
+        node->jobless = fl_attrs_text(track->attrs, "watched", NULL);
         node->limit = number(track, "limit") > 0 ? number(track, "limit") : FL_UNKNOWN;
         node->interval = fl_max(number(track, "interval"), FL_MILLISECOND);
     }

@@ -25,6 +25,7 @@ struct fl_node {
     const struct fl_track *job, *host;
     const char *name;
     const char *imported_from;           /* the tool that recorded it, or NULL for floodline */
+    bool jobless;                        /* the host or a GPU was watched, and no process */
     const struct fl_process_facts *root; /* of several tasks, the one that failed first, if any */
     size_t first_process, process_count;
     const struct fl_node *predecessor, *successor; /* whose recording it continued; or NULL */

@@ -115,7 +115,7 @@ void fl_gpus_judge_use(struct fl_gpus *gpus)
         count_holder(&gpus->holders[i]);
     for (size_t i = 0; i < gpus->count; i++) {
         struct fl_gpu *gpu = &gpus->items[i];
-        gpu->use = gpu->peak_job > 0 ? FL_GPU_SURELY : gpu->use;
+        gpu->use = gpu->peak_job > 0 || gpu->node->jobless ? FL_GPU_SURELY : gpu->use;
         if (gpu->recorders > 1) /* each takes the tasks of the rest for others */
             gpu->peak_others = FL_UNKNOWN;
         /* An allocator sees a peak that fell between the driver's readings. */

@@ -18,6 +18,7 @@
 #include "cli/watch_follower.h"
 #include "launch/deadline.h"
 #include "launch/follower_link.h"
+#include "sources/launch_commands.h"
 #include "views/gpu_survey.h"
 
 #define SIZE_ON_DISK (512 * FL_MIB)
@@ -231,6 +232,12 @@ int fl_watch_target(const struct fl_arguments *arguments, const struct fl_watch_
     if (stop < 0 ||
         choose_device(fl_option_value(arguments, &fl_device_option), &plan.target, &stand_in))
         return FL_EXIT_ERROR;
+    struct fl_launch_command launcher;
+    char *own_words[] = { program_invocation_short_name, (char *)arguments->command->name, NULL };
+    if (launches && fl_launch_command(request->argv, &launcher)) {
+        launch.names.invocation = own_words;
+        plan.may_miss_ranks = launcher.reach != FL_RANKS_BELOW;
+    }
     if (launches)
         fl_start_launch(arguments, &launch);
     mention_idle_options(arguments);

@@ -7,6 +7,7 @@
 #include <sys/socket.h>
 #include <sys/wait.h>
 
+#include "analysis/analysis.h"
 #include "base/new_file.h"
 #include "base/text.h"
 #include "cli/common.h"
@@ -156,6 +157,50 @@ static void name_recording(const struct following *following, const char *reason
     fl_buffer_free(&path);
 }
 
+static void mention_unseen_ranks(struct fl_reader *reader)
+{
+    struct fl_analysis analysis;
+    if (!fl_analyze(&analysis, reader) && analysis.unseen.summary)
+        fl_say("%s", analysis.unseen.note);
+    fl_analysis_free(&analysis);
+}
+
+/* A job that is killed cannot say why. Of many ranks, each would print the same. */
+static void explain_ending(const struct fl_watch_plan *plan, struct fl_reader *reader,
+                           int wait_status)
+{
+    if (is_failure(wait_status) && WIFSIGNALED(wait_status) && plan->target.rank.world_size <= 1)
+        fl_print_brief_verdict(reader);
+    else if (plan->may_miss_ranks)
+        mention_unseen_ranks(reader);
+}
+
+/* Returns finish's status, once the job has ended too. */
+static int conclude(struct following *following, const struct fl_watch_plan *plan)
+{
+    struct fl_reader *reader = open_whole(following);
+    int status =
+        following->follower->finish(following->follower->context, reader, following->wait_status);
+    fflush(NULL);
+    if (!following->ended) {
+        fl_reader_close(reader);
+        for (struct fl_follower_news news; !following->ended;)
+            hear(following, FL_NEVER, &news);
+        reader = open_whole(following);
+    }
+    int ending = reader && plan->target.kind == FL_TARGET_PROCESS ? recorded_status(reader)
+                                                                  : following->wait_status;
+    if (reader)
+        explain_ending(plan, reader, ending);
+    fl_reader_close(reader);
+    if (plan->temporary && (is_failure(ending) || status == FL_EXIT_ERROR))
+        name_recording(following,
+                       is_failure(ending) ? "the job failed" : "an output is incomplete");
+    else if (plan->temporary)
+        fl_remove_tree(following->folder->path);
+    return status;
+}
+
 int fl_follow_watch(const void *context, const struct fl_folder *folder, int socket)
 {
     /* We live within the job's limit: give large blocks back at once, and keep to one heap. */
@@ -191,18 +236,5 @@ int fl_follow_watch(const void *context, const struct fl_folder *folder, int soc
         request->follower.begin(request->follower.context, &target);
     fflush(stdout);
     follow(&following, start);
-
-    struct fl_reader *reader = open_whole(&following);
-    int status = request->follower.finish(request->follower.context, reader, following.wait_status);
-    fflush(NULL);
-    bool failed = reader && target.kind == FL_TARGET_PROCESS && is_failure(recorded_status(reader));
-    fl_reader_close(reader);
-    while (!following.ended)
-        hear(&following, FL_NEVER, &news);
-    failed |= is_failure(following.wait_status);
-    if (plan->temporary && (failed || status == FL_EXIT_ERROR))
-        name_recording(&following, failed ? "the job failed" : "an output is incomplete");
-    else if (plan->temporary)
-        fl_remove_tree(folder->path);
-    return status;
+    return conclude(&following, plan);
 }

@@ -7,6 +7,7 @@ struct fl_watch_plan {
     const struct fl_watch_request *request;
     struct fl_target target; /* but for its pid and recording */
     bool temporary;          /* the recording is */
+    bool may_miss_ranks;     /* the command is a launcher whose ranks may not be its descendants */
 };
 
 /* For fl_follower_plan, with such a plan. */

@@ -122,7 +122,8 @@ static bool take_stirred(struct fl_tree *tree)
     return stirred;
 }
 
-/* Without a job, all that the host uses stands for the job's memory. */
+/* Without a job, all that the host uses stands for the job's memory. Readers take a GPU's for the
+ * main series where there is none. */
 static void sample_host(struct fl_sampler *sampler, bool thorough)
 {
     int64_t now = sample_time(sampler), *row = sampler->accounting.row;
@@ -137,7 +138,8 @@ static void sample_host(struct fl_sampler *sampler, bool thorough)
     row[FL_JOB_MEMORY] = row[FL_JOB_HIGH] = known ? memory->total - memory->available : FL_UNKNOWN;
     row[FL_JOB_PEAK] = fl_max(row[FL_JOB_PEAK], row[FL_JOB_MEMORY]);
     row[FL_JOB_CPU] = row[FL_JOB_SHMEM] = FL_UNKNOWN;
-    fl_writer_row(sampler->session->writer, sampler->session->job, &fl_job_layout, now, row);
+    if (!sampler->session->stand_in->vendor)
+        fl_writer_row(sampler->session->writer, sampler->session->job, &fl_job_layout, now, row);
     sampler->sampled_at = now;
 }
 

@@ -43,6 +43,8 @@ static void describe_ending(const struct fl_chart_page *page, const struct fl_tr
         fl_buffer_printf(text, "; exited with status %" PRId64, code);
     else if (end != FL_UNKNOWN)
         fl_buffer_puts(text, fl_chart_origin(page) ? "; the record stops" : "; ended");
+    else if (page->job && fl_attrs_text(page->job->attrs, "watched", NULL))
+        fl_buffer_puts(text, "; no job was watched");
     else if (state == FL_STREAM_GROWING && page->run->selected.to != FL_UNKNOWN)
         fl_buffer_puts(text, "; still running where the selection ends");
     else if (state == FL_STREAM_GROWING)

@@ -39,6 +39,8 @@ void fl_peak_lines(const struct fl_analysis *analysis, bool brief, struct fl_buf
     const struct fl_hosts *hosts = &analysis->facts.hosts;
     const struct fl_host_facts *host = analysis->fullest_host;
     const struct fl_node *node = host->fullest;
+    if (analysis->peak == FL_UNKNOWN && node->jobless)
+        return;
     if (analysis->peak == FL_UNKNOWN) {
         fl_verdict_line(out, "peak", "unknown%s",
                         node->imported_from ? ": the input has no reading of host memory" : "");
@@ -63,6 +65,8 @@ void fl_peak_lines(const struct fl_analysis *analysis, bool brief, struct fl_buf
     else if (node->imported_from)
         fl_verdict_line(out, "", "only the processes that %s watched, added up as it measured them",
                         node->imported_from);
+    else if (node->jobless)
+        fl_verdict_line(out, "", "all of the host's memory that was not available");
     else if (!brief)
         fl_verdict_line(out, "", "all processes, shared pages once (by PSS), page cache left out");
     fl_buffer_free(&text);

@@ -51,6 +51,8 @@ void fl_headline(const struct fl_analysis *analysis, struct fl_buffer *out)
     else if (analysis->status == FL_SIGNALED)
         fl_buffer_printf(out, "ended by %s after %s", fl_signal_name((int)analysis->signal).text,
                          duration.text);
+    else if (analysis->status == FL_RUNNING && analysis->node && analysis->node->jobless)
+        fl_buffer_printf(out, "watched for %s, with no job", duration.text);
     else if (analysis->status == FL_RUNNING && analysis->facts.run->selected.to != FL_UNKNOWN)
         fl_buffer_printf(out, "still running at %s, where the selection ends", duration.text);
     else if (analysis->status == FL_RUNNING)
@@ -206,7 +208,7 @@ static void write_job(const struct fl_analysis *analysis, struct fl_buffer *out)
     struct fl_buffer command = { 0 };
     fl_short_command(&command, analysis->command ? analysis->command : "?", COMMAND_COLUMNS);
     if (!node->imported_from || (analysis->command && *analysis->command))
-        fl_verdict_line(out, "command", "%s", fl_buffer_text(&command));
+        fl_verdict_line(out, node->jobless ? "watched" : "command", "%s", fl_buffer_text(&command));
     fl_buffer_free(&command);
     int64_t covered = fl_time_covered(analysis);
     const struct fl_hosts *hosts = &analysis->facts.hosts;
