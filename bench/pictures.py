@@ -10,6 +10,9 @@ from gpufl_import import least_seconds, write_logs
 from harness import Bench, Figure
 
 EMPTY = "import sys, matplotlib.figure; matplotlib.figure.Figure().savefig(sys.argv[1])"
+VIEWER = """import sys, floodline.viz as viz
+viz.init(sys.argv[1])
+viz.show().savefig(sys.argv[2])"""
 
 
 def gpufl_picture(bench: Bench) -> Iterator[Figure]:
@@ -17,6 +20,8 @@ def gpufl_picture(bench: Bench) -> Iterator[Figure]:
     environment = os.environ | {
         "PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}",
         "PYTHONPYCACHEPREFIX": str(bench.new_path(".bytecode")),
+        "PYTHONPATH": str(bench.floodline.parent / "python"),
+        "MPLBACKEND": "agg",
         "PYTHONDONTWRITEBYTECODE": "",
     }
 
@@ -33,4 +38,15 @@ def gpufl_picture(bench: Bench) -> Iterator[Figure]:
     floor = seconds(sys.executable, "-c", EMPTY, bench.new_path(".png"))
     yield Figure(
         "gpufl, 20,000 events to PNG", ours, "s", "empty figure", floor, "<= 2 s", ours <= 2
+    )
+    viewer = seconds(sys.executable, "-c", VIEWER, logs, bench.new_path(".png"))
+    floor = seconds(sys.executable, "-c", f"import pandas; {EMPTY}", bench.new_path(".png"))
+    yield Figure(
+        "floodline.viz, the same",
+        viewer,
+        "s",
+        "pandas and an empty figure",
+        floor,
+        "<= 2 s more",
+        viewer - floor <= 2,
     )

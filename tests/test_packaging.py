@@ -99,9 +99,10 @@ def test_tree_probes_python(tree):
 
 @pytest.mark.parametrize("installation", ["moved_install", "tarball", "wheel_venv", "git_venv"])
 def test_all_that_draws_pictures_is_installed(installation, request):
-    installed = request.getfixturevalue(installation).glob("lib/**/floodline/_pictures/*.py")
-    wanted = (ROOT / "python/floodline/_pictures").glob("*.py")
-    assert {path.name for path in installed} == {path.name for path in wanted}
+    for package in ("_pictures", "viz"):
+        installed = request.getfixturevalue(installation).glob(f"lib/**/floodline/{package}/*.py")
+        wanted = (ROOT / "python/floodline" / package).glob("*.py")
+        assert {path.name for path in installed} == {path.name for path in wanted}
 
 
 @pytest.mark.parametrize("installation", ["moved_install", "tarball", "wheel_venv", "git_venv"])

@@ -4,7 +4,7 @@
 # which would stop the interpreter from caching `floodline.scope` and slow each use by a sixth.
 from __future__ import annotations
 
-from . import _dynamo
+from . import _dynamo, viz
 from ._native import counter, mark, scope
 from ._native import version as __version__
 from ._profiler import Profiler, profile, profile_context
@@ -27,6 +27,7 @@ __all__ = [
     "scope",
     "start",
     "stop",
+    "viz",
 ]
 
 _dynamo.install_when_loaded()

@@ -78,6 +78,7 @@ extern const struct fl_command fl_run_command, fl_trace_command, fl_attach_comma
     fl_help_command, fl_manual_command, fl_symbols_command, fl_gpus_command, fl_batches_command,
     fl_agent_command;
 extern const struct fl_command fl_memory_logger_command;
+extern const struct fl_command fl_viz_events_command, fl_viz_documents_command;
 
 /* Describes floodline itself, as if it were a command without a name. */
 extern const struct fl_command fl_program;

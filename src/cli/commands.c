@@ -4,19 +4,13 @@
 #include "cli/spelling.h"
 
 const struct fl_command *const fl_commands[] = {
-    &fl_run_command,           &fl_trace_command,
-    &fl_attach_command,        &fl_inject_command,
-    &fl_analyze_command,       &fl_check_command,
-    &fl_show_command,          &fl_top_command,
-    &fl_report_command,        &fl_plot_command,
-    &fl_compare_command,       &fl_serve_command,
-    &fl_export_command,        &fl_pack_command,
-    &fl_info_command,          &fl_monitor_command,
-    &fl_track_command,         &fl_diagnose_command,
-    &fl_memory_logger_command, &fl_help_command,
-    &fl_manual_command,        &fl_symbols_command,
-    &fl_gpus_command,          &fl_batches_command,
-    &fl_agent_command,         NULL,
+    &fl_run_command,     &fl_trace_command,      &fl_attach_command,        &fl_inject_command,
+    &fl_analyze_command, &fl_check_command,      &fl_show_command,          &fl_top_command,
+    &fl_report_command,  &fl_plot_command,       &fl_compare_command,       &fl_serve_command,
+    &fl_export_command,  &fl_pack_command,       &fl_info_command,          &fl_monitor_command,
+    &fl_track_command,   &fl_diagnose_command,   &fl_memory_logger_command, &fl_help_command,
+    &fl_manual_command,  &fl_symbols_command,    &fl_gpus_command,          &fl_batches_command,
+    &fl_agent_command,   &fl_viz_events_command, &fl_viz_documents_command, NULL,
 };
 
 static const struct fl_option version = {

@@ -76,8 +76,8 @@ static void write_open_spans(uint32_t track)
 static void write_row(uint32_t track, int64_t time)
 {
     static const struct fl_layout *const layouts[] = {
-        &fl_job_layout,    &fl_process_layout,   &fl_counter_layout,
-        &fl_device_layout, &fl_allocator_layout, &fl_device_use_layout,
+        &fl_job_layout,       &fl_process_layout,    &fl_counter_layout, &fl_device_layout,
+        &fl_allocator_layout, &fl_device_use_layout, &fl_host_layout,
     };
     const char *name = word();
     struct fl_attrs given = attrs();

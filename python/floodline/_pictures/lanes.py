@@ -32,7 +32,8 @@ class Lanes(Panel):
 
     def __init__(self, style: Style, title: str, lanes: list[Document], spans: list[Document]):
         self.lanes: list[tuple[str, float, int]] = []  # the name, first row and rows of each
-        tops: dict[object, float] = {}
+        tops: dict[str, float] = {}
+        self.tops = tops
         self.rows = 0.0
         self.thinned: list[tuple[float, float, float]] = []  # the begin, length and row of each
         deepest = max(DEEPEST, MOST_ROWS // len(lanes))
@@ -58,6 +59,10 @@ class Lanes(Panel):
             if span["lane"] in tops and span["depth"] < deepest
         ]
         self.colours = self._choose_colours()
+
+    def lane_at(self, row: float) -> str:
+        """Its id."""
+        return [lane for lane, top in self.tops.items() if top <= max(row, 0)][-1]
 
     def _choose_colours(self) -> dict[str, str]:
         """The names that took longest get one each. Copies are never lost among the rest."""

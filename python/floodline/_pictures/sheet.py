@@ -66,7 +66,8 @@ class Sheet:
         self.lines += [] if self.panels else ["There is nothing to draw."]
         width, height, stretch = self._measure()
         inches = ((width + 0.01) / POINTS, (height + 0.01) / POINTS)  # pixels are rounded down
-        figure = Figure(inches, self.style.width / width * POINTS, facecolor=theme.paper)
+        dpi = self.style.dpi or self.style.width / width * POINTS
+        figure = Figure(inches, dpi, facecolor=theme.paper)
         top = height - EDGE
         for line, size, bold in self._heading(width):
             look = text.look(size, theme.text if bold else theme.muted, bold)

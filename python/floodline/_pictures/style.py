@@ -79,6 +79,7 @@ class Style:
     dark: bool = False
     width: int = 1800  # pixels
     height: int | None = None  # or as high as its panels need
+    dpi: float | None = None  # for a screen: the same sheet in more or fewer pixels
     legend: str = "above"  # or "none", or one of matplotlib's places inside a panel
     marks: Sequence[str] = ("peaks", "endings", "events", "output", "stacks")
     rotate_text: float = 0  # degrees; these three are for the labels of output and stacks

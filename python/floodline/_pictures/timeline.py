@@ -87,7 +87,7 @@ def _mark(charts: list[Chart], documents: Document) -> None:
         marks.mark_events(chart, documents["marks"]["marks"], named=chart is first)
 
 
-def _add_lanes(sheet: Sheet, document: Document, some_ranks: bool) -> None:
+def add_lanes(sheet: Sheet, document: Document, some_ranks: bool) -> None:
     outermost = {s["begin_s"] for s in document["spans"] if s["kind"] == "scope" and not s["depth"]}
     for panel in sheet.panels:
         panel.moments = sorted(outermost) if len(outermost) <= MOST_MOMENTS else []
@@ -106,5 +106,5 @@ def draw(documents: Document, style: Style) -> Figure:
         _mark(charts, documents)
     for chart in charts:
         sheet.add(chart)
-    _add_lanes(sheet, documents["spans"], documents["some_ranks"])
+    add_lanes(sheet, documents["spans"], documents["some_ranks"])
     return sheet.finish()

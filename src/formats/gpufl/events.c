@@ -47,6 +47,9 @@ static const struct type {
     TYPE("segment_end", take_boundary, false),
     TYPE("run_end", fl_gpufl_take_shutdown, false),
     TYPE("dictionary_update", fl_gpufl_take_dictionaries, false),
+    TYPE("scope_event", fl_gpufl_take_scope_row, false),
+    TYPE("device_metric_sample", fl_gpufl_take_gpu_row, false),
+    TYPE("host_metric_sample", fl_gpufl_take_host_row, false),
     TYPE("kernel_event_batch", fl_gpufl_take_kernel, true),
     TYPE("memcpy_event_batch", fl_gpufl_take_copy, true),
     TYPE("memory_alloc_event_batch", fl_gpufl_take_allocation, true),
@@ -136,7 +139,9 @@ void fl_gpufl_take_record(struct fl_gpufl_log *log, const struct fl_json_value *
     const struct type *type = type_named(event.fields.at[GPUFL_TYPE]);
     if (!fl_gpufl_enter_session(log, &event, type && type->take == fl_gpufl_take_start))
         return;
-    if (!type)
+    if (!type && log->is_table)
+        fl_gpufl_take_recorded(log, &event);
+    else if (!type)
         fl_gpufl_pass_over(log, log->type);
     else if (type->batched)
         take_batch(log, &event, type->take);

@@ -8,6 +8,7 @@ static const char *const spellings[GPUFL_KEYS][3] = {
     [GPUFL_TYPE] = { "type" },
     [GPUFL_SESSION] = { "session_id" },
     [GPUFL_PID] = { "pid" },
+    [GPUFL_THREAD] = { "tid" },
     [GPUFL_APP] = { "app" },
     [GPUFL_NAME] = { "name" },
     [GPUFL_TAG] = { "tag" },

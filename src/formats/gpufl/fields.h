@@ -9,6 +9,7 @@ enum fl_gpufl_key {
     GPUFL_TYPE,
     GPUFL_SESSION,
     GPUFL_PID,
+    GPUFL_THREAD, /* only in floodline.viz's table */
     GPUFL_APP,
     GPUFL_NAME,
     GPUFL_TAG,

@@ -5,7 +5,7 @@
 
 #include "base/text.h"
 #include "formats/gpufl/parts.h"
-#include "inputs/importer.h"
+#include "formats/gpufl/viewer.h"
 
 enum {
     RECORDS_TRIED = 64
@@ -140,14 +140,15 @@ static void give(struct fl_gpufl_log *log)
     fl_gpufl_give_scopes(log);
     fl_gpufl_give_work(log);
     fl_gpufl_give_gpu_samples(log);
+    fl_gpufl_give_recorded(log);
     fl_gpufl_note_undefined(log);
     fl_gpufl_note_passed_over(log);
 }
 
-static int read_files(struct fl_import *import, const struct fl_input_file *files, size_t count,
-                      struct fl_error *error)
+static int read_events(struct fl_import *import, const struct fl_input_file *files, size_t count,
+                       bool is_table, struct fl_error *error)
 {
-    struct fl_gpufl_log log = { .import = import };
+    struct fl_gpufl_log log = { .import = import, .is_table = is_table };
     fl_gpufl_keys_init(&log.keys);
     int result = 0;
     for (int open = 0; open < 2; open++)
@@ -164,6 +165,30 @@ static int read_files(struct fl_import *import, const struct fl_input_file *file
     fl_gpufl_log_free(&log);
     return result;
 }
+
+static int read_files(struct fl_import *import, const struct fl_input_file *files, size_t count,
+                      struct fl_error *error)
+{
+    return read_events(import, files, count, false, error);
+}
+
+static int read_table(struct fl_import *import, const struct fl_input_file *files, size_t count,
+                      struct fl_error *error)
+{
+    return read_events(import, files, count, true, error);
+}
+
+static bool is_list(struct fl_bytes head)
+{
+    return head.len && head.data[0] == '[';
+}
+
+const struct fl_importer fl_gpufl_table_importer = {
+    .name = "gpufl",
+    .title = "gpufl",
+    .recognises = is_list,
+    .read = read_table,
+};
 
 const struct fl_importer fl_gpufl_importer = {
     .name = "gpufl",

@@ -124,7 +124,7 @@ void fl_gpufl_log_free(struct fl_gpufl_log *log)
         free(log->lists[i].items);
     struct fl_gpufl_map *maps[] = { &log->session_ids, &log->sessions_by_pid, &log->gpus,
                                     &log->devices,     &log->unkept,          &log->texts,
-                                    &log->entries,     &log->working_gpus };
+                                    &log->entries,     &log->working_gpus,    &log->threads };
     for (size_t i = 0; i < FL_COUNT(maps); i++)
         fl_gpufl_map_free(maps[i]);
     fl_gpufl_curve_free(&log->gpu_memory);

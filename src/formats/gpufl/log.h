@@ -39,6 +39,7 @@ enum fl_gpufl_list_kind {
     GPUFL_WORK,
     GPUFL_KERNEL_SEQUELS,
     GPUFL_GPU_SAMPLES,
+    GPUFL_RECORDED_ROWS,
     GPUFL_LISTS
 };
 
@@ -64,8 +65,8 @@ struct fl_gpufl_session {
     int64_t last_gpu[2];
     bool amd;
     uint32_t leader; /* the first session of its process */
-    /* Its tracks, if it is in the chosen run. Only a leader has the last two. */
-    uint32_t job, process, scope_thread, nvtx_thread;
+    /* Its tracks, if it is in the chosen run. */
+    uint32_t job, process;
 };
 extern const char *const fl_gpufl_labels[FL_COUNT((struct fl_gpufl_session){ 0 }.labels)];
 
@@ -77,11 +78,12 @@ struct fl_gpufl_log {
     size_t session_count, session_capacity;
     struct fl_gpufl_map session_ids, sessions_by_pid, gpus, devices, unkept;
     struct fl_gpufl_map working_gpus; /* a set of uuids */
-    struct fl_gpufl_map texts, entries;
+    struct fl_gpufl_map texts, entries, threads;
     struct fl_gpufl_curve gpu_memory; /* empty if several processes share it */
     size_t process_count;
     struct fl_buffer scratch;
-    bool failed; /* for want of memory */
+    bool is_table; /* of floodline.viz */
+    bool failed;   /* for want of memory */
     /* The record that is being read. */
     const char *path, *type;
     int64_t line;

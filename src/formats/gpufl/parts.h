@@ -67,6 +67,10 @@ fl_gpufl_taker fl_gpufl_take_kernel, fl_gpufl_take_kernel_start, fl_gpufl_take_k
 void fl_gpufl_find_working_gpus(struct fl_gpufl_log *log);
 void fl_gpufl_give_work(struct fl_gpufl_log *log);
 
+/* recorded.c. Of any other type, it takes only the time. */
+fl_gpufl_taker fl_gpufl_take_recorded;
+void fl_gpufl_give_recorded(struct fl_gpufl_log *log);
+
 /* gpu_samples.c */
 fl_gpufl_taker fl_gpufl_take_gpu_sample;
 void fl_gpufl_give_gpu_samples(struct fl_gpufl_log *log);

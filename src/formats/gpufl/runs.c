@@ -91,7 +91,7 @@ static void group(struct runs *runs)
         const struct fl_gpufl_session *session = session_at(runs, i);
         bool leads = session->leader == runs->order[i];
         bool forked = i && session->id && session->id == session_at(runs, i - 1)->id;
-        if (!i || (leads && !forked && session->first > last))
+        if (!i || (leads && !forked && !runs->log->is_table && session->first > last))
             runs->items[runs->count++] =
                 (struct run){ .first = i, .id = name_run(runs->log, &uses, session) };
         struct run *run = &runs->items[runs->count - 1];

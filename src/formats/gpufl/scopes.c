@@ -20,7 +20,7 @@ struct edge {
     struct fl_gpufl_item item;
     int64_t instance;
     int64_t began; /* if an edge but the first says so */
-    int64_t depth, repeat, warmup;
+    int64_t depth, repeat, warmup, tid;
     uint32_t tag, path;
     enum edge_kind kind;
 };
@@ -51,6 +51,7 @@ static void add_edge(struct fl_gpufl_log *log, const struct fl_gpufl_event *even
     edge->tag = fl_gpufl_name_of(log, fields->at[GPUFL_TAG]);
     edge->path = fl_gpufl_name_of(log, fields->at[GPUFL_PATH]);
     edge->depth = fl_json_as_integer(fields->at[GPUFL_DEPTH]);
+    edge->tid = fl_gpufl_count(log, fields, GPUFL_THREAD);
     edge->repeat = fl_gpufl_positive(log, fields, GPUFL_REPEAT);
     edge->warmup = fl_gpufl_positive(log, fields, GPUFL_WARMUP);
     /* A row that does not know when its scope began repeats its own time. */
@@ -96,13 +97,17 @@ void fl_gpufl_take_range(struct fl_gpufl_log *log, const struct fl_gpufl_event *
 }
 
 /* gpufl does not say which thread it was, so a process has one for scopes and one for ranges. */
-static uint32_t thread_of(struct fl_gpufl_log *log, uint32_t session, bool nvtx)
+static uint32_t thread_of(struct fl_gpufl_log *log, uint32_t session, bool nvtx, int64_t tid)
 {
-    struct fl_gpufl_session *leader = &log->sessions[log->sessions[session].leader];
-    uint32_t *thread = nvtx ? &leader->nvtx_thread : &leader->scope_thread;
+    uint32_t process = log->sessions[session].process;
+    const int64_t key[] = { process, nvtx, tid };
+    uint32_t *thread = fl_gpufl_value(log, &log->threads, key, sizeof key, sizeof *thread);
+    const char *name = tid != FL_UNKNOWN ? NULL : nvtx ? "NVTX ranges" : "scopes";
+    if (!thread)
+        return process;
     if (!*thread)
-        *thread = fl_import_track(log->import, "thread", leader->process,
-                                  FL_ATTRS(FL_TEXT("name", nvtx ? "NVTX ranges" : "scopes")));
+        *thread = fl_import_track(log->import, "thread", process,
+                                  FL_ATTRS(FL_TEXT("name", name), FL_NUMBER("tid", tid)));
     return *thread;
 }
 
@@ -113,11 +118,11 @@ static void give_span(struct fl_gpufl_log *log, const struct edge *first, int64_
     struct fl_gpufl_use use = { FL_UNKNOWN, FL_UNKNOWN };
     if (end != FL_UNKNOWN)
         use = fl_gpufl_curve_use(&log->gpu_memory, begin, end);
-    fl_import_span(log->import, thread_of(log, first->item.session, false), scope, begin, end,
-                   FL_ATTRS(FL_NUMBER("gpu_retained", use.gain), FL_NUMBER("gpu_peak", use.peak),
-                            FL_TEXT("meta.tag", fl_gpufl_text(log, first->tag)),
-                            FL_NUMBER("meta.repeat", first->repeat),
-                            FL_NUMBER("meta.warmup", first->warmup)));
+    fl_import_span(
+        log->import, thread_of(log, first->item.session, false, first->tid), scope, begin, end,
+        FL_ATTRS(FL_NUMBER("gpu_retained", use.gain), FL_NUMBER("gpu_peak", use.peak),
+                 FL_TEXT("meta.tag", fl_gpufl_text(log, first->tag)),
+                 FL_NUMBER("meta.repeat", first->repeat), FL_NUMBER("meta.warmup", first->warmup)));
 }
 
 /* The open scopes that an end could be that of, as a chain from the latest: indices plus 1. */
@@ -231,7 +236,7 @@ static void give_range(struct fl_gpufl_log *log, const struct range *range)
                               .stage = domain && strcmp(domain, "default") != 0 ? domain : "",
                               .file = "",
                               .origin = FL_ORIGIN_NVTX };
-    fl_import_span(log->import, thread_of(log, range->item.session, true),
+    fl_import_span(log->import, thread_of(log, range->item.session, true, FL_UNKNOWN),
                    fl_import_scope(log->import, &scope), range->item.time, range->end,
                    (struct fl_attrs){ 0 });
 }

@@ -5,7 +5,9 @@
 #include <stdlib.h>
 
 #include "analysis/first_cause/course.h"
+#include "recording/dictionary.h"
 #include "views/documents/run.h"
+#include "views/kernel_forms.h"
 #include "views/series/building.h"
 
 enum {
@@ -158,6 +160,74 @@ int fl_timeline_documents(struct fl_view *view, struct fl_json *json)
     fl_json_open(json, "gpus", '{');
     if (!result && crowded)
         result = put_gpu_crowds(catalogue, json);
+    fl_json_close(json, '}');
+    return result;
+}
+
+struct kernel_list {
+    struct fl_json *json;
+    struct fl_dictionary names;
+    bool failed;
+};
+
+static void put_kernel(void *context, const struct fl_track *stream, const struct fl_work *work,
+                       const char *name, const struct fl_scope *scope)
+{
+    struct kernel_list *list = context;
+    (void)scope;
+    if (work->kind != FL_WORK_KERNEL)
+        return;
+    uint32_t number = fl_dictionary_id(&list->names, name, strlen(name) + 1, true);
+    list->failed |= number == FL_NO_ID;
+    fl_json_seconds(list->json, NULL, work->begin);
+    fl_json_seconds(list->json, NULL, work->duration);
+    fl_json_real(list->json, NULL, fl_occupancy(&work->shape));
+    fl_json_integer(list->json, NULL, number);
+    fl_json_integer(list->json, NULL, (int64_t)stream->stream);
+    fl_json_integer(list->json, NULL, stream->id);
+}
+
+/* Six numbers for each. The last two are the parts of its lane's id. */
+static int put_kernels(struct fl_view *view, struct fl_json *json)
+{
+    struct kernel_list list = { .json = json };
+    fl_json_open(json, "kernels", '[');
+    int result =
+        fl_reader_scan(view->reader, &(struct fl_visitor){ .work = put_kernel, .context = &list });
+    fl_json_close(json, ']');
+    fl_json_open(json, "kernel_names", '[');
+    for (uint32_t i = 0; i < list.names.count; i++)
+        fl_json_text(json, NULL, (const char *)fl_dictionary_entry(&list.names, i).at);
+    fl_json_close(json, ']');
+    fl_dictionary_free(&list.names);
+    return list.failed ? -ENOMEM : result;
+}
+
+int fl_viewer_documents(struct fl_view *view, struct fl_json *json)
+{
+    static const char *const ids[] = {
+        "memory",          "cpu",          "rank.memory",       "host.cpu",
+        "host.ram",        "gpu.busy",     "gpu.memory_busy",   "gpu.occupancy",
+        "gpu.used",        "gpu.reserved", "gpu.allocated",     "gpu.traced",
+        "gpu.temperature", "gpu.clock",    "gpu.pcie_received", "gpu.pcie_sent",
+        "gpu.pcie",
+    };
+    struct fl_catalogue *catalogue = fl_catalogue_of(view);
+    if (!catalogue || put_document(view, "run", (struct fl_query){ 0 }, json) ||
+        put_spans(view, json) || put_kernels(view, json))
+        return -ENOMEM;
+    int result = 0;
+    fl_json_open(json, "quantities", '{');
+    for (size_t i = 0; i < FL_COUNT(ids) && !result; i++) {
+        struct fl_series_list list = { 0 };
+        int length = (int)strcspn(ids[i], ".");
+        if (ids[i][length])
+            fl_find_all(catalogue, fl_kept_text(catalogue, "%.*s", length, ids[i]),
+                        ids[i] + length + 1, &list);
+        else
+            fl_list_add(catalogue, &list, fl_series_find(catalogue, ids[i], (size_t)length));
+        result = put_crowd(catalogue, ids[i], &list, json);
+    }
     fl_json_close(json, '}');
     return result;
 }

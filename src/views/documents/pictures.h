@@ -9,6 +9,8 @@ enum {
 };
 
 int fl_timeline_documents(struct fl_view *view, struct fl_json *json);
+/* For floodline.viz: each quantity of each GPU and host, and every kernel. */
+int fl_viewer_documents(struct fl_view *view, struct fl_json *json);
 /* For a run with an analysis across ranks. */
 int fl_rank_documents(struct fl_view *view, struct fl_json *json);
 /* What is marked on a curve: `marks`, `output` and `stacks`. */
