@@ -9,13 +9,13 @@ import resource
 import signal
 import subprocess
 import sys
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import pytest
 from stormlog.telemetry import load_telemetry_events
 from stormlog_support import GIB, event, report
-from support import FLOODLINE, MIB, ROOT, alive, floodline, python, succeed, wait_until
+from support import FLOODLINE, MIB, ROOT, alive, descendants, floodline, python, succeed, wait_until
 from test_wandb import Run
 
 LAUNCHERS = ("RANK", "LOCAL_RANK", "WORLD_SIZE", "OMPI_", "SLURM_", "PMI", "PBS_", "TORCHELASTIC_")
@@ -143,6 +143,22 @@ def test_a_process_is_followed_to_its_end():
     assert {each["pid"] for each in loaded()} == {job.pid}
 
 
+def test_the_file_outlives_a_kill_of_everything(tmp_path):
+    with running("track", *JSON, "--", "cat", env=PLAIN | {"TMPDIR": str(tmp_path)}) as process:
+        wait_until(lambda: of_type("sample"))
+        for pid in [*descendants(process.pid), process.pid]:
+            with suppress(ProcessLookupError):
+                os.kill(pid, signal.SIGKILL)
+    assert load_telemetry_events("out.json")[0].event_type == "start"
+
+
+def test_monitor_has_one_series_under_a_launcher():
+    launch = "for r in 0 1; do RANK=$r WORLD_SIZE=2 sleep 0.3 & done; wait"
+    track("--interval", "0.02", "--output", "out.csv", "sh", "-c", launch, command="monitor")
+    times = [row["timestamp"] for row in rows("out.csv")]
+    assert len(times) == len(set(times))
+
+
 def test_trackers_that_name_one_file_do_not_share_it():
     with running("track", *JSON, "--", "cat"):
         wait_until(loaded)
@@ -161,8 +177,8 @@ def test_a_full_disk_leaves_a_whole_file(tmp_path):
         assert any("cannot write 'out.json'" in line for line in process.stderr)
         process.terminate()
         assert "saved to" not in process.communicate()[0]
-    text = Path("out.json").read_text() if Path("out.json").exists() else "[]"
-    assert process.returncode == 1 and isinstance(json.loads(text), list)
+    assert process.returncode == 1
+    assert isinstance(json.loads(Path("out.json").read_text()), list)
 
 
 @pytest.mark.parametrize(
@@ -344,7 +360,7 @@ def sent(*words, env):
 @pytest.mark.flags("track --wandb", "track --wandb-mode", "track --wandb-log-artifacts")
 def test_wandb_gets_the_trackers_own_figures_and_files(offline):
     words = ["--wandb-log-artifacts", "--telemetry-sink-dir", "sink", "--warning-threshold", "0"]
-    run = sent(*JSON, *words, "--job-id", "j", "--duration", "0.3", env=offline)
+    run = sent(*JSON, *words, "--job-id", "j", "--wandb-name", "", "--duration", "0.3", env=offline)
     events = loaded()
     session = events[0]["session_id"]
     names = (run.run.project, run.run.display_name, run.run.run_group, run.run.job_type)

@@ -90,6 +90,12 @@ static int take_value(struct fl_arguments *arguments, const struct fl_option *op
                       const char *text, struct fl_error *error)
 {
     struct fl_value *value = &arguments->values[place_of(arguments->command, option)];
+    /* Scripts for the old tools pass variables that may be empty, as in --wandb-entity "$TEAM". */
+    if (text && !*text && option->type == FL_OPTION_TEXT && arguments->command->last_old_option &&
+        fl_starts_with(option->name, "wandb-")) {
+        value->given = false;
+        return 0;
+    }
     if (fl_parse_value(option, text, value, error))
         return -EINVAL;
     if (option->type != FL_OPTION_LIST && !option->value_count)

@@ -9,6 +9,7 @@
 #include "base/clock.h"
 #include "base/io.h"
 #include "cli/allocator_options.h"
+#include "cli/common.h"
 #include "cli/tracking_wandb.h"
 #include "formats/destination.h"
 #include "formats/stormlog/track_file.h"
@@ -63,7 +64,7 @@ struct tracking {
     struct fl_track_file file;
     int status_fd, summary_fd;
     struct fl_buffer text;
-    int64_t elapsed, next_status;
+    int64_t interval, elapsed, next_status;
     struct said_alert {
         char kind[24];
         int64_t time;
@@ -149,7 +150,7 @@ static void begin(void *context, const struct fl_target *target)
                    : target->kind == FL_TARGET_HOST ? FL_TRACKED_HOST
                                                     : FL_TRACKED_JOB,
         .pid = target->pid,
-        .interval = fl_option_value(tracking->arguments, &fl_tracking_interval_option).number,
+        .interval = tracking->interval,
         .device = target->device,
         .ordinal = target->ordinal,
         .rank = rank->rank,
@@ -221,6 +222,10 @@ static void print_summary(struct tracking *tracking, bool stopped)
         fl_put_labelled(out, plan->snapshots ? "Data saved to: " : "Events saved to: ",
                         tracking->file.path.data);
     print(tracking, tracking->summary_fd);
+    bool of_job =
+        tracking->target.kind == FL_TARGET_COMMAND || tracking->target.kind == FL_TARGET_PROCESS;
+    if (of_job && strcmp(figures.backend, "cpu") != 0 && figures.peak_used == 0)
+        fl_say("the job held no memory on the GPU; --device -1 follows its memory on the host");
 }
 
 static int finish(void *context, struct fl_reader *reader, int wait_status)
@@ -249,7 +254,7 @@ static int finish(void *context, struct fl_reader *reader, int wait_status)
     return tracking->failed ? FL_EXIT_ERROR : FL_EXIT_OK;
 }
 
-/* No line of ours comes between those of a job, or into the data. */
+/* Only the summary joins a job's output, and nothing joins the data. */
 static void choose_streams(struct tracking *tracking, const char *output)
 {
     struct fl_value chosen = fl_option_value(tracking->arguments, &fl_status_to_option);
@@ -271,12 +276,16 @@ int fl_track_target(const struct fl_arguments *arguments, const struct fl_tracki
     tracking = (struct tracking){
         .arguments = arguments,
         .plan = plan,
+        .interval =
+            fl_min(fl_max(interval.number, fl_interval_option.least), fl_interval_option.most),
         .file = { .snapshots = plan->snapshots,
                   .json = fl_option_value(arguments, &fl_tracking_format_option).number },
     };
+    if (tracking.interval != interval.number)
+        fl_say("--interval goes from 1ms to 1h, so it is %s", fl_duration(tracking.interval).text);
     choose_streams(&tracking, output);
     struct fl_error error;
-    if (output && fl_track_file_open(&tracking.file, output, &error)) {
+    if (output && fl_track_file_prepare(&tracking.file, output, &error)) {
         fl_say("%s", error.text);
         return FL_EXIT_ERROR;
     }
@@ -287,7 +296,7 @@ int fl_track_target(const struct fl_arguments *arguments, const struct fl_tracki
     int status =
         fl_watch_target(arguments, &(struct fl_watch_request){
                                        .argv = arguments->operands,
-                                       .interval = interval.number,
+                                       .interval = tracking.interval,
                                        .duration = plan->duration,
                                        .alerts = plan->warning ? &alerts : NULL,
                                        .follower = { fl_min(WINDOW, fl_sink_window(plan->sink)),

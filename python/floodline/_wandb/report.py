@@ -95,7 +95,8 @@ class Report:
         return str(self.subject["allocator"].get("platform", by_vendor))
 
     def summary(self) -> dict[str, Any]:
-        job, memory, counts = self.verdict["job"], self.verdict["memory"], self.given["counts"]
+        job, memory = self.verdict["job"], self.verdict["memory"]
+        counts = self.given["counts"] | self.given["added_summary"]
         findings, duration = self.verdict["findings"], job["duration_s"]
         sources = sorted(self.verdict["sources"], key=lambda s: HEALTH.index(s["state"]))
         worst = sources[-1] if sources else {}

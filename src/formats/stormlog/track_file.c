@@ -3,8 +3,8 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
+#include <stdlib.h>
 #include <sys/file.h>
-#include <sys/stat.h>
 #include <time.h>
 #include <unistd.h>
 
@@ -20,10 +20,7 @@ enum {
 
 static int open_alone(struct fl_track_file *file)
 {
-    file->fd = open(file->path.data, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
-    file->created = file->fd >= 0;
-    if (file->fd < 0 && errno == EEXIST)
-        file->fd = open(file->path.data, O_WRONLY | O_CREAT | O_CLOEXEC, 0666);
+    file->fd = open(file->path.data, O_WRONLY | O_CREAT | O_CLOEXEC, 0666);
     if (file->fd < 0)
         return -errno;
     if (flock(file->fd, LOCK_EX | LOCK_NB) == 0 || errno != EWOULDBLOCK)
@@ -33,8 +30,9 @@ static int open_alone(struct fl_track_file *file)
 }
 
 /* "out.json", or else "out.2.json" and so on. */
-static int open_free_name(struct fl_track_file *file, const char *path)
+static int open_free_name(struct fl_track_file *file)
 {
+    const char *path = file->wanted;
     const char *slash = strrchr(path, '/'), *base = slash ? slash + 1 : path;
     const char *dot = strrchr(base, '.');
     if (!dot || dot == base)
@@ -51,33 +49,59 @@ static int open_free_name(struct fl_track_file *file, const char *path)
     return result;
 }
 
-int fl_track_file_open(struct fl_track_file *file, const char *path, struct fl_error *error)
+static int try_writing(const char *path)
 {
-    fl_buffer_puts(&file->path, path);
-    file->is_stream =
-        fl_export_destination(&fl_csv_format, &(struct fl_export_request){ .path = path }) ==
-        FL_TO_STREAM;
-    int result = file->path.failed ? -ENOMEM : 0;
-    if (!result && file->is_stream)
-        result = (file->fd = fl_export_open_stream(path, 0)) < 0 ? -errno : 0;
-    else if (!result)
-        result = open_free_name(file, path);
-    if (!result)
-        return 0;
-    fl_buffer_free(&file->path);
-    return fl_fail(error, result, "cannot write '%s': %s", path, strerror(-result));
+    int fd = open(path, O_WRONLY | O_CLOEXEC);
+    int result = fd < 0 ? -errno : 0;
+    if (result == -ENOENT) {
+        struct fl_buffer trial = { 0 };
+        const char *slash = strrchr(path, '/');
+        fl_buffer_printf(&trial, "%.*s.floodline-XXXXXX", slash ? (int)(slash + 1 - path) : 0,
+                         path);
+        result = trial.failed ? -ENOMEM : (fd = mkostemp(trial.data, O_CLOEXEC)) < 0 ? -errno : 0;
+        if (!result)
+            unlink(trial.data);
+        fl_buffer_free(&trial);
+    }
+    fl_close(&fd);
+    return result;
+}
+
+int fl_track_file_prepare(struct fl_track_file *file, const char *path, struct fl_error *error)
+{
+    const struct fl_export_request request = { .path = path };
+    file->fd = -1;
+    file->is_stream = fl_export_destination(&fl_csv_format, &request) == FL_TO_STREAM;
+    int result = !file->is_stream                                  ? try_writing(path)
+                 : (file->fd = fl_export_open_stream(path, 0)) < 0 ? -errno
+                                                                   : 0;
+    if (result)
+        return fl_fail(error, result, "cannot write '%s': %s", path, strerror(-result));
+    file->wanted = path;
+    return 0;
 }
 
 void fl_track_file_free(struct fl_track_file *file)
 {
-    struct stat status;
-    if (file->path.len && file->created && fstat(file->fd, &status) == 0 && !status.st_size)
-        unlink(file->path.data);
-    if (file->path.len)
+    if (file->wanted)
         fl_close(&file->fd);
     fl_buffer_free(&file->path);
     fl_buffer_free(&file->waiting);
     fl_buffer_free(&file->scratch);
+}
+
+static void fail(struct fl_track_file *file, int result)
+{
+    file->failure = result;
+    fl_say("cannot write '%s': %s", fl_buffer_text(&file->path), strerror(-result));
+}
+
+static void put_beginning(const struct fl_track_file *file, struct fl_buffer *out)
+{
+    if (file->json)
+        fl_buffer_puts(out, file->snapshots ? "{\"snapshots\": [" : "[");
+    else
+        (file->snapshots ? fl_put_snapshot_headings : fl_put_event_headings)(out);
 }
 
 static void begin(struct fl_track_file *file)
@@ -85,10 +109,11 @@ static void begin(struct fl_track_file *file)
     if (file->begun)
         return;
     file->begun = true;
-    if (file->json)
-        fl_buffer_puts(&file->waiting, file->snapshots ? "{\"snapshots\": [" : "[");
-    else
-        (file->snapshots ? fl_put_snapshot_headings : fl_put_event_headings)(&file->waiting);
+    fl_buffer_puts(&file->path, file->wanted);
+    int result = file->path.failed ? -ENOMEM : file->is_stream ? 0 : open_free_name(file);
+    if (result)
+        fail(file, result);
+    put_beginning(file, &file->waiting);
 }
 
 static void put_ending(const struct fl_track_file *file, struct fl_buffer *out, int64_t records)
@@ -111,7 +136,7 @@ void fl_track_file_add(struct fl_track_file *file, const struct fl_stormlog_even
                        const char *metadata, const struct fl_tallied_rank *rank)
 {
     struct fl_buffer *out = &file->waiting;
-    if (!file->path.len || file->failure || (file->snapshots && strcmp(event->type, "sample") != 0))
+    if (!file->wanted || file->failure || (file->snapshots && strcmp(event->type, "sample") != 0))
         return;
     begin(file);
     if (file->json)
@@ -147,16 +172,10 @@ static int store(struct fl_track_file *file, int64_t records)
     return result;
 }
 
-static void fail(struct fl_track_file *file, int result)
-{
-    file->failure = result;
-    fl_say("cannot write '%s': %s", file->path.data, strerror(-result));
-}
-
 void fl_track_file_flush(struct fl_track_file *file)
 {
     struct fl_buffer *waiting = &file->waiting;
-    if (!file->path.len || file->failure || (!waiting->len && !waiting->failed))
+    if (!file->wanted || file->failure || (!waiting->len && !waiting->failed))
         return;
     int result = waiting->failed   ? -ENOMEM
                  : file->is_stream ? fl_write_all(file->fd, waiting->data, waiting->len)
@@ -165,13 +184,16 @@ void fl_track_file_flush(struct fl_track_file *file)
     if (!result)
         return;
     fail(file, result);
-    if (!file->is_stream && ftruncate(file->fd, file->stored_bytes) == 0 && file->stored_bytes)
-        store(file, file->stored_records);
+    if (file->is_stream || ftruncate(file->fd, file->stored_bytes))
+        return;
+    if (!file->stored_bytes)
+        put_beginning(file, waiting);
+    store(file, file->stored_records);
 }
 
 int fl_track_file_close(struct fl_track_file *file)
 {
-    if (!file->path.len)
+    if (!file->wanted)
         return 0;
     begin(file);
     if (file->is_stream)

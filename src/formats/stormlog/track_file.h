@@ -1,6 +1,6 @@
 /* The --output of `track` and `monitor`. It is written as the job runs, and is a whole file after
  * each flush, so that it outlives a kill of us all. All functions but the first accept one that was
- * never opened, and do nothing. */
+ * never prepared, and do nothing. */
 #ifndef FL_STORMLOG_TRACK_FILE_H
 #define FL_STORMLOG_TRACK_FILE_H
 #include "base/error.h"
@@ -10,20 +10,20 @@
 struct fl_track_file {
     bool snapshots; /* monitor's layout, which has only the samples */
     bool json;
-    struct fl_buffer path; /* where it went; empty unless it is open */
+    const char *wanted;
+    struct fl_buffer path; /* where it went */
     int fd, failure;
-    bool is_stream, created, begun;
+    bool is_stream, begun;
     int64_t records;                      /* with those that wait */
     int64_t stored_bytes, stored_records; /* before the closing brackets */
     struct fl_buffer waiting, scratch;
 };
 
-/* Changes nothing in an existing file yet. If another tracker is writing to `path`, it takes a name
- * beside that and says so. */
-int fl_track_file_open(struct fl_track_file *file, const char *path, struct fl_error *error);
-/* Removes a file that we made and nobody wrote to. */
+/* Fails if `path`, which is borrowed, cannot be written. No file is made or changed yet. */
+int fl_track_file_prepare(struct fl_track_file *file, const char *path, struct fl_error *error);
 void fl_track_file_free(struct fl_track_file *file);
 
+/* If another tracker is writing to the path, the first call takes a name beside it and says so. */
 void fl_track_file_add(struct fl_track_file *file, const struct fl_stormlog_event *event,
                        const char *metadata, const struct fl_tallied_rank *rank);
 /* The first failure is said on stderr. The file then keeps what it had, and takes no more. */
