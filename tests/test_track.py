@@ -146,7 +146,7 @@ def test_a_process_is_followed_to_its_end():
 def test_the_file_outlives_a_kill_of_everything(tmp_path):
     with running("track", *JSON, "--", "cat", env=PLAIN | {"TMPDIR": str(tmp_path)}) as process:
         wait_until(lambda: of_type("sample"))
-        for pid in [*descendants(process.pid), process.pid]:
+        for pid in [process.pid, *descendants(process.pid)]:
             with suppress(ProcessLookupError):
                 os.kill(pid, signal.SIGKILL)
     assert load_telemetry_events("out.json")[0].event_type == "start"
