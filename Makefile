@@ -32,7 +32,7 @@ test:
 	@MAKE="$(MAKE)" scripts/test.sh "$(BUILD)"
 
 heavy-tests:
-	FLOODLINE="$(BUILD)/floodline" .venv/bin/pytest -m heavy -p no:cacheprovider
+	FLOODLINE="$(BUILD)/floodline" .venv/bin/pytest -m heavy -n 2 --dist loadfile -p no:cacheprovider
 
 unit-tests:
 	@scripts/setup.sh build test-tools
@@ -48,7 +48,7 @@ lint:
 	.venv/bin/mypy
 	$(MAKE) lint-web
 	shellcheck scripts/*.sh .ci/run
-	@echo clang-tidy; printf '%s\n' $(TIDY_FILES) | xargs -P $(JOBS) -n 16 \
+	@echo clang-tidy; scripts/changed-since.sh "$(SINCE)" $(TIDY_FILES) | xargs -r -P $(JOBS) -n 16 \
 	    scripts/tidy.sh "$(BUILD)/tidy" -D_GNU_SOURCE -DFLOODLINE_VERSION='"0"' \
 	    -Iinclude -Isrc -DPy_LIMITED_API=0x03090000 -isystem "$(PYTHON_HEADERS)" \
 	    -isystem "$(NVTX_HEADERS)" -isystem $(TRACY_HEADERS) $$(mpicc --showme:compile)

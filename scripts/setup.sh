@@ -140,13 +140,24 @@ install_packages() {
     fi
 }
 
+pip_install() {
+    .venv/bin/pip install --quiet --no-compile --disable-pip-version-check "$@"
+}
+
+# It unpacks PyTorch in half of pip's time, but would pass over a mirror that pip is set to use.
+uv_install() {
+    [[ $(.venv/bin/pip config list) != *index* ]] || return
+    [[ -x .venv/bin/uv ]] || pip_install uv || return
+    .venv/bin/uv pip install --quiet --no-cache --python .venv/bin/python "$@"
+}
+
 install_requirements() {
     local file
     for file in "${requirements[@]}"; do
         [[ -x .venv/bin/pip ]] || python3 -m venv .venv
         cmp -s "$file" ".venv/${file##*/}" && continue
         echo "Installing $file into .venv"
-        .venv/bin/pip install --quiet --no-compile --disable-pip-version-check -r "$file"
+        uv_install -r "$file" || pip_install -r "$file"
         cp "$file" .venv/
     done
 }
@@ -155,8 +166,7 @@ install_requirements() {
 install_cupti() {
     [[ -d .venv/cupti-13.0 ]] && return
     echo "Installing CUPTI 13.0 into .venv"
-    .venv/bin/pip install --quiet --no-compile --disable-pip-version-check --no-deps \
-        --target .venv/cupti-13.0 nvidia-cuda-cupti==13.0.85
+    pip_install --no-deps --target .venv/cupti-13.0 nvidia-cuda-cupti==13.0.85
 }
 
 # Only unpacked: installing these would start them as services of this machine.

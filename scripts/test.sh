@@ -6,6 +6,8 @@ cd "$(dirname "$0")/.."
 build=$1
 make=("${MAKE:-make}" WERROR=ON "BUILD=$build")
 targets=() pids=()
+# A commit that passed a whole `make lint`, which takes too long to repeat here. Move it after one.
+linted=9b4c58176be484b5d47587d326aa3970166ea372
 unset PYTHONDONTWRITEBYTECODE # or each test that imports PyTorch compiles it again
 
 beside() { # NICENESS TARGET
@@ -29,8 +31,8 @@ wait $setup || {
     wait
     exit 1
 }
-beside 12 heavy-tests # ahead of the others, as it can use only one core
-RECENT=100 beside 19 lint
+beside 10 heavy-tests # ahead of the others, as its chains are the longest
+SINCE=$linted beside 19 lint
 
 failed=()
 # A file stays on one worker, as its tests may share jobs and hosts.

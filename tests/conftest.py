@@ -159,7 +159,9 @@ def release(tmp_path_factory):
     if not toolchain.exists() and not any(map(shutil.which, ["micromamba", "mamba", "conda"])):
         pytest.skip("a release is built with micromamba, mamba or conda")
     folder = tmp_path_factory.mktemp("dist")
-    succeed([ROOT / "scripts" / "release.sh", toolchain, folder], timeout=BUILD_TIMEOUT)
+    # Unoptimised, it builds in half the time. Every other test runs optimised code.
+    env = os.environ | {"SKBUILD_CMAKE_BUILD_TYPE": "None"}
+    succeed([ROOT / "scripts" / "release.sh", toolchain, folder], env=env, timeout=BUILD_TIMEOUT)
     return folder
 
 
