@@ -294,6 +294,7 @@ torch.await_readings()
     [block] = read("b", "cuda_allocation_attribution")["attributed_allocations"]
     assert (block["storage_ptr"], block["names"]) == ("0x1000", ["train.py:7 in step"])
     assert read("b", "manifest")["native_history_enabled"]
+    assert "512.0B" in Path("b/cuda_allocator_segments.txt").read_text()
 
 
 @pytest.mark.heavy

@@ -35,9 +35,10 @@ static void add(struct listing *listing, struct fl_shortage shortage)
         listing->failed = true;
 }
 
-static void word_request(struct fl_buffer *out, int64_t requested)
+static void word_request(struct fl_buffer *out, const struct fl_track *allocator, int64_t requested)
 {
-    fl_buffer_puts(out, "GPU out of memory.");
+    bool amd = allocator && strcmp(fl_attrs_text(allocator->attrs, "platform", ""), "rocm") == 0;
+    fl_buffer_printf(out, "%s out of memory.", amd ? "HIP" : "CUDA");
     if (requested >= 0)
         fl_buffer_printf(out, " Tried to allocate %s.", fl_size(requested).text);
 }
@@ -53,7 +54,7 @@ static void take_earlier_gpu_oom(void *context, const struct fl_mark *mark)
     const struct fl_gpu_oom *last = process ? fl_gpu_oom_of(listing->analysis, process) : NULL;
     if (!last || last->time == mark->time)
         return;
-    word_request(&listing->text, fl_attrs_number(mark->attrs, "requested"));
+    word_request(&listing->text, mark->track, fl_attrs_number(mark->attrs, "requested"));
     add(listing,
         (struct fl_shortage){
             .kind = FL_SHORTAGE_GPU,
@@ -63,6 +64,7 @@ static void take_earlier_gpu_oom(void *context, const struct fl_mark *mark)
             .asker = fl_asker_of(mark->track),
             .ordinal = fl_attrs_number(mark->track->attrs, "ordinal"),
             .total = fl_attrs_number(mark->track->attrs, "total"),
+            .superseded = true,
         });
 }
 
@@ -79,7 +81,7 @@ static void add_gpu_oom(struct listing *listing, const struct fl_gpu_oom *oom)
     if (message)
         fl_buffer_puts(&listing->text, message);
     else
-        word_request(&listing->text, oom->said.requested);
+        word_request(&listing->text, oom->allocator, oom->said.requested);
     add(listing, (struct fl_shortage){ FL_SHORTAGE_GPU, oom->time, oom->process, exception,
                                        .scope = oom->scope, .asker = oom->said.asker,
                                        .ordinal = oom->said.ordinal,

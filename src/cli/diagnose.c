@@ -120,6 +120,18 @@ static void send_to_wandb(const struct diagnosing *diagnosing, struct fl_reader 
     fl_print(&text);
 }
 
+/* The job's Python has PyTorch, though its environment may not be active. */
+static void search_beside(const char *program)
+{
+    const char *slash = strrchr(program, '/'), *path = getenv("PATH");
+    struct fl_buffer longer = { 0 };
+    if (slash && fl_starts_with(slash + 1, "python"))
+        fl_buffer_printf(&longer, "%.*s:%s", (int)(slash - program), program, path ? path : "");
+    if (longer.len)
+        setenv("PATH", longer.data, true);
+    fl_buffer_free(&longer);
+}
+
 static int write_bundle(struct diagnosing *diagnosing, struct fl_analysis *analysis, bool failed)
 {
     const struct fl_diagnosis_request *request = &diagnosing->request;
@@ -135,6 +147,8 @@ static int write_bundle(struct diagnosing *diagnosing, struct fl_analysis *analy
         fl_say("no reading could be taken, so the bundle's figures are 0");
         failed = true;
     }
+    if (request->native_history)
+        search_beside(diagnosing->arguments->operands[0]);
     if (request->native_history && !fl_add_native_history(&diagnosis, &analysis->facts)) {
         fl_say("--native-history: the job left no snapshot; that takes PyTorch on a GPU, and an "
                "OOM or an orderly exit while it is watched");

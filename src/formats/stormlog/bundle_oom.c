@@ -120,7 +120,7 @@ static void handle(struct fl_oom_recorder *recorder, const struct fl_oom_dump *d
     struct handled *old = find_handled(recorder, &new);
     if (old) {
         old->matched = true;
-        if (final && old->path && old->time >= recorder->held_since)
+        if (final && old->path && !shortage->superseded && old->time >= recorder->held_since)
             fl_update_oom_bundle(dump, old->path);
         return;
     }
