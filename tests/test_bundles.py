@@ -1,5 +1,6 @@
 """The OOM flight recorder of `track`, and `diagnose`. Stormlog itself loads what they write."""
 
+import itertools
 import json
 import os
 import re
@@ -143,6 +144,21 @@ while not os.path.exists("oom_dumps") or all(n[0] == "." for n in os.listdir("oo
     assert read(bundle, "metadata")["verdict"]["status"] == "exited"
 
 
+def test_around_a_launcher_the_bundle_is_that_of_the_rank():
+    job = on_gpu("""
+torch.hold(100 + int(os.environ["RANK"]))
+torch.await_readings(3)
+if os.environ["RANK"] == "1":
+    open("pid", "w").write(str(os.getpid()))
+    torch.hold(5000)
+""")
+    track("--", "sh", "-c", 'for r in 0 1; do RANK=$r WORLD_SIZE=2 "$@" & done; wait', "sh", *job)
+    [bundle] = dumps()
+    assert {event.rank for event in stormlog_events(bundle)} == {1}
+    [finding] = check_whole(bundle)["findings"]
+    assert (finding["rank"], finding["pid"]) == (1, int(Path("pid").read_text()))
+
+
 @pytest.mark.flags("track --oom-max-dumps")
 def test_ranks_share_a_folder_and_remove_only_bundles():
     old = "oom_dumps/oom_dump_19990101T000000Z_1_cpu_"
@@ -202,7 +218,8 @@ def test_diagnose_measures_a_process_without_a_gpu():
     assert 64 * MIB < summary["allocated_bytes"] == max(timeline["allocated"]) < 100 * MIB
     assert summary["utilization_ratio"] == summary["allocated_bytes"] / summary["total_bytes"]
     times = timeline["timestamps"]
-    assert times[1] - times[0] == pytest.approx(0.2, abs=1e-3) and times[-1] - times[0] < 4
+    steps = [round(later - time, 3) for time, later in itertools.pairwise(times)]
+    assert set(steps[:-1]) <= {0.2} and max(steps, default=0) <= 0.2 and len(steps) < 24
     assert len(stormlog_events("new/b")) == len(times)
     assert check_whole("new/b")["memory"]["peak_bytes"] == summary["allocated_bytes"]
 

@@ -90,7 +90,10 @@ static void add_gpu_oom(struct listing *listing, const struct fl_gpu_oom *oom)
 
 static void add_crash(struct listing *listing, const struct fl_crash *crash)
 {
-    if (crash->gpu_oom || fl_crash_is_launchers(crash))
+    /* A framework may raise a GPU's refusal in the host's words. */
+    const struct fl_gpu_oom *oom = fl_gpu_oom_of(listing->analysis, crash->process);
+    bool of_gpu = oom && !oom->went_on && llabs(crash->time - oom->time) <= FL_SECOND;
+    if (crash->gpu_oom || of_gpu || fl_crash_is_launchers(crash))
         return;
     struct fl_crash_cause cause = fl_cause_of_crash(&listing->analysis->facts, crash);
     const char *exception = crash->exception, *message = crash->message;

@@ -232,7 +232,7 @@ void fl_bundle_system_key(struct fl_json *json, const struct fl_facts *facts, co
     fl_json_integer(json, "memory_available", memory.available);
     if (memory.total > 0 && memory.available >= 0)
         fl_json_real(json, "memory_percent",
-                     (double)((memory.total - memory.available) * 1000 / memory.total) / 10);
+                     (int)(10 * fl_percent(memory.total - memory.available, memory.total)) / 10.0);
     fl_json_close(json, '}');
 }
 

@@ -20,9 +20,11 @@ struct account {
     struct fl_bundle bundle;
     char reason[64], context[96], module[128];
     const char *type, *backend;
-    struct fl_stormlog_event event; /* the last of the bundle */
-    size_t end;                     /* of the ring's events up to then */
+    struct fl_stormlog_event event;   /* the last of the bundle */
+    struct fl_bundle_session session; /* as the process that had the OOM would describe it */
+    size_t end;                       /* of the ring's events up to then */
     int64_t event_count;
+    bool of_one_rank;
 };
 
 static void name_exception(struct account *account)
@@ -54,22 +56,30 @@ static void name_exception(struct account *account)
     account->type = dot ? dot + 1 : name;
 }
 
-/* The latest event about the memory that ran out: that of the same process, if there is one. */
+static bool has_rank(const struct fl_event_ring *ring, int64_t rank, int64_t world_size)
+{
+    for (size_t i = ring->count; i-- > ring->first;)
+        if (ring->items[i].numbers.rank == rank && ring->items[i].numbers.world_size == world_size)
+            return true;
+    return false;
+}
+
+static bool belongs(const struct account *account, const struct fl_ring_event *event)
+{
+    const struct fl_stormlog_numbers *own = &account->event.origin.numbers;
+    return !account->of_one_rank ||
+           (event->numbers.rank == own->rank && event->numbers.world_size == own->world_size);
+}
+
+/* The latest event about the memory that ran out; or NULL. */
 static const struct fl_ring_event *last_reading(const struct account *account)
 {
     const struct fl_event_ring *ring = account->dump->ring;
-    const struct fl_stormlog_numbers *wanted = &account->event.origin.numbers;
-    const struct fl_ring_event *best = NULL;
-    for (size_t i = account->end; i-- > ring->first;) {
-        const struct fl_ring_event *each = &ring->items[i];
-        if (each->numbers.device != wanted->device)
-            continue;
-        if (each->numbers.pid == wanted->pid ||
-            (wanted->world_size > 1 && each->numbers.rank == wanted->rank))
-            return each;
-        best = best ? best : each;
-    }
-    return best;
+    for (size_t i = account->end; i-- > ring->first;)
+        if (ring->items[i].numbers.device == account->event.origin.numbers.device &&
+            belongs(account, &ring->items[i]))
+            return &ring->items[i];
+    return NULL;
 }
 
 static void make_last_event(struct account *account)
@@ -91,12 +101,18 @@ static void make_last_event(struct account *account)
                                            : "cuda";
     event->origin.collector = account->backend;
     numbers->device = on_gpu ? fl_or(dump->shortage->ordinal, 0) : FL_STORMLOG_CPU;
-    numbers->pid = process ? process->pid : numbers->pid;
-    if (process && process->rank >= 0 && process->rank < numbers->world_size) {
-        numbers->rank = process->rank;
+    numbers->pid = fl_max(process ? process->pid : numbers->pid, 0);
+    int64_t size = process ? fl_attrs_number(process->track->attrs, "world_size") : 0;
+    /* A tracker that was given a rank keeps it. One around a launcher has all the ranks. */
+    if (numbers->world_size == 1 && size > 1 && has_rank(dump->ring, process->rank, size)) {
         int64_t local = fl_attrs_number(process->track->attrs, "local_rank");
-        numbers->local_rank = local >= 0 && local < numbers->world_size ? local : process->rank;
+        numbers->world_size = size;
+        numbers->rank = process->rank;
+        numbers->local_rank = local >= 0 && local < size ? local : process->rank;
+        account->of_one_rank = true;
     }
+    account->session = *dump->session;
+    account->session.origin = event->origin;
     account->end = dump->ring->count;
     while (account->end > dump->ring->first &&
            dump->ring->items[account->end - 1].time > event->time)
@@ -130,24 +146,23 @@ static void write_events(struct account *account)
     int64_t room = settings->most_bytes ? settings->most_bytes : INT64_MAX;
     room -= account->bundle.size + ROOM_FOR_THE_REST;
     size_t first = end;
-    while (first > ring->first && (int64_t)(end - first) + 1 < settings->events &&
-           (room -= (int64_t)strlen(ring->items[first - 1].text) + 2) >= 0)
-        first--;
+    account->event_count = 1;
+    for (; first > ring->first && account->event_count < settings->events; first--) {
+        if (!belongs(account, &ring->items[first - 1]))
+            continue;
+        if ((room -= (int64_t)strlen(ring->items[first - 1].text) + 2) < 0)
+            break;
+        account->event_count++;
+    }
     fl_buffer_puts(out, "[\n");
     for (size_t i = first; i < end; i++)
-        fl_buffer_printf(out, "%s,\n", ring->items[i].text);
+        if (belongs(account, &ring->items[i]))
+            fl_buffer_printf(out, "%s,\n", ring->items[i].text);
     char metadata[128];
     snprintf(metadata, sizeof metadata, "{\"oom_reason\":\"%s\"}", account->reason);
     fl_put_legacy_event(out, &account->event, metadata);
     fl_buffer_puts(out, "\n]\n");
     fl_bundle_save(&account->bundle, "events.json");
-    account->event_count = (int64_t)(end - first) + 1;
-}
-
-static int64_t pid_of(const struct account *account)
-{
-    const struct fl_process_facts *process = account->dump->shortage->process;
-    return fl_max(process ? process->pid : account->event.origin.numbers.pid, 0);
 }
 
 static void write_environment(struct account *account)
@@ -160,7 +175,7 @@ static void write_environment(struct account *account)
     if (getcwd(folder, sizeof folder))
         fl_secrets_mask(&secrets, folder, strlen(folder), &masked);
     struct fl_json *json = fl_bundle_json(&account->bundle, '{');
-    fl_json_integer(json, "pid", pid_of(account));
+    fl_json_integer(json, "pid", account->event.origin.numbers.pid);
     fl_json_text(json, "cwd", masked.data);
     fl_bundle_system_key(json, &account->dump->analysis->facts, account->backend);
     fl_bundle_save(&account->bundle, "environment.json");
@@ -208,7 +223,7 @@ static void write_metadata(struct account *account)
     fl_json_text(json, "context", account->dump->shortage->scope);
     fl_json_text(json, "backend", account->backend);
     fl_json_integer(json, "captured_event_count", account->event_count);
-    fl_bundle_session_keys(json, account->dump->session);
+    fl_bundle_session_keys(json, &account->session);
     fl_json_open(json, "custom_metadata", '{');
     write_statistics(json, account);
     fl_json_real(json, "sampling_interval_s", (double)origin->numbers.interval_ms / 1000);
@@ -233,7 +248,7 @@ static void write_manifest(struct account *account, const char *path)
     fl_json_text(json, "reason", account->reason);
     fl_json_text(json, "backend", account->backend);
     fl_json_integer(json, "event_count", account->event_count);
-    fl_bundle_session_keys(json, account->dump->session);
+    fl_bundle_session_keys(json, &account->session);
     fl_bundle_files_key(&account->bundle);
     fl_bundle_save(&account->bundle, FL_MANIFEST_FILE);
 }
@@ -257,8 +272,8 @@ int fl_write_oom_bundle(const struct fl_oom_dump *dump, int64_t *sequence, struc
     do {
         fl_buffer_clear(path);
         fl_buffer_printf(path, "%s/oom_dump_%s_%" PRId64 "_%s_%" PRId64, dump->settings->folder,
-                         fl_utc_label("%Y%m%dT%H%M%SZ", account.event.time).text, pid_of(&account),
-                         account.backend, ++*sequence);
+                         fl_utc_label("%Y%m%dT%H%M%SZ", account.event.time).text,
+                         account.event.origin.numbers.pid, account.backend, ++*sequence);
         if (!path->failed)
             write_manifest(&account, path->data);
         result = path->failed ? -ENOMEM : fl_bundle_publish(&account.bundle, path->data);
