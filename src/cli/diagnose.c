@@ -235,13 +235,15 @@ static int diagnose(const struct fl_arguments *arguments)
     struct fl_buffer line = { 0 };
     put_own_command(&line);
     request->command_line = fl_buffer_text(&line);
+    /* The driver may take a while to say that a process uses a GPU. */
+    int64_t look = fl_option_value(arguments, &fl_pid_option).given ? FL_SECOND : ONE_LOOK;
     struct fl_watch_request watch = {
         .argv = arguments->operands,
         /* The verdict needs more samples than a coarse timeline would give. */
         .interval = fl_min(request->watched.interval, ONE_LOOK),
         .duration = duration.number  ? duration.number
                     : has_command    ? 0
-                    : duration.given ? ONE_LOOK
+                    : duration.given ? look
                                      : USUAL_DURATION,
         .follower_decides = true,
         .follower = { FL_SECOND, &diagnosing, begin, NULL, finish },
