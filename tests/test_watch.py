@@ -17,8 +17,8 @@ from support import (
     ROOT,
     alive,
     analyze,
-    python,
     floodline,
+    python,
     wait_until,
 )
 

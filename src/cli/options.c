@@ -147,9 +147,9 @@ static int take_several(struct fl_arguments *arguments, const struct fl_option *
 static int take_option(struct fl_arguments *arguments, char *const *words, bool *options_ended,
                        struct fl_error *error)
 {
-    const struct fl_option *option;
+    const struct fl_option *option = NULL;
     const char *attached;
-    if (find_option(arguments->command, words[0], &option, &attached, error))
+    if (find_option(arguments->command, words[0], &option, &attached, error) || !option)
         return -EINVAL;
     if (option == &fl_help_option) {
         arguments->help = true;
