@@ -1,5 +1,6 @@
 """Watching for the commands that stand in for other tools, through a follower of the tests' own."""
 
+import json
 import os
 import signal
 import subprocess
@@ -19,6 +20,7 @@ from support import (
     analyze,
     floodline,
     python,
+    succeed,
     wait_until,
 )
 
@@ -263,6 +265,13 @@ def test_ranks_that_a_launcher_starts_elsewhere_are_missed_aloud(start):
     watch = start("--", "./srun", "-n", 2, "app")
     assert watch.end() == 0
     assert "./srun -n 2 follow follow -- app" in watch.err
+
+
+@pytest.mark.parametrize("target", ["--duration 0.01", "-- true"])
+def test_closed_standard_streams_spoil_no_output(target):
+    script = f'"$0" track --format json --output events.json {target} <&- >&- 2>&-'
+    succeed(["sh", "-c", script, FLOODLINE])
+    assert json.loads(Path("events.json").read_text())[-1]["event_type"] == "stop"
 
 
 def test_old_recordings_are_removed_unless_in_use(start):

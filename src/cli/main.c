@@ -1,8 +1,18 @@
 #include <unistd.h>
 
+#include "base/descriptors.h"
 #include "base/io.h"
 #include "cli/common.h"
 #include "cli/help.h"
+#include "cli/watch.h"
+
+/* Those that watch open their outputs first, and none may take a closed stream's number. */
+static void guard_standard_descriptors(const struct fl_command *command)
+{
+    for (const struct fl_option *const *option = command->options; *option; option++)
+        if (*option == &fl_recording_option)
+            fl_occupy_standard_descriptors();
+}
 
 static int run_command(const struct fl_command *command, char **words)
 {
@@ -11,7 +21,10 @@ static int run_command(const struct fl_command *command, char **words)
     if (fl_parse_arguments(command, words, &arguments, &error) ||
         (!arguments.help && fl_check_selection(&arguments, &error)))
         return fl_bad_usage(command, &error);
-    return arguments.help ? fl_print_help(command) : command->function(&arguments);
+    if (arguments.help)
+        return fl_print_help(command);
+    guard_standard_descriptors(command);
+    return command->function(&arguments);
 }
 
 static int complain_of_no_command(void)

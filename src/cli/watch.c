@@ -10,7 +10,6 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "base/descriptors.h"
 #include "base/units.h"
 #include "cli/attach.h"
 #include "cli/run.h"
@@ -191,7 +190,6 @@ int fl_watch_target(const struct fl_arguments *arguments, const struct fl_watch_
     if (launches && pid)
         return fl_bad_usage(arguments->command,
                             &(struct fl_error){ "give --pid or a command, not both" });
-    fl_occupy_standard_descriptors();
     fflush(NULL);
     int own[FL_FOLLOWER_MOST_KEPT];
     struct fl_watch_plan plan = { .request = request };
