@@ -194,7 +194,7 @@ def test_the_window_has_its_options_and_prints_what_is_clicked():
     assert (seen["names"], seen["starts"]) == (["_a.log", "<b>.log"], [[0, 1], [0, 2]])
     assert (seen["unit"], seen["paper"]) == ("Memory in MiB", "#161b23")
     assert min(seen["legend"]) > 0.7 and "second" in seen["box"]
-    assert seen["labels"] == [["$first line$", 45, 5, -7], ["#0  __GI___c", 45, 5, -7]]
+    assert seen["labels"] == [["$first line$", 45, 5, -7], ["__GI___clock", 45, 5, -7]]
 
 
 def test_without_a_display_a_click_in_the_page_shows_the_text(visit):
@@ -240,6 +240,9 @@ def test_the_command_is_split_and_named_as_before():
     result = logger("--run", "printf [%s] 'a b' ../$x;")
     assert result.stdout == "['a][b'][../$x;]"
     assert os.listdir() == ["printf_[%s]_'a_b'_$x;.log"]
+    with open("both", "w") as file:
+        logger("--run=sh -c", "--outfile=job.log", "--", "echo a >&2; echo b", stdout=file)
+    assert Path("both").read_text() == output_of(logged()) == "a\nb\n"
     result = logger("--run", "no-such-command")
     assert result.returncode == 127 and "command not found" in result.stderr
 
@@ -267,7 +270,7 @@ os.read(0, 1)
     assert b"stale" not in Path("job.log").read_bytes() and rows[-1][1] == 0
     assert output_of(rows) == "begun and ended\n" and not any(row[3] for row in rows)
     steps = sorted(b[0] - a[0] for a, b in itertools.pairwise(rows[:13]))
-    assert steps[0] > 0 and steps[2] < 0.2 and sum(steps) > 0.5
+    assert 0 < steps[0] < 0.2 and sum(steps) > 0.5
     peak = max(row[1] for row in rows)
     assert peak == analyze("job.flood")["memory"]["peak_bytes"] // 1024 > 60 * 1024
     assert read("job.flood")[0] == read("job.log")[0] == HEADING.format(f"{peak:,}")

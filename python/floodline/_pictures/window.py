@@ -23,10 +23,12 @@ from .style import DARK, LIGHT, Document
 
 WINDOWLESS = {"agg", "cairo", "pdf", "pgf", "ps", "svg", "template", "webagg"}
 COLOUR_CODE = re.compile("\x1b\\[[0-9;:]*m")
+FRAME_NUMBER = re.compile(r"^#0 +(0x[0-9a-f]+ in )?")
 SHAPES = {"pstack": "o", "stdout": "x"}
 REACH = 7  # points from a click to its mark
 MOST_LABELS, MOST_LINES = 80, 14
 LABEL_SIZE = 8
+CROWD, CROWD_GAP = 200, 110  # among more marks than this, labels are so many points apart
 
 
 def _lines(mark: Document) -> list[str]:
@@ -76,7 +78,7 @@ class Window:
         for kind, shape in SHAPES.items():
             places = [self._place(mark) for mark in log["marks"] if mark["kind"] == kind]
             if places:
-                size = (8 if shape == "o" else 6) / (2 if len(places) > 200 else 1)
+                size = (8 if shape == "o" else 6) / (2 if len(places) > CROWD else 1)
                 (line,) = self.axes.plot(*zip(*places), shape, color=colour, mfc="none", ms=size)
                 line.set_zorder(4)
 
@@ -85,7 +87,7 @@ class Window:
         axes.set_facecolor(theme.paper)
         axes.grid(color=theme.grid)
         axes.set_axisbelow(True)
-        axes.yaxis.set_major_formatter(lambda value, _: f"{value:.10g}" * bool(value >= 0))
+        axes.yaxis.set_major_formatter(lambda value, _: f"{value:.6g}" * bool(value >= 0))
         axes.tick_params(colors=theme.muted, length=0, labelsize=9)
         for side, spine in axes.spines.items():
             spine.set(visible=side == "bottom", color=theme.border)
@@ -136,9 +138,12 @@ class Window:
         free = ((pixels >= box.min) & (pixels <= box.max)).all(axis=1)
         along = self._points(pixels) @ (math.cos(angle), math.sin(angle))
         across = self._points(pixels) @ (-math.sin(angle), math.cos(angle))
+        gap = CROWD_GAP * (free.sum() > CROWD)
         while self.look["trim_text"] and free.any() and len(self.labels) < MOST_LABELS:
             at = int(free.argmax())
-            words = text.clean(_lines(self.marks[at])[0][: self.look["trim_text"]])
+            line = FRAME_NUMBER.sub("", _lines(self.marks[at])[0])
+            words = text.clean(line[: self.look["trim_text"]])
+            free &= abs(self._points(pixels[:, 0] - pixels[at, 0])) >= gap
             free &= (abs(across - across[at]) > LABEL_SIZE * text.LINE_HEIGHT) | (
                 abs(along - along[at]) > text.width(words, LABEL_SIZE) + LABEL_SIZE
             )

@@ -8,6 +8,8 @@
 #include "formats/moose/backtrace.h"
 #include "formats/moose/level.h"
 
+#define MOST_OUTPUT (4 * FL_MIB) /* that waits for a row */
+
 struct fl_moose_host {
     struct fl_buffer name, backtrace;
     struct fl_moose_level level;
@@ -161,12 +163,15 @@ static void take_reading(struct fl_moose_live *live, struct fl_moose_host *host,
     fl_moose_level_note(&host->level, event->reading);
     host->seen = event->reading.memory ? event->time : host->seen;
     host->ended = event->time;
-    if (event->time < fl_max(host->due, live->delay))
+    bool early = event->time < fl_max(host->due, live->delay);
+    if (early && live->output.len < MOST_OUTPUT)
         return;
     int64_t memory = fl_moose_level_take(&host->level);
     if (!memory && !host->logged) /* the job is not on this host now */
         return;
     put_row(live, host, event->time, memory);
+    if (early)
+        return;
     /* Half-way between two readings, so that their jitter changes nothing. */
     int64_t due = host->due ? host->due : event->time - live->interval / 2;
     host->due = due + ((event->time - due) / live->period + 1) * live->period;

@@ -2,6 +2,8 @@
 
 const LOG_CHART_HEIGHT = 440;
 const LOG_MARK_REACH = 8;
+/** Among more marks than this, labels are so many pixels apart. */
+const LOG_CROWD = 200, LOG_CROWD_GAP = 150;
 
 /**
  * @typedef {{kind: string, time_s: number, bytes: number, text: string}} LogMark
@@ -11,7 +13,7 @@ const LOG_MARK_REACH = 8;
 
 /** @param {LogMark} mark */
 function logMarkLine({ text }) {
-  return visibleText(text.trim().split(/[\r\n]/, 1)[0]);
+  return visibleText(text.trim().split(/[\r\n]/, 1)[0]).replace(/^#0 +(0x[0-9a-f]+ in )?/, "");
 }
 
 class LogMarks {
@@ -54,20 +56,26 @@ class LogMarks {
     this.drawLabels(pen);
   }
 
-  /** Those that would cover another are left out. @param {CanvasRenderingContext2D} pen */
+  /**
+   * Those that would cover another are left out.
+   * @param {CanvasRenderingContext2D} pen
+   */
   drawLabels(pen) {
     const { rotate_text: degrees, trim_text: letters, move_text: [right, up] } = this.look;
     const angle = (degrees * Math.PI) / 180;
     const [cos, sin] = [Math.cos(angle), Math.sin(angle)];
     /** @type {{along: number, across: number, width: number}[]} */
     const written = [];
+    const gap = this.placed.length > LOG_CROWD ? LOG_CROWD_GAP : 0;
+    let latestX = -Infinity;
     pen.textAlign = "left";
     for (const { mark, series, x, y } of letters ? this.placed : []) {
       const [along, across] = [x * cos - y * sin, x * sin + y * cos];
-      if (written.some((other) => Math.abs(other.across - across) < 13 &&
+      if (x < latestX + gap || written.some((other) => Math.abs(other.across - across) < 13 &&
         Math.abs(other.along - along) < other.width)) continue;
       const words = [...logMarkLine(mark)].slice(0, letters).join("");
       written.push({ along, across, width: pen.measureText(words).width + 12 });
+      latestX = x;
       pen.save();
       pen.translate(x + right, y - up);
       pen.rotate(-angle);
@@ -77,7 +85,10 @@ class LogMarks {
     }
   }
 
-  /** The nearest, and those at the same place. @param {number} x @param {number} y */
+  /**
+   * The nearest, and those at the same place.
+   * @param {number} x @param {number} y
+   */
   at(x, y) {
     const distance = (/** @type {PlacedLogMark} */ one) => Math.hypot(one.x - x, one.y - y);
     const near = this.placed.filter((one) => distance(one) <= LOG_MARK_REACH);
@@ -106,7 +117,10 @@ class LogMarks {
     return true;
   }
 
-  /** Enter opens the marks nearest to the chosen time. @param {KeyboardEvent} event */
+  /**
+   * Enter opens the marks nearest to the chosen time.
+   * @param {KeyboardEvent} event
+   */
   key({ key }) {
     const x = axis.x(axis.chosen ?? axis.from);
     const [nearest] = [...this.placed].sort((a, b) => Math.abs(a.x - x) - Math.abs(b.x - x));
