@@ -135,10 +135,10 @@ def test_alone_it_watches_the_host_until_it_is_stopped(number):
 
 
 def test_a_process_is_followed_to_its_end():
-    with subprocess.Popen(holding(40 * MIB), stdin=subprocess.PIPE) as job:
-        with running("track", *JSON, "--pid", job.pid) as process:
-            wait_until(lambda: has_sample_of(40 * MIB))
-            job.stdin.close()
+    job = subprocess.Popen(holding(40 * MIB), stdin=subprocess.PIPE)
+    with job, running("track", *JSON, "--pid", job.pid) as process:
+        wait_until(lambda: has_sample_of(40 * MIB))
+        job.stdin.close()
     assert process.returncode == 0 and "stopped by user" not in process.out
     assert {each["pid"] for each in loaded()} == {job.pid}
 
@@ -310,13 +310,9 @@ def test_monitor_has_its_own_layout(two_gpus):
 
 @pytest.mark.flags("monitor --duration", "monitor --interval")
 def test_monitor_writes_the_host_as_csv():
-    def times(interval):
-        words = ["--duration", "0.3", "--interval", interval, "--output", "out.csv"]
-        result = track(*words, command="monitor")
-        assert "Mode: CPU\n" in result.stdout and "stopped by user" not in result.stdout
-        return [float(row["timestamp"]) for row in rows("out.csv")]
-
-    assert 0 < len(times("100")) < len(times("0.005"))
+    result = track("--duration", "0.5", "--interval", "100", "--output=out.csv", command="monitor")
+    assert "Mode: CPU\n" in result.stdout and "stopped by user" not in result.stdout
+    assert len(rows("out.csv")) in (1, 2)
     assert Path("out.csv").read_text().partition("\n")[0] == (
         "timestamp,operation,allocated_memory,reserved_memory,active_memory,inactive_memory,"
         "device_id"

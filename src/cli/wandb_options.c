@@ -20,7 +20,7 @@ const struct fl_option fl_wandb_options[] = {
     { TEXT("wandb-name", "NAME"), .help = "The W&B run's name" },
     { TEXT("wandb-group", "NAME"), .help = "The W&B group; the job's id if left out" },
     { TEXT("wandb-job-type", "NAME"), .help = "The W&B job type" },
-    { .name = "wandb-log-artifacts", .help = "Also send the data itself, with the job's output" },
+    { .name = "wandb-log-artifacts", .help = "Also send the data itself, which may quote the job" },
     { .name = "wandb-log-attribution", .help = "Also send the lines that held GPU memory" },
     { .name = "wandb-timeout",
       .type = FL_OPTION_DURATION,
