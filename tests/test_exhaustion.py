@@ -1,6 +1,7 @@
 """Findings for the other things that run out: descriptors, shared memory and room for files."""
 
 import os
+import sys
 
 import pytest
 from support import FLOODLINE, MIB, analyze, needs_root, python, run
@@ -15,6 +16,15 @@ def recorded(command):
 def findings(command):
     run(command)
     return analyze(RECORDING)["findings"]
+
+
+def write_uncached(path):
+    if "tmpfs" in run(["stat", "--file-system", "--format=%T", "."]).stdout:
+        pytest.skip("the pages of a tmpfs can't be evicted")
+    with open(path, "wb") as data:
+        data.write(b"d" * 128 * MIB)
+        os.fsync(data.fileno())
+        os.posix_fadvise(data.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
 
 
 def with_descriptor_limit(code):
@@ -138,13 +148,8 @@ def test_a_bus_error_in_a_full_dev_shm_is_explained(pause):
     ],
     ids=["mapped", "streamed"],
 )
-def test_a_file_that_does_not_fit_thrashes_only_if_it_is_mapped(cgroup, tmp_path, read, kinds):
-    if "tmpfs" in run(["stat", "--file-system", "--format=%T", tmp_path]).stdout:
-        pytest.skip("the pages of a tmpfs can't be evicted")
-    with open("data", "wb") as data:
-        data.write(b"d" * 128 * MIB)
-        os.fsync(data.fileno())
-        os.posix_fadvise(data.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
+def test_a_file_that_does_not_fit_thrashes_only_if_it_is_mapped(cgroup, read, kinds):
+    write_uncached("data")
     job = f"""
         import mmap, random, time
         file = open("data", "rb")
@@ -156,3 +161,26 @@ def test_a_file_that_does_not_fit_thrashes_only_if_it_is_mapped(cgroup, tmp_path
     found = findings(cgroup(48 * MIB).wrap(recorded(python(job))))
     os.unlink("data")
     assert [finding["kind"] for finding in found] == kinds
+
+
+@pytest.mark.parametrize(
+    "last_straw", ["pass", "straw = b'y' * (40 << 20)"], ids=["ends", "killed"]
+)
+def test_a_leak_is_named_though_the_job_then_thrashes_for_longer(cgroup, last_straw):
+    write_uncached("data")
+    job = f"""if True:
+        import mmap, random, time
+        kept, began = [], time.monotonic()
+        for step in range(70):
+            kept.append(b"x" * (1 << 20))
+            time.sleep(max(began + step * 0.025 - time.monotonic(), 0))
+        file = open("data", "rb")
+        mapping = mmap.mmap(file.fileno(), 0, prot=mmap.PROT_READ)
+        end = time.monotonic() + 1.5 * (time.monotonic() - began)
+        while time.monotonic() < end:
+            mapping[random.randrange(len(mapping))]
+        {last_straw}
+    """
+    found = findings(cgroup(112 * MIB).wrap(recorded([sys.executable, "-c", job])))
+    os.unlink("data")
+    assert [finding["line"] for finding in found if finding["kind"] == "leak"] == [5]

@@ -69,6 +69,12 @@ bool fl_climbs(const struct fl_memory_case *memory, const struct fl_process_usag
     if (rules.patient &&
         fl_shape_climb(shape, fl_min(memory->kill->time, shape->end), rules, climb))
         return !precedes_steps(climb, steps);
+    const struct fl_final_stall *stall = &memory->stall;
+    if (stall->node == usage->process->node && stall->from < shape->end &&
+        fl_shape_climb(shape, stall->from, rules, climb) && !climb->released &&
+        fl_shape_at(shape, stall->from + (shape->end - stall->from) / 2) >=
+            climb->base + climb->gain / 2)
+        return !precedes_steps(climb, steps);
     int64_t last_step = steps ? steps->points[steps->count - 1].time : INT64_MAX;
     bool found = fl_shape_climb(shape, shape->end, rules, climb) ||
                  (last_step < shape->end && fl_shape_climb(shape, last_step, rules, climb));

@@ -76,6 +76,7 @@ static int examine(struct fl_memory_case *memory)
     if (!result && memory->kills.count)
         memory->kill = leading_kill(memory);
     result = result ? result : fl_usage_finish(&memory->usage);
+    result = result ? result : fl_find_final_stall(&analysis->facts, &memory->stall);
     result = result ? result : fl_seek_copying(memory);
     return result ? result : fl_seek_leaks(memory);
 }

@@ -39,11 +39,18 @@ struct fl_copying {
     const struct fl_stack *stack;
 };
 
+/* The job thrashed at its limit from then on. */
+struct fl_final_stall {
+    const struct fl_node *node; /* NULL if it did not */
+    int64_t from;
+};
+
 struct fl_memory_case {
     struct fl_analysis *analysis;
     struct fl_usage usage;
     struct fl_kills kills;
-    const struct fl_kill *kill;         /* the one to explain, or NULL */
+    const struct fl_kill *kill; /* the one to explain, or NULL */
+    struct fl_final_stall stall;
     struct fl_leak leaks[FL_MAX_LEAKS]; /* the most growth first */
     size_t leak_count;
     struct fl_copying copying;
@@ -56,7 +63,8 @@ struct fl_memory_case {
 /* These look, and add no finding. 0 or -ENOMEM. */
 int fl_seek_leaks(struct fl_memory_case *memory);
 int fl_seek_copying(struct fl_memory_case *memory);
-/* What follows a kill, or the last step of training, says nothing about the growth before it. */
+int fl_find_final_stall(const struct fl_facts *facts, struct fl_final_stall *stall);
+/* What follows a kill, a final stall or training's last step says nothing of the growth before. */
 bool fl_climbs(const struct fl_memory_case *memory, const struct fl_process_usage *usage,
                const struct fl_shape *shape, struct fl_climb_rules rules, struct fl_climb *climb);
 bool fl_line_leaks(const struct fl_memory_case *memory, const struct fl_process_usage *usage,

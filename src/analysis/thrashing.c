@@ -5,7 +5,7 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
-#include "analysis/analysis.h"
+#include "analysis/memory.h"
 #include "analysis/shape_reader.h"
 #include "base/array.h"
 #include "base/clock.h"
@@ -20,6 +20,8 @@
 /* Readahead hides the faults of a file that is mapped and read in order. It shows when this part of
  * the room is mapped pages. */
 #define MAPPED_SHARE 0.5
+/* A job that thrashed for this part of the time since it first did has not recovered. */
+#define UNRELIEVED_SHARE 0.5
 
 enum {
     ROOM, /* a cgroup's usage, or what the host has available */
@@ -139,9 +141,10 @@ static int find_line(struct fl_finding *finding, const struct fl_facts *facts,
     return result;
 }
 
-static int add(struct fl_analysis *analysis, const struct scene *scene,
-               const struct episode *episode, int64_t room)
+static int add(void *context, const struct scene *scene, const struct episode *episode,
+               int64_t room)
 {
+    struct fl_analysis *analysis = context;
     bool counted = shape_of(scene, REFAULTS)->count, timed = shape_of(scene, STALL)->count;
     struct fl_finding *finding =
         fl_add_finding(analysis, "thrashing", counted && scene->cgroup ? FL_HIGH : FL_MEDIUM);
@@ -188,11 +191,14 @@ static int add(struct fl_analysis *analysis, const struct scene *scene,
     return result;
 }
 
-/* 1 if it added a finding, else 0 or -ENOMEM. */
-static int look_at(struct fl_analysis *analysis, const struct fl_node *node,
-                   const struct fl_cgroup_facts *cgroup)
+typedef int episode_visitor(void *context, const struct scene *scene, const struct episode *episode,
+                            int64_t room);
+
+/* 1 if the job thrashed there, else 0 or -ENOMEM. */
+static int look_at(const struct fl_facts *facts, const struct fl_node *node,
+                   const struct fl_cgroup_facts *cgroup, episode_visitor *visit, void *context)
 {
-    const struct fl_process_facts *process = most_faulting(&analysis->facts, node, cgroup);
+    const struct fl_process_facts *process = most_faulting(facts, node, cgroup);
     int64_t limit = cgroup ? cgroup->limit : node->host_total;
     if (!process || !node->host || limit <= 0)
         return 0;
@@ -213,31 +219,52 @@ static int look_at(struct fl_analysis *analysis, const struct fl_node *node,
             [SWAP] = { process->track, .column = "swap" },
         },
     };
-    int result = fl_shapes_read(&analysis->facts, scene.series, SHAPES);
+    int result = fl_shapes_read(facts, scene.series, SHAPES);
     struct episode episode = result ? (struct episode){ 0 } : find_episode(&scene);
     if (episode.duration) {
         int64_t room = cgroup ? fl_max(limit - usual(&scene, HELD, &episode), 0)
                               : usual(&scene, ROOM, &episode);
         if (is_thrashing(&scene, &episode, room))
-            result = add(analysis, &scene, &episode, room) ? -ENOMEM : 1;
+            result = visit(context, &scene, &episode, room) ? -ENOMEM : 1;
     }
     fl_shapes_free(scene.series, SHAPES);
     return result;
 }
 
-int fl_find_thrashing(struct fl_analysis *analysis)
+static int visit_first_episode(const struct fl_facts *facts, episode_visitor *visit, void *context)
 {
-    const struct fl_facts *facts = &analysis->facts;
     int result = 0;
     for (size_t i = 0; i < facts->cgroup_count && !result; i++) {
         const struct fl_cgroup_facts *cgroup = &facts->cgroups[i];
         if ((double)cgroup->peak_usage >= FULL_SHARE * (double)cgroup->limit)
-            result = look_at(analysis, &facts->nodes[cgroup->track->stream], cgroup);
+            result = look_at(facts, &facts->nodes[cgroup->track->stream], cgroup, visit, context);
     }
     for (size_t i = 0; i < facts->node_count && !result; i++) {
         const struct fl_node *node = &facts->nodes[i];
         if ((double)node->host_least_available <= (1 - FULL_SHARE) * (double)node->host_total)
-            result = look_at(analysis, node, NULL);
+            result = look_at(facts, node, NULL, visit, context);
     }
     return result < 0 ? result : 0;
+}
+
+int fl_find_thrashing(struct fl_analysis *analysis)
+{
+    return visit_first_episode(&analysis->facts, add, analysis);
+}
+
+static int note_stall(void *context, const struct scene *scene, const struct episode *episode,
+                      int64_t room)
+{
+    (void)room;
+    int64_t since = shape_of(scene, ROOM)->end - episode->from;
+    if ((double)episode->duration >= UNRELIEVED_SHARE * (double)since)
+        *(struct fl_final_stall *)context =
+            (struct fl_final_stall){ scene->process->node, episode->from };
+    return 0;
+}
+
+int fl_find_final_stall(const struct fl_facts *facts, struct fl_final_stall *stall)
+{
+    *stall = (struct fl_final_stall){ 0 };
+    return visit_first_episode(facts, note_stall, stall);
 }
