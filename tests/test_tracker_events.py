@@ -110,6 +110,14 @@ def test_the_length_of_windows_changes_nothing(replayer, writer, seed):
     assert parts == whole
 
 
+def test_a_launchers_own_samples_are_not_rank_zeros(replayer, writer):
+    host = Host("node1", end=SECOND, command="python -m torch.distributed.run train.py")
+    host.process(6, root=1)
+    host.add("row", host.job, 0, "job", memory=100, processes=1)
+    write(writer, "a.flood", host)
+    assert [e["event_type"] for e in replay(replayer)] == ["start", "peak", "other_sample", "stop"]
+
+
 def written():
     texts = [path.read_text() for path in sorted(Path("sink").glob("segment-*"))]
     return [json.loads(line) for text in texts for line in text.split("\n")[:-1]]
@@ -206,7 +214,7 @@ def test_a_host_alone():
 
 def test_an_exception_is_an_error():
     assert run([*TRACK, "--", sys.executable, "-c", "raise KeyError(5)"]).returncode == 1
-    assert [each["context"] for each in of(written(), "error")] == ["KeyError: 5"]
+    assert [each["context"] for each in of(written(), "error")] == ["Uncaught KeyError: 5"]
 
 
 def test_a_kill_by_the_kernel_is_an_error(cgroup):

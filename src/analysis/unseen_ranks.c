@@ -1,4 +1,6 @@
 /* A launcher whose ranks ran outside the recorded tree, and the command that would record them. */
+#include "analysis/unseen_ranks.h"
+
 #include <errno.h>
 #include <inttypes.h>
 #include <stdlib.h>
@@ -60,6 +62,15 @@ static bool read_launch(struct line *line, const char *command)
     if (!found)
         free_line(line);
     return found;
+}
+
+bool fl_starts_ranks_below(const char *command)
+{
+    struct line line;
+    bool does = split(&line, command) && fl_launch_command(line.words, &line.launcher) &&
+                (line.launcher.reach == FL_RANKS_BELOW || line.launcher.reach == FL_RANKS_ANYWHERE);
+    free_line(&line);
+    return does;
 }
 
 static bool names_a_file_of_programs(const struct line *line)

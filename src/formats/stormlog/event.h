@@ -30,6 +30,12 @@ extern const struct fl_layout fl_telemetry_layout;
 /* True in the metadata of an `error` that tells of the kernel's OOM killer. */
 #define FL_STORMLOG_KILLED "killed_by_kernel"
 
+/* Begins the context of an `error` that ended a process. An earlier one may have told of it. */
+#define FL_STORMLOG_UNCAUGHT "Uncaught "
+
+/* True in the metadata of a phase's event whose counters were not read at that moment. */
+#define FL_STORMLOG_STALE "counters_from_last_sample"
+
 #define FL_STORMLOG_NO_HOST "unknown"
 enum {
     FL_STORMLOG_NO_PID = -1,

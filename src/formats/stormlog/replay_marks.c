@@ -111,13 +111,14 @@ void fl_replay_marks(struct fl_replay *replay, const struct fl_entry *entry, str
         return;
     struct fl_entry_texts texts = fl_entry_texts(replay->log, entry);
     const char *text = texts.context ? texts.context : texts.type;
+    bool told = gauge->oom_time != FL_UNKNOWN && fl_starts_with(text, FL_STORMLOG_UNCAUGHT);
     if (entry->kind == FL_KIND_CLEANUP)
         fl_import_mark(
             replay->import, gauge->allocator ? gauge->allocator : replay->process, entry->time,
             "cleanup",
             FL_ATTRS(FL_TEXT("level", strstr(text, "aggressive") ? "critical" : "warning"),
                      FL_NUMBER("allocated", gauge->shown[FL_TELEMETRY_ALLOCATED])));
-    else if (entry->kind == FL_KIND_ERROR && tells_of_oom(replay, entry, texts.context))
+    else if (entry->kind == FL_KIND_ERROR && !told && tells_of_oom(replay, entry, texts.context))
         mark_oom(replay, entry, gauge, NULL);
     else
         mark_alert(replay, entry, entry->kind == FL_KIND_CRITICAL ? "critical" : "warning", text);

@@ -127,8 +127,9 @@ void fl_replay_phase(struct fl_replay *replay, const struct fl_entry *entry)
     struct fl_open_phase *phase = spare_phase(replay);
     if (!phase)
         return;
-    phase->fields =
-        own ? fl_json_member(fl_json_parse(&phase->parser, own, strlen(own)), "phase_scope") : NULL;
+    const struct fl_json_value *metadata =
+        own ? fl_json_parse(&phase->parser, own, strlen(own)) : NULL;
+    phase->fields = fl_json_member(metadata, "phase_scope");
     phase->id = fl_json_as_text(fl_json_member(phase->fields, "scope_id"));
     const char *name = fl_json_as_text(fl_json_member(phase->fields, "name"));
     if (!phase->id || !name) {
@@ -151,6 +152,8 @@ void fl_replay_phase(struct fl_replay *replay, const struct fl_entry *entry)
         phase->device =
             fl_max(replay->log->trackers[entry->tracker].origin.numbers.device, FL_STORMLOG_CPU);
         phase->peak = phase->at_begin = held_on(replay, phase->device);
+        if (fl_json_member(metadata, FL_STORMLOG_STALE))
+            phase->at_begin = FL_UNKNOWN;
         replay->open_count++;
     }
 }

@@ -54,6 +54,8 @@ static void deliver(struct fl_tracker *tracker, const struct subject *subject,
     fl_buffer_clear(out);
     fl_json_open(&json, NULL, '{');
     put_common_keys(&json, tracker, subject);
+    if (fl_starts_with(event.type, "phase_"))
+        fl_json_flag(&json, FL_STORMLOG_STALE, true);
     fl_buffer_puts(out, own[1] == '}' ? "" : ",");
     fl_buffer_append(out, own + 1, (size_t)(strrchr(own, '}') - own));
     tracker->latest = fl_max(tracker->latest, event.time);
@@ -208,7 +210,7 @@ static void take_sample(struct fl_tracker *tracker, struct subject *subject, boo
         fl_json_integer(&json, "job_memory_bytes", tracker->job_memory);
     fl_buffer_puts(&tracker->text, is_on_gpu(subject) ? "Collected telemetry sample."
                                                       : "Collected CPU telemetry sample.");
-    end_event(tracker, subject, "sample", 0);
+    end_event(tracker, subject, tracker->division == AWAITING_RANKS ? "other_sample" : "sample", 0);
 }
 
 void fl_tick(struct fl_tracker *tracker, int64_t time, bool sample)
@@ -218,7 +220,7 @@ void fl_tick(struct fl_tracker *tracker, int64_t time, bool sample)
         struct health health = fl_measure_subject(tracker, subject, time);
         subject->state.time = time;
         start_once(tracker, time);
-        if (subject == &tracker->whole && tracker->division != AS_WHOLE)
+        if (subject == &tracker->whole && tracker->division == BY_RANK)
             continue;
         follow_health(tracker, subject, &health);
         tell_of_peak(tracker, subject);

@@ -180,7 +180,7 @@ static void queue_crash(struct fl_stormlog_export *export, const struct fl_mark 
     if (signal > 0)
         fl_buffer_printf(&export->scratch, "Crashed with %s", fl_signal_name((int)signal).text);
     else
-        fl_buffer_printf(&export->scratch, "%s%s%s",
+        fl_buffer_printf(&export->scratch, FL_STORMLOG_UNCAUGHT "%s%s%s",
                          fl_attrs_text(mark->attrs, "exception", "Exception"), *message ? ": " : "",
                          message);
     fl_queue_mark_as(export, mark, "error");

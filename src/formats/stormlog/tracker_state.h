@@ -42,6 +42,7 @@ struct subject {
     int64_t card; /* the index of its GPU, or FL_STORMLOG_CPU */
     int64_t last, high, peak;
     int64_t host_memory;
+    int64_t outside, last_outside; /* its allocator, on a GPU: as believed, and as last read */
     bool running;
     bool by_allocator; /* its figures on a GPU are PyTorch's, and not only the driver's */
     struct health health;
@@ -78,6 +79,7 @@ static inline struct held *held_of(const struct fl_tracker *tracker, const struc
 }
 
 /* In tracker_subjects.c. */
+void fl_name_collector(struct subject *subject, bool amd);
 void fl_begin_subject(struct subject *subject, int64_t card, int64_t ordinal, bool amd);
 /* Any of them may be FL_UNKNOWN. */
 void fl_set_ranks(struct fl_stormlog_origin *origin, int64_t rank, int64_t local_rank,
@@ -86,6 +88,8 @@ void fl_set_ranks(struct fl_stormlog_origin *origin, int64_t rank, int64_t local
 struct subject *fl_series_of(struct fl_tracker *tracker, int64_t rank);
 /* Gives each of the window's processes its subject and state. */
 void fl_find_subjects(struct fl_tracker *tracker);
+
+/* In tracker_memory.c. */
 /* False if another is watched alone, such as one of its MIG instances. Accepts NULL. */
 bool fl_is_tracked_gpu(const struct fl_gpu *gpu);
 /* Brings its counters, `high` and `running` up to date, and returns the health of its sources. */
