@@ -174,7 +174,7 @@ def test_writers_that_race_lose_nothing(start, files):
     assert [writer.wait() for writer in writers] == [0] * 6
     assert statuses() == dict.fromkeys(names, "completed")
     assert len(true_segments()) == (6 if files == 2 else 36)
-    assert numbers() == dict.fromkeys(names, list(range(251 if files == 2 else 1, 301)))
+    assert numbers() == {name: list(range(251 if files == 2 else 1, 301)) for name in names}
     if files > 2:
         assert sorted(each["rank"] for each in report(SINK)["processes"]) == list(range(6))
 

@@ -123,6 +123,10 @@ def written():
     return [json.loads(line) for text in texts for line in text.split("\n")[:-1]]
 
 
+def largest(**wanted):
+    return max((each["device_used_bytes"] for each in of(written(), "sample", **wanted)), default=0)
+
+
 def await_event(kind, **wanted):
     return wait_until(lambda: of(written(), kind, **wanted))[-1]
 
@@ -150,9 +154,8 @@ def test_a_job_counts_with_its_workers_and_shared_pages_once():
         order("scope = floodline.scope('load'); scope.__enter__(); shared = b'x' * (64 << 20)")
         await_event("phase_enter")
         order("if not os.fork(): own = b'x' * (32 << 20); sys.stdin.read(); os._exit(0)")
-        sizes = lambda: [each["device_used_bytes"] for each in of(written(), "sample")]  # noqa: E731
-        wait_until(lambda: max(sizes()) > 96 * MIB)
-    assert max(sizes()) < 150 * MIB
+        wait_until(lambda: largest() > 96 * MIB)
+    assert largest() < 150 * MIB
     assert [each["context"] for each in of(written(), "phase_enter")] == ["Phase entered: load"]
 
 
@@ -160,11 +163,8 @@ def test_a_launchers_ranks_have_a_series_each():
     rank = python("import os; held = b'x' * (int(os.environ['RANK']) * 40 << 20); os.read(0, 1)")
     script = 'exec 3<&0; for r in 0 1; do RANK=$r WORLD_SIZE=2 "$@" <&3 & done; wait'
     with tracking("--job-id", "j", "--", "sh", "-c", script, "sh", *rank):
-        size = lambda rank: [
-            e["device_used_bytes"] for e in of(written(), "sample", rank=rank, world_size=2)
-        ]  # noqa: E731
-        wait_until(lambda: size(0) and max(size(1), default=0) > 40 * MIB)
-    assert max(size(0)) < 30 * MIB
+        wait_until(lambda: largest(rank=0, world_size=2) and largest(rank=1) > 40 * MIB)
+    assert largest(rank=0, world_size=2) < 30 * MIB
     assert {each["job_id"] for each in written()} == {"j"}
     assert {each["rank"] for each in report("sink")["processes"]} == {0, 1}
 

@@ -19,7 +19,6 @@ enum {
     SEGMENT_EVENTS = 10000,
     SPARE_BYTES = 64 << 10, /* given up on a full disk, so that the manifest can say so */
     MOST_TRIES = 1000,      /* in a race with other writers */
-    MOST_ERRORS = 5,        /* as when NFS finds a file stale that was just replaced */
 };
 #define HEARTBEAT (FL_WRITER_SILENCE_S * FL_SECOND / 8)
 
@@ -93,19 +92,6 @@ static int save_own(struct fl_sink *sink, bool durably)
                           durably);
 }
 
-/* Whether they differ in no more than how far open segments have come. */
-static bool agree(const struct fl_ledger *a, const struct fl_ledger *b)
-{
-    bool same = a->session_count == b->session_count && a->segment_count == b->segment_count;
-    for (size_t i = 0; same && i < a->session_count; i++)
-        same = a->sessions[i].status == b->sessions[i].status &&
-               strcmp(a->sessions[i].origin.session, b->sessions[i].origin.session) == 0;
-    for (size_t i = 0; same && i < a->segment_count; i++)
-        same = a->segments[i].closed == b->segments[i].closed &&
-               strcmp(a->segments[i].name.text, b->segments[i].name.text) == 0;
-    return same;
-}
-
 /* Whether the manifest has changed since this was last asked. */
 static bool manifest_moved(struct fl_sink *sink)
 {
@@ -117,39 +103,17 @@ static bool manifest_moved(struct fl_sink *sink)
            (before.tv_sec != status.st_mtim.tv_sec || before.tv_nsec != status.st_mtim.tv_nsec);
 }
 
-/* -EAGAIN if it may have replaced a manifest that knew more. */
-static int try_to_publish(struct fl_sink *sink, bool durably)
-{
-    struct fl_ledger ledger = { 0 }, later = { 0 };
-    int result = fl_ledger_read(&ledger, sink->folder);
-    result = result ? result : fl_ledger_recover(&ledger, sink->folder, &sink->session);
-    if (!result) {
-        fl_ledger_prune(&ledger, sink->folder, &sink->session, &sink->settings, &sink->counters);
-        result = fl_ledger_save(&ledger, NULL, sink->folder, sink->session.origin.session, durably);
-    }
-    result = result ? result : fl_ledger_read(&later, sink->folder);
-    fl_ledger_tidy(&later, sink->folder);
-    result = result ? result : agree(&ledger, &later) ? 0 : -EAGAIN;
-    fl_ledger_free(&later);
-    fl_ledger_free(&ledger);
-    return result;
-}
-
-/* Whoever replaces the manifest last finds every change that came before, so none is lost. */
 static int publish(struct fl_sink *sink, bool durably)
 {
     fl_ledger_tidy(&sink->own, sink->folder);
     int result = save_own(sink, durably);
     if (result)
         return result;
-    for (int tries = 0, errors = 0; tries < MOST_TRIES && errors < MOST_ERRORS; tries++) {
-        if (!(result = try_to_publish(sink, durably)))
-            break;
-        errors += result != -EAGAIN;
-    }
+    result = fl_publish_manifest(sink->folder, &sink->session, &sink->settings, &sink->counters,
+                                 durably);
     manifest_moved(sink);
     sink->unlisted = false;
-    return result == -EAGAIN ? 0 : result;
+    return result;
 }
 
 static struct fl_sink_segment *current_segment(const struct fl_sink *sink)

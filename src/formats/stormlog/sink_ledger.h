@@ -70,8 +70,13 @@ void fl_ledger_tidy(struct fl_ledger *ledger, int folder);
 int fl_ledger_save(const struct fl_ledger *ledger, const struct fl_sink_session *session,
                    int folder, const char *own_id, bool durably);
 
-/* In sink_upkeep.c. `own` is the caller's session, whose file was saved a moment ago. */
+/* In sink_manifest.c and sink_upkeep.c. `own` is the caller's session, whose file was just saved.
+ */
 
+/* Does the next two, and writes the manifest. */
+int fl_publish_manifest(int folder, const struct fl_sink_session *own,
+                        const struct fl_sink_settings *settings, struct fl_sink_counters *counters,
+                        bool durably);
 /* Ends the sessions of dead writers, and lists the segments that nobody claims. */
 int fl_ledger_recover(struct fl_ledger *ledger, int folder, const struct fl_sink_session *own);
 /* Deletes old segments, and counts them and the rest. */

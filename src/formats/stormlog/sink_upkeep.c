@@ -168,9 +168,9 @@ static int adopt_strays(const struct upkeep *upkeep, bool alone)
     for (const struct dirent *entry; !result && (entry = readdir(entries));) {
         struct stat status;
         if (!fl_segment_number(entry->d_name) || fl_ledger_segment(upkeep->ledger, entry->d_name) ||
-            fstatat(upkeep->folder, entry->d_name, &status, 0) || !status.st_size)
+            fstatat(upkeep->folder, entry->d_name, &status, 0))
             continue;
-        if (status.st_mtime > upkeep->files_now - FL_WRITER_SILENCE_S && !alone)
+        if (status.st_mtime > upkeep->files_now - FL_WRITER_SILENCE_S && !(alone && status.st_size))
             continue;
         struct fl_ledger latest = { 0 };
         bool claimed =

@@ -216,6 +216,7 @@ static void take_sample(struct fl_tracker *tracker, struct subject *subject, boo
 void fl_tick(struct fl_tracker *tracker, int64_t time, bool sample)
 {
     bool first = true;
+    const struct fl_run_info *run = tracker->facts.run;
     for (struct subject *subject = &tracker->whole; subject; subject = subject->next) {
         struct health health = fl_measure_subject(tracker, subject, time);
         subject->state.time = time;
@@ -229,6 +230,6 @@ void fl_tick(struct fl_tracker *tracker, int64_t time, bool sample)
             first = false;
         }
     }
-    for (size_t i = 0; i < tracker->facts.run->track_count; i++)
-        held_of(tracker, tracker->facts.run->tracks[i])->values[HELD_HIGH] = FL_UNKNOWN;
+    for (size_t i = 0; i < run->track_count; i++)
+        held_of(tracker, run->tracks[i])->values[HELD_HIGH] = FL_UNKNOWN;
 }
