@@ -31,7 +31,7 @@ int main(int argc, char **argv)
     if (argc != 3 || !tracker)
         return 2;
     bool over = false;
-    for (int64_t after = -1, window = atoll(argv[2]); !over; after += window) {
+    for (int64_t after = -1, window = strtoll(argv[2], NULL, 10); !over; after += window) {
         struct fl_reader *reader;
         struct fl_error error;
         if (fl_reader_open(argv[1], NULL, &reader, &error) ||

@@ -11,8 +11,8 @@ int main(int argc, char **argv)
 {
     if (argc != 8)
         return 2;
-    struct fl_sink_settings settings = { argv[1], 1, atoll(argv[5]), atoll(argv[6]),
-                                         atoll(argv[7]) };
+    struct fl_sink_settings settings = { argv[1], 1, strtoll(argv[5], NULL, 10),
+                                         strtoll(argv[6], NULL, 10), strtoll(argv[7], NULL, 10) };
     struct fl_sink *sink;
     struct fl_error error;
     if (fl_sink_open(&settings, &sink, &error))
@@ -25,20 +25,20 @@ int main(int argc, char **argv)
                     host,
                     "job",
                     { .pid = getpid(),
-                      .rank = atoi(argv[3]),
-                      .world_size = atoi(argv[4]),
+                      .rank = strtoll(argv[3], NULL, 10),
+                      .world_size = strtoll(argv[4], NULL, 10),
                       .device = -1 } },
         .type = "sample",
         .counters = { [FL_TELEMETRY_FREE] = FL_UNKNOWN, [FL_TELEMETRY_TOTAL] = FL_UNKNOWN },
     };
     while (fgets(line, sizeof line, stdin)) {
-        for (int left = atoi(line); left > 0; left--) {
+        for (int64_t left = strtoll(line, NULL, 10); left > 0; left--) {
             event.time = fl_read_clock(CLOCK_REALTIME);
             event.counters[FL_TELEMETRY_RESERVED] = event.counters[FL_TELEMETRY_USED] =
                 ++event.counters[FL_TELEMETRY_ALLOCATED];
             fl_sink_append(sink, &event, "{}");
         }
-        if (atoi(line) == 0)
+        if (strtoll(line, NULL, 10) == 0)
             fl_sink_flush(sink);
         puts(fl_sink_counters(sink).failed ? "failed" : "ok");
         fflush(stdout);
