@@ -14,7 +14,7 @@ from compared_runs import HOSTILE, record, record_ranks
 from gpufl_logs import BEGINS, EPOCH, FORMS, Process, event, gpu, kernel, write
 from made_runs import SECOND, Host
 from made_runs import write as write_run
-from support import MIB, PACKAGE_PATH, succeed
+from support import MIB, PACKAGE_PATH, floodline, succeed
 
 pandas = pytest.importorskip("pandas")
 matplotlib = pytest.importorskip("matplotlib")
@@ -251,6 +251,16 @@ def test_a_hosts_cpu_is_that_of_the_time_that_follows(viz, writer):
     assert [(each["cpu_pct"], each["ram_used_mib"]) for each in hosts] == [
         *((75, 8), (75, 8), (0, 8), (0, 8))
     ]
+
+
+def test_a_recording_gives_its_latest_scopes(writer):
+    host = Host("n0", end=60 * SECOND)
+    thread = host.track("thread", host.process(7), tid=7)
+    for step in range(60_000):
+        host.add("span", thread, "step" if step < 59_999 else "final", step * 10**6, 1000, 0, 0)
+    result = floodline("viz-events", write_run(writer, "a.flood", host))
+    assert 49_900 < result.stdout.count("scope_end") <= 50_000 and '"final"' in result.stdout
+    assert "those of its first 10." in result.stderr
 
 
 def test_importing_is_cheap_and_missing_packages_are_named():

@@ -32,6 +32,7 @@ QUANTITIES = {
     "memory": Quantity("memory", 0, "area"),
     "cpu": Quantity("cores used", 2),
     "rank.memory": Quantity("memory", 0),
+    "host.memory": Quantity("memory", 0),
     "host.cpu": Quantity("CPU", 5),
     "host.ram": Quantity("RAM", 0, "area"),
     "gpu.busy": Quantity("utilisation", 2),
@@ -57,9 +58,10 @@ class Plan:
     quantities: tuple[str, ...]
     weight: float = 1
     each: bool = False
-    limit: str = ""  # the kind of chart that has it
+    limit: str = ""  # the kind or id of the chart that has it
 
 
+PARTS = ("host.memory", "rank.memory")  # of the job's, which says as much as one alone
 USE = ("gpu.busy", "gpu.memory_busy", "gpu.occupancy")
 HELD = ("gpu.used", "gpu.reserved", "gpu.allocated", "gpu.traced")
 PLANS = {
@@ -68,11 +70,13 @@ PLANS = {
         Plan("GPU temperature and clock", ("gpu.temperature", "gpu.clock")),
         Plan("PCIe", ("gpu.pcie_received", "gpu.pcie_sent", "gpu.pcie")),
         Plan("Job", ("memory", "cpu"), 1.5, limit="memory"),
+        Plan("Job by host", ("host.memory",), 1.5, limit="memory.hosts"),
         Plan("Host", ("host.cpu", "host.ram")),
     ],
     "memory": [
         Plan("GPU", HELD, 2, each=True, limit="gpu_memory"),
         Plan("Job", ("memory",), 2, limit="memory"),
+        Plan("Job by host", ("host.memory",), 2, limit="memory.hosts"),
         Plan("Memory by rank", ("rank.memory",), 2),
         Plan("Host", ("host.ram",), limit="host_ram"),
     ],
@@ -152,7 +156,7 @@ class _Charts:
 
     def _mark(self, chart: Chart, plan: Plan) -> None:
         """The peak of memory, and its limit."""
-        infos = [info for info in self.run["charts"] if info["kind"] == plan.limit]
+        infos = [info for info in self.run["charts"] if plan.limit in (info["kind"], info["id"])]
         own = [info for info in infos if info["section"].split(" · ")[0] == chart.title]
         for limit in (own or infos or [{"limits": []}])[0]["limits"]:
             chart.add_limit(limit["label"], limit["unit"], limit["value"])
@@ -164,7 +168,10 @@ class _Charts:
     def of(self, plan: Plan) -> list[Chart]:
         ids = [id for id in plan.quantities if self.crowds[id]["members"]]
         owners = list({one["label"]: None for id in ids for one in self.crowds[id]["members"]})
-        if len(owners) > APART or (ids == ["rank.memory"] and len(owners) > 1):
+        parts = plan.quantities[0] in PARTS
+        if parts and len(owners) < 2:
+            return []
+        if parts or len(owners) > APART:
             charts = [self._crowd(plan, id) for id in ids]
         else:
             groups = [[owner] for owner in owners] if plan.each else [owners] * bool(owners)

@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
+import contextlib
 import json
 import os
 import warnings
 from collections.abc import Iterable, Mapping
-from itertools import repeat
 from typing import TYPE_CHECKING, Any, Union
 
 from .._load import Path, _check, _expand, _flags, _several
@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from pandas import DataFrame
 
 Paths = Union[Path, Iterable[Path]]
+_BROKEN = "lines that are not JSON objects"  # which gpufl skips silently
 _SELECTION = ("run", "last", "from_", "to", "rank", "host", "filter")
 
 
@@ -36,38 +37,45 @@ def _load(patterns: Paths, selection: Mapping[str, Any]) -> tuple[list[Event], l
         return flatten(json.loads(b"[%s]" % lines.rstrip().replace(b"\n", b","))), notes
 
 
-def _column(values: list[Any], name: str) -> Any:
+def _column(name: str, rows: list[int], values: list[Any], count: int) -> Any:
     """Whole numbers stay exact beside missing values."""
     pandas, numpy = require("pandas"), require("numpy")
-    if set(map(type, values)) - {type(None)} != {int}:
-        return values
-    cells = numpy.array(values, object)
-    missing = numpy.equal(cells, None)
-    try:
-        numbers = numpy.where(missing, 0, cells).astype(numpy.int64)
-    except OverflowError:
-        return cells
-    # A plain column would turn into doubles if it were joined with a table that lacks it.
-    if name == "ts_ns" or not (missing.any() or name.endswith("_ns")):
-        return numbers
-    return pandas.arrays.IntegerArray(numbers, missing)
+    if set(map(type, values)) - {type(None)} == {int}:
+        numbers, missing = numpy.zeros(count, numpy.int64), numpy.ones(count, bool)
+        cells = numpy.array(values, object)
+        missing[rows] = nulls = numpy.equal(cells, None)
+        with contextlib.suppress(OverflowError):
+            numbers[rows] = numpy.where(nulls, 0, cells)
+            # A plain column would turn into doubles if it were joined with a table that lacks it.
+            plain = name == "ts_ns" or not (missing.any() or name.endswith("_ns"))
+            return numbers if plain else pandas.arrays.IntegerArray(numbers, missing)
+    return pandas.Series(values, rows, dtype=None if values else object).reindex(range(count))
+
+
+def _cells(events: list[Event]) -> dict[str, tuple[list[int], list[Any]]]:
+    """The rows and values of each column. Most of a table is empty, and rows have few shapes."""
+    shapes: dict[tuple[str, ...], list[int]] = {}
+    for row, event in enumerate(events):
+        shapes.setdefault(tuple(event), []).append(row)
+    columns: dict[str, tuple[list[int], list[Any]]] = {"type": ([], []), "ts_ns": ([], [])}
+    for names, rows in shapes.items():
+        for name, values in zip(names, zip(*(events[row].values() for row in rows))):
+            column = columns.setdefault(name, ([], []))
+            column[0].extend(rows)
+            column[1].extend(values)
+    return columns
 
 
 def _table(events: list[Event]) -> DataFrame:
-    pandas = require("pandas")
     times = list(map(own_time, events))
     time = next((time for time in times if time is not None), 0)
     for event, own in zip(events, times):
         event["ts_ns"] = time = time if own is None else own
     events.sort(key=lambda event: event["ts_ns"])
-    names = dict.fromkeys(name for keys in dict.fromkeys(map(tuple, events)) for name in keys)
     with no_collecting():
-        return pandas.DataFrame(
-            {
-                name: _column(list(map(dict.get, events, repeat(name))), name)
-                for name in {"type": None, **names, "ts_ns": None}
-            }
-        )
+        cells = _cells(events)
+        columns = {name: _column(name, *cells.pop(name), len(events)) for name in list(cells)}
+        return require("pandas").DataFrame(columns)
 
 
 def read_events(file_pattern: Paths, **selection: Any) -> list[Event]:
@@ -79,7 +87,11 @@ def read_events(file_pattern: Paths, **selection: Any) -> list[Event]:
             warnings.warn(f"no file matches {os.fsdecode(pattern)!r}", stacklevel=2)
         else:
             found.append(pattern)
-    return _load(found, selection)[0] if found else []
+    events, notes = _load(found, selection) if found else ([], [])
+    for note in notes:
+        if _BROKEN not in note:
+            warnings.warn(note, stacklevel=2)
+    return events
 
 
 def read_df(file_pattern: Paths, **selection: Any) -> DataFrame:

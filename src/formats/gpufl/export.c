@@ -4,7 +4,6 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "base/io.h"
 #include "base/text.h"
 #include "formats/gpufl/viewer.h"
 #include "formats/tables/filling.h"
@@ -13,10 +12,7 @@
 #include "views/series/series.h"
 
 enum {
-    MOST_EVENTS = 1000000,
-    MOST_WHOLE_ROWS = 200000,
-    SUMMARY_STRETCHES = 1000,
-    APP_COLUMNS = 48,
+    APP_COLUMNS = 48
 };
 
 struct host_row {
@@ -36,7 +32,8 @@ struct writer {
     struct fl_json json;
     struct fl_buffer app;
     struct host *hosts; /* by stream */
-    int64_t origin, instance, rows, others;
+    int64_t origin, instance;
+    struct fl_events_extent extent;
 };
 
 /* Unknown values are left out. */
@@ -177,8 +174,13 @@ static void put_recorded_row(struct writer *writer, const struct fl_rows *rows, 
     begin_event(writer, kind->type, track, rows->times[row]);
     put_text(writer, "name",
              fl_attrs_text(track->attrs, fl_track_is(track, "cgroup") ? "path" : "name", NULL));
-    if (fl_track_is(track, "job"))
+    if (fl_track_is(track, "job")) {
+        /* Or the time between two summaries would come back as a gap. */
+        const struct fl_stream_info *stream = &writer->facts.run->streams[track->stream];
+        int64_t coarsest = fl_max(writer->extent.resolution, stream->thinned_resolution);
+        put_number(writer, "interval_ns", coarsest > 0 ? coarsest : FL_UNKNOWN);
         put_number(writer, "limit_bytes", fl_attrs_number(track->attrs, "limit"));
+    }
     for (size_t i = 0; i < rows->layout->column_count; i++) {
         const struct fl_column *column = &rows->layout->columns[i];
         int64_t value = fl_rows_values(rows, i)[row];
@@ -233,8 +235,10 @@ static void put_scope(struct writer *writer, const struct fl_track *track,
 
 static void take_spans(void *context, const struct fl_spans *spans)
 {
+    struct writer *writer = context;
     for (const struct fl_span *span = spans->items; span < spans->items + spans->count; span++)
-        put_scope(context, spans->track, &spans->scopes[span->scope], span);
+        if (span->begin + span->duration >= writer->extent.since)
+            put_scope(writer, spans->track, &spans->scopes[span->scope], span);
 }
 
 static void put_dimensions(struct writer *writer, const char *key, const int64_t sizes[static 3])
@@ -252,6 +256,8 @@ static void take_work(void *context, const struct fl_track *stream, const struct
                                                       "memset_event", "memory_alloc_event",
                                                       "memory_alloc_event" };
     struct writer *writer = context;
+    if (work->begin + work->duration < writer->extent.since)
+        return;
     begin_event(writer, types[work->kind], stream, work->begin);
     put_text(writer, "name", name);
     put_digits(writer, "stream_id", fl_attrs_number(stream->attrs, "stream"));
@@ -300,49 +306,6 @@ static void put_track(struct writer *writer, const struct fl_track *track)
     end_event(writer);
 }
 
-static void count_rows(void *writer, const struct fl_rows *rows)
-{
-    ((struct writer *)writer)->rows += (int64_t)rows->count;
-}
-
-static void count_spans(void *writer, const struct fl_spans *spans)
-{
-    ((struct writer *)writer)->others += 2 * (int64_t)spans->count;
-}
-
-static void count_work(void *writer, const struct fl_track *stream, const struct fl_work *work,
-                       const char *name, const struct fl_scope *scope)
-{
-    (void)stream, (void)work, (void)name, (void)scope;
-    ((struct writer *)writer)->others++;
-}
-
-/* Sets *resolution if the series are too long to be given whole. */
-static int check_size(struct writer *writer, int64_t *resolution, struct fl_error *error)
-{
-    const struct fl_run_info *run = writer->facts.run;
-    struct fl_visitor counting = { count_rows, .spans = count_spans, .work = count_work,
-                                   .context = writer };
-    int result = fl_reader_scan(writer->facts.reader, &counting);
-    int64_t whole = writer->rows, last = 0;
-    if (!result && whole > MOST_WHOLE_ROWS) {
-        for (size_t i = 0; i < run->stream_count; i++)
-            last = fl_max(last, run->streams[i].last_time);
-        *resolution = (last - fl_run_begin(run)) / SUMMARY_STRETCHES;
-        counting = (struct fl_visitor){ count_rows, .context = writer, .resolution = *resolution };
-        writer->rows = 0;
-        result = fl_reader_scan(writer->facts.reader, &counting);
-    }
-    if (!result && writer->rows + writer->others > MOST_EVENTS)
-        return fl_fail(error, -E2BIG,
-                       "'%s' has %" PRId64 " events, and the limit is %d: choose a part, as with "
-                       "last=\"1m\" or rank=0, or draw it all with 'floodline plot'",
-                       run->path, writer->rows + writer->others, MOST_EVENTS);
-    if (writer->rows < whole)
-        fl_say("'%s' is long, so its samples are minima and maxima", run->path);
-    return result;
-}
-
 static int write_all(struct writer *writer, struct fl_error *error)
 {
     const struct fl_run_info *run = writer->facts.run;
@@ -353,7 +316,8 @@ static int write_all(struct writer *writer, struct fl_error *error)
         if (fl_track_is(run->tracks[i], "job"))
             fl_short_command(&writer->app, fl_attrs_text(run->tracks[i]->attrs, "command", ""),
                              APP_COLUMNS);
-    int result = check_size(writer, &visitor.resolution, error);
+    int result = fl_gpufl_choose_extent(writer->facts.reader, &writer->extent, error);
+    visitor.resolution = writer->extent.resolution;
     if (!result)
         result = fl_reader_scan(writer->facts.reader, &visitor);
     for (size_t i = 0; !result && i < run->track_count; i++)

@@ -17,7 +17,7 @@ static const struct fl_recorded_kind kinds[] = {
 struct row {
     struct fl_gpufl_item item;
     const struct fl_recorded_kind *kind;
-    int64_t ordinal, rank, limit;
+    int64_t ordinal, rank, limit, interval;
     int64_t values[FL_PROCESS_COLUMNS]; /* no layout is wider */
 };
 
@@ -42,6 +42,7 @@ void fl_gpufl_take_recorded(struct fl_gpufl_log *log, const struct fl_gpufl_even
     row->kind = kind;
     row->ordinal = fl_gpufl_count(log, &event->fields, GPUFL_DEVICE);
     row->rank = fl_json_as_integer(fl_json_member(event->record, "rank"));
+    row->interval = fl_json_as_integer(fl_json_member(event->record, "interval_ns"));
     row->limit = fl_json_as_integer(fl_json_member(event->record, "limit_bytes"));
     for (size_t i = 0; i < kind->layout->column_count; i++) {
         const struct fl_column *column = &kind->layout->columns[i];
@@ -56,7 +57,9 @@ static uint32_t add_track(struct fl_gpufl_log *log, const struct row *row)
     const struct fl_gpufl_session *session = &log->sessions[row->item.session];
     const char *kind = row->kind->track, *name = fl_gpufl_text(log, row->item.name);
     if (strcmp(kind, "job") == 0) {
-        fl_import_annotate(log->import, session->job, FL_ATTRS(FL_NUMBER("limit", row->limit)));
+        fl_import_annotate(
+            log->import, session->job,
+            FL_ATTRS(FL_NUMBER("limit", row->limit), FL_NUMBER("interval", row->interval)));
         return session->job;
     }
     if (strcmp(kind, "cgroup") == 0)

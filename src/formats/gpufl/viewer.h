@@ -17,6 +17,13 @@ struct fl_recorded_kind {
 /* By the name of a layout or of a type; or NULL. */
 const struct fl_recorded_kind *fl_recorded_kind(const char *name);
 
-/* Appends the run as events, one a line. 0, -ENOMEM, or -E2BIG with the reason. */
+struct fl_events_extent {
+    int64_t resolution; /* of samples, as in a visitor */
+    int64_t since;      /* scopes and work that ended earlier are left out; or FL_UNKNOWN */
+};
+/* Says what is left out. 0, -ENOMEM, or -E2BIG with the reason. */
+int fl_gpufl_choose_extent(struct fl_reader *reader, struct fl_events_extent *extent,
+                           struct fl_error *error);
+/* Appends that much of the run as events, one a line. Returns likewise. */
 int fl_gpufl_write_events(struct fl_reader *reader, struct fl_buffer *out, struct fl_error *error);
 #endif

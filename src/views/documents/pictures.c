@@ -206,11 +206,15 @@ static int put_kernels(struct fl_view *view, struct fl_json *json)
 int fl_viewer_documents(struct fl_view *view, struct fl_json *json)
 {
     static const char *const ids[] = {
-        "memory",          "cpu",          "rank.memory",       "host.cpu",
-        "host.ram",        "gpu.busy",     "gpu.memory_busy",   "gpu.occupancy",
-        "gpu.used",        "gpu.reserved", "gpu.allocated",     "gpu.traced",
-        "gpu.temperature", "gpu.clock",    "gpu.pcie_received", "gpu.pcie_sent",
-        "gpu.pcie",
+        "memory",        "cpu",
+        "rank.memory",   "host.memory",
+        "host.cpu",      "host.ram",
+        "gpu.busy",      "gpu.memory_busy",
+        "gpu.occupancy", "gpu.used",
+        "gpu.reserved",  "gpu.allocated",
+        "gpu.traced",    "gpu.temperature",
+        "gpu.clock",     "gpu.pcie_received",
+        "gpu.pcie_sent", "gpu.pcie",
     };
     struct fl_catalogue *catalogue = fl_catalogue_of(view);
     if (!catalogue || put_document(view, "run", (struct fl_query){ 0 }, json) ||
