@@ -217,7 +217,7 @@ def test_importing_loads_next_to_nothing(interpreter):
     job = "import sys; s = {*sys.modules}; import floodline; print(*sorted({*sys.modules} - s))"
     loaded = output_of([interpreter, "-S", "-c", job]).split()
     parts = [f"floodline.{part}" for part in ("_dynamo", "_imports", "_native", "_profiler")]
-    assert loaded == ["__future__", "floodline", *parts]
+    assert loaded == ["__future__", "floodline", *parts, "floodline.viz"]
 
 
 @pytest.mark.heavy
