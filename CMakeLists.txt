@@ -61,11 +61,21 @@ set_target_properties(floodline PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON)
 
 include(cmake/Probe.cmake)
 
-# The program writes its own man pages, from the same text as its --help.
-file(MAKE_DIRECTORY "${PROJECT_BINARY_DIR}/man")
+# The program writes its own man pages and shell completion, from the same text as its --help.
+file(MAKE_DIRECTORY "${PROJECT_BINARY_DIR}/man" "${PROJECT_BINARY_DIR}/completion")
 if(NOT CMAKE_CROSSCOMPILING)
     add_custom_command(OUTPUT man/floodline.1 COMMAND floodline manual man DEPENDS floodline)
-    add_custom_target(manual ALL DEPENDS man/floodline.1)
+    set(shells bash zsh fish)
+    set(scripts bash-completion/completions/floodline.bash zsh/site-functions/_floodline
+                fish/vendor_completions.d/floodline.fish)
+    list(TRANSFORM scripts PREPEND completion/)
+    foreach(shell script IN ZIP_LISTS shells scripts)
+        get_filename_component(folder "${PROJECT_BINARY_DIR}/${script}" DIRECTORY)
+        file(MAKE_DIRECTORY "${folder}")
+        add_custom_command(OUTPUT ${script} COMMAND floodline completion ${shell} > ${script}
+                           DEPENDS floodline)
+    endforeach()
+    add_custom_target(manual ALL DEPENDS man/floodline.1 ${scripts})
 endif()
 
 include(cmake/Install.cmake)

@@ -8,7 +8,7 @@ set(FLOODLINE_LIBDW_FOLDER "" CACHE PATH "Folder of a libdw to install too, with
 configure_file(cmake/floodline.pc.in floodline.pc @ONLY)
 write_basic_package_version_file(floodlineConfigVersion.cmake COMPATIBILITY SameMajorVersion)
 
-# The header, the library and the manual, under `root`.
+# The header, the library, the manual and shell completion, under `root`.
 function(install_development_files component root)
     install(TARGETS probe EXPORT ${component} LIBRARY DESTINATION "${root}lib"
             COMPONENT ${component} INCLUDES DESTINATION include)
@@ -16,6 +16,8 @@ function(install_development_files component root)
     install(FILES "${PROJECT_BINARY_DIR}/floodline.pc" DESTINATION "${root}lib/pkgconfig"
             COMPONENT ${component})
     install(DIRECTORY "${PROJECT_BINARY_DIR}/man/" DESTINATION "${root}share/man/man1"
+            COMPONENT ${component})
+    install(DIRECTORY "${PROJECT_BINARY_DIR}/completion/" DESTINATION "${root}share"
             COMPONENT ${component})
 endfunction()
 

@@ -67,6 +67,7 @@ list_needs() {
         need_command git git
         command -v ccache >/dev/null || preferred+=(ccache)
         need_command groff groff-base
+        [[ -e /usr/share/bash-completion/bash_completion ]] || required+=(bash-completion)
         need_command setpriv util-linux
         need_command /usr/bin/python3 python3
         list_needs cluster

@@ -43,6 +43,7 @@ COMMANDS = [
     "track",
     "diagnose",
     "memory-logger",
+    "completion",
     "help",
 ]
 

@@ -1,5 +1,5 @@
-/* A command is one struct, from which its parsing, help and man page all come. To add one, define
- * it in a file of its own, declare it here and list it in commands.c. */
+/* A command is one struct, from which its parsing, help, man page and completion all come. To add
+ * one, define it in a file of its own, declare it here and list it in commands.c. */
 #ifndef FL_COMMAND_H
 #define FL_COMMAND_H
 #include <stdbool.h>
@@ -41,7 +41,7 @@ struct fl_option {
     const char *placeholder;    /* stands for the value in help */
     const char *fallback;       /* the default, as a user would type it, or NULL */
     int64_t least, most;        /* of a number; `most` is 0 if there is no bound */
-    const char *const *choices; /* ends with NULL */
+    const char *const *choices; /* ends with NULL; for text, only what a shell offers */
     size_t value_count;         /* if it takes several values; `fallback` is then that of each */
     bool ends_options;          /* every word after its value is an operand */
     const char *help;
@@ -77,7 +77,7 @@ extern const struct fl_command fl_run_command, fl_trace_command, fl_attach_comma
     fl_pack_command, fl_info_command, fl_monitor_command, fl_track_command, fl_diagnose_command,
     fl_help_command, fl_manual_command, fl_symbols_command, fl_gpus_command, fl_batches_command,
     fl_agent_command;
-extern const struct fl_command fl_memory_logger_command;
+extern const struct fl_command fl_memory_logger_command, fl_completion_command;
 extern const struct fl_command fl_viz_events_command, fl_viz_documents_command;
 
 /* Describes floodline itself, as if it were a command without a name. */

@@ -9,6 +9,8 @@ static const struct fl_option format_option = {
     .name = "format",
     .type = FL_OPTION_TEXT,
     .placeholder = "NAME",
+    .choices = (const char *const[]){ "csv", "json", "parquet", "folded", "perfetto", "wandb",
+                                      "stormlog", "moose", NULL },
     .help = "The format to write: csv, json, parquet, folded, perfetto, wandb, stormlog, moose",
 };
 
@@ -33,6 +35,7 @@ static const struct fl_option metric_option = {
     .name = "metric",
     .type = FL_OPTION_TEXT,
     .placeholder = "NAME",
+    .choices = (const char *const[]){ "time", "cpu", "bytes", NULL },
     .help = "Write only this: time (running or waiting), cpu (running) or bytes (the live heap)",
 };
 

@@ -20,6 +20,7 @@ static const struct fl_option format = {
     .name = "format",
     .type = FL_OPTION_TEXT,
     .placeholder = "NAME",
+    .choices = (const char *const[]){ "png", "svg", "pdf", NULL },
     .help = "png, svg or pdf (default: as the file's name ends)",
 };
 
@@ -27,6 +28,7 @@ static const struct fl_option kind = {
     .name = "kind",
     .type = FL_OPTION_TEXT,
     .placeholder = "NAME",
+    .choices = (const char *const[]){ "timeline", "ranks", "overlay", NULL },
     .help = "timeline, ranks or overlay (default: overlay for several runs, ranks if one grew "
             "first and nothing failed, and otherwise timeline)",
 };

@@ -43,6 +43,7 @@ static const struct fl_option sort = {
     .type = FL_OPTION_TEXT,
     .placeholder = "KEY",
     .fallback = "trend",
+    .choices = (const char *const[]){ "trend", "memory", "cpu", "gpu", "rank", NULL },
     .help = "Sort by trend, memory, cpu, gpu or rank",
 };
 
