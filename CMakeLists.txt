@@ -40,7 +40,7 @@ set(parts base recording unwind symbols sources recorder launch parsing inputs a
           formats cli)
 list(TRANSFORM parts REPLACE "(.+)" "src/\\1/*.c" OUTPUT_VARIABLE patterns)
 file(GLOB_RECURSE core_sources CONFIGURE_DEPENDS ${patterns})
-list(FILTER core_sources EXCLUDE REGEX "/src/cli/main\\.c$")
+list(FILTER core_sources EXCLUDE REGEX "/src/cli/(main|allocators)\\.c$")
 if(FLOODLINE_SANITIZE)
     # The unit tests spend little time in these, which build much faster so.
     set(outer_sources ${core_sources})
@@ -54,7 +54,11 @@ target_link_libraries(core PUBLIC compression::zstd compression::z Threads::Thre
                       ${CMAKE_DL_LIBS})
 
 # Every object is linked: from the archive, one of two functions with the same name would be dropped.
-add_executable(floodline src/cli/main.c $<TARGET_OBJECTS:core>)
+add_executable(floodline src/cli/main.c src/cli/allocators.c $<TARGET_OBJECTS:core>)
+foreach(allocator malloc calloc realloc reallocarray aligned_alloc strdup strndup asprintf vasprintf
+                  realpath opendir fdopendir scandir glob)
+    target_link_options(floodline PRIVATE LINKER:--wrap=${allocator})
+endforeach()
 target_link_libraries(floodline PRIVATE core)
 # Matters only when zstd or zlib is a shared library outside the system's folders.
 set_target_properties(floodline PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON)

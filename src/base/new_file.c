@@ -60,12 +60,17 @@ void fl_remove_tree(const char *path)
     remove_tree(AT_FDCWD, path);
 }
 
-static void remove_drafts_and_end(int number)
+void fl_remove_drafts(void)
 {
     if (writer && kill(writer, SIGKILL) == 0)
         waitpid(writer, NULL, 0);
     for (const struct fl_new_file *file = drafts; file; file = file->next)
         remove_tree(AT_FDCWD, file->draft.data);
+}
+
+static void remove_drafts_and_end(int number)
+{
+    fl_remove_drafts();
     signal(number, SIG_DFL);
     raise(number);
 }

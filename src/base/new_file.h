@@ -47,6 +47,9 @@ int fl_new_file_publish(struct fl_new_file *file);
 /* Removes a draft that was not published. */
 void fl_new_file_free(struct fl_new_file *file);
 
+/* For a program that is about to end at once. Allocates nothing. */
+void fl_remove_drafts(void);
+
 /* Holds back the signals that end the program, so that several drafts are published together. */
 sigset_t fl_hold_endings(void);
 void fl_allow_endings(const sigset_t *before);

@@ -1,4 +1,5 @@
 #include "cli/attach.h"
+#include "base/shortage.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -76,6 +77,7 @@ int fl_prepare_to_attach(void)
 static int report(const struct fl_folder *folder)
 {
     struct fl_error error;
+    fl_stop_at_shortage("no verdict: out of memory");
     struct fl_reader *reader = fl_open_recorded(folder, &error);
     if (!reader) {
         fl_say("%s", error.text);

@@ -9,6 +9,7 @@
 #include "analysis/caveats.h"
 #include "base/clock.h"
 #include "base/io.h"
+#include "base/shortage.h"
 #include "formats/format.h"
 #include "inputs/inputs.h"
 #include "recording/writer.h"
@@ -82,6 +83,7 @@ static struct fl_reader *open_unnamed(const char *const *operands, size_t count,
     };
     struct fl_reader *reader;
     struct fl_error error;
+    fl_stop_at_shortage("out of memory");
     if (fl_inputs_open(&request, &reader, &error)) {
         fl_say("%s", error.text);
         return NULL;

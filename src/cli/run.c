@@ -1,4 +1,5 @@
 #include "cli/run.h"
+#include "base/shortage.h"
 
 #include <errno.h>
 #include <stdlib.h>
@@ -86,6 +87,7 @@ static void say_how_job_ended(int wait_status, const char *caveat)
 static void report(const struct fl_folder *folder, int wait_status)
 {
     struct fl_error error;
+    fl_stop_at_shortage("no verdict: out of memory");
     struct fl_reader *reader = fl_open_recorded(folder, &error);
     if (!reader) {
         say_how_job_ended(wait_status, error.text);

@@ -1,6 +1,7 @@
 /* What floodline.viz asks of the program: events from files, and documents from events. */
 #include <stdlib.h>
 
+#include "base/shortage.h"
 #include "cli/common.h"
 #include "cli/compare.h"
 #include "cli/each_run.h"
@@ -159,6 +160,7 @@ static bool take_table(const struct fl_arguments *arguments, const char *path,
     struct fl_inputs_request request = { &path, 1, .importers = importers };
     struct fl_error error = { "out of memory" };
     struct fl_reader *reader;
+    fl_stop_at_shortage("out of memory");
     if (fl_inputs_open(&request, &reader, &error)) {
         fl_say("%s", error.text);
         return false;

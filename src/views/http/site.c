@@ -5,6 +5,7 @@
 #include <stdio.h>
 
 #include "base/clock.h"
+#include "base/shortage.h"
 #include "base/text.h"
 #include "views/documents/run.h"
 #include "views/documents/stages.h"
@@ -228,7 +229,10 @@ static bool look_and_answer(struct visit *visit)
     visit->view = sight.view;
     fl_buffer_printf(&visit->response->headers, "Age: %" PRId64 "\r\n",
                      (now - sight.taken) / FL_SECOND);
-    return visit->answer(visit);
+    uint64_t shortages = fl_shortages();
+    bool answered = visit->answer(visit);
+    visit->response->body.failed |= answered && fl_shortages() != shortages;
+    return answered;
 }
 
 static bool answer(void *context, struct fl_http_call *call, struct fl_http_response *response)

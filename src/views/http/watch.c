@@ -11,6 +11,7 @@
 
 #include "base/clock.h"
 #include "base/io.h"
+#include "base/shortage.h"
 #include "base/thread.h"
 #include "views/present/present.h"
 
@@ -199,9 +200,14 @@ static void refresh(struct fl_watch *watch)
     int64_t began = fl_now(), cpu = fl_read_clock(CLOCK_PROCESS_CPUTIME_ID);
     const struct opened *last = watch->newest;
     struct opened *opened = NULL;
+    uint64_t shortages = fl_shortages();
     bool unchanged = last && !may_have_changed(last);
     if (!unchanged)
         opened = open_anew(watch, last ? fl_reader_info(last->view.reader) : NULL, began);
+    if (fl_shortages() != shortages) {
+        close_opened(opened);
+        opened = NULL;
+    }
     if (opened)
         rehearse(watch, &opened->view);
     publish(watch, opened, unchanged, began, fl_read_clock(CLOCK_PROCESS_CPUTIME_ID) - cpu);

@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include "base/clock.h"
+#include "base/shortage.h"
 #include "views/top/curses.h"
 #include "views/top/top.h"
 
@@ -16,6 +17,7 @@ enum {
 
 static const int handled[] = { SIGINT, SIGTERM, SIGHUP, SIGQUIT, SIGTSTP, SIGWINCH, SIGCONT };
 static volatile sig_atomic_t ending, suspending, resized;
+static const struct fl_curses *in_use;
 
 static const struct {
     int attributes;
@@ -81,6 +83,11 @@ static void prepare(struct fl_terminal *terminal)
     take_size(terminal);
 }
 
+static void restore(void)
+{
+    in_use->endwin();
+}
+
 bool fl_terminal_open(struct fl_terminal *terminal)
 {
     const struct fl_curses *curses = isatty(STDOUT_FILENO) ? fl_curses_load() : NULL;
@@ -93,6 +100,8 @@ bool fl_terminal_open(struct fl_terminal *terminal)
     bool started = terminal->keys && curses->newterm(NULL, stdout, terminal->keys);
     terminal->window = started && curses->tigetstr("cup") ? curses->newwin(0, 0, 0, 0) : NULL;
     if (terminal->window) {
+        in_use = curses;
+        fl_tidy_at_shortage(restore);
         prepare(terminal);
         return true;
     }
@@ -128,6 +137,7 @@ void fl_terminal_show(struct fl_terminal *terminal, const struct fl_frame_text *
 static void suspend(struct fl_terminal *terminal)
 {
     suspending = false;
+    fl_tidy_at_shortage(NULL);
     terminal->curses->endwin();
     signal(SIGTSTP, SIG_DFL);
     raise(SIGTSTP);
