@@ -192,6 +192,12 @@ def test_the_same_growth_counts_in_a_job_that_failed(writer, name):
     assert cause(recorded(writer, *ranks, exit_code=1))["rank"] == 0
 
 
+def test_a_rank_that_loads_last_is_not_the_one_that_grew(writer):
+    empty = ramp(-1, 0, 4)
+    early, late = [empty, ramp(7, 2, 200)], [empty, ramp(12, 2, 200)]
+    assert cause(recorded(writer, early, late))["rank"] == 0
+
+
 def test_ranks_that_fail_during_their_imports_have_none(writer):
     ranks = (
         [ramp(0, 8, 130), ramp(11 + 0.7 * rank, 9, 400), ramp(8, 3 + 0.7 * rank, 10)]

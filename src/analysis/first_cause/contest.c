@@ -185,7 +185,7 @@ void fl_judge_wave(struct fl_wave *wave, const struct fl_courses *courses, enum 
     wave->bystanders = wave->count < grown;
     gather_leaders(wave);
     wave->larger = wave->leaders > 1 && promote_largest(wave, shared);
-    wave->remark = fl_excuse(wave, shared, outcome);
+    wave->remark = fl_excuse(wave, courses, shared, outcome);
     wave->confidence = confidence_in(wave, shared, outcome);
     if (wave->confidence == FL_HIGH && !all_were_seen(courses, wave->rises))
         wave->confidence = FL_MEDIUM;

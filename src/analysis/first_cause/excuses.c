@@ -146,7 +146,20 @@ static bool is_rank_0s_duty(const struct fl_wave *wave, bool shared)
                       (!course->leaks_alone && fl_levels_off(course, first->time, first->bytes)));
 }
 
-const char *fl_excuse(const struct fl_wave *wave, bool shared, enum fl_outcome outcome)
+/* From next to nothing, to no more than most of the others had by then: it only loaded last. */
+static bool caught_up(const struct fl_rise *rise, const struct fl_courses *courses)
+{
+    int64_t before = level_before(rise), reached = before + rise->bytes;
+    if (rise->course->leaks_alone || before > reached / 5)
+        return false;
+    size_t ahead = 0;
+    for (const struct fl_course *at = courses->items; at < courses->items + courses->count; at++)
+        ahead += at != rise->course && fl_floor_at(at, rise->until) >= reached / 10 * 9;
+    return 2 * ahead >= courses->count;
+}
+
+const char *fl_excuse(const struct fl_wave *wave, const struct fl_courses *courses, bool shared,
+                      enum fl_outcome outcome)
 {
     const struct fl_rise *first = wave->rises;
 
@@ -158,6 +171,8 @@ const char *fl_excuse(const struct fl_wave *wave, bool shared, enum fl_outcome o
         return "rank 0 often takes more than the rest, and the job succeeded";
     if (!shared && is_mallocs_noise(first, outcome))
         return "the growth was slight, and no line leaks";
+    if (wave->count == 1 && caught_up(first, courses))
+        return "the one rank that grew only caught up with the rest";
     if (wave->larger)
         return NULL;
     if (wave->leaders > 2 && 2 * wave->leaders > wave->ranks)

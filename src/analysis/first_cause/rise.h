@@ -100,7 +100,8 @@ int64_t fl_rise_size(const struct fl_rise *rise, bool shared);
 bool fl_precedes(const struct fl_rise *first, const struct fl_rise *second);
 
 /* excuses.c. Why a wave that is in order has no culprit, or NULL. */
-const char *fl_excuse(const struct fl_wave *wave, bool shared, enum fl_outcome outcome);
+const char *fl_excuse(const struct fl_wave *wave, const struct fl_courses *courses, bool shared,
+                      enum fl_outcome outcome);
 /* Whether a healthy job could account for it. */
 bool fl_may_be_usual(const struct fl_rise *rise, enum fl_outcome outcome);
 /* Leaves out growth that did not bring about another rank's climb. */
