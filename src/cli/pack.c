@@ -4,6 +4,7 @@
 #include "base/io.h"
 #include "cli/common.h"
 #include "formats/pack/pack.h"
+#include "formats/pack/zip.h"
 
 static const struct fl_option output = {
     .name = "output",
@@ -34,7 +35,9 @@ static int pack(const struct fl_arguments *arguments)
     if (!reader)
         return FL_EXIT_ERROR;
     bool streamed = fl_export_destination(&fl_pack_format, &request.export) == FL_TO_STREAM;
-    int result = fl_export_run(&fl_pack_format, &request.export, reader, &error);
+    int result = fl_pack_check_size(reader, request.no_output, FL_ZIP_MAX_SIZE, &error);
+    if (!result)
+        result = fl_export_run(&fl_pack_format, &request.export, reader, &error);
     if (result && result != -EPIPE)
         fl_say("%s", error.text);
     if (!result && fl_reader_info(reader)->damage_count)

@@ -17,6 +17,9 @@ struct fl_pack_request {
 extern const struct fl_format fl_pack_format;
 
 bool fl_is_pack(const char *path);
+/* Refuses, before its data is read, a run whose recording takes more than `limit` bytes. */
+int fl_pack_check_size(const struct fl_reader *reader, bool no_output, int64_t limit,
+                       struct fl_error *error);
 
 /* For the files here. */
 void fl_pack_list(const struct fl_facts *facts, const struct fl_copy_counts *counts, bool no_output,

@@ -15,6 +15,7 @@
 #include "recording/dictionary.h"
 #include "recording/names.h"
 
+#define CHOOSE_A_PART "choose a part of the run with --last or --host"
 #define PLAIN_CHARACTERS "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789_-"
 
 enum {
@@ -41,14 +42,30 @@ int fl_pack_scratch(void)
     return fd < 0 ? -errno : fd;
 }
 
+static void ignore_line(void *context, const struct fl_line *line)
+{
+    (void)context, (void)line;
+}
+
+int fl_pack_check_size(const struct fl_reader *reader, bool no_output, int64_t limit,
+                       struct fl_error *error)
+{
+    int64_t size = fl_reader_extent(reader, NULL);
+    if (no_output)
+        size -= fl_reader_extent(reader, &(struct fl_visitor){ .line = ignore_line });
+    /* The size of a part shows only as it is written. */
+    if (size <= limit || fl_is_selected(fl_reader_info(reader)))
+        return 0;
+    return fl_fail(error, -EFBIG, "the run takes %s, and a pack holds at most %s; " CHOOSE_A_PART,
+                   fl_size(size).text, fl_size(limit).text);
+}
+
 static int begin_entry(struct packing *packing, const struct fl_zip_entry *entry)
 {
     if (fl_zip_add(&packing->zip, entry, packing->out))
         return 0;
     return fl_fail(packing->error, -EFBIG,
-                   "a pack holds at most 4 GiB and %d files; choose a part of the run with --last "
-                   "or --host",
-                   FL_ZIP_MAX_ENTRIES);
+                   "a pack holds at most 4 GiB and %d files; " CHOOSE_A_PART, FL_ZIP_MAX_ENTRIES);
 }
 
 static int add_text(struct packing *packing, const char *name, const struct fl_buffer *text)
