@@ -16,6 +16,7 @@ HANGS = {
     "crossed_locks": signal.SIGKILL,
     "empty_queue": signal.SIGINT,
     "heartbeat": signal.SIGTERM,
+    "joins_stuck": signal.SIGTERM,
     "full_pipe": signal.SIGTERM,
     "stuck_child": None,
     "idle_lender": signal.SIGTERM,
@@ -40,6 +41,10 @@ HEALTHY = [
     "sleeping_pool",
     "slow_reader",
     "working_threads",
+    "joins_printer",
+    "awaits_printer",
+    "c_printer",
+    "polling_server",
 ]
 MAY_GO_ON = ["timer", "parents_timer", "alarm", "awaits_signal", "public_semaphore"]
 IMPATIENT = ["--hang-timeout", "1500ms"]
@@ -91,6 +96,7 @@ def jobs(tmp_path_factory):
     as_rank = ["--rank", "0", "--world-size", "2"]
     started["gives_up"] = Job(folder, "gives_up", *IMPATIENT, "--on-hang", "USR1", *as_rank)
     started["idle"] = Job(folder, "server_in_thread", *IMPATIENT, label="idle")
+    started["printer"] = Job(folder, "joins_printer", "--hang-timeout", "4s", label="printer")
     started["blind"] = Job(folder, "c_mutexes", "--no-stacks", label="blind")
     started["stopped"] = Job(folder, "sleeper", *IMPATIENT, label="stopped")
     started["stopped"].process.stdout.readline()
@@ -159,7 +165,7 @@ def test_a_rank_that_only_fails_has_not_resumed(jobs):
     assert kinds(jobs["gives_up"].finish()) == ["stall", "action"]
 
 
-@pytest.mark.parametrize("name", [*HEALTHY, "idle", "stopped"])
+@pytest.mark.parametrize("name", [*HEALTHY, "idle", "printer", "stopped"])
 def test_a_healthy_job_is_not_accused(jobs, name):
     jobs[name].await_duration(7)
     report = jobs[name].finish(signal.SIGKILL)

@@ -268,7 +268,8 @@ static bool is_web_server(const struct fl_stack *stack)
 }
 
 /* Its state won't do: a rank that pauses, or sits in a debugger, listens too. */
-static bool awaits_clients(const struct fl_analysis *analysis, const struct fl_still_thread *thread)
+static bool awaits_clients(const struct fl_analysis *analysis, const struct fl_still_thread *thread,
+                           int64_t since)
 {
     static const char *const calls[] = { "accept",     "__libc_accept", "serve", "run_forever",
                                          "epoll_wait", "recvfrom",      "zmq_" };
@@ -277,7 +278,8 @@ static bool awaits_clients(const struct fl_analysis *analysis, const struct fl_s
         for (size_t i = 0; i < FL_COUNT(calls); i++)
             if (passes(stack, calls[i], ""))
                 return true;
-        return passes(stack, "", "/zmq/");
+        return passes(stack, "", "/zmq/") ||
+               fl_attrs_number(thread->process->track->attrs, "awaited_clients") >= since;
     }
     if (thread->wait != FL_WAIT_QUEUE || passes(stack, "", "/dataloader.py"))
         return false;
@@ -317,7 +319,7 @@ int fl_read_stuck_ranks(struct fl_analysis *analysis, const struct fl_outcome *o
     find_odd(stuck);
     name_reductions(stuck);
     const struct fl_stuck_rank *awaited = stuck->odd ? stuck->odd : stuck->waiting;
-    stuck->serving = awaited && awaits_clients(analysis, &awaited->thread);
+    stuck->serving = awaited && awaits_clients(analysis, &awaited->thread, when.from);
     return 0;
 }
 

@@ -21,6 +21,7 @@ struct fl_threads_seen {
     int64_t novel_at;      /* when a thread last had a stack that the process had not had lately */
     int counts[FL_STATES]; /* of threads */
     enum fl_thread_state main;
+    bool joins_sleepers; /* see fl_look_joins_sleepers */
 };
 
 /* A rise of the high-water mark that no sample saw. It may have been file pages. */
@@ -75,7 +76,9 @@ struct fl_member {
         unsigned offers; /* made by its probes or its supervisor */
         bool known;      /* its command and environment have been read since the last of those */
         int64_t next_count, counted_size, descriptor_limit, described_descriptors;
-        char *command; /* masked; a fork starts with its parent's */
+        char *command;      /* masked; a fork starts with its parent's */
+        int64_t held_until; /* an agent writes the command then; or 0 */
+        bool names_job;     /* its command is the job's too */
         /* For ranking.c */
         struct fl_rank rank;
         bool knows_rank;      /* from torch.distributed */

@@ -98,10 +98,13 @@ static enum fl_bond on_descriptor(struct reading *reading, int fd, bool alone)
         return *target == '/' && !device ? FL_BOND_OPEN : FL_BOND_LOOSE;
     }
     bool local = is_local(reading->waits->folder, &descriptor);
-    if (local && !alone)
+    bool main = reading->use == FL_PIPE_MAIN_WAITS, among_others = local && !alone;
+    bool listens = (main || !among_others) && reading->sockets++ < MOST_SOCKETS &&
+                   fl_socket_listens(reading->waits, socket);
+    reading->bonds->awaits_clients |= main && listens;
+    if (among_others)
         return FL_BOND_LOOSE;
-    if (fd <= STDERR_FILENO ||
-        (reading->sockets++ < MOST_SOCKETS && fl_socket_listens(reading->waits, socket)))
+    if (fd <= STDERR_FILENO || listens)
         return FL_BOND_OPEN;
     return local ? FL_BOND_PEER : FL_BOND_LOOSE;
 }
@@ -152,8 +155,18 @@ static enum fl_bond in_epoll(struct reading *reading, int fd)
     return bond;
 }
 
+/* pthread_join waits on a word that holds the thread's id. */
+static bool joins_sleeper(struct reading *reading, const uint64_t *arguments)
+{
+    pid_t tid = (pid_t)arguments[2];
+    return !(arguments[1] & FUTEX_PRIVATE_FLAG) && tid > 0 &&
+           fl_thread_state(reading->waits, tid, 'S') == FL_STATE_SLEEPING;
+}
+
 static enum fl_bond in_futex(struct reading *reading, const uint64_t *arguments)
 {
+    if (reading->use == FL_PIPE_MAIN_WAITS)
+        reading->bonds->joins_sleeper = joins_sleeper(reading, arguments);
     if (arguments[3])
         return FL_BOND_TIMED;
     bool public = !(arguments[1] & FUTEX_PRIVATE_FLAG) &&

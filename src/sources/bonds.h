@@ -20,6 +20,8 @@ enum fl_bond {
 struct fl_bonds {
     enum fl_bond main, side; /* the latter is the loosest of the other threads' */
     bool alarmed;            /* it has a timer, or handles SIGALRM */
+    bool joins_sleeper;      /* its main thread is in pthread_join, for a thread that sleeps */
+    bool awaits_clients;     /* its main thread waits on a socket that listens */
     uint64_t handled;        /* signals with which another process could wake it */
     struct fl_pipe_end {
         uint64_t inode;

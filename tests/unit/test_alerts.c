@@ -181,7 +181,7 @@ static void a_heartbeat_is_no_progress_once_the_steps_have_stopped(void **state)
     print(&pulses, "alive", later, later);
     assert_int_equal(fl_pulses_review(&pulses, later, stuck - LOOK, stuck), FL_HEARD_MURMUR);
     print(&pulses, "alive", later, later + LOOK);
-    assert_int_equal(fl_pulses_review(&pulses, later + LOOK, stuck - LOOK, stuck), FL_HEARD_ECHO);
+    assert_int_equal(fl_pulses_review(&pulses, later + LOOK, stuck - LOOK, stuck), FL_HEARD_MURMUR);
     print(&pulses, "floodline: warning", 0, later + LOOK);
     assert_int_equal(fl_pulses_review(&pulses, later + LOOK, stuck - LOOK, stuck),
                      FL_HEARD_NOTHING);

@@ -111,11 +111,9 @@ enum fl_heard fl_pulses_review(struct fl_pulses *pulses, int64_t now, int64_t mo
         if (!pulse->fresh)
             continue;
         pulse->fresh = false;
-        enum fl_heard heard = FL_HEARD_PROGRESS;
-        if (moved_by < now && !pulse->changes && (lost || pulse->first < moved_by))
-            heard = pulse->first < moved_by ? FL_HEARD_ECHO : FL_HEARD_MURMUR;
-        else if (lost && pulse->first < moved_after)
-            heard = FL_HEARD_MURMUR;
+        bool repeats = moved_by < now && !pulse->changes && (lost || pulse->first < moved_by);
+        enum fl_heard heard =
+            repeats || (lost && pulse->first < moved_after) ? FL_HEARD_MURMUR : FL_HEARD_PROGRESS;
         most = heard > most ? heard : most;
     }
     return most;

@@ -22,8 +22,8 @@ struct fl_pulses {
 /* What is heard at a review; of several, the highest. */
 enum fl_heard {
     FL_HEARD_NOTHING,
-    FL_HEARD_ECHO,   /* a side thread that says the same over and over */
-    FL_HEARD_MURMUR, /* a side thread that goes on as it did, though the main loop has stopped */
+    FL_HEARD_MURMUR, /* a side thread that repeats itself, or goes on though the main loop stopped
+                      */
     FL_HEARD_PROGRESS,
 };
 

@@ -83,6 +83,11 @@ static bool only_waits(const struct survey *survey, const struct fl_member *memb
     return (seen->main == FL_STATE_REAPING || aloof) && has_children(survey->tree, member);
 }
 
+static bool joins_sleepers(const struct fl_member *member)
+{
+    return member->stacks.seen.joins_sleepers || fl_surveyed_bonds(member)->joins_sleeper;
+}
+
 static enum fl_posture posture_of(struct survey *survey, const struct fl_member *member)
 {
     const struct fl_threads_seen *seen = &member->stacks.seen;
@@ -91,7 +96,7 @@ static enum fl_posture posture_of(struct survey *survey, const struct fl_member 
                    (seen->counts[FL_STATE_RUNNING] && member->motion.ran_at == survey->now);
     if (member->motion.busy || running || seen->counts[FL_STATE_DISK])
         return FL_POSTURE_BUSY;
-    if (seen->main == FL_STATE_SLEEPING || seen->main == FL_STATE_STOPPED)
+    if (seen->main == FL_STATE_SLEEPING || seen->main == FL_STATE_STOPPED || joins_sleepers(member))
         return FL_POSTURE_ASLEEP;
     enum fl_bond main = bond_of(survey->tree, member, FL_PIPE_MAIN_WAITS);
     if (main == FL_BOND_OPEN || (seen->main == FL_STATE_LISTENING && !is_within_job(main)))
@@ -144,7 +149,8 @@ static void add(struct survey *survey, struct fl_member *member, const struct fl
     motion->posture = posture_of(survey, member);
     motion->bound = motion->posture == FL_POSTURE_BOUND;
     motion->held = motion->bound || motion->posture == FL_POSTURE_HELD;
-    scene->locked |= seen->main == FL_STATE_LOCKED;
+    scene->joins |= joins_sleepers(member);
+    scene->locked |= seen->main == FL_STATE_LOCKED && !joins_sleepers(member);
     scene->lone = survey->actors == 1 && member->stat.threads == 1;
     scene->slow_thread |=
         motion->posture == FL_POSTURE_HELD &&

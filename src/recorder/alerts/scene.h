@@ -12,7 +12,7 @@ struct fl_scene_notes {
 };
 
 /* `rhythm` may be NULL. `ours` are the signals that actions send: a handler for one of them does
- * not show that the job waits for it. Fills in all of the scene but `murmur` and `overdue`. */
+ * not show that the job waits for it. Fills in all of the scene but `overdue`. */
 struct fl_scene_notes fl_scene_survey(struct fl_scene *scene, struct fl_tree *tree,
                                       const struct fl_pulse *rhythm, uint64_t ours, int64_t now);
 #endif

@@ -36,7 +36,7 @@ struct fl_scene {
     bool alarmed;      /* so could a timer */
     bool serves;       /* a side thread waits for the outside world, and its main thread idles */
     bool listens;      /* one does, but its main thread was stepping and is now held */
-    bool murmur;       /* a side thread prints or writes */
+    bool joins;        /* some main thread waits for threads that sleep */
 };
 
 enum fl_stall_grade fl_grade_scene(const struct fl_scene *scene);

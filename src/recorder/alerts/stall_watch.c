@@ -107,9 +107,7 @@ static void look(struct fl_stall_watch *watch, int64_t now)
     } else if (heard == FL_HEARD_PROGRESS || motion->progress || runs_new_code(tree, before)) {
         note_progress(watch, now);
     } else {
-        silence->echo |= heard == FL_HEARD_ECHO;
-        silence->murmur |=
-            heard == FL_HEARD_MURMUR || (motion->side_io && !heard && !silence->echo);
+        silence->murmur |= heard == FL_HEARD_MURMUR || motion->side_io;
         silence->busy_at = motion->busy ? now : silence->busy_at;
     }
 }
@@ -246,6 +244,17 @@ static bool has_idle_rank(const struct fl_scene *scene)
     return false;
 }
 
+/* A stack does not show what a bare poll waits for. */
+static void note_servers(const struct fl_stall_watch *watch, int64_t now)
+{
+    const struct fl_tree *tree = &watch->sampler->tree;
+    for (size_t i = 0; i < tree->count; i++)
+        if (tree->members[i]->motion.in_scene &&
+            fl_surveyed_bonds(tree->members[i])->awaits_clients)
+            fl_writer_annotate(tree->session->writer, tree->members[i]->track,
+                               FL_ATTRS(FL_TIME("awaited_clients", now)));
+}
+
 static void judge(struct fl_stall_watch *watch, const struct fl_pulse *rhythm, int64_t gap)
 {
     struct fl_silence *silence = &watch->silence;
@@ -253,7 +262,10 @@ static void judge(struct fl_stall_watch *watch, const struct fl_pulse *rhythm, i
     int64_t now = watch->motion.time;
     struct fl_scene_notes notes = fl_scene_survey(
         &scene, &watch->sampler->tree, rhythm, our_signals(&watch->herald->options->alerts), now);
-    scene.murmur = silence->murmur;
+    if (scene.joins && silence->murmur) { /* that was no heartbeat, but the job's work */
+        note_progress(watch, now);
+        return;
+    }
     scene.overdue = now - silence->since >= fl_max(OVERDUE, OVERDUE_STEPS * gap);
     enum fl_stall_grade before = silence->grade;
     set_grade(silence, notes.paused ? FL_STALL_NONE : grade_of(watch, &scene), notes.moved_at);
@@ -270,6 +282,7 @@ static void judge(struct fl_stall_watch *watch, const struct fl_pulse *rhythm, i
     struct due due = find_due(watch, gap);
     if (due.dump) {
         silence->dumped_at = now;
+        note_servers(watch, now);
         silence->ranks_paused |= due.pause || (due.refresh && !gap);
         fl_stack_sampler_dump(watch->sampler->stacks, now, silence->ranks_paused || due.refresh);
     }

@@ -23,7 +23,8 @@ struct fl_stall_watch {
     struct fl_silence {
         int64_t since, busy_at;
         int64_t surveyed_at, judged_at; /* 0 until then */
-        bool surveying, echo, murmur;
+        bool surveying;
+        bool murmur; /* a side thread prints or writes */
         bool ranks_run, ranks_paused;
         bool unheard; /* only stacks can show whether its ranks work or wait */
         enum fl_stall_grade grade, marked;

@@ -37,6 +37,13 @@ struct fl_seen_thread {
     } stack;
     size_t first_call, call_count; /* innermost first */
     uint64_t mpi_digest;           /* see fl_native_stacks_mpi_digest */
+    enum fl_thread_role {          /* by its latest stack, for joins.c */
+        FL_ROLE_NONE,              /* it runs no Python, or only idles for a library */
+        FL_ROLE_PLAIN,
+        FL_ROLE_POOLED, /* it does a task of a pool of threads */
+        FL_ROLE_JOINS,
+        FL_ROLE_AWAITS_TASK,
+    } role;
 
     /* For stack_log.c */
     struct fl_logged_thread {
@@ -88,6 +95,9 @@ void fl_look_take(struct fl_look *look);
 void fl_look_at_threads(struct fl_look *look);
 /* Likewise. Whether it has faulted since its state was read. */
 bool fl_look_has_faulted(const struct fl_look *look, const struct fl_seen_thread *thread);
+/* In joins.c, while the look's calls last. Whether Python's main thread waits for the end of
+ * threads that all sleep. */
+bool fl_look_joins_sleepers(struct fl_look *look);
 /* The thread that the process itself knows by this id, or NULL. */
 struct fl_seen_thread *fl_look_find_thread(struct fl_look *look, int64_t inner_tid);
 #endif

@@ -136,7 +136,8 @@ static void finish(struct fl_stack_log *log, struct fl_look *look)
     struct fl_threads_seen *seen = &log->member->stacks.seen;
     *seen = (struct fl_threads_seen){ .time = look->time - log->session->origin,
                                       .changed_at = seen->changed_at,
-                                      .novel_at = seen->novel_at };
+                                      .novel_at = seen->novel_at,
+                                      .joins_sleepers = fl_look_joins_sleepers(look) };
     for (size_t i = 0; i < look->thread_count; i++) {
         const struct fl_seen_thread *thread = &look->threads[i];
         if (thread->gone || thread->is_ours)

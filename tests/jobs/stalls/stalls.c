@@ -1,5 +1,6 @@
-/* Jobs that hang. A comment names the line where each is stuck. */
+/* Jobs that hang, and one that only looks so. A comment names the line where each is stuck. */
 #include <pthread.h>
+#include <stdio.h>
 #include <string.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -36,9 +37,29 @@ static int fill_pipe(void)
     return wait(NULL) < 0;
 }
 
+static void *keep_printing(void *unused)
+{
+    while (dprintf(STDOUT_FILENO, "still here\n") > 0)
+        usleep(300000);
+    return unused;
+}
+
+static int join_printer(void)
+{
+    pthread_t thread;
+    pthread_create(&thread, NULL, keep_printing, NULL);
+    for (int step = 0; step < 20; step++) {
+        dprintf(STDOUT_FILENO, "step %d\n", step);
+        usleep(50000);
+    }
+    return pthread_join(thread, NULL);
+}
+
 int main(int count, char **words)
 {
     if (count < 2)
         return 2;
+    if (strcmp(words[1], "c_printer") == 0)
+        return join_printer();
     return strcmp(words[1], "c_mutexes") == 0 ? cross_mutexes() : fill_pipe();
 }

@@ -6,6 +6,7 @@ import mmap
 import multiprocessing
 import os
 import queue
+import select
 import signal
 import socket
 import socketserver
@@ -251,6 +252,53 @@ def working_threads():
     steps()
     with ThreadPoolExecutor(2) as pool:  # few enough to be handed out before the first is done
         pool.map(lambda _: (time.sleep(0.3), print("done", time.time(), flush=True)), range(600))
+
+
+def joins_printer():
+    printer = start(beat)
+    steps(20)
+    printer.join()
+
+
+def awaits_printer():
+    with ThreadPoolExecutor(2) as pool:
+        result = pool.submit(beat)
+        pool.submit(abs, 0)
+        steps(20)
+        result.result()
+
+
+def lock_in_thread():
+    lock = threading.Lock()
+    with lock:
+        lock.acquire()  # joins_stuck
+
+
+def joins_stuck():
+    start(beat, daemon=True)
+    steps(20)
+    start(lock_in_thread).join()
+
+
+def barrier():
+    threading.Event().wait(FOREVER)
+
+
+def polling_rank():
+    """Rank 0 waits for clients in a call that has no Python frame, and rank 1 for rank 0."""
+    steps()
+    if os.environ["RANK"] != "0":
+        barrier()
+    listener, poller = socket.create_server(("127.0.0.1", 0)), select.poll()
+    poller.register(listener, select.POLLIN)
+    poller.poll()
+
+
+def polling_server():
+    command = [sys.executable, __file__, "polling_rank"]
+    environments = [os.environ | {"RANK": rank, "WORLD_SIZE": "2"} for rank in "01"]
+    for process in [subprocess.Popen(command, env=each) for each in environments]:
+        process.wait()
 
 
 def recovers(more=40):
