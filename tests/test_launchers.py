@@ -205,6 +205,25 @@ def test_flags_give_identity_and_the_last_task_speaks():
     assert identities == {(0, 0, 2), (1, 1, 2)}
 
 
+@pytest.mark.parametrize("option", ["-o", "--spool"])
+def test_a_task_that_cannot_record_runs_and_the_others_are_recorded(option):
+    Path("file").touch()
+    good = [*WRAP, "-o", "job.flood", "--", "true"]
+    bad = [*WRAP, "-o", "job.flood", option, "file/folder", "--", "touch", "ran"]
+    result = run([*MPIRUN, "-n", "1", *good, ":", "-n", "1", *bad])
+    assert (result.returncode, Path("ran").exists()) == (0, True)
+    (warning,) = [line for line in result.stderr.splitlines() if "runs unrecorded" in line]
+    assert "file/folder" in warning and socket.gethostname() in warning
+    assert ranks_of(analyze("job.flood")) == [0]
+
+
+def test_a_task_whose_port_is_taken_runs_without_a_server():
+    with socket.create_server(("127.0.0.1", 0)) as taken:
+        options = ["--job-id=port", "--rank=0", "--listen", taken.getsockname()[1]]
+        result = floodline("run", *options, "--", "sh", "-c", "exit 4")
+    assert result.returncode == 4 and "without a server" in result.stderr
+
+
 def test_a_dead_host_does_not_take_the_verdict_with_it(tmp_path):
     (tmp_path / "hosts").mkdir()
     with hosts(tmp_path / "hosts", ("head", "n1")) as made:

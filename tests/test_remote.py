@@ -283,6 +283,22 @@ def test_a_secret_of_the_launching_host_is_masked_in_a_nodes_command(hosts):
     assert "me+***+ *** swordfist" in command
 
 
+def test_a_secret_that_the_script_sets_is_masked_in_a_nodes_command(hosts):
+    Path("job.sh").write_text(
+        """export DB_PASSWORD=$(echo sword)fish
+        sh -c 'read line' seen
+        exec ssh n1 "exec sh -c 'cat; true' me+$DB_PASSWORD+ swordfist" """
+    )
+    process, path = start(hosts, "script", "--hosts=n1", "sh", "job.sh")
+    with process:
+        wait_until(lambda: states(path) and "seen" in str(commands_on("head", analyze(path))))
+        print(file=process.stdin, flush=True)
+        wait_until(lambda: "swordfist" in str(commands_on("n1", analyze(path))))
+        process.communicate(timeout=60)
+    assert "me+***+ swordfist" in str(commands_on("n1", analyze(path)))
+    assert "swordfish" not in str(analyze(path))
+
+
 def test_no_shell_can_ask_a_question_on_the_jobs_terminal(hosts):
     """Behind `env`, floodline does not know it for ssh, so it gets no BatchMode."""
     shell = "env ssh -oUserKnownHostsFile=/dev/null"

@@ -50,6 +50,32 @@ static bool worth_remembering(const struct fl_secrets *secrets, const char *valu
     return true;
 }
 
+static uint64_t hash_on(uint64_t hash, char next)
+{
+    return (hash + (unsigned char)next) * HASH_FACTOR;
+}
+
+static struct fl_secret_print print_of(const char *value)
+{
+    uint64_t hash = 0;
+    uint32_t len = 0;
+    while (value[len])
+        hash = hash_on(hash, value[len++]);
+    return (struct fl_secret_print){ len, hash >> UNPRINTED_BITS };
+}
+
+void fl_secret_prints_add(struct fl_secret_prints *prints, struct fl_secret_print print)
+{
+    size_t count = prints->count;
+    for (size_t i = 0; i < count; i++)
+        if (prints->items[i].len == print.len && prints->items[i].hash == print.hash)
+            return;
+    if (count < FL_MAX_SECRETS) {
+        prints->items[count] = print;
+        prints->count = count + 1;
+    }
+}
+
 static void remember_piece(struct fl_secrets *secrets, const char *text, size_t len)
 {
     char *value = secrets->count < FL_MAX_SECRETS ? strndup(text, len) : NULL;
@@ -60,6 +86,8 @@ static void remember_piece(struct fl_secrets *secrets, const char *text, size_t 
     }
     secrets->values[secrets->count++] = value;
     secrets->openings[(unsigned char)value[0]] |= opening_bit(value);
+    if (secrets->published)
+        fl_secret_prints_add(secrets->published, print_of(value));
 }
 
 /* Output is masked line by line, so each line of a value is remembered by itself. */
@@ -82,23 +110,6 @@ static void remember_matches(struct fl_secrets *secrets, struct fl_slice text)
         remember(secrets, (struct fl_slice){ text.text + match.start, match.end - match.start });
 }
 
-static uint64_t hash_on(uint64_t hash, char next)
-{
-    return (hash + (unsigned char)next) * HASH_FACTOR;
-}
-
-void fl_secrets_take_prints(const struct fl_secrets *secrets, struct fl_secret_prints *prints)
-{
-    prints->count = secrets->count;
-    for (size_t i = 0; i < secrets->count; i++) {
-        uint64_t hash = 0;
-        uint32_t len = 0;
-        while (secrets->values[i][len])
-            hash = hash_on(hash, secrets->values[i][len++]);
-        prints->items[i] = (struct fl_secret_print){ len, hash >> UNPRINTED_BITS };
-    }
-}
-
 /* Rolls a window of the print's length over the text. */
 static void remember_printed(struct fl_secrets *secrets, struct fl_secret_print print,
                              const char *text)
@@ -113,6 +124,12 @@ static void remember_printed(struct fl_secrets *secrets, struct fl_secret_print 
         if (end >= print.len && hash >> UNPRINTED_BITS == print.hash)
             remember_piece(secrets, text + end - print.len, print.len);
     }
+}
+
+void fl_secrets_learn_printed(struct fl_secrets *secrets, const char *text)
+{
+    for (size_t i = 0; secrets->prints && i < secrets->prints->count; i++)
+        remember_printed(secrets, secrets->prints->items[i], text);
 }
 
 void fl_secrets_learn_variable(struct fl_secrets *secrets, const char *entry)
@@ -298,8 +315,7 @@ void fl_secrets_mask_command(struct fl_secrets *secrets, char *const *argv, stru
         if (secret)
             remember(secrets, slice_of(secret));
         remember_matches(secrets, slice_of(argv[i]));
-        for (size_t k = 0; secrets->prints && k < secrets->prints->count; k++)
-            remember_printed(secrets, secrets->prints->items[k], argv[i]);
+        fl_secrets_learn_printed(secrets, argv[i]);
     }
     struct fl_buffer masked = { 0 };
     for (size_t i = 0; argv[i]; i++) {

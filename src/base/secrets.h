@@ -10,9 +10,10 @@ enum {
     FL_MAX_SECRETS = 256
 };
 
-/* Enough to know a secret on sight, and too little to tell it: its length and 40 bits of a hash. */
+/* Enough to know a secret on sight, and too little to tell it: its length and 40 bits of a hash.
+ * One thread or process may add to them while others read. */
 struct fl_secret_prints {
-    size_t count;
+    _Atomic size_t count;
     struct fl_secret_print {
         uint32_t len;
         uint64_t hash;
@@ -25,6 +26,7 @@ struct fl_secrets {
     size_t count, capacity;
     uint32_t openings[256]; /* by a value's first byte, a bit for its second: a quick filter */
     const struct fl_secret_prints *prints; /* of values to be learned from commands; or NULL */
+    struct fl_secret_prints *published;    /* gets the print of each value; or NULL */
 };
 
 /* Remembers the value of a "NAME=VALUE" environment entry if it looks like a credential. */
@@ -46,7 +48,10 @@ size_t fl_secrets_settled(const struct fl_secrets *secrets, const char *text, si
 size_t fl_secrets_safe_cut(const struct fl_secrets *secrets, const char *text, size_t len,
                            size_t wanted);
 
-void fl_secrets_take_prints(const struct fl_secrets *secrets, struct fl_secret_prints *prints);
+/* Unless it is there already, or they are full. */
+void fl_secret_prints_add(struct fl_secret_prints *prints, struct fl_secret_print print);
+/* Remembers the values in `text` that have a print. */
+void fl_secrets_learn_printed(struct fl_secrets *secrets, const char *text);
 
 void fl_secrets_free(struct fl_secrets *secrets);
 #endif

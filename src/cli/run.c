@@ -212,7 +212,7 @@ const struct fl_command fl_run_command = {
         "verdict on standard error when it ends. Everything from COMMAND on belongs to the job.\n"
         "floodline ends as the job ended, with the same exit status or signal. It exits with 127 "
         "if COMMAND is not found, with 126 if it cannot be run, and with 1, before the job "
-        "starts, if the recording cannot be created.\n"
+        "starts, if the recording cannot be created; one task of a launch then runs unrecorded.\n"
         "With FLOODLINE_DISABLE=1 in the environment, COMMAND just runs and nothing is recorded.",
     .options = { FL_RUN_OPTIONS, &outside, &trace, FL_TRACE_OPTIONS },
     .examples = {

@@ -128,6 +128,10 @@ int fl_prepare_service(const struct fl_arguments *arguments, const struct fl_mem
         return status;
     struct fl_error error;
     own.sockets[LISTENER] = fl_address_listen(&listening.address, &error);
+    if (own.sockets[LISTENER] < 0 && membership && membership->shared) {
+        fl_say("warning: %s; this host's tasks run without a server", error.text);
+        return FL_EXIT_OK;
+    }
     if (own.sockets[LISTENER] < 0) {
         fl_say("%s", error.text);
         return FL_EXIT_ERROR;

@@ -78,6 +78,19 @@ static bool prepare_to_share(struct fl_supervisor *supervisor)
     return link->shared;
 }
 
+/* One task that fails takes the whole launch with it, perhaps after a long wait in a queue. */
+static _Noreturn void refuse_or_step_aside(const struct fl_launch *launch, const char *reason)
+{
+    if (!launch->membership.shared || (launch->follower && launch->follower->decides)) {
+        fl_say("%s", reason);
+        _exit(EXIT_FAILURE);
+    }
+    char host[HOST_NAME_MAX + 1] = "";
+    gethostname(host, sizeof host - 1);
+    fl_say("warning: %s; this task on %s runs unrecorded", reason, host);
+    fl_exec_bare(launch->argv);
+}
+
 static void prepare_or_refuse(struct fl_supervisor *supervisor)
 {
     const struct fl_launch *launch = supervisor->launch;
@@ -87,16 +100,13 @@ static void prepare_or_refuse(struct fl_supervisor *supervisor)
     const struct fl_meeting *meeting =
         launch->membership.shared ? &launch->membership.meeting : NULL;
     const char *drawback = NULL;
-    if (launch->spool.path && fl_spool_folder_check(launch->spool.path, &drawback, &error)) {
-        fl_say("%s", error.text);
-        _exit(EXIT_FAILURE);
-    }
+    if (launch->spool.path && fl_spool_folder_check(launch->spool.path, &drawback, &error))
+        refuse_or_step_aside(launch, error.text);
     if (fl_folder_join(launch->output, meeting, &supervisor->folder, &error) ||
         (!prepare_to_share(supervisor) &&
          fl_folder_add_stream(&supervisor->folder, launch->max_size, &error))) {
         fl_folder_discard(&supervisor->folder);
-        fl_say("%s", error.text);
-        _exit(EXIT_FAILURE);
+        refuse_or_step_aside(launch, error.text);
     }
     if (meeting)
         supervisor->speaker = fl_speaker_create(&supervisor->folder, &launch->membership);
@@ -131,6 +141,7 @@ static int start_recorder(struct fl_supervisor *supervisor)
         .stacks = supervisor->launch->stacks,
         .gpus = supervisor->launch->gpus,
         .followed = supervisor->launch->follower != NULL,
+        .published = supervisor->nodes.secrets,
         .stop = -1,
         .port = supervisor->injection.port,
         .injection = supervisor->injection.state,
@@ -159,6 +170,7 @@ static void start_helpers(struct fl_supervisor *supervisor)
     supervisor->injection.port.stacks = supervisor->launch->stacks.depth;
     if (supervisor->launch->record_output)
         fl_console_open(&supervisor->console, supervisor->launch->merge_output);
+    fl_nodes_prepare(supervisor);
     int error = start_recorder(supervisor);
     if (error)
         fl_warn(helpers, "cannot start the recorder (%s); the job runs unrecorded",

@@ -12,6 +12,9 @@ void fl_identity_inherit(struct fl_session *session, struct fl_member *member,
 void fl_identity_of_launched(struct fl_session *session, struct fl_member *member,
                              const char *command, struct fl_rank rank);
 
+/* Writes the command that an agent has held back, if it has. */
+void fl_identity_release(struct fl_session *session, struct fl_member *member);
+
 /* Takes what a process says of itself, as NUL-separated strings, until we have read better. */
 void fl_identity_offer(struct fl_session *session, struct fl_member *member,
                        struct fl_buffer *arguments, struct fl_buffer *variables);

@@ -335,6 +335,7 @@ static int attach(struct recorder *recorder)
 static int record_job(struct recorder *recorder)
 {
     const struct fl_recorder_options *options = recorder->options;
+    recorder->session.secrets.published = recorder->options->published;
     for (char **entry = environ; entry && *entry; entry++)
         fl_secrets_learn_variable(&recorder->session.secrets, *entry);
     int result = -ENOMEM;

@@ -144,6 +144,8 @@ struct fl_recorder_options {
     /* For an agent, which has no folder and whose command has only a socket; otherwise NULL. */
     struct fl_parcel_pipe *pipe;
     const struct fl_secret_prints *secrets;
+    /* Where agents are to be told of the secrets that we come to know; or NULL. */
+    struct fl_secret_prints *published;
 };
 
 static inline bool fl_is_attached(const struct fl_recorder_options *options)

@@ -331,6 +331,7 @@ struct fl_member *fl_tree_add_unseen(struct fl_tree *tree, const struct fl_messa
 void fl_tree_close(struct fl_tree *tree)
 {
     for (size_t i = 0; i < tree->count; i++) {
+        fl_identity_release(tree->session, tree->members[i]);
         if (!tree->members[i]->ended)
             fl_tree_record_totals(tree, tree->members[i]);
         fl_member_free(tree->members[i]);

@@ -165,7 +165,8 @@ static bool is_needed(const struct fl_tree *tree, const struct fl_member *member
 {
     int64_t kept = member->ended_at < tree->heard_until ? KEPT_AFTER_END : LONGEST_KEPT;
     return !member->ended || member == tree->root || member->wanted || member->probe.guests ||
-           member->stacks.subject || now - member->last_present < kept;
+           member->stacks.subject || member->identity.held_until ||
+           now - member->last_present < kept;
 }
 
 void fl_tree_sweep(struct fl_tree *tree, int64_t now)

@@ -114,6 +114,8 @@ static void hear_receiver(struct agent *agent)
             hear_pong(agent, frame.payload);
         else if (frame.kind == FL_FRAME_FINISH)
             finish(agent, fl_get_unsigned(&frame.payload));
+        else if (frame.kind == FL_FRAME_SECRETS)
+            fl_get_prints(&frame.payload, &agent->settings.secrets);
         else if (frame.kind == FL_FRAME_STORED || frame.kind == FL_FRAME_TAIL_FAILED)
             fl_uplink_hear(&agent->uplink, &frame);
     }

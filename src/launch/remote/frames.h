@@ -27,6 +27,7 @@ enum fl_frame_kind {
     FL_FRAME_PONG,
     FL_FRAME_BEAT,
     FL_FRAME_FINISH,
+    FL_FRAME_SECRETS,
 };
 
 struct fl_link_frame {

@@ -118,6 +118,7 @@ static void hear_hello(struct fl_peer *peer, struct fl_cursor in)
         fl_put_settings(&settings, peer->receiver->settings);
         fl_frame_send(&peer->output, FL_FRAME_SETTINGS, &settings);
         peer->host = host;
+        peer->secrets_told = 0;
         name_stream(peer);
         go_to(peer, FL_PEER_GREETED);
     }
@@ -255,6 +256,18 @@ void fl_peer_delivered(struct fl_peer *peer)
         hang_up(peer);
     else
         hear_all(peer);
+}
+
+void fl_peer_tell_secrets(struct fl_peer *peer)
+{
+    const struct fl_secret_prints *prints = peer->receiver->settings->later_secrets;
+    size_t count = prints ? prints->count : 0;
+    if (peer->step != FL_PEER_GREETED || count == peer->secrets_told || !has_room(peer))
+        return;
+    struct fl_buffer payload = { 0 };
+    fl_put_prints(&payload, prints);
+    if (!fl_frame_send(&peer->output, FL_FRAME_SECRETS, &payload))
+        peer->secrets_told = count;
 }
 
 void fl_peer_beat(struct fl_peer *peer)

@@ -31,6 +31,7 @@ struct fl_peer {
     int silent_beats; /* counted, not timed: we may have been suspended with the agent */
     size_t path;      /* of floodline, among the shell's */
     int streams, failed_calls;
+    size_t secrets_told; /* of the later ones, in this call */
     struct fl_shell_process shell;
     struct fl_frame_reader input;
     struct fl_frame_writer output;
@@ -69,6 +70,8 @@ void fl_peer_read_link(struct fl_peer *peer);
 void fl_peer_read_errors(struct fl_peer *peer);
 void fl_peer_delivered(struct fl_peer *peer);
 void fl_peer_beat(struct fl_peer *peer);
+/* Sends the prints of the secrets that the job has come to have, if some are new to it. */
+void fl_peer_tell_secrets(struct fl_peer *peer);
 /* Takes the steps that wait only for time, the shell's end or the depot. */
 void fl_peer_advance(struct fl_peer *peer, int64_t now);
 /* Asks for its last data. */

@@ -17,6 +17,8 @@
 /* A call that takes longer no longer keeps others waiting. */
 #define SLOW_CALL FL_SECOND
 #define REVIEW_PERIOD (100 * FL_MILLISECOND)
+/* News of a secret must reach an agent while it still holds its commands back. */
+#define STEADY_REVIEW_PERIOD (250 * FL_MILLISECOND)
 #define CLOSING_PATIENCE (500 * FL_MILLISECOND)
 #define NOTICE_PERIOD (60 * FL_SECOND)
 
@@ -82,8 +84,10 @@ static void finish(struct loop *loop, bool job_ended)
     receiver->finishing = receiver->changed = true;
     receiver->job_ended = job_ended;
     loop->last_data_time = fl_now() + FL_LAST_DATA_PATIENCE;
-    for (size_t i = 0; i < receiver->count; i++)
+    for (size_t i = 0; i < receiver->count; i++) {
+        fl_peer_tell_secrets(&receiver->peers[i]);
         fl_peer_finish(&receiver->peers[i]);
+    }
 }
 
 static void hear_supervisor(struct loop *loop)
@@ -143,6 +147,7 @@ static void review(struct loop *loop, int64_t now)
         if (now >= loop->last_data_time && peer->step < FL_PEER_CLOSING)
             fl_peer_abandon(peer);
         fl_peer_advance(peer, now);
+        fl_peer_tell_secrets(peer);
         if (peer->untold && heard) {
             heard = tell_state(receiver, peer);
             peer->untold = !heard;
@@ -158,7 +163,7 @@ static void review(struct loop *loop, int64_t now)
     loop->done =
         receiver->finishing && ((done && heard) || now - CLOSING_PATIENCE >= loop->last_data_time);
     loop->next_review = !heard                           ? now + REVIEW_PERIOD / 10
-                        : steady && !receiver->finishing ? loop->next_beat
+                        : steady && !receiver->finishing ? now + STEADY_REVIEW_PERIOD
                                                          : now + REVIEW_PERIOD;
 }
 

@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <string.h>
+#include <sys/mman.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -20,13 +21,12 @@
 /* A launcher passes on arguments, but not always the variables that show them to be secret. */
 static struct fl_secret_prints print_secrets(char *const *argv)
 {
-    struct fl_secrets secrets = { 0 };
-    struct fl_buffer masked = { 0 };
     struct fl_secret_prints prints = { 0 };
+    struct fl_secrets secrets = { .published = &prints };
+    struct fl_buffer masked = { 0 };
     for (char **entry = environ; entry && *entry; entry++)
         fl_secrets_learn_variable(&secrets, *entry);
     fl_secrets_mask_command(&secrets, argv, &masked);
-    fl_secrets_take_prints(&secrets, &prints);
     fl_buffer_free(&masked);
     fl_secrets_free(&secrets);
     return prints;
@@ -45,6 +45,7 @@ static struct fl_agent_settings settings_for(const struct fl_supervisor *supervi
         .alerts = launch->alerts,
         .port = supervisor->injection.port,
         .secrets = print_secrets(launch->argv),
+        .later_secrets = supervisor->nodes.secrets,
     };
 }
 
@@ -67,8 +68,9 @@ static int fork_receiver(struct fl_supervisor *supervisor, const struct fl_agent
         close(sockets[0]);
         return pid;
     }
-    supervisor->nodes =
-        (struct fl_receiver_link){ .open = true, .socket = sockets[0], .session = pid };
+    supervisor->nodes.open = true;
+    supervisor->nodes.socket = sockets[0];
+    supervisor->nodes.session = pid;
     return 0;
 }
 
@@ -82,10 +84,23 @@ static bool job_may_start(const struct fl_supervisor *supervisor)
     return supervisor->nodes.ready || nodes_are_done(supervisor) || supervisor->told_to_end;
 }
 
+static bool has_nodes(const struct fl_supervisor *supervisor)
+{
+    return supervisor->launch->remote && supervisor->launch->remote->hosts.count;
+}
+
+void fl_nodes_prepare(struct fl_supervisor *supervisor)
+{
+    if (!has_nodes(supervisor))
+        return;
+    void *shared = mmap(NULL, sizeof *supervisor->nodes.secrets, PROT_READ | PROT_WRITE,
+                        MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+    supervisor->nodes.secrets = shared == MAP_FAILED ? NULL : shared;
+}
+
 void fl_nodes_start(struct fl_supervisor *supervisor)
 {
-    const struct fl_remote_plan *plan = supervisor->launch->remote;
-    if (!plan || !plan->hosts.count)
+    if (!has_nodes(supervisor))
         return;
     const struct fl_agent_settings settings = settings_for(supervisor);
     int error = fork_receiver(supervisor, &settings);

@@ -11,8 +11,12 @@ struct fl_receiver_link {
     bool open, ready, finishing;
     int socket;
     pid_t session; /* of the receiver and its remote shells; or 0 */
+    struct fl_secret_prints
+        *secrets; /* that the recorder adds to and the receiver sends; or NULL */
 };
 
+/* Before the recorder starts. */
+void fl_nodes_prepare(struct fl_supervisor *supervisor);
 /* Starts the receiver, marks our environment, and waits a moment for the nodes. */
 void fl_nodes_start(struct fl_supervisor *supervisor);
 struct pollfd fl_nodes_watched(const struct fl_supervisor *supervisor);

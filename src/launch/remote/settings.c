@@ -54,6 +54,25 @@ static void get_threshold(struct fl_cursor *in, struct fl_threshold *threshold)
     threshold->bytes = fl_get_signed(in);
 }
 
+void fl_put_prints(struct fl_buffer *out, const struct fl_secret_prints *prints)
+{
+    size_t count = prints->count;
+    fl_put_unsigned(out, count);
+    for (size_t i = 0; i < count; i++) {
+        fl_put_unsigned(out, prints->items[i].len);
+        fl_put_unsigned(out, prints->items[i].hash);
+    }
+}
+
+void fl_get_prints(struct fl_cursor *in, struct fl_secret_prints *prints)
+{
+    for (size_t left = fl_get_at_most(in, FL_MAX_SECRETS); left && !in->failed; left--) {
+        struct fl_secret_print print = { .len = fl_get_at_most(in, UINT16_MAX) };
+        print.hash = fl_get_unsigned(in);
+        fl_secret_prints_add(prints, print);
+    }
+}
+
 void fl_put_settings(struct fl_buffer *out, const struct fl_agent_settings *settings)
 {
     fl_put_text(out, settings->mark.value);
@@ -71,11 +90,7 @@ void fl_put_settings(struct fl_buffer *out, const struct fl_agent_settings *sett
     fl_put_text(out, settings->port.address);
     fl_put_unsigned(out, settings->port.token);
     fl_put_unsigned(out, settings->port.clock);
-    fl_put_unsigned(out, settings->secrets.count);
-    for (size_t i = 0; i < settings->secrets.count; i++) {
-        fl_put_unsigned(out, settings->secrets.items[i].len);
-        fl_put_unsigned(out, settings->secrets.items[i].hash);
-    }
+    fl_put_prints(out, &settings->secrets);
 }
 
 bool fl_get_settings(struct fl_cursor in, struct fl_agent_settings *settings)
@@ -96,11 +111,7 @@ bool fl_get_settings(struct fl_cursor in, struct fl_agent_settings *settings)
     GET_TEXT(&in, settings->port.address);
     settings->port.token = fl_get_unsigned(&in);
     settings->port.clock = fl_get_at_most(&in, UINT8_MAX);
-    settings->secrets.count = fl_get_at_most(&in, FL_MAX_SECRETS);
-    for (size_t i = 0; i < settings->secrets.count; i++) {
-        settings->secrets.items[i].len = fl_get_at_most(&in, UINT16_MAX);
-        settings->secrets.items[i].hash = fl_get_unsigned(&in);
-    }
+    fl_get_prints(&in, &settings->secrets);
     return !in.failed && settings->mark.value[0] && settings->interval > 0 &&
            settings->timeout >= FL_MILLISECOND;
 }

@@ -33,8 +33,14 @@ struct fl_agent_settings {
     struct fl_alert_settings alerts; /* without actions */
     struct fl_probe_port port;       /* its address, which may be empty, token and clock */
     struct fl_secret_prints secrets; /* of the launching host */
+    /* Not sent with these: what its recorder learns while the job runs; or NULL. */
+    const struct fl_secret_prints *later_secrets;
 };
 
 void fl_put_settings(struct fl_buffer *out, const struct fl_agent_settings *settings);
 bool fl_get_settings(struct fl_cursor in, struct fl_agent_settings *settings);
+
+void fl_put_prints(struct fl_buffer *out, const struct fl_secret_prints *prints);
+/* Adds to those that are there. */
+void fl_get_prints(struct fl_cursor *in, struct fl_secret_prints *prints);
 #endif
