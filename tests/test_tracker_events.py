@@ -13,7 +13,7 @@ import pytest
 from device_support import build_with_core, environment
 from made_runs import FREE, WALL_ORIGIN, Host, write
 from stormlog.telemetry import load_telemetry_events, telemetry_event_from_record
-from stormlog_support import GIB, SECOND, report
+from stormlog_support import GIB, SECOND, event, report, save
 from support import FLOODLINE, MIB, ROOT, python, run, succeed, wait_until
 
 TICK = SECOND // 10
@@ -118,6 +118,35 @@ def test_a_launchers_own_samples_are_not_rank_zeros(replayer, writer):
     assert [e["event_type"] for e in replay(replayer)] == ["start", "peak", "other_sample", "stop"]
 
 
+@pytest.mark.parametrize("root_rank", [{}, {"rank": 0, "world_size": 2}])
+def test_ranks_and_their_launcher_add_up_to_the_job(replayer, writer, root_rank):
+    host = Host("node1", end=2 * SECOND, exit_code=1)
+    sizes = {host.process(1, root=1, **root_rank): 10 * MIB}
+    for rank in range(bool(root_rank), 2):
+        sizes[host.process(7 + rank, ppid=1, rank=rank, world_size=2)] = 100 * MIB
+    for time in range(0, 2 * SECOND, TICK):
+        for process, size in sizes.items():
+            host.add("row", process, time, "process", own=size)
+        host.add("row", host.job, time, "job", memory=sum(sizes.values()), processes=len(sizes))
+    host.add("mark", host.job, SECOND + 1, "alert", kind="forecast", text="soon full")
+    write(writer, "a.flood", host)
+    verdict = report(save("events.json", replay(replayer)))
+    assert (verdict["job"]["exit_code"], verdict["memory"]["peak_bytes"]) == (1, sum(sizes.values()))
+    ranks = {each["pid"]: each["rank"] for each in verdict["processes"]}
+    assert ranks == ({1: 0, 8: 1} if root_rank else {1: None, 7: 0, 8: 1})
+
+
+def test_the_first_task_to_fail_gives_the_status():
+    def task(rank, end, **status):
+        whose = {"session": f"s{rank}", "pid": 10 + rank, "rank": rank, "world_size": 3}
+        stop = event(end, **whose, event_type="stop", metadata={"root": True, **status})
+        return [event(0, **whose), stop]
+
+    events = [*task(0, 1, exit_code=0), *task(1, 3, signal=15), *task(2, 2, exit_code=7)]
+    verdict = report(save("events.json", events))
+    assert (verdict["job"]["exit_code"], verdict["job"]["signal"]) == (7, None)
+
+
 def written():
     texts = [path.read_text() for path in sorted(Path("sink").glob("segment-*"))]
     return [json.loads(line) for text in texts for line in text.split("\n")[:-1]]
@@ -166,7 +195,7 @@ def test_a_launchers_ranks_have_a_series_each():
         wait_until(lambda: largest(rank=0, world_size=2) and largest(rank=1) > 40 * MIB)
     assert largest(rank=0, world_size=2) < 30 * MIB
     assert {each["job_id"] for each in written()} == {"j"}
-    assert {each["rank"] for each in report("sink")["processes"]} == {0, 1}
+    assert {each["rank"] for each in report("sink")["processes"]} == {None, 0, 1}
 
 
 def test_a_job_on_its_gpu(gpus):
@@ -189,6 +218,9 @@ def test_a_job_on_its_gpu(gpus):
     assert {each["collector"] for each in written()} == {"stormlog.cuda_tracker"}
     for key in ("usage_percent", "large_allocation", "fragmentation"):
         assert any(key in each for each in alerts)
+    verdict = report("sink")
+    hosts = [each["metadata"]["host_memory_bytes"] for each in of(written(), "sample")]
+    assert (verdict["memory"]["peak_bytes"], len(verdict["gpus"])) == (max(hosts), 1)
 
 
 def test_a_gpu_alone_and_its_health(gpus):
@@ -217,10 +249,16 @@ def test_an_exception_is_an_error():
     assert [each["context"] for each in of(written(), "error")] == ["Uncaught KeyError: 5"]
 
 
-def test_a_kill_by_the_kernel_is_an_error(cgroup):
+@pytest.mark.parametrize(("shell", "status"), [("exec", "oom_killed"), ("", "exited")])
+def test_a_kill_by_the_kernel_is_an_error_and_a_verdict(cgroup, shell, status):
     job = python(
-        "import time\nheld = []\nwhile True: held.append(b'x' * (2 << 20)); time.sleep(0.005)"
+        "import os, time\nprint(os.getpid(), file=open('pid', 'w'), flush=True)\nheld = []\n"
+        "while True: held.append(b'x' * (2 << 20)); time.sleep(0.005)"
     )
-    run(cgroup(96 * MIB).wrap([*TRACK, "--", *job]))
-    assert "the kernel killed pid" in of(written(), "error")[0]["context"]
-    assert written()[-1]["metadata"]["signal"] == 9
+    run(cgroup(96 * MIB).wrap([*TRACK, "--", "sh", "-c", f'{shell} "$@"; exit 3', "sh", *job]))
+    victim = int(Path("pid").read_text())
+    assert f"the kernel killed pid {victim}" in of(written(), "error")[0]["context"]
+    verdict = report("sink")
+    first = verdict["findings"][0]
+    assert (verdict["job"]["status"], first["kind"], first["pid"]) == (status, "oom_kill", victim)
+    assert verdict["memory"]["limit_bytes"] == 96 * MIB

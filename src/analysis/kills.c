@@ -56,7 +56,9 @@ static int match_logged(const struct fl_facts *facts, const struct fl_event *eve
                                : fl_or(process->end, INT64_MAX) >= event->time - LOG_DELAY);
         if (process->pid == event->pid && process->exit_code == FL_UNKNOWN && lived_then &&
             !is_victim(kills, process))
-            return add_victim(kills, process, FL_KILL_LOGGED, true, event->time);
+            return add_victim(kills, process,
+                              node->imported_from ? FL_KILL_REPORTED : FL_KILL_LOGGED, true,
+                              event->time);
     }
     return 0;
 }

@@ -9,6 +9,7 @@
 
 enum fl_kill_evidence {
     FL_KILL_LOGGED,         /* the kernel's log names its pid */
+    FL_KILL_REPORTED,       /* imported events say so, and not how that was known */
     FL_KILL_CGROUP_COUNTER, /* it took SIGKILL as its cgroup's kill counter rose */
     FL_KILL_VANISHED,       /* it was large, and ended unseen as that counter rose */
     FL_KILL_HOST_COUNTER,   /* it took SIGKILL as the host's counter rose; its cgroup has none */

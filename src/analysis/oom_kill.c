@@ -16,6 +16,7 @@ static const struct {
     const char *name, *explanation;
 } evidence_texts[] = {
     [FL_KILL_LOGGED] = { "kernel_log", "the kernel's log names it" },
+    [FL_KILL_REPORTED] = { "tracker", "the tracker saw the kill, and its events name the victim" },
     [FL_KILL_CGROUP_COUNTER] = { "cgroup_counter",
                                  "it took SIGKILL as its cgroup's OOM kill counter rose" },
     [FL_KILL_VANISHED] = { "cgroup_counter", "it ended as its cgroup's OOM kill counter rose" },

@@ -27,8 +27,17 @@ extern const struct fl_layout fl_telemetry_layout;
 /* A key that we add to a diagnosis: the Unix time of which its summary tells. */
 #define FL_STORMLOG_FULLEST_AT "fullest_at_ns"
 
-/* True in the metadata of an `error` that tells of the kernel's OOM killer. */
+/* True in the metadata of an `error` that tells of the kernel's OOM killer. It comes at the
+ * end, so it also has the Unix time of the kill. */
 #define FL_STORMLOG_KILLED "killed_by_kernel"
+#define FL_STORMLOG_KILLED_AT "killed_at_ns"
+#define FL_STORMLOG_VICTIM "victim_pid"
+/* True in the metadata of a `stop` whose status is the job's. */
+#define FL_STORMLOG_ROOT "root"
+/* True in that of an `other_sample` of what a job holds beside its ranks. */
+#define FL_STORMLOG_OUTSIDE_RANKS "outside_ranks"
+/* In that of a job's sample on a GPU. */
+#define FL_STORMLOG_HOST_MEMORY "host_memory_bytes"
 
 /* Begins the context of an `error` that ended a process. An earlier one may have told of it. */
 #define FL_STORMLOG_UNCAUGHT "Uncaught "

@@ -3,6 +3,7 @@
 
 #include "base/array.h"
 #include "base/clock.h"
+#include "base/json.h"
 #include "formats/stormlog/export_gauge.h"
 
 /* The column that each counter is read from. */
@@ -61,12 +62,17 @@ void fl_derive_counters(const int64_t *known, int64_t total, int64_t *counters)
 void fl_put_ending(struct fl_buffer *out, const struct fl_track *owner)
 {
     static const char *const keys[] = { "exit_code", "signal" };
-    fl_buffer_byte(out, '{');
-    size_t start = out->len;
+    struct fl_json json = { .out = out, .compact = true };
+    fl_json_open(&json, NULL, '{');
     for (size_t i = 0; owner && i < FL_COUNT(keys); i++)
         if (fl_attrs_number(owner->attrs, keys[i]) != FL_UNKNOWN)
-            fl_buffer_printf(out, "%s\"%s\": %" PRId64, out->len > start ? ", " : "", keys[i],
-                             fl_attrs_number(owner->attrs, keys[i]));
+            fl_json_integer(&json, keys[i], fl_attrs_number(owner->attrs, keys[i]));
+    if (owner && (fl_track_is(owner, "job") || fl_attrs_number(owner->attrs, "root") == 1))
+        fl_json_flag(&json, FL_STORMLOG_ROOT, true);
+    if (owner && fl_attrs_number(owner->attrs, "limit") > 0) {
+        fl_json_integer(&json, "limit_bytes", fl_attrs_number(owner->attrs, "limit"));
+        fl_json_text(&json, "limit_source", fl_attrs_text(owner->attrs, "limit_source", NULL));
+    }
     fl_buffer_byte(out, '}');
 }
 

@@ -96,7 +96,7 @@ void fl_feed_tracker(struct fl_stormlog_export *export, const struct fl_track *t
         .numbers = { .version = fl_attrs_number(attrs, "schema_version"),
                      .interval_ms = fl_attrs_number(attrs, "sampling_interval_ms"),
                      .pid = fl_or(process->pid, FL_STORMLOG_NO_PID),
-                     .rank = process->rank,
+                     .rank = fl_or(fl_attrs_number(attrs, "rank"), process->rank),
                      .local_rank = fl_attrs_number(attrs, "local_rank"),
                      .world_size = fl_attrs_number(attrs, "world_size"),
                      .device = fl_attrs_number(attrs, "device_id") },

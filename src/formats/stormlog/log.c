@@ -127,6 +127,7 @@ static void learn_usual(struct fl_stormlog_log *log, struct fl_tracker *tracker,
         (tracker->usual_text = fl_stormlog_keep_text(log, text->data)))
         tracker->usual = fl_json_parse(&tracker->parser, tracker->usual_text, text->len);
     tracker->has_snapshots = fl_json_member(tracker->usual, "cpu_memory");
+    tracker->has_host_memory |= fl_json_member(tracker->usual, FL_STORMLOG_HOST_MEMORY) != NULL;
 }
 
 static void store_texts(struct fl_stormlog_log *log, struct fl_entry *entry,
@@ -192,6 +193,11 @@ void fl_stormlog_store(struct fl_stormlog_log *log, const struct fl_stormlog_eve
 
     struct fl_tracker *tracker = &log->trackers[id];
     tracker->entry_count++;
+    tracker->held_any |= event->counters[FL_TELEMETRY_USED] > 0;
+    if (entry->kind == FL_KIND_OTHER) {
+        tracker->outside_ranks |= fl_json_member(metadata, FL_STORMLOG_OUTSIDE_RANKS) != NULL;
+        tracker->has_host_memory |= fl_json_member(metadata, FL_STORMLOG_HOST_MEMORY) != NULL;
+    }
     tracker->asks_driver |=
         event->counters[FL_TELEMETRY_USED] >
         fl_max(event->counters[FL_TELEMETRY_RESERVED], event->counters[FL_TELEMETRY_ALLOCATED]);

@@ -48,8 +48,10 @@ struct fl_tracker {
     const char *usual_context, *usual_text;
     const struct fl_json_value *usual;
     struct fl_json_parser parser;
-    bool has_snapshots; /* its metadata has more of `monitor`'s readings */
-    bool asks_driver;   /* it saw more in use than the allocator holds */
+    bool has_snapshots;             /* its metadata has more of `monitor`'s readings */
+    bool outside_ranks;             /* it is a launcher's, whatever rank it gives */
+    bool has_host_memory, held_any; /* beside a GPU's; and some of that GPU's */
+    bool asks_driver;               /* it saw more in use than the allocator holds */
     size_t entry_count;
     uint32_t track, process;
 };

@@ -99,7 +99,8 @@ static void describe_job(struct fl_replay *replay, const struct fl_stormlog_sess
     }
 }
 
-static void begin_process(struct fl_replay *replay, const struct fl_tracker *tracker, int64_t time)
+static void begin_process(struct fl_replay *replay, const struct fl_tracker *tracker, int64_t time,
+                          bool ranked)
 {
     const struct fl_stormlog_origin *origin = &tracker->origin;
     const struct fl_stormlog_session *session = &replay->log->sessions[tracker->session];
@@ -108,10 +109,12 @@ static void begin_process(struct fl_replay *replay, const struct fl_tracker *tra
     replay->pid = origin->numbers.pid < 0 ? FL_UNKNOWN : origin->numbers.pid;
     replay->process = fl_import_track(
         replay->import, "process", replay->job,
-        FL_ATTRS(FL_NUMBER("pid", replay->pid), FL_NUMBER("rank", origin->numbers.rank),
-                 FL_NUMBER("local_rank", origin->numbers.local_rank),
-                 FL_NUMBER("world_size", origin->numbers.world_size), FL_TIME("start", time),
-                 FL_TEXT("job_id", origin->job), FL_TEXT("session_id", session->id),
+        FL_ATTRS(FL_NUMBER("pid", replay->pid),
+                 FL_NUMBER("rank", ranked ? origin->numbers.rank : FL_UNKNOWN),
+                 FL_NUMBER("local_rank", ranked ? origin->numbers.local_rank : FL_UNKNOWN),
+                 FL_NUMBER("world_size", ranked ? origin->numbers.world_size : FL_UNKNOWN),
+                 FL_TIME("start", time), FL_TEXT("job_id", origin->job),
+                 FL_TEXT("session_id", session->id),
                  FL_TEXT("session_status", fl_session_statuses[session->status]),
                  FL_NUMBER("session_started_at_ns", fl_or(session->started, session->first))));
     int64_t interval = origin->numbers.interval_ms;
@@ -125,7 +128,10 @@ static void begin_process(struct fl_replay *replay, const struct fl_tracker *tra
     replay->health = 0;
     replay->health_doubted = true;
     replay->recoveries = replay->time_in_health[1] = replay->time_in_health[2] = 0;
-    replay->health_since = time;
+    replay->health_since = replay->began = time;
+    replay->killed = FL_UNKNOWN;
+    replay->outcome =
+        (struct fl_replay_outcome){ replay->job, 0, FL_UNKNOWN, FL_UNKNOWN, FL_UNKNOWN };
 }
 
 static void begin_tracker(struct fl_replay *replay, struct fl_tracker *tracker)
@@ -138,24 +144,26 @@ static void begin_tracker(struct fl_replay *replay, struct fl_tracker *tracker)
             FL_TEXT("session_id", origin->session), FL_TEXT("collector", origin->collector),
             FL_NUMBER("schema_version", numbers->version ? numbers->version : FL_UNKNOWN),
             FL_NUMBER("sampling_interval_ms", numbers->interval_ms), FL_TEXT("job_id", origin->job),
-            FL_NUMBER("local_rank", numbers->local_rank),
+            FL_NUMBER("rank", numbers->rank), FL_NUMBER("local_rank", numbers->local_rank),
             FL_NUMBER("world_size", numbers->world_size), FL_NUMBER("device_id", numbers->device),
             FL_TEXT("context", tracker->usual_context), FL_TEXT("metadata", tracker->usual_text)));
 }
 
-struct outcome {
-    uint32_t job;
-    int64_t end; /* FL_UNKNOWN if it did not */
+/* The entries of one process, in `order`. */
+struct share {
+    size_t end;
+    int64_t latest;
+    bool unsorted, outside_ranks;
 };
 
-static struct outcome replay_process(struct fl_replay *replay, uint32_t *order, size_t count,
-                                     bool sorted)
+static struct fl_replay_outcome replay_process(struct fl_replay *replay, uint32_t *order,
+                                               size_t count, const struct share *share)
 {
     struct fl_stormlog_log *log = replay->log;
-    if (!sorted)
+    if (share->unsorted)
         qsort_r(order, count, sizeof *order, by_time, log->entries);
     const struct fl_entry *entry = &log->entries[order[0]];
-    begin_process(replay, &log->trackers[entry->tracker], entry->time);
+    begin_process(replay, &log->trackers[entry->tracker], entry->time, !share->outside_ranks);
     bool ended = true;
     for (size_t i = 0; i < count; i++) {
         /* Ranks that shared a file lie between each other. */
@@ -174,7 +182,8 @@ static struct outcome replay_process(struct fl_replay *replay, uint32_t *order, 
             ended &= !log->sessions[tracker->session].cut;
         }
         keep_event(replay, order[i]);
-        struct fl_gauge *gauge = fl_replay_counters(replay, entry);
+        struct fl_gauge *gauge =
+            fl_replay_ending(replay, entry) ? NULL : fl_replay_counters(replay, entry);
         if (gauge)
             fl_replay_marks(replay, entry, gauge);
         if (entry->kind == FL_KIND_ENTER || entry->kind == FL_KIND_EXIT)
@@ -184,26 +193,10 @@ static struct outcome replay_process(struct fl_replay *replay, uint32_t *order, 
         if (replay->gauges[i].last)
             fl_replay_show(replay, &replay->gauges[i], replay->gauges[i].last->time);
     fl_replay_leave_phases_open(replay);
-    struct outcome outcome = { replay->job, ended ? entry->time : FL_UNKNOWN };
-    fl_import_annotate(replay->import, replay->process, FL_ATTRS(FL_TIME("end", outcome.end)));
-    return outcome;
-}
-
-static int by_job_and_end(const void *left, const void *right)
-{
-    const struct outcome *a = left, *b = right;
-    if (a->job != b->job)
-        return a->job < b->job ? -1 : 1;
-    /* FL_UNKNOWN comes last, and so decides. */
-    return ((uint64_t)a->end > (uint64_t)b->end) - ((uint64_t)a->end < (uint64_t)b->end);
-}
-
-static void end_jobs(struct fl_import *import, struct outcome *outcomes, size_t count)
-{
-    qsort(outcomes, count, sizeof *outcomes, by_job_and_end);
-    for (size_t i = 0; i < count; i++)
-        if (i + 1 == count || outcomes[i + 1].job != outcomes[i].job)
-            fl_import_annotate(import, outcomes[i].job, FL_ATTRS(FL_TIME("end", outcomes[i].end)));
+    replay->outcome.end = ended ? entry->time : FL_UNKNOWN;
+    fl_import_annotate(replay->import, replay->process,
+                       FL_ATTRS(FL_TIME("end", fl_or(replay->killed, replay->outcome.end))));
+    return replay->outcome;
 }
 
 /* Gives each chosen tracker the number of its process, and returns how many there are. */
@@ -228,19 +221,16 @@ static size_t number_processes(struct fl_stormlog_log *log)
     return count;
 }
 
-/* The entries of one process, in `order`. */
-struct share {
-    size_t end;
-    int64_t latest;
-    bool unsorted;
-};
-
 static void sort_by_process(const struct fl_stormlog_log *log, uint32_t *order,
                             struct share *shares, size_t count)
 {
-    for (size_t i = 0; i < log->tracker_keys.count; i++)
-        if (log->trackers[i].process != FL_NO_ID)
-            shares[log->trackers[i].process].end += log->trackers[i].entry_count;
+    for (size_t i = 0; i < log->tracker_keys.count; i++) {
+        const struct fl_tracker *tracker = &log->trackers[i];
+        if (tracker->process == FL_NO_ID)
+            continue;
+        shares[tracker->process].end += tracker->entry_count;
+        shares[tracker->process].outside_ranks |= tracker->outside_ranks;
+    }
     for (size_t i = 0, start = 0; i < count; i++) {
         size_t size = shares[i].end;
         shares[i].end = start;
@@ -290,13 +280,12 @@ void fl_stormlog_emit(struct fl_stormlog_log *log)
     size_t count = number_processes(log);
     uint32_t *order = calloc(log->entry_count, sizeof *order);
     struct share *shares = calloc(count + 1, sizeof *shares);
-    struct outcome *outcomes = calloc(count + 1, sizeof *outcomes);
+    struct fl_replay_outcome *outcomes = calloc(count + 1, sizeof *outcomes);
     if (order && shares && outcomes && !log->failed) {
         sort_by_process(log, order, shares, count);
         for (size_t i = 0, start = 0; i < count; start = shares[i++].end)
-            outcomes[i] =
-                replay_process(&replay, order + start, shares[i].end - start, !shares[i].unsorted);
-        end_jobs(log->import, outcomes, count);
+            outcomes[i] = replay_process(&replay, order + start, shares[i].end - start, &shares[i]);
+        fl_replay_end_jobs(log->import, outcomes, count);
         tell_of_losses(&replay);
     } else {
         log->failed = true;

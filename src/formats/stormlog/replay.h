@@ -20,11 +20,18 @@ struct fl_open_phase {
     const struct fl_json_value *fields;
 };
 
+/* Of one process. The numbers may be FL_UNKNOWN. */
+struct fl_replay_outcome {
+    uint32_t job, root; /* tracks; the second is 0 unless floodline started or attached to it */
+    int64_t end, exit_code, signal;
+};
+
 struct fl_replay {
     struct fl_stormlog_log *log;
     struct fl_import *import;
     uint32_t job, process;
-    int64_t pid;
+    int64_t pid, began, killed;
+    struct fl_replay_outcome outcome;
     struct fl_gauge *gauges;
     size_t gauge_count, gauge_capacity;
 
@@ -64,6 +71,10 @@ const struct fl_bundle_facts *fl_replay_oom_bundle(const struct fl_replay *repla
 /* Alerts, health, clean-ups and OOMs. */
 void fl_replay_marks(struct fl_replay *replay, const struct fl_entry *entry,
                      struct fl_gauge *gauge);
+
+/* Statuses and the kernel's kills. True if the event's counters are no reading. */
+bool fl_replay_ending(struct fl_replay *replay, const struct fl_entry *entry);
+void fl_replay_end_jobs(struct fl_import *import, struct fl_replay_outcome *outcomes, size_t count);
 
 /* FL_UNKNOWN for more than any machine has, so that sums stay in range. */
 static inline int64_t fl_sane_bytes(int64_t bytes)

@@ -60,8 +60,6 @@ static void mark_oom(struct fl_replay *replay, const struct fl_entry *entry, str
 static bool tells_of_oom(struct fl_replay *replay, const struct fl_entry *entry,
                          const char *context)
 {
-    if (fl_replay_metadata(replay, entry, FL_STORMLOG_KILLED))
-        return false;
     return fl_json_as_text(fl_replay_metadata(replay, entry, "oom_reason")) ||
            (context && (fl_starts_with(context, "OOM") || strcasestr(context, "out of memory")));
 }

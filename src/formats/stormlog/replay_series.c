@@ -58,10 +58,17 @@ static void add_tracks(struct fl_replay *replay, struct fl_gauge *gauge,
         gauge->use = fl_import_track(replay->import, "device_use", replay->process, FL_ATTRS(card));
 }
 
+/* `track` names a GPU before the job has taken one. */
+static bool is_idle(const struct fl_tracker *tracker)
+{
+    return tracker->has_host_memory && !tracker->held_any;
+}
+
 static struct fl_gauge *gauge_of(struct fl_replay *replay, const struct fl_entry *entry)
 {
-    const struct fl_stormlog_origin *origin = &tracker_of(replay, entry)->origin;
-    int64_t device = fl_max(origin->numbers.device, FL_STORMLOG_CPU);
+    const struct fl_tracker *tracker = tracker_of(replay, entry);
+    int64_t device = is_idle(tracker) ? FL_STORMLOG_CPU
+                                      : fl_max(tracker->origin.numbers.device, FL_STORMLOG_CPU);
     for (size_t i = 0; i < replay->gauge_count; i++)
         if (replay->gauges[i].device == device)
             return &replay->gauges[i];
@@ -157,10 +164,19 @@ static void take_snapshot(struct fl_replay *replay, struct fl_gauge *gauge,
         show_process(replay, fl_sane_bytes(rss), entry->time);
 }
 
+static void take_host_memory(struct fl_replay *replay, const struct fl_entry *entry)
+{
+    const struct fl_json_value *bytes = fl_replay_metadata(replay, entry, FL_STORMLOG_HOST_MEMORY);
+    show_process(replay, fl_sane_bytes(fl_json_as_integer(bytes)), entry->time);
+}
+
 struct fl_gauge *fl_replay_counters(struct fl_replay *replay, const struct fl_entry *entry)
 {
     struct fl_gauge *gauge = gauge_of(replay, entry);
-    if (!gauge || !is_reading(replay, entry))
+    const struct fl_tracker *tracker = tracker_of(replay, entry);
+    if (tracker->has_host_memory && (entry->kind == FL_KIND_SAMPLE || entry->kind == FL_KIND_OTHER))
+        take_host_memory(replay, entry);
+    if (!gauge || is_idle(tracker) || !is_reading(replay, entry))
         return gauge;
     unsigned changed = 0;
     for (unsigned i = 0; i < FL_TELEMETRY_COUNTERS; i++) {
@@ -178,7 +194,6 @@ struct fl_gauge *fl_replay_counters(struct fl_replay *replay, const struct fl_en
             show_process(replay, allocated, entry->time);
         return gauge;
     }
-    const struct fl_tracker *tracker = tracker_of(replay, entry);
     if (!tracker->origin.numbers.version || tracker->has_snapshots)
         take_snapshot(replay, gauge, entry);
     if (changed & 1U << FL_TELEMETRY_TOTAL && gauge->shown[FL_TELEMETRY_TOTAL] > 0) {

@@ -136,7 +136,7 @@ const struct fl_tallied_rank *fl_track_tally_event(struct fl_track_tally *tally,
     if (counts && (is(event, "sample") || is(event, "peak")))
         take_sizes(figures, rank, event);
     if (is(event, "sample"))
-        rank->host_memory = fl_json_as_integer(fl_json_member(more, "host_memory_bytes"));
+        rank->host_memory = fl_json_as_integer(fl_json_member(more, FL_STORMLOG_HOST_MEMORY));
     return rank;
 }
 

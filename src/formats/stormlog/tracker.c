@@ -42,6 +42,7 @@ struct fl_tracker *fl_tracker_new(const struct fl_tracker_settings *settings)
         return NULL;
     }
     tracker->settings = *settings;
+    tracker->head = &tracker->whole;
     tracker->export.emit = fl_emit_tracked;
     tracker->export.facts = &tracker->facts;
     tracker->wall_origin = fl_read_clock(CLOCK_REALTIME);
@@ -178,7 +179,12 @@ static void tell_of_kills(struct fl_tracker *tracker, struct fl_reader *reader)
         event.time = kills.items[i].time;
         event.type = "error";
         event.context = fl_buffer_text(text);
-        fl_emit_tracked(&tracker->export, &event, "{\"" FL_STORMLOG_KILLED "\": true}");
+        struct fl_json json = fl_begin_metadata(tracker);
+        fl_json_flag(&json, FL_STORMLOG_KILLED, true);
+        fl_json_integer(&json, FL_STORMLOG_VICTIM, victim->pid);
+        fl_json_integer(&json, FL_STORMLOG_KILLED_AT,
+                        fl_saturated_sum(tracker->wall_origin, event.time));
+        fl_emit_tracked(&tracker->export, &event, fl_end_metadata(tracker));
     }
     free(kills.items);
     fl_facts_free(&facts);
@@ -193,13 +199,13 @@ void fl_tracker_finish(struct fl_tracker *tracker, struct fl_reader *reader)
             job = run->tracks[i];
     if (run && tracker->kills_seen && tracker->settings.tracked == FL_TRACKED_JOB)
         tell_of_kills(tracker, reader);
-    struct fl_stormlog_event event = tracker->whole.state;
+    struct fl_stormlog_event event = tracker->head->state;
     event.time = run ? fl_run_end(run) : FL_UNKNOWN;
     event.type = "stop";
     event.context = tracker->whole.card == FL_STORMLOG_CPU ? "CPU memory tracking stopped"
                                                            : "Memory tracking stopped";
     fl_buffer_clear(&tracker->own);
-    fl_put_ending(&tracker->own, job);
+    fl_put_ending(&tracker->own, tracker->settings.tracked == FL_TRACKED_JOB ? job : NULL);
     fl_emit_tracked(&tracker->export, &event, tracker->own.failed ? "{}" : tracker->own.data);
     if (tracker->export.spans_left_out)
         fl_say("%lld scopes have no phase events: they came too fast, or nested too deeply",

@@ -84,14 +84,24 @@ void fl_emit_tracked(struct fl_stormlog_export *export, const struct fl_stormlog
     deliver(tracker, fl_series_of(tracker, event->origin.numbers.rank), *event, metadata);
 }
 
-/* Clears the next event's context, and opens its own metadata. */
-static struct fl_json begin_event(struct fl_tracker *tracker)
+struct fl_json fl_begin_metadata(struct fl_tracker *tracker)
 {
     struct fl_json json = { .out = &tracker->own, .compact = true };
-    fl_buffer_clear(&tracker->text);
     fl_buffer_clear(&tracker->own);
     fl_json_open(&json, NULL, '{');
     return json;
+}
+
+const char *fl_end_metadata(struct fl_tracker *tracker)
+{
+    fl_buffer_byte(&tracker->own, '}');
+    return tracker->own.failed ? "{}" : tracker->own.data;
+}
+
+static struct fl_json begin_event(struct fl_tracker *tracker)
+{
+    fl_buffer_clear(&tracker->text);
+    return fl_begin_metadata(tracker);
 }
 
 static void end_event(struct fl_tracker *tracker, const struct subject *subject, const char *type,
@@ -101,8 +111,7 @@ static void end_event(struct fl_tracker *tracker, const struct subject *subject,
     event.type = type;
     event.context = fl_buffer_text(&tracker->text);
     event.counters[FL_TELEMETRY_CHANGE] = change;
-    fl_buffer_byte(&tracker->own, '}');
-    deliver(tracker, subject, event, tracker->own.failed ? "{}" : tracker->own.data);
+    deliver(tracker, subject, event, fl_end_metadata(tracker));
 }
 
 static void follow_health(struct fl_tracker *tracker, struct subject *subject,
@@ -187,6 +196,22 @@ static void check_gpu(struct fl_tracker *tracker, const struct subject *subject,
     }
 }
 
+static void give_sample(struct fl_tracker *tracker, const struct subject *subject)
+{
+    bool whole = subject == &tracker->whole;
+    struct fl_json json = begin_event(tracker);
+    if (is_on_gpu(subject) && tracker->settings.tracked == FL_TRACKED_JOB)
+        fl_json_integer(&json, FL_STORMLOG_HOST_MEMORY, subject->host_memory);
+    if (!whole)
+        fl_json_integer(&json, "job_memory_bytes", tracker->job_memory);
+    if (fl_is_outside_ranks(tracker, subject))
+        fl_json_flag(&json, FL_STORMLOG_OUTSIDE_RANKS, true);
+    fl_buffer_puts(&tracker->text, is_on_gpu(subject) ? "Collected telemetry sample."
+                                                      : "Collected CPU telemetry sample.");
+    end_event(tracker, subject, whole && tracker->division != AS_WHOLE ? "other_sample" : "sample",
+              0);
+}
+
 /* The host's limit is one for all ranks, so only the `first` is checked against it. */
 static void take_sample(struct fl_tracker *tracker, struct subject *subject, bool first)
 {
@@ -203,14 +228,7 @@ static void take_sample(struct fl_tracker *tracker, struct subject *subject, boo
         check_gpu(tracker, subject, change);
     else if (first)
         check_thresholds(tracker, subject, tracker->job_memory, tracker->limit, change);
-    struct fl_json json = begin_event(tracker);
-    if (is_on_gpu(subject) && tracker->settings.tracked == FL_TRACKED_JOB)
-        fl_json_integer(&json, "host_memory_bytes", subject->host_memory);
-    if (subject != &tracker->whole)
-        fl_json_integer(&json, "job_memory_bytes", tracker->job_memory);
-    fl_buffer_puts(&tracker->text, is_on_gpu(subject) ? "Collected telemetry sample."
-                                                      : "Collected CPU telemetry sample.");
-    end_event(tracker, subject, tracker->division == AWAITING_RANKS ? "other_sample" : "sample", 0);
+    give_sample(tracker, subject);
 }
 
 void fl_tick(struct fl_tracker *tracker, int64_t time, bool sample)
@@ -221,8 +239,11 @@ void fl_tick(struct fl_tracker *tracker, int64_t time, bool sample)
         struct health health = fl_measure_subject(tracker, subject, time);
         subject->state.time = time;
         start_once(tracker, time);
-        if (subject == &tracker->whole && tracker->division == BY_RANK)
+        if (fl_is_outside_ranks(tracker, subject)) {
+            if (sample && subject->running && subject == tracker->head)
+                give_sample(tracker, subject);
             continue;
+        }
         follow_health(tracker, subject, &health);
         tell_of_peak(tracker, subject);
         if (sample && subject->running && health.state != UNHEALTHY) {

@@ -15,7 +15,8 @@ struct share {
 static bool owns(const struct fl_tracker *tracker, const struct subject *subject,
                  const struct fl_process_facts *process)
 {
-    return subject == &tracker->whole || tracker->tracks[process->track->index].rank == subject;
+    const struct subject *rank = tracker->tracks[process->track->index].rank;
+    return subject == (rank ? rank : &tracker->whole);
 }
 
 static bool has_ended(const struct fl_process_facts *process, int64_t time)
@@ -56,6 +57,14 @@ static int64_t rank_memory(const struct fl_tracker *tracker, struct subject *ran
         add_known(&sum, own);
     }
     return sum > 0 ? sum : FL_UNKNOWN;
+}
+
+static int64_t memory_outside_ranks(const struct fl_tracker *tracker, int64_t time)
+{
+    int64_t left = tracker->job_memory;
+    for (struct subject *rank = tracker->whole.next; rank && left > 0; rank = rank->next)
+        left = fl_max(left - fl_or(rank_memory(tracker, rank, time), 0), 0);
+    return left;
 }
 
 static int64_t card_of(const struct fl_gpu *gpu)
@@ -167,7 +176,7 @@ static void measure_gpu(const struct fl_tracker *tracker, struct subject *subjec
     bool alone = tracker->settings.tracked == FL_TRACKED_GPU;
     if (alone)
         known[FL_TELEMETRY_USED] = value_of(tracker, device, FL_TELEMETRY_USED);
-    else if (!share->by_driver && !share->allocator &&
+    else if (!share->by_driver && !share->allocator && !fl_is_outside_ranks(tracker, subject) &&
              value_of(tracker, device, HELD_JOB) == FL_UNKNOWN)
         known[FL_TELEMETRY_USED] =
             value_of(tracker, device, HELD_UNATTRIBUTED); /* in a container */
@@ -224,8 +233,8 @@ struct health fl_measure_subject(struct fl_tracker *tracker, struct subject *sub
     struct share share = follow_gpu(tracker, subject, time);
     if (subject == &tracker->whole)
         measure_job(tracker, node);
-    subject->host_memory =
-        subject == &tracker->whole ? tracker->job_memory : rank_memory(tracker, subject, time);
+    subject->host_memory = subject == &tracker->whole ? memory_outside_ranks(tracker, time)
+                                                      : rank_memory(tracker, subject, time);
     subject->running = subject->host_memory != FL_UNKNOWN;
     static const struct held nothing;
     const struct held *host = node->host ? held_of(tracker, node->host) : &nothing;

@@ -1,6 +1,7 @@
 /* What a tracker keeps from one window to the next. */
 #ifndef FL_STORMLOG_TRACKER_STATE_H
 #define FL_STORMLOG_TRACKER_STATE_H
+#include "base/json.h"
 #include "formats/stormlog/export.h"
 #include "formats/stormlog/tracker.h"
 #include "recording/dictionary.h"
@@ -54,7 +55,8 @@ struct fl_tracker {
     struct fl_buffer host, job, text, own, metadata;
     int64_t wall_origin, latest, next_tick;
     bool started, kills_seen;
-    struct subject whole; /* the ranks follow it */
+    struct subject whole; /* the ranks follow it, and then it has only what is outside them */
+    struct subject *head; /* of the job's first process: the whole, unless that is a rank */
     enum {
         AS_WHOLE,
         AWAITING_RANKS,
@@ -78,13 +80,19 @@ static inline struct held *held_of(const struct fl_tracker *tracker, const struc
     return &tracker->held[tracker->tracks[track->index].held];
 }
 
+static inline bool fl_is_outside_ranks(const struct fl_tracker *tracker,
+                                       const struct subject *subject)
+{
+    return subject == &tracker->whole && tracker->division == BY_RANK;
+}
+
 /* In tracker_subjects.c. */
 void fl_name_collector(struct subject *subject, bool amd);
 void fl_begin_subject(struct subject *subject, int64_t card, int64_t ordinal, bool amd);
 /* Any of them may be FL_UNKNOWN. */
 void fl_set_ranks(struct fl_stormlog_origin *origin, int64_t rank, int64_t local_rank,
                   int64_t world_size);
-/* The whole, unless that rank has a series of its own. */
+/* The head, unless that rank has a series of its own. */
 struct subject *fl_series_of(struct fl_tracker *tracker, int64_t rank);
 /* Gives each of the window's processes its subject and state. */
 void fl_find_subjects(struct fl_tracker *tracker);
@@ -100,6 +108,9 @@ void fl_track_rows(void *tracker, const struct fl_rows *rows);
 void fl_track_mark(void *tracker, const struct fl_mark *mark);
 
 /* In tracker_events.c. */
+/* An event's own metadata, which lasts until the next is begun. */
+struct fl_json fl_begin_metadata(struct fl_tracker *tracker);
+const char *fl_end_metadata(struct fl_tracker *tracker);
 void fl_emit_tracked(struct fl_stormlog_export *export, const struct fl_stormlog_event *event,
                      const char *metadata);
 /* Gives each subject's events of one sample; without `sample`, only its peak and health. */

@@ -47,7 +47,7 @@ struct subject *fl_series_of(struct fl_tracker *tracker, int64_t rank)
     for (struct subject *subject = tracker->whole.next; subject; subject = subject->next)
         if (subject->state.origin.numbers.rank == rank)
             return subject;
-    return &tracker->whole;
+    return tracker->head;
 }
 
 static int64_t number_of(const struct fl_process_facts *process, const char *key)
@@ -124,14 +124,17 @@ void fl_find_subjects(struct fl_tracker *tracker)
     for (const struct fl_node *node = facts->nodes; node < facts->nodes + facts->node_count;
          node++) {
         choose_division(tracker, node);
+        bool leads = tracker->division == BY_RANK && node->root && node->root->rank >= 0;
+        struct subject *rank = leads ? add_rank(tracker, node->root) : NULL;
+        tracker->head = rank ? rank : &tracker->whole;
         if (node->job)
-            tracks[node->job->index].state = &tracker->whole.state;
+            tracks[node->job->index].state = &tracker->head->state;
     }
     for (size_t i = 0; i < facts->process_count; i++) {
         const struct fl_process_facts *process = &facts->processes[i];
         struct subject *rank =
             tracker->division == BY_RANK && process->rank >= 0 ? add_rank(tracker, process) : NULL;
         tracker->tracks[process->track->index].rank = rank;
-        tracks[process->track->index].state = rank ? &rank->state : &tracker->whole.state;
+        tracks[process->track->index].state = rank ? &rank->state : &tracker->head->state;
     }
 }
