@@ -196,7 +196,7 @@ def test_the_picture_of_ranks_is_drawn():
 def test_a_picture_that_cannot_be_made_is_skipped():
     Path("env/bin").mkdir(parents=True)
     Path("env/bin/python").symlink_to("/bin/false")
-    broken = os.environ | {"VIRTUAL_ENV": os.path.abspath("env")}
+    broken = {"VIRTUAL_ENV": os.path.abspath("env"), "PATH": os.path.abspath("env/bin")}
     assert lines(save("one.json", session("a", 0, 1)), "--visualization")[-1] == (
         "Visualization skipped: cross-rank plots require multi-rank telemetry input."
     )
