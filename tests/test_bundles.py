@@ -10,7 +10,7 @@ import sys
 from pathlib import Path
 
 import pytest
-from support import FLOODLINE, MIB, ROOT, analyze, floodline, python, run, wait_until
+from support import FLOODLINE, MIB, ROOT, analyze, floodline, needs_root, python, run, wait_until
 from test_wandb import records, values
 
 SECRET = "correct-horse-battery"
@@ -88,6 +88,30 @@ def test_a_memory_error_makes_a_bundle_without_secrets():
     [row] = stormlog.query.open(["a"]).list_oom_bundles()
     assert (row.reason, row.exception_type) == ("message_pattern:memoryerror", "MemoryError")
     assert metadata["session"]["job_id"] == "j"
+
+
+def test_a_memory_error_that_is_caught_is_saved_while_the_job_runs():
+    job = python("""
+        import glob, time
+        try:
+            bytearray(1 << 60)
+        except MemoryError:
+            while not glob.glob("oom_dumps/oom*"):
+                time.sleep(0.02)
+        """)
+    assert track("--", *job).returncode == 0
+    [bundle] = dumps()
+    assert read(bundle, "manifest")["reason"] == "message_pattern:failed to allocate"
+    assert read(bundle, "metadata")["exception_message"].startswith("Failed to allocate 1")
+    # One that ends the job counts once.
+    assert floodline("diagnose", "--output=b", "--", *python("bytearray(1 << 60)")).returncode == 2
+    assert read("b", "diagnostic_summary")["num_ooms"] == 1
+
+
+def test_a_traceback_alone_is_saved_while_a_script_goes_on():
+    wait = "until ls oom_dumps/oom* >/dev/null 2>&1; do sleep 0.05; done"
+    script = f'env -i "$0" -c "raise MemoryError"; {wait}'
+    assert track("--", "sh", "-c", script, sys.executable).returncode == 0
 
 
 def test_bad_alloc_makes_a_bundle():
@@ -203,6 +227,21 @@ def test_a_bad_place_is_refused_before_the_job_starts(words):
     assert not Path("ran").exists()
 
 
+@needs_root
+@pytest.mark.parametrize(
+    "words", ["track --oom-flight-recorder --oom-dump-dir", "diagnose --output"]
+)
+def test_a_full_disk_leaves_no_part_of_a_bundle(words):
+    if run(["unshare", "--mount", "true"]).returncode:
+        pytest.skip("namespaces cannot be made here")
+    Path("full").mkdir()
+    script = 'mount -t tmpfs -o size=4k none full && "$@"; echo $? $(ls -A full) > outcome'
+    argv = [FLOODLINE, *words.split(), "full", "--", *python("raise MemoryError")]
+    result = run(["unshare", "--mount", "sh", "-c", script, "sh", *argv])
+    assert Path("outcome").read_text() == "1\n"
+    assert "No space left" in result.stderr and "recording is kept" in result.stderr
+
+
 @pytest.mark.flags("diagnose --output", "diagnose --duration", "diagnose --interval")
 def test_diagnose_measures_a_process_without_a_gpu():
     job = python("held = b'x' * (64 << 20); print(flush=True); input()")
@@ -305,9 +344,10 @@ torch.await_readings()
     words = ["--native-history", "--native-history-max-entries", 17, "--output", "b", "--", *job]
     result = floodline("diagnose", *words)
     assert result.returncode == 0 and "entries 17" in result.stdout, result.stderr
-    check_whole(
+    verdict = check_whole(
         "b", "cuda_allocator_snapshot.pickle", "cuda_allocator_state_history_annotated.html"
     )
+    assert len(verdict["processes"]) == 1
     [block] = read("b", "cuda_allocation_attribution")["attributed_allocations"]
     assert (block["storage_ptr"], block["names"]) == ("0x1000", ["train.py:7 in step"])
     assert read("b", "manifest")["native_history_enabled"]

@@ -20,7 +20,17 @@ from pathlib import Path
 
 import pytest
 from browser import stored_part
-from support import FLOODLINE, MIB, ROOT, analyze, floodline, needs_root, run, wait_until
+from support import (
+    FLOODLINE,
+    MIB,
+    ROOT,
+    analyze,
+    descendants,
+    floodline,
+    needs_root,
+    run,
+    wait_until,
+)
 from test_moose import GDB, START, rows_of, save, text_of
 
 PLAIN = {
@@ -138,6 +148,14 @@ def test_logged_text_cannot_act_on_a_terminal():
     assert shown.isascii() and b"\x1b" not in shown
 
 
+def test_a_carriage_return_draws_over_nothing():
+    save(text_of(rows_of([(5, "true\rforged\r\n"), (0,)])))
+    lead = " " * 33 + "stdout | "
+    shown = on_terminal("--read=job.log", "--stdout").decode()
+    assert f"{lead}true\n{lead}forged\n" in shown and "\r" not in shown
+    assert f"{lead}true\rforged\r" in read("job.log", "--stdout")
+
+
 @pytest.mark.flags("memory-logger --call-back-host")
 @pytest.mark.parametrize(
     ("words", "status", "cause"),
@@ -198,13 +216,16 @@ def test_the_window_has_its_options_and_prints_what_is_clicked():
 
 
 def test_without_a_display_a_click_in_the_page_shows_the_text(visit):
-    result = logger("--plot", *two_logs(), "--stdout", "--pstack", "--darkmode")
+    result = logger("--plot", *two_logs(), "--stdout", "--darkmode", "--legend=lower right")
     assert result.returncode == 0 and "no display" in result.stderr
     assert "wrote floodline-memory.html" in result.stderr
     page = visit(Path("floodline-memory.html"))
     assert page.locator("html").get_attribute("data-theme") == "dark"
     assert page.locator(".entries button").all_inner_texts() == ["_a.log", "<b>.log"]
     canvas = page.locator("[data-chart=logs] canvas")
+    chart, entry = canvas.bounding_box(), page.locator(".entries button").first.bounding_box()
+    for start, extent in ("x", "width"), ("y", "height"):
+        assert 0.6 < (entry[start] - chart[start]) / chart[extent] < 1
     canvas.press("Enter")
     assert "of it\nsecond" in page.locator("#popup").inner_text()
 
@@ -296,6 +317,31 @@ def test_recover_appends_with_real_times_after_a_torn_row():
     save("notes\n")
     assert logger("--run", "echo --recover", "--outfile", "job.log").returncode == 1
     assert Path("job.log").read_text() == "notes\n"
+
+
+def test_a_log_on_stdout_spares_what_that_file_holds():
+    save("earlier\n")
+    with open("job.log", "a") as file:
+        assert logger("--run=true", "--outfile=/dev/stdout", stdout=file).returncode == 0
+    assert Path("job.log").read_text().startswith("earlier\n1")
+
+
+def test_a_log_that_lost_its_recorder_does_not_say_that_the_job_ended(tmp_path):
+    with logging("--run=cat", env={"TMPDIR": str(tmp_path)}) as process:
+        wait_until(logged)
+        helpers = {name: pid for pid, name in descendants(process.pid).items()}
+        os.kill(helpers["fl-recorder"], signal.SIGKILL)
+    assert logged()[-1][1] > 0
+
+
+def test_an_oom_kill_ends_the_log_near_the_limit(cgroup, tmp_path):
+    code = "print('begun', flush=True); x = [b'x' * (i + (1 << 20)) for i in range(400)]"
+    argv = [*LOGGER, "--outfile=job.log", "--run", sys.executable, "--", "-Sc", code]
+    result = run(cgroup(96 * MIB).wrap(argv), env=PLAIN | {"TMPDIR": str(tmp_path)})
+    assert result.returncode == -signal.SIGKILL and "killed by the kernel" in result.stderr
+    rows = logged()
+    assert 70 * 1024 < max(row[1] for row in rows) < 110 * 1024
+    assert rows[-1][1] == 0 and output_of(rows) == "begun\n"
 
 
 def test_a_full_disk_costs_only_the_log():

@@ -18,6 +18,7 @@ from support import (
     ROOT,
     alive,
     analyze,
+    descendants,
     floodline,
     python,
     succeed,
@@ -169,7 +170,26 @@ def test_the_job_outlasts_the_duration(start):
     assert watch.await_("finish") == [-1]
     assert watch.records("window")[-1][1] == "250000000"
     assert watch.end("on\n") == 0
-    assert "got on" in watch.out and not leftovers()
+    assert watch.out == "got on\nfinished\n" and not leftovers()
+
+
+def test_a_job_whose_reader_has_left_did_not_fail(start):
+    watch = start("--", "sh", "-c", "kill -PIPE $$")
+    assert watch.end() == -signal.SIGPIPE and not watch.err and not leftovers()
+
+
+@pytest.mark.parametrize("loss", ["recorder", "folder"])
+def test_outputs_that_end_early_say_so(start, loss):
+    watch = start("--decide", "--", *UNTIL_TOLD)
+    watch.await_("window")
+    if loss == "folder":
+        Path("tmp", *leftovers()).rename("gone")
+    else:
+        helpers = {name: pid for pid, name in descendants(watch.process.pid).items()}
+        os.kill(helpers["fl-recorder"], signal.SIGKILL)
+    assert watch.end("on\n") == 1 and "got on" in watch.out
+    assert "the outputs end early" in watch.err
+    assert ("is kept" in watch.err) == bool(leftovers()) == (loss == "recorder")
 
 
 def test_a_stuck_follower_holds_up_nothing_and_catches_up(start):

@@ -12,6 +12,7 @@ import runpy
 import sys
 from pathlib import Path
 from typing import Any, NoReturn
+from warnings import simplefilter
 
 PAGE = "cuda_allocator_state_history.html"
 VIEWS = {
@@ -65,6 +66,7 @@ def write_views(folder: Path, snapshot: dict[str, Any], device: int) -> list[str
     torch = importlib.util.find_spec("torch")
     if not torch or not torch.origin:
         return ["no Python here has PyTorch, whose code writes " + ", ".join(VIEWS)]
+    simplefilter("ignore", FutureWarning)  # only older viewers need to be told the device
     warnings = []
     for name, function in VIEWS.items():
         try:

@@ -5,10 +5,14 @@
 
 #include "analysis/endings.h"
 
+/* A process that ends this soon after a refusal, for lack of memory, has had one shortage. */
+#define LAST_STRUGGLE (60 * FL_SECOND)
+
 struct listing {
     struct fl_analysis *analysis;
     struct fl_shortages *shortages;
     struct fl_buffer text; /* the message of the next one */
+    size_t fatal;          /* the first so many ended their processes */
     bool failed;
 };
 
@@ -44,11 +48,8 @@ static void word_request(struct fl_buffer *out, const struct fl_track *allocator
 }
 
 /* The analysis keeps only each process's last. */
-static void take_earlier_gpu_oom(void *context, const struct fl_mark *mark)
+static void take_earlier_gpu_oom(struct listing *listing, const struct fl_mark *mark)
 {
-    struct listing *listing = context;
-    if (strcmp(mark->name, "gpu_oom") != 0)
-        return;
     const struct fl_process_facts *process =
         fl_facts_process(&listing->analysis->facts, mark->track);
     const struct fl_gpu_oom *last = process ? fl_gpu_oom_of(listing->analysis, process) : NULL;
@@ -66,6 +67,30 @@ static void take_earlier_gpu_oom(void *context, const struct fl_mark *mark)
             .total = fl_attrs_number(mark->track->attrs, "total"),
             .superseded = true,
         });
+}
+
+static void take_refusal(struct listing *listing, const struct fl_mark *mark)
+{
+    const struct fl_process_facts *process =
+        fl_facts_process(&listing->analysis->facts, mark->track);
+    for (size_t i = 0; i < listing->fatal; i++) {
+        const struct fl_shortage *fatal = &listing->shortages->items[i];
+        if (fatal->kind == FL_SHORTAGE_REFUSED && fatal->process == process &&
+            fatal->time - mark->time <= LAST_STRUGGLE)
+            return;
+    }
+    fl_buffer_printf(&listing->text, "Failed to allocate %s",
+                     fl_size(fl_attrs_number(mark->attrs, "requested")).text);
+    add(listing, (struct fl_shortage){ FL_SHORTAGE_REFUSED, mark->time, process,
+                                       .exception = "malloc.ENOMEM" });
+}
+
+static void take_mark(void *context, const struct fl_mark *mark)
+{
+    if (strcmp(mark->name, "gpu_oom") == 0)
+        take_earlier_gpu_oom(context, mark);
+    else if (strcmp(mark->name, "refusal") == 0)
+        take_refusal(context, mark);
 }
 
 static void add_gpu_oom(struct listing *listing, const struct fl_gpu_oom *oom)
@@ -147,10 +172,11 @@ int fl_list_shortages(struct fl_analysis *analysis, struct fl_shortages *shortag
     free(kills.items);
     for (size_t i = 0; analysis->endings && i < analysis->endings->crashes.count; i++)
         add_crash(&listing, &analysis->endings->crashes.items[i]);
+    listing.fatal = shortages->count;
     for (size_t i = 0; i < analysis->gpu_oom_count; i++)
         add_gpu_oom(&listing, &analysis->gpu_ooms[i]);
-    struct fl_visitor visitor = { .mark = take_earlier_gpu_oom, .context = &listing };
-    if (!result && analysis->gpu_oom_count)
+    struct fl_visitor visitor = { .mark = take_mark, .context = &listing };
+    if (!result)
         result = fl_reader_scan(analysis->facts.reader, &visitor);
     if (shortages->count)
         qsort(shortages->items, shortages->count, sizeof *shortages->items, by_time);

@@ -6,7 +6,7 @@
 struct fl_shortage {
     enum fl_shortage_kind {
         FL_SHORTAGE_GPU,     /* whether or not the job caught it */
-        FL_SHORTAGE_REFUSED, /* an allocation on the host, whose failure ended the process */
+        FL_SHORTAGE_REFUSED, /* an allocation on the host: a large one, or one that was fatal */
         FL_SHORTAGE_KILL,
     } kind;
     int64_t time;

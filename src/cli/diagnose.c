@@ -1,9 +1,7 @@
 /* floodline diagnose: watches a target, and writes Stormlog's portable bundle about it. */
 #include <errno.h>
 #include <fcntl.h>
-#include <signal.h>
 #include <stdlib.h>
-#include <sys/wait.h>
 #include <unistd.h>
 
 #include "base/clock.h"
@@ -69,16 +67,6 @@ static void begin(void *context, const struct fl_target *target)
     origin->numbers.rank = fl_or(target->rank.rank, 0);
     origin->numbers.world_size = fl_max(target->rank.world_size, origin->numbers.rank + 1);
     origin->numbers.local_rank = fl_or(target->rank.local_rank, origin->numbers.rank);
-}
-
-/* Ctrl-C is no failure. */
-static bool has_failed(int wait_status)
-{
-    if (wait_status == FL_NOT_ENDED)
-        return false;
-    if (WIFSIGNALED(wait_status))
-        return WTERMSIG(wait_status) != SIGINT;
-    return WEXITSTATUS(wait_status) && WEXITSTATUS(wait_status) != 128 + SIGINT;
 }
 
 static void print_outcome(const struct fl_diagnosis *diagnosis, const char *path, int status)
@@ -167,19 +155,19 @@ static int write_bundle(struct diagnosing *diagnosing, struct fl_analysis *analy
     return result ? FL_EXIT_ERROR : status;
 }
 
-static int finish(void *context, struct fl_reader *reader, int wait_status)
+static int finish(void *context, const struct fl_watch_end *end)
 {
     struct diagnosing *diagnosing = context;
-    if (!reader) {
+    if (!end->reader) {
         fl_say("nothing was recorded, so there is no bundle");
         return FL_EXIT_ERROR;
     }
     struct fl_analysis analysis;
     int status = FL_EXIT_ERROR;
-    if (fl_analyze(&analysis, reader))
+    if (fl_analyze(&analysis, end->reader))
         fl_say("out of memory");
     else
-        status = write_bundle(diagnosing, &analysis, has_failed(wait_status));
+        status = write_bundle(diagnosing, &analysis, end->cut || fl_is_failure(end->wait_status));
     fl_analysis_free(&analysis);
     fl_buffer_free(&diagnosing->session_id);
     fl_buffer_free(&diagnosing->job_id);

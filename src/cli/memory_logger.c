@@ -112,7 +112,7 @@ static const struct fl_option legend = {
     .choices = (const char *const[]){ "best", "center", "left", "right", "center left",
                                       "center right", "upper center", "upper left", "upper right",
                                       "lower center", "lower left", "lower right", NULL },
-    .help = "Where the window has its legend: best, center, 'upper right' and so on",
+    .help = "Where the plot has its legend: best, center, 'upper right' and so on",
 };
 
 static const struct fl_option rotate_text = {
@@ -174,8 +174,10 @@ static struct fl_moose_look look_of(const struct fl_arguments *arguments)
         .stacks = number_of(arguments, &pstack),
         .separate = number_of(arguments, &separate),
         .color = !number_of(arguments, &no_color) && fl_screen_of(STDOUT_FILENO).color,
+        .on_terminal = isatty(STDOUT_FILENO),
         .dark = number_of(arguments, &darkmode),
         .legend = fl_option_value(arguments, &legend).text,
+        .legend_chosen = fl_option_value(arguments, &legend).given,
         .rotate_text = number_of(arguments, &rotate_text),
         .trim_text = number_of(arguments, &trim_text),
         .move_text = { fl_option_value_at(arguments, &move_text, 0).number,

@@ -11,6 +11,8 @@
 #include "cli/memory_logger.h"
 #include "cli/run.h"
 #include "cli/watch.h"
+#include "formats/destination.h"
+#include "formats/format.h"
 #include "formats/moose/live.h"
 #include "formats/moose/resume.h"
 
@@ -23,6 +25,7 @@
 struct log {
     const char *path;
     int fd, failure;
+    bool is_stream; /* what it holds is not ours to cut */
     struct fl_moose_live live;
 };
 
@@ -70,10 +73,13 @@ static bool recovers(char *const *words)
 
 static int open_log(struct log *log, bool appends, struct fl_error *error)
 {
+    const struct fl_export_request request = { .path = log->path };
+    log->is_stream = fl_export_destination(&fl_csv_format, &request) == FL_TO_STREAM;
     int flags = appends ? O_RDWR : O_WRONLY | O_CREAT | O_TRUNC;
-    log->fd = open(log->path, flags | O_APPEND | O_CLOEXEC | O_NOCTTY, 0666);
+    log->fd = log->is_stream ? fl_export_open_stream(log->path, 0)
+                             : open(log->path, flags | O_APPEND | O_CLOEXEC | O_NOCTTY, 0666);
     if (log->fd >= 0)
-        return appends ? fl_moose_resume(log->fd, log->path, error) : 0;
+        return appends && !log->is_stream ? fl_moose_resume(log->fd, log->path, error) : 0;
     if (appends && errno == ENOENT)
         return fl_fail(error, -ENOENT,
                        "the command has --recover, but there is no %s to add to; name the earlier "
@@ -86,7 +92,7 @@ static int open_log(struct log *log, bool appends, struct fl_error *error)
 static void write_rows(struct log *log, int result)
 {
     struct fl_buffer *rows = &log->live.out;
-    off_t before = rows->len ? lseek(log->fd, 0, SEEK_END) : -1;
+    off_t before = rows->len && !log->is_stream ? lseek(log->fd, 0, SEEK_END) : -1;
     if (!result)
         result = rows->failed ? -ENOMEM : fl_write_all(log->fd, rows->data, rows->len);
     bool torn = result && before >= 0 && ftruncate(log->fd, before) && errno != EINVAL;
@@ -103,11 +109,10 @@ static void advance(void *context, struct fl_reader *reader, int64_t after, int6
     write_rows(log, fl_moose_live_advance(&log->live, reader, after, until));
 }
 
-static int finish(void *context, struct fl_reader *reader, int wait_status)
+static int finish(void *context, const struct fl_watch_end *end)
 {
-    (void)wait_status;
     struct log *log = context;
-    fl_moose_live_end(&log->live, reader);
+    fl_moose_live_end(&log->live, end->reader, end->cut);
     write_rows(log, 0);
     if (log->failure || !log->live.rows)
         fl_say("%s lacks rows: %s", log->path,

@@ -228,8 +228,9 @@ static void print_summary(struct tracking *tracking, bool stopped)
         fl_say("the job held no memory on the GPU; --device -1 follows its memory on the host");
 }
 
-static int finish(void *context, struct fl_reader *reader, int wait_status)
+static int finish(void *context, const struct fl_watch_end *end)
 {
+    struct fl_reader *reader = end->reader;
     struct tracking *tracking = context;
     const struct fl_tracking_plan *plan = tracking->plan;
     if (!tracking->tracker)
@@ -238,7 +239,7 @@ static int finish(void *context, struct fl_reader *reader, int wait_status)
     tracking->failed |= fl_track_file_close(&tracking->file) != 0;
     fl_sink_close(plan->sink);
     tracking->failed |= fl_oom_recorder_finish(plan->oom, reader) != 0;
-    print_summary(tracking, was_stopped(tracking, reader, wait_status));
+    print_summary(tracking, !end->cut && was_stopped(tracking, reader, end->wait_status));
     const struct fl_tracked_run run = {
         .origin = fl_tracker_origin(tracking->tracker),
         .tally = &tracking->tally,

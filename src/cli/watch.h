@@ -29,6 +29,17 @@ struct fl_target {
     const char *recording;
 };
 
+#define FL_NOT_ENDED (-1) /* there is no command, or it outlasts the duration */
+
+struct fl_watch_end {
+    struct fl_reader *reader; /* of the whole run; NULL if that cannot be read */
+    int wait_status;          /* the command's; or FL_NOT_ENDED */
+    bool cut;                 /* the recording stops too early. That has been said, and fails */
+};
+
+/* Ctrl-C and `| head` are usual ways to stop. */
+bool fl_is_failure(int wait_status);
+
 /* It runs in a process of its own, for which neither the job nor the recorder waits. That has
  * stdout, stderr, and what the caller opened with O_CLOEXEC. Every signal is blocked in it. */
 struct fl_follower {
@@ -40,16 +51,14 @@ struct fl_follower {
      * Every row, mark, line and sample is in exactly one; an unfinished line comes only in the
      * last. A span is missed if its end takes over a tenth of a second to reach the recorder, and
      * so is what takes over a second from another host. `reader` lasts for the call, may hold later
-     * data, and may lack what is a minute older: scan it with the visitor's `range`. A track's
+     * data, and may lack what is 6 s older: scan it with the visitor's `range`. A track's
      * stream name and id last, but not its index. May be NULL. */
     void (*advance)(void *context, struct fl_reader *reader, int64_t after, int64_t until);
-    /* Called after the last window, however the watching ended. `reader` has the whole run, and is
-     * NULL if that cannot be read. `wait_status` is the command's; or FL_NOT_ENDED. Returns the
+    /* Called after the last window, however the watching ended. What it prints on stdout may wait
+     * for the command's end. Returns the
      * exit status, having explained a failure; FL_EXIT_ERROR keeps the recording. */
-    int (*finish)(void *context, struct fl_reader *reader, int wait_status);
+    int (*finish)(void *context, const struct fl_watch_end *end);
 };
-
-#define FL_NOT_ENDED (-1) /* there is no command, or it outlasts the duration */
 
 struct fl_watch_request {
     char *const *argv; /* the command; NULL or empty if there is none */

@@ -1,13 +1,18 @@
 #include "cli/watch_follower.h"
 
+#include <fcntl.h>
+#include <inttypes.h>
 #include <malloc.h>
 #include <signal.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/mman.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
+#include <unistd.h>
 
 #include "analysis/analysis.h"
+#include "base/io.h"
 #include "base/new_file.h"
 #include "base/text.h"
 #include "cli/common.h"
@@ -19,12 +24,14 @@
 
 #define SHORTEST_PERIOD (20 * FL_MILLISECOND)
 #define LONGEST_WINDOW (60 * FL_SECOND) /* so that catching up takes little memory */
-#define HISTORY (60 * FL_SECOND)
+#define HISTORY (6 * FL_SECOND)
+#define LONGEST_REST (5 * FL_SECOND)
 #define REMOTE_DELAY FL_SECOND
 #define DURATION_POLL (100 * FL_MILLISECOND)
 
 enum {
-    INTERRUPTED = 128 + SIGINT
+    REST_PER_COST = 50, /* of opening the recording, which many processes make dear */
+    SHELL_SIGNALED = 128,
 };
 
 struct following {
@@ -35,6 +42,7 @@ struct following {
     struct fl_reader *reader; /* the latest that could be opened */
     /* These are on the clock of our own stream, as other hosts' may move the run's origin. */
     int64_t given, limit;
+    int64_t rests_until;
     bool ended;
     int wait_status;
 };
@@ -82,11 +90,14 @@ static void look(struct following *following)
 {
     struct fl_reader *reader;
     struct fl_error error;
+    int64_t began = fl_read_clock(CLOCK_THREAD_CPUTIME_ID);
     if (fl_reader_follow(&following->run, following->reader,
                          origin(following) + following->given - HISTORY, &reader, &error))
         return;
     fl_reader_close(following->reader);
     following->reader = reader;
+    int64_t cost = fl_read_clock(CLOCK_THREAD_CPUTIME_ID) - began;
+    following->rests_until = fl_now() + fl_min(cost * REST_PER_COST, LONGEST_REST);
     const struct fl_stream_info *own = own_stream(following);
     int64_t complete = own ? complete_until(following, own) : FL_UNKNOWN, shift = origin(following);
     if (complete == FL_UNKNOWN)
@@ -110,7 +121,7 @@ static void follow(struct following *following, int64_t start)
         int64_t now = fl_now(), next = now + period - (now - start) % period;
         struct fl_follower_news news;
         hear(following,
-             fl_min(following->follower->advance ? next : FL_NEVER,
+             fl_min(following->follower->advance ? fl_max(next, following->rests_until) : FL_NEVER,
                     fl_max(last_call, now + DURATION_POLL)),
              &news);
         look(following);
@@ -142,11 +153,11 @@ static int recorded_status(const struct fl_reader *reader)
     return 0;
 }
 
-/* Ctrl-C is the usual way to stop watching. */
-static bool is_failure(int wait_status)
+bool fl_is_failure(int wait_status)
 {
-    return wait_status > 0 && (WIFSIGNALED(wait_status) ? WTERMSIG(wait_status) != SIGINT
-                                                        : WEXITSTATUS(wait_status) != INTERRUPTED);
+    int signal = WIFSIGNALED(wait_status) ? WTERMSIG(wait_status)
+                                          : WEXITSTATUS(wait_status) - SHELL_SIGNALED;
+    return wait_status > 0 && signal != SIGINT && signal != SIGPIPE;
 }
 
 static void name_recording(const struct following *following, const char *reason)
@@ -169,33 +180,75 @@ static void mention_unseen_ranks(struct fl_reader *reader)
 static void explain_ending(const struct fl_watch_plan *plan, struct fl_reader *reader,
                            int wait_status)
 {
-    if (is_failure(wait_status) && WIFSIGNALED(wait_status) && plan->target.rank.world_size <= 1)
+    if (fl_is_failure(wait_status) && WIFSIGNALED(wait_status) && plan->target.rank.world_size <= 1)
         fl_print_brief_verdict(reader);
     else if (plan->may_miss_ranks)
         mention_unseen_ranks(reader);
 }
 
+/* Says what the outputs lack. True if that is their end. */
+static bool mention_losses(const struct following *following)
+{
+    const struct fl_stream_info *own = own_stream(following);
+    bool cut = following->given < following->limit && (!own || own->state != FL_STREAM_FINISHED);
+    uint64_t lost = own ? fl_reader_info(following->reader)->lost_events : 0;
+    if (cut)
+        fl_say("the recording was cut short, so the outputs end early, at %s",
+               fl_duration(fl_max(following->given, 0)).text);
+    else if (lost)
+        fl_say("%" PRIu64 " events could not be recorded, so the outputs may have gaps", lost);
+    return cut;
+}
+
+/* Until the command has ended, what is printed would break into its output. Returns the real
+ * stdout; or -1 if it is still in place, as a terminal is. */
+static int hold_stdout(void)
+{
+    int held = isatty(STDOUT_FILENO) ? -1 : memfd_create("floodline-summary", MFD_CLOEXEC);
+    int real = held < 0 ? -1 : fcntl(STDOUT_FILENO, F_DUPFD_CLOEXEC, STDERR_FILENO + 1);
+    if (real >= 0)
+        dup2(held, STDOUT_FILENO);
+    fl_close(&held);
+    return real;
+}
+
+static void release_stdout(int real)
+{
+    char text[4096];
+    ssize_t len;
+    for (off_t at = 0; real >= 0 && (len = pread(STDOUT_FILENO, text, sizeof text, at)) > 0;
+         at += len)
+        fl_write_all(real, text, (size_t)len);
+    fl_close(&real);
+}
+
 /* Returns finish's status, once the job has ended too. */
 static int conclude(struct following *following, const struct fl_watch_plan *plan)
 {
-    struct fl_reader *reader = open_whole(following);
-    int status =
-        following->follower->finish(following->follower->context, reader, following->wait_status);
+    struct fl_reader *reader = following->reader = open_whole(following);
+    const struct fl_watch_end end = { reader, following->wait_status, mention_losses(following) };
+    following->reader = NULL;
+    int real_stdout = following->ended ? -1 : hold_stdout();
+    int status = following->follower->finish(following->follower->context, &end);
+    status = end.cut && status == FL_EXIT_OK ? FL_EXIT_ERROR : status;
     fflush(NULL);
     if (!following->ended) {
         fl_reader_close(reader);
         for (struct fl_follower_news news; !following->ended;)
             hear(following, FL_NEVER, &news);
-        reader = open_whole(following);
+        release_stdout(real_stdout);
+        reader = end.reader ? open_whole(following) : NULL;
     }
     int ending = reader && plan->target.kind == FL_TARGET_PROCESS ? recorded_status(reader)
                                                                   : following->wait_status;
     if (reader)
         explain_ending(plan, reader, ending);
     fl_reader_close(reader);
-    if (plan->temporary && (is_failure(ending) || status == FL_EXIT_ERROR))
+    if (!fl_is_folder(following->folder->path))
+        return status;
+    if (plan->temporary && (fl_is_failure(ending) || status == FL_EXIT_ERROR))
         name_recording(following,
-                       is_failure(ending) ? "the job failed" : "an output is incomplete");
+                       fl_is_failure(ending) ? "the job failed" : "an output is incomplete");
     else if (plan->temporary)
         fl_remove_tree(following->folder->path);
     return status;

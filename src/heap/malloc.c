@@ -36,6 +36,18 @@ static uint64_t weigh(const void *block, size_t size, struct fl_origin origin)
                                                                                             : 0;
 }
 
+/* The job may catch the failure, and then nothing else tells of it. */
+static void note_refusal(size_t size)
+{
+    if (size < FL_HEAP_PERIOD || size > PTRDIFF_MAX || !fl_wants_sample(size))
+        return;
+    bool may_intern;
+    struct fl_heap_page *page = fl_heap_seize_page(&may_intern);
+    if (page)
+        page->refused = (float)size;
+    fl_heap_release_page();
+}
+
 static void *consider(void *block, size_t size, struct fl_origin origin)
 {
     struct fl_heap_thread *thread = &fl_heap_thread;
@@ -50,6 +62,8 @@ static void *consider(void *block, size_t size, struct fl_origin origin)
     }
     if (sample.weight)
         fl_record_sample(&sample, kind, origin, NULL);
+    else if (!block && errno == ENOMEM)
+        note_refusal(size);
     return block;
 }
 
@@ -80,6 +94,8 @@ SLOW int slow_posix_memalign(void **block, size_t alignment, size_t size)
     int error = fl_find_next() ? fl_next.posix_memalign(block, alignment, size) : ENOMEM;
     if (!error)
         consider(*block, size, FL_ORIGIN);
+    else if (error == ENOMEM)
+        note_refusal(size);
     return error;
 }
 
@@ -127,6 +143,8 @@ SLOW void *slow_realloc(void *old, size_t size)
         fl_record_sample(&sample, FL_HEAP_MALLOC, origin, former);
     else if (former)
         fl_end_move(former);
+    if (!block)
+        note_refusal(size);
     return block;
 }
 

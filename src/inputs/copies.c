@@ -31,6 +31,7 @@ struct copy {
     const struct fl_stream_place *place;
     const char *path, *host, *tool;
     enum form form;
+    bool has_gpu_oom;  /* only looked for in a bundle's snapshot */
     bool has_trackers; /* of Stormlog; its other series have rows where no sample was taken */
     int64_t origin, from, to; /* Unix times */
     int64_t filters;
@@ -50,6 +51,16 @@ static void take_track(struct copy *copy, const struct fl_track *track)
         copy->form = STORMLOG_EXPORT;
 }
 
+static bool is_bundled_snapshot(const struct copy *copy)
+{
+    return strcmp(basename(copy->path), "cuda_allocator_snapshot.pickle") == 0;
+}
+
+static void take_mark(void *context, const struct fl_mark *mark)
+{
+    ((struct copy *)context)->has_gpu_oom |= strcmp(mark->name, "gpu_oom") == 0;
+}
+
 static void open_copy(struct copy *copy)
 {
     struct fl_run_plan plan = {
@@ -66,6 +77,8 @@ static void open_copy(struct copy *copy)
     }
     for (size_t i = 0; i < run->track_count; i++)
         take_track(copy, run->tracks[i]);
+    if (is_bundled_snapshot(copy))
+        fl_reader_scan(copy->reader, &(struct fl_visitor){ .mark = take_mark, .context = copy });
     copy->form = strcmp(copy->tool, "MOOSE") == 0 ? MOOSE_LOG : copy->form;
     copy->host = strcmp(copy->host, "unknown") == 0 ? "" : copy->host;
     for (size_t i = 0; i < run->selected.filter_count; i++)
@@ -165,11 +178,20 @@ static bool are_one_stream(const struct copy *a, const struct copy *b)
            strcmp(a->place->name, b->place->name) == 0;
 }
 
+/* A snapshot names no host or process, but that of a diagnosis is of the one that it measured. */
+static bool is_snapshot_of(const struct copy *snapshot, const struct copy *diagnosis)
+{
+    size_t folder = (size_t)(basename(snapshot->path) - snapshot->path);
+    return snapshot->reader && is_bundled_snapshot(snapshot) && diagnosis->has_trackers &&
+           strncmp(snapshot->path, diagnosis->path, folder) == 0 &&
+           !strchr(diagnosis->path + folder, '/');
+}
+
 static bool are_copies(const struct copy *a, const struct copy *b)
 {
     if (a->source->input == b->source->input)
         return false;
-    if (are_one_stream(a, b))
+    if (are_one_stream(a, b) || is_snapshot_of(a, b) || is_snapshot_of(b, a))
         return true;
     if (!a->reader || !b->reader || strcmp(a->host, b->host) != 0 ||
         (!a->form && !b->form && (!*a->tool || strcmp(a->tool, b->tool) != 0)) ||
@@ -183,6 +205,9 @@ static bool is_more_complete(const struct copy *a, const struct copy *b)
 {
     if (!a->reader || !b->reader)
         return a->reader;
+    /* A snapshot says more of an OOM, and a timeline more of anything else. */
+    if (is_snapshot_of(a, b) || is_snapshot_of(b, a))
+        return is_bundled_snapshot(a) ? a->has_gpu_oom : !b->has_gpu_oom;
     int64_t lead = (a->to - a->from) - (b->to - b->from);
     int64_t slack = SLACK + fl_max(a->to - a->from, b->to - b->from) / LENGTH_PARTS;
     const int64_t advantages[] = {

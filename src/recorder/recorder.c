@@ -11,49 +11,14 @@
 
 #include "base/array.h"
 #include "base/io.h"
-#include "recorder/alerts/alerts.h"
-#include "recorder/clock_watch.h"
 #include "recorder/gpus/devices.h"
 #include "recorder/identity.h"
+#include "recorder/loop.h"
 #include "recorder/messages.h"
-#include "recorder/shipper.h"
 #include "recorder/symbols.h"
-#include "recorder/tasks.h"
-#include "recording/following.h"
 
-/* However rare samples are, output, new processes and kills are looked for this often. */
-#define LONGEST_TICK (100 * FL_MILLISECOND)
-#define COMMIT_PERIOD (205 * FL_MILLISECOND)
-#define FOLLOWED_COMMIT_PERIOD (120 * FL_MILLISECOND)
-#define GPU_PATIENCE (10 * FL_SECOND)
 #define DISK_PATIENCE (3 * FL_SECOND)
 #define SHIPPING_PATIENCE (2 * FL_SECOND) /* then the supervisor takes over */
-
-/* Tags in the epoll set. Anything lower is the pid of a member that has ended. */
-enum {
-    TICK = INT32_MAX - 16,
-    TASKS,
-    STOP,
-    CALLER,
-    PROBES,
-    SYMBOLS,
-    DEVICES,
-    KERNEL_LOG
-};
-
-struct recorder {
-    const struct fl_recorder_options *options;
-    struct fl_session session;
-    struct fl_sampler sampler;
-    struct fl_alerts alerts;
-    struct fl_output_log *output;
-    struct fl_tasks tasks;
-    struct fl_shipper *shipper;
-    struct fl_clock_watch *clocks;
-    int events, timer;
-    int64_t ticks_per_sample, ticks, last_commit, last_settling;
-    bool output_waiting, output_held, ticked, done;
-};
 
 static void tell_supervisor(const struct fl_recorder_options *options, struct fl_message *message)
 {
@@ -78,106 +43,11 @@ static void listen_to(const struct recorder *recorder, int fd, uint64_t tag)
                   &(struct epoll_event){ EPOLLIN, { .u64 = tag } });
 }
 
-static void commit(struct recorder *recorder)
-{
-    if (recorder->output)
-        fl_output_log_snapshot(recorder->output);
-    fl_intake_snapshot(recorder->sampler.intake);
-    recorder->last_commit = fl_session_now(&recorder->session);
-    recorder->sampler.urgent = recorder->session.urgent = false;
-    fl_clock_watch_tend(recorder->clocks, &recorder->session);
-    fl_writer_commit(recorder->session.writer, recorder->last_commit);
-    fl_shipper_tend(recorder->shipper, recorder->session.ominous);
-    recorder->session.ominous = false;
-}
-
-/* What happened before the last settling has had a tick to reach us. */
-static void settle(struct recorder *recorder)
-{
-    commit(recorder);
-    if (recorder->output_waiting || !fl_intake_patience(recorder->sampler.intake))
-        return;
-    fl_writer_settle(recorder->session.writer, recorder->session.host,
-                     recorder->last_settling + FL_MILLISECOND);
-    recorder->last_settling = recorder->last_commit;
-}
-
-static bool is_time_to_settle(const struct recorder *recorder)
-{
-    int64_t next = fl_session_now(&recorder->session) + recorder->session.tick;
-    return recorder->options->followed && next - recorder->last_settling > FOLLOWED_COMMIT_PERIOD;
-}
-
-/* A cold driver may take longer to start than a GPU is to be watched. */
-static bool is_time_to_stop(const struct recorder *recorder, int64_t now)
-{
-    const struct fl_recorder_options *options = recorder->options;
-    const struct fl_device *gpu = fl_devices_at(&recorder->session, 0);
-    if (options->stand_in && options->stand_in->vendor && !(gpu && gpu->read_at) &&
-        now < GPU_PATIENCE)
-        return false;
-    const struct fl_member *root = recorder->sampler.tree.root;
-    return (options->attach_pid && (!root || root->ended)) ||
-           (options->duration && now >= options->duration);
-}
-
-static void drain_output(struct recorder *recorder)
-{
-    struct fl_sampler *sampler = &recorder->sampler;
-    if (!recorder->output)
-        return;
-    recorder->output_held =
-        fl_identity_awaited(&sampler->tree, sampler->inquiries, fl_session_now(&recorder->session));
-    recorder->output_waiting = recorder->output_held || fl_output_log_drain(recorder->output);
-}
-
-/* Ticks are multiples of one period from the origin, so lateness never adds up. */
-static void start_ticking(struct recorder *recorder)
-{
-    int64_t interval = recorder->options->interval;
-    recorder->ticks_per_sample = (interval + LONGEST_TICK - 1) / LONGEST_TICK;
-    recorder->session.tick = interval / recorder->ticks_per_sample;
-    struct itimerspec schedule = {
-        .it_interval = fl_timespec(recorder->session.tick),
-        .it_value = fl_timespec(recorder->session.origin + recorder->session.tick),
-    };
-    timerfd_settime(recorder->timer, TFD_TIMER_ABSTIME, &schedule, NULL);
-    fl_sampler_sample(&recorder->sampler, true);
-    if (recorder->options->gpus)
-        fl_devices_open(&recorder->sampler.tree, interval, DEVICES);
-    /* Handovers that came before the job had a track have waited at the port. */
-    struct fl_probe_port port = recorder->options->port;
-    port.sharing = recorder->options->shared ? &recorder->tasks.sharing : NULL;
-    recorder->sampler.intake =
-        fl_intake_open(&port, &recorder->sampler.tree, recorder->sampler.inquiries, PROBES);
-    commit(recorder);
-}
-
-static void on_tick(struct recorder *recorder)
-{
-    uint64_t elapsed;
-    if (read(recorder->timer, &elapsed, sizeof elapsed) != sizeof elapsed)
-        return;
-    int64_t samples_before = recorder->ticks / recorder->ticks_per_sample;
-    recorder->ticks += (int64_t)elapsed;
-    if (recorder->ticks / recorder->ticks_per_sample > samples_before)
-        fl_sampler_sample(&recorder->sampler, false);
-    else
-        fl_sampler_watch(&recorder->sampler);
-    fl_devices_tick(&recorder->session);
-    drain_output(recorder);
-    recorder->ticked = true;
-    int64_t now = fl_session_now(&recorder->session);
-    recorder->sampler.urgent |=
-        now + recorder->session.tick - recorder->last_commit > COMMIT_PERIOD;
-    recorder->done |= is_time_to_stop(recorder, now);
-}
-
 static void on_start(void *context)
 {
     struct recorder *recorder = context;
     if (!recorder->ticks_per_sample)
-        start_ticking(recorder);
+        fl_recorder_start_ticking(recorder);
 }
 
 static void on_signal(void *context, int signal)
@@ -185,102 +55,6 @@ static void on_signal(void *context, int signal)
     struct recorder *recorder = context;
     fl_stall_watch_signal(&recorder->alerts.stalls, signal);
     recorder->session.ominous = true;
-}
-
-static void on_event(struct recorder *recorder, struct epoll_event event)
-{
-    switch (event.data.u64) {
-    case TICK:
-        on_tick(recorder);
-        break;
-    case TASKS:
-        fl_tasks_listen(&recorder->tasks);
-        recorder->output_waiting |= recorder->tasks.woken && recorder->output;
-        recorder->tasks.woken = false;
-        break;
-    case STOP:
-        recorder->done = true;
-        break;
-    case CALLER:
-        /* A caller that dies closes both directions, and its death is what we are here for. */
-        recorder->done |= !(event.events & (EPOLLHUP | EPOLLERR));
-        break;
-    case PROBES:
-    case SYMBOLS:
-        break;
-    case DEVICES:
-        fl_devices_listen(&recorder->session);
-        break;
-    case KERNEL_LOG:
-        fl_machine_read_log(&recorder->sampler.machine);
-        break;
-    default:
-        fl_tree_check_exit(&recorder->sampler.tree, (pid_t)event.data.u64);
-    }
-}
-
-static int sooner(int wait, int other)
-{
-    return wait < 0 || (other >= 0 && other < wait) ? other : wait;
-}
-
-/* In ms, for epoll_wait. */
-static int time_to_wait(const struct recorder *recorder)
-{
-    const struct fl_session *session = &recorder->session;
-    int wait = recorder->output_waiting ? 1 : -1;
-    if (session->extra_sample)
-        wait = sooner(wait, fl_session_wait(session, session->extra_sample));
-    wait = sooner(wait, fl_tasks_patience(&recorder->tasks));
-    wait = sooner(wait, fl_intake_patience(recorder->sampler.intake));
-    return sooner(wait, fl_stack_sampler_patience(recorder->sampler.stacks));
-}
-
-static void record(struct recorder *recorder)
-{
-    while (!recorder->done) {
-        struct epoll_event events[64];
-        int count = epoll_wait(recorder->events, events, FL_COUNT(events), time_to_wait(recorder));
-        /* First, so that a tick does not forget a process whose handover is pending. */
-        for (int i = 0; i < count; i++)
-            if (events[i].data.u64 == PROBES)
-                fl_intake_knock(recorder->sampler.intake);
-        for (int i = 0; i < count; i++)
-            on_event(recorder, events[i]);
-        if (recorder->options->pipe)
-            fl_remote_choose_root(&recorder->sampler.tree);
-        fl_sampler_serve(&recorder->sampler);
-        fl_intake_serve(recorder->sampler.intake, recorder->ticked);
-        if (fl_symbols_pending(&recorder->session))
-            fl_symbols_serve(&recorder->session, fl_sampler_headroom(&recorder->sampler));
-        if (recorder->ticked)
-            fl_stack_sampler_plan(recorder->sampler.stacks,
-                                  fl_sampler_headroom(&recorder->sampler));
-        if (fl_stack_sampler_serve(recorder->sampler.stacks))
-            recorder->sampler.urgent = true;
-        fl_alerts_serve(&recorder->alerts, recorder->ticked);
-        bool settles = recorder->ticked && is_time_to_settle(recorder);
-        recorder->ticked = false;
-        if (recorder->output_waiting)
-            drain_output(recorder);
-        if (recorder->options->shared ? !recorder->output_held : recorder->options->socket >= 0)
-            recorder->done |= fl_tasks_settle(&recorder->tasks);
-        recorder->sampler.urgent |= recorder->session.urgent;
-        if (recorder->output_held || recorder->done)
-            continue;
-        if (settles)
-            settle(recorder);
-        else if (recorder->sampler.urgent)
-            commit(recorder);
-    }
-    if (!recorder->sampler.tree.root && !recorder->options->stand_in)
-        return;
-    fl_sampler_sample(&recorder->sampler, true);
-    fl_machine_read_log(&recorder->sampler.machine);
-    if (recorder->options->shared) {
-        fl_tree_conclude(&recorder->sampler.tree);
-        commit(recorder); /* a scheduler may kill us as soon as the last supervisor has gone */
-    }
 }
 
 static int prepare_to_launch(struct recorder *recorder)
@@ -313,7 +87,7 @@ static int serve_as_agent(struct recorder *recorder)
     recorder->session.secrets.prints = recorder->options->secrets;
     int result = fl_tasks_open(&recorder->tasks);
     if (!result)
-        start_ticking(recorder);
+        fl_recorder_start_ticking(recorder);
     return result;
 }
 
@@ -322,7 +96,7 @@ static int attach(struct recorder *recorder)
     if (!recorder->options->stand_in &&
         !fl_tree_attach(&recorder->sampler.tree, recorder->options->attach_pid))
         return -ESRCH;
-    start_ticking(recorder);
+    fl_recorder_start_ticking(recorder);
     if (recorder->options->caller < 0)
         return 0;
     epoll_ctl(recorder->events, EPOLL_CTL_ADD, recorder->options->caller,
@@ -351,7 +125,7 @@ static int record_job(struct recorder *recorder)
     listen_to(recorder, fl_is_attached(options) ? options->stop : -1, STOP);
     listen_to(recorder, recorder->sampler.machine.kernel_log, KERNEL_LOG);
     if (!result)
-        record(recorder);
+        fl_recorder_loop(recorder);
     if (!result && options->shared && !recorder->sampler.tree.root)
         result = -ECHILD;
     if (!recorder->ticks_per_sample && options->port.socket >= 0)

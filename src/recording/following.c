@@ -7,6 +7,20 @@
 #include "recording/reader_state.h"
 #include "recording/writer_state.h"
 
+#define LONGEST_SEGMENT (310 * FL_SECOND) /* a chapter */
+#define SHORTEST_SEGMENT (15 * FL_SECOND) /* each takes a descriptor of any reader */
+
+enum {
+    MOST_NEW_TRACKS = 500
+};
+
+bool fl_follower_wants_opening(const struct fl_writer *writer)
+{
+    bool crowded = writer->last_track - writer->opened_after >= MOST_NEW_TRACKS;
+    return writer->earliest > 0 &&
+           writer->now - writer->opened_at >= (crowded ? SHORTEST_SEGMENT : LONGEST_SEGMENT);
+}
+
 void fl_writer_settle(struct fl_writer *writer, uint32_t host, int64_t time)
 {
     time -= time % FL_MILLISECOND; /* as periodic samples are cut */

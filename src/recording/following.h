@@ -9,6 +9,9 @@ struct fl_writer;
 /* Promises that every row, mark, line and sample up to `time` has been committed. Any that comes
  * later is dated just after it. From now on a segment lasts about five minutes at most. */
 void fl_writer_settle(struct fl_writer *writer, uint32_t host, int64_t time);
+/* For the writer. A follower reads every track of a segment, so many short processes end it early.
+ */
+bool fl_follower_wants_opening(const struct fl_writer *writer);
 /* The latest such time of a stream, or all of one that has stopped; or FL_UNKNOWN. */
 int64_t fl_reader_settled(const struct fl_reader *reader, const struct fl_stream_info *stream);
 

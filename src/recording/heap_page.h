@@ -92,6 +92,8 @@ struct fl_heap_page {
     _Atomic uint32_t site_count;
     _Atomic uint32_t large_count; /* places from this one on have never been used */
     _Atomic uint32_t has_last_readings;
+    _Atomic float
+        refused; /* bytes of the latest large request that failed; the recorder stores 0 */
     struct fl_page_peak peak;
     struct fl_page_crash crash;
     struct fl_page_site sites[FL_PAGE_SITES]; /* by id, from 1 to `site_count` */

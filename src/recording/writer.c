@@ -5,12 +5,12 @@
 #include "base/array.h"
 #include "base/clock.h"
 #include "recording/definitions.h"
+#include "recording/following.h"
 #include "recording/open_spans.h"
 #include "recording/quota.h"
 #include "recording/writer_state.h"
 
 #define FOLD_INTERVAL (10 * FL_SECOND)
-#define FOLLOWED_SEGMENT (310 * FL_SECOND) /* a chapter */
 #define WAIT_PER_TOTAL (200 * FL_MICROSECOND)
 
 enum {
@@ -101,9 +101,11 @@ static struct fl_parcel draft_batch(struct fl_writer *writer, enum fl_parcel_kin
 void fl_writer_fold(struct fl_writer *writer)
 {
     struct fl_catalog *catalog = &writer->batch.catalog;
-    bool opening = fl_store_wants_opening(writer->store) ||
-                   (writer->earliest > 0 && writer->now - writer->opened_at >= FOLLOWED_SEGMENT);
-    writer->opened_at = opening ? writer->now : writer->opened_at;
+    bool opening = fl_store_wants_opening(writer->store) || fl_follower_wants_opening(writer);
+    if (opening) {
+        writer->opened_at = writer->now;
+        writer->opened_after = writer->last_track;
+    }
     fl_store_send(writer->store, draft_batch(writer, opening ? FL_PARCEL_OPENING : FL_PARCEL_FOLD));
     fl_batch_clear(&writer->batch);
     fl_stack_batch_clear(&writer->stacks, catalog);

@@ -23,6 +23,7 @@ struct fl_writer {
     int64_t now, batch_started, totals_sent;
     int64_t earliest;               /* that rows, marks, lines and samples may be dated */
     int64_t opened_at;              /* the newest segment */
+    uint32_t opened_after;          /* the last track that was made before it */
     int64_t new_tracks, tail_bytes; /* in this batch */
     /* The catalog's stamps at the start of this batch and of the one before. */
     uint64_t batch_stamp, previous_batch_stamp;

@@ -82,10 +82,11 @@ static void advance(void *context, struct fl_reader *reader, int64_t after, int6
     list_between(reader, (struct fl_time_range){ after, until });
 }
 
-static int finish(void *context, struct fl_reader *reader, int wait_status)
+static int finish(void *context, const struct fl_watch_end *end)
 {
-    fprintf(context, "finish %d\n", wait_status);
-    list_between(reader, (struct fl_time_range){ -1, INT64_MAX });
+    fprintf(context, "finish %d\n", end->wait_status);
+    if (end->reader)
+        list_between(end->reader, (struct fl_time_range){ -1, INT64_MAX });
     puts("finished");
     return (int)fl_option_value(&arguments, &status).number;
 }

@@ -113,11 +113,32 @@ static void a_look_reads_no_more_after_hours(void **state)
     assert_int_equal(finish_job(&job), 0);
 }
 
+static void a_look_forgets_short_processes(void **state)
+{
+    (void)state;
+    struct job job;
+    start_job(&job, PATH, FL_GIB);
+    struct follower follower = follower_of(&job);
+    while (job.ticks < HOUR / 15) {
+        for (int i = 0; i < 250; i++) {
+            struct fl_attrs none = { 0 };
+            fl_writer_retire(job.writer, fl_writer_track(job.writer, "process", job.track, none),
+                             0);
+        }
+        run_ticks(&job, 5 * FL_SECOND / TICK);
+        follow(&follower, settle(&job));
+        assert_in_range(fl_reader_info(follower.reader)->track_count, 1, 5000);
+    }
+    fl_reader_close(follower.reader);
+    assert_int_equal(finish_job(&job), 0);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         IN_SCRATCH(what_comes_late_is_in_the_next_window),
         IN_SCRATCH(a_look_reads_no_more_after_hours),
+        IN_SCRATCH(a_look_forgets_short_processes),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -175,7 +175,8 @@ class Window:
                 f"{mark['kind']} of {text.clean(mark['log'])} at {mark['time_s']:.3f}s, "
                 f"{units.figure(mark['bytes'], 'bytes')}"
             )
-            sys.stdout.buffer.write(f"--- {heading}\n{mark['text'].rstrip()}\n".encode())
+            printed = re.sub(r"\r+\n?", "\n", mark["text"]).rstrip()  # none may draw over another
+            sys.stdout.buffer.write(f"--- {heading}\n{printed}\n".encode())
             sys.stdout.buffer.flush()
             lines = _lines(mark)
             rest = [f"… {len(lines) - MOST_LINES} more lines"] * (len(lines) > MOST_LINES)

@@ -235,7 +235,7 @@ static int64_t largest_process(const struct fl_reader *reader)
     return largest;
 }
 
-void fl_moose_live_end(struct fl_moose_live *live, const struct fl_reader *reader)
+void fl_moose_live_end(struct fl_moose_live *live, const struct fl_reader *reader, bool cut)
 {
     if (!live->streams.count)
         return;
@@ -246,10 +246,10 @@ void fl_moose_live_end(struct fl_moose_live *live, const struct fl_reader *reade
         if (host->level.high >= host->logged + FL_KIB)
             put_row(live, host, host->seen, host->level.high);
     for (struct fl_moose_host *host = live->hosts; host < end; host++)
-        if (host->logged)
+        if (host->logged && !cut)
             put_row(live, host, host->ended, 0);
     if (live->output.len || !live->rows)
-        put_row(live, live->hosts, live->hosts->ended, 0);
+        put_row(live, live->hosts, live->hosts->ended, live->hosts->logged);
 }
 
 void fl_moose_live_free(struct fl_moose_live *live)

@@ -23,6 +23,7 @@ void fl_moose_live_free(struct fl_moose_live *live);
 /* Adds the rows of the window (after, until]. 0 or -ENOMEM. */
 int fl_moose_live_advance(struct fl_moose_live *live, struct fl_reader *reader, int64_t after,
                           int64_t until);
-/* Adds each host's peak since its last row, and its row of 0. `reader` may be NULL. */
-void fl_moose_live_end(struct fl_moose_live *live, const struct fl_reader *reader);
+/* Adds each host's peak since its last row, and unless the recording is `cut` its row of 0.
+ * `reader` may be NULL. */
+void fl_moose_live_end(struct fl_moose_live *live, const struct fl_reader *reader, bool cut);
 #endif

@@ -3,6 +3,7 @@
 #include "formats/stormlog/bundle_oom.h"
 
 #include <errno.h>
+#include <signal.h>
 #include <stdlib.h>
 
 #include "base/clock.h"
@@ -34,6 +35,7 @@ struct fl_oom_recorder {
     size_t passed; /* those before this cannot match another of the list being judged */
     const char *latest;
     int64_t first_sign, last_sign; /* of those not yet judged; or FL_UNKNOWN */
+    int64_t last_complaint;        /* of memory, in the job's output; or FL_UNKNOWN */
     int64_t judged_until, rest_until, sequence;
     int64_t held_since; /* the ring has what any OOM from this time of the run needs */
     int failure;
@@ -49,7 +51,8 @@ int fl_oom_recorder_open(const struct fl_oom_settings *settings, struct fl_oom_r
         return fl_fail(error, -ENOMEM, "out of memory");
     **recorder = (struct fl_oom_recorder){ .settings = *settings,
                                            .first_sign = FL_UNKNOWN,
-                                           .last_sign = FL_UNKNOWN };
+                                           .last_sign = FL_UNKNOWN,
+                                           .last_complaint = FL_UNKNOWN };
     return 0;
 }
 
@@ -95,7 +98,7 @@ void fl_oom_recorder_take(struct fl_oom_recorder *recorder, const struct fl_stor
         fail(recorder, -ENOMEM);
 }
 
-/* Each process has at most one that is not of a GPU. */
+/* A refusal may turn out to have ended its process, and is then dated at that end. */
 static struct handled *find_handled(struct fl_oom_recorder *recorder, const struct handled *new)
 {
     int64_t reach = new->kind == FL_SHORTAGE_GPU ? SAME_OOM : LONGEST_DELAY;
@@ -173,6 +176,7 @@ static void judge(struct fl_oom_recorder *recorder, struct fl_reader *reader, in
 struct search {
     struct fl_oom_recorder *recorder;
     struct fl_time_range window;
+    int64_t read_until; /* the lines up to this were read before */
 };
 
 static void note_sign(const struct search *search, int64_t time)
@@ -186,10 +190,30 @@ static void note_sign(const struct search *search, int64_t time)
 
 static void take_mark(void *context, const struct fl_mark *mark)
 {
-    static const char *const signs[] = { "gpu_oom", "crash", "oom_counter", "oom_log" };
+    static const char *const signs[] = { "gpu_oom", "crash", "refusal", "oom_counter", "oom_log" };
     for (size_t i = 0; i < FL_COUNT(signs); i++)
         if (strcmp(mark->name, signs[i]) == 0)
             note_sign(context, mark->time);
+}
+
+static void take_line(void *context, const struct fl_line *line)
+{
+    struct search *search = context;
+    struct fl_gpu_oom_text said;
+    if (line->time > search->read_until && line->time <= search->window.to &&
+        (fl_words_of_refusal(line->text) || fl_read_gpu_oom(line->text, &said)))
+        search->recorder->last_complaint = line->time;
+}
+
+/* Scripts have many commands that fail, and the analysis of a long run takes memory from the job.
+ */
+static bool is_suspect(const struct fl_oom_recorder *recorder, struct fl_attrs process)
+{
+    int64_t signal = fl_attrs_number(process, "signal");
+    return signal == SIGKILL || signal == SIGABRT ||
+           ((signal > 0 || fl_attrs_number(process, "exit_code") > 0) &&
+            recorder->last_complaint != FL_UNKNOWN &&
+            recorder->last_complaint + LONGEST_DELAY >= fl_attrs_number(process, "end"));
 }
 
 static void judge_so_far(struct fl_oom_recorder *recorder, const struct fl_run_info *run,
@@ -215,13 +239,15 @@ void fl_oom_recorder_look(struct fl_oom_recorder *recorder, struct fl_reader *re
     const struct fl_run_info *run = fl_reader_info(reader);
     /* A sign may reach the recording after its own window. */
     struct search search = { recorder,
-                             { fl_max(recorder->judged_until, after - 5 * SETTLING) + 1, until } };
-    fl_reader_scan(reader, &(struct fl_visitor){
-                               .mark = take_mark, .range = &search.window, .context = &search });
+                             { fl_max(recorder->judged_until, after - 5 * SETTLING) + 1, until },
+                             after };
+    fl_reader_scan(reader, &(struct fl_visitor){ .mark = take_mark,
+                                                 .line = take_line,
+                                                 .range = &search.window,
+                                                 .context = &search });
     for (size_t i = 0; i < run->track_count; i++) {
         struct fl_attrs attrs = run->tracks[i]->attrs;
-        if (fl_track_is(run->tracks[i], "process") &&
-            (fl_attrs_number(attrs, "exit_code") > 0 || fl_attrs_number(attrs, "signal") > 0))
+        if (fl_track_is(run->tracks[i], "process") && is_suspect(recorder, attrs))
             note_sign(&search, fl_attrs_number(attrs, "end"));
     }
     int64_t settled = fl_min(after, until - SETTLING);

@@ -87,24 +87,28 @@ const struct fl_stormlog_origin *fl_tracker_origin(const struct fl_tracker *trac
     return &tracker->whole.state.origin;
 }
 
-/* A track's index changes from one reader to the next. */
+/* A track's index changes from one reader to the next. One that a reader lacks has long ended, and
+ * is forgotten. */
 static int recall_tracks(struct fl_tracker *tracker, const struct fl_run_info *run)
 {
-    for (size_t i = 0; i < run->track_count; i++) {
+    struct fl_dictionary ids = { 0 };
+    struct held *held = calloc(run->track_count + 1, sizeof *held);
+    bool failed = !held;
+    for (size_t i = 0; i < run->track_count && !failed; i++) {
         const int64_t key[] = { (int64_t)run->tracks[i]->stream, run->tracks[i]->id };
-        size_t known = tracker->track_ids.count;
-        if (!FL_RESERVE(tracker->held, tracker->held_capacity, known + 1))
-            return -ENOMEM;
-        uint32_t id = fl_dictionary_id(&tracker->track_ids, key, sizeof key, true);
-        if (id == FL_NO_ID)
-            return -ENOMEM;
-        tracker->tracks[i].held = id;
-        if (id < known)
-            continue;
-        tracker->held[id] = (struct held){ 0 };
-        for (size_t value = 0; value < HELD_VALUES; value++)
-            tracker->held[id].values[value] = FL_UNKNOWN;
+        uint32_t before = fl_dictionary_id(&tracker->track_ids, key, sizeof key, false);
+        failed = fl_dictionary_id(&ids, key, sizeof key, true) != i;
+        if (before != FL_NO_ID)
+            held[i] = tracker->held[before];
+        for (size_t value = 0; before == FL_NO_ID && value < HELD_VALUES; value++)
+            held[i].values[value] = FL_UNKNOWN;
     }
+    fl_dictionary_free(failed ? &ids : &tracker->track_ids);
+    free(failed ? held : tracker->held);
+    if (failed)
+        return -ENOMEM;
+    tracker->track_ids = ids;
+    tracker->held = held;
     return 0;
 }
 

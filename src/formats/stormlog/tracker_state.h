@@ -64,12 +64,10 @@ struct fl_tracker {
     } division;
     int64_t job_memory, limit;
     struct fl_dictionary track_ids;
-    struct held *held; /* by that id */
-    size_t held_capacity;
+    struct held *held; /* by that id, which is the track's index */
     /* These last for a window. */
     struct fl_facts facts;
     struct tracked_track {
-        uint32_t held;
         struct fl_feed *changes; /* of its health */
         struct subject *rank;    /* of a process, if the job is divided */
     } * tracks;
@@ -77,7 +75,7 @@ struct fl_tracker {
 
 static inline struct held *held_of(const struct fl_tracker *tracker, const struct fl_track *track)
 {
-    return &tracker->held[tracker->tracks[track->index].held];
+    return &tracker->held[track->index];
 }
 
 static inline bool fl_is_outside_ranks(const struct fl_tracker *tracker,

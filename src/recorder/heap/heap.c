@@ -17,6 +17,7 @@
 /* A look goes through every site. With thousands, looks take one part in so many of our time. */
 #define REST_PER_COST 1000
 #define LONGEST_REST (2 * FL_SECOND)
+#define REFUSAL_PERIOD FL_SECOND
 #define READING_TIME (10 * FL_MILLISECOND)
 #define SWEEP_PERIOD (30 * FL_SECOND)
 
@@ -30,7 +31,7 @@ struct fl_heap_watch {
     uint64_t changes, latest_changes; /* at the last close look, and at the last glance */
     uint64_t dropped, runs;
     int64_t highest, peak_written_at;
-    int64_t fine_due, sweep_due;
+    int64_t fine_due, sweep_due, refusal_due;
     int64_t rests_until, rests_below; /* a time, and a size of the process */
     double scale; /* of private memory, where the kernel counts less than we do */
     unsigned looks_over;
@@ -83,6 +84,17 @@ static void record_crash(struct fl_heap_watch *heap, int64_t time)
                             FL_NUMBER("stack_pointer", (int64_t)crash->stack_pointer),
                             FL_NUMBER("sender", sender ? sender : FL_UNKNOWN)));
     fl_writer_sample(writer, track, &sample, fl_page_stack(&heap->sites.stacks, crash->stack));
+}
+
+static void record_refusal(struct fl_heap_watch *heap, int64_t time)
+{
+    float bytes = heap->page->refused;
+    if (!(bytes > 0 && bytes < (float)INT64_MAX))
+        return;
+    heap->page->refused = 0;
+    heap->refusal_due = time + REFUSAL_PERIOD;
+    fl_writer_mark(session_of(heap)->writer, heap->guest->member->track, time, "refusal",
+                   FL_ATTRS(FL_NUMBER("requested", (int64_t)bytes)));
 }
 
 static void count_dropped(struct fl_heap_watch *heap)
@@ -244,6 +256,8 @@ void fl_heap_look(struct fl_heap_watch *heap, int64_t now)
     heap->runs = member->runs + 1; /* the first glance is always taken */
     if (ran)
         record_crash(heap, now);
+    if (ran && now >= heap->refusal_due)
+        record_refusal(heap, now);
     if (!fl_member_holds_memory(member) || member->stat.dying)
         return;
     heap->vitals = fl_vitals_of(member, now);
@@ -278,6 +292,7 @@ static void look_last(struct fl_heap_watch *heap)
     const struct fl_member *member = heap->guest->member;
     int64_t now = fl_session_now(session_of(heap));
     fl_block_reader_collect(&heap->guest->lodging->reader, now);
+    record_refusal(heap, member->ended ? member->ended_at : now);
     record_crash(heap, member->ended ? member->ended_at : now);
     int64_t time = fl_or(member->dying_since, now);
     struct fl_look look = look_from(&heap->vitals, member);

@@ -203,8 +203,10 @@ static const char *color_of(const struct chart *chart, int64_t total)
 static void put_lines(struct chart *chart, const char *name, struct fl_moose_text text)
 {
     for (const char *at = text.data, *end = at + text.len; at < end;) {
-        const char *newline = memchr(at, '\n', (size_t)(end - at));
-        struct fl_moose_text line = { at, (size_t)((newline ? newline : end) - at) };
+        struct fl_moose_text line = { at, 0 };
+        while (at + line.len < end && at[line.len] != '\n' &&
+               (at[line.len] != '\r' || !chart->look->on_terminal))
+            line.len++;
         at += line.len + 1;
         if (!line.len)
             continue;

@@ -136,6 +136,7 @@ static void write_look(struct fl_json *json, const struct fl_moose_look *look)
     fl_json_open(json, "look", '{');
     fl_json_flag(json, "dark", look->dark);
     fl_json_text(json, "legend", look->legend);
+    fl_json_flag(json, "legend_chosen", look->legend_chosen);
     fl_json_integer(json, "rotate_text", look->rotate_text);
     fl_json_integer(json, "trim_text", look->trim_text);
     fl_json_open(json, "move_text", '[');

@@ -7,9 +7,11 @@
 
 struct fl_moose_look {
     bool output, stacks, separate, color;
-    int64_t columns; /* of the text chart */
+    bool on_terminal; /* a carriage return then begins a line, and cannot draw over one */
+    int64_t columns;  /* of the text chart */
 
     bool dark;
+    bool legend_chosen; /* or else a page has it above the chart */
     const char *legend;
     int64_t rotate_text, trim_text, move_text[2];
 };
@@ -25,7 +27,7 @@ int fl_moose_survey(const struct fl_facts *facts, struct fl_moose_survey *survey
                     struct fl_error *error);
 
 /* Appends logged text with what could act on a terminal spelled out. Tabs and line ends stay, and
- * so do its colours if `color`. */
+ * so do its colours if `color`. A caller must see to carriage returns. */
 void fl_moose_put_text(struct fl_buffer *out, struct fl_moose_text text, bool color);
 
 /* Writes the chart of --read. -EPIPE needs no message. */

@@ -7,7 +7,8 @@ const LOG_CROWD = 200, LOG_CROWD_GAP = 150;
 
 /**
  * @typedef {{kind: string, time_s: number, bytes: number, text: string}} LogMark
- * @typedef {{dark: boolean, rotate_text: number, trim_text: number, move_text: number[]}} LogLook
+ * @typedef {{dark: boolean, legend: string, legend_chosen: boolean, rotate_text: number,
+ *   trim_text: number, move_text: number[]}} LogLook
  * @typedef {{mark: LogMark, series: SeriesInfo, x: number, y: number}} PlacedLogMark
  */
 
@@ -128,6 +129,15 @@ class LogMarks {
   }
 }
 
+/**
+ * The best place is the usual one, above the chart, where it covers nothing.
+ * @param {Row} row @param {LogLook} look
+ */
+function placeLogLegend({ element, tools, canvas }, { legend, legend_chosen: chosen }) {
+  if (!chosen || legend === "best") return;
+  element.append(el("div", { class: "with-legend", "data-place": legend }, canvas, tools));
+}
+
 async function addLogMarks() {
   const chart = chartOfId.get("logs");
   const part = await source.part("logs");
@@ -145,5 +155,6 @@ async function addLogMarks() {
   if (part.logs.some((/** @type {{marks: LogMark[]}} */ log) => log.marks.length))
     chart.headroom = 70;
   chart.row.setHeight(LOG_CHART_HEIGHT);
+  placeLogLegend(chart.row, part.look);
   if (part.look.dark) applyTheme(true);
 }
