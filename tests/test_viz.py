@@ -186,6 +186,16 @@ def test_a_figure_has_just_its_rows(viz, apps):
     }
 
 
+def test_a_table_may_be_reworked_with_pandas(viz, apps):
+    table = apps[apps.app == "train"]
+    dated = table.assign(ts_ns=pandas.to_datetime(table.ts_ns), own=[{(1, 2): 3}] * len(table))
+    reworked = viz.plot_memory_timeline(dated.set_index("ts_ns").fillna({"end_ns": 0}))
+    assert peaks(reworked) == {2000 * MIB, 3000 * MIB, 2048 * MIB}
+    assert "step" in words(reworked) and not any("never" in text for text in words(reworked))
+    with pytest.warns(UserWarning, match="left out 4 rows without a time"):
+        viz.plot_memory_timeline(table.drop(columns="ts_ns"))
+
+
 @pytest.mark.flags("viz plot_utilization_timeline")
 def test_joined_tables_are_drawn_together(viz, apps):
     table = pandas.concat([viz.read_df("logs/e*"), viz.read_df("logs/t*")])

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ast
 import json
+import re
 import tempfile
 import warnings
 from collections.abc import Sequence
@@ -14,7 +15,7 @@ from ._asking import ask, no_collecting, require
 from ._events import STARTS, Event, is_time, own_time
 
 if TYPE_CHECKING:
-    from pandas import DataFrame
+    from pandas import DataFrame, Series
 
 LONGEST_PAUSE = 60 * 10**9  # between sessions; and ten times their length
 _SCOPES = {"scope_begin", "scope_start", "scope_end", "scope_event", "nvtx_marker_event"}
@@ -29,8 +30,17 @@ def _parsed(cell: str) -> Any:
         return cell
 
 
-def _restored(name: str, values: list[Any]) -> list[Any]:
-    """Undoes what joining tables, or a trip through CSV, does to a column."""
+def _is_filled(name: str, column: Series) -> Any:
+    """fillna(0) gives each row every kind of time."""
+    filled = column.notna() & (column != 0) if name in _MOMENTS[1:] else column.notna()
+    return filled.to_numpy(bool)
+
+
+def _restored(name: str, cells: Series) -> list[Any]:
+    """Undoes what joining tables, to_datetime or a trip through CSV does to a column."""
+    values: list[Any] = cells.tolist()
+    if name in _MOMENTS and cells.dtype.kind in "Mm":
+        return [value.value for value in values]
     if name in ("host", "devices"):
         return [_parsed(value) if type(value) is str else value for value in values]
     if float in set(map(type, values)):
@@ -44,17 +54,21 @@ def _events(table: DataFrame) -> list[Event]:
         raise TypeError(f"expected a DataFrame, as from read_df, not {type(table).__name__}")
     if len(table) and "type" not in table:
         raise ValueError("the table has no column 'type', which says what each row is")
+    if table.index.name == "ts_ns" and "ts_ns" not in table:
+        table = table.reset_index()
     events: list[Event] = [{} for _ in range(len(table))]
     for name, column in table.items():
-        (rows,) = column.notna().to_numpy().nonzero()
         key = str(name)
-        for row, value in zip(rows.tolist(), _restored(key, column.iloc[rows].tolist())):
+        (rows,) = _is_filled(key, column).nonzero()
+        for row, value in zip(rows.tolist(), _restored(key, column.iloc[rows])):
             events[row][key] = value
     for event in events:
         event["ts_ns"] = own_time(event)
     timed = [event for event in events if event["ts_ns"] is not None and "type" in event]
     if events and not timed:
         raise ValueError("no row has a time: keep the column 'ts_ns', as integers")
+    if len(timed) < len(events):
+        warnings.warn(f"left out {len(events) - len(timed)} rows without a time", stacklevel=5)
     return sorted(timed, key=lambda event: event["ts_ns"])
 
 
@@ -131,10 +145,13 @@ def describe(tables: Sequence[DataFrame], *flags: str) -> dict[str, Any] | None:
             moved |= _close_pauses(sessions)
             events += [edge for session in sessions for edge in _whole_scopes(session)]
             events += _last_readings(sessions)
-            text = json.dumps(events, check_circular=False, separators=(",", ":"), default=_plain)
+            text = json.dumps(
+                events, skipkeys=True, check_circular=False, separators=(",", ":"), default=_plain
+            )
             Path(folder, name).write_text(text)
         output, notes = ask("viz-documents", *flags, "--", *names, folder=folder)
         documents: dict[str, Any] = json.loads(output)
     for note in notes:
-        warnings.warn(note.replace("these files", "these rows"), stacklevel=4)
+        plain = re.sub(rf"^{_FILE}\d*(, line \d+)?: ", "", note)
+        warnings.warn(plain.replace("these files", "these rows"), stacklevel=4)
     return documents | {"pauses_closed": moved}
