@@ -161,6 +161,17 @@ def test_a_broken_manifest_is_made_anew(start, broken):
     assert Path("mine").read_text() == "no newline"
 
 
+@pytest.mark.parametrize("text", ['{"a": 1}\n{"a": 2}\n', "[1]", '{"segments": []}', "a: 1"])
+def test_a_data_sets_files_are_left_alone(program, start, text):
+    theirs = [Path(save(f"sink/segment-00000{n}.jsonl", '{"text": "a"}')) for n in (1, 2)]
+    save("sink/manifest.json", text)
+    assert run([program, SINK, "a", 0, 1, GIB, 1, GIB], input="1\n").returncode == 1
+    assert (SINK / "manifest.json").read_text() == text
+    (SINK / "manifest.json").unlink()
+    start("a", 1, files=1).finish()
+    assert [path.read_text() for path in theirs] == ['{"text": "a"}'] * 2
+
+
 @pytest.mark.parametrize("files", [1000, 2])
 def test_writers_that_race_lose_nothing(start, files):
     names = [f"rank{rank}" for rank in range(6)]

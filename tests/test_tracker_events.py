@@ -131,7 +131,8 @@ def test_ranks_and_their_launcher_add_up_to_the_job(replayer, writer, root_rank)
     host.add("mark", host.job, SECOND + 1, "alert", kind="forecast", text="soon full")
     write(writer, "a.flood", host)
     verdict = report(save("events.json", replay(replayer)))
-    assert (verdict["job"]["exit_code"], verdict["memory"]["peak_bytes"]) == (1, sum(sizes.values()))
+    assert verdict["job"]["exit_code"] == 1
+    assert verdict["memory"]["peak_bytes"] == sum(sizes.values())
     ranks = {each["pid"]: each["rank"] for each in verdict["processes"]}
     assert ranks == ({1: 0, 8: 1} if root_rank else {1: None, 7: 0, 8: 1})
 

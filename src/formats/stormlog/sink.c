@@ -46,14 +46,12 @@ static int check_folder(struct fl_sink *sink, struct fl_error *error)
     if (result)
         return fl_fail(error, result, "cannot write the telemetry sink in %s: %s", path,
                        strerror(-result));
-    struct fl_ledger ledger = { 0 };
-    result = fl_ledger_add_file(&ledger, sink->folder, FL_SINK_MANIFEST);
-    fl_ledger_free(&ledger);
+    result = fl_check_manifest(sink->folder);
     if (result == -EPROTO)
         return fl_fail(error, result,
                        "%s/" FL_SINK_MANIFEST " is not a telemetry sink's; choose another folder",
                        path);
-    if (result == -EACCES || result == -EISDIR)
+    if (result)
         return fl_fail(error, result, "cannot read %s/" FL_SINK_MANIFEST ": %s", path,
                        strerror(-result));
     return 0;

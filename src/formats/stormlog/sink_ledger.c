@@ -12,8 +12,6 @@
 #include "formats/stormlog/bundle.h"
 #include "formats/stormlog/folder.h"
 
-#define LARGEST_MANIFEST (64 << 20)
-
 void fl_ledger_free(struct fl_ledger *ledger)
 {
     for (size_t i = 0; i < ledger->parser_count; i++)
@@ -143,7 +141,7 @@ int fl_ledger_add_file(struct fl_ledger *ledger, int folder, const char *name)
     struct fl_json_parser *parser = &ledger->parsers[ledger->parser_count++];
     *parser = (struct fl_json_parser){ 0 };
     struct fl_buffer text = { 0 };
-    int result = fl_read_file(folder, name, &text, LARGEST_MANIFEST);
+    int result = fl_read_file(folder, name, &text, FL_LARGEST_MANIFEST);
     const struct fl_json_value *file =
         result ? NULL : fl_json_parse(parser, fl_buffer_text(&text), text.len);
     fl_buffer_free(&text);

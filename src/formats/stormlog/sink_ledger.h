@@ -8,6 +8,7 @@
 #include "recording/identity.h"
 
 #define FL_SINK_MANIFEST "manifest.json"
+#define FL_LARGEST_MANIFEST (64 << 20)
 #define FL_WRITER_FILE ".writer-"
 #define FL_DRAFT_FILE ".draft-"
 #define FL_SPARE_FILE ".spare-"
@@ -73,6 +74,8 @@ int fl_ledger_save(const struct fl_ledger *ledger, const struct fl_sink_session 
 /* In sink_manifest.c and sink_upkeep.c. `own` is the caller's session, whose file was just saved.
  */
 
+/* 0 if the folder has none, or one that may be replaced: a sink's, however broken; or -EPROTO. */
+int fl_check_manifest(int folder);
 /* Does the next two, and writes the manifest. */
 int fl_publish_manifest(int folder, const struct fl_sink_session *own,
                         const struct fl_sink_settings *settings, struct fl_sink_counters *counters,

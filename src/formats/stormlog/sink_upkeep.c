@@ -9,6 +9,7 @@
 #include "base/array.h"
 #include "base/clock.h"
 #include "base/io.h"
+#include "formats/stormlog/folder.h"
 #include "formats/stormlog/sink_ledger.h"
 #include "recording/totals.h"
 #include "sources/procfs.h"
@@ -27,6 +28,43 @@ struct upkeep {
 static int open_segment(int folder, const struct fl_sink_segment *segment, int mode)
 {
     return openat(folder, segment->name.text, mode | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK);
+}
+
+/* A data set's files may be named as segments are. */
+static bool holds_events(int folder, const char *name)
+{
+    static const char key[] = "\"allocator_allocated_bytes\"";
+    struct fl_sink_segment segment = { .name = fl_sink_name(name, "") };
+    int fd = fl_segment_number(name) ? open_segment(folder, &segment, O_RDONLY) : -1;
+    char head[CHUNK];
+    ssize_t got = fd < 0 ? 0 : read(fd, head, sizeof head);
+    fl_close(&fd);
+    return got > 0 && memmem(head, (size_t)got, key, strlen(key));
+}
+
+static bool has_events(int folder)
+{
+    DIR *entries = fl_open_entries(folder, ".");
+    bool found = false;
+    for (const struct dirent *entry; entries && !found && (entry = readdir(entries));)
+        found = holds_events(folder, entry->d_name);
+    if (entries)
+        closedir(entries);
+    return found;
+}
+
+int fl_check_manifest(int folder)
+{
+    struct fl_buffer text = { 0 };
+    struct fl_ledger ledger = { 0 };
+    int result = fl_read_file(folder, FL_SINK_MANIFEST, &text, FL_LARGEST_MANIFEST);
+    bool ours = result == -ENOENT || (!result && (!text.len || strstr(text.data, FL_SINK_FORMAT)));
+    if (!ours && !result)
+        ours =
+            has_events(folder) && fl_ledger_add_file(&ledger, folder, FL_SINK_MANIFEST) != -EPROTO;
+    fl_ledger_free(&ledger);
+    fl_buffer_free(&text);
+    return ours || result == -ESTALE ? 0 : result ? result : -EPROTO;
 }
 
 /* Counts its lines, and cuts off a last one that is not whole. */
@@ -171,6 +209,8 @@ static int adopt_strays(const struct upkeep *upkeep, bool alone)
             fstatat(upkeep->folder, entry->d_name, &status, 0))
             continue;
         if (status.st_mtime > upkeep->files_now - FL_WRITER_SILENCE_S && !(alone && status.st_size))
+            continue;
+        if (status.st_size && !holds_events(upkeep->folder, entry->d_name))
             continue;
         struct fl_ledger latest = { 0 };
         bool claimed =
