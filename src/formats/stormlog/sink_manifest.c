@@ -33,6 +33,32 @@ static bool is_published(const struct fl_ledger *ledger, int folder)
     return same;
 }
 
+static bool has_same_session(const struct fl_ledger *ledger, const struct fl_ledger *manifest,
+                             const char *id)
+{
+    const struct fl_sink_session *own = fl_ledger_session(ledger, id),
+                                 *listed = fl_ledger_session(manifest, id);
+    bool same = own && listed && own->status == listed->status;
+    for (size_t i = 0; same && i < ledger->segment_count; i++) {
+        const struct fl_sink_segment *segment = &ledger->segments[i];
+        if (!segment->session || strcmp(segment->session, id) != 0)
+            continue;
+        const struct fl_sink_segment *there = fl_ledger_segment(manifest, segment->name.text);
+        same = there && there->closed == segment->closed;
+    }
+    return same;
+}
+
+/* Whether a later manifest than `written` has this writer's news. Its author then looks again. */
+static bool is_relieved(const struct fl_ledger *written, int folder, const char *own_id)
+{
+    struct fl_ledger manifest = { 0 };
+    bool relieved = fl_ledger_add_file(&manifest, folder, FL_SINK_MANIFEST) == 0 &&
+                    !agree(written, &manifest) && has_same_session(written, &manifest, own_id);
+    fl_ledger_free(&manifest);
+    return relieved;
+}
+
 /* -EAGAIN if it may have replaced a manifest that knew more. */
 static int replace(const struct fl_ledger *ledger, int folder, const char *own_id, bool durably)
 {
@@ -58,11 +84,13 @@ int fl_publish_manifest(int folder, const struct fl_sink_session *own,
             fl_ledger_prune(&ledger, folder, own, settings, counters);
         if (!result && (tries == 1 || !is_published(&ledger, folder)))
             result = replace(&ledger, folder, own->origin.session, durably);
-        fl_ledger_free(&ledger);
         errors += result != -EAGAIN;
-        if (!result || tries == MOST_TRIES || errors == MOST_ERRORS)
+        bool done = !result || tries == MOST_TRIES || errors == MOST_ERRORS;
+        if (!done) /* Another may do it meanwhile. */
+            fl_sleep((int64_t)(fl_random() % (uint64_t)(2 * (fl_now() - began) + 1)));
+        done = done || (result == -EAGAIN && is_relieved(&ledger, folder, own->origin.session));
+        fl_ledger_free(&ledger);
+        if (done)
             return result == -EAGAIN ? 0 : result;
-        /* Another may do it meanwhile. */
-        fl_sleep((int64_t)(fl_random() % (uint64_t)(2 * (fl_now() - began) + 1)));
     }
 }
