@@ -40,7 +40,8 @@ struct floor {
     int64_t end;
 };
 
-static void lay_floor(struct floor *floor, const struct fl_shape *shape, int64_t end, int64_t unit)
+static void lay_floor(struct floor *floor, const struct fl_shape *shape, int64_t since, int64_t end,
+                      int64_t unit)
 {
     floor->end = end;
     floor->count = floor->points = 0;
@@ -52,7 +53,8 @@ static void lay_floor(struct floor *floor, const struct fl_shape *shape, int64_t
         least = fl_min(least, shape->points[i].low);
     }
     for (size_t i = 0; i < floor->points; i++)
-        if (floor->levels[i] - (floor->count ? floor->knots[floor->count - 1].level : 0) >= unit)
+        if ((!since || shape->points[i].time >= since) &&
+            floor->levels[i] - (floor->count ? floor->knots[floor->count - 1].level : 0) >= unit)
             floor->knots[floor->count++] = (struct knot){ shape->points[i].time, floor->levels[i] };
 }
 
@@ -233,8 +235,8 @@ static bool climb_until(const struct fl_shape *shape, int64_t end, struct fl_cli
 {
     struct floor floor;
     int64_t unit = fl_max(rules.least_gain / SLICES, 1);
-    lay_floor(&floor, shape, end, unit);
-    lay_floor(&floor, shape, last_trough(&floor, shape, unit), unit);
+    lay_floor(&floor, shape, rules.since, end, unit);
+    lay_floor(&floor, shape, rules.since, last_trough(&floor, shape, unit), unit);
     *climb = (struct fl_climb){ 0 };
     size_t count = floor.count > 1 && ends_a_filling(&floor) ? 0 : floor.count;
     for (int tried = 0; tried < ENDS_TRIED && count > 1; tried++) {

@@ -42,9 +42,9 @@ bool fl_lived_at_kill(const struct fl_memory_case *memory, const struct fl_proce
 }
 
 static bool is_last_stage(const struct fl_climb *climb, const struct fl_process_usage *usage,
-                          const struct fl_shape *steps)
+                          const struct fl_shape *steps, int64_t since)
 {
-    int64_t imported = fl_end_of_imports(usage);
+    int64_t imported = fl_max(fl_end_of_imports(usage), since);
     bool many_steps = steps && fl_shape_rise(steps, climb->from, climb->to) >=
                                    fl_shape_high(steps, steps->begin, steps->end) / 4;
     return !many_steps && fl_climb_length(climb) < LONGER_THAN_A_STAGE &&
@@ -78,7 +78,8 @@ bool fl_climbs(const struct fl_memory_case *memory, const struct fl_process_usag
     int64_t last_step = steps ? steps->points[steps->count - 1].time : INT64_MAX;
     bool found = fl_shape_climb(shape, shape->end, rules, climb) ||
                  (last_step < shape->end && fl_shape_climb(shape, last_step, rules, climb));
-    return found && !precedes_steps(climb, steps) && !is_last_stage(climb, usage, steps);
+    return found && !precedes_steps(climb, steps) &&
+           !is_last_stage(climb, usage, steps, rules.since);
 }
 
 /* The estimate of a line whose blocks come and go wanders. One that only adds can't. */
@@ -217,12 +218,23 @@ bool fl_line_leaks(const struct fl_memory_case *memory, const struct fl_process_
            (fl_lived_at_kill(memory, usage) || !is_finished_chore(usage, line, climb));
 }
 
+/* A series does not tell imports from a leak that follows them, as lines do. */
+static bool climbs_after_start_up(const struct fl_memory_case *memory,
+                                  const struct fl_process_usage *usage, struct fl_climb *climb)
+{
+    struct fl_climb_rules rules = series_rules;
+    if (!fl_climbs(memory, usage, &usage->anon, rules, climb))
+        return false;
+    rules.since = fl_first_step(memory, usage);
+    return rules.since <= climb->from || fl_climbs(memory, usage, &usage->anon, rules, climb);
+}
+
 bool fl_series_leaks(const struct fl_memory_case *memory, const struct fl_process_usage *usage,
                      struct fl_climb *climb)
 {
     bool by_allocator = false;
     bool found = usage->live.count ? fl_gap_climbs(usage, climb, &by_allocator) && !by_allocator
-                                   : fl_climbs(memory, usage, &usage->anon, series_rules, climb);
+                                   : climbs_after_start_up(memory, usage, climb);
     return found && !is_filling(NULL, climb) && !was_outlived(usage, &usage->anon, climb) &&
            !(climb->released && usage->anon.end - climb->to > fl_climb_length(climb) / 2);
 }

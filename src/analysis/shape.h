@@ -52,7 +52,8 @@ struct fl_climb {
 struct fl_climb_rules {
     int64_t least_gain, least_duration;
     int least_steps;
-    bool patient; /* it may end in a longer pause, as before the allocation that kills it */
+    bool patient;  /* it may end in a longer pause, as before the allocation that kills it */
+    int64_t since; /* what rose before this time is no part of it */
 };
 
 /* False for a series that is flat, levels off, rises at once, or rises and falls. It is judged up

@@ -31,10 +31,30 @@ const struct fl_shape *fl_steps_of(const struct fl_usage *usage,
     return stepper ? &stepper->steps : NULL;
 }
 
+/* Stormlog's events have no counter of steps, but may have this phase. */
+static bool is_optimizer(const struct fl_total *total)
+{
+    return strcmp(total->scope.name, "optimizer") == 0 && total->count >= FEWEST_STEPS;
+}
+
+int64_t fl_first_step(const struct fl_memory_case *memory, const struct fl_process_usage *usage)
+{
+    const struct fl_shape *steps = fl_steps_of(&memory->usage, usage);
+    if (steps)
+        return steps->points[0].time;
+    const struct fl_totals *totals = &memory->analysis->scopes.totals;
+    for (size_t i = 0; usage->process->node->imported_from && i < totals->count; i++)
+        if (totals->items[i]->rank == usage->process->rank && is_optimizer(totals->items[i]))
+            return totals->items[i]->first;
+    return FL_UNKNOWN;
+}
+
 static int likeness_to_a_step(const struct fl_total *total, const struct fl_leak *leak)
 {
     const char *name = total->scope.name;
     if (strcasestr(name, "step") || strcasestr(name, "iter") || strcasestr(name, "batch"))
+        return 3;
+    if (is_optimizer(total))
         return 2;
     return leak->scope && strcmp(leak->scope->name, name) == 0;
 }
@@ -87,7 +107,7 @@ void fl_measure_step(const struct fl_memory_case *memory, struct fl_leak *leak)
                                                climb->from + (climb->to - climb->from) / 2);
         steps = (double)total->count / (double)sharers * (double)(climb->to - climb->from) /
                 ((double)total->last - (double)total->first);
-        leak->step = total->scope.name;
+        leak->step = is_optimizer(total) ? NULL : total->scope.name;
     }
     leak->per_step = steps >= 1 ? llround((double)climb->gain / steps) : FL_UNKNOWN;
 }
