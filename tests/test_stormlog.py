@@ -281,3 +281,34 @@ def test_a_report_of_stormlogs_is_no_input():
     refused = floodline("analyze", "--json", save("a.json", {"gap_analysis": [], "summary": {}}))
     assert refused.returncode == 1
     assert "a.json" in refused.stderr
+
+
+@pytest.mark.parametrize("kept", [0, MIB])
+def test_a_leak_counts_from_the_first_step(kept):
+    """After 30 s of imports at 5 MiB/s come 50 steps."""
+    events = [event(tick / 5, (100 + tick) * MIB) for tick in range(150)]
+    for step in range(50):
+        time, size = 30 + step / 10, 250 * MIB + step * kept
+        events.append(event(time, size))
+        for number, (name, length) in enumerate([("data", 0.02), ("optimizer", 0.01)]):
+            begin = time + 0.01 + number * 0.03
+            events.append(phase(begin, size, "enter", name, 2 * step + number))
+            events.append(phase(begin + length, size, "exit", name, 2 * step + number))
+    save("events.json", events)
+    leaks = [each for each in report("events.json")["findings"] if each["kind"] == "leak"]
+    assert len(leaks) == bool(kept)
+    for leak in leaks:
+        assert leak["bytes"] == pytest.approx(49 * kept, rel=0.1)
+        assert leak["evidence"]["bytes_per_step"] == pytest.approx(kept, rel=0.1)
+        assert "per step" in leak["summary"]
+
+
+def test_an_alert_at_every_sample_is_listed_twice():
+    alerts = [event(at, kind="warning", context=f"Usage at {80 + at}.5%") for at in range(1, 12)]
+    save("events.json", [event(0), *alerts, event(12, kind="warning", context="Other")])
+    text = floodline("analyze", "events.json").stdout
+    assert [line.split()[-1] for line in text.splitlines() if "Usage at" in line] == [
+        "81.5%",
+        "91.5%",
+    ]
+    assert "Other" in text and len(report("events.json")["alerts"]) == 12
