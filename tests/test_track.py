@@ -397,3 +397,10 @@ def test_a_failed_export_is_a_warning(offline):
     result = track("--wandb", *BRIEF, env=offline | {"PYTHONPATH": os.getcwd()})
     assert re.search("warning: the W&B export was skipped: .*broken", result.stderr)
     assert "Tracking Summary:" in result.stdout and "completed" not in result.stdout
+
+
+def test_a_folder_named_python_is_no_interpreter(tmp_path):
+    (tmp_path / "python").mkdir()
+    path = f"{tmp_path}:{Path(sys.executable).parent}"
+    text = succeed([FLOODLINE, "info"], env={"PATH": path})
+    assert f"Python Version: {sys.version.split()[0]}" in text

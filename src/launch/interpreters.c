@@ -6,15 +6,21 @@
 #include <unistd.h>
 
 #include "base/array.h"
+#include "base/new_file.h"
 
 static bool join(char path[static PATH_MAX], const char *folder, size_t len, const char *name)
 {
     return len && snprintf(path, PATH_MAX, "%.*s/%s", (int)len, folder, name) < PATH_MAX;
 }
 
+static bool is_program(const char *path)
+{
+    return access(path, X_OK) == 0 && !fl_is_folder(path);
+}
+
 static bool find_in_environment(const char *prefix, char path[static PATH_MAX])
 {
-    return prefix && join(path, prefix, strlen(prefix), "bin/python") && access(path, X_OK) == 0;
+    return prefix && join(path, prefix, strlen(prefix), "bin/python") && is_program(path);
 }
 
 /* A Python beside a floodline in /usr/bin or ~/.local/bin has no claim over the user's PATH. */
@@ -40,7 +46,7 @@ static bool find_on_path(int skipped, char path[static PATH_MAX])
         size_t len = strcspn(folder, ":");
         bool found = false;
         for (size_t i = 0; i < FL_COUNT(names) && !found; i++)
-            found = join(path, folder, len, names[i]) && access(path, X_OK) == 0;
+            found = join(path, folder, len, names[i]) && is_program(path);
         if (found && !skipped--)
             return true;
         folder += len;

@@ -209,7 +209,8 @@ static bool locate(const char *program, bool search, char path[static LONGEST_PA
         size_t length = strcspn(at, ":");
         if (length + 1 + size <= LONGEST_PATH) {
             memcpy(mempcpy(mempcpy(path, at, length), "/", length ? 1 : 0), program, size);
-            if (access(path, X_OK) == 0)
+            struct stat status;
+            if (access(path, X_OK) == 0 && stat(path, &status) == 0 && !S_ISDIR(status.st_mode))
                 return true;
         }
         at += length;
