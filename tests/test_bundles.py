@@ -324,6 +324,14 @@ def test_ctrl_c_still_writes_the_diagnosis():
         wait_until(Path("ran").exists)
         process.send_signal(signal.SIGINT)
     assert process.returncode == read("b", "manifest")["exit_code"] == 0
+    assert not os.listdir(os.environ["TMPDIR"])
+
+
+def test_a_finding_that_is_no_risk_is_not_passed_over():
+    result = floodline("diagnose", "--output", "b", "--", *python("raise KeyError"))
+    assert "no memory risk" in result.stdout
+    assert re.search(r"b/verdict.txt has more: .*KeyError", result.stderr)
+    assert analyze("b")["processes"][0]["command"].startswith(sys.executable)
 
 
 @pytest.mark.flags("diagnose --native-history", "diagnose --native-history-max-entries")

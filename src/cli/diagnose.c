@@ -87,6 +87,18 @@ static void print_outcome(const struct fl_diagnosis *diagnosis, const char *path
     fl_print(&text);
 }
 
+/* The risk flags know nothing of a leak or a crash, so "no memory risk" alone would mislead. */
+static void mention_finding(const struct fl_analysis *analysis, const char *path)
+{
+    for (size_t i = 0; i < analysis->finding_count; i++) {
+        if (!analysis->findings[i].minor) {
+            fl_say("%s/" FL_VERDICT_TEXT_FILE " has more: %s", path,
+                   fl_buffer_text(&analysis->findings[i].summary));
+            return;
+        }
+    }
+}
+
 static void send_to_wandb(const struct diagnosing *diagnosing, struct fl_reader *reader,
                           const struct fl_track *subject, const char *path)
 {
@@ -148,6 +160,7 @@ static int write_bundle(struct diagnosing *diagnosing, struct fl_analysis *analy
         fl_say("cannot write a bundle in '%s': %s", fl_buffer_text(&path), strerror(-result));
     } else {
         print_outcome(&diagnosis, fl_buffer_text(&path), status);
+        mention_finding(analysis, fl_buffer_text(&path));
         send_to_wandb(diagnosing, analysis->facts.reader, diagnosis.figures.track, path.data);
     }
     fl_diagnosis_free(&diagnosis);
@@ -234,7 +247,10 @@ static int diagnose(const struct fl_arguments *arguments)
                     : duration.given ? look
                                      : USUAL_DURATION,
         .follower_decides = true,
-        .follower = { FL_SECOND, &diagnosing, begin, NULL, finish },
+        .follower = { .period = FL_SECOND,
+                      .context = &diagnosing,
+                      .begin = begin,
+                      .finish = finish },
     };
     status = fl_watch_target(arguments, &watch);
     fl_buffer_free(&line);

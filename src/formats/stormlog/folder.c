@@ -103,6 +103,16 @@ static void describe_oom(struct fl_stormlog_folder *folder, struct fl_stormlog_l
     facts->oom_context = fl_stormlog_keep_text(log, text_in(details, "context"));
 }
 
+/* Stormlog diagnoses itself. floodline, which adds a verdict, diagnoses what follows "--". */
+static const char *diagnosed_command(const struct fl_stormlog_folder *folder)
+{
+    const char *line = text_in(folder->manifest.value, "command_line");
+    if (!line || !fl_json_member(folder->details.value, "verdict"))
+        return line;
+    const char *dashes = strstr(line, " -- ");
+    return dashes ? dashes + strlen(" -- ") : NULL;
+}
+
 static void describe_diagnosis(struct fl_stormlog_folder *folder, struct fl_stormlog_log *log,
                                struct fl_bundle_facts *facts)
 {
@@ -112,7 +122,7 @@ static void describe_diagnosis(struct fl_stormlog_folder *folder, struct fl_stor
     const char *backend = text_in(summary, "backend");
     if (!backend)
         backend = text_in(fl_json_member(folder->environment.value, "system"), "detected_backend");
-    facts->command = fl_stormlog_keep_text(log, text_in(folder->manifest.value, "command_line"));
+    facts->command = fl_stormlog_keep_text(log, diagnosed_command(folder));
     if (!backend)
         return;
     fl_buffer_clear(&log->scratch);
