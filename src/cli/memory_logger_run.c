@@ -21,6 +21,7 @@
 #define LONGEST_INTERVAL (100 * FL_MILLISECOND)
 #define SHORTEST_STACK_INTERVAL (10 * FL_MILLISECOND)
 #define LONGEST_WINDOW (250 * FL_MILLISECOND)
+#define NAMING_TIME (2 * FL_SECOND) /* a new frame gets its name after its sample */
 
 struct log {
     const char *path;
@@ -143,6 +144,7 @@ static int watch(const struct fl_arguments *arguments, const struct fl_logging *
         .outside = !logging->stacks && !fl_option_value(arguments, &fl_recording_option).given,
         .merge_output = true,
         .follower = { .period = fl_min(fl_max(period, LONGEST_INTERVAL), LONGEST_WINDOW),
+                      .lag = logging->stacks ? NAMING_TIME : 0,
                       .context = log,
                       .advance = advance,
                       .finish = finish },

@@ -58,6 +58,8 @@ struct fl_follower {
      * for the command's end. Returns the
      * exit status, having explained a failure; FL_EXIT_ERROR keeps the recording. */
     int (*finish)(void *context, const struct fl_watch_end *end);
+
+    int64_t lag; /* how long a window is held back, while the job runs */
 };
 
 struct fl_watch_request {

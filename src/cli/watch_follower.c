@@ -82,8 +82,9 @@ static int64_t complete_until(const struct following *following, const struct fl
     int64_t until = fl_reader_settled(following->reader, own);
     for (size_t i = 0; following->ended && i < run->stream_count; i++)
         until = fl_max(until, run->streams[i].last_time);
-    return until != FL_UNKNOWN && !following->ended && run->stream_count > 1 ? until - REMOTE_DELAY
-                                                                             : until;
+    if (until == FL_UNKNOWN || following->ended)
+        return until;
+    return until - fl_max(following->follower->lag, run->stream_count > 1 ? REMOTE_DELAY : 0);
 }
 
 static void look(struct following *following)
