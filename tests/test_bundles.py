@@ -318,8 +318,12 @@ def test_risks_decide_the_status(code, status, flags):
     check_whole("b")
 
 
-def test_ctrl_c_still_writes_the_diagnosis():
-    words = [FLOODLINE, "diagnose", "--output", "b", "--", "sh", "-c", "touch ran; exec sleep 60"]
+LIKE_MPIRUN = "trap 'exit 1' INT; touch ran; while :; do sleep 0.05; done"
+
+
+@pytest.mark.parametrize("script", ["touch ran; exec sleep 60", LIKE_MPIRUN])
+def test_ctrl_c_still_writes_the_diagnosis(script):
+    words = [FLOODLINE, "diagnose", "--output", "b", "--", "sh", "-c", script]
     with subprocess.Popen(words, stdout=subprocess.DEVNULL, start_new_session=True) as process:
         wait_until(Path("ran").exists)
         process.send_signal(signal.SIGINT)

@@ -11,6 +11,7 @@
 #include "cli/common.h"
 #include "cli/wandb_options.h"
 #include "cli/watch.h"
+#include "cli/watch_ending.h"
 #include "formats/stormlog/bundle_diagnosis.h"
 
 #define USUAL_DURATION (5 * FL_SECOND)
@@ -180,7 +181,8 @@ static int finish(void *context, const struct fl_watch_end *end)
     if (fl_analyze(&analysis, end->reader))
         fl_say("out of memory");
     else
-        status = write_bundle(diagnosing, &analysis, end->cut || fl_is_failure(end->wait_status));
+        status = write_bundle(diagnosing, &analysis,
+                              end->cut || fl_job_failed(end->reader, end->wait_status));
     fl_analysis_free(&analysis);
     fl_buffer_free(&diagnosing->session_id);
     fl_buffer_free(&diagnosing->job_id);

@@ -1,8 +1,6 @@
 #include "cli/tracking.h"
 
 #include <inttypes.h>
-#include <signal.h>
-#include <sys/wait.h>
 #include <unistd.h>
 
 #include "base/array.h"
@@ -11,6 +9,7 @@
 #include "cli/allocator_options.h"
 #include "cli/common.h"
 #include "cli/tracking_wandb.h"
+#include "cli/watch_ending.h"
 #include "formats/destination.h"
 #include "formats/stormlog/track_file.h"
 #include "formats/stormlog/tracker.h"
@@ -193,11 +192,10 @@ static bool has_living_root(const struct fl_run_info *run)
     return false;
 }
 
-static bool was_stopped(const struct tracking *tracking, const struct fl_reader *reader,
-                        int wait_status)
+static bool was_stopped(const struct tracking *tracking, struct fl_reader *reader, int wait_status)
 {
     if (wait_status != FL_NOT_ENDED)
-        return WIFSIGNALED(wait_status) && WTERMSIG(wait_status) == SIGINT;
+        return fl_job_was_interrupted(reader, wait_status);
     if (tracking->target.kind == FL_TARGET_COMMAND || !reader ||
         (tracking->target.kind == FL_TARGET_PROCESS && !has_living_root(fl_reader_info(reader))))
         return false;

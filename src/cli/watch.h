@@ -37,9 +37,6 @@ struct fl_watch_end {
     bool cut;                 /* the recording stops too early. That has been said, and fails */
 };
 
-/* Ctrl-C and `| head` are usual ways to stop. */
-bool fl_is_failure(int wait_status);
-
 /* It runs in a process of its own, for which neither the job nor the recorder waits. That has
  * stdout, stderr, and what the caller opened with O_CLOEXEC. Every signal is blocked in it. */
 struct fl_follower {

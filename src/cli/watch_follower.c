@@ -3,7 +3,6 @@
 #include <fcntl.h>
 #include <inttypes.h>
 #include <malloc.h>
-#include <signal.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/mman.h>
@@ -16,6 +15,7 @@
 #include "base/new_file.h"
 #include "base/text.h"
 #include "cli/common.h"
+#include "cli/watch_ending.h"
 #include "cli/watch_folder.h"
 #include "launch/deadline.h"
 #include "launch/follower_link.h"
@@ -31,7 +31,6 @@
 
 enum {
     REST_PER_COST = 50, /* of opening the recording, which many processes make dear */
-    SHELL_SIGNALED = 128,
 };
 
 struct following {
@@ -154,13 +153,6 @@ static int recorded_status(const struct fl_reader *reader)
     return 0;
 }
 
-bool fl_is_failure(int wait_status)
-{
-    int signal = WIFSIGNALED(wait_status) ? WTERMSIG(wait_status)
-                                          : WEXITSTATUS(wait_status) - SHELL_SIGNALED;
-    return wait_status > 0 && signal != SIGINT && signal != SIGPIPE;
-}
-
 static void name_recording(const struct following *following, const char *reason)
 {
     struct fl_buffer path = { 0 };
@@ -181,7 +173,8 @@ static void mention_unseen_ranks(struct fl_reader *reader)
 static void explain_ending(const struct fl_watch_plan *plan, struct fl_reader *reader,
                            int wait_status)
 {
-    if (fl_is_failure(wait_status) && WIFSIGNALED(wait_status) && plan->target.rank.world_size <= 1)
+    if (WIFSIGNALED(wait_status) && fl_job_failed(reader, wait_status) &&
+        plan->target.rank.world_size <= 1)
         fl_print_brief_verdict(reader);
     else if (plan->may_miss_ranks)
         mention_unseen_ranks(reader);
@@ -242,14 +235,14 @@ static int conclude(struct following *following, const struct fl_watch_plan *pla
     }
     int ending = reader && plan->target.kind == FL_TARGET_PROCESS ? recorded_status(reader)
                                                                   : following->wait_status;
+    bool failed = fl_job_failed(reader, ending);
     if (reader)
         explain_ending(plan, reader, ending);
     fl_reader_close(reader);
     if (!fl_is_folder(following->folder->path))
         return status;
-    if (plan->temporary && (fl_is_failure(ending) || status == FL_EXIT_ERROR))
-        name_recording(following,
-                       fl_is_failure(ending) ? "the job failed" : "an output is incomplete");
+    if (plan->temporary && (failed || status == FL_EXIT_ERROR))
+        name_recording(following, failed ? "the job failed" : "an output is incomplete");
     else if (plan->temporary)
         fl_remove_tree(following->folder->path);
     return status;
