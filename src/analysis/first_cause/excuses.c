@@ -146,15 +146,15 @@ static bool is_rank_0s_duty(const struct fl_wave *wave, bool shared)
                       (!course->leaks_alone && fl_levels_off(course, first->time, first->bytes)));
 }
 
-/* From next to nothing, to no more than most of the others had by then: it only loaded last. */
+/* From far behind, to no more than most of the others hold: it only loaded last. */
 static bool caught_up(const struct fl_rise *rise, const struct fl_courses *courses)
 {
     int64_t before = level_before(rise), reached = before + rise->bytes;
-    if (rise->course->leaks_alone || before > reached / 5)
+    if (rise->course->leaks_alone || before > reached / 2)
         return false;
     size_t ahead = 0;
     for (const struct fl_course *at = courses->items; at < courses->items + courses->count; at++)
-        ahead += at != rise->course && fl_floor_at(at, rise->until) >= reached / 10 * 9;
+        ahead += at != rise->course && fl_floor_at(at, at->to) >= reached / 10 * 9;
     return 2 * ahead >= courses->count;
 }
 
