@@ -20,7 +20,8 @@ class Host:
     def __init__(self, name, end=10 * SECOND, max_size=1 << 29, cpus=None, ended=True, **job):
         self.lines, self.tracks, self.end = [], 0, end
         self.add("stream", name, WALL_ORIGIN, max_size)
-        self.host = self.track("host", 0, name=name, **({"cpus": cpus} if cpus else {}))
+        known = {"cpus": cpus, "mapping_limit": job.pop("mapping_limit", None)}
+        self.host = self.track("host", 0, name=name, **{k: v for k, v in known.items() if v})
         job = {"command": "python train.py", "end": Time(end), "exit_code": 0} | job
         if not ended:
             del job["end"]

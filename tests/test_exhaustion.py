@@ -1,10 +1,13 @@
 """Findings for the other things that run out: descriptors, shared memory and room for files."""
 
+import json
 import os
+import subprocess
 import sys
 
 import pytest
-from support import FLOODLINE, MIB, analyze, needs_root, python, run
+from made_runs import SECOND, Host, Time, write
+from support import FLOODLINE, MIB, analyze, floodline, needs_root, python, run, wait_until
 
 RECORDING = "job.flood"
 
@@ -110,6 +113,44 @@ def test_shared_mappings_that_are_kept_are_the_cause_of_a_kill(cgroup):
     assert (kill["line"], kill["advice"]) == (4, shared["advice"])
 
 
+@pytest.mark.parametrize("on_gpu", [False, True])
+def test_shared_memory_may_be_pinned_if_the_job_has_a_gpu(writer, on_gpu):
+    host = Host("n0", interval=SECOND // 10, limit=8000 * MIB)
+    process = host.process(1, start=Time(0))
+    host.track("device", host.host, uuid="GPU-0", index=0)
+    if on_gpu:
+        host.add("row", host.track("device_use", process, uuid="GPU-0"), 0, "device_use", used=MIB)
+    for tick in range(100):
+        time, size = tick * SECOND // 10, (1 + tick) * 10 * MIB
+        host.add("row", host.job, time, "job", memory=size, high=size, peak=size, shmem=size)
+        host.add("row", process, time, "process", rss=size, anon=MIB, shmem=size, own=size)
+    found = analyze(write(writer, RECORDING, host))["findings"]
+    (shared,) = [finding for finding in found if finding["kind"] == "shared_memory"]
+    assert ("Pinned memory" in shared["advice"]) == on_gpu
+
+
+def test_mappings_are_counted():
+    job = "import mmap, sys; kept = [mmap.mmap(-1, 1) for _ in range(300)]; sys.stdin.read()"
+
+    def most():
+        text = floodline("export", RECORDING, "--format=json", "--table=series").stdout
+        rows = json.loads(text)["series"] if text else []
+        return max((row["value"] for row in rows if row["metric"] == "process.mappings"), default=0)
+
+    with subprocess.Popen(recorded(python(job)), stdin=subprocess.PIPE):
+        wait_until(lambda: most() > 300)
+
+
+def test_mappings_that_reach_their_limit_are_named(writer):
+    host = Host("n0", interval=SECOND, exit_code=1, mapping_limit=65530)
+    process = host.process(1, start=Time(0), end=Time(10 * SECOND), exit_code=1)
+    for second in range(10):
+        host.add("row", process, second * SECOND, "process", rss=MIB, mappings=6553 * (second + 1))
+    (found,) = analyze(write(writer, RECORDING, host))["findings"]
+    assert (found["evidence"]["limit"], found["evidence"]["exhausted"]) == (65530, True)
+    assert "vm.max_map_count" in found["advice"]
+
+
 def test_one_segment_that_is_slowly_filled_is_healthy():
     job = """
         import mmap, time
@@ -161,6 +202,7 @@ def test_a_file_that_does_not_fit_thrashes_only_if_it_is_mapped(cgroup, read, ki
     found = findings(cgroup(48 * MIB).wrap(recorded(python(job))))
     os.unlink("data")
     assert [finding["kind"] for finding in found] == kinds
+    assert analyze(RECORDING)["job"]["exit_code"] == 0
 
 
 @pytest.mark.parametrize(

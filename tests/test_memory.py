@@ -5,9 +5,11 @@ import os
 import shlex
 import subprocess
 import textwrap
+from pathlib import Path
 
 import pytest
 from support import FLOODLINE, MIB, analyze, floodline, needs_root, python, run, wait_until
+from table_support import from_json
 
 RECORDING = "job.flood"
 INTERPRETER = 25 * MIB  # at most, for the few that a test runs
@@ -53,8 +55,81 @@ def test_forks(before, in_each, mib):
     result = record(forks(before, in_each))
     assert_peak(result, mib)
     assert len(result["processes"]) == 5
+    assert "shared pages once (by PSS)" in floodline("analyze", RECORDING).stdout
     kinds = [finding["kind"] for finding in result["findings"]]
     assert kinds == ["copy_on_write"] * ("bytearray" in before)
+
+
+def values_of(name):
+    rows = from_json(RECORDING, "--table=series")["series"]
+    return [row["value"] for row in rows if row["metric"] == name]
+
+
+def test_readings_of_pss_are_timed_dated_and_kept_to_a_budget():
+    """Each new fork calls for a round of readings."""
+    code = """
+    import os, time
+    data = b"x" * (250 << 20)
+    for forks in range(1, 17):
+        if os.fork() == 0:
+            time.sleep(0.5)
+            os._exit(0)
+        time.sleep(0.06)
+    for _ in range(forks):
+        os.wait()
+    """
+    result = record(python(code), "--interval=10ms")
+    costs, duration = values_of("pss.read_cost"), result["job"]["duration_s"]
+    print(sum(costs), len(costs), max(costs), duration)
+    assert 0 < result["processes"][0]["pss_time_s"] <= duration
+    assert 0 < sum(costs) / 1e9 < 0.25 + duration / 100 + 10 * max(costs) / 1e9
+
+
+def test_a_tree_that_is_killed_between_samples_keeps_its_last_figures():
+    """A dying process shows no memory while its pages are freed, and nor does its zombie."""
+    code = """
+    import os, signal, time
+    os.setpgid(0, 0)
+    reader, writer = os.pipe()
+    child = os.fork()
+    data = b"x" * (150 << 20)
+    if child:
+        os.read(reader, 1)
+        time.sleep(0.3)
+        os.killpg(0, signal.SIGKILL)
+    os.write(writer, b".")
+    signal.pause()
+    """
+    floodline("run", "-o", RECORDING, "--interval=5ms", "--", *python(code))
+    assert_peak(analyze(RECORDING), 300)
+    assert min(values_of("process.hwm")) > 0
+
+
+def test_page_tables_count():
+    code = """
+    import mmap, time
+    data = mmap.mmap(-1, 40 << 30, mmap.MAP_PRIVATE, mmap.PROT_READ)
+    data.madvise(mmap.MADV_NOHUGEPAGE)
+    data[:: 2 << 20]
+    time.sleep(0.3)
+    print(open("/proc/self/status").read().split("VmPTE:")[1].split()[0])
+    """
+    result = record(python(code))
+    assert result["memory"]["peak_bytes"] > int(result["last_output"][-1]["text"]) * 1024
+
+
+def test_high_water_marks_are_left_as_they_are(cgroup):
+    code = """
+    import time
+    len(b"x" * (100 << 20))
+    time.sleep(0.3)
+    print(open("/proc/self/status").read().split("VmHWM:")[1].split()[0])
+    """
+    group = cgroup(None)
+    job = run(group.wrap([FLOODLINE, "run", "-o", RECORDING, "--", *python(code)]))
+    assert int(job.stdout) * 1024 > 100 * MIB
+    if group.version == 1:  # in version 2 a reset is seen only by whoever made it
+        assert int(Path(group.path, "memory.max_usage_in_bytes").read_text()) > 100 * MIB
 
 
 def test_spawning_from_a_large_parent_does_not_double_it():

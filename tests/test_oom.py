@@ -1,6 +1,7 @@
 """Verdicts on real OOM kills and on their look-alikes, for a user who can't read the kernel log."""
 
 import os
+import re
 import shutil
 import signal
 import subprocess
@@ -97,9 +98,19 @@ def test_victim_is_named_apart_from_the_grower(cgroup, user, plans, leaks):
     assert finding["evidence"]["grower_pid"] == of_rank(result, 2)["pid"]
     assert "victim   rank 0" in job.stderr and "and steady" in job.stderr
     assert "cause    rank 2" in job.stderr
+    assert re.search(r"then +ranks 1-2 got SIGTERM|then +2 other processes", job.stderr)
     if leaks:
         others = [(f["kind"], f["rank"]) for f in result["findings"][1:]]
         assert others in ([("leak", 2)], [("leak", 2), ("first_cause", 2)])
+
+
+def test_the_clean_up_after_a_kill_is_told_apart_without_ranks(cgroup, user):
+    script = 'sleep 60 & "$0" -c "$1"; kill $!; wait; exit 0'
+    job = run(cgroup(60 * MIB).wrap(recorded(user, "sh", "-c", script, user.python, SLOW_HOG)))
+    (helper,) = [p for p in analyze(RECORDING)["processes"] if p["command"] == "sleep 60"]
+    if helper["signal"] is None:
+        pytest.skip("this kernel shows a status only to the parent")
+    assert "1 other process ended by a signal, as in a clean-up" in job.stderr
 
 
 def test_forks_that_copy_their_parents_pages_are_the_growers(cgroup, user):
@@ -201,14 +212,17 @@ def test_a_neighbours_oom_is_not_ours(cgroup, user, same_cgroup, then_killed):
     assert result["memory"]["peak_bytes"] < 40 * MIB
 
 
-def test_killed_for_a_neighbours_growth(cgroup, user):
-    group = cgroup(300 * MIB)
-    job, _ = start(group.wrap(recorded(user, user.python, "-c", WAIT.format(mib=200))))
-    with subprocess.Popen(group.wrap([user.python, "-c", SLOW_HOG])) as neighbour:
+@pytest.mark.parametrize("own_limit", [None, 280 * MIB], ids=["same-cgroup", "below-its-own-limit"])
+def test_killed_for_a_neighbours_growth(cgroup, user, own_limit):
+    theirs = ours = cgroup(300 * MIB)
+    if own_limit:
+        theirs, ours = cgroup(None, parent=ours), cgroup(own_limit, parent=ours)
+    job, _ = start(ours.wrap(recorded(user, user.python, "-c", WAIT.format(mib=200))))
+    with subprocess.Popen(theirs.wrap([user.python, "-c", SLOW_HOG])) as neighbour:
         job.wait()
         neighbour.kill()
     _, verdict = job.communicate()
-    assert "processes outside this job" in verdict
+    assert "processes outside this job" in verdict and "(300 MiB cgroup limit)" in verdict
     assert analyze(RECORDING)["findings"][0]["evidence"]["grower_pid"] is None
 
 

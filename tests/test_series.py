@@ -247,3 +247,28 @@ def test_one_sample_counts_in_the_total_of_a_long_run_on_several_hosts(writer, t
     path = write(writer, tmp_path / "r", *hosts)
     assert analyze(path)["memory"]["peak_bytes"] == 1000 * MIB
     assert max(known(page_of(tmp_path, path).series("memory")["max"])) == 1000 * MIB
+
+
+def test_one_spike_in_a_week_of_64_ranks_is_in_the_verdict_and_in_a_small_page(writer, tmp_path):
+    rng, week, step = random.Random(7), 7 * 24 * 3600 * SECOND, 600 * SECOND
+    spike = 9000 * MIB
+    hosts = [Host(f"n{n}", end=week, interval=step) for n in range(8)]
+    for n, host in enumerate(hosts):
+        ranks = range(8 * n, 8 * n + 8)
+        tracks = [host.process(100 + r, rank=r, world_size=64, start=Time(0)) for r in ranks]
+        for time in range(0, week + 1, step):
+            sizes = [
+                spike if (r, time) == (43, 333 * step) else 500 * MIB + rng.randrange(MIB)
+                for r in ranks
+            ]
+            for track, size in zip(tracks, sizes, strict=True):
+                host.add("row", track, time, "process", rss=size, own=size)
+            host.add("row", host.job, time, "job", memory=sum(sizes), high=sum(sizes))
+    path = write(writer, "week.flood", *hosts)
+
+    verdict = analyze(path)
+    highest = max(verdict["processes"], key=lambda process: process["peak_own_bytes"])
+    assert (highest["rank"], highest["peak_own_bytes"]) == (43, spike)
+    page = page_of(tmp_path, path, "--max-size", "1M")
+    assert len(page.text.encode()) <= MIB
+    assert max(known(page.series("memory")["max"])) >= spike + 63 * 500 * MIB

@@ -393,6 +393,27 @@ def test_each_signal_arrives_once(listener, send):
     assert signals_taken(process) == []
 
 
+def test_the_grace_period_is_recorded(start):
+    job = python("""
+        import signal, sys
+        signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGTERM})
+        print(flush=True)
+        signal.sigwait({signal.SIGTERM})
+        checkpoint = b"x" * (50 << 20)
+        print("saving", flush=True)
+        sys.exit(len(sys.stdin.read()))
+    """)
+    process = start(wrapped(job))
+    process.stdout.readline()
+    for pid in [*descendants(process.pid), process.pid]:  # as a scheduler does
+        os.kill(pid, signal.SIGTERM)
+    wait_until(lambda: '"saving"' in floodline("analyze", RECORDING, "--json").stdout)
+    process.communicate("end", timeout=30)
+    verdict = analyze(RECORDING)
+    assert (process.returncode, verdict["job"]["exit_code"]) == (3, 3)
+    assert verdict["processes"][0]["peak_rss_bytes"] > 50 * MIB
+
+
 def test_burst_of_signals_is_forwarded_whole(listener):
     process = listener()
     for _ in range(600):

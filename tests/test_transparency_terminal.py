@@ -13,7 +13,7 @@ import tty
 from pathlib import Path
 
 import pytest
-from support import FLOODLINE, descendants, floodline, python, wait_until
+from support import FLOODLINE, analyze, descendants, floodline, python, wait_until
 
 
 def wrapped(argv):
@@ -193,6 +193,18 @@ def test_pdb(terminal):
     screen.type("continue\n")
     screen.expect("left with 42")
     assert screen.finish()[0] == 0
+
+
+def test_tqdm_is_drawn_as_bare_and_stored_as_its_last_state(terminal):
+    job = python("""
+        from tqdm import trange
+        for _ in trange(20, mininterval=0, miniters=1, bar_format="{bar} {n}", disable=None):
+            pass
+    """)
+    _, screen = terminal(wrapped(job)).finish()
+    assert screen == terminal(job).finish()[1] and screen.count(b"\r") > 20
+    (line,) = analyze("job.flood")["last_output"]
+    assert len(line["text"]) == 99 and line["text"].endswith(" 20")
 
 
 def test_hangup_reaches_the_job(terminal):

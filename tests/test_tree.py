@@ -25,6 +25,7 @@ def named(result, command):
 
 @pytest.mark.parametrize("method", ["fork", "spawn", "forkserver"])
 def test_each_start_method(method):
+    """From outside, since a probe would announce a worker that was not found."""
     Path("job.py").write_text(f"""
 import multiprocessing, os, time
 def work():
@@ -36,7 +37,8 @@ if __name__ == "__main__":
     worker.start()
     worker.join()
 """)
-    result = record(python("")[0], "job.py")
+    floodline("run", "-o", RECORDING, "--outside", "--", python("")[0], "job.py")
+    result = analyze(RECORDING)
     pid = int(result["last_output"][0]["text"])
     (worker,) = [process for process in result["processes"] if process["pid"] == pid]
     assert worker["peak_rss_bytes"] > 60 * MIB
@@ -97,15 +99,16 @@ def test_a_tight_descriptor_limit_costs_processes_but_not_the_recording():
 
 
 @needs_root
-def test_reused_pids_are_different_processes():
+@pytest.mark.parametrize("between", ["sleep 0.3", "true"], ids=["later", "at-once"])
+def test_reused_pids_are_different_processes(between):
     script = (
-        "for n in 1 2; do echo 500 > /proc/sys/kernel/ns_last_pid; sleep 0.6$n; sleep 0.3; done"
+        f"for n in 1 2; do echo 500 > /proc/sys/kernel/ns_last_pid; sleep 0.6$n; {between}; done"
     )
     run(["unshare", "-pf", "--mount-proc", FLOODLINE, "run", "-o", RECORDING, "sh", "-c", script])
     result = analyze(RECORDING)
     first, second = named(result, "sleep 0.61"), named(result, "sleep 0.62")
     assert first["pid"] == second["pid"]
-    assert first["end_s"] < second["start_s"]
+    assert first["start_s"] + 0.5 < second["start_s"]
 
 
 @needs_root

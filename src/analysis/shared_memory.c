@@ -220,6 +220,14 @@ static const char *advice_for(const struct fl_finding *finding, const struct tro
            "request more memory.";
 }
 
+static bool uses_gpu(const struct fl_facts *facts, const struct fl_node *node)
+{
+    for (size_t i = 0; i < facts->gpus.count; i++)
+        if (facts->gpus.items[i].node == node && facts->gpus.items[i].use >= FL_GPU_PERHAPS)
+            return true;
+    return false;
+}
+
 static void describe(struct fl_finding *finding, const struct fl_facts *facts,
                      const struct trouble *trouble)
 {
@@ -255,6 +263,9 @@ static void describe(struct fl_finding *finding, const struct fl_facts *facts,
     fl_buffer_printf(&finding->summary, "%s: %s", fl_buffer_text(&finding->headline),
                      fl_buffer_text(cause));
     fl_buffer_puts(&finding->advice, advice_for(finding, trouble));
+    if (trouble->kind != FILLED_SHM && !trouble->in_shm && uses_gpu(facts, node))
+        fl_buffer_puts(&finding->advice, " Pinned memory (pin_memory, cudaHostAlloc) can count as "
+                                         "shared too: let go of it, or pin less.");
     fl_add_evidence(finding, FL_ATTRS(FL_NUMBER("shm_size_bytes", node->shm_size),
                                       FL_NUMBER("shm_used_bytes", node->shm_peak),
                                       FL_NUMBER("limit_bytes", node->limit),

@@ -60,6 +60,7 @@ static void version_2_with_the_limit_on_an_ancestor(void **state)
     put("job/step/memory.max", "max\n");
     put("job/step/memory.current", "800\n");
     put("job/step/memory.events", "high 0\nmax 5\noom 3\noom_kill 2\noom_group_kill 0\n");
+    put("job/step/memory.pressure", "some avg10=0.00 avg60=0.00 avg300=0.00 total=1500\n");
     put("job/step/memory.stat", "anon 400\nfile 350\nshmem 50\ninactive_anon 9\n"
                                 "inactive_file 200\nactive_file 100\nslab_reclaimable 7\n");
     struct fl_cgroup_place place;
@@ -75,6 +76,7 @@ static void version_2_with_the_limit_on_an_ancestor(void **state)
     assert_int_equal(fl_cgroup_oom_kills(&cgroup), 2);
     assert_int_equal(detail.cache, 307);
     assert_int_equal(detail.shmem, 50);
+    assert_int_equal(detail.stall, 1500000);
     assert_int_equal(detail.limit_hits, 5);
     fl_cgroup_close(&cgroup);
 
