@@ -80,7 +80,6 @@ def test_readings_of_pss_are_timed_dated_and_kept_to_a_budget():
     """
     result = record(python(code), "--interval=10ms")
     costs, duration = values_of("pss.read_cost"), result["job"]["duration_s"]
-    print(sum(costs), len(costs), max(costs), duration)
     assert 0 < result["processes"][0]["pss_time_s"] <= duration
     assert 0 < sum(costs) / 1e9 < 0.25 + duration / 100 + 10 * max(costs) / 1e9
 
@@ -130,6 +129,26 @@ def test_high_water_marks_are_left_as_they_are(cgroup):
     assert int(job.stdout) * 1024 > 100 * MIB
     if group.version == 1:  # in version 2 a reset is seen only by whoever made it
         assert int(Path(group.path, "memory.max_usage_in_bytes").read_text()) > 100 * MIB
+
+
+@pytest.mark.parametrize("earlier", [False, True], ids=["cache", "earlier-work"])
+def test_a_cgroups_peak_is_not_taken_for_the_jobs(cgroup, earlier):
+    """The job takes page faults enough for it."""
+    if run(["stat", "-f", "-c", "%T", "."]).stdout.strip() == "tmpfs":
+        pytest.skip("the temporary folder is in memory")
+    code = f"""
+    import mmap
+    with open("data", "wb", buffering=0) as file:
+        for _ in range(80):
+            with mmap.mmap(-1, 1 << 20, flags=mmap.MAP_PRIVATE) as churn:
+                churn[::4096] = bytes(256)
+                {earlier} or file.write(churn)
+    """
+    group = cgroup(None)
+    if earlier:
+        run(group.wrap(python("b'x' * (80 << 20)")))
+    run(group.wrap([FLOODLINE, "run", "-o", RECORDING, "--interval=1h", "--", *python(code)]))
+    assert analyze(RECORDING)["memory"]["peak_bytes"] < INTERPRETER
 
 
 def test_spawning_from_a_large_parent_does_not_double_it():

@@ -36,6 +36,7 @@ static void mounts_are_resolved(void **state)
                         "/none/cg/my memory/b:c");
     assert_string_equal(locate("1:name=memory2:/d\n0::/a/b\n", hybrid_mounts),
                         "/none/cg/unified/a/b");
+    assert_string_equal(locate("4:memory:/b\n0::/a\n", hybrid_mounts), "/none/cg/my memory/b");
     assert_string_equal(locate("0::/\n", hybrid_mounts), "/none/cg/unified");
     assert_string_equal(locate("0::/../outside\n", hybrid_mounts), "");
     assert_string_equal(locate("4:memory:/docker/ab/job\n", docker), "/none/memory/job");
