@@ -83,7 +83,7 @@ class Recording:
 
 class Shell:
     def __init__(self, process):
-        self.process = process
+        self.process, self.errors = process, None  # the latter once it has ended
 
     def ask(self, command):
         """Has the job run a command that prints one line."""
@@ -100,8 +100,9 @@ def recorded_shell(recording, env, *options, prefix=()):
     argv = [*prefix, FLOODLINE, "run", "--quiet", "-o", recording.path, *options, "--", "sh"]
     pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
     with subprocess.Popen(argv, env=env, text=True, **pipes) as process:
-        yield Shell(process)
+        yield (shell := Shell(process))
         out, err = process.communicate("exit 0\n", timeout=60)
     assert (process.returncode, out) == (0, "")
     assert all(line.startswith(("floodline:", " ")) for line in err.splitlines()), err
+    shell.errors = err
     recording.load()

@@ -8,6 +8,7 @@ import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
 from itertools import pairwise
+from pathlib import Path
 
 import pytest
 from device_support import Recording, build_dumper, environment, recorded_shell
@@ -295,6 +296,7 @@ def a_hung_driver_holds_up_neither_samples_nor_the_end(gpus, recording):
         "/dev/null",
         "socket",
     }
+    assert "the recorder does not answer" not in shell.errors
     assert recording.health(uuid)[-1] == ("unhealthy", "the driver did not answer")
     assert recording.find(mark="health", source="nvml")[0]["since"] <= row["time"]
     assert sum(sample["time"] > row["time"] for sample in recording.find(row="job")) > 3
@@ -306,11 +308,14 @@ def the_reader_dies_with_an_attached_recorder(gpus, recording):
     uuid = gpus.add(used=GIB)
     with subprocess.Popen(["cat"], stdin=subprocess.PIPE) as job:
         argv = [FLOODLINE, "attach", "-o", recording.path, str(job.pid)]
-        with subprocess.Popen(argv, env=environment(gpus), stderr=subprocess.DEVNULL) as recorder:
+        pipes = {"stderr": subprocess.PIPE, "pass_fds": [job.stdin.fileno()]}
+        with subprocess.Popen(argv, env=environment(gpus), **pipes) as recorder:
             try:
                 recording.await_row(uuid, used=GIB)
                 [reader] = descendants(recorder.pid)
                 os.kill(reader, signal.SIGSTOP)
+                wait_until(lambda: ") T " in Path(f"/proc/{reader}/stat").read_text())
+                assert not [fd for fd in os.scandir(f"/proc/{reader}/fd") if Path(fd).is_fifo()]
             finally:
                 recorder.kill()
     wait_until(lambda: not alive(reader))

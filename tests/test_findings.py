@@ -3,6 +3,7 @@
 The jobs mostly sleep, so they are all recorded at once.
 """
 
+import re
 import subprocess
 import sys
 import textwrap
@@ -159,6 +160,7 @@ def test_the_heap_at_the_peak_is_by_line_and_leaves_out_a_reservation(jobs):
 def test_a_leak_in_series_alone(jobs):
     leak = jobs["outside"].only_finding("leak")
     assert leak["evidence"]["source"] == "series" and leak["confidence"] != "high"
+    assert "not known how much of this is free" in leak["advice"]
     assert analyze(jobs["outside"].recording)["heap"]["at_peak"]["bytes"] is None
 
 
@@ -214,4 +216,4 @@ def test_an_oom_kill_names_the_line_that_holds_the_memory(cgroup, tmp_path, code
     # The last straw is also a spike, if a sample happens to catch it.
     assert [finding["kind"] for finding in findings if finding["kind"] != "spike"] == kinds
     job.check_line(findings[0])
-    assert f"from job.py:{job.line} in <module>" in verdict
+    assert re.search(f"an estimated .* from job.py:{job.line} in <module>", verdict)

@@ -72,16 +72,16 @@ def test_readings_of_pss_are_timed_dated_and_kept_to_a_budget():
     data = b"x" * (250 << 20)
     for forks in range(1, 17):
         if os.fork() == 0:
-            time.sleep(0.5)
+            time.sleep(1.5)
             os._exit(0)
-        time.sleep(0.06)
+        time.sleep(0.1)
     for _ in range(forks):
         os.wait()
     """
     result = record(python(code), "--interval=10ms")
     costs, duration = values_of("pss.read_cost"), result["job"]["duration_s"]
     assert 0 < result["processes"][0]["pss_time_s"] <= duration
-    assert 0 < sum(costs) / 1e9 < 0.25 + duration / 100 + 10 * max(costs) / 1e9
+    assert 0 < sum(costs) / 1e9 < 0.25 + duration / 100 + 17 * max(costs) / 1e9  # and one round
 
 
 def test_a_tree_that_is_killed_between_samples_keeps_its_last_figures():

@@ -8,6 +8,8 @@
 #include "base/clock.h"
 #include "base/text.h"
 
+#define MAY_BE_FREE "It is not known how much of this is free, and only kept by the allocator. "
+
 /* A forecast further ahead than this means nothing. */
 #define FURTHEST_FORECAST_S (365.0 * 24 * 3600)
 #define CONVINCING_DURATION (2 * FL_SECOND)
@@ -60,11 +62,13 @@ const char *fl_leak_advice(const struct fl_leak *leak)
         return "It is not in the heap that floodline samples. Look for threads that are never "
                "joined, a library with an allocator of its own, or a driver's memory.";
     if (!leak->line && fl_is_remote(leak->usage->process->node))
-        return "Find what it keeps: while it grows like this, more memory only delays the end. To "
-               "have the line named on other nodes too, put `\"$(command -v floodline)\" inject` "
+        return "Find what it keeps: while it grows like this, more memory only delays the "
+               "end. " MAY_BE_FREE "To have the line named on other nodes too, put `\"$(command -v "
+                                   "floodline)\" inject` "
                "between the launcher and the program: the nodes need its full path.";
     if (!leak->line)
-        return "Find what it keeps: while it grows like this, more memory only delays the end. "
+        return "Find what it keeps: while it grows like this, more memory only delays the "
+               "end. " MAY_BE_FREE
                "`floodline run` without --outside or --no-heap names the line, in a program that "
                "is linked dynamically.";
     if (leak->place.frame && !leak->place.frame->module)

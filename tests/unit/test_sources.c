@@ -4,11 +4,14 @@
 #include <stdint.h>
 
 #include <cmocka.h>
+#include <signal.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 #include "base/clock.h"
+#include "recorder/member.h"
 #include "sources/environment.h"
 #include "sources/kernel_log.h"
 #include "sources/procfs.h"
@@ -118,6 +121,27 @@ static void the_innermost_launcher_gives_the_rank(void **state)
         FL_UNKNOWN);
 }
 
+static void a_process_that_dies_within_a_sample_keeps_its_last_figures(void **state)
+{
+    (void)state;
+    pid_t pid = fork();
+    if (pid == 0)
+        _exit(pause());
+    struct fl_member *member = fl_member_create(pid);
+    assert_int_equal(fl_process_open(&member->process, pid, &member->stat), 0);
+    fl_member_first_sample(member, NULL);
+    struct fl_memory alive = member->memory;
+
+    siginfo_t end;
+    kill(pid, SIGKILL);
+    assert_int_equal(waitid(P_PID, (id_t)pid, &end, WEXITED | WNOWAIT), 0);
+    assert_false(fl_member_sample(member, &(struct fl_session){ 0 }, FL_SECOND, true));
+    assert_true(alive.anon > 0);
+    assert_memory_equal(&member->memory, &alive, sizeof alive);
+    fl_member_free(member);
+    waitpid(pid, NULL, 0);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -128,6 +152,7 @@ int main(void)
         cmocka_unit_test(pss_is_split_on_kernels_that_do_not),
         cmocka_unit_test(only_the_kernels_own_log_lines_count),
         cmocka_unit_test(the_innermost_launcher_gives_the_rank),
+        cmocka_unit_test(a_process_that_dies_within_a_sample_keeps_its_last_figures),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
