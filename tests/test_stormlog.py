@@ -285,7 +285,7 @@ def test_a_report_of_stormlogs_is_no_input():
 
 @pytest.mark.parametrize("kept", [0, MIB])
 def test_a_leak_counts_from_the_first_step(kept):
-    """After 30 s of imports at 5 MiB/s come 50 steps."""
+    """After 30 s of imports at 5 MiB/s come 50 steps, and a slow exit."""
     events = [event(tick / 5, (100 + tick) * MIB) for tick in range(150)]
     for step in range(50):
         time, size = 30 + step / 10, 250 * MIB + step * kept
@@ -294,6 +294,7 @@ def test_a_leak_counts_from_the_first_step(kept):
             begin = time + 0.01 + number * 0.03
             events.append(phase(begin, size, "enter", name, 2 * step + number))
             events.append(phase(begin + length, size, "exit", name, 2 * step + number))
+    events += [event(35 + tick / 5, 250 * MIB) for tick in range(1, 16)]
     save("events.json", events)
     leaks = [each for each in report("events.json")["findings"] if each["kind"] == "leak"]
     assert len(leaks) == bool(kept)

@@ -79,8 +79,9 @@ void fl_measure_step(const struct fl_memory_case *memory, struct fl_leak *leak);
 /* The optimizer's steps of a process, or of the one that it works for; or NULL. */
 const struct fl_shape *fl_steps_of(const struct fl_usage *usage,
                                    const struct fl_process_usage *process);
-/* The time of the first of those steps, or FL_UNKNOWN. */
-int64_t fl_first_step(const struct fl_memory_case *memory, const struct fl_process_usage *usage);
+/* From the first of those steps to the last; both FL_UNKNOWN if there are none. */
+struct fl_time_range fl_training_time(const struct fl_memory_case *memory,
+                                      const struct fl_process_usage *usage);
 /* Growth of a process's memory that its live heap does not explain. */
 bool fl_gap_climbs(const struct fl_process_usage *usage, struct fl_climb *climb,
                    bool *by_allocator);

@@ -37,16 +37,18 @@ static bool is_optimizer(const struct fl_total *total)
     return strcmp(total->scope.name, "optimizer") == 0 && total->count >= FEWEST_STEPS;
 }
 
-int64_t fl_first_step(const struct fl_memory_case *memory, const struct fl_process_usage *usage)
+struct fl_time_range fl_training_time(const struct fl_memory_case *memory,
+                                      const struct fl_process_usage *usage)
 {
     const struct fl_shape *steps = fl_steps_of(&memory->usage, usage);
     if (steps)
-        return steps->points[0].time;
+        return (struct fl_time_range){ steps->points[0].time,
+                                       steps->points[steps->count - 1].time };
     const struct fl_totals *totals = &memory->analysis->scopes.totals;
     for (size_t i = 0; usage->process->node->imported_from && i < totals->count; i++)
         if (totals->items[i]->rank == usage->process->rank && is_optimizer(totals->items[i]))
-            return totals->items[i]->first;
-    return FL_UNKNOWN;
+            return (struct fl_time_range){ totals->items[i]->first, totals->items[i]->last };
+    return (struct fl_time_range){ FL_UNKNOWN, FL_UNKNOWN };
 }
 
 static int likeness_to_a_step(const struct fl_total *total, const struct fl_leak *leak)
