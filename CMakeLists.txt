@@ -56,7 +56,7 @@ target_link_libraries(core PUBLIC compression::zstd compression::z Threads::Thre
 # Every object is linked: from the archive, one of two functions with the same name would be dropped.
 add_executable(floodline src/cli/main.c src/cli/allocators.c $<TARGET_OBJECTS:core>)
 foreach(allocator malloc calloc realloc reallocarray aligned_alloc strdup strndup asprintf vasprintf
-                  realpath opendir fdopendir scandir glob)
+                  realpath opendir fdopendir scandir glob setenv)
     target_link_options(floodline PRIVATE LINKER:--wrap=${allocator})
 endforeach()
 target_link_libraries(floodline PRIVATE core)

@@ -23,8 +23,13 @@ static void note_losses(struct fl_analysis *analysis)
                     run->damage_count - MAX_DAMAGE_LISTED);
     uint64_t dropped = run->lost_events - run->provenance.skipped_records;
     int64_t dropped_output = 0;
-    for (size_t i = 0; i < run->track_count; i++)
+    bool starved = false;
+    for (size_t i = 0; i < run->track_count; i++) {
         dropped_output += fl_or(fl_attrs_number(run->tracks[i]->attrs, "dropped_bytes"), 0);
+        starved |= fl_attrs_number(run->tracks[i]->attrs, "shortages") > 0;
+    }
+    if (starved)
+        fl_add_note(analysis, "the recorder was refused memory, so anything may be missing");
     if (dropped_output)
         fl_add_note(analysis, "%s of output came too fast to be recorded; it was all passed on",
                     fl_size(dropped_output).text);

@@ -78,9 +78,12 @@ void fl_secret_prints_add(struct fl_secret_prints *prints, struct fl_secret_prin
 
 static void remember_piece(struct fl_secrets *secrets, const char *text, size_t len)
 {
-    char *value = secrets->count < FL_MAX_SECRETS ? strndup(text, len) : NULL;
-    if (!value || !worth_remembering(secrets, value) ||
-        !FL_RESERVE(secrets->values, secrets->capacity, secrets->count + 1)) {
+    if (secrets->count >= FL_MAX_SECRETS)
+        return;
+    char *value = strndup(text, len);
+    bool worth = !value || worth_remembering(secrets, value);
+    if (!value || !worth || !FL_RESERVE(secrets->values, secrets->capacity, secrets->count + 1)) {
+        secrets->forgot |= worth;
         free(value);
         return;
     }
@@ -203,6 +206,10 @@ static bool next_secret(struct scan *scan, struct fl_secret_match *match)
 void fl_secrets_mask(const struct fl_secrets *secrets, const char *text, size_t len,
                      struct fl_buffer *out)
 {
+    if (secrets->forgot && len) {
+        fl_buffer_puts(out, MASK);
+        return;
+    }
     struct scan scan = start_scan(secrets, text, len);
     struct fl_secret_match match;
     size_t done = 0;

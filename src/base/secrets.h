@@ -24,6 +24,7 @@ struct fl_secret_prints {
 struct fl_secrets {
     char **values;
     size_t count, capacity;
+    bool forgot;            /* there was no memory for one, so any text may hold it */
     uint32_t openings[256]; /* by a value's first byte, a bit for its second: a quick filter */
     const struct fl_secret_prints *prints; /* of values to be learned from commands; or NULL */
     struct fl_secret_prints *published;    /* gets the print of each value; or NULL */

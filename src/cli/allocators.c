@@ -43,6 +43,8 @@ WATCH(int, scandir,
       (path, found, choose, compare), result < 0 && errno == ENOMEM)
 WATCH(int, glob, (const char *pattern, int flags, int (*failed)(const char *, int), glob_t *found),
       (pattern, flags, failed, found), result == GLOB_NOSPACE)
+WATCH(int, setenv, (const char *name, const char *value, int replace), (name, value, replace),
+      result && errno == ENOMEM)
 // clang-format on
 
 __typeof__(asprintf) __wrap_asprintf;

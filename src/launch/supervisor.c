@@ -9,6 +9,7 @@
 #include <unistd.h>
 
 #include "base/descriptors.h"
+#include "base/shortage.h"
 #include "base/units.h"
 #include "launch/deadline.h"
 #include "launch/events.h"
@@ -190,10 +191,13 @@ static void start_job(struct fl_supervisor *supervisor)
     if (link->shared) /* with our own token */
         snprintf(port->address, sizeof port->address, "%s", fl_election_port(&link->election).text);
     link->awaited = link->ready;
+    uint64_t shortages = fl_shortages();
     fl_injection_export(&supervisor->injection, supervisor->folder.path,
                         supervisor->launch->interval);
     if (supervisor->nodes.session)
         fl_forward_variables();
+    if (fl_shortages() != shortages)
+        fl_warn(supervisor->helpers, "out of memory; the job's scopes and heap may go unrecorded");
     fl_signals_collect(&supervisor->signals);
     fl_job_start(&supervisor->job, supervisor->launch->argv, &supervisor->signals,
                  &supervisor->console);

@@ -17,7 +17,7 @@ fl_token fl_begin_unusual(uint32_t scope, uint64_t kind)
 
 FL_FAST uint32_t stage_of(const struct fl_top *top)
 {
-    return fl_stage_of[FL_PEEK(top->entry->open.scope)];
+    return fl_stage_of[fl_shown_id(&top->entry->open)];
 }
 
 FL_FAST void write_staged_top(struct fl_thread *thread, const struct fl_top *top, uint64_t number)

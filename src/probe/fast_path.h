@@ -88,7 +88,7 @@ FL_FAST void fl_pop_top(struct fl_thread *thread, const struct fl_top *top)
 {
     struct fl_ring *ring = thread->ring;
     thread->free_place = top->entry;
-    thread->scopes[FL_PEEK(top->entry->open.scope)].open_count--;
+    thread->scopes[fl_shown_id(&top->entry->open)].open_count--;
     atomic_store_explicit(&ring->depth, FL_PEEK(ring->depth) - 1, memory_order_release);
 }
 
@@ -105,7 +105,7 @@ FL_FAST void fl_write_top(struct fl_thread *thread, const struct fl_top *top, ui
     record->inner = thread->covered.all - before;
     thread->covered.all = before + (top->end - top->begin);
     thread->free_place = top->entry;
-    uint32_t scope = record->scope = FL_PEEK(top->entry->open.scope);
+    uint32_t scope = record->scope = fl_shown_id(&top->entry->open);
     record->flags = flags | (--thread->scopes[scope].open_count ? FL_SPAN_REPEATED : 0);
     struct fl_ring *ring = thread->ring;
     uint32_t depth = FL_PEEK(ring->depth) - 1;
@@ -121,7 +121,7 @@ FL_FAST bool fl_end_usual_top(struct fl_thread *thread, uint64_t mask, uint64_t 
     if (!fl_find_top(thread, mask, bits, &top))
         return false;
     uint64_t written = FL_PEEK(thread->ring->written);
-    if (FL_RARELY(written >= thread->chunk_end || fl_stage_of[FL_PEEK(top.entry->open.scope)]) ||
+    if (FL_RARELY(written >= thread->chunk_end || fl_stage_of[fl_shown_id(&top.entry->open)]) ||
         !fl_time_top(thread, FL_USUAL_MODE, &top))
         return false;
     if (fl_is_too_short(thread, &top, least))

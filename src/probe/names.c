@@ -233,7 +233,8 @@ bool fl_is_named(uint32_t id, const char *name)
 
 struct fl_scope fl_defined(uint32_t id)
 {
-    const struct definition *definition = &definitions[id];
+    static const struct definition unknown = { UNNAMED "\0\0", .lengths = { sizeof UNNAMED - 1 } };
+    const struct definition *definition = definitions[id].text ? &definitions[id] : &unknown;
     const char *stage = definition->text + definition->lengths[NAME] + 1;
     return (struct fl_scope){ definition->text, stage, stage + definition->lengths[STAGE] + 1,
                               definition->line, definition->origin };
@@ -241,7 +242,8 @@ struct fl_scope fl_defined(uint32_t id)
 
 void fl_publish_scopes(struct fl_probe_page *page)
 {
-    for (uint32_t id = page->scope_count + 1; id <= count; id++) {
+    uint32_t published = page->scope_count;
+    for (uint32_t id = published < count ? published + 1 : 1; id <= count; id++) {
         const struct definition *definition = &definitions[id];
         memcpy(page->texts + definition->offset, definition->text, text_size(definition));
         page->scopes[id] =

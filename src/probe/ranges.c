@@ -7,6 +7,7 @@
 #include "probe/nvtx_out.h"
 #include "probe/records.h"
 #include "probe/resident.h"
+#include "probe/stack.h"
 
 struct range {
     struct fl_session *session;
@@ -53,7 +54,7 @@ static uint32_t scope_of(const struct fl_probe_page *page, struct fl_begun_range
 {
     if (!page || !range.place || page->ranges[range.place - 1].begin != range.begin)
         return 0;
-    return page->ranges[range.place - 1].scope;
+    return fl_shown_id(&page->ranges[range.place - 1]);
 }
 
 /* In place of one that has ended, or else of the oldest. */
@@ -90,8 +91,8 @@ uint32_t fl_innermost_open(void)
         return 0;
     uint32_t scope = 0;
     uint64_t begin = 0;
-    for (uint32_t depth = ring->depth; !scope && depth-- > 0;) {
-        scope = ring->stack[depth].open.scope;
+    for (uint32_t depth = fl_stack_depth(ring); !scope && depth-- > 0;) {
+        scope = fl_shown_id(&ring->stack[depth].open);
         begin = scope ? ring->stack[depth].open.begin : 0;
     }
     for (int i = 0; i < FL_RANGES_REMEMBERED; i++) {

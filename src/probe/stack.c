@@ -21,8 +21,8 @@ void fl_copy_stacked(struct fl_stacked_scope *to, const struct fl_stacked_scope 
 
 uint32_t fl_stacked_id(const struct fl_stacked_scope *entry)
 {
-    uint32_t shown = entry->open.scope;
-    return shown ? shown : entry->open.hidden;
+    uint32_t shown = fl_shown_id(&entry->open);
+    return shown ? shown : fl_possible_id(entry->open.hidden);
 }
 
 void fl_hide_stacked(struct fl_stacked_scope *entry)
@@ -84,12 +84,22 @@ static uint64_t since(uint64_t then, uint64_t now)
     return now > then ? now - then : 0;
 }
 
+/* A thread that ends another's scope reads these while the owner may be changing them. Each is one
+ * word, and any of its values will do: the owner pays for no lock. */
+#define READS_A_RUNNING_OWNER __attribute__((no_sanitize_thread))
+
+READS_A_RUNNING_OWNER static struct fl_resident resident_of(const struct fl_stacked_scope *entry)
+{
+    return entry->resident;
+}
+
 /* Scopes above it that are still open count as inside it, as far as they have come. */
-static struct fl_coverage time_inside(const struct fl_thread *owner, uint32_t at, uint64_t now)
+READS_A_RUNNING_OWNER static struct fl_coverage time_inside(const struct fl_thread *owner,
+                                                            uint32_t at, uint64_t now)
 {
     const struct fl_stacked_scope *stack = owner->ring->stack;
     struct fl_coverage covered = owner->covered;
-    for (uint32_t i = owner->ring->depth - 1; i > at; i--) {
+    for (uint32_t i = fl_stack_depth(owner->ring); i-- > at + 1;) {
         const struct fl_stacked_scope *above = &stack[i];
         if (!(above->token & FL_TOKEN_VALID)) {
             covered.all += above->own.all;
@@ -105,7 +115,8 @@ static struct fl_coverage time_inside(const struct fl_thread *owner, uint32_t at
                                  at_most(covered.staged - stack[at].before.staged, duration) };
 }
 
-static uint8_t repetition(const struct fl_thread *owner, uint32_t at, uint32_t scope)
+READS_A_RUNNING_OWNER static uint8_t repetition(const struct fl_thread *owner, uint32_t at,
+                                                uint32_t scope)
 {
     uint32_t stage = fl_stage_of[scope];
     uint8_t flags =
@@ -128,7 +139,7 @@ static void conclude(struct fl_thread *thread, const struct fl_thread *owner, ui
                      const struct ending *ending)
 {
     struct fl_stacked_scope *entry = &owner->ring->stack[at];
-    uint32_t scope = entry->open.scope;
+    uint32_t scope = fl_shown_id(&entry->open);
     uint64_t duration = since(entry->open.begin, ending->now);
     entry->own = (struct fl_coverage){ 0 };
     if (!scope || owner->session != thread->session ||
@@ -136,6 +147,7 @@ static void conclude(struct fl_thread *thread, const struct fl_thread *owner, ui
         fl_refresh_resident(thread, ending->now);
         return;
     }
+    struct fl_resident at_begin = resident_of(entry);
     struct fl_ended_span span = {
         .scope = scope,
         .depth = owner == thread ? (uint16_t)at : 0,
@@ -143,7 +155,7 @@ static void conclude(struct fl_thread *thread, const struct fl_thread *owner, ui
         .begin = ending->now - duration,
         .end = ending->now,
         .inner = time_inside(owner, at, ending->now),
-        .at_begin = &entry->resident,
+        .at_begin = &at_begin,
     };
     fl_write_span(thread, &span, ending->details);
     entry->own.all = duration - span.inner.all;
@@ -190,7 +202,7 @@ static void end_own(struct fl_thread *thread, uint32_t at, const struct ending *
 /* The place of the innermost scope whose token has these bits, or -1. */
 static int find(const struct fl_ring *ring, uint64_t mask, uint64_t bits)
 {
-    int at = (int)ring->depth - 1;
+    int at = (int)fl_stack_depth(ring) - 1;
     while (at >= 0 && (ring->stack[at].token & mask) != bits)
         at--;
     return at;

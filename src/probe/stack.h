@@ -23,10 +23,27 @@ void fl_copy_stacked(struct fl_stacked_scope *to, const struct fl_stacked_scope 
 void fl_hide_stacked(struct fl_stacked_scope *entry);
 uint32_t fl_stacked_id(const struct fl_stacked_scope *entry);
 
+/* The job may have written over its ring, so what is read from there is kept within the tables. */
+static inline uint32_t fl_possible_id(uint32_t scope)
+{
+    return scope < FL_MAX_SCOPES ? scope : FL_MAX_SCOPES;
+}
+
+static inline uint32_t fl_shown_id(const struct fl_open_scope *open)
+{
+    return fl_possible_id(atomic_load_explicit(&open->scope, memory_order_relaxed));
+}
+
+static inline uint32_t fl_stack_depth(const struct fl_ring *ring)
+{
+    uint32_t depth = ring->depth;
+    return depth < FL_MAX_DEPTH ? depth : FL_MAX_DEPTH;
+}
+
 static inline bool fl_is_within_stage(const struct fl_ring *ring, uint32_t depth, uint32_t stage)
 {
     while (depth-- > 0)
-        if (fl_stage_of[ring->stack[depth].open.scope] == stage)
+        if (fl_stage_of[fl_shown_id(&ring->stack[depth].open)] == stage)
             return true;
     return false;
 }

@@ -67,6 +67,7 @@ static void move_to_ring(struct fl_thread *thread, struct fl_ring *ring, size_t 
     ring->below_stack.token = FL_TOKEN_OF_NOTHING;
     thread->ring = ring;
     thread->ring_size = size;
+    thread->free_place = ring->stack + ring->depth;
     thread->chunk = NULL;
     thread->chunk_end = 0;
     thread->introduced = false;
@@ -137,6 +138,24 @@ static struct fl_thread *adopt_thread(void)
     return fl_this_thread->taken ? fl_this_thread : NULL;
 }
 
+/* A wild write of the job's costs events, and must not lead us out of the ring. */
+static void mend_ring(const struct fl_thread *thread)
+{
+    struct fl_ring *ring = thread->ring;
+    uint32_t depth = (uint32_t)(thread->free_place - ring->stack);
+    uint32_t chunks = (uint32_t)((thread->ring_size - sizeof *ring) / sizeof ring->chunks[0]);
+    bool in_chunk = thread->chunk_end - ring->written <= (thread->chunk ? FL_CHUNK_RECORDS : 0);
+    if (in_chunk && ring->depth == depth && ring->chunk_count == chunks &&
+        ring->below_stack.token == FL_TOKEN_OF_NOTHING)
+        return;
+    ring->depth = depth;
+    ring->chunk_count = chunks;
+    ring->below_stack.token = FL_TOKEN_OF_NOTHING;
+    if (!in_chunk)
+        ring->written = thread->chunk_end;
+    fl_count_dropped(thread->session, 1);
+}
+
 static bool needs_a_ring(const struct fl_thread *thread)
 {
     const struct fl_session *session = thread->session;
@@ -148,6 +167,8 @@ static bool needs_a_ring(const struct fl_thread *thread)
 
 static bool settle(struct fl_thread *thread)
 {
+    if (thread->ring)
+        mend_ring(thread);
     if (!thread->emits_nvtx && listeners() & FL_LISTENER_NVTX) {
         thread->emits_nvtx = fl_nvtx_load_tool();
         if (!thread->emits_nvtx)

@@ -2,6 +2,7 @@
 
 #include <stdio.h>
 
+#include "base/shortage.h"
 #include "recording/dictionary.h"
 
 #define LONGEST_WAIT (30 * FL_SECOND)
@@ -70,4 +71,16 @@ void fl_health_finish(struct fl_health *health, struct fl_session *session)
         return;
     add_time(health, fl_session_now(session));
     mark(health, session, NULL);
+}
+
+void fl_record_shortages(const struct fl_session *session)
+{
+    static uint64_t recorded;
+    uint64_t shortages = fl_shortages();
+    if (shortages == recorded)
+        return;
+    fl_writer_lost(session->writer, shortages - recorded);
+    fl_writer_annotate(session->writer, session->job,
+                       FL_ATTRS(FL_NUMBER("shortages", (int64_t)shortages)));
+    recorded = shortages;
 }

@@ -42,4 +42,7 @@ void fl_health_report(struct fl_health *health, struct fl_session *session,
                       enum fl_health_state state, const char *reason);
 /* Before its track ends: records what was held back. */
 void fl_health_finish(struct fl_health *health, struct fl_session *session);
+
+/* Whatever this process has left out for lack of memory, the recording says so. */
+void fl_record_shortages(const struct fl_session *session);
 #endif

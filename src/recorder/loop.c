@@ -6,6 +6,7 @@
 
 #include "base/array.h"
 #include "recorder/gpus/devices.h"
+#include "recorder/health.h"
 #include "recorder/identity.h"
 #include "recorder/symbols.h"
 #include "recording/following.h"
@@ -24,6 +25,7 @@ static void commit(struct recorder *recorder)
     recorder->last_commit = fl_session_now(&recorder->session);
     recorder->sampler.urgent = recorder->session.urgent = false;
     fl_clock_watch_tend(recorder->clocks, &recorder->session);
+    fl_record_shortages(&recorder->session);
     fl_writer_commit(recorder->session.writer, recorder->last_commit);
     fl_shipper_tend(recorder->shipper, recorder->session.ominous);
     recorder->session.ominous = false;

@@ -12,6 +12,7 @@
 #include "base/array.h"
 #include "base/io.h"
 #include "recorder/gpus/devices.h"
+#include "recorder/health.h"
 #include "recorder/identity.h"
 #include "recorder/loop.h"
 #include "recorder/messages.h"
@@ -191,6 +192,7 @@ int fl_recorder_run(const struct fl_recorder_options *options)
     if (session->writer) {
         result = record_job(&recorder);
         fl_clock_watch_close(recorder.clocks, session);
+        fl_record_shortages(session);
         int closed = fl_writer_close(session->writer, fl_session_now(session), DISK_PATIENCE);
         result = result ? result : closed;
     }

@@ -11,6 +11,7 @@
 #include "base/array.h"
 #include "base/io.h"
 #include "base/oom_score.h"
+#include "base/shortage.h"
 #include "base/units.h"
 #include "symbols/demangle.h"
 #include "symbols/files.h"
@@ -128,6 +129,7 @@ static enum fl_naming_outcome name_frames(struct namer *namer,
 
 static void answer(struct namer *namer, const struct fl_naming_request *request)
 {
+    uint64_t shortages = fl_shortages();
     struct fl_frame_names names = { calloc(request->count, sizeof *names.items), request->count };
     if (!names.items)
         names.count = 0;
@@ -142,6 +144,8 @@ static void answer(struct namer *namer, const struct fl_naming_request *request)
             fl_frame_name_add(name, name->symbol, NULL, 0);
         send_name(namer, i, name);
     }
+    if (fl_shortages() != shortages)
+        end[0] = FL_NO_ROOM;
     send(namer->socket, end, sizeof end, MSG_NOSIGNAL);
     fl_frame_names_free(&names);
 }

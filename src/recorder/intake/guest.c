@@ -126,10 +126,13 @@ void fl_guest_close(struct fl_guest *guest)
 static void count_dropped(struct fl_guest *guest)
 {
     uint64_t dropped = guest->has_had_lane ? fl_page_dropped(guest->page) : guest->page->dropped;
-    if (dropped <= guest->dropped)
-        return;
-    /* No process drops an event every nanosecond. */
-    if (dropped > (uint64_t)(fl_session_now(guest->lodging->session) + FL_SECOND))
+    /* No process drops an event every nanosecond, and only we may close a page. */
+    bool garbled = dropped < guest->dropped || guest->page->closed ||
+                   dropped > (uint64_t)(fl_session_now(guest->lodging->session) + FL_SECOND);
+    if (garbled && !guest->garbled)
+        fl_writer_lost(writer_of(guest), 1);
+    guest->garbled = garbled;
+    if (garbled || dropped == guest->dropped)
         return;
     fl_writer_lost(writer_of(guest), dropped - guest->dropped);
     guest->dropped = dropped;

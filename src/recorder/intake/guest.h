@@ -68,6 +68,7 @@ struct fl_guest {
     struct fl_uncaught_report *uncaught; /* until it can be written; or NULL */
 
     uint64_t dropped;
+    bool garbled; /* the job has written over its page */
     uint32_t traits;
     bool has_had_lane, probed;
     unsigned execs;
