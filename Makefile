@@ -16,7 +16,7 @@ NVTX_HEADERS = $$(echo .venv/lib/*/site-packages/nvidia/cu13/include)
 TRACY_HEADERS = build/tracy/include/tracy
 TIDY_FILES = $(filter-out %.h $(if $(wildcard $(TRACY_HEADERS)),,%/tracy.cpp),$(C_FILES))
 
-.PHONY: build demo test lint lint-web unit-tests heavy-tests install wheel gpu-check bench format clean
+.PHONY: build demo test lint lint-web unit-tests heavy-tests soak install wheel gpu-check bench format clean
 .NOTPARALLEL:
 
 build:
@@ -33,6 +33,11 @@ test:
 
 heavy-tests:
 	FLOODLINE="$(BUILD)/floodline" .venv/bin/pytest -m heavy -n 2 --dist loadfile -p no:cacheprovider
+
+soak: build
+	@scripts/setup.sh test-tools format
+	SOAK_SEED=$(or $(SEED),$(shell od -An -N3 -tu4 /dev/urandom | tr -d ' ')) \
+	    FLOODLINE="$(BUILD)/floodline" nice .venv/bin/pytest tests/soak -rPfEs -k '$(ONLY)'
 
 unit-tests:
 	@scripts/setup.sh build test-tools
