@@ -220,37 +220,35 @@ bool fl_line_leaks(const struct fl_memory_case *memory, const struct fl_process_
 
 static bool spans(const struct fl_climb *climb, struct fl_time_range training)
 {
-    if (training.from == FL_UNKNOWN)
-        return false;
     int64_t slack = training.to / 4 - training.from / 4;
     return climb->from - slack <= training.from && climb->to >= training.to - slack;
 }
 
-/* A series does not tell imports from a leak that follows them, as lines do. */
-static bool climbs_after_start_up(const struct fl_memory_case *memory,
-                                  const struct fl_process_usage *usage,
-                                  struct fl_time_range training, struct fl_climb *climb)
+/* A series does not tell imports from a leak that follows them, as lines do. What grows through
+ * all the steps is a leak, however slowly the process then leaves. */
+static bool climbs_in_training(const struct fl_memory_case *memory,
+                               const struct fl_process_usage *usage, struct fl_climb *climb,
+                               bool *throughout)
 {
+    struct fl_time_range training = fl_training_time(memory, usage);
     struct fl_climb_rules rules = series_rules;
-    rules.since = training.from;
-    return fl_climbs(memory, usage, &usage->anon, rules, climb) ||
-           (fl_shape_climb(&usage->anon, training.to, rules, climb) && spans(climb, training));
+    rules.since = fl_or(training.from, 0);
+    bool found = fl_climbs(memory, usage, &usage->anon, rules, climb);
+    *throughout = training.from != FL_UNKNOWN &&
+                  (found || fl_shape_climb(&usage->anon, training.to, rules, climb)) &&
+                  spans(climb, training);
+    return found || *throughout;
 }
 
 bool fl_series_leaks(const struct fl_memory_case *memory, const struct fl_process_usage *usage,
                      struct fl_climb *climb)
 {
-    bool by_allocator = false;
-    if (usage->live.count ? !fl_gap_climbs(usage, climb, &by_allocator) || by_allocator
-                          : !fl_climbs(memory, usage, &usage->anon, series_rules, climb))
+    bool by_allocator = false, throughout = false;
+    bool found = usage->live.count ? fl_gap_climbs(usage, climb, &by_allocator) && !by_allocator
+                                   : climbs_in_training(memory, usage, climb, &throughout);
+    if (!found || is_filling(NULL, climb))
         return false;
-    struct fl_time_range training = fl_training_time(memory, usage);
-    if (!usage->live.count && training.from > climb->from &&
-        !climbs_after_start_up(memory, usage, training, climb))
-        return false;
-    bool outlived = was_outlived(usage, &usage->anon, climb) ||
-                    (climb->released && usage->anon.end - climb->to > fl_climb_length(climb) / 2);
-    /* What grew through all the steps is a leak, however slowly the process then leaves. */
-    return !is_filling(NULL, climb) &&
-           (!outlived || (!usage->live.count && spans(climb, training)));
+    return throughout ||
+           (!was_outlived(usage, &usage->anon, climb) &&
+            !(climb->released && usage->anon.end - climb->to > fl_climb_length(climb) / 2));
 }
