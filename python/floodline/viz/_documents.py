@@ -21,6 +21,7 @@ LONGEST_PAUSE = 60 * 10**9  # between sessions; and ten times their length
 _SCOPES = {"scope_begin", "scope_start", "scope_end", "scope_event", "nvtx_marker_event"}
 _MOMENTS = ("ts_ns", "ts_start_ns", "ts_end_ns", "start_ns", "end_ns", "original_start_ns")
 _FILE = "table"
+_PIECE = 2000  # events that are made text at once
 
 
 def _parsed(cell: str) -> Any:
@@ -133,6 +134,16 @@ def _plain(value: Any) -> Any:
     return value.tolist() if hasattr(value, "tolist") else str(value)
 
 
+def _write(path: Path, events: list[Event]) -> None:
+    encoder = json.JSONEncoder(
+        skipkeys=True, check_circular=False, separators=(",", ":"), default=_plain
+    )
+    with path.open("w") as file:
+        for at in range(0, len(events), _PIECE):
+            file.write(("," if at else "[") + encoder.encode(events[at : at + _PIECE])[1:-1])
+        file.write("]")
+
+
 def describe(tables: Sequence[DataFrame], *flags: str) -> dict[str, Any] | None:
     """None if a table has no rows."""
     with tempfile.TemporaryDirectory(prefix="floodline-") as folder, no_collecting():
@@ -145,10 +156,7 @@ def describe(tables: Sequence[DataFrame], *flags: str) -> dict[str, Any] | None:
             moved |= _close_pauses(sessions)
             events += [edge for session in sessions for edge in _whole_scopes(session)]
             events += _last_readings(sessions)
-            text = json.dumps(
-                events, skipkeys=True, check_circular=False, separators=(",", ":"), default=_plain
-            )
-            Path(folder, name).write_text(text)
+            _write(Path(folder, name), events)
         output, notes = ask("viz-documents", *flags, "--", *names, folder=folder)
         documents: dict[str, Any] = json.loads(output)
     for note in notes:

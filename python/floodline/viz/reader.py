@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import io
 import json
 import os
 import warnings
@@ -18,7 +19,17 @@ if TYPE_CHECKING:
 
 Paths = Union[Path, Iterable[Path]]
 _BROKEN = "lines that are not JSON objects"  # which gpufl skips silently
+_PIECE = 1 << 20
 _SELECTION = ("run", "last", "from_", "to", "rank", "host", "filter")
+
+
+def _parse(lines: bytes) -> list[Event]:
+    """In pieces, as the text would otherwise be held four times over."""
+    events: list[Event] = []
+    stream = io.BytesIO(lines)
+    while piece := stream.readlines(_PIECE):
+        events += json.loads(b"[%s]" % b",".join(piece))
+    return events
 
 
 def _load(patterns: Paths, selection: Mapping[str, Any]) -> tuple[list[Event], list[str]]:
@@ -34,12 +45,13 @@ def _load(patterns: Paths, selection: Mapping[str, Any]) -> tuple[list[Event], l
     flags = _flags({name.rstrip("_"): value for name, value in selection.items()})
     lines, notes = ask("viz-events", *flags, "--", *map(_check, paths))
     with no_collecting():
-        return flatten(json.loads(b"[%s]" % lines.rstrip().replace(b"\n", b","))), notes
+        return flatten(_parse(lines)), notes
 
 
-def _column(name: str, rows: list[int], values: list[Any], count: int) -> Any:
+def _column(name: str, filled: list[int], values: list[Any], count: int) -> Any:
     """Whole numbers stay exact beside missing values."""
     pandas, numpy = require("pandas"), require("numpy")
+    rows = numpy.array(filled, numpy.int64)
     if set(map(type, values)) - {type(None)} == {int}:
         numbers, missing = numpy.zeros(count, numpy.int64), numpy.ones(count, bool)
         cells = numpy.array(values, object)
@@ -67,15 +79,17 @@ def _cells(events: list[Event]) -> dict[str, tuple[list[int], list[Any]]]:
 
 
 def _table(events: list[Event]) -> DataFrame:
+    """Empties `events`, which take more room than their table."""
     times = list(map(own_time, events))
     time = next((time for time in times if time is not None), 0)
     for event, own in zip(events, times):
         event["ts_ns"] = time = time if own is None else own
     events.sort(key=lambda event: event["ts_ns"])
     with no_collecting():
-        cells = _cells(events)
-        columns = {name: _column(name, *cells.pop(name), len(events)) for name in list(cells)}
-        return require("pandas").DataFrame(columns)
+        cells, count = _cells(events), len(events)
+        events.clear()
+        columns = {name: _column(name, *cells.pop(name), count) for name in list(cells)}
+        return require("pandas").DataFrame(columns, copy=False)
 
 
 def read_events(file_pattern: Paths, **selection: Any) -> list[Event]:

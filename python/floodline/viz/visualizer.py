@@ -31,7 +31,7 @@ def init(log_pattern: Paths, **selection: Any) -> None:
     for note in notes:
         warnings.warn(note, stacklevel=2)
     _loaded = _table(events)
-    print(f"Loaded {len(events)} events.")
+    print(f"Loaded {len(_loaded)} events.")
 
 
 def get_data() -> DataFrame:
