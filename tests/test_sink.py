@@ -1,5 +1,6 @@
 """The telemetry sink, read by Stormlog itself and by floodline."""
 
+import itertools
 import json
 import os
 import socket
@@ -215,7 +216,18 @@ def track(*words):
     return [FLOODLINE, "track", "--telemetry-sink-dir", SINK, *words]
 
 
-@pytest.mark.flags("track --telemetry-sink-dir", "track --telemetry-flush-seconds")
+@pytest.mark.flags("track --telemetry-flush-seconds")
+def test_events_wait_for_a_long_flush_period():
+    words = ["--interval=0.5", "--telemetry-flush-seconds=3600", "--output=-", "--", "cat"]
+    with subprocess.Popen(track(*words), text=True, **PIPES) as tracker:
+        samples = (line for line in tracker.stdout if ",sample," in line)
+        assert len(list(itertools.islice(samples, 7))) == 7  # which take over the usual 2 s
+        assert sum(each["event_count"] for each in manifest()["segments"]) % 50 == 0
+        tracker.communicate(timeout=60)
+    assert true_segments()[0]["event_count"] > 7
+
+
+@pytest.mark.flags("track --telemetry-sink-dir")
 def test_a_killed_track_leaves_its_events_and_the_next_relabels_it():
     options = ["--interval", "3600", "--telemetry-flush-seconds", "1e-1"]
     with subprocess.Popen(track(*options, "--", "cat"), **PIPES) as tracker:
