@@ -130,7 +130,9 @@ def test_a_kernel_kill_makes_a_bundle_and_is_a_risk(cgroup):
     run(group.wrap([FLOODLINE, "track", "--oom-flight-recorder", "--", *HOG]))
     [bundle] = dumps()
     assert read(bundle, "manifest")["reason"] == "kernel_oom_kill"
-    assert "gpu_oom" not in [finding["kind"] for finding in check_whole(bundle)["findings"]]
+    verdict = check_whole(bundle)
+    assert verdict["job"]["status"] == "oom_killed" and verdict["findings"][0]["kind"] == "oom_kill"
+    assert verdict["memory"]["limit_bytes"] == 96 * MIB
     assert read(bundle, "metadata")["verdict"]["status"] == "oom_killed"
     assert stormlog_events(bundle)[-1].event_type == "error"
 

@@ -14,6 +14,7 @@ from types import SimpleNamespace
 import pytest
 from hosts import DOMAIN, MPIRUN, cluster
 from support import FLOODLINE, MIB, ROOT, analyze, descendants, floodline, run, wait_until
+from test_memory_logger import logged
 
 JOB = [sys.executable, ROOT / "tests/jobs/remote_rank.py"]
 NOISE = r"""
@@ -399,3 +400,16 @@ def test_the_receiver_trusts_nothing_and_waits_for_nobody():
     assert all(words in found[host]["reason"] for host, words in reasons.items()), found
     (tail,) = Path().glob("job.flood/*/bloat*")
     assert 0 < tail.stat().st_size <= 8 << 10
+
+
+def test_memory_logger_gives_each_pbs_node_its_rows(hosts, tmp_path):
+    """n2's clock is an hour ahead."""
+    Path("nodes").write_text("head\nn1\nn2\n")
+    script = "for host in n1 n2; do ssh $host cat <&3 & done 3<&0; wait"
+    words = ["--pbs", "--pbs-delay=0", "--outfile=job.log", "--run=sh -c", "--", script]
+    argv = hosts["head"].wrap([FLOODLINE, "memory-logger", *words])
+    env = os.environ | {"PBS_NODEFILE": "nodes", "TMPDIR": str(tmp_path)}
+    with subprocess.Popen(argv, stdin=subprocess.PIPE, env=env) as process:
+        wait_until(lambda: {row[4] for row in logged()} == {"head", "n1", "n2"})
+    rows = logged()
+    assert process.returncode == rows[-1][1] == 0 and rows[-1][0] - rows[0][0] < 600

@@ -180,7 +180,9 @@ int fl_explain_cause(struct fl_memory_case *memory, struct fl_finding *finding,
         fl_buffer_puts(&finding->advice, FL_READ_WHOLE_RUN);
         return 0;
     }
-    if (growth->source == FL_GROWTH_UNKNOWN)
+    if (growth->source == FL_GROWTH_UNKNOWN && finding->node->imported_from)
+        fl_buffer_puts(cause, "the input does not show which of the job's processes grew");
+    else if (growth->source == FL_GROWTH_UNKNOWN)
         fl_buffer_puts(cause, "no sample shows a process of the job growing before the kill");
     else
         name_grower(cause, memory, growth);

@@ -151,8 +151,8 @@ static void add_kill(struct listing *listing, const struct fl_kill *kill)
         fl_name_process(&listing->text, &analysis->facts, kill->victim);
     else
         fl_buffer_puts(&listing->text, "a short-lived process");
-    add(listing,
-        (struct fl_shortage){ FL_SHORTAGE_KILL, kill->time, kill->victim, .scope = scope });
+    add(listing, (struct fl_shortage){ FL_SHORTAGE_KILL, kill->time, kill->victim, .scope = scope,
+                                       .proven = kill->proven });
 }
 
 static int by_time(const void *left, const void *right)

@@ -17,6 +17,7 @@ struct fl_shortage {
     /* Of a GPU. Either number may be FL_UNKNOWN. */
     enum fl_gpu_asker asker;
     int64_t ordinal, total;
+    bool proven;     /* of a kill */
     bool superseded; /* by a later one of its process, of which the findings tell */
 };
 

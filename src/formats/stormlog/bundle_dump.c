@@ -4,6 +4,7 @@
 #include <fcntl.h>
 #include <inttypes.h>
 #include <limits.h>
+#include <signal.h>
 #include <stdio.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -121,6 +122,9 @@ static void make_last_event(struct account *account)
     const struct fl_ring_event *reading = last_reading(account);
     int64_t *counters = event->counters;
     if (reading) {
+        /* The series is not only the victim's, unless that led it. */
+        if (dump->shortage->kind == FL_SHORTAGE_KILL)
+            account->session.origin.numbers.pid = reading->numbers.pid;
         memcpy(counters, reading->counters, sizeof event->counters);
         counters[FL_TELEMETRY_CHANGE] = 0;
         return;
@@ -131,6 +135,31 @@ static void make_last_event(struct account *account)
     counters[FL_TELEMETRY_ACTIVE] = counters[FL_TELEMETRY_INACTIVE] = FL_UNKNOWN;
     counters[FL_TELEMETRY_FREE] = FL_UNKNOWN;
     counters[FL_TELEMETRY_TOTAL] = dump->shortage->total > 0 ? dump->shortage->total : FL_UNKNOWN;
+}
+
+/* With what a tracker's own events say of a kill, so that the bundle has the same verdict. */
+static void put_last_event(struct fl_buffer *out, const struct account *account)
+{
+    const struct fl_analysis *analysis = account->dump->analysis;
+    const struct fl_shortage *shortage = account->dump->shortage;
+    struct fl_buffer metadata = { 0 };
+    struct fl_json json = { .out = &metadata, .compact = true };
+    fl_json_open(&json, NULL, '{');
+    fl_json_text(&json, "oom_reason", account->reason);
+    if (shortage->proven && shortage->process) {
+        fl_json_flag(&json, FL_STORMLOG_KILLED, true);
+        fl_json_integer(&json, FL_STORMLOG_VICTIM, shortage->process->pid);
+        fl_json_integer(&json, "limit_bytes", analysis->limit);
+        fl_json_text(&json, "limit_source", analysis->limit_source);
+        if (shortage->process == shortage->process->node->root) {
+            fl_json_flag(&json, FL_STORMLOG_ROOT, true);
+            fl_json_integer(&json, "signal", SIGKILL);
+        }
+    }
+    fl_json_close(&json, '}');
+    fl_put_legacy_event(out, &account->event, fl_buffer_text(&metadata));
+    out->failed |= metadata.failed;
+    fl_buffer_free(&metadata);
 }
 
 static void write_events(struct account *account)
@@ -158,9 +187,7 @@ static void write_events(struct account *account)
     for (size_t i = first; i < end; i++)
         if (belongs(account, &ring->items[i]))
             fl_buffer_printf(out, "%s,\n", ring->items[i].text);
-    char metadata[128];
-    snprintf(metadata, sizeof metadata, "{\"oom_reason\":\"%s\"}", account->reason);
-    fl_put_legacy_event(out, &account->event, metadata);
+    put_last_event(out, account);
     fl_buffer_puts(out, "\n]\n");
     fl_bundle_save(&account->bundle, "events.json");
 }

@@ -3,6 +3,7 @@
 #include "formats/stormlog/bundle_oom.h"
 
 #include <errno.h>
+#include <malloc.h>
 #include <signal.h>
 #include <stdlib.h>
 
@@ -175,6 +176,7 @@ static void judge(struct fl_oom_recorder *recorder, struct fl_reader *reader, in
 
 struct search {
     struct fl_oom_recorder *recorder;
+    const struct fl_run_info *run;
     struct fl_time_range window;
     int64_t read_until; /* the lines up to this were read before */
 };
@@ -188,12 +190,26 @@ static void note_sign(const struct search *search, int64_t time)
     recorder->last_sign = fl_max(recorder->last_sign, time);
 }
 
+static bool has_process(const struct fl_run_info *run, int64_t pid)
+{
+    for (size_t i = 0; i < run->track_count; i++)
+        if (fl_track_is(run->tracks[i], "process") &&
+            fl_attrs_number(run->tracks[i]->attrs, "pid") == pid)
+            return true;
+    return false;
+}
+
 static void take_mark(void *context, const struct fl_mark *mark)
 {
+    const struct search *search = context;
+    /* The host also tells of other jobs' kills. */
+    if (fl_track_is(mark->track, "host") &&
+        !has_process(search->run, fl_attrs_number(mark->attrs, "pid")))
+        return;
     static const char *const signs[] = { "gpu_oom", "crash", "refusal", "oom_counter", "oom_log" };
     for (size_t i = 0; i < FL_COUNT(signs); i++)
         if (strcmp(mark->name, signs[i]) == 0)
-            note_sign(context, mark->time);
+            note_sign(search, mark->time);
 }
 
 static void take_line(void *context, const struct fl_line *line)
@@ -225,6 +241,7 @@ static void judge_so_far(struct fl_oom_recorder *recorder, const struct fl_run_i
     if (fl_reader_open(run->path, run->id, &whole, &error) == 0) {
         judge(recorder, whole, settled);
         fl_reader_close(whole);
+        malloc_trim(0); /* it counts against the job's limit */
     }
     recorder->rest_until = fl_now() + REST_FACTOR * (fl_now() - began);
     recorder->judged_until = settled;
@@ -238,9 +255,9 @@ void fl_oom_recorder_look(struct fl_oom_recorder *recorder, struct fl_reader *re
         return;
     const struct fl_run_info *run = fl_reader_info(reader);
     /* A sign may reach the recording after its own window. */
-    struct search search = { recorder,
-                             { fl_max(recorder->judged_until, after - 5 * SETTLING) + 1, until },
-                             after };
+    struct search search = {
+        recorder, run, { fl_max(recorder->judged_until, after - 5 * SETTLING) + 1, until }, after
+    };
     fl_reader_scan(reader, &(struct fl_visitor){ .mark = take_mark,
                                                  .line = take_line,
                                                  .range = &search.window,

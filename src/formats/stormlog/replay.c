@@ -125,6 +125,7 @@ static void begin_process(struct fl_replay *replay, const struct fl_tracker *tra
                                                           : FL_UNKNOWN)));
     describe_job(replay, session);
     replay->gauge_count = 0;
+    replay->last_victim = FL_UNKNOWN;
     replay->health = 0;
     replay->health_doubted = true;
     replay->recoveries = replay->time_in_health[1] = replay->time_in_health[2] = 0;
@@ -193,7 +194,7 @@ static struct fl_replay_outcome replay_process(struct fl_replay *replay, uint32_
         if (replay->gauges[i].last)
             fl_replay_show(replay, &replay->gauges[i], replay->gauges[i].last->time);
     fl_replay_leave_phases_open(replay);
-    replay->outcome.end = ended ? entry->time : FL_UNKNOWN;
+    replay->outcome.end = ended || replay->outcome.root ? entry->time : FL_UNKNOWN;
     fl_import_annotate(replay->import, replay->process,
                        FL_ATTRS(FL_TIME("end", fl_or(replay->killed, replay->outcome.end))));
     return replay->outcome;

@@ -32,6 +32,7 @@ struct fl_replay {
     uint32_t job, process;
     int64_t pid, began, killed;
     struct fl_replay_outcome outcome;
+    int64_t last_victim; /* a bundle and a sink may both tell of it */
     struct fl_gauge *gauges;
     size_t gauge_count, gauge_capacity;
 

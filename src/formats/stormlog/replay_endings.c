@@ -16,6 +16,14 @@ static int64_t number_in(struct fl_replay *replay, const struct fl_entry *entry,
     return number >= least && number <= most ? number : FL_UNKNOWN;
 }
 
+static void take_limit(struct fl_replay *replay, const struct fl_entry *entry)
+{
+    int64_t limit = fl_sane_bytes(number_in(replay, entry, "limit_bytes", 1, INT64_MAX));
+    const char *source = fl_json_as_text(fl_replay_metadata(replay, entry, "limit_source"));
+    fl_import_annotate(replay->import, replay->job,
+                       FL_ATTRS(FL_NUMBER("limit", limit), FL_TEXT("limit_source", source)));
+}
+
 static void take_status(struct fl_replay *replay, const struct fl_entry *entry)
 {
     int64_t exit_code = number_in(replay, entry, "exit_code", 0, HIGHEST_STATUS);
@@ -27,10 +35,7 @@ static void take_status(struct fl_replay *replay, const struct fl_entry *entry)
     replay->outcome.root = replay->process;
     replay->outcome.exit_code = exit_code;
     replay->outcome.signal = signal;
-    int64_t limit = fl_sane_bytes(number_in(replay, entry, "limit_bytes", 1, INT64_MAX));
-    const char *source = fl_json_as_text(fl_replay_metadata(replay, entry, "limit_source"));
-    fl_import_annotate(replay->import, replay->job,
-                       FL_ATTRS(FL_NUMBER("limit", limit), FL_TEXT("limit_source", source)));
+    take_limit(replay, entry);
 }
 
 /* A worker has no series: its memory is in that of the process above it. */
@@ -39,8 +44,13 @@ static void take_kill(struct fl_replay *replay, const struct fl_entry *entry)
     int64_t pid = number_in(replay, entry, FL_STORMLOG_VICTIM, 1, INT32_MAX);
     int64_t time = fl_or(
         number_in(replay, entry, FL_STORMLOG_KILLED_AT, replay->began, entry->time), entry->time);
-    if (pid == FL_UNKNOWN)
+    /* A bundle's last event has the limit and the status, as no `stop` follows. */
+    take_limit(replay, entry);
+    if (pid == replay->pid)
+        take_status(replay, entry);
+    if (pid == FL_UNKNOWN || pid == replay->last_victim)
         return;
+    replay->last_victim = pid;
     uint32_t victim = replay->process;
     if (pid == replay->pid)
         replay->killed = time;
