@@ -50,7 +50,9 @@ def test_a_heap_of_10_gib(job, cgroup):
     if int(available[1]) * 1024 < 1.6 * size:
         pytest.skip("too little memory is free")
     group = cgroup(size + size // 2)
-    _, report = record(group.wrap(recorded(job, "heap", size // MIB)))
+    assert run(group.wrap(recorded(job, "heap", size // MIB))).returncode == STATUS
+    report = analyze(RECORDING)
+    assert all(alert["kind"] == "trend" and alert["bytes"] for alert in report["alerts"])
     assert report["memory"]["peak_bytes"] == pytest.approx(size, rel=0.05)
     assert report["heap"]["at_peak"]["lines"][0]["function"] == "touched"
     assert report["heap"]["at_peak"]["bytes"] == pytest.approx(size, rel=scaled(0.5, 0.05))

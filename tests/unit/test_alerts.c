@@ -128,6 +128,23 @@ static void healthy_shapes_are_not(void **state)
         assert_true(age_when_warned(long_load, life, &forecast) < 0);
 }
 
+/* A large process takes seconds to end, and its cgroup holds what it no longer does. */
+static void memory_that_is_being_given_back_is_not(void **state)
+{
+    (void)state;
+    for (int64_t ticks = 20; ticks < 60; ticks++) {
+        static struct fl_memory_trend trend;
+        struct fl_forecast forecast;
+        memset(&trend, 0, sizeof trend);
+        int64_t held = LIMIT / 2;
+        for (int64_t tick = 1; tick <= ticks; tick++) {
+            held += LIMIT / 1000;
+            fl_trend_add(&trend, tick * TICK, tick < ticks ? held : 0);
+            assert_false(fl_trend_forecast(&trend, LIMIT, LIMIT - held, &forecast));
+        }
+    }
+}
+
 static void a_process_has_a_rate_over_any_span(void **state)
 {
     (void)state;
@@ -226,6 +243,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(leaks_are_foreseen_in_time),
         cmocka_unit_test(healthy_shapes_are_not),
+        cmocka_unit_test(memory_that_is_being_given_back_is_not),
         cmocka_unit_test(a_process_has_a_rate_over_any_span),
         cmocka_unit_test(one_allocation_is_no_lasting_growth),
         cmocka_unit_test(a_heartbeat_is_no_progress_once_the_steps_have_stopped),

@@ -96,7 +96,8 @@ static bool judge(const struct fl_memory_trend *trend, size_t index, int64_t par
     const struct fl_trend_scale *scale = &trend->scales[index];
     double rise = steady_rise(scale, part, headroom);
     int64_t high = fl_max(range(scale, 0, PARTS * part).high, trend->last);
-    if (rise <= 0 || is_tooth(trend, index, high))
+    bool has_fallen = trend->last < range(scale, part, part).low;
+    if (rise <= 0 || has_fallen || is_tooth(trend, index, high))
         return false;
     int64_t part_time = part * (SHORTEST_BUCKET << index), span = PARTS * part_time;
     /* It is the peaks that meet the limit. */
