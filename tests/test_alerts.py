@@ -81,6 +81,15 @@ def test_a_schedulers_limit_counts_and_a_threshold_fires_once():
     assert kinds() == ["warning"]
 
 
+def test_a_job_at_its_limit_is_left_alone_unless_an_action_is_asked_for():
+    with subprocess.Popen(recorded(*LOW, job=python(UNTIL_DONE)), stderr=subprocess.PIPE) as job:
+        try:
+            wait_until(lambda: '"critical"' in floodline("analyze", RECORDING, "--json").stdout)
+        finally:
+            Path("done").touch()
+        assert (job.wait(30), kinds()) == (0, ["warning", "critical"])
+
+
 def test_the_command_stands_apart_from_the_job():
     command = "env >env; ls /proc/self/fd >fds; (sleep 0.2 &); echo hello; touch done; exit 7"
     result = run(recorded(*LOW, "--on-critical", command, job=python(UNTIL_DONE)))
