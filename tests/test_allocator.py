@@ -178,6 +178,31 @@ def test_the_last_of_a_flood_of_ooms_is_complete(record):
     assert recording.find(mark="gpu_blocks", time=ooms[-1]["time"], bytes=199, count=1)
 
 
+def test_each_process_explains_its_own_oom(record):
+    recording = record("""
+        child = os.fork()
+        torch.hold(100 + bool(child))
+        try:
+            torch.hold(5000)
+        except MemoryError:
+            child and os.wait()
+    """)
+    blocks = recording.find(mark="gpu_blocks")
+    assert sorted(block["bytes"] for block in blocks) == [100, 101]
+    assert len({block["id"] for block in blocks}) == 2
+
+
+def test_the_jobs_own_peak_is_never_reset(record):
+    job = """
+        with floodline.scope("step"):
+            torch.hold(300)
+            torch.hold(100)
+        torch.await_readings(5)
+        assert torch.stats["allocated_bytes.all.peak"] == 300
+    """
+    record(job, "--watchdog")
+
+
 def test_an_interrupt_in_the_observer_reaches_the_job(record):
     record("""
         import signal

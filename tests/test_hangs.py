@@ -168,7 +168,8 @@ def test_a_rank_that_only_fails_has_not_resumed(jobs):
 @pytest.mark.parametrize("name", [*HEALTHY, "idle", "printer", "stopped"])
 def test_a_healthy_job_is_not_accused(jobs, name):
     jobs[name].await_duration(7)
-    report = jobs[name].finish(signal.SIGKILL)
+    # Only a signal that it can note tells a recorder until when its ranks stood still.
+    report = jobs[name].finish(signal.SIGTERM if name == "polling_server" else signal.SIGKILL)
     assert (report["alerts"], report["findings"]) == ([], [])
 
 

@@ -17,9 +17,10 @@ def run(writer, tmp_path_factory):
     host = Host("n0", end=3 * SECOND, interval=SECOND)
     process = host.process(1, start=Time(0), root=1)
     device = host.track("device", host.host, uuid="GPU-0", index=0, name="Card\x1b[2J\x07")
-    host.add("row", host.track("device_use", process, uuid="GPU-0"), 0, "device_use", used=MIB)
+    use = host.track("device_use", process, uuid="GPU-0")
     for second, used in enumerate([7 * MIB, None, 9 * MIB]):
         host.add("row", device, second * SECOND, "device", used=used, power=None, busy=50)
+        host.add("row", use, second * SECOND, "device_use", used=used)
     return write(writer, tmp_path_factory.mktemp("unknown") / "run.flood", host)
 
 

@@ -207,6 +207,14 @@ static void instances(struct job *job, const uint32_t *devices, const uint32_t *
     allocate(job, processes[0], uuid_of(0).text, FL_GIB);
 }
 
+static void allocator_with_only_an_address(struct job *job, const uint32_t *devices,
+                                           const uint32_t *processes)
+{
+    fl_writer_annotate(job->writer, devices[1], FL_ATTRS(FL_TEXT("pci", "0000:3b:00.0")));
+    fl_writer_track(job->writer, "allocator", processes[0],
+                    FL_ATTRS(FL_TEXT("pci", "0000:3B:00.0"), FL_NUMBER("ordinal", 0)));
+}
+
 static void tracks_are_joined_by_uuid(void **state)
 {
     (void)state;
@@ -218,6 +226,9 @@ static void tracks_are_joined_by_uuid(void **state)
     assert_int_equal(gpu_at(3)->peak_used, 5 * FL_GIB);
     assert_int_equal(gpu_at(3)->total, 24 * FL_GIB);
     assert_true(gpu_at(3)->index == FL_UNKNOWN && gpu_at(3)->peak_busy == FL_UNKNOWN);
+
+    JUDGE(0, .gpus = 3, .more = allocator_with_only_an_address);
+    assert_ptr_equal(analysis.facts.gpus.holders->gpu, gpu_at(1));
 
     JUDGE(0, .gpus = 1, .more = instances);
     assert_int_equal(analysis.facts.gpus.holder_count, 1);

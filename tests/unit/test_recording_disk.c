@@ -228,6 +228,14 @@ static void record_long_tick(struct job *job)
     commit(job);
 }
 
+static void assert_the_last_minutes_are_whole(const struct job *job)
+{
+    struct fl_reader *reader = open_run(PATH);
+    int64_t thinned_until = fl_reader_info(reader)->streams[0].thinned_until;
+    assert_true(thinned_until <= (job->ticks - 2 * (int64_t)LAST_WHOLE_TICKS) * TICK);
+    fl_reader_close(reader);
+}
+
 static void thinning_keeps_the_spike_and_the_last_minute(void **state)
 {
     (void)state;
@@ -240,6 +248,8 @@ static void thinning_keeps_the_spike_and_the_last_minute(void **state)
         record_long_tick(&job);
         if (job.ticks % 100 == 0)
             assert_in_range(folder_size(job.folder.fd), 1, max_size);
+        if (job.ticks % 100 == 0 && job.ticks > LONG_TICKS - 10 * LAST_WHOLE_TICKS)
+            assert_the_last_minutes_are_whole(&job);
     }
     assert_int_equal(finish_job(&job), 0);
 

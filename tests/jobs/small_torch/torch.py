@@ -63,6 +63,11 @@ def empty_cache():
 
 
 @_after_init
+def reset_peak_memory_stats(device=None):
+    stats["allocated_bytes.all.peak"] = stats["allocated_bytes.all.current"]
+
+
+@_after_init
 def synchronize():
     pass
 
@@ -95,6 +100,7 @@ cuda = SimpleNamespace(
     get_device_properties=get_device_properties,
     memory_snapshot=memory_snapshot,
     empty_cache=empty_cache,
+    reset_peak_memory_stats=reset_peak_memory_stats,
     synchronize=synchronize,
     CUDAGraph=CUDAGraph,
 )
