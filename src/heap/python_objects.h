@@ -1,5 +1,5 @@
-/* Python's small objects, which it takes from arenas of its own and not from malloc. docs/heap.md
- * explains how they are sampled. */
+/* Python's small objects, which it takes from arenas of its own and not from malloc.
+ * docs/internals.md explains how they are sampled. */
 #ifndef FL_HEAP_PYTHON_OBJECTS_H
 #define FL_HEAP_PYTHON_OBJECTS_H
 #include <stdbool.h>

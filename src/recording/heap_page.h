@@ -1,4 +1,4 @@
-/* The memory that the heap sampler shares with the recorder. docs/heap.md explains it. It holds
+/* The memory that the heap sampler shares with the recorder. docs/probe.md explains it. It holds
  * tables, not events, so it is as true after a SIGKILL as before. The job can write anything here,
  * so the recorder trusts nothing. */
 #ifndef FL_HEAP_PAGE_H
