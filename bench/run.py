@@ -1,4 +1,4 @@
-"""Measures floodline against its targets, in about half an hour. Use an idle machine.
+"""Measures floodline against its targets, in over an hour. Use an idle machine.
 
 Each figure is a median where rounds are repeated. The exit status is 1 if a target is missed.
 """
