@@ -18,9 +18,6 @@
 #define MAX_ENVIRONMENT_BYTES FL_MIB
 /* Output is held back no longer than this for a new program's environment. */
 #define LONGEST_WAIT (30 * FL_MILLISECOND)
-/* An agent holds a command back for so long, as the launching host may be about to learn that a
- * part of it is secret. */
-#define AGENTS_HOLD FL_SECOND
 /* Counting may take this small a part of the time, and is never done more often than this. */
 #define COUNT_BUDGET_DIVISOR 2000
 #define COUNT_PERIOD FL_SECOND
@@ -112,48 +109,12 @@ static char **split(struct fl_buffer *block)
     return strings;
 }
 
-static void write_command(struct fl_session *session, struct fl_member *member, const char *command)
-{
-    fl_writer_annotate(session->writer, member->track, FL_ATTRS(FL_TEXT("command", command)));
-    if (member->identity.names_job)
-        fl_writer_annotate(session->writer, session->job, FL_ATTRS(FL_TEXT("command", command)));
-    member->identity.names_job = false;
-    member->identity.held_until = 0;
-}
-
-void fl_identity_release(struct fl_session *session, struct fl_member *member)
-{
-    char *command = member->identity.command;
-    if (!member->identity.held_until)
-        return;
-    struct fl_buffer masked = { 0 };
-    if (command) {
-        fl_secrets_learn_printed(&session->secrets, command);
-        fl_secrets_mask(&session->secrets, command, strlen(command), &masked);
-    }
-    free(command);
-    member->identity.command = strdup(masked.len ? masked.data : member->stat.comm);
-    write_command(session, member, member->identity.command);
-    fl_buffer_free(&masked);
-}
-
-static void set_command(struct fl_session *session, struct fl_member *member, const char *command)
-{
-    if (member->identity.command && strcmp(member->identity.command, command) == 0)
-        return;
-    free(member->identity.command);
-    member->identity.command = strdup(command);
-    if (!session->secrets.prints || !strchr(command, ' '))
-        write_command(session, member, command);
-    else if (!member->identity.held_until)
-        member->identity.held_until = fl_session_now(session) + AGENTS_HOLD;
-}
-
 void fl_identity_inherit(struct fl_session *session, struct fl_member *member,
                          const struct fl_member *parent)
 {
     bool same_program = parent && parent->identity.command && member->stat.forked;
-    set_command(session, member, same_program ? parent->identity.command : member->stat.comm);
+    fl_identity_set_command(session, member,
+                            same_program ? parent->identity.command : member->stat.comm);
     if (member->identity.held_until)
         fl_writer_annotate(session->writer, member->track,
                            FL_ATTRS(FL_TEXT("command", member->stat.comm)));
@@ -170,7 +131,7 @@ void fl_identity_of_launched(struct fl_session *session, struct fl_member *membe
         member->identity.offers++;
         member->identity.stale = true;
     }
-    set_command(session, member, command);
+    fl_identity_set_command(session, member, command);
     fl_ranking_set(session, member, rank);
     /* A shared recorder may have found its children before it was told of it. */
     member->identity.has_news = session->ranking.unsettled = true;
@@ -231,7 +192,7 @@ static void take_identity(struct fl_session *session, struct fl_member *member,
     if (arguments)
         fl_secrets_mask_command(&session->secrets, arguments, &command);
     if (command.len && !command.failed)
-        set_command(session, member, command.data);
+        fl_identity_set_command(session, member, command.data);
     fl_buffer_free(&command);
 }
 
@@ -270,9 +231,7 @@ static void record_identity(struct fl_tree *tree, struct fl_member *member, stru
     if (member == tree->root && !session->described) {
         session->described = true;
         fl_identity_describe_job(session, environment);
-        member->identity.names_job = true;
-        if (!member->identity.held_until)
-            write_command(session, member, member->identity.command);
+        fl_identity_name_job(session, member);
     }
     free(arguments);
     free(environment);

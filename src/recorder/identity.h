@@ -12,6 +12,11 @@ void fl_identity_inherit(struct fl_session *session, struct fl_member *member,
 void fl_identity_of_launched(struct fl_session *session, struct fl_member *member,
                              const char *command, struct fl_rank rank);
 
+/* In identity_command.c. `command` is masked already. */
+void fl_identity_set_command(struct fl_session *session, struct fl_member *member,
+                             const char *command);
+/* Makes its command the job's too. */
+void fl_identity_name_job(struct fl_session *session, struct fl_member *member);
 /* Writes the command that an agent has held back, if it has. */
 void fl_identity_release(struct fl_session *session, struct fl_member *member);
 
