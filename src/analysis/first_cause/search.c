@@ -9,7 +9,9 @@
 #define AFTER_HANG (2 * FL_SECOND)
 enum {
     MOST_ATTEMPTS = 16,
-    EXIT_PARTS = 4, /* of a rank's life */
+    /* These are parts of a rank's life. */
+    EXIT_PARTS = 4,
+    BLUR_PARTS = 4,
 };
 
 struct trial {
@@ -82,6 +84,15 @@ static bool plan_course(struct fl_course *course, enum fl_memory_kind memory, in
     return course->from < course->to;
 }
 
+/* In so few buckets, a steady climb looks like a first load. */
+static bool is_thinned_too_far(const struct fl_course *course, const struct fl_run_info *run)
+{
+    const struct fl_stream_info *stream = &run->streams[course->parts->items->track->stream];
+    return stream->thinned_until != FL_UNKNOWN &&
+           fl_min(stream->thinned_resolution, stream->thinned_until - course->from) >
+               (course->to - course->from) / BLUR_PARTS;
+}
+
 /* The leak findings know more than the totals show. Many ranks that leak alike are one finding. */
 static void read_leaks(struct trial *trial, const struct fl_analysis *analysis)
 {
@@ -141,7 +152,7 @@ static int try(struct trial *trial, const struct fl_analysis *analysis,
     for (size_t i = 0; i < trial->attempt->count; i++) {
         const struct fl_rank_facts *rank = &trial->attempt->ranks[i];
         struct fl_course course = { .rank = rank, .parts = parts_of(parts, facts, rank) };
-        if (plan_course(&course, courses->memory, end))
+        if (plan_course(&course, courses->memory, end) && !is_thinned_too_far(&course, facts->run))
             courses->items[courses->count++] = course;
     }
     read_leaks(trial, analysis);
