@@ -24,9 +24,11 @@ static void predict(struct search *search)
     uint64_t table = search->unwinder->find_frame_table(space->context, address);
     struct fl_frame_rules rules;
     search->predicted = search->registers->values[FL_SP];
-    if (FL_CALLS_PUSH && table && fl_find_frame_rules(space, table, address, &rules)) {
+    /* On aarch64, a function that calls none keeps its return address off the stack. */
+    if (table && fl_find_frame_rules(space, table, address, &rules) &&
+        rules.followed[FL_FOLLOW_RETURN].kind != FL_RULE_UNCHANGED) {
         search->function = rules.function;
-        if (rules.saved_bytes >= 2 * WORD && rules.saved_bytes < LONGEST_SEARCH)
+        if (FL_CALLS_PUSH && rules.saved_bytes >= 2 * WORD && rules.saved_bytes < LONGEST_SEARCH)
             search->predicted +=
                 rules.saved_bytes - WORD + fl_size_of_locals(space, rules.function);
     }
