@@ -22,7 +22,7 @@ def build_with_core(source, folder, *more):
 
 
 def build_dumper(folder):
-    return build_with_core(ROOT / "tests" / "gpu" / "dump_tracks.c", folder)
+    return build_with_core(ROOT / "tests" / "jobs" / "dump_recording.c", folder)
 
 
 def environment(gpus, *flags):
