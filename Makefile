@@ -16,7 +16,7 @@ NVTX_HEADERS = $$(echo .venv/lib/*/site-packages/nvidia/cu13/include)
 TRACY_HEADERS = build/tracy/include/tracy
 TIDY_FILES = $(filter-out %.h $(if $(wildcard $(TRACY_HEADERS)),,%/tracy.cpp),$(C_FILES))
 
-.PHONY: build demo test lint lint-web unit-tests heavy-tests soak install wheel gpu-check bench format clean
+.PHONY: build demo test lint lint-web unit-tests heavy-tests soak cross-test install wheel gpu-check bench format clean
 .NOTPARALLEL:
 
 build:
@@ -44,6 +44,13 @@ unit-tests:
 	$(CONFIGURE) -B "$(BUILD)/sanitize" -DFLOODLINE_SANITIZE=ON
 	cmake --build "$(BUILD)/sanitize" --parallel $(JOBS) --target unit_tests
 	cd "$(BUILD)/sanitize" && ctest --parallel $(JOBS) --output-on-failure --no-tests=error
+
+cross-test:
+	@scripts/setup.sh cross
+	$(CONFIGURE) -B "$(BUILD)/aarch64" -DFLOODLINE_WERROR=ON -DCMAKE_TOOLCHAIN_FILE=cmake/Aarch64.cmake
+	cmake --build "$(BUILD)/aarch64" --parallel $(JOBS) --target floodline guests extension unit_tests
+	cd "$(BUILD)/aarch64" && ctest --parallel $(JOBS) --output-on-failure --no-tests=error
+	@grep -h '^Skipped:' "$(BUILD)/aarch64/Testing/Temporary/LastTest.log" | sort | uniq -c
 
 lint:
 	@scripts/setup.sh build test

@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # Installs what the named goals lack, and nothing else: Debian packages, .venv, then other Pythons.
-# Usage: setup.sh {build|demo|format|test-tools|test|pythons|cluster|web|wheel|bench}...
+# Usage: setup.sh {build|demo|format|test-tools|test|pythons|cluster|web|wheel|cross|bench}...
 set -euo pipefail
 cd "$(dirname "$0")/.."
 
@@ -11,6 +11,7 @@ wants_pythons=false
 wants_cupti=false
 wants_daemons=false
 wants_prometheus=false
+wants_arm64=false
 
 need_command() { # COMMAND PACKAGE
     command -v "$1" >/dev/null || required+=("$2")
@@ -102,6 +103,14 @@ list_needs() {
         has_python_headers || required+=(python3-dev)
         need_venv
         ;;
+    cross)
+        need_command cmake cmake
+        need_command python3 python3
+        need_command aarch64-linux-gnu-gcc gcc-aarch64-linux-gnu
+        [[ -e /usr/aarch64-linux-gnu/include/stdio.h ]] || required+=(libc6-dev-arm64-cross)
+        need_command qemu-aarch64 qemu-user
+        wants_arm64=true
+        ;;
     bench)
         need_command g++ g++
         command -v heaptrack >/dev/null || preferred+=(heaptrack)
@@ -170,8 +179,8 @@ install_cupti() {
     pip_install --no-deps --target .venv/cupti-13.0 nvidia-cuda-cupti==13.0.85
 }
 
-# Only unpacked: installing these would start them as services of this machine.
-unpack_daemons() { # FOLDER PACKAGE...
+# For packages that would start services if installed, or that are for another architecture.
+unpack() { # FOLDER PACKAGE...
     local folder=$1 package
     shift
     [[ -d $folder ]] && return
@@ -188,6 +197,23 @@ unpack_daemons() { # FOLDER PACKAGE...
     else
         echo "Going on without them" >&2
     fi
+}
+
+# apt keeps its lists for arm64 in a folder of ours, so the machine's architectures stay as they are.
+unpack_arm64() { # FOLDER
+    local state
+    [[ -d $1 ]] && return
+    state=$(mktemp -d)
+    mkdir -p "$state/lists/partial"
+    cat >"$state/apt.conf" <<END
+APT { Architecture "arm64"; Architectures { "arm64"; }; Sandbox::User "root"; };
+Dir { State "$state"; State::status "/dev/null"; Cache "$state"; };
+END
+    local -x APT_CONFIG=$state/apt.conf
+    apt-get update -qq || true
+    unpack "$1" libzstd-dev zlib1g-dev libcmocka-dev libcmocka0 \
+        "$(apt-cache depends libpython3-dev | sed -n 's/.*Depends: \(.*-dev\)$/\1/p')"
+    rm -rf "$state"
 }
 
 # The tests run on as many versions as they find, so one that cannot be had stops nothing.
@@ -210,10 +236,13 @@ done
 install_packages
 install_requirements
 if $wants_daemons; then
-    unpack_daemons build/cluster openssh-server munge slurmctld slurmd slurm-client
+    unpack build/cluster openssh-server munge slurmctld slurmd slurm-client
 fi
 if $wants_prometheus; then
-    unpack_daemons build/prometheus prometheus
+    unpack build/prometheus prometheus
+fi
+if $wants_arm64; then
+    unpack_arm64 build/arm64
 fi
 if $wants_cupti; then
     install_cupti

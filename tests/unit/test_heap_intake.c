@@ -151,7 +151,7 @@ static void a_job_that_scribbles_on_its_heap_page_does_no_harm(void **state)
             scribble(tables, offsetof(struct fl_stack_tables, modules[40]), &random);
             scribble(tables->frames, 40 * sizeof tables->frames[0], &random);
             scribble(tables->stacks, 40 * sizeof tables->stacks[0], &random);
-            look(&stage, tick);
+            look(&stage, tick * 21); /* beyond the longest rest, which a slow CPU earns */
             fl_intake_weigh(stage.intake);
             fl_intake_growing_place(stage.tree.root, &place);
         }

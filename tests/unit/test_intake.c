@@ -1,6 +1,8 @@
 /* The intake, with this process playing a probe that behaves, and one that doesn't. */
 #include "intake_fixture.h"
 
+#include "emulation.h"
+
 #include <pthread.h>
 #include <sys/resource.h>
 
@@ -119,6 +121,7 @@ static void details_reach_their_span_across_chunks(void **state)
 static void bad_handovers_are_refused_and_leave_no_descriptor(void **state)
 {
     (void)state;
+    skip_under_qemu("receives more descriptors than recvmsg has room for, and keeps them");
     struct stage stage;
     open_stage(&stage);
     size_t size = sizeof *stage.page;

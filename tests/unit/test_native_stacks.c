@@ -24,6 +24,7 @@
 #include <unistd.h>
 
 #include "base/io.h"
+#include "emulation.h"
 #include "sources/native_stacks.h"
 #include "sources/procfs.h"
 #include "sources/thread_copy.h"
@@ -122,6 +123,7 @@ static pid_t fork_for_test(void)
 static void start_child(void (*work)(void))
 {
     static const struct fl_space space = { read_child, NULL };
+    skip_under_qemu("has neither ptrace nor process_vm_readv");
     shared = mmap(NULL, sizeof *shared, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
     if (!(child = fork_for_test())) {
         prctl(PR_SET_PTRACER, getppid());
@@ -214,6 +216,7 @@ static void a_wait_that_is_just_beginning_is_not_cut_short(void **state)
     (void)state;
     start_child(wait_now_and_then);
 #if !defined(__x86_64__)
+    print_message("Skipped: only x86-64 lets a tracer restart a wait\n");
     skip();
 #endif
     /* Pausing it whatever its state meets it in the wait nearly every time. */

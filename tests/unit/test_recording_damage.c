@@ -1,6 +1,8 @@
 /* Recordings that were cut, corrupted, abandoned or are still being written. */
 #include "damage_fixture.h"
 
+#include "emulation.h"
+
 enum {
     TICKS = 1000,
     FOLD_TICKS = 102,
@@ -111,6 +113,7 @@ static void each_segment_stands_alone(void **state)
 /* Records in a child, for ever if `ticks` is negative. It then waits to be killed. */
 static pid_t record_in_child(struct job *job, int64_t max_size, int64_t ticks)
 {
+    skip_under_qemu("makes up the start time in /proc/self/stat");
     create_folder(job, PATH, max_size);
     pid_t child = fork();
     assert_true(child >= 0);
