@@ -106,6 +106,18 @@ def test_all_that_draws_pictures_is_installed(installation, request):
 
 
 @pytest.mark.parametrize("installation", ["moved_install", "tarball", "wheel_venv", "git_venv"])
+def test_completion_is_where_shells_look(installation, request):
+    tree = request.getfixturevalue(installation)
+    for shell, place in [
+        ("bash", "bash-completion/completions/floodline.bash"),
+        ("zsh", "zsh/site-functions/_floodline"),
+        ("fish", "fish/vendor_completions.d/floodline.fish"),
+    ]:
+        script = succeed([tree / "bin/floodline", "completion", shell])
+        assert (tree / "share" / place).read_text() == script
+
+
+@pytest.mark.parametrize("installation", ["moved_install", "tarball", "wheel_venv", "git_venv"])
 def test_client_builds_with_pkg_config(installation, request):
     tree = request.getfixturevalue(installation)
     Path("client.c").write_text(CLIENT)
@@ -164,6 +176,58 @@ def test_release_needs_only_glibc_2_28(tarball, wheel_venv):
 def test_release_runs_on_glibc_2_28(tarball):
     (loader,) = (ROOT / "build/toolchain").glob("*/sysroot/lib64/ld-2.28.so")
     assert_records(loader, "--library-path", loader.parent, tarball / "bin/floodline")
+
+
+def bare_root(**folders):
+    """The command that enters a root of glibc 2.28's libraries, with `folders` under /opt. It has
+    no shell, no compiler and no /etc, and its /work is the working directory."""
+    (glibc,) = (ROOT / "build/toolchain").glob("*/sysroot/lib64")
+    mounts = {"lib64": glibc, "lib": glibc, "proc": "/proc", "dev": "/dev"}
+    mounts |= {f"opt/{name}": folder for name, folder in folders.items()}
+    script = "mount --bind . root/work"
+    for place in ["work", "tmp", *mounts]:
+        Path("root", place).mkdir(parents=True, exist_ok=True)
+    for place, folder in mounts.items():
+        script += f" && mount --rbind {shlex.quote(str(folder))} root/{place}"
+    script += ' && exec env -i "$(command -v unshare)" --root root --wd /work "$@"'
+    namespace = ["unshare", "--map-root-user", "--mount"]
+    if run([*namespace, "true"]).returncode:
+        pytest.skip("no mount namespace can be made")
+    return [*namespace, "sh", "-c", script, "sh", "/opt/floodline/bin/floodline"]
+
+
+@pytest.mark.parametrize("installation", ["tarball", "wheel_venv"])
+def test_release_names_a_line_of_c_on_a_bare_root(installation, request):
+    program = bare_root(floodline=request.getfixturevalue(installation))
+    (compiler,) = (ROOT / "build/toolchain/bin").glob("*-linux-gnu-gcc")
+    succeed([compiler, "-g", ROOT / "tests/jobs/symbols/hold.c", "-o", "job"])
+    assert run([*program, "run", "--", "/bin/sh"]).returncode == 127
+    job = run([*program, "run", "-q", "-o", "job.flood", "--", "./job"])
+    assert (job.returncode, job.stderr) == (0, "")
+    line = json.loads(succeed([*program, "analyze", "job.flood", "--json"]))["heap"]["at_end"]
+    assert (Path(line["lines"][0]["file"]).name, line["lines"][0]["line"]) == ("hold.c", 10)
+    for command in [["info"], ["top", "--once"], ["report"], ["export", "--format", "perfetto"]]:
+        output = ["-o", command[0]] if command[0] in ("report", "export") else []
+        succeed([*program, *command, *output])
+
+
+@pytest.mark.parametrize("installation", ["tarball", "wheel_venv"])
+def test_release_probes_python_on_a_bare_root(installation, request):
+    python = next((ROOT / "build/pythons").glob("*/bin/python3"), None)
+    if not python:
+        pytest.skip("needs a Python from conda-forge in build/pythons, which runs on glibc 2.28")
+    program = bare_root(floodline=request.getfixturevalue(installation), python=python.parents[1])
+    Path("job.py").write_text(
+        "import floodline, os\n"
+        "with floodline.scope('load'): held = b'x' * (32 << 20)\n"
+        "print(os.confstr('CS_GNU_LIBC_VERSION'), flush=True); os._exit(0)\n"
+    )
+    job = run([*program, "run", "-q", "-o", "job.flood", "/opt/python/bin/python3", "-B", "job.py"])
+    assert (job.returncode, job.stdout, job.stderr) == (0, "glibc 2.28\n", "")
+    verdict = json.loads(succeed([*program, "analyze", "job.flood", "--json"]))
+    assert [(scope["name"], scope["count"]) for scope in verdict["scopes"]] == [("load", 1)]
+    line = verdict["heap"]["at_end"]["lines"][0]
+    assert (line["file"], line["line"]) == ("/work/job.py", 2)
 
 
 def test_release_is_tagged_and_carries_its_licences(release, tarball):
