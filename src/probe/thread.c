@@ -167,7 +167,7 @@ static bool needs_a_ring(const struct fl_thread *thread)
 
 static bool settle(struct fl_thread *thread)
 {
-    if (thread->ring)
+    if (thread->session)
         mend_ring(thread);
     if (!thread->emits_nvtx && listeners() & FL_LISTENER_NVTX) {
         thread->emits_nvtx = fl_nvtx_load_tool();

@@ -81,7 +81,7 @@ __attribute__((constructor)) static void begin(void)
     snprintf(log_path, sizeof log_path, "%s.log", path);
     backtrace(&(void *){ 0 }, 1); /* the first one loads a library */
     for (size_t i = 0; i < sizeof crashes / sizeof *crashes; i++)
-        signal(crashes[i], on_crash);
+        sigaction(crashes[i], &(struct sigaction){ .sa_handler = on_crash }, NULL);
     int fd = open(path, O_RDWR);
     plan = mmap(NULL, sizeof *plan, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
     close(fd);

@@ -60,7 +60,9 @@ def essentials(report):
         "steps": report["steps"],
         "marks": [mark["text"] for mark in report["marks"]],
         "output": sorted(line["text"] for line in report["last_output"]),
-        "heap": '"function": "touched"' in json.dumps(report["heap"]),
+        # A busy machine may leave no time to name frames.
+        "heap": scaled('"allocator": "malloc"', '"function": "touched"')
+        in json.dumps(report["heap"]),
     }
 
 

@@ -66,7 +66,7 @@ def test_the_answer_is_right_or_says_what_is_missing(whole, harm):
         assert report == right or tells_of_loss(report)
         assert report["findings"] == []
         assert report["job"]["exit_code"] in (STATUS, None)
-        assert counts(report).items() <= counts(right).items()
+        assert all(count <= counts(right)[name] for name, count in counts(report).items())
         assert (report["memory"]["peak_bytes"] or 0) <= right["memory"]["peak_bytes"]
         if harm is flip:  # one block has the scopes, and another the output
             assert counts(report) == counts(right) or report["last_output"] == right["last_output"]

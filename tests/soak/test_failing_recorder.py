@@ -3,20 +3,26 @@
 import json
 import shutil
 
-from soaking import RECORDING, STATUS, essentials, recorded, tells_of_loss
+import pytest
+from soaking import FULL, RECORDING, STATUS, essentials, recorded, tells_of_loss
 from support import floodline
 
 CANNOT_RUN = 126
 SECRET = "correct-horse"
+WAYS = {"plain": []}
+if FULL:
+    WAYS["spooled task"] = ["--job-id=1", "--rank=0", "--world-size=1", "--spool=spool"]
 
 
-def test_the_job_is_unharmed_and_a_loss_is_told(failing, job, monkeypatch):
+@pytest.mark.parametrize("way", WAYS.values(), ids=WAYS.keys())
+def test_the_job_is_unharmed_and_a_loss_is_told(failing, job, way, monkeypatch):
     monkeypatch.setenv("API_TOKEN", SECRET)
-    argv = recorded(job, "brief", 30, SECRET, options=["--interval", "10ms"])
+    argv = recorded(job, "brief", 30, SECRET, options=["--interval", "10ms", *way])
     whole = {}
 
     def trial(first, lasting):
-        shutil.rmtree(RECORDING, ignore_errors=True)
+        for folder in (RECORDING, "spool"):
+            shutil.rmtree(folder, ignore_errors=True)
         result = failing.run(argv, first, lasting)
         mute = lasting and failing.kind == "write"
         warned = mute or "floodline: " in result.stderr

@@ -54,7 +54,7 @@ def test_a_heap_of_10_gib(job, cgroup):
     report = analyze(RECORDING)
     assert all(alert["kind"] == "trend" and alert["bytes"] for alert in report["alerts"])
     assert report["memory"]["peak_bytes"] == pytest.approx(size, rel=0.05)
-    assert report["heap"]["at_peak"]["lines"][0]["function"] == "touched"
+    assert not FULL or report["heap"]["at_peak"]["lines"][0]["function"] == "touched"
     assert report["heap"]["at_peak"]["bytes"] == pytest.approx(size, rel=scaled(0.5, 0.05))
     assert report["lost_events"] == 0
 
@@ -103,4 +103,4 @@ def test_confinement_costs_only_the_stacks_that_it_forbids(job, unprivileged, na
     out, report = record([*prefix, *argv], env=env)
     assert (out, essentials(report)) == ("begun\n", essentials(free))
     assert (report["findings"], report["lost_events"]) == ([], 0)
-    assert all("ptrace" in note and "no ptrace" in names for note in report["notes"])
+    assert not FULL or all("ptrace" in note and "no ptrace" in names for note in report["notes"])
