@@ -10,6 +10,7 @@
 #include "analysis/whole_run.h"
 #include "base/array.h"
 #include "base/clock.h"
+#include "base/whole.h"
 
 static int (*const finders[])(struct fl_analysis *) = {
     fl_follow_first_failure,
@@ -181,8 +182,8 @@ static int64_t suggest_request(const struct fl_analysis *analysis)
         need > INT64_MAX / 4)
         return FL_UNKNOWN;
     if (analysis->starved)
-        return round_up((int64_t)((double)need * STARVED_MARGIN));
-    return round_up((int64_t)((double)need * REQUEST_MARGIN) + REQUEST_EXTRA);
+        return round_up(fl_whole((double)need * STARVED_MARGIN));
+    return round_up(fl_whole((double)need * REQUEST_MARGIN) + REQUEST_EXTRA);
 }
 
 static size_t place_in_order(const struct fl_finding *finding)

@@ -8,6 +8,9 @@
 #include "base/array.h"
 #include "base/clock.h"
 #include "base/text.h"
+#include "base/whole.h"
+
+#define LONGEST_INTERVAL (FL_SECOND * 3600 * 24 * 30) /* so that its multiples fit */
 
 enum {
     MAX_EVENTS = 8192,  /* shared evenly among the streams */
@@ -74,7 +77,8 @@ static void add_track(struct fl_facts *facts, const struct fl_track *track)
         node->imported_from = fl_attrs_text(track->attrs, "imported_from", NULL);
         node->jobless = fl_attrs_text(track->attrs, "watched", NULL);
         node->limit = number(track, "limit") > 0 ? number(track, "limit") : FL_UNKNOWN;
-        node->interval = fl_max(number(track, "interval"), FL_MILLISECOND);
+        node->interval =
+            fl_min(fl_max(number(track, "interval"), FL_MILLISECOND), LONGEST_INTERVAL);
     }
 }
 
@@ -91,8 +95,8 @@ static void follow(struct fl_trend *trend, const struct fl_rows *rows, const cha
         if (values[i] < 0)
             continue;
         if (trend->value >= 0 && rows->times[i] > trend->time)
-            trend->bytes_per_s = (int64_t)((double)(values[i] - trend->value) /
-                                           fl_seconds(rows->times[i] - trend->time));
+            trend->bytes_per_s = fl_whole((double)(values[i] - trend->value) /
+                                          fl_seconds(rows->times[i] - trend->time));
         trend->time = rows->times[i];
         trend->value = values[i];
     }

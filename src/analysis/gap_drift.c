@@ -4,6 +4,7 @@
 
 #include "analysis/gaps.h"
 #include "base/clock.h"
+#include "base/whole.h"
 
 #define LEAST_GAIN (64 * FL_MIB)
 #define GOOD_FIT 0.6
@@ -182,8 +183,8 @@ static void add_drift(struct fl_gaps *gaps, const struct fl_gap_subject *subject
     gap->critical = line.fit > 0.85;
     gap->confidence = line.fit >= GOOD_FIT ? line.fit : fmax(line.fit, fmin(fit_of_blocks, 0.85));
     /* A step on the way tilts the line, but is not part of the drift. */
-    gap->bytes = (int64_t)fmin(line.slope * fl_seconds(duration), 1.5 * gain);
-    gap->bytes_per_s = (int64_t)fmin((double)gap->bytes / fl_seconds(duration), 1e18);
+    gap->bytes = fl_whole(fmin(line.slope * fl_seconds(duration), 1.5 * gain));
+    gap->bytes_per_s = fl_whole((double)gap->bytes / fl_seconds(duration));
     gap->duration = duration;
 }
 
@@ -203,7 +204,7 @@ void fl_seek_gap_drift(struct fl_gaps *gaps, const struct fl_gap_subject *subjec
             sum += (double)series->points[i].value;
             floor = fl_min(floor, series->points[i].value);
         }
-        blocks[0][block] = (struct fl_gap_point){ time, (int64_t)(sum / (double)(to - from)) };
+        blocks[0][block] = (struct fl_gap_point){ time, fl_whole(sum / (double)(to - from)) };
         blocks[1][block] = (struct fl_gap_point){ time, floor };
     }
     double least = (double)fl_max(LEAST_GAIN, subject->holder->peak_used / PEAK_PARTS);

@@ -4,6 +4,7 @@
 
 #include "base/array.h"
 #include "base/clock.h"
+#include "base/whole.h"
 
 /* The final rise is the time that the last part, one in this many, of the memory took to fill. */
 #define FINAL_PART 8
@@ -198,7 +199,7 @@ static void trace_back(const struct search *search, struct fl_growth *growth, in
     }
     if (final > base) {
         growth->peers_bytes =
-            (int64_t)((double)growth->peers_bytes * (double)(final - base) / (double)growth->bytes);
+            fl_whole((double)growth->peers_bytes * (double)(final - base) / (double)growth->bytes);
         growth->bytes = final - base;
     }
     growth->duration = history->moment - fl_max(start, growth->process->start);
@@ -268,7 +269,7 @@ struct fl_growth fl_find_growth(const struct fl_facts *facts, const struct fl_hi
         growth.sustained = true;
     } else if (other.bytes > rise && other.source != FL_GROWTH_UNKNOWN) {
         growth = other;
-    } else if (rise < fl_max(search.total / NOTABLE_PART, other.bytes / 2)) {
+    } else if (!growth.process || rise < fl_max(search.total / NOTABLE_PART, other.bytes / 2)) {
         growth = (struct fl_growth){ 0 };
     }
     if (growth.process && !growth.sustained)

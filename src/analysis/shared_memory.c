@@ -8,6 +8,7 @@
 #include "analysis/shape_reader.h"
 #include "base/array.h"
 #include "base/clock.h"
+#include "base/whole.h"
 
 /* A DataLoader's queue of batches swings by less than this from one step to the next. */
 #define LEAST_GAIN (24 * FL_MIB)
@@ -298,7 +299,7 @@ static void add(struct fl_analysis *analysis, const struct fl_node *node,
     finding->explains_crash = trouble->kind == FILLED_SHM;
     finding->bytes = trouble->bytes;
     if (trouble->climbing)
-        finding->bytes_per_s = (int64_t)fl_climb_per_second(&trouble->climb);
+        finding->bytes_per_s = fl_whole(fl_climb_per_second(&trouble->climb));
     finding->process = trouble->process ? trouble->process : first_bus_error(facts, node);
     const struct fl_site *site = trouble->mapped.site;
     if (site) {

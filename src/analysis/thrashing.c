@@ -9,6 +9,7 @@
 #include "analysis/shape_reader.h"
 #include "base/array.h"
 #include "base/clock.h"
+#include "base/whole.h"
 
 #define FULL_SHARE 0.9
 #define LEAST_DURATION FL_SECOND
@@ -154,7 +155,7 @@ static int add(void *context, const struct scene *scene, const struct episode *e
     finding->process = scene->process;
     finding->node = scene->process->node;
     finding->bytes = fl_min(episode->pages, INT64_MAX / scene->page_size) * scene->page_size;
-    finding->bytes_per_s = (int64_t)((double)finding->bytes / fl_seconds(episode->duration));
+    finding->bytes_per_s = fl_whole((double)finding->bytes / fl_seconds(episode->duration));
     fl_buffer_printf(&finding->headline, "it thrashed at the %s %s", fl_size(scene->limit).text,
                      scene->cgroup ? "cgroup limit" : "that the host has");
     struct fl_buffer *cause = fl_add_detail(finding, "cause");

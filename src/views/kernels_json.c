@@ -1,6 +1,7 @@
 /* The keys of the JSON verdict that come from --kernels. */
 #include <math.h>
 
+#include "base/whole.h"
 #include "views/kernel_forms.h"
 
 const char *const fl_limit_names[] = { "warps", "registers", "shared_memory", "blocks" };
@@ -25,8 +26,7 @@ const char *fl_limiter(const struct fl_kernel_shape *shape)
 
 int64_t fl_bytes_per_second(const struct fl_work_total *total)
 {
-    return total->time ? (int64_t)fmin(1e9 * (double)total->bytes / (double)total->time, 1e18)
-                       : FL_UNKNOWN;
+    return total->time ? fl_whole(1e9 * (double)total->bytes / (double)total->time) : FL_UNKNOWN;
 }
 
 static void write_triple(struct fl_json *json, const char *key, const int64_t sizes[static 3])

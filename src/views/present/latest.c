@@ -5,6 +5,7 @@
 #include <stdlib.h>
 
 #include "base/clock.h"
+#include "base/whole.h"
 
 #define LONGEST_WINDOW (1800 * FL_SECOND)
 #define SHORTEST_WINDOW (60 * FL_SECOND)
@@ -175,7 +176,7 @@ static void judge_course(const struct fl_present *present, int64_t moment, struc
         return;
     struct fl_climb climb;
     bool rises = fl_shape_climb(shape, shape->end, rules, &climb) && !climb.released;
-    course->bytes_per_s = rises ? (int64_t)fl_climb_per_second(&climb) : 0;
+    course->bytes_per_s = rises ? fl_whole(fl_climb_per_second(&climb)) : 0;
     course->rising_for = rises ? fl_climb_length(&climb) : 0;
 }
 
