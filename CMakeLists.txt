@@ -4,6 +4,7 @@ project(floodline VERSION 0.1.0 LANGUAGES C)
 
 option(FLOODLINE_WERROR "Treat compiler warnings as errors" OFF)
 option(FLOODLINE_SANITIZE "Build with AddressSanitizer and UndefinedBehaviorSanitizer" OFF)
+option(FLOODLINE_FUZZ "With FLOODLINE_SANITIZE and clang, build for libFuzzer" OFF)
 option(FLOODLINE_TESTS "Build the unit tests, if cmocka is installed" ON)
 
 if(NOT CMAKE_SYSTEM_NAME STREQUAL "Linux")
@@ -30,6 +31,12 @@ if(FLOODLINE_SANITIZE)
                         -fno-omit-frame-pointer)
     add_link_options(-fsanitize=address,undefined)
 endif()
+if(FLOODLINE_FUZZ)
+    # The pointer check would stop at NULL + 0, which ends every empty array. With halt_on_error=0,
+    # one run can list all undefined behaviour.
+    add_compile_options(-fsanitize=fuzzer-no-link -fno-sanitize=pointer-overflow
+                        -fsanitize-recover=undefined)
+endif()
 
 set(THREADS_PREFER_PTHREAD_FLAG ON)
 find_package(Threads REQUIRED)
@@ -41,7 +48,7 @@ set(parts base recording unwind symbols sources recorder launch parsing inputs a
 list(TRANSFORM parts REPLACE "(.+)" "src/\\1/*.c" OUTPUT_VARIABLE patterns)
 file(GLOB_RECURSE core_sources CONFIGURE_DEPENDS ${patterns})
 list(FILTER core_sources EXCLUDE REGEX "/src/cli/(main|allocators)\\.c$")
-if(FLOODLINE_SANITIZE)
+if(FLOODLINE_SANITIZE AND NOT FLOODLINE_FUZZ)
     # The unit tests spend little time in these, which build much faster so.
     set(outer_sources ${core_sources})
     list(FILTER outer_sources INCLUDE REGEX "/src/(launch|views|formats|cli)/")

@@ -3,6 +3,7 @@ PREFIX ?= /usr/local
 BUILD ?= build
 JOBS ?= $(shell nproc)
 WERROR = OFF
+SECONDS = 300
 
 # CMake reads this only when it first configures a folder.
 export CMAKE_GENERATOR ?= $(if $(shell command -v ninja),Ninja,Unix Makefiles)
@@ -51,6 +52,14 @@ cross-test:
 	cmake --build "$(BUILD)/aarch64" --parallel $(JOBS) --target floodline guests extension unit_tests
 	cd "$(BUILD)/aarch64" && ctest --parallel $(JOBS) --output-on-failure --no-tests=error
 	@grep -h '^Skipped:' "$(BUILD)/aarch64/Testing/Temporary/LastTest.log" | sort | uniq -c
+
+.PHONY: fuzz
+fuzz: build
+	@scripts/setup.sh fuzz
+	CC=clang $(CONFIGURE) -B "$(BUILD)/fuzz" -DFLOODLINE_SANITIZE=ON -DFLOODLINE_FUZZ=ON
+	cmake --build "$(BUILD)/fuzz" --parallel $(JOBS) --target fuzzer
+	FLOODLINE="$(BUILD)/floodline" nice -n 10 .venv/bin/python tests/fuzz/run.py "$(BUILD)/fuzz" \
+	    $(SECONDS) $(TARGETS)
 
 lint:
 	@scripts/setup.sh build test

@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # Installs what the named goals lack, and nothing else: Debian packages, .venv, then other Pythons.
-# Usage: setup.sh {build|demo|format|test-tools|test|pythons|cluster|web|wheel|cross|bench}...
+# Usage: setup.sh {build|demo|format|test-tools|test|pythons|cluster|web|wheel|cross|fuzz|bench}...
 set -euo pipefail
 cd "$(dirname "$0")/.."
 
@@ -92,6 +92,14 @@ list_needs() {
         need_command eslint eslint
         need_command tsc node-typescript
         wants_prometheus=true
+        need_venv
+        ;;
+    fuzz)
+        list_needs test-tools
+        need_command clang clang
+        need_command llvm-symbolizer llvm
+        compgen -G '/usr/lib*/clang/*/lib/*/libclang_rt.fuzzer*' >/dev/null ||
+            required+=(libclang-rt-dev)
         need_venv
         ;;
     pythons)

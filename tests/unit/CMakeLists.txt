@@ -24,3 +24,7 @@ target_sources(test_nvtx PRIVATE ${nvtx_sources})
 target_sources(test_stack_tables PRIVATE ../jobs/native/no_python.c ../../src/heap/capture.c
                ../../src/heap/own_space.c ../../src/heap/tables.c)
 target_link_libraries(test_stack_tables PRIVATE ${CMAKE_DL_LIBS})
+
+if(FLOODLINE_SANITIZE)
+    add_subdirectory(../fuzz "${PROJECT_BINARY_DIR}/tests/fuzz")
+endif()

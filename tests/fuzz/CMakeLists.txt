@@ -1,0 +1,18 @@
+add_library(fuzz_targets OBJECT files.c fuzz.c http.c remote.c rings.c text.c views.c)
+target_include_directories(fuzz_targets SYSTEM PRIVATE "${CMOCKA_INCLUDE_DIR}")
+target_link_libraries(fuzz_targets PUBLIC core "${CMOCKA_LIBRARY}")
+target_link_options(fuzz_targets PUBLIC LINKER:--wrap=fl_name_late LINKER:--wrap=fl_http_serve)
+
+if(FLOODLINE_FUZZ)
+    add_executable(fuzzer fuzzer.c mutator.c)
+    target_compile_options(fuzzer PRIVATE -fno-sanitize=fuzzer-no-link)
+    target_link_libraries(fuzzer PRIVATE fuzz_targets -fsanitize=fuzzer)
+else()
+    target_compile_options(fuzz_targets PRIVATE -O0) # builds much faster
+    add_executable(replay replay.c)
+    target_link_libraries(replay PRIVATE fuzz_targets)
+    add_dependencies(unit_tests replay)
+    file(GLOB faults CONFIGURE_DEPENDS faults/*/*)
+    add_test(NAME replay_faults COMMAND replay ${faults})
+    set_tests_properties(replay_faults PROPERTIES TIMEOUT 300)
+endif()
