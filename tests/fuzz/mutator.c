@@ -57,7 +57,7 @@ static void change_word(struct fl_cursor *in, struct fl_buffer *out)
 static void change_pickled_integer(struct fl_cursor *in, struct fl_buffer *out)
 {
     size_t at = below(in->left);
-    while (at + 1 < in->left && !memchr("KMJ\x8a", in->at[at], 4))
+    while (at + 1 < in->left && !(in->at[at] && strchr("KMJ\x8a", in->at[at])))
         at++;
     copy_some(in, at, out);
     size_t opcode = take_number(in, 1);
@@ -76,12 +76,12 @@ static void change_varint_at(struct fl_cursor *in, size_t at, struct fl_buffer *
     fl_put_signed(out, extreme());
 }
 
-/* A number follows its key's NUL and its type. */
+/* A number follows its key's NUL and its type: 0, 2 or 3. */
 static void change_attribute(struct fl_cursor *in, struct fl_buffer *out)
 {
     size_t at = 3 + below(in->left);
     while (at < in->left && !(islower((unsigned char)in->at[at - 3]) && !in->at[at - 2] &&
-                              memchr("\0\2\3", in->at[at - 1], 3)))
+                              strchr("\2\3", in->at[at - 1])))
         at++;
     if (at < in->left)
         change_varint_at(in, at, out);

@@ -80,8 +80,8 @@ static void say(struct fl_frame_writer *agent, int errors, struct fl_cursor fram
 void fuzz_remote(struct fl_cursor input)
 {
     int link[2], errors[2];
-    require(!socketpair(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK, 0, link) &&
-            !pipe2(errors, O_NONBLOCK));
+    require(!socketpair(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK, 0, link));
+    require(!pipe2(errors, O_NONBLOCK));
     peer = (struct fl_peer){ .receiver = the_receiver(),
                              .name = "node1",
                              .step = FL_PEER_CALLED,

@@ -131,8 +131,8 @@ static void parse_gpu_oom(struct sample *sample)
 
 static void mask_secrets(struct sample *sample)
 {
-    static struct fl_secret_prints prints;
-    struct fl_secrets secrets = { 0 }, told = { .prints = &prints };
+    struct fl_secret_prints prints = { 0 };
+    struct fl_secrets secrets = { .published = &prints }, told = { .prints = &prints };
     size_t len = strlen(sample->text);
     if (sample->words[0])
         fl_secrets_learn_variable(&secrets, sample->words[0]);
@@ -140,7 +140,6 @@ static void mask_secrets(struct sample *sample)
     fl_secrets_mask(&secrets, sample->text, len, &sample->out);
     require(fl_secrets_settled(&secrets, sample->text, len) <= len);
     require(fl_secrets_safe_cut(&secrets, sample->text, len, len / 2) <= len / 2);
-    fl_secrets_take_prints(&secrets, &prints);
     fl_secrets_mask_command(&told, sample->words, &sample->out);
     fl_secrets_free(&secrets);
     fl_secrets_free(&told);
