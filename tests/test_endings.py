@@ -256,3 +256,14 @@ def test_the_rank_of_openmpi_that_exits_is_named_though_the_script_succeeds():
     assert result.returncode == 0
     assert "rank 1 exited with status 3" in result.stderr
     assert blamed(analyze(RECORDING)) == [("crash", 1)]
+
+
+def test_the_error_for_which_mpi_ended_a_rank_is_quoted(writer):
+    job = Cluster(1, 3)
+    job[1].says(50 * SECOND, "[n0:1001] *** An error occurred in MPI_Send")
+    job[1].says(50 * SECOND, "[n0:1001] *** MPI_ERR_RANK: invalid rank")
+    job[1].exits(50 * SECOND, 6)
+    for rank in job.others(1):
+        rank.gets(51 * SECOND)
+    job.write(writer, "job.flood")
+    assert "printed  An error occurred in MPI_Send\n           MPI_ERR_RANK: invalid" in job.text()

@@ -100,3 +100,22 @@ def test_an_attempt_is_judged_from_its_own_first_step(writer, restarted, first_s
                 counter = host.track("counter", track, name="step")
                 host.add("row", counter, (begin + stepped) * SECOND, "counter", value=ONE)
     assert findings(writer, host).get("first_cause", {}).get("rank") == first
+
+
+@pytest.mark.parametrize(("later", "first"), [(0, None), (6, 1)])
+def test_a_leak_that_all_ranks_began_together_has_no_first(writer, later, first):
+    """The other ranks' totals hide their first seconds of it, as they fill memory that was free."""
+    host = failed_host()
+    for rank in range(4):
+        begin = 5 + later * (rank != 1)
+        shown = 5 if rank == 1 else 11
+        track = add_rank(
+            host, rank, [LARGE, ramp(shown, 20 - shown, 20 * (20 - shown))], heap="sampled"
+        )
+        for i in range(1, 10 * (20 - begin)):
+            host.add(
+                "site", track, (10 * begin + i) * SECOND // 10, *OWN_LINE, 2 * i * MIB, i, MALLOC
+            )
+    found = findings(writer, host)
+    assert "leak" in found
+    assert found.get("first_cause", {}).get("rank") == first

@@ -170,3 +170,22 @@ def test_an_idle_server_does_not_hang(writer, hosts, call, timeout, expected):
     for node in range(hosts):
         job.silent(node, SINCE, LIKELY if node else UNCLEAR)
     assert blamed(job.write(writer, "server")) == expected
+
+
+@pytest.mark.parametrize(
+    ("call", "words", "advice"),
+    [
+        ("malloc_printerr", "in the handler of its own crash", "The heap was damaged"),
+        ("opal_backtrace_print", "in the handler of its own crash", "It crashed at that line"),
+        ("MPI_Sendrecv", "waiting to send or receive", "Give every send a receive"),
+        ("pthread_mutex_lock", "waiting for a lock", "Take locks in one order"),
+    ],
+)
+def test_the_advice_is_for_what_holds_the_odd_rank_up(writer, call, words, advice):
+    job = waiting(3, 1, 1)
+    job[1].seen(SINCE + 2 * SECOND, LOCKED, (call, "/lib/site-packages/mpi/lib.py", 1), line(17))
+    for node in range(3):
+        job.silent(node, SINCE)
+    (hang,) = job.write(writer, "job.flood")["findings"]
+    assert f"{words} at train.py:17" in hang["summary"]
+    assert (hang["rank"], hang["advice"][: len(advice)]) == (1, advice)

@@ -47,5 +47,6 @@ def find_spec(watcher: "Any", name: str, path: object, target: object) -> object
     if is_found and name == "multiprocessing.process":
         _native.call_after_import(spec.loader, _native.watch_workers)
     elif is_found:
-        _native.call_after_import(spec.loader, lambda: _native.install(name))
+        part = "cells" if name.startswith("IPython.") else name
+        _native.call_after_import(spec.loader, lambda: _native.install(part))
     return spec

@@ -12,7 +12,7 @@ import tempfile
 import threading
 from typing import IO
 
-from . import _allocator, _native
+from . import _allocator, _cells, _native
 from ._program import MISSING, find_program
 
 PROBE_VARIABLE, RECORDING_VARIABLE = "FLOODLINE_PROBE", "FLOODLINE_RECORDING"
@@ -136,6 +136,8 @@ def start(output: str | os.PathLike[str] | None) -> str:
         _native.announce(_TRAIT_PYTHON)
         with contextlib.suppress(Exception):
             _allocator.install()
+        with contextlib.suppress(Exception):
+            _cells.watch_running_shell()
         return _last_path
 
 

@@ -64,6 +64,10 @@ static void note_unexplained_sigkill(struct fl_analysis *analysis)
 
 static bool is_told(const struct fl_analysis *analysis, const struct fl_process_facts *process)
 {
+    for (size_t i = 0; i < analysis->finding_count; i++)
+        if (analysis->findings[i].process == process &&
+            strcmp(analysis->findings[i].kind, "crash") == 0)
+            return true;
     const struct fl_outcome *outcome = fl_outcome_of(analysis, process);
     return outcome && outcome->first;
 }
@@ -121,7 +125,7 @@ static void note_buffered_output(struct fl_analysis *analysis)
         const char *python = strstr(process->command, "python");
         python_killed |= mattered && process->signal != FL_UNKNOWN && process->signal != SIGINT &&
                          python && python < process->command + strcspn(process->command, " ") &&
-                         !strstr(process->command, " -u ");
+                         !strstr(process->command, " -u ") && !fl_is_notebook_kernel(process);
     }
     if (to_file && python_killed && !*unbuffered)
         fl_add_note(analysis, "what Python had buffered died with it; PYTHONUNBUFFERED=1 keeps it");

@@ -44,6 +44,9 @@ static const struct sign exception_signs[] = {
       { "disk_full", .advice = "Free some of your quota, or ask for more." } },
     { "can't start new thread",
       { "threads", .advice = "Start fewer threads, or raise `ulimit -u` and `ulimit -v`." } },
+    { "CellTimeoutError",
+      { "cell_timeout", .advice = "Find what that cell waits for or works at. If it is meant to "
+                                  "take so long, raise the runner's timeout." } },
     { "ModuleNotFoundError",
       { "import", .advice = "Install the module, or check that the job runs in the environment "
                             "that you meant." } },

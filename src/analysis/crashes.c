@@ -218,6 +218,7 @@ int fl_gather_crashes(struct fl_analysis *analysis, struct fl_crashes *crashes)
     size_t kept = 0;
     for (size_t i = 0; i < crashes->count; i++) {
         find_stack(analysis, &crashes->items[i]);
+        result = result ? result : fl_look_into_cell(analysis, &crashes->items[i]);
         if (!is_from_outside(facts, &crashes->items[i]))
             crashes->items[kept++] = crashes->items[i];
     }

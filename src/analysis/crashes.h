@@ -59,6 +59,11 @@ int64_t fl_rank_of_line(const struct fl_track *console, const char *text);
 const struct fl_stack *fl_stack_of_traceback(struct fl_analysis *analysis,
                                              const struct fl_traceback *traceback);
 
+/* In crash_cells.c. A notebook's runner only passes on what went wrong in a cell: this gives its
+ * crash the cell's error and line. 0 or -ENOMEM. */
+int fl_look_into_cell(struct fl_analysis *analysis, struct fl_crash *crash);
+bool fl_is_notebook_kernel(const struct fl_process_facts *process);
+
 /* In crash_causes.c. */
 struct fl_crash_cause {
     const char *name;  /* for programs: "null_pointer" */

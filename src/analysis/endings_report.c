@@ -3,9 +3,12 @@
 #include <string.h>
 
 #include "analysis/endings.h"
+#include "base/array.h"
+#include "base/text.h"
 
 enum {
-    SHOWN_GROUPS = 4
+    SHOWN_GROUPS = 4,
+    QUOTE_COLUMNS = 200,
 };
 
 bool fl_is_among_endings(const struct fl_analysis *analysis, const struct fl_crash *crash)
@@ -229,6 +232,22 @@ static void describe_plain(const struct fl_facts *facts, struct fl_finding *find
         fl_buffer_printf(&finding->summary, " at %s", fl_duration(first->time).text);
 }
 
+/* MPI ends a rank whose call was wrong with a plain exit, after saying why. */
+static void quote_mpi_error(const struct fl_facts *facts, struct fl_finding *finding)
+{
+    static const char *const signs[] = { "An error occurred in MPI_", "MPI_ERR_",
+                                         "Fatal error in " };
+    size_t quoted = 0;
+    for (size_t sign = 0; sign < FL_COUNT(signs); sign++) {
+        const char *words = NULL;
+        for (size_t i = 0; i < facts->line_count && !words; i++)
+            words = strstr(fl_buffer_text(&facts->lines[i].text), signs[sign]);
+        if (words && strstr(words, "MPI_"))
+            fl_text_for_terminal(fl_add_detail(finding, quoted++ ? "" : "printed"), words,
+                                 QUOTE_COLUMNS);
+    }
+}
+
 static bool have_others_complained(const struct fl_outcome *outcome)
 {
     for (size_t i = 0; i < outcome->attempt->count; i++)
@@ -250,6 +269,8 @@ static struct fl_finding *add_plain(struct fl_analysis *analysis, const struct f
     const struct fl_open_span *open = fl_scopes_innermost(&analysis->scopes, first->process);
     finding->scope = open ? open->scope.name : NULL;
     describe_plain(&analysis->facts, finding, outcome);
+    if (!outcome->stuck && outcome == fl_leading_outcome(analysis))
+        quote_mpi_error(&analysis->facts, finding);
     const struct fl_last_stack *last = fl_telling_thread(&analysis->profile, first->process);
     /* Where one that was ended happened to be is no cause, unless it stood there. */
     if (outcome->stuck && last) {

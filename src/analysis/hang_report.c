@@ -1,5 +1,7 @@
 #include <inttypes.h>
+#include <signal.h>
 
+#include "analysis/crashes.h"
 #include "analysis/hang.h"
 #include "base/clock.h"
 #include "base/text.h"
@@ -10,9 +12,39 @@ enum {
     SPINNING_PERCENT = 80,
 };
 
+/* The outermost of its functions that begins with one of these names, or NULL. */
+static const char *call_among(const struct fl_still_thread *thread, const char *const *names)
+{
+    const char *found = NULL;
+    for (const struct fl_stack *at = thread->stack; at; at = at->caller)
+        for (size_t i = 0; i < at->frame->location_count; i++)
+            for (const char *const *name = names; *name; name++)
+                if (fl_starts_with(at->frame->locations[i].function, *name))
+                    found = at->frame->locations[i].function;
+    return found;
+}
+
+static bool awaits_message(const struct fl_still_thread *thread)
+{
+    static const char *const calls[] = { "MPI_Send",  "MPI_Ssend",  "MPI_Recv",
+                                         "MPI_Probe", "PMPI_Send",  "PMPI_Ssend",
+                                         "PMPI_Recv", "PMPI_Probe", NULL };
+    return thread->wait == FL_WAIT_BARRIER && call_among(thread, calls);
+}
+
+/* MPI's libraries print a stack when a rank faults, which needs locks that the rank may hold. */
+static bool hangs_in_dying(const struct fl_still_thread *thread)
+{
+    static const char *const calls[] = { "malloc_printerr", "__assert_fail", "opal_backtrace_print",
+                                         "ucs_handle_error", NULL };
+    return call_among(thread, calls);
+}
+
 static void describe_thread(struct fl_buffer *out, const struct fl_still_thread *thread)
 {
-    fl_buffer_puts(out, fl_wait_words(thread->wait));
+    fl_buffer_puts(out, hangs_in_dying(thread)   ? "in the handler of its own crash"
+                        : awaits_message(thread) ? "waiting to send or receive"
+                                                 : fl_wait_words(thread->wait));
     if (!thread->place.frame)
         return;
     fl_buffer_puts(out, " at ");
@@ -175,10 +207,35 @@ static void describe_gpu(struct fl_finding *finding, const struct fl_facts *fact
     fl_add_evidence(finding, FL_ATTRS(FL_NUMBER("gpu_busy_percent", most)));
 }
 
-static const char *advice_for(const struct fl_hang *hang)
+static const char *advice_for_dying(const struct fl_facts *facts,
+                                    const struct fl_still_thread *thread)
+{
+    struct fl_crash crash = { .process = thread->process,
+                              .signal = SIGABRT,
+                              .stack = thread->stack };
+    return fl_crash_is_bare_abort(&crash)
+               ? "It crashed at that line, and never got to end. Its last output may say how."
+               : fl_cause_of_crash(facts, &crash).advice;
+}
+
+/* Such a rank has not skipped the collective that the others are in: it can't get there. */
+static bool is_held_up(const struct fl_still_thread *thread)
+{
+    return thread->wait == FL_WAIT_QUEUE || thread->wait == FL_WAIT_LOCK ||
+           thread->wait == FL_WAIT_DISK || thread->wait == FL_WAIT_STOPPED;
+}
+
+static const char *advice_for(const struct fl_facts *facts, const struct fl_hang *hang)
 {
     const struct fl_standstill *standstill = &hang->standstill;
-    if (standstill->majority && standstill->majority->wait == FL_WAIT_BARRIER)
+    const struct fl_still_thread *culprit = standstill->culprit;
+    if (culprit && hangs_in_dying(culprit))
+        return advice_for_dying(facts, culprit);
+    if (culprit && !hang->departed && awaits_message(culprit))
+        return "Give every send a receive with the same ranks, tag and communicator. Two ranks "
+               "that both send first, or both receive first, wait for each other.";
+    if (standstill->majority && standstill->majority->wait == FL_WAIT_BARRIER &&
+        !is_held_up(culprit))
         return fl_wait_advice(FL_WAIT_BARRIER);
     if (hang->all_alike && hang->ranks->group_count == 1 && !hang->departed &&
         standstill->culprit->wait == FL_WAIT_BARRIER)
@@ -251,6 +308,6 @@ void fl_report_hang(struct fl_analysis *analysis, const struct fl_hang *hang)
         list_ranks(finding, hang->ranks);
     else if (culprit && culprit->stack)
         list_groups(finding, &hang->standstill);
-    fl_buffer_puts(&finding->advice, advice_for(hang));
+    fl_buffer_puts(&finding->advice, advice_for(facts, hang));
     add_evidence(finding, hang);
 }

@@ -53,6 +53,11 @@ static const char *python_advice(const struct fl_leak *leak)
            "(collections.deque with a maxlen, functools.lru_cache with a maxsize).";
 }
 
+static bool is_attached(const struct fl_node *node)
+{
+    return node->job && strcmp(fl_attrs_text(node->job->attrs, "mode", ""), "attach") == 0;
+}
+
 const char *fl_leak_advice(const struct fl_leak *leak)
 {
     if (!leak->line && leak->usage->process->node->imported_from)
@@ -64,8 +69,12 @@ const char *fl_leak_advice(const struct fl_leak *leak)
     if (!leak->line && fl_is_remote(leak->usage->process->node))
         return "Find what it keeps: while it grows like this, more memory only delays the "
                "end. " MAY_BE_FREE "To have the line named on other nodes too, put `\"$(command -v "
-                                   "floodline)\" inject` "
+               "floodline)\" inject` "
                "between the launcher and the program: the nodes need its full path.";
+    if (!leak->line && is_attached(leak->usage->process->node))
+        return "Find what it keeps: while it grows like this, more memory only delays the "
+               "end. " MAY_BE_FREE "`attach` and floodline.start() do not sample the heap: start "
+               "the job, or Jupyter, under `floodline run` to have the line named.";
     if (!leak->line)
         return "Find what it keeps: while it grows like this, more memory only delays the "
                "end. " MAY_BE_FREE
@@ -73,6 +82,10 @@ const char *fl_leak_advice(const struct fl_leak *leak)
                "is linked dynamically.";
     if (leak->place.frame && !leak->place.frame->module)
         return python_advice(leak);
+    if (leak->place.frame && !leak->place.is_users)
+        return "None of your own code is in this stack. Give that program less work at a time, run "
+               "fewer at once (as with make -j), or request more memory. If it never levels off, "
+               "tell its authors.";
     if (leak->line->reserved_at <= leak->climb.from)
         return "This block was reserved at once, and takes memory as it is filled. Reuse its "
                "pages, or request enough for all of it.";

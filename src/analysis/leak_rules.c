@@ -146,6 +146,17 @@ static bool serves_stages(const struct fl_line_usage *line, const struct fl_clim
     return at_once > climb->gain / 3 * 2;
 }
 
+static bool is_in_installed_program(const struct fl_stack *stack)
+{
+    for (; stack; stack = stack->caller) {
+        const struct fl_module *module = stack->frame->module;
+        if (module && fl_module_author(module->path) == FL_AUTHOR_LIBRARY &&
+            !strstr(module->path, ".so"))
+            return true;
+    }
+    return false;
+}
+
 /* A compiler's passes, or the results that a pool gathers, grow until the work is done. If it was
  * done soon and well, there is nothing for the user to mend. */
 static bool is_finished_chore(const struct fl_process_usage *usage,
@@ -158,8 +169,8 @@ static bool is_finished_chore(const struct fl_process_usage *usage,
         return false;
     if (!frame->module)
         return fl_python_author(&line->place.location, NULL) == FL_AUTHOR_STANDARD_PYTHON;
-    return fl_module_author(frame->module->path) == FL_AUTHOR_LIBRARY &&
-           fl_starts_with(frame->module->path, "/usr/") && !strstr(frame->module->path, ".so");
+    return !line->place.is_users && line->site_count &&
+           is_in_installed_program(line->sites->site->stack);
 }
 
 static bool precedes_forks(const struct fl_usage *all, const struct fl_process_usage *usage,

@@ -1,5 +1,6 @@
 /* The finding "spike": a short rise that sets the job's peak, or ends in its kill. */
 #include "analysis/memory.h"
+#include "analysis/phase_at.h"
 #include "base/array.h"
 #include "base/clock.h"
 
@@ -140,6 +141,15 @@ static bool is_growth(const struct fl_memory_case *memory, const struct spike *s
     return grown >= spike->height * 2 / 3;
 }
 
+static bool is_leaking(const struct fl_memory_case *memory, const struct fl_line_usage *line)
+{
+    for (size_t i = 0; i < memory->leak_count; i++)
+        if (memory->leaks[i].line == line)
+            return memory->leaks[i].climb.gain >=
+                   fl_shape_high(&line->shape, line->shape.begin, line->shape.end) / 3 * 2;
+    return false;
+}
+
 /* A high-water mark shows what fell between two samples. */
 static const struct fl_process_usage *who_rose(const struct fl_usage *usage,
                                                const struct fl_node *node, int64_t from, int64_t to,
@@ -184,11 +194,12 @@ static void describe(struct fl_finding *finding, const struct fl_facts *facts,
     fl_buffer_puts(&finding->headline, killed ? "a spike in memory reached the limit"
                                               : "a spike in memory set the peak");
     struct fl_buffer *text = fl_add_detail(finding, "spike");
+    struct fl_scope open = { .name = finding->scope };
     fl_name_process(text, facts, finding->process);
     fl_buffer_printf(text, " raised the job from its usual %s to %s at %s, for under %s",
                      fl_size(spike->usual).text, fl_size(hill->top).text,
                      fl_duration(hill->top_time).text, fl_duration(hill->to - hill->from).text);
-    fl_describe_scope(text, site ? site->scope : NULL);
+    fl_describe_scope(text, site ? site->scope : finding->scope ? &open : NULL);
     if (site) {
         fl_point_to_site(finding, site);
         fl_buffer_puts(text = fl_add_detail(finding, ""), "most of it from ");
@@ -220,7 +231,7 @@ struct fl_finding *fl_report_spike(const struct fl_memory_case *memory, int64_t 
         return NULL;
     const struct fl_line_usage *line =
         fl_rising_line(riser, from, to, fl_max(rise, LEAST_HEIGHT) / 3);
-    if (line && line->imports)
+    if (line && (line->imports || (killed && is_leaking(memory, line))))
         return NULL;
     struct fl_finding *finding =
         fl_add_finding(memory->analysis, "spike", line ? FL_HIGH : FL_MEDIUM);
@@ -229,6 +240,9 @@ struct fl_finding *fl_report_spike(const struct fl_memory_case *memory, int64_t 
     finding->node = node;
     finding->process = riser->process;
     finding->bytes = spike.height;
+    struct fl_phase_query query = { .process = riser->process, .time = hill->top_time };
+    if (!line && !fl_phases_at(memory->analysis, &query, 1) && query.phase.unique)
+        finding->scope = query.phase.name;
     describe(finding, &memory->analysis->facts, &spike, line ? fl_line_site(line, from, to) : NULL,
              killed);
     fl_add_evidence(finding,

@@ -2,6 +2,8 @@
 
 #include <stdio.h>
 
+#include "base/array.h"
+
 size_t fl_utf8_next(const char *text, uint32_t *code_point)
 {
     static const uint32_t smallest[] = { 0, 0, 0x80, 0x800, 0x10000 };
@@ -104,6 +106,39 @@ void fl_text_for_shell(struct fl_buffer *out, const char *word)
     fl_buffer_byte(out, '\'');
 }
 
+/* The first source file among a compiler's arguments, or NULL. */
+static const char *find_source(const char *command)
+{
+    static const char *const endings[] = {
+        ".c", ".cc", ".cpp", ".cxx", ".cu", ".f", ".f90", ".rs"
+    };
+    for (const char *word = strchr(command, ' '); word; word = strchr(word, ' ')) {
+        size_t len = strcspn(++word, " ");
+        const char *dot = *word == '-' ? NULL : memrchr(word, '.', len);
+        for (size_t i = 0; dot && i < FL_COUNT(endings); i++)
+            if (dot + strlen(endings[i]) == word + len &&
+                strncasecmp(dot, endings[i], strlen(endings[i])) == 0)
+                return word;
+    }
+    return NULL;
+}
+
+/* All compilers of a build begin alike, and the file that tells them apart would be cut off. */
+static void keep_source(struct fl_buffer *command, size_t columns)
+{
+    const char *text = fl_buffer_text(command), *source = find_source(text);
+    const char *end = source ? source + strcspn(source, " ") : text;
+    if (command->len <= columns || (size_t)(end - text) + strlen("...") <= columns || !source)
+        return;
+    const char *slash = memrchr(source, '/', (size_t)(end - source));
+    source = slash ? slash + 1 : source;
+    struct fl_buffer kept = { 0 };
+    fl_buffer_printf(&kept, "%.*s ... %.*s", (int)strcspn(text, " "), text, (int)(end - source),
+                     source);
+    fl_buffer_free(command);
+    *command = kept;
+}
+
 void fl_short_command(struct fl_buffer *out, const char *command, size_t columns)
 {
     struct fl_buffer shortened = { 0 };
@@ -115,6 +150,7 @@ void fl_short_command(struct fl_buffer *out, const char *command, size_t columns
         word += len + (word[len] == ' ');
         fl_buffer_append(&shortened, from, (size_t)(word - from));
     }
+    keep_source(&shortened, columns);
     fl_text_for_terminal(out, fl_buffer_text(&shortened), columns);
     fl_buffer_free(&shortened);
 }

@@ -85,7 +85,8 @@ static PyObject *call_after_import(PyObject *module, PyObject *arguments)
 
 static bool is_watched(PyObject *name)
 {
-    static const char *const names[] = { "torch", "nvtx", "floodline", "multiprocessing.process" };
+    static const char *const names[] = { "torch", "nvtx", "floodline", "multiprocessing.process",
+                                         "IPython.core.interactiveshell" };
     for (size_t i = 0; PyUnicode_Check(name) && i < FL_COUNT(names); i++)
         if (PyUnicode_CompareWithASCIIString(name, names[i]) == 0)
             return true;

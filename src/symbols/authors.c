@@ -36,6 +36,8 @@ static const char *const frameworks[] = { "IPython",
                                           "ipykernel_launcher",
                                           "jax",
                                           "joblib",
+                                          "jupyter_client",
+                                          "jupyter_core",
                                           "keras",
                                           "lightning",
                                           "matplotlib",
@@ -223,14 +225,17 @@ static bool is_standard_python(const char *file)
            (built && name && name < built);
 }
 
-/* A script that pip wrote into PREFIX/bin calls a package in PREFIX/lib. */
+/* A script that pip wrote into PREFIX/bin calls a package in PREFIX/lib, or the parser of its
+ * options, which may be installed elsewhere. */
 static bool is_console_script(const struct fl_location *location, const struct fl_location *callee)
 {
     size_t folder = (size_t)(base_name(location->file) - location->file), bin = strlen("/bin/");
     if (!callee || folder < bin || !fl_starts_with(location->file + folder - bin, "/bin/") ||
         strcmp(location->function, "<module>") != 0)
         return false;
+    const char *package = package_of(callee->file);
     return fl_starts_with(callee->file, "<frozen ") ||
+           (package && starts_with_any(package, LIST("click/", "typer/"))) ||
            (strncmp(callee->file, location->file, folder - bin) == 0 &&
             fl_starts_with(callee->file + folder - bin, "/lib"));
 }

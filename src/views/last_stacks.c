@@ -74,6 +74,26 @@ static void describe(struct fl_buffer *out, const struct fl_last_stack *thread)
     fl_buffer_printf(out, "%s at %s", *words ? words : "seen", fl_duration(sample->time).text);
 }
 
+/* A shell or make that waits for a child says less than that child does. */
+static const struct fl_process_facts *awaited_by(const struct fl_analysis *analysis,
+                                                 const struct fl_process_facts *parent)
+{
+    const struct fl_facts *facts = &analysis->facts;
+    const struct fl_last_stack *waiting = fl_telling_thread(&analysis->profile, parent);
+    for (const struct fl_process_facts *child = parent + 1;
+         child < facts->processes + facts->process_count &&
+         waiting->sample.state == FL_STATE_REAPING;
+         child++) {
+        const struct fl_last_stack *thread = fl_telling_thread(&analysis->profile, child);
+        if (thread && child->node == parent->node && child->ppid == parent->pid &&
+            (killed(child) || child->end == FL_UNKNOWN)) {
+            parent = child;
+            waiting = thread;
+        }
+    }
+    return parent;
+}
+
 static const struct fl_process_facts *choose_killed(const struct fl_analysis *analysis)
 {
     const struct fl_process_facts *best = NULL;
@@ -102,7 +122,7 @@ static const struct fl_process_facts *choose_killed(const struct fl_analysis *an
             (!best || (best != best->node->root && process->peak_own > best->peak_own)))
             best = process;
     }
-    return best;
+    return best ? awaited_by(analysis, best) : NULL;
 }
 
 void fl_where_line(const struct fl_analysis *analysis, struct fl_buffer *out)

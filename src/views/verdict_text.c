@@ -55,6 +55,10 @@ void fl_headline(const struct fl_analysis *analysis, struct fl_buffer *out)
         fl_buffer_printf(out, "watched for %s, with no job", duration.text);
     else if (analysis->status == FL_RUNNING && analysis->facts.run->selected.to != FL_UNKNOWN)
         fl_buffer_printf(out, "still running at %s, where the selection ends", duration.text);
+    else if (analysis->status == FL_RUNNING && analysis->node && !analysis->node->imported_from &&
+             analysis->node->stream->state == FL_STREAM_FINISHED)
+        fl_buffer_printf(out, "still running when the recording was stopped, after %s",
+                         duration.text);
     else if (analysis->status == FL_RUNNING)
         fl_buffer_printf(out, "still running after %s of recording", duration.text);
     else if (analysis->status == FL_INCOMPLETE && analysis->duration == FL_UNKNOWN)

@@ -136,7 +136,7 @@ static const struct example {
     { "<ipython-input-3-abc>:2 in <module>",
       true,
       { PY("<ipython-input-3-abc>", 2, "<module>"), PY(SITE "IPython/core/x.py", 1, "run_code") } },
-    { "771.py:2 in <module>",
+    { "<cell>:2 in <module>",
       true,
       { PY("/tmp/ipykernel_9/771.py", 2, "<module>"), PY(SITE "ipykernel/x.py", 1, "run") } },
     { "a\\x1b.py:1 in f", true, { PY("a\x1b.py", 1, "f") } },

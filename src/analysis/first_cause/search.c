@@ -12,6 +12,7 @@ enum {
     /* These are parts of a rank's life. */
     EXIT_PARTS = 4,
     BLUR_PARTS = 4,
+    ONSET_PARTS = 10, /* of a leak's length */
 };
 
 struct trial {
@@ -141,6 +142,44 @@ static void end_with_leaking_worker(struct fl_courses *courses, const struct fl_
             course->to = fl_min(course->to, end);
 }
 
+static const struct fl_finding *sampled_leak_of(const struct fl_analysis *analysis,
+                                                const struct fl_course *course)
+{
+    for (size_t i = 0; i < analysis->finding_count; i++) {
+        const struct fl_finding *finding = &analysis->findings[i];
+        struct fl_attrs evidence = { finding->evidence, finding->evidence_count };
+        if (fl_is_leak_in(finding, FL_HOST_MEMORY) &&
+            fl_rank_of(&analysis->facts, finding->process) == course->rank &&
+            strcmp(fl_attrs_text(evidence, "source", ""), "heap") == 0)
+            return finding;
+    }
+    return NULL;
+}
+
+static int64_t evidence_of(const struct fl_finding *finding, const char *key)
+{
+    return fl_attrs_number((struct fl_attrs){ finding->evidence, finding->evidence_count }, key);
+}
+
+/* A line's own bytes time a leak better than a rank's total, which each step swings. */
+static bool all_leak_alike(const struct trial *trial, const struct fl_analysis *analysis)
+{
+    const struct fl_rise *rise = trial->wave.rises;
+    const struct fl_finding *first = sampled_leak_of(analysis, rise->course);
+    if (!first || trial->courses.memory != FL_HOST_MEMORY || !rise->climbing ||
+        rise->bytes / 2 > evidence_of(first, "total_bytes"))
+        return false;
+    for (size_t i = 0; i < trial->courses.count; i++) {
+        const struct fl_finding *other = sampled_leak_of(analysis, &trial->courses.items[i]);
+        if (!other || fl_place_compare(&first->place, &other->place) ||
+            other->bytes_per_s < first->bytes_per_s / 3 * 2 ||
+            evidence_of(other, "since_s") - evidence_of(first, "since_s") >
+                evidence_of(first, "growth_s") / ONSET_PARTS)
+            return false;
+    }
+    return true;
+}
+
 static int try(struct trial *trial, const struct fl_analysis *analysis,
                const struct fl_memory_parts *parts)
 {
@@ -159,7 +198,10 @@ static int try(struct trial *trial, const struct fl_analysis *analysis,
     if (trial->outcome >= FL_NO_FAILURE)
         end_with_leaking_worker(courses, analysis);
     int result = courses->count > 1 ? fl_courses_read(courses, facts, true) : 0;
-    return result ? result : fl_find_wave(&trial->wave, courses, facts, trial->outcome);
+    result = result ? result : fl_find_wave(&trial->wave, courses, facts, trial->outcome);
+    if (!result && trial->wave.count && !trial->wave.remark && all_leak_alike(trial, analysis))
+        trial->wave.remark = "all ranks leak at the same line, from about the same time";
+    return result;
 }
 
 /* A culprit counts most, and above all in memory that ran out. */
