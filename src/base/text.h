@@ -26,4 +26,9 @@ static inline bool fl_starts_with(const char *text, const char *prefix)
 {
     return strncmp(text, prefix, strlen(prefix)) == 0;
 }
+
+static inline const char *fl_text_or_null(const char *text)
+{
+    return text && *text ? text : NULL;
+}
 #endif

@@ -1,11 +1,11 @@
 /* The NVTX tool that turns ranges into scopes. */
 #include <stdatomic.h>
 
-#include "nvtx/abi.h"
 #include "nvtx/domains.h"
 #include "nvtx/messages.h"
 #include "nvtx/names.h"
 #include "nvtx/ranges.h"
+#include "probe/nvtx_abi.h"
 #include "probe/probe.h"
 #include "recording/ring.h"
 

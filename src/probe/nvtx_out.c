@@ -10,7 +10,7 @@
 #include <unistd.h>
 
 #include "base/text.h"
-#include "nvtx/abi.h"
+#include "probe/nvtx_abi.h"
 #include "probe/probe.h"
 
 enum {

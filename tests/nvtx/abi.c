@@ -1,5 +1,5 @@
-/* Compiles only if nvtx/abi.h agrees with NVIDIA's headers. */
-#include "nvtx/abi.h"
+/* Compiles only if probe/nvtx_abi.h agrees with NVIDIA's headers. */
+#include "probe/nvtx_abi.h"
 
 #include <nvtx3/nvToolsExt.h>
 

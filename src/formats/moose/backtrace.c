@@ -1,6 +1,5 @@
 #include "formats/moose/backtrace.h"
 
-#include <inttypes.h>
 #include <stdlib.h>
 
 #include "base/array.h"
@@ -171,30 +170,5 @@ void fl_backtrace_read(struct fl_backtrace *backtrace, struct fl_moose_text text
     for (size_t at = 0, len; at < lines->len; at += len + 1) {
         len = strlen(lines->data + at);
         read_frame(backtrace, lines->data + at);
-    }
-}
-
-static void put_call(struct fl_buffer *out, size_t number, const struct fl_frame *frame,
-                     const struct fl_location *location)
-{
-    fl_buffer_printf(out, "#%-2zu ", number);
-    if (frame->module)
-        fl_buffer_printf(out, "0x%016" PRIx64 " in ", frame->offset);
-    fl_buffer_printf(out, "%s ()", *location->function ? location->function : "??");
-    if (*location->file && location->line)
-        fl_buffer_printf(out, " at %s:%" PRIu32, location->file, location->line);
-    else if (frame->module && *frame->module->path)
-        fl_buffer_printf(out, " from %s", frame->module->path);
-    fl_buffer_byte(out, '\n');
-}
-
-void fl_backtrace_put(struct fl_buffer *out, const struct fl_stack *stack)
-{
-    for (size_t number = 0; stack; stack = stack->caller) {
-        const struct fl_frame *frame = stack->frame;
-        if (!frame->location_count)
-            put_call(out, number++, frame, &(struct fl_location){ "", "", 0 });
-        for (size_t i = 0; i < frame->location_count; i++)
-            put_call(out, number++, frame, &frame->locations[i]);
     }
 }

@@ -3,7 +3,7 @@
 
 #include "base/text.h"
 #include "formats/format.h"
-#include "formats/moose/rows.h"
+#include "views/moose/rows.h"
 
 struct writing {
     struct fl_export *export;

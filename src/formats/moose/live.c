@@ -5,8 +5,8 @@
 
 #include "base/clock.h"
 #include "base/units.h"
-#include "formats/moose/backtrace.h"
-#include "formats/moose/level.h"
+#include "views/moose/level.h"
+#include "views/moose/row.h"
 
 #define MOST_OUTPUT (4 * FL_MIB) /* that waits for a row */
 

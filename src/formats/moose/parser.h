@@ -1,8 +1,8 @@
 /* Splits a memory_logger log into rows, as the logger wrote it or as a spreadsheet saved it. */
 #ifndef FL_MOOSE_PARSER_H
 #define FL_MOOSE_PARSER_H
-#include "formats/moose/row.h"
 #include "parsing/csv_numbers.h"
+#include "views/moose/row.h"
 
 enum {
     FL_MOOSE_FIELDS = 6

@@ -3,8 +3,8 @@
  * A tracker (tracker.h) does the same for one window after another. */
 #ifndef FL_STORMLOG_EXPORT_H
 #define FL_STORMLOG_EXPORT_H
+#include "base/spool.h"
 #include "formats/format.h"
-#include "formats/spool.h"
 #include "formats/stormlog/event.h"
 
 struct fl_stormlog_export;

@@ -1,15 +1,9 @@
 /* For the files that define tables. */
 #ifndef FL_FILLING_H
 #define FL_FILLING_H
+#include "analysis/whereabouts.h"
 #include "base/array.h"
 #include "formats/tables/table.h"
-
-/* Whose a track is. */
-struct fl_whereabouts {
-    const char *host;
-    int64_t rank, pid, tid, gpu;
-    struct fl_buffer name;
-};
 
 struct fl_filling {
     struct fl_table_source *source;
@@ -90,11 +84,6 @@ static inline void fl_give_row(struct fl_filling *filling, const struct fl_cell 
     filling->stopped = filling->stopped || !filling->sink.take(filling->sink.context, cells);
 }
 
-static inline const char *fl_text_or_null(const char *text)
-{
-    return text && *text ? text : NULL;
-}
-
 static inline int64_t fl_unix_time(const struct fl_filling *filling, int64_t time)
 {
     int64_t origin = filling->facts->run->wall_origin;
@@ -106,10 +95,6 @@ static inline const struct fl_whereabouts *fl_where(const struct fl_filling *fil
 {
     return &filling->source->whereabouts[track->index];
 }
-
-/* One for each track, or NULL. */
-struct fl_whereabouts *fl_place_tracks(const struct fl_facts *facts);
-void fl_whereabouts_free(struct fl_whereabouts *all, size_t count);
 
 /* Scans with the table's visitor, and the filling as the context. */
 int fl_filling_scan(struct fl_filling *filling);

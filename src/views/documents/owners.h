@@ -1,7 +1,7 @@
 /* Whose a span, mark, line or sample is, and which of them a query asks for. */
 #ifndef FL_OWNERS_H
 #define FL_OWNERS_H
-#include "formats/tables/filling.h"
+#include "analysis/whereabouts.h"
 #include "views/documents/documents.h"
 
 /* The keys `host`, `rank` and `pid`. */

@@ -2,7 +2,7 @@
 #ifndef FL_MOOSE_VIEWS_H
 #define FL_MOOSE_VIEWS_H
 #include "base/json.h"
-#include "formats/moose/rows.h"
+#include "views/moose/rows.h"
 #include "views/series/curve.h"
 
 struct fl_moose_look {

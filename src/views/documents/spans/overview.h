@@ -2,7 +2,7 @@
  * detail than it has read the recording again. */
 #ifndef FL_OVERVIEW_H
 #define FL_OVERVIEW_H
-#include "formats/tables/filling.h"
+#include "analysis/whereabouts.h"
 #include "views/documents/documents.h"
 #include "views/documents/spans/sheet.h"
 

@@ -1,4 +1,4 @@
-#include "formats/moose/row.h"
+#include "views/moose/row.h"
 
 #include <inttypes.h>
 #include <string.h>
@@ -38,4 +38,29 @@ void fl_moose_put_row(struct fl_buffer *out, const struct fl_moose_row *row)
     put_field(out, row->backtrace);
     put_field(out, row->host);
     fl_buffer_printf(out, ",%" PRId64 "\r\n", row->memory / FL_KIB);
+}
+
+static void put_call(struct fl_buffer *out, size_t number, const struct fl_frame *frame,
+                     const struct fl_location *location)
+{
+    fl_buffer_printf(out, "#%-2zu ", number);
+    if (frame->module)
+        fl_buffer_printf(out, "0x%016" PRIx64 " in ", frame->offset);
+    fl_buffer_printf(out, "%s ()", *location->function ? location->function : "??");
+    if (*location->file && location->line)
+        fl_buffer_printf(out, " at %s:%" PRIu32, location->file, location->line);
+    else if (frame->module && *frame->module->path)
+        fl_buffer_printf(out, " from %s", frame->module->path);
+    fl_buffer_byte(out, '\n');
+}
+
+void fl_backtrace_put(struct fl_buffer *out, const struct fl_stack *stack)
+{
+    for (size_t number = 0; stack; stack = stack->caller) {
+        const struct fl_frame *frame = stack->frame;
+        if (!frame->location_count)
+            put_call(out, number++, frame, &(struct fl_location){ "", "", 0 });
+        for (size_t i = 0; i < frame->location_count; i++)
+            put_call(out, number++, frame, &frame->locations[i]);
+    }
 }

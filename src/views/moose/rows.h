@@ -2,7 +2,7 @@
 #ifndef FL_MOOSE_ROWS_H
 #define FL_MOOSE_ROWS_H
 #include "analysis/facts.h"
-#include "formats/moose/row.h"
+#include "views/moose/row.h"
 
 struct fl_moose_visitor {
     /* Gets them oldest first. False stops it. */

@@ -1,13 +1,12 @@
-#include "formats/moose/rows.h"
+#include "views/moose/rows.h"
 
 #include <errno.h>
 #include <stdlib.h>
 
 #include "base/array.h"
 #include "base/clock.h"
-#include "formats/moose/backtrace.h"
-#include "formats/moose/level.h"
-#include "formats/spool.h"
+#include "base/spool.h"
+#include "views/moose/level.h"
 
 /* Where a host's memory comes from, the best last. */
 enum {

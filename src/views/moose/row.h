@@ -16,6 +16,8 @@ struct fl_moose_row {
 };
 
 void fl_moose_put_row(struct fl_buffer *out, const struct fl_moose_row *row);
+/* Appends a stack as gdb would print it. */
+void fl_backtrace_put(struct fl_buffer *out, const struct fl_stack *stack);
 
 /* "memory_logger", on the job track of an imported log: each row as it was. What its two texts hold
  * is in marks named `output` and `backtrace`, with the attributes `row`, `text`, and `nuls` for

@@ -1,8 +1,7 @@
-/* The host, rank, process and GPU of each track, and a name for it. */
+#include "analysis/whereabouts.h"
+
 #include <inttypes.h>
 #include <stdlib.h>
-
-#include "formats/tables/filling.h"
 
 /* As the vendor's tools count. The job's own numbers serve only where nothing else is known. */
 static int64_t gpu_of(const struct fl_track *track, const struct fl_track *const *devices,
