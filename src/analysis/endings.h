@@ -120,8 +120,6 @@ void fl_withhold_blame(struct fl_finding *finding, const struct fl_outcome *outc
 
 /* In first_failure.c: sets the rest of an outcome from its endings. */
 void fl_judge_outcome(const struct fl_analysis *analysis, struct fl_outcome *outcome);
-/* How far apart two hosts' times may be and yet be the same moment. */
-int64_t fl_clock_doubt(const struct fl_node *a, const struct fl_node *b);
 
 /* In rank_output.c. */
 struct fl_rank_words {

@@ -51,7 +51,6 @@ static void add_process(struct fl_facts *facts, const struct fl_track *track)
         .peak_own = FL_UNKNOWN,
         .last_own = FL_UNKNOWN,
         .last_rss = FL_UNKNOWN,
-        .last_shmem = FL_UNKNOWN,
         .pss = FL_UNKNOWN,
         .pss_time = FL_UNKNOWN,
     };
@@ -165,7 +164,6 @@ static void take_process_rows(struct fl_process_facts *process, const struct fl_
         process->written_to_memory = fl_max(
             fl_rows_highest(rows, "written", 0) - fl_rows_highest(rows, "disk_written", 0), 0);
         process->last_own = fl_rows_latest(rows, "own");
-        process->last_shmem = fl_rows_latest(rows, "shmem");
         process->last_rss = fl_rows_latest(rows, "rss");
         int64_t user = fl_rows_latest(rows, "cpu_user");
         if (user != FL_UNKNOWN)

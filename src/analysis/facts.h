@@ -48,7 +48,7 @@ struct fl_process_facts {
     int64_t pid, ppid, rank, exit_code, signal;
     int64_t restart; /* of its rank; 0 in the first attempt */
     int64_t start, end, dying;
-    int64_t peak_rss, peak_own, last_own, last_rss, last_shmem, cpu;
+    int64_t peak_rss, peak_own, last_own, last_rss, cpu;
     int64_t pss, pss_time;
     /* These are 0 if unknown. */
     int64_t peak_shmem, peak_descriptors, peak_mappings, major_faults;

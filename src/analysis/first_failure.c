@@ -36,7 +36,8 @@ struct judging {
     const struct fl_ending *begin, *end, *earliest;
 };
 
-int64_t fl_clock_doubt(const struct fl_node *a, const struct fl_node *b)
+/* How far apart two hosts' times may be and yet be the same moment. */
+static int64_t clock_doubt(const struct fl_node *a, const struct fl_node *b)
 {
     if (a == b || (a->name && b->name && strcmp(a->name, b->name) == 0))
         return 0;
@@ -46,7 +47,7 @@ int64_t fl_clock_doubt(const struct fl_node *a, const struct fl_node *b)
 
 static int64_t doubt(const struct fl_ending *a, const struct fl_ending *b)
 {
-    return fl_clock_doubt(a->process->node, b->process->node);
+    return clock_doubt(a->process->node, b->process->node);
 }
 
 static enum strength strength_of(const struct fl_ending *ending)
@@ -135,7 +136,7 @@ static bool was_stopped(const struct judging *judging, int64_t time, const struc
     const struct fl_facts *facts = &analysis->facts;
     for (size_t i = 0; i < facts->event_count; i++) {
         const struct fl_event *event = &facts->events[i];
-        int64_t margin = node ? fl_clock_doubt(node, &facts->nodes[event->track->stream]) : 0;
+        int64_t margin = node ? clock_doubt(node, &facts->nodes[event->track->stream]) : 0;
         if (event->kind == FL_EVENT_SIGNAL && event->time <= time - margin &&
             event->time >= fl_max(time - LONGEST_GRACE, judging->begin->process->start) &&
             (event->signal == SIGTERM || event->signal == SIGINT || event->signal == SIGHUP))

@@ -59,7 +59,8 @@ static bool met_its_limit(const struct fl_gpu_oom *oom)
                limit - fl_or(card->allocated, limit) - fl_or(card->cached, 0);
 }
 
-int64_t fl_gpu_oom_shortfall(const struct fl_gpu_oom *oom)
+/* How much more it would have needed; FL_UNKNOWN, or at least 0. */
+static int64_t shortfall_of(const struct fl_gpu_oom *oom)
 {
     const struct fl_card *card = &oom->card;
     int64_t room = card->free;
@@ -113,7 +114,7 @@ void fl_judge_gpu_oom(struct fl_gpu_oom *oom, const struct fl_gpu_leak *leak)
     bool limited = met_its_limit(oom), by_library = oom->said.asker == FL_ASKER_LIBRARY;
     int64_t total = capacity_of(card);
     struct weighing weighing = { oom, limited ? oom->said.limit : total,
-                                 fl_or(fl_gpu_oom_shortfall(oom), 0), 0 };
+                                 fl_or(shortfall_of(oom), 0), 0 };
     oom->cause = requested > fl_or(total, FL_GIB << 10) ? FL_OOM_HUGE_REQUEST : FL_OOM_UNKNOWN;
     if (oom->cause || weighing.capacity == FL_UNKNOWN)
         return;
@@ -268,7 +269,7 @@ static void describe_cause(struct fl_buffer *out, const struct fl_gpu_oom *oom)
 void fl_describe_gpu_oom_cause(struct fl_buffer *out, const struct fl_gpu_oom *oom)
 {
     describe_cause(out, oom);
-    int64_t shortfall = fl_gpu_oom_shortfall(oom), cache = spare_cache(oom);
+    int64_t shortfall = shortfall_of(oom), cache = spare_cache(oom);
     if (oom->cause == FL_OOM_FRAGMENTATION || oom->card.cached == FL_UNKNOWN || shortfall <= 0 ||
         oom->cause == FL_OOM_HUGE_REQUEST || oom->said.asker != FL_ASKER_PYTORCH)
         return;

@@ -100,8 +100,6 @@ bool fl_has_fellow_ranks(const struct fl_analysis *analysis,
 int fl_read_cards(struct fl_analysis *analysis);
 /* Sets `cause`. `leak` is one that went on until then, or NULL. */
 void fl_judge_gpu_oom(struct fl_gpu_oom *oom, const struct fl_gpu_leak *leak);
-/* How much more it would have needed; FL_UNKNOWN, or at least 0. */
-int64_t fl_gpu_oom_shortfall(const struct fl_gpu_oom *oom);
 const char *fl_gpu_oom_cause_name(enum fl_gpu_oom_cause cause);
 void fl_describe_gpu_oom_cause(struct fl_buffer *out, const struct fl_gpu_oom *oom);
 void fl_advise_on_gpu_oom(struct fl_buffer *out, const struct fl_analysis *analysis,

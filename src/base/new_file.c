@@ -218,14 +218,6 @@ int fl_new_file_close(struct fl_new_file *file)
     return close(file->fd) && errno != EINTR ? -errno : 0;
 }
 
-int fl_new_file_draft(struct fl_new_file *file, const char *path, const struct fl_buffer *contents)
-{
-    int result = fl_new_file_open(file, path);
-    if (!result)
-        result = fl_write_all(file->fd, contents->data, contents->len);
-    return result ? result : fl_new_file_close(file);
-}
-
 /* Moves `from` to `to`, or its entries into `to` if both are folders. A trial moves nothing, and
  * finds what would fail halfway. */
 // NOLINTNEXTLINE(misc-no-recursion)

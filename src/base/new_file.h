@@ -31,8 +31,6 @@ int fl_make_folders(const char *path);
 int fl_new_file_open(struct fl_new_file *file, const char *path);
 /* Publishing closes it too, but this tells of a failed write before anything is published. */
 int fl_new_file_close(struct fl_new_file *file);
-/* Opens, writes and closes. */
-int fl_new_file_draft(struct fl_new_file *file, const char *path, const struct fl_buffer *contents);
 /* Makes an empty folder at folder->draft, to be filled. If `path` is a folder already, publishing
  * moves the files into it, replaces those of the same name, and keeps the rest. */
 int fl_new_folder_open(struct fl_new_file *folder, const char *path);

@@ -301,6 +301,7 @@ int fl_track_target(const struct fl_arguments *arguments, const struct fl_tracki
                                        .follower = { fl_min(WINDOW, fl_sink_window(plan->sink)),
                                                      &tracking, begin, advance, finish },
                                    });
+    fl_track_tally_free(&tracking.tally);
     fl_track_file_free(&tracking.file);
     return status;
 }

@@ -26,7 +26,6 @@ struct fl_target {
     const char *uuid;    /* or NULL */
     struct fl_rank rank; /* from flags or a launcher's variables; its numbers may be FL_UNKNOWN */
     const char *job_id;  /* likewise; or NULL */
-    const char *recording;
 };
 
 #define FL_NOT_ENDED (-1) /* there is no command, or it outlasts the duration */

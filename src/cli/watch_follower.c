@@ -278,7 +278,6 @@ int fl_follow_watch(const void *context, const struct fl_folder *folder, int soc
     else if (folder->in_memory && !folder->joined)
         fl_say("%s is on tmpfs: it takes memory, and is lost with this machine", folder->path);
     target.pid = news.pid;
-    target.recording = folder->path;
     if (request->follower.begin)
         request->follower.begin(request->follower.context, &target);
     fflush(stdout);

@@ -15,7 +15,7 @@ struct fl_kept {
     int64_t bytes[];
 };
 
-void *fl_gather_copy(struct fl_gathering *gathering, const void *bytes, size_t len)
+static void *keep_copy(struct fl_gathering *gathering, const void *bytes, size_t len)
 {
     struct fl_kept *kept = malloc(sizeof *kept + len);
     gathering->failed |= !kept;
@@ -28,7 +28,7 @@ void *fl_gather_copy(struct fl_gathering *gathering, const void *bytes, size_t l
 
 const char *fl_gather_text(struct fl_gathering *gathering, const char *text)
 {
-    return text ? fl_gather_copy(gathering, text, strlen(text) + 1) : NULL;
+    return text ? keep_copy(gathering, text, strlen(text) + 1) : NULL;
 }
 
 void fl_gather_append(struct fl_gathering *gathering, struct fl_texts *texts, const char *text)
@@ -68,14 +68,14 @@ void fl_gather_stream(struct fl_gathering *gathering, const char *run,
     struct fl_stream_place *copy = &gathering->streams[gathering->stream_count++];
     *copy = *place;
     copy->name = fl_gather_text(gathering, place->name);
-    copy->files = fl_gather_copy(gathering, place->files, place->file_count * sizeof *place->files);
+    copy->files = keep_copy(gathering, place->files, place->file_count * sizeof *place->files);
 }
 
 const char *const *fl_gather_texts(struct fl_gathering *gathering, const char *const *texts,
                                    size_t count)
 {
     const char **copy =
-        (const char **)fl_gather_copy(gathering, (const void *)texts, count * sizeof *texts);
+        (const char **)keep_copy(gathering, (const void *)texts, count * sizeof *texts);
     for (size_t i = 0; copy && i < count; i++)
         copy[i] = fl_gather_text(gathering, texts[i]);
     return copy;

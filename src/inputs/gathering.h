@@ -34,8 +34,7 @@ struct fl_gathering {
     struct fl_kept *kept;
 };
 
-/* Copies that last as long as the reader. The second accepts NULL. */
-void *fl_gather_copy(struct fl_gathering *gathering, const void *bytes, size_t len);
+/* Copies that last as long as the reader. The first accepts NULL. */
 const char *fl_gather_text(struct fl_gathering *gathering, const char *text);
 const char *const *fl_gather_texts(struct fl_gathering *gathering, const char *const *texts,
                                    size_t count);

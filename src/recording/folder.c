@@ -88,7 +88,6 @@ static int make_path(struct fl_folder *folder)
             return result;
         if (!result && !folder->made_from)
             folder->made_from = end;
-        folder->created = !result;
     }
     return 0;
 }

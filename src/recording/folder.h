@@ -14,7 +14,6 @@ struct fl_folder {
     char run_id[64];
     char stream[128]; /* this process's stream in the run */
     int fd;           /* the run's folder; close-on-exec */
-    bool created;     /* the recording's folder did not exist before */
     bool in_memory;   /* on tmpfs: it counts against the job's limit and dies with the node */
     size_t made_from; /* length of the outermost part of `path` that was made; 0 if none */
     bool joined;      /* another task made the run, and gives the warnings that are common to all */

@@ -170,15 +170,6 @@ size_t fl_output_ring_unread(const struct fl_output_ring *ring)
     return find_chunk(ring, ring->next, &header) ? published_bytes(ring) - header.start : 0;
 }
 
-bool fl_output_ring_peek(struct fl_output_ring *ring, int64_t *time)
-{
-    struct header header;
-    if (!find_chunk(ring, ring->next, &header))
-        return false;
-    *time = header.time;
-    return true;
-}
-
 bool fl_output_ring_take(struct fl_output_ring *ring, struct fl_output_chunk *chunk)
 {
     struct header header;

@@ -30,8 +30,7 @@ struct fl_output_chunk {
 
 /* Bytes published and not yet taken, overwritten or skipped. */
 size_t fl_output_ring_unread(const struct fl_output_ring *ring);
-/* Reader: the time of the next chunk; false if there is none. */
-bool fl_output_ring_peek(struct fl_output_ring *ring, int64_t *time);
+/* Reader: the next chunk; false if there is none. */
 bool fl_output_ring_take(struct fl_output_ring *ring, struct fl_output_chunk *chunk);
 /* Reader: passes over whole chunks until about `keep` bytes remain; the newest chunk stays. */
 void fl_output_ring_skip(struct fl_output_ring *ring, size_t keep);

@@ -5,7 +5,6 @@
 #include <stdint.h>
 
 enum fl_nvml_status {
-    FL_NVML_SUCCESS = 0,
     FL_NVML_ERROR_INVALID_ARGUMENT = 2,
     FL_NVML_ERROR_NOT_SUPPORTED = 3,
     FL_NVML_ERROR_NO_PERMISSION = 4,

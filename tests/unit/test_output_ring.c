@@ -57,15 +57,14 @@ static size_t random_length(void)
 static void chunks_come_in_order(void **state)
 {
     (void)state;
-    int64_t time = 0;
-    assert_false(fl_output_ring_peek(ring, &time));
+    assert_false(take_checked());
     put(5, 10);
     put(0, 15);
     put(FL_OUTPUT_CHUNK_MAX, 20);
     assert_int_equal(fl_output_ring_unread(ring), 5 + FL_OUTPUT_CHUNK_MAX);
     for (int64_t expected = 10; expected <= 20; expected += 10) {
-        assert_true(fl_output_ring_peek(ring, &time) && take_checked());
-        assert_true(time == expected && chunk.time == expected && chunk.missed == 0);
+        assert_true(take_checked());
+        assert_true(chunk.time == expected && chunk.missed == 0);
     }
     assert_false(take_checked());
     assert_int_equal(fl_output_ring_unread(ring), 0);

@@ -236,7 +236,7 @@ static void runs_are_found_by_age_and_by_id(void **state)
     record_briefly(&other, NULL);
     assert_opens(NULL, NULL, &other, 1);
     record_briefly(&second, "plain");
-    assert_true(first.folder.created && !second.folder.created);
+    assert_true(first.folder.made_from && !second.folder.made_from);
     assert_opens(NULL, NULL, &second, 2);
     assert_opens("plain", first.folder.run_id, &first, 2);
     struct path segment = file_of(&first, FL_FILE_SEGMENT, 1);

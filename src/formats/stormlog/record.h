@@ -8,7 +8,6 @@
 extern const struct fl_csv_column fl_stormlog_keys[];
 extern const size_t fl_stormlog_key_count;
 enum {
-    FL_STORMLOG_EVENT_KEYS = 23,
     FL_STORMLOG_GUESSES = 32,
 };
 
