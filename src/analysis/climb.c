@@ -3,6 +3,7 @@
 #include "analysis/shape.h"
 #include "base/array.h"
 #include "base/clock.h"
+#include "base/order.h"
 
 enum {
     QUARTERS = 4,
@@ -60,14 +61,7 @@ static void lay_floor(struct floor *floor, const struct fl_shape *shape, int64_t
 
 static double floor_at(const struct floor *floor, int64_t time)
 {
-    size_t low = 0, high = floor->count - 1;
-    while (low < high) {
-        size_t middle = (low + high) / 2;
-        if (floor->knots[middle].time < time)
-            low = middle + 1;
-        else
-            high = middle;
-    }
+    size_t low = FL_COUNT_BELOW(floor->knots, floor->count - 1, time, time);
     const struct knot *next = &floor->knots[low];
     if (!low || next->time <= time)
         return (double)next->level;

@@ -6,6 +6,7 @@
 #include "analysis/gpu_leaks.h"
 #include "analysis/gpu_ooms.h"
 #include "base/array.h"
+#include "base/order.h"
 
 enum {
     RANGES_LISTED = 8,
@@ -61,12 +62,6 @@ size_t fl_gpu_oom_evidence(const struct fl_gpu_oom *oom, struct fl_attr items[FL
     return FL_COUNT(evidence);
 }
 
-static int by_number(const void *a, const void *b)
-{
-    return (*(const int64_t *)a > *(const int64_t *)b) -
-           (*(const int64_t *)a < *(const int64_t *)b);
-}
-
 /* Appends "1-7, 9" for the ranks of the others that are alike, and returns their number. */
 static size_t list_alike(struct fl_buffer *out, const struct fl_analysis *analysis,
                          const struct fl_gpu_oom *oom)
@@ -82,7 +77,7 @@ static size_t list_alike(struct fl_buffer *out, const struct fl_analysis *analys
             ranks[count++] = other->process->rank;
     }
     if (count)
-        qsort(ranks, count, sizeof *ranks, by_number);
+        qsort(ranks, count, sizeof *ranks, fl_by_int64);
     for (size_t i = 0, ranges = 0; i < count && ranges <= RANGES_LISTED; i++, ranges++) {
         int64_t first = ranks[i];
         while (i + 1 < count && ranks[i + 1] - ranks[i] <= 1)

@@ -6,7 +6,7 @@
 
 #include "analysis/endings.h"
 #include "base/array.h"
-#include "recording/dictionary.h"
+#include "base/hash.h"
 
 /* An older stack may be of the step before. */
 #define FRESH (20 * FL_MILLISECOND)
@@ -40,13 +40,6 @@ static bool has_minority(struct poll *poll)
     poll->usual = few ? 0 : other;
     poll->odd = few ? other : 0;
     return others && 2 * others != poll->count;
-}
-
-static uint64_t hash_text(uint64_t hash, const char *text)
-{
-    for (; text && *text; text++)
-        hash = fl_hash_step(hash, (unsigned char)*text);
-    return hash;
 }
 
 static void quote(struct fl_buffer *out, const char *name)
@@ -141,7 +134,7 @@ static bool differ_in_scope(struct poll *poll, struct fl_buffer *sign)
         const struct fl_ending *ending = &poll->outcome->endings[i];
         if (!ending->process->probed)
             return false;
-        poll->answers[i] = hash_text(1, fl_scope_at_ending(poll->analysis, ending));
+        poll->answers[i] = fl_hash_text(1, fl_scope_at_ending(poll->analysis, ending));
     }
     if (!has_minority(poll))
         return false;
@@ -184,7 +177,8 @@ static bool differ_in_line(struct poll *poll, struct fl_buffer *sign)
         struct fl_place place = place_of(poll, i);
         if (!place.frame)
             return false;
-        poll->answers[i] = hash_text(fl_hash_step(1, place.location.line), place.location.function);
+        poll->answers[i] =
+            fl_hash_text(fl_hash_step(1, place.location.line), place.location.function);
     }
     if (!has_minority(poll))
         return false;

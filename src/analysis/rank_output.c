@@ -45,12 +45,6 @@ static enum fl_ending_kind reason_in(const char *text)
     return FL_END_NONE;
 }
 
-static int by_rank(const void *key, const void *item)
-{
-    int64_t rank = *(const int64_t *)key, other = ((const struct fl_rank_facts *)item)->rank;
-    return (rank > other) - (rank < other);
-}
-
 static void note_reason(const struct fl_analysis *analysis, const struct fl_line *line,
                         enum fl_ending_kind reason)
 {
@@ -61,8 +55,7 @@ static void note_reason(const struct fl_analysis *analysis, const struct fl_line
     int64_t time = fl_clamp_time(line->time);
     for (size_t i = 0; i < ranks->attempt_count; i++) {
         const struct fl_attempt *attempt = &ranks->attempts[i];
-        const struct fl_rank_facts *rank =
-            bsearch(&number, attempt->ranks, attempt->count, sizeof *rank, by_rank);
+        const struct fl_rank_facts *rank = fl_rank_numbered(attempt, number);
         struct fl_ending *ending = rank ? &analysis->endings->items[rank - ranks->items] : NULL;
         if (!ending || time < ending->process->start || time < ending->time - FL_WATCHDOG_DELAY ||
             time > ending->time + FL_SECOND || ending->said > FL_END_STOPPED)

@@ -5,6 +5,7 @@
 
 #include "analysis/facts.h"
 #include "base/array.h"
+#include "base/order.h"
 
 /* A shell or another wrapper holds less than one part in so many of what its program does. */
 #define WRAPPER_PARTS 4
@@ -110,4 +111,10 @@ const struct fl_rank_facts *fl_rank_of(const struct fl_facts *facts,
                                        const struct fl_process_facts *process)
 {
     return process ? facts->ranks.by_process[process - facts->processes] : NULL;
+}
+
+const struct fl_rank_facts *fl_rank_numbered(const struct fl_attempt *attempt, int64_t rank)
+{
+    size_t at = FL_COUNT_BELOW(attempt->ranks, attempt->count, rank, rank);
+    return at < attempt->count && attempt->ranks[at].rank == rank ? &attempt->ranks[at] : NULL;
 }

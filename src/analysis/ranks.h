@@ -38,4 +38,6 @@ void fl_ranks_free(struct fl_ranks *ranks);
 /* NULL for a process without a rank. Accepts NULL. */
 const struct fl_rank_facts *fl_rank_of(const struct fl_facts *facts,
                                        const struct fl_process_facts *process);
+/* NULL if it was not recorded. */
+const struct fl_rank_facts *fl_rank_numbered(const struct fl_attempt *attempt, int64_t rank);
 #endif

@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "base/array.h"
+#include "base/order.h"
 
 /* No real series comes near this, and sums of such values stay in range. */
 #define MOST (INT64_C(1) << 48)
@@ -96,15 +97,7 @@ void fl_shape_free(struct fl_shape *shape)
 /* The index of the first point after `time`. */
 static size_t first_after(const struct fl_shape *shape, int64_t time)
 {
-    size_t low = 0, high = shape->count;
-    while (low < high) {
-        size_t middle = (low + high) / 2;
-        if (shape->points[middle].time <= time)
-            low = middle + 1;
-        else
-            high = middle;
-    }
-    return low;
+    return FL_COUNT_UP_TO(shape->points, shape->count, time, time);
 }
 
 int64_t fl_shape_at(const struct fl_shape *shape, int64_t time)

@@ -100,12 +100,6 @@ static int by_value(const void *left, const void *right)
     return (a->index > b->index) - (a->index < b->index);
 }
 
-static int by_rank(const void *key, const void *item)
-{
-    int64_t rank = *(const int64_t *)key, other = ((const struct fl_rank_facts *)item)->rank;
-    return (rank > other) - (rank < other);
-}
-
 static double sort_for_median(struct ranked *order, size_t count)
 {
     qsort(order, count, sizeof *order, by_value);
@@ -147,8 +141,7 @@ static int add_row(struct table *table, const struct fl_group *group)
         return -ENOMEM;
     for (size_t i = 0; i < group->counted.count; i++) {
         const struct fl_total *total = group->counted.items[i];
-        const struct fl_rank_facts *rank =
-            bsearch(&total->rank, attempt->ranks, attempt->count, sizeof *rank, by_rank);
+        const struct fl_rank_facts *rank = fl_rank_numbered(attempt, total->rank);
         if (!rank || total->count < FEWEST_PASSES || fl_is_background(&total->scope))
             continue;
         struct cell *cell = &row.cells[rank - attempt->ranks];

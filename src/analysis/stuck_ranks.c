@@ -6,6 +6,7 @@
 
 #include "base/array.h"
 #include "base/clock.h"
+#include "base/hash.h"
 #include "recording/dictionary.h"
 
 /* How long an exception may take to unwind, through finalizers and handlers that wait too. */
@@ -27,13 +28,6 @@ struct reading {
     struct stays *stays; /* by rank, from that one */
 };
 
-static uint64_t hash_text(uint64_t hash, const char *text)
-{
-    for (; *text; text++)
-        hash = fl_hash_step(hash, (unsigned char)*text);
-    return hash;
-}
-
 /* The user's line and the calls that led to it. What lies inside it changes as a library spins. */
 static uint64_t path_of(const struct fl_stack *stack)
 {
@@ -49,8 +43,8 @@ static uint64_t path_of(const struct fl_stack *stack)
         if (!frame->location_count || !frame->locations->line)
             hash = fl_hash_step(hash, frame->offset);
         for (size_t i = 0; i < frame->location_count; i++)
-            hash = hash_text(fl_hash_step(hash, frame->locations[i].line),
-                             frame->locations[i].function);
+            hash = fl_hash_text(fl_hash_step(hash, frame->locations[i].line),
+                                frame->locations[i].function);
     }
     return hash | 1;
 }

@@ -5,7 +5,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "recording/dictionary.h"
+#include "base/hash.h"
 
 #define HANG_START " hang~"
 
@@ -15,13 +15,6 @@ struct word {
 };
 
 /* Only a hash of a line or scope is listed, since the list goes into packs. */
-static uint64_t hash_text(uint64_t hash, const char *text)
-{
-    for (; text && *text; text++)
-        hash = fl_hash_step(hash, (unsigned char)*text);
-    return hash;
-}
-
 static struct word word_of(const char *kind, char sign, uint64_t hash)
 {
     struct word word;
@@ -32,13 +25,13 @@ static struct word word_of(const char *kind, char sign, uint64_t hash)
 static struct word line_word(const struct fl_finding *finding)
 {
     const struct fl_location *at = &finding->place.location;
-    uint64_t hash = hash_text(hash_text(at->line + UINT64_C(1), at->file), at->function);
+    uint64_t hash = fl_hash_text(fl_hash_text(at->line + UINT64_C(1), at->file), at->function);
     return word_of(finding->kind, '@', finding->place.frame ? hash : 0);
 }
 
 static struct word scope_word(const struct fl_finding *finding)
 {
-    return word_of(finding->kind, '#', hash_text(1, finding->scope));
+    return word_of(finding->kind, '#', fl_hash_text(1, finding->scope));
 }
 
 int fl_list_whole_findings(struct fl_reader *reader, struct fl_buffer *out)
@@ -170,14 +163,6 @@ static void withdraw_blame(const struct fl_facts *run, struct fl_finding *findin
     finding->evidence_count = 0;
 }
 
-static bool has_kind(const struct fl_analysis *analysis, const char *kind)
-{
-    for (size_t i = 0; i < analysis->finding_count; i++)
-        if (strcmp(analysis->findings[i].kind, kind) == 0)
-            return true;
-    return false;
-}
-
 static void note_unseen(struct fl_analysis *analysis, const char *whole)
 {
     struct fl_buffer kinds = { 0 };
@@ -185,7 +170,8 @@ static void note_unseen(struct fl_analysis *analysis, const char *whole)
         char kind[32];
         size_t len = strspn(at, "abcdefghijklmnopqrstuvwxyz_");
         snprintf(kind, sizeof kind, "%.*s", (int)len, at);
-        if (at[len] == ':' && !has_kind(analysis, kind) && !strstr(fl_buffer_text(&kinds), kind))
+        if (at[len] == ':' && !fl_has_finding(analysis, kind) &&
+            !strstr(fl_buffer_text(&kinds), kind))
             fl_buffer_printf(&kinds, "%s'%s'", kinds.len ? ", " : "", kind);
     }
     if (kinds.len)

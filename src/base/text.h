@@ -31,4 +31,17 @@ static inline const char *fl_text_or_null(const char *text)
 {
     return text && *text ? text : NULL;
 }
+
+static inline bool fl_ends_with(const char *text, const char *end)
+{
+    size_t len = strlen(text), end_len = strlen(end);
+    return len >= end_len && strcmp(text + len - end_len, end) == 0;
+}
+
+/* What follows the last slash; all of a path without one. */
+static inline const char *fl_base_name(const char *path)
+{
+    const char *slash = strrchr(path, '/');
+    return slash ? slash + 1 : path;
+}
 #endif

@@ -101,12 +101,6 @@ static bool read_raised(char *text, struct fl_raised *raised)
     return true;
 }
 
-static bool ends_with(const char *text, const char *end)
-{
-    size_t len = strlen(text), end_len = strlen(end);
-    return len >= end_len && strcmp(text + len - end_len, end) == 0;
-}
-
 /* False when the rest is of no use. */
 static bool read_line(struct parser *parser, char *line)
 {
@@ -116,7 +110,7 @@ static bool read_line(struct parser *parser, char *line)
         parser->call_indent = indent;
         return true;
     }
-    bool heading = ends_with(text, FL_TRACEBACK_HEADING);
+    bool heading = fl_ends_with(text, FL_TRACEBACK_HEADING);
     if (parser->is_open && indent < parser->call_indent &&
         read_raised(text, &parser->open.raised)) {
         close_part(parser);

@@ -49,17 +49,11 @@ static void put_text(struct fl_buffer *out, const char *text)
             out->data[i] = ':';
 }
 
-static const char *last_name(const char *path)
-{
-    const char *slash = strrchr(path, '/');
-    return slash ? slash + 1 : path;
-}
-
 /* No call ends in a number after a space, which flamegraph.pl would take for a second count. */
 static void put_call(struct fl_buffer *out, const struct fl_frame *frame,
                      const struct fl_location *location)
 {
-    const char *module = frame->module ? last_name(frame->module->path) : "";
+    const char *module = frame->module ? fl_base_name(frame->module->path) : "";
     fl_buffer_byte(out, ';');
     if (*location->function || !frame->module)
         put_text(out, *location->function ? location->function : "?");

@@ -6,6 +6,7 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "base/text.h"
 #include "heap/next.h"
 #include "probe/probe.h"
 #include "sources/preload.h"
@@ -57,18 +58,13 @@ static int go(const struct launch *launch, char *const *environment, enum fl_hea
                                                                environment);
 }
 
-static bool sets(const char *entry, const char *name)
-{
-    return strncmp(entry, name, strlen(name)) == 0;
-}
-
 /* Every LD_PRELOAD gives way to `setting`, or goes if that is empty. */
 static int go_with(const struct launch *launch, size_t count, char *setting,
                    enum fl_heap_excuse excuse)
 {
     char *environment[count + 1], **end = environment;
     for (char *const *entry = launch->environment; *entry; entry++) {
-        if (!sets(*entry, PRELOAD))
+        if (!fl_starts_with(*entry, PRELOAD))
             *end++ = *entry;
         else if (setting[strlen(PRELOAD)])
             *end++ = setting;
@@ -83,9 +79,9 @@ static int start(const struct launch *launch)
     const char *list = "", *library = "";
     size_t count = 0;
     for (char *const *entry = launch->environment; entry && *entry; entry++, count++) {
-        if (sets(*entry, PRELOAD))
+        if (fl_starts_with(*entry, PRELOAD))
             list = *entry + strlen(PRELOAD);
-        else if (sets(*entry, FL_HEAP_VARIABLE "="))
+        else if (fl_starts_with(*entry, FL_HEAP_VARIABLE "="))
             library = *entry + sizeof FL_HEAP_VARIABLE;
     }
     size_t size = fl_preload_size(list, library);

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "base/array.h"
+#include "base/order.h"
 #include "recording/schema.h"
 
 static void write_row(struct fl_sums *sums)
@@ -86,15 +87,9 @@ void fl_sums_take_exit(struct fl_sums *sums, struct fl_import_track *process)
     set_memory(sums, process, FL_UNKNOWN);
 }
 
-static int ascending(const void *left, const void *right)
-{
-    int64_t a = *(const int64_t *)left, b = *(const int64_t *)right;
-    return (a > b) - (a < b);
-}
-
 int64_t fl_sums_finish(struct fl_sums *sums)
 {
     write_row(sums);
-    qsort(sums->gaps, sums->gap_count, sizeof *sums->gaps, ascending);
+    qsort(sums->gaps, sums->gap_count, sizeof *sums->gaps, fl_by_int64);
     return sums->gap_count ? sums->gaps[sums->gap_count / 2] : FL_UNKNOWN;
 }

@@ -3,6 +3,7 @@
 #include <stdatomic.h>
 #include <string.h>
 
+#include "base/hash.h"
 #include "nvtx/domains.h"
 #include "nvtx/messages.h"
 #include "recording/ring.h"
@@ -27,22 +28,16 @@ static char texts[MOST_NAMES * BYTES_PER_NAME];
 static _Atomic uint64_t used; /* of `names` in the upper half, and of `texts` in the lower */
 static struct name other = { .text = "(other NVTX ranges)" };
 
-static uint64_t mix(uint64_t hash, uint64_t word)
-{
-    hash = (hash ^ word) * 0x9E3779B97F4A7C15;
-    return hash ^ hash >> 32;
-}
-
 static size_t bucket_of(unsigned domain, const char *text, size_t length)
 {
     uint64_t hash = domain, word;
     for (; length >= sizeof word; text += sizeof word, length -= sizeof word) {
         memcpy(&word, text, sizeof word);
-        hash = mix(hash, word);
+        hash = fl_hash_step(hash, word);
     }
     for (word = 0; length > 0; length--)
         word = word << 8 | (unsigned char)text[length - 1];
-    return mix(hash, word << 8) >> (64 - BUCKET_BITS);
+    return fl_hash_step(hash, word << 8) >> (64 - BUCKET_BITS);
 }
 
 /* NULL if that would make more than `limit` names, or take more text than is their share. */

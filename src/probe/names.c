@@ -3,6 +3,7 @@
 #include <string.h>
 #include <sys/mman.h>
 
+#include "base/hash.h"
 #include "probe/kernel.h"
 #include "probe/process.h"
 
@@ -52,12 +53,6 @@ size_t fl_cut_length(const char *text, size_t most)
     return length;
 }
 
-static uint64_t mix(uint64_t hash, uint64_t word)
-{
-    hash = (hash ^ word) * UINT64_C(0x9e3779b97f4a7c15);
-    return hash ^ hash >> 32;
-}
-
 static uint64_t load(const char *text, size_t size)
 {
     uint64_t word = 0;
@@ -86,10 +81,10 @@ static bool same_text(const char *a, const char *b, size_t length)
 static uint64_t hash_text(uint64_t hash, const char *text, size_t length)
 {
     if (length <= 8)
-        return mix(hash + length, short_text(text, length));
+        return fl_hash_step(hash + length, short_text(text, length));
     for (size_t i = 0; i + 8 < length; i += 8)
-        hash = mix(hash, load(text + i, 8));
-    return mix(hash + length, load(text + length - 8, 8));
+        hash = fl_hash_step(hash, load(text + i, 8));
+    return fl_hash_step(hash + length, load(text + length - 8, 8));
 }
 
 static void make_key(struct key *key, const struct fl_scope *scope)
@@ -106,7 +101,7 @@ static void make_key(struct key *key, const struct fl_scope *scope)
         if (key->lengths[i])
             hash = hash_text(hash * 31, key->parts[i], key->lengths[i]);
     }
-    key->hash = (uint32_t)mix(hash, 0);
+    key->hash = (uint32_t)fl_hash_step(hash, 0);
 }
 
 static bool matches(const struct definition *definition, const struct key *key)

@@ -1,6 +1,7 @@
 /* Numbers different runs of bytes from 0, in the order first seen. */
 #ifndef FL_DICTIONARY_H
 #define FL_DICTIONARY_H
+#include "base/hash.h"
 #include "recording/wire.h"
 
 #define FL_NO_ID UINT32_MAX
@@ -32,11 +33,5 @@ static inline struct fl_cursor fl_dictionary_entry(const struct fl_dictionary *d
     uint32_t start = id ? dictionary->ends[id - 1] : 0;
     return (struct fl_cursor){ dictionary->bytes.data + start, dictionary->ends[id] - start,
                                false };
-}
-
-static inline uint64_t fl_hash_step(uint64_t hash, uint64_t word)
-{
-    hash = (hash ^ word) * UINT64_C(0x9e3779b97f4a7c15);
-    return hash ^ hash >> 32;
 }
 #endif

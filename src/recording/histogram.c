@@ -3,6 +3,8 @@
 #include <math.h>
 #include <stdlib.h>
 
+#include "base/order.h"
+
 enum {
     PER_OCTAVE = 1 << FL_OCTAVE_BITS,
     OCTAVES = 64 - FL_OCTAVE_BITS,
@@ -126,12 +128,6 @@ uint64_t fl_histogram_above(const struct fl_histogram *histogram, int64_t durati
     return count;
 }
 
-static int ascending(const void *left, const void *right)
-{
-    uint64_t a = *(const uint64_t *)left, b = *(const uint64_t *)right;
-    return (a > b) - (a < b);
-}
-
 /* The first octave's buckets are single nanoseconds, and are never joined. */
 static uint32_t joined_bucket(uint32_t bucket, unsigned coarseness)
 {
@@ -157,7 +153,7 @@ void fl_put_histogram(struct fl_buffer *out, const struct fl_histogram *histogra
     for (size_t i = 0; i < histogram->capacity; i++)
         if (histogram->slots[i])
             sorted[count++] = histogram->slots[i];
-    qsort(sorted, count, sizeof *sorted, ascending);
+    qsort(sorted, count, sizeof *sorted, fl_by_uint64);
     coarseness = coarseness > histogram->coarseness ? coarseness : histogram->coarseness;
     fl_put_unsigned(out, coarseness);
     uint32_t before = 0;

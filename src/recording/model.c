@@ -63,6 +63,12 @@ static const int64_t *changing_column(const struct fl_rows *rows, const char *na
     return fl_rows_values(rows, index);
 }
 
+int64_t fl_rows_cell(const struct fl_rows *rows, const char *name, size_t row)
+{
+    const int64_t *values = fl_rows_column(rows, name);
+    return values ? values[row] : FL_UNKNOWN;
+}
+
 int64_t fl_rows_latest(const struct fl_rows *rows, const char *name)
 {
     int64_t value;

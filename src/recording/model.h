@@ -97,6 +97,8 @@ struct fl_rows {
 const int64_t *fl_rows_values(const struct fl_rows *rows, size_t index);
 /* The values of the named column, or NULL if the layout has none. */
 const int64_t *fl_rows_column(const struct fl_rows *rows, const char *name);
+/* Its value in one row, or FL_UNKNOWN. */
+int64_t fl_rows_cell(const struct fl_rows *rows, const char *name, size_t row);
 /* Its last value, or FL_UNKNOWN. */
 int64_t fl_rows_latest(const struct fl_rows *rows, const char *name);
 /* The most in it, or `so_far` if that is more. */

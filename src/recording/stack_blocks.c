@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 
+#include "base/order.h"
 #include "recording/columns.h"
 
 #define ORDER(a, b) (((a) > (b)) - ((a) < (b)))
@@ -64,11 +65,6 @@ static int by_track_and_site(const void *left, const void *right)
     return a->time != b->time ? ORDER(a->time, b->time) : ORDER(a->order, b->order);
 }
 
-static int ascending(const void *left, const void *right)
-{
-    return ORDER(*(const int64_t *)left, *(const int64_t *)right);
-}
-
 struct group {
     const struct fl_change_entry *entries; /* of one track */
     size_t count;
@@ -81,7 +77,7 @@ static void list_times(struct group *group)
 {
     for (size_t i = 0; i < group->count; i++)
         group->times[i] = group->entries[i].time;
-    qsort(group->times, group->count, sizeof *group->times, ascending);
+    qsort(group->times, group->count, sizeof *group->times, fl_by_int64);
     group->time_count = 1;
     for (size_t i = 1; i < group->count; i++)
         if (group->times[i] != group->times[group->time_count - 1])
@@ -96,7 +92,7 @@ static size_t fill_site(const struct group *group, size_t *at)
          *at < group->count && group->entries[*at].site == site; ++*at) {
         const struct fl_change_entry *entry = &group->entries[*at];
         const int64_t *time =
-            bsearch(&entry->time, group->times, group->time_count, sizeof *time, ascending);
+            bsearch(&entry->time, group->times, group->time_count, sizeof *time, fl_by_int64);
         rows += !rows || entry[-1].time != entry->time;
         int64_t *row = group->cells + (rows - 1) * FL_CHANGE_COLUMNS;
         row[FL_CHANGE_MOMENT] = time - group->times;

@@ -112,23 +112,17 @@ int fl_total_keep_metadata(struct fl_total *total, struct fl_attr attr, bool rep
     return 0;
 }
 
-static void add_known(int64_t *sum, int64_t more)
-{
-    if (more != FL_UNKNOWN)
-        *sum = fl_saturated_sum(fl_or(*sum, 0), more);
-}
-
 static void add_memory(struct fl_total *total, enum fl_span_figure figure, int64_t bytes,
                        bool repeated)
 {
     if (figure == FL_FIGURE_RETAINED && !repeated) {
-        add_known(&total->retained, bytes);
-        add_known(&total->measured, 1);
+        fl_add_known(&total->retained, bytes);
+        fl_add_known(&total->measured, 1);
     } else if (figure == FL_FIGURE_PEAK) {
         total->peak = fl_max(total->peak, bytes);
     } else if (figure == FL_FIGURE_GPU_RETAINED && !repeated) {
-        add_known(&total->gpu_retained, bytes);
-        add_known(&total->gpu_measured, 1);
+        fl_add_known(&total->gpu_retained, bytes);
+        fl_add_known(&total->gpu_measured, 1);
     } else if (figure == FL_FIGURE_GPU_PEAK) {
         total->gpu_peak = fl_max(total->gpu_peak, bytes);
     }
@@ -148,7 +142,7 @@ int fl_total_add_attrs(struct fl_total *total, const struct fl_span *span, struc
             attr.key += strlen("meta.");
             result = fl_total_keep_metadata(total, attr, true);
         } else if (attr.type == FL_ATTR_TEXT && strcmp(attr.key, "error") == 0) {
-            add_known(&total->error_count, 1);
+            fl_add_known(&total->error_count, 1);
             result = fl_total_keep_error(total, attr.text, 1);
         }
     }
@@ -175,27 +169,22 @@ static int merge_errors(struct fl_total *into, const struct fl_total *from, bool
     return latest.text ? result : -ENOMEM;
 }
 
-static int64_t least_known(int64_t a, int64_t b)
-{
-    return fl_min(fl_or(a, b), fl_or(b, a));
-}
-
 int fl_total_merge(struct fl_total *into, const struct fl_total *from)
 {
     bool later = from->last >= into->last;
-    add_known(&into->count, from->count);
-    add_known(&into->sum, from->sum);
-    add_known(&into->total, from->total);
-    add_known(&into->stage_total, from->stage_total);
-    add_known(&into->self, from->self);
-    add_known(&into->stage_self, from->stage_self);
-    add_known(&into->retained, from->retained);
-    add_known(&into->gpu_retained, from->gpu_retained);
-    add_known(&into->measured, from->measured);
-    add_known(&into->gpu_measured, from->gpu_measured);
-    add_known(&into->error_count, from->error_count);
-    into->min = least_known(into->min, from->min);
-    into->first = least_known(into->first, from->first);
+    fl_add_known(&into->count, from->count);
+    fl_add_known(&into->sum, from->sum);
+    fl_add_known(&into->total, from->total);
+    fl_add_known(&into->stage_total, from->stage_total);
+    fl_add_known(&into->self, from->self);
+    fl_add_known(&into->stage_self, from->stage_self);
+    fl_add_known(&into->retained, from->retained);
+    fl_add_known(&into->gpu_retained, from->gpu_retained);
+    fl_add_known(&into->measured, from->measured);
+    fl_add_known(&into->gpu_measured, from->gpu_measured);
+    fl_add_known(&into->error_count, from->error_count);
+    into->min = fl_least_known(into->min, from->min);
+    into->first = fl_least_known(into->first, from->first);
     into->max = fl_max(into->max, from->max);
     into->last = fl_max(into->last, from->last);
     into->peak = fl_max(into->peak, from->peak);

@@ -65,6 +65,17 @@ static inline int64_t fl_saturated_sum(int64_t a, int64_t b)
     return sum;
 }
 
+static inline void fl_add_known(int64_t *sum, int64_t more)
+{
+    if (more != FL_UNKNOWN)
+        *sum = fl_saturated_sum(fl_or(*sum, 0), more);
+}
+
+static inline int64_t fl_least_known(int64_t a, int64_t b)
+{
+    return fl_min(fl_or(a, b), fl_or(b, a));
+}
+
 /* For a span such as a reader gives: no length is negative, nor above `duration`. 0 or -ENOMEM. */
 static inline int fl_total_add(struct fl_total *total, const struct fl_span *span)
 {

@@ -9,12 +9,6 @@
 #include "sources/environment.h"
 #include "sources/procfs.h"
 
-static const char *base_name(const char *path)
-{
-    const char *slash = strrchr(path, '/');
-    return slash ? slash + 1 : path;
-}
-
 /* Whether the first `len` bytes of `word` are among `words`, which spaces divide and surround. */
 static bool is_among(const char *word, size_t len, const char *words)
 {
@@ -33,7 +27,7 @@ static size_t torchrun_arguments(char *const *argv)
 {
     static const char modules[] = " torch.distributed.run torch.distributed.launch ";
     size_t at = 0;
-    if (argv[0] && fl_starts_with(base_name(argv[0]), "python")) {
+    if (argv[0] && fl_starts_with(fl_base_name(argv[0]), "python")) {
         for (at = 1; argv[at] && argv[at][0] == '-'; at++) {
             if (strcmp(argv[at], "-m") == 0)
                 return argv[at + 1] && is_one_of(argv[at + 1], modules) ? at + 2 : 0;
@@ -41,7 +35,7 @@ static size_t torchrun_arguments(char *const *argv)
                 at++;
         }
     }
-    return argv[at] && strcmp(base_name(argv[at]), "torchrun") == 0 ? at + 1 : 0;
+    return argv[at] && strcmp(fl_base_name(argv[at]), "torchrun") == 0 ? at + 1 : 0;
 }
 
 /* Lists of names without their dashes, as for is_among. */
@@ -112,7 +106,7 @@ static size_t skip_prefixes(char *const *argv)
 {
     static const char prefixes[] = " env time nohup nice stdbuf timeout ";
     size_t at = 0;
-    while (argv[at] && is_one_of(base_name(argv[at]), prefixes))
+    while (argv[at] && is_one_of(fl_base_name(argv[at]), prefixes))
         for (at++; argv[at] && (strchr("-0123456789", *argv[at]) || strchr(argv[at], '='));)
             at++;
     return at;
@@ -126,7 +120,7 @@ bool fl_launch_command(char *const *argv, struct fl_launch_command *command)
         return true;
     }
     for (size_t i = 0; argv[at] && i < FL_COUNT(launchers); i++) {
-        const char *name = base_name(argv[at]), *suffix = strchrnul(name, '.');
+        const char *name = fl_base_name(argv[at]), *suffix = strchrnul(name, '.');
         if (is_among(name, (size_t)(suffix - name), launchers[i].names) &&
             (!*suffix || is_one_of(suffix, " .hydra .mpich .openmpi "))) {
             *command =
@@ -178,7 +172,7 @@ size_t fl_next_launched(const struct fl_launch_command *command, char *const *ar
 
 bool fl_is_recording_command(char *const *argv)
 {
-    return argv[0] && argv[1] && strcmp(base_name(argv[0]), "floodline") == 0 &&
+    return argv[0] && argv[1] && strcmp(fl_base_name(argv[0]), "floodline") == 0 &&
            is_one_of(argv[1], " run trace ");
 }
 

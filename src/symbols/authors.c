@@ -175,12 +175,6 @@ static bool contains_any(const char *text, const char *const *parts)
     return false;
 }
 
-static const char *base_name(const char *path)
-{
-    const char *slash = strrchr(path, '/');
-    return slash ? slash + 1 : path;
-}
-
 /* The rest of the path from its package's name on, or NULL. */
 static const char *package_of(const char *path)
 {
@@ -229,7 +223,7 @@ static bool is_standard_python(const char *file)
  * options, which may be installed elsewhere. */
 static bool is_console_script(const struct fl_location *location, const struct fl_location *callee)
 {
-    size_t folder = (size_t)(base_name(location->file) - location->file), bin = strlen("/bin/");
+    size_t folder = (size_t)(fl_base_name(location->file) - location->file), bin = strlen("/bin/");
     if (!callee || folder < bin || !fl_starts_with(location->file + folder - bin, "/bin/") ||
         strcmp(location->function, "<module>") != 0)
         return false;
@@ -288,7 +282,7 @@ static bool is_runtime_module(const char *name)
 
 enum fl_author fl_module_author(const char *path)
 {
-    const char *name = base_name(path);
+    const char *name = fl_base_name(path);
     if (fl_starts_with(name, "libfloodline") || strstr(path, "/floodline/_native."))
         return FL_AUTHOR_FLOODLINE;
     if (!*path || *path == '[' || is_runtime_module(name) || strstr(path, "/lib-dynload/"))
@@ -329,7 +323,7 @@ enum fl_author fl_native_author(const struct fl_module *module, const struct fl_
 bool fl_runs_pth_file(const struct fl_location *location)
 {
     return strcmp(location->function, "addpackage") == 0 &&
-           starts_with_any(base_name(location->file), LIST("<frozen site>", "site.py"));
+           starts_with_any(fl_base_name(location->file), LIST("<frozen site>", "site.py"));
 }
 
 bool fl_is_interpreters(const char *function)

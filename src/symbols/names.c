@@ -3,17 +3,11 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/order.h"
+
 size_t fl_frame_names_from(const struct fl_frame_names *names, uint64_t offset)
 {
-    size_t low = 0, high = names->count;
-    while (low < high) {
-        size_t middle = (low + high) / 2;
-        if (names->items[middle].offset < offset)
-            low = middle + 1;
-        else
-            high = middle;
-    }
-    return low;
+    return FL_COUNT_BELOW(names->items, names->count, offset, offset);
 }
 
 static void free_location(const struct fl_location *location)

@@ -141,12 +141,6 @@ static bool has_figures(const struct fl_gpus *gpus)
     return false;
 }
 
-static void write_rest(struct fl_buffer *out, size_t count, size_t shown)
-{
-    if (count > shown)
-        fl_buffer_printf(out, "  and %zu more; --json lists them all\n", count - shown);
-}
-
 static bool is_fuller(const struct fl_gpu *a, const struct fl_gpu *b)
 {
     bool used = a->use >= FL_GPU_PERHAPS;
@@ -192,7 +186,7 @@ void fl_gpu_tables(const struct fl_facts *facts, struct fl_buffer *out)
     size_t count = choose_rows(facts, rows), shown = 0;
     for (size_t i = 0; i < count; i++)
         write_gpu_row(out, facts, rows[i]);
-    write_rest(out, gpus->count, count);
+    fl_write_rest(out, gpus->count, count);
     if (!has_figures(gpus))
         return;
     fl_buffer_printf(out,
@@ -204,7 +198,7 @@ void fl_gpu_tables(const struct fl_facts *facts, struct fl_buffer *out)
         for (const struct fl_gpu_holder *holder = rows[i]->holders; holder && shown < most;
              holder = holder->next, shown++)
             write_holder_row(out, facts, holder);
-    write_rest(out, gpus->holder_count, shown);
+    fl_write_rest(out, gpus->holder_count, shown);
 }
 
 static const char *text_of(const struct fl_track *track, const char *key)

@@ -3,6 +3,7 @@
 
 #include "base/text.h"
 #include "views/kernel_forms.h"
+#include "views/verdict_forms.h"
 
 enum {
     KERNEL_ROWS = 15,
@@ -10,12 +11,6 @@ enum {
     KERNEL_COLUMNS = 72,
     NAME_COLUMNS = 60,
 };
-
-static void write_rest(struct fl_buffer *out, size_t count, size_t shown)
-{
-    if (count > shown)
-        fl_buffer_printf(out, "  and %zu more; --json lists them all\n", count - shown);
-}
 
 static void write_kernel(struct fl_buffer *out, const struct fl_kernel_facts *kernels,
                          const struct fl_work_total *total)
@@ -47,7 +42,7 @@ static void write_kernels(struct fl_buffer *out, const struct fl_kernel_facts *k
     for (size_t i = 0; i < kernels->names.count; i++)
         if (kernels->names.items[i].longest.kind == FL_WORK_KERNEL && count++ < KERNEL_ROWS)
             write_kernel(out, kernels, &kernels->names.items[i]);
-    write_rest(out, count, KERNEL_ROWS);
+    fl_write_rest(out, count, KERNEL_ROWS);
     if (kernels->dropped)
         fl_buffer_printf(out,
                          "\n  %" PRId64 " records of GPU work were dropped, so counts are low.\n",
@@ -105,7 +100,7 @@ static void write_scopes(struct fl_buffer *out, const struct fl_kernel_facts *ke
         fl_text_for_terminal(out, scope->name ? scope->name : "(no scope)", NAME_COLUMNS);
         fl_buffer_byte(out, '\n');
     }
-    write_rest(out, kernels->scope_count, FEW_ROWS);
+    fl_write_rest(out, kernels->scope_count, FEW_ROWS);
 }
 
 static void write_allocations(struct fl_buffer *out, const struct fl_kernel_facts *kernels,
@@ -129,7 +124,7 @@ static void write_allocations(struct fl_buffer *out, const struct fl_kernel_fact
                              fl_or(fl_attrs_number(heap->track->attrs, "ordinal"), 0));
         fl_buffer_byte(out, '\n');
     }
-    write_rest(out, kernels->heap_count, FEW_ROWS);
+    fl_write_rest(out, kernels->heap_count, FEW_ROWS);
 }
 
 void fl_kernel_tables(const struct fl_facts *facts, struct fl_buffer *out)

@@ -62,12 +62,6 @@ static void write_figures(struct fl_buffer *out, const struct fl_total *total, b
                          fl_size(total->gpu_peak).text);
 }
 
-static void write_rest(struct fl_buffer *out, size_t count, size_t shown)
-{
-    if (count > shown)
-        fl_buffer_printf(out, "  and %zu more; --json lists them all\n", count - shown);
-}
-
 /* Of many ranks, only the quickest and the slowest. */
 static void write_ranks(struct fl_buffer *out, const struct fl_group *group, enum fl_grouping by,
                         bool gpu)
@@ -116,7 +110,7 @@ static void write_stages(struct fl_buffer *out, const struct fl_scope_facts *sco
         fl_buffer_byte(out, '\n');
         write_ranks(out, group, FL_BY_RANK | FL_AS_STAGE, gpu);
     }
-    write_rest(out, scopes->stages.count, MAX_ROWS);
+    fl_write_rest(out, scopes->stages.count, MAX_ROWS);
 }
 
 static void name_site(struct fl_buffer *out, const struct fl_scope *scope)
@@ -164,7 +158,7 @@ static void write_sites(struct fl_buffer *out, const struct fl_groups *sites)
         if (i < FEW_ROWS / 2)
             write_ranks(out, &rows[i], FL_BY_RANK, gpu);
     }
-    write_rest(out, count, MAX_ROWS);
+    fl_write_rest(out, count, MAX_ROWS);
     free(rows);
 }
 
@@ -230,7 +224,7 @@ static void write_errors(struct fl_buffer *out, const struct fl_groups *sites)
         fl_text_for_terminal(out, total->errors[total->latest_error].text, TEXT_COLUMNS);
         fl_buffer_byte(out, '\n');
     }
-    write_rest(out, count, FEW_ROWS);
+    fl_write_rest(out, count, FEW_ROWS);
 }
 
 static void write_value(struct fl_buffer *out, int64_t value)
@@ -265,9 +259,8 @@ static void write_counters_by_name(struct fl_buffer *out, const struct fl_scope_
             continue;
         if (at == count)
             rows[count++] = *counter;
-        rows[at].last =
-            fl_min(fl_or(rows[at].last, counter->last), fl_or(counter->last, rows[at].last));
-        rows[at].min = fl_min(fl_or(rows[at].min, counter->min), fl_or(counter->min, rows[at].min));
+        rows[at].last = fl_least_known(rows[at].last, counter->last);
+        rows[at].min = fl_least_known(rows[at].min, counter->min);
         rows[at].max = fl_max(rows[at].max, counter->max);
         processes[at]++;
         covered++;
@@ -278,7 +271,7 @@ static void write_counters_by_name(struct fl_buffer *out, const struct fl_scope_
         fl_buffer_printf(out, "  %7zu", processes[i]);
         write_values(out, &rows[i]);
     }
-    write_rest(out, scopes->counter_count, covered);
+    fl_write_rest(out, scopes->counter_count, covered);
 }
 
 static void write_counters(struct fl_buffer *out, const struct fl_scope_facts *scopes)
@@ -295,7 +288,7 @@ static void write_counters(struct fl_buffer *out, const struct fl_scope_facts *s
         fl_buffer_printf(out, "  %7s", fl_figure(counter->process->pid, "").text);
         write_values(out, counter);
     }
-    write_rest(out, scopes->counter_count, MAX_ROWS);
+    fl_write_rest(out, scopes->counter_count, MAX_ROWS);
 }
 
 static void write_marks(struct fl_buffer *out, const struct fl_scope_facts *scopes)

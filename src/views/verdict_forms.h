@@ -11,6 +11,7 @@ void fl_headline(const struct fl_analysis *analysis, struct fl_buffer *out);
 /* The lines of the brief verdict that are neither findings nor notes. */
 void fl_verdict_figures(const struct fl_analysis *analysis, struct fl_buffer *out);
 void fl_finding_keys(struct fl_json *json, const struct fl_finding *finding);
+void fl_finding_list(struct fl_json *json, const struct fl_analysis *analysis);
 /* The members of a list that is already open. */
 void fl_notes_json(struct fl_json *json, const struct fl_analysis *analysis);
 void fl_verdict_json(const struct fl_analysis *analysis, struct fl_buffer *out);
@@ -23,6 +24,13 @@ void fl_memory_json(struct fl_json *json, const struct fl_analysis *analysis);
 static inline bool fl_is_crowded(const struct fl_facts *facts)
 {
     return facts->ranks.count > 16;
+}
+
+/* Ends a table that does not show every row. */
+static inline void fl_write_rest(struct fl_buffer *out, size_t count, size_t shown)
+{
+    if (count > shown)
+        fl_buffer_printf(out, "  and %zu more; --json lists them all\n", count - shown);
 }
 
 /* The largest processes, the root, and those that findings name. */

@@ -134,6 +134,17 @@ void fl_finding_keys(struct fl_json *json, const struct fl_finding *finding)
     fl_stack_json(json, "stack", finding->stack);
 }
 
+void fl_finding_list(struct fl_json *json, const struct fl_analysis *analysis)
+{
+    fl_json_open(json, "findings", '[');
+    for (size_t i = 0; i < analysis->finding_count; i++) {
+        fl_json_open(json, NULL, '{');
+        fl_finding_keys(json, &analysis->findings[i]);
+        fl_json_close(json, '}');
+    }
+    fl_json_close(json, ']');
+}
+
 static void write_sources(struct fl_json *json, const struct fl_source_log *log)
 {
     fl_json_open(json, "sources", '[');
@@ -189,13 +200,7 @@ void fl_verdict_keys(struct fl_json *json, const struct fl_analysis *analysis)
     fl_remote_nodes_json(json, facts->run);
     write_clocks(json, facts);
     fl_memory_json(json, analysis);
-    fl_json_open(json, "findings", '[');
-    for (size_t i = 0; i < analysis->finding_count; i++) {
-        fl_json_open(json, NULL, '{');
-        fl_finding_keys(json, &analysis->findings[i]);
-        fl_json_close(json, '}');
-    }
-    fl_json_close(json, ']');
+    fl_finding_list(json, analysis);
     fl_attempts_json(json, analysis);
     fl_json_open(json, "processes", '[');
     for (size_t i = 0; i < facts->process_count; i++)

@@ -4,6 +4,7 @@
 
 #include "analysis/first_cause/rise.h"
 #include "base/clock.h"
+#include "base/order.h"
 
 #define LEAST_STEP (64 * FL_MIB)
 #define LONGEST_HOLD (60 * FL_SECOND)
@@ -22,15 +23,9 @@ int64_t fl_least_step(int64_t level)
     return fl_max(LEAST_STEP, level / STEP_PARTS);
 }
 
-static int by_value(const void *left, const void *right)
-{
-    int64_t a = *(const int64_t *)left, b = *(const int64_t *)right;
-    return (a > b) - (a < b);
-}
-
 int64_t fl_quantile(int64_t *values, size_t count, double share)
 {
-    qsort(values, count, sizeof *values, by_value);
+    qsort(values, count, sizeof *values, fl_by_int64);
     return values[(size_t)((double)(count - 1) * share)];
 }
 

@@ -8,6 +8,7 @@
 #include "analysis/memory.h"
 #include "analysis/rank_ranges.h"
 #include "base/clock.h"
+#include "base/order.h"
 
 enum {
     PHASE_COLUMNS = 80
@@ -62,12 +63,6 @@ static bool is_tie(const struct fl_wave *wave)
     return wave->leaders > 1 && !wave->larger;
 }
 
-static int by_number(const void *left, const void *right)
-{
-    int64_t a = *(const int64_t *)left, b = *(const int64_t *)right;
-    return (a > b) - (a < b);
-}
-
 static void name_ranks(struct fl_buffer *out, const struct fl_rise *rises, size_t count)
 {
     struct fl_rank_ranges ranges = { 0 };
@@ -77,7 +72,7 @@ static void name_ranks(struct fl_buffer *out, const struct fl_rise *rises, size_
         return;
     for (size_t i = 0; i < count; i++)
         numbers[i] = rises[i].course->rank->rank;
-    qsort(numbers, count, sizeof *numbers, by_number);
+    qsort(numbers, count, sizeof *numbers, fl_by_int64);
     for (size_t i = 0; i < count; i++)
         fl_ranges_add(&ranges, numbers[i], numbers[i]);
     fl_name_ranks(out, &ranges);

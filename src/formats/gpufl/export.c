@@ -94,12 +94,6 @@ static void end_event(struct writer *writer)
     fl_buffer_byte(writer->json.out, '\n');
 }
 
-static int64_t cell(const struct fl_rows *rows, const char *column, size_t row)
-{
-    const int64_t *values = fl_rows_column(rows, column);
-    return values ? values[row] : FL_UNKNOWN;
-}
-
 static void put_gpu_row(struct writer *writer, const struct fl_rows *rows, size_t row)
 {
     static const char *const keys[][2] = {
@@ -119,11 +113,11 @@ static void put_gpu_row(struct writer *writer, const struct fl_rows *rows, size_
     put_number(writer, "id", writer->where[rows->track->index].gpu);
     put_text(writer, "name", fl_attrs_text(attrs, "name", NULL));
     put_text(writer, "uuid", fl_attrs_text(attrs, "uuid", NULL));
-    put_mib(writer, "used_mib", cell(rows, "used", row));
-    put_mib(writer, "free_mib", cell(rows, "free", row));
+    put_mib(writer, "used_mib", fl_rows_cell(rows, "used", row));
+    put_mib(writer, "free_mib", fl_rows_cell(rows, "free", row));
     put_mib(writer, "total_mib", fl_attrs_number(attrs, "total"));
     for (size_t i = 0; i < FL_COUNT(keys); i++)
-        put_number(writer, keys[i][0], cell(rows, keys[i][1], row));
+        put_number(writer, keys[i][0], fl_rows_cell(rows, keys[i][1], row));
     fl_json_close(&writer->json, '}');
     fl_json_close(&writer->json, ']');
     end_event(writer);
@@ -147,10 +141,11 @@ static void put_waiting_rows(struct writer *writer, const struct fl_track *track
 static void take_host_row(struct writer *writer, const struct fl_rows *rows, size_t at)
 {
     struct host *host = &writer->hosts[rows->track->stream];
-    int64_t total = cell(rows, "total", at), available = cell(rows, "available", at);
-    double busy = (double)fl_or(cell(rows, "cpu_busy", at), 0);
-    double all = busy + (double)fl_or(cell(rows, "cpu_iowait", at), 0) +
-                 (double)fl_or(cell(rows, "cpu_idle", at), 0);
+    int64_t total = fl_rows_cell(rows, "total", at),
+            available = fl_rows_cell(rows, "available", at);
+    double busy = (double)fl_or(fl_rows_cell(rows, "cpu_busy", at), 0);
+    double all = busy + (double)fl_or(fl_rows_cell(rows, "cpu_iowait", at), 0) +
+                 (double)fl_or(fl_rows_cell(rows, "cpu_idle", at), 0);
     if (all > host->all) {
         host->share =
             host->all > 0 ? round(1000 * (busy - host->busy) / (all - host->all)) / 10 : NAN;

@@ -5,6 +5,7 @@
 
 #include "base/array.h"
 #include "base/clock.h"
+#include "base/order.h"
 
 enum {
     DEEPEST = 500 /* Perfetto drops a beginning at depth 512, but not its end */
@@ -13,15 +14,7 @@ enum {
 /* How many lanes are free at that time. */
 static size_t count_free(const struct fl_lanes *lanes, int64_t time)
 {
-    size_t low = 0, high = lanes->count;
-    while (low < high) {
-        size_t middle = low + (high - low) / 2;
-        if (lanes->items[middle].end <= time)
-            low = middle + 1;
-        else
-            high = middle;
-    }
-    return low;
+    return FL_COUNT_UP_TO(lanes->items, lanes->count, end, time);
 }
 
 void fl_lanes_add(struct fl_lanes *lanes, struct fl_packets *packets, struct fl_trace_track like,

@@ -44,12 +44,6 @@ static bool is_snapshot(struct fl_bytes head)
     return segments && segments < head.data + 32;
 }
 
-static const char *name_of(const char *path)
-{
-    const char *slash = strrchr(path, '/');
-    return slash ? slash + 1 : path;
-}
-
 /* The last "rank3", "rank_3" or the like, but no "lora_rank8". */
 static int64_t rank_in(const char *path)
 {
@@ -81,7 +75,7 @@ static void read_own_name(struct owner *owner, const char *name)
 static struct owner owner_of(const struct fl_snapshot *snapshot)
 {
     struct owner owner = { .pid = FL_UNKNOWN, .rank = rank_in(snapshot->path) };
-    read_own_name(&owner, name_of(snapshot->path));
+    read_own_name(&owner, fl_base_name(snapshot->path));
     for (size_t i = 0; i < FL_MAX_ALLOCATORS; i++)
         if (snapshot->devices[i].segment_count > snapshot->devices[owner.ordinal].segment_count)
             owner.ordinal = i;

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "base/array.h"
+#include "base/order.h"
 #include "recording/totals.h"
 
 /* PyTorch's constants. */
@@ -12,12 +13,6 @@
 enum {
     NEIGHBOURS_SEARCHED = 2048
 };
-
-static int ascending(const void *a, const void *b)
-{
-    uint64_t first = *(const uint64_t *)a, second = *(const uint64_t *)b;
-    return (first > second) - (first < second);
-}
 
 static bool is_of_segment(const struct fl_snapshot_event *event)
 {
@@ -45,7 +40,7 @@ static bool list_spots(struct fl_space *space)
     }
     for (size_t i = 0; i < device->block_count; i++)
         addresses[count++] = device->blocks[i].address;
-    qsort(addresses, count, sizeof *addresses, ascending);
+    qsort(addresses, count, sizeof *addresses, fl_by_uint64);
     for (size_t i = 0; i < count; i++)
         if (!space->count || addresses[i] != addresses[space->count - 1])
             addresses[space->count++] = addresses[i];
@@ -59,15 +54,7 @@ static bool list_spots(struct fl_space *space)
 /* The index of the first that is not below it. */
 static size_t search(const struct fl_space *space, uint64_t address)
 {
-    size_t low = 0, high = space->count;
-    while (low < high) {
-        size_t middle = low + (high - low) / 2;
-        if (space->spots[middle].address < address)
-            low = middle + 1;
-        else
-            high = middle;
-    }
-    return low;
+    return FL_COUNT_BELOW(space->spots, space->count, address, address);
 }
 
 struct fl_spot *fl_space_at(const struct fl_space *space, uint64_t address)

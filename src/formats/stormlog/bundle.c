@@ -121,13 +121,7 @@ void fl_bundle_verdict_key(struct fl_json *json, const struct fl_analysis *analy
     fl_json_text(json, "headline", fl_buffer_text(&line));
     fl_json_text(json, "status", fl_status_names[analysis->status]);
     fl_memory_json(json, analysis);
-    fl_json_open(json, "findings", '[');
-    for (size_t i = 0; i < analysis->finding_count; i++) {
-        fl_json_open(json, NULL, '{');
-        fl_finding_keys(json, &analysis->findings[i]);
-        fl_json_close(json, '}');
-    }
-    fl_json_close(json, ']');
+    fl_finding_list(json, analysis);
     fl_json_close(json, '}');
     fl_buffer_free(&line);
 }

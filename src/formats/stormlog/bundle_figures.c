@@ -108,29 +108,26 @@ static void take_reading(struct reading *reading, struct fl_memory_reading now, 
         figures->fullest = now;
 }
 
-static int64_t cell(const struct fl_rows *rows, const char *column, size_t at)
-{
-    const int64_t *values = fl_rows_column(rows, column);
-    return values ? values[at] : FL_UNKNOWN;
-}
-
 static void take_rows(void *context, const struct fl_rows *rows)
 {
     struct reading *reading = context;
     for (size_t i = 0; rows->track == reading->figures->track && i < rows->count; i++) {
-        int64_t bytes = fl_or(cell(rows, "allocated", i),
-                              fl_or(cell(rows, "memory", i), cell(rows, "used", i)));
-        int64_t total = cell(rows, "total", i), available = cell(rows, "available", i);
+        int64_t bytes =
+            fl_or(fl_rows_cell(rows, "allocated", i),
+                  fl_or(fl_rows_cell(rows, "memory", i), fl_rows_cell(rows, "used", i)));
+        int64_t total = fl_rows_cell(rows, "total", i),
+                available = fl_rows_cell(rows, "available", i);
         if (total >= 0 && available >= 0)
             bytes = total - available;
         struct fl_memory_reading now = { rows->times[i], bytes,
-                                         fl_max(cell(rows, "reserved", i), bytes),
-                                         cell(rows, "active", i), cell(rows, "inactive", i) };
+                                         fl_max(fl_rows_cell(rows, "reserved", i), bytes),
+                                         fl_rows_cell(rows, "active", i),
+                                         fl_rows_cell(rows, "inactive", i) };
         /* A device's `reserved` is the driver's own. */
         if (!fl_track_is(rows->track, "allocator"))
             now.reserved = bytes;
         if (bytes >= 0)
-            take_reading(reading, now, cell(rows, "high", i));
+            take_reading(reading, now, fl_rows_cell(rows, "high", i));
     }
 }
 

@@ -30,12 +30,6 @@ static int64_t value_of(const struct fl_tracker *tracker, const struct fl_track 
     return track ? held_of(tracker, track)->values[value] : FL_UNKNOWN;
 }
 
-static void add_known(int64_t *sum, int64_t value)
-{
-    if (value != FL_UNKNOWN)
-        *sum = fl_saturated_sum(fl_or(*sum, 0), value);
-}
-
 static void keep_worse(struct health *worst, const struct health *other)
 {
     if (other->state > worst->state)
@@ -54,7 +48,7 @@ static int64_t rank_memory(const struct fl_tracker *tracker, struct subject *ran
                             value_of(tracker, process->track, HELD_ANON));
         if (sum == FL_UNKNOWN && own != FL_UNKNOWN)
             rank->state.origin.numbers.pid = fl_max(process->pid, FL_STORMLOG_NO_PID);
-        add_known(&sum, own);
+        fl_add_known(&sum, own);
     }
     return sum > 0 ? sum : FL_UNKNOWN;
 }
@@ -92,8 +86,9 @@ static void add_holder(const struct fl_tracker *tracker, struct share *share,
         return;
     /* Until PyTorch's first figures, the driver's are only its context. */
     for (size_t i = 0; holder->allocator && i <= FL_TELEMETRY_INACTIVE; i++)
-        add_known(&share->known[i], fl_or(value_of(tracker, holder->allocator, i), 0));
-    add_known(&share->known[FL_TELEMETRY_USED], value_of(tracker, holder->use, FL_TELEMETRY_USED));
+        fl_add_known(&share->known[i], fl_or(value_of(tracker, holder->allocator, i), 0));
+    fl_add_known(&share->known[FL_TELEMETRY_USED],
+                 value_of(tracker, holder->use, FL_TELEMETRY_USED));
     share->allocator = share->allocator ? share->allocator : holder->allocator;
     keep_worse(&share->health, &held_of(tracker, holder->process->track)->of_gpu);
 }

@@ -10,6 +10,7 @@
 #include <unistd.h>
 
 #include "base/io.h"
+#include "base/order.h"
 #include "base/thread.h"
 #include "launch/deadline.h"
 #include "recorder/background.h"
@@ -88,15 +89,7 @@ static void release(struct fl_task *task)
 
 static size_t position(const struct search *search, pid_t pid)
 {
-    size_t low = 0, high = search->count;
-    while (low < high) {
-        size_t middle = (low + high) / 2;
-        if (search->candidates[middle].pid < pid)
-            low = middle + 1;
-        else
-            high = middle;
-    }
-    return low;
+    return FL_COUNT_BELOW(search->candidates, search->count, pid, pid);
 }
 
 static struct candidate *find(const struct search *search, pid_t pid)

@@ -9,6 +9,7 @@
 #include "base/array.h"
 #include "base/clock.h"
 #include "base/io.h"
+#include "base/order.h"
 #include "recorder/stacks/look.h"
 #include "recording/allocator_reports.h"
 #include "sources/procfs.h"
@@ -18,15 +19,7 @@
 
 static size_t position(const struct fl_look *look, int64_t tid)
 {
-    size_t low = 0, high = look->thread_count;
-    while (low < high) {
-        size_t middle = (low + high) / 2;
-        if (look->threads[middle].tid < tid)
-            low = middle + 1;
-        else
-            high = middle;
-    }
-    return low;
+    return FL_COUNT_BELOW(look->threads, look->thread_count, tid, tid);
 }
 
 static bool read_text(const struct fl_look *look, pid_t tid, const char *name, char *text,

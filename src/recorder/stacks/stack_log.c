@@ -3,6 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/hash.h"
 #include "recorder/symbols.h"
 
 /* Time in one place is held back for a share of the process's age, within these bounds. */
@@ -25,19 +26,13 @@ uint32_t fl_masked_python_frame(struct fl_session *session, const struct fl_loca
     return id;
 }
 
-static uint64_t mix(uint64_t hash, uint64_t word)
-{
-    hash = (hash ^ word) * UINT64_C(0x9e3779b97f4a7c15);
-    return hash ^ hash >> 32;
-}
-
 static uint64_t mix_text(uint64_t hash, const char *text)
 {
     size_t len = strlen(text);
     for (size_t at = 0; at <= len; at += sizeof hash) {
         uint64_t word = 0;
         memcpy(&word, text + at, (size_t)fl_min(sizeof word, (int64_t)(len - at)));
-        hash = mix(hash, word);
+        hash = fl_hash_step(hash, word);
     }
     return hash;
 }
@@ -48,11 +43,11 @@ static uint64_t hash_stack(const struct fl_look *look, const struct fl_seen_thre
     for (size_t i = 0; i < thread->call_count; i++) {
         const struct fl_seen_call *call = &look->calls[thread->first_call + i];
         if (call->module)
-            hash = mix(mix_text(hash, call->module->path), call->offset);
+            hash = fl_hash_step(mix_text(hash, call->module->path), call->offset);
         else
-            hash = mix(mix_text(mix_text(hash, look->texts.data + call->function),
-                                look->texts.data + call->file),
-                       call->line);
+            hash = fl_hash_step(mix_text(mix_text(hash, look->texts.data + call->function),
+                                         look->texts.data + call->file),
+                                call->line);
     }
     return hash;
 }

@@ -5,6 +5,7 @@
 #include "recording/clocks/hosts.h"
 #include "recording/dictionary.h"
 #include "recording/open_spans.h"
+#include "recording/totals.h"
 
 static const struct {
     const char *name, *wording;
@@ -30,11 +31,6 @@ const char *fl_clock_source_wording(const char *source)
         if (strcmp(sources[i].name, source) == 0)
             return sources[i].wording;
     return "trust";
-}
-
-static int64_t earlier(int64_t a, int64_t b)
-{
-    return fl_min(fl_or(a, b), fl_or(b, a));
 }
 
 static struct fl_attrs host_attrs(const struct fl_stream *stream)
@@ -81,7 +77,7 @@ static void survey_track(struct fl_clocked_stream *clocked, const struct fl_trac
         int64_t start = fl_attrs_number(track->attrs, "start");
         host->rank = rank >= 0 ? fl_min(host->rank, rank) : host->rank;
         if (start != FL_UNKNOWN)
-            clocked->begin = earlier(clocked->begin, fl_clamp_time(start));
+            clocked->begin = fl_least_known(clocked->begin, fl_clamp_time(start));
     }
 }
 
@@ -107,12 +103,12 @@ static void join_host(struct fl_clocked_stream *clocked, struct fl_clocked_host 
         survey_track(clocked, &stream->catalog.entries[i]->track);
     for (size_t i = 0; i < stream->block_count; i++) {
         const struct fl_block *block = &stream->blocks[i].found.block;
-        clocked->begin = earlier(clocked->begin, block->first);
+        clocked->begin = fl_least_known(clocked->begin, block->first);
         if (block->last != FL_UNKNOWN)
             host->end = fl_max(host->end, fl_clamp_time(block->last + stream->shift));
     }
     if (clocked->begin != FL_UNKNOWN)
-        host->begin = earlier(host->begin, fl_clamp_time(clocked->begin + stream->shift));
+        host->begin = fl_least_known(host->begin, fl_clamp_time(clocked->begin + stream->shift));
     host->recorded |= !clocked->imported;
     host->server_time |= fl_attrs_number(attrs, "server_time") == 1;
 }
@@ -203,7 +199,7 @@ static int place_streams(struct fl_reader *reader, const struct fl_clocked_strea
         corrected |= streams[i].host && streams[i].host->clock.offset;
     int64_t origin = FL_UNKNOWN;
     for (size_t i = 0; i < count; i++)
-        origin = earlier(origin, true_start(&streams[i], corrected));
+        origin = fl_least_known(origin, true_start(&streams[i], corrected));
     reader->info.wall_origin = origin;
     int result = 0;
     for (size_t i = 0; i < count && !result; i++) {

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/order.h"
 #include "recording/clocks/drift.h"
 #include "recording/clocks/hosts.h"
 
@@ -15,11 +16,6 @@ enum {
 static int compare(int64_t a, int64_t b)
 {
     return (a > b) - (a < b);
-}
-
-static int by_value(const void *left, const void *right)
-{
-    return compare(*(const int64_t *)left, *(const int64_t *)right);
 }
 
 static int by_uncertainty(const void *left, const void *right)
@@ -36,7 +32,7 @@ static int by_time(const void *left, const void *right)
 
 int64_t fl_median_time(int64_t *values, size_t count)
 {
-    qsort(values, count, sizeof *values, by_value);
+    qsort(values, count, sizeof *values, fl_by_int64);
     return values[count / 2];
 }
 

@@ -2,6 +2,7 @@
 
 #include <ctype.h>
 
+#include "base/text.h"
 #include "recording/dictionary.h"
 
 enum {
@@ -25,12 +26,6 @@ struct search {
     int64_t first, reached; /* the ends of the spans that were decoded */
 };
 
-static bool ends_with(const char *text, const char *end)
-{
-    size_t len = strlen(text), end_len = strlen(end);
-    return len >= end_len && strcmp(text + len - end_len, end) == 0;
-}
-
 static struct meaning meaning_of(const struct fl_scope *scope)
 {
     static const char *const collectives[] = { "allreduce", "allgather", "reducescatter",
@@ -47,7 +42,7 @@ static struct meaning meaning_of(const struct fl_scope *scope)
     letters[len] = '\0';
     if (strcmp(letters, "backward") == 0)
         meaning.kind = FL_BACKWARD;
-    else if (ends_with(letters, "step") || ends_with(letters, "iteration"))
+    else if (fl_ends_with(letters, "step") || fl_ends_with(letters, "iteration"))
         meaning.kind = FL_STEP;
     for (size_t i = 0; i < FL_COUNT(collectives); i++)
         if (strstr(letters, collectives[i]))

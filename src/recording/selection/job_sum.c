@@ -1,6 +1,7 @@
 /* The job's series, where only some of its processes are chosen: the sum of theirs. */
 #include <stdlib.h>
 
+#include "base/order.h"
 #include "recording/selection/selector.h"
 
 /* Above any real amount. Sums wrap around, so that a forged file gives only nonsense. */
@@ -62,14 +63,7 @@ static void add_ticks(void *context, const struct fl_rows *rows)
 /* The first at or after `time`; or NULL. */
 static struct fl_tick *tick_at(const struct summing *summing, int64_t time)
 {
-    size_t low = 0, high = summing->count;
-    while (low < high) {
-        size_t middle = (low + high) / 2;
-        if (summing->ticks[middle].time < time)
-            low = middle + 1;
-        else
-            high = middle;
-    }
+    size_t low = FL_COUNT_BELOW(summing->ticks, summing->count, time, time);
     return low < summing->count ? &summing->ticks[low] : NULL;
 }
 

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "base/array.h"
+#include "base/order.h"
 
 /* Unlike fmin and fmax, these are inlined. */
 static double least(double a, double b)
@@ -120,14 +121,7 @@ void fl_curve_add(struct fl_curve *curve, struct fl_curve_point point)
 
 const struct fl_curve_point *fl_curve_at(const struct fl_curve *curve, int64_t time)
 {
-    size_t low = 0, high = curve->count;
-    while (low < high) {
-        size_t middle = low + (high - low) / 2;
-        if (curve->points[middle].time <= time)
-            low = middle + 1;
-        else
-            high = middle;
-    }
+    size_t low = FL_COUNT_UP_TO(curve->points, curve->count, time, time);
     return low ? &curve->points[low - 1] : NULL;
 }
 

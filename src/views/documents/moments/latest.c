@@ -4,6 +4,7 @@
 #include <stdlib.h>
 
 #include "base/array.h"
+#include "base/order.h"
 
 enum {
     MOST_BYTES = 16 << 20
@@ -81,13 +82,5 @@ int fl_latest_items_sort(struct fl_latest_items *latest)
 
 size_t fl_latest_items_before(const struct fl_latest_items *latest, int64_t time)
 {
-    size_t low = 0, high = latest->count;
-    while (low < high) {
-        size_t middle = (low + high) / 2;
-        if (latest->items[middle].time < time)
-            low = middle + 1;
-        else
-            high = middle;
-    }
-    return low;
+    return FL_COUNT_BELOW(latest->items, latest->count, time, time);
 }

@@ -3,6 +3,8 @@
 #include <errno.h>
 #include <stdlib.h>
 
+#include "base/order.h"
+
 enum {
     MOST_DETAIL_BYTES = 256 << 20,
     FIRST_STRETCHES = 1 << 22,
@@ -211,13 +213,5 @@ int fl_sheet_finish(struct fl_sheet *sheet)
 
 size_t fl_row_find(const struct fl_row *row, int64_t time)
 {
-    size_t low = 0, high = row->count;
-    while (low < high) {
-        size_t middle = (low + high) / 2;
-        if (row->items[middle].end < time)
-            low = middle + 1;
-        else
-            high = middle;
-    }
-    return low;
+    return FL_COUNT_BELOW(row->items, row->count, end, time);
 }
