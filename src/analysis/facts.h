@@ -141,6 +141,9 @@ bool fl_facts_last_said(const struct fl_facts *facts, const char *text);
 /* Keeps it if it is among the latest. */
 void fl_facts_keep_line(struct fl_facts *facts, const struct fl_line *line);
 
+/* Parts of fl_facts_read, in facts_rows.c and facts_notes.c. */
+int fl_facts_read_rows(struct fl_facts *facts, const struct fl_rider *riders, size_t count);
+int fl_facts_read_notes(struct fl_facts *facts);
 /* In succession.c: ties each node to its processes and its successor. 0 or -ENOMEM. */
 int fl_join_streams(struct fl_facts *facts);
 /* Whether it was recorded for a job that runs from another host, and so has no status. */
