@@ -1,21 +1,14 @@
 #include "recorder/identity.h"
 
-#include <dirent.h>
-#include <fcntl.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/resource.h>
-#include <unistd.h>
 
 #include "base/array.h"
-#include "base/io.h"
+#include "recorder/inquiry.h"
 #include "recorder/ranking.h"
-#include "sources/descriptor_targets.h"
 #include "sources/environment.h"
 
-#define MAX_COMMAND_BYTES (8 * FL_KIB)
-#define MAX_ENVIRONMENT_BYTES FL_MIB
 /* Output is held back no longer than this for a new program's environment. */
 #define LONGEST_WAIT (30 * FL_MILLISECOND)
 /* Counting may take this small a part of the time, and is never done more often than this. */
@@ -23,75 +16,6 @@
 #define COUNT_PERIOD FL_SECOND
 /* From so many descriptors on, we look at what they are each time their number has doubled. */
 #define MANY_DESCRIPTORS 32
-
-struct inquiry {
-    struct fl_task task;
-    pid_t pid;
-    uint32_t track;
-    unsigned offers;
-    bool identify, count_mappings, count_descriptors;
-    int64_t descriptors_to_describe; /* or 0 */
-    struct fl_buffer arguments, environment, descriptor_target;
-    int64_t mappings, descriptors, descriptor_limit, cost;
-};
-
-static int64_t count_lines(int folder, const char *name)
-{
-    int fd = openat(folder, name, O_RDONLY | O_CLOEXEC);
-    int64_t lines = 0;
-    char chunk[4096];
-    for (ssize_t len; (len = read(fd, chunk, sizeof chunk)) > 0;)
-        for (ssize_t i = 0; i < len; i++)
-            lines += chunk[i] == '\n';
-    fl_close(&fd);
-    return lines ? lines : FL_UNKNOWN;
-}
-
-static int64_t count_entries(int folder, const char *name)
-{
-    DIR *entries = fl_open_entries(folder, name);
-    if (!entries)
-        return FL_UNKNOWN;
-    int64_t count = 0;
-    for (struct dirent *entry; (entry = readdir(entries));)
-        count += entry->d_name[0] != '.';
-    closedir(entries);
-    return count;
-}
-
-static void inquire(struct fl_task *task)
-{
-    struct inquiry *inquiry = (struct inquiry *)task;
-    char path[32];
-    snprintf(path, sizeof path, "/proc/%d", inquiry->pid);
-    int folder = open(path, O_PATH | O_DIRECTORY | O_CLOEXEC);
-    if (inquiry->identify) {
-        fl_read_file(folder, "cmdline", &inquiry->arguments, MAX_COMMAND_BYTES);
-        fl_read_file(folder, "environ", &inquiry->environment, MAX_ENVIRONMENT_BYTES);
-    }
-    struct rlimit limit;
-    if (prlimit(inquiry->pid, RLIMIT_NOFILE, NULL, &limit) == 0 && limit.rlim_cur < INT64_MAX)
-        inquiry->descriptor_limit = (int64_t)limit.rlim_cur;
-    int64_t start = fl_read_clock(CLOCK_THREAD_CPUTIME_ID);
-    if (inquiry->count_mappings)
-        inquiry->mappings = count_lines(folder, "maps");
-    if (inquiry->count_descriptors)
-        inquiry->descriptors = count_entries(folder, "fd");
-    if (inquiry->descriptors_to_describe)
-        fl_typical_descriptor(folder, inquiry->descriptors_to_describe,
-                              &inquiry->descriptor_target);
-    inquiry->cost = fl_read_clock(CLOCK_THREAD_CPUTIME_ID) - start;
-    fl_close(&folder);
-}
-
-static void release(struct fl_task *task)
-{
-    struct inquiry *inquiry = (struct inquiry *)task;
-    fl_buffer_free(&inquiry->arguments);
-    fl_buffer_free(&inquiry->environment);
-    fl_buffer_free(&inquiry->descriptor_target);
-    free(inquiry);
-}
 
 /* The NUL-separated strings of `block` as a NULL-terminated list, without the padding that a
  * process leaves when it rewrites its title. NULL if there are none. */
@@ -215,7 +139,8 @@ bool fl_identity_expected(const struct fl_member *member)
     return !member->identity.known && (member->identity.pending || askable);
 }
 
-static void record_identity(struct fl_tree *tree, struct fl_member *member, struct inquiry *inquiry)
+static void record_identity(struct fl_tree *tree, struct fl_member *member,
+                            struct fl_inquiry *inquiry)
 {
     struct fl_session *session = tree->session;
     char **environment = split(&inquiry->environment), **arguments = split(&inquiry->arguments);
@@ -247,7 +172,7 @@ static void record_descriptor_target(struct fl_session *session, const struct fl
     fl_buffer_free(&masked);
 }
 
-static void record(struct fl_tree *tree, struct inquiry *inquiry, int64_t now)
+static void record(struct fl_tree *tree, struct fl_inquiry *inquiry, int64_t now)
 {
     struct fl_member *member = fl_tree_find(tree, inquiry->pid);
     if (!member || member->track != inquiry->track)
@@ -274,13 +199,13 @@ static void ask(struct fl_member *member, struct fl_background *background, int6
     bool descriptors = due && member->ran && !member->descriptors_are_cheap;
     bool doubled =
         member->descriptors >= fl_max(MANY_DESCRIPTORS, 2 * member->identity.described_descriptors);
-    struct inquiry *inquiry = NULL;
+    struct fl_inquiry *inquiry = NULL;
     if (member->identity.stale || mappings || descriptors || doubled)
         inquiry = malloc(sizeof *inquiry);
     if (!inquiry)
         return;
-    *inquiry = (struct inquiry){
-        .task = { .run = inquire, .release = release },
+    *inquiry = (struct fl_inquiry){
+        .task = { .run = fl_inquiry_run, .release = fl_inquiry_release },
         .pid = member->process.pid,
         .track = member->track,
         .offers = member->identity.offers,
@@ -303,8 +228,8 @@ static void ask(struct fl_member *member, struct fl_background *background, int6
 
 static void collect(struct fl_tree *tree, struct fl_background *background, int64_t now)
 {
-    for (struct fl_task *task; (task = fl_background_collect(background)); release(task))
-        record(tree, (struct inquiry *)task, now);
+    for (struct fl_task *task; (task = fl_background_collect(background)); fl_inquiry_release(task))
+        record(tree, (struct fl_inquiry *)task, now);
     fl_ranking_settle(tree);
 }
 
