@@ -196,8 +196,10 @@ def test_lost_python_output_is_pointed_out():
 
 @pytest.mark.skipif(KERNEL < (6, 15), reason="only a parent reliably sees a status before 6.15")
 def test_a_workers_crash_is_pointed_out():
-    notes = record("sh", "-c", "sh -c 'sleep 0.4; kill -SEGV $$'; exit 1")["notes"]
-    assert any("crashed with SIGSEGV" in note for note in notes)
+    result = record("sh", "-c", "sh -c 'sleep 0.4; kill -SEGV $$'; exit 1")
+    [crash] = result["findings"]
+    assert crash["kind"] == "crash" and "SIGSEGV" in crash["summary"]
+    assert not any("SIGSEGV" in note for note in result["notes"])
 
 
 def test_a_refused_allocation_is_pointed_out():
