@@ -41,6 +41,7 @@ static inline struct fl_entry *fl_writer_live_track(const struct fl_writer *writ
     return entry && !entry->retired ? entry : NULL;
 }
 
+struct fl_parcel fl_writer_draft_batch(struct fl_writer *writer, enum fl_parcel_kind kind);
 /* Sends the batch to the segment, and starts the next. */
 void fl_writer_fold(struct fl_writer *writer);
 /* Adds the stacks, samples and heap that a parcel of its kind holds. */
