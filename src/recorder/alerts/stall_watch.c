@@ -1,9 +1,5 @@
 #include "recorder/alerts/stall_watch.h"
 
-#include <signal.h>
-#include <stdio.h>
-
-#include "base/text.h"
 #include "sources/activity.h"
 
 /* A young job is looked at more often: it may be all the life that it has. */
@@ -19,9 +15,6 @@
 #define OVERDUE_STEPS 100
 #define SHORTEST_REFRESH (2500 * FL_MILLISECOND)
 #define LONGEST_REFRESH (120 * FL_SECOND)
-#define STEADY_AGAIN FL_SECOND
-#define STIRS_OF_RANKS 4
-#define STEADY_AFTER_SIGNAL (30 * FL_SECOND)
 
 static void mark(struct fl_stall_watch *watch, enum fl_stall_grade grade, int64_t gap)
 {
@@ -38,36 +31,6 @@ static void mark(struct fl_stall_watch *watch, enum fl_stall_grade grade, int64_
     watch->herald->news = true;
 }
 
-static void say_resumed(struct fl_stall_watch *watch)
-{
-    char text[64];
-    snprintf(text, sizeof text, "progress resumed after %s",
-             fl_duration(watch->episode.stirred_at - watch->episode.since).text);
-    fl_herald_alert(watch->herald, "resumed", text,
-                    FL_ATTRS(FL_TIME("since", watch->episode.since)));
-    watch->episode = (struct fl_stall_episode){ 0 };
-}
-
-/* A rank that fails prints, and takes seconds to end. NCCL's prints again a minute later. */
-static void note_stirring(struct fl_stall_watch *watch, int64_t now)
-{
-    struct fl_stall_episode *episode = &watch->episode;
-    const struct fl_tree *tree = &watch->sampler->tree;
-    for (size_t i = 0; i < tree->count; i++)
-        episode->of_ranks |= tree->members[i]->identity.rank.world_size > 1;
-    if (!episode->stirred_at || tree->rank_failed_at > episode->stirred_at) {
-        episode->stirred_at = episode->counted_at = now;
-        episode->stirs = 0;
-    } else if (now - episode->counted_at >= STEADY_AGAIN) {
-        episode->counted_at = now;
-        episode->stirs++;
-    }
-    bool doomed = episode->ending || tree->rank_failed_at > episode->since;
-    if (episode->stirs >= (episode->of_ranks ? STIRS_OF_RANKS : 1) &&
-        (!doomed || now - episode->stirred_at >= STEADY_AFTER_SIGNAL))
-        say_resumed(watch);
-}
-
 static void note_progress(struct fl_stall_watch *watch, int64_t now)
 {
     struct fl_silence *silence = &watch->silence;
@@ -80,7 +43,7 @@ static void note_progress(struct fl_stall_watch *watch, int64_t now)
         mark(watch, FL_STALL_NONE, 0);
     *silence = (struct fl_silence){ .since = now };
     if (episode->warned)
-        note_stirring(watch, now);
+        fl_stall_note_stirring(watch, now);
 }
 
 static bool runs_new_code(const struct fl_tree *tree, int64_t since)
@@ -125,63 +88,6 @@ static void set_grade(struct fl_silence *silence, enum fl_stall_grade grade, int
     silence->grade = grade;
 }
 
-static void describe(struct fl_buffer *text, const struct fl_scene *scene, int64_t length,
-                     int64_t gap)
-{
-    const int *principals = scene->principals;
-    fl_buffer_printf(text, "warning: the job may hang: progress has stalled for %s",
-                     fl_duration(length).text);
-    if (gap)
-        fl_buffer_printf(text, ", after a step every %s", fl_duration(gap).text);
-    if (principals[FL_POSTURE_BUSY] || scene->dependents[FL_POSTURE_BUSY])
-        fl_buffer_puts(text, "; it uses CPU, perhaps to spin");
-    else if (!principals[FL_POSTURE_ASLEEP] && !scene->dependents[FL_POSTURE_ASLEEP])
-        fl_buffer_puts(text, "; every process waits");
-}
-
-static bool has_action(const struct fl_stall_watch *watch)
-{
-    const struct fl_action *action = &watch->herald->options->alerts.on_hang;
-    return action->signal || action->command;
-}
-
-static void explain_action(const struct fl_stall_watch *watch)
-{
-    const struct fl_alert_settings *settings = &watch->herald->options->alerts;
-    fl_actions_rehearse(watch->actions, &settings->on_hang, "--on-hang");
-    if (has_action(watch) && !settings->hang_timeout && !settings->silent &&
-        watch->silence.grade < FL_STALL_CERTAIN)
-        fl_herald_print(watch->herald, "--on-hang: holding back, as the job may yet go on; "
-                                       "--hang-timeout sets a limit for such waits");
-}
-
-static void raise_alarm(struct fl_stall_watch *watch, const struct fl_scene *scene,
-                        const struct fl_member *suspect, int64_t gap, bool act)
-{
-    const struct fl_recorder_options *options = watch->herald->options;
-    struct fl_stall_episode *episode = &watch->episode;
-    int64_t since = watch->silence.entered[FL_STALL_UNCLEAR], length = watch->motion.time - since;
-    struct fl_buffer text = { 0 };
-    describe(&text, scene, length, gap);
-    fl_buffer_puts(&text, "; to see where: floodline analyze ");
-    fl_text_for_shell(&text, options->folder->path);
-    if (!episode->warned) {
-        *episode = (struct fl_stall_episode){ .warned = true, .since = since };
-        fl_herald_alert(watch->herald, "stall", fl_buffer_text(&text),
-                        FL_ATTRS(FL_TIME("since", since)));
-        explain_action(watch);
-    }
-    if (act) {
-        episode->acted = true;
-        episode->stirred_at = 0;
-        fl_stall_watch_signal(watch, options->alerts.on_hang.signal);
-        fl_actions_take(watch->actions, &options->alerts.on_hang,
-                        &(struct fl_occasion){ "--on-hang", "stall", fl_buffer_text(&text), suspect,
-                                               FL_UNKNOWN, FL_UNKNOWN, length });
-    }
-    fl_buffer_free(&text);
-}
-
 /* Which deadlines have passed: a grade's own, or those of any below it. */
 struct due {
     bool dump, pause, refresh, warn, act;
@@ -198,7 +104,7 @@ static struct due find_due(const struct fl_stall_watch *watch, int64_t gap)
         due.dump |= length >= deadlines.dump && !silence->dumped_at;
         due.pause |= length >= deadlines.pause && silence->ranks_run && !silence->ranks_paused;
         due.warn |= length >= deadlines.warn && !watch->episode.warned;
-        due.act |= length >= deadlines.act && !watch->episode.acted && has_action(watch);
+        due.act |= length >= deadlines.act && !watch->episode.acted && fl_stall_has_action(watch);
     }
     /* Ranks that print nothing are silent while they work too, so their stacks grow stale. */
     if (silence->unheard && silence->dumped_at) {
@@ -291,7 +197,7 @@ static void judge(struct fl_stall_watch *watch, const struct fl_pulse *rhythm, i
         mark(watch, silence->grade, gap);
     due.act &= !due.dump; /* the stacks come first */
     if (due.warn || due.act)
-        raise_alarm(watch, &scene, notes.suspect, gap, due.act);
+        fl_stall_raise_alarm(watch, &scene, notes.suspect, gap, due.act);
 }
 
 static bool wants_survey(const struct fl_stall_watch *watch, int64_t gap)
@@ -351,20 +257,4 @@ void fl_stall_watch_tick(struct fl_stall_watch *watch)
         silence->surveyed_at = watch->motion.time;
         fl_stack_sampler_survey(sampler->stacks);
     }
-}
-
-void fl_stall_watch_signal(struct fl_stall_watch *watch, int signal)
-{
-    watch->episode.ending |= signal && signal != SIGUSR1 && signal != SIGUSR2;
-}
-
-void fl_stall_watch_close(struct fl_stall_watch *watch)
-{
-    const struct fl_member *root = watch->sampler->tree.root;
-    struct fl_stall_episode *episode = &watch->episode;
-    if (!episode->warned || episode->acted || episode->ending || !root->status_known ||
-        root->stat.wait_status || watch->sampler->tree.first_failure)
-        return;
-    episode->stirred_at = episode->stirred_at ? episode->stirred_at : root->ended_at;
-    say_resumed(watch);
 }

@@ -47,4 +47,10 @@ void fl_stall_watch_tick(struct fl_stall_watch *watch);
 /* Takes note that the job was sent a signal. */
 void fl_stall_watch_signal(struct fl_stall_watch *watch, int signal);
 void fl_stall_watch_close(struct fl_stall_watch *watch);
+
+/* In stall_alarm.c, for stall_watch.c. */
+bool fl_stall_has_action(const struct fl_stall_watch *watch);
+void fl_stall_raise_alarm(struct fl_stall_watch *watch, const struct fl_scene *scene,
+                          const struct fl_member *suspect, int64_t gap, bool act);
+void fl_stall_note_stirring(struct fl_stall_watch *watch, int64_t now);
 #endif
