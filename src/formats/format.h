@@ -47,7 +47,7 @@ void fl_export_replace(struct fl_export *export, const char *pattern);
 
 struct fl_format {
     const char *name;
-    const char *extension;      /* NULL if it writes no files */
+    const char *extension;      /* with its dot; NULL if it writes no files */
     bool binary;                /* refused on a terminal */
     bool folder;                /* the path is always a folder */
     bool shows_view;            /* it needs the whole analysis, not only the facts */
