@@ -13,8 +13,8 @@ static const char *label_of(struct fl_catalogue *catalogue, const struct fl_proc
 {
     if (!process)
         return name;
-    if (process->rank != FL_UNKNOWN &&
-        fl_rank_of(&catalogue->view->analysis.facts, process)->main == process)
+    const struct fl_rank_facts *rank = fl_rank_of(&catalogue->view->analysis.facts, process);
+    if (rank && rank->main == process)
         return fl_kept_text(catalogue, "rank %" PRId64, process->rank);
     return fl_process_label(catalogue, process);
 }
