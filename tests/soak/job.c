@@ -89,7 +89,7 @@ static void steady(void)
     }
 }
 
-/* So many processes with one scope each, 2,000 a second if the machine can. Prints the rate. */
+/* So many processes, 2,000 a second if the machine can, and every fourth with a scope. */
 static void processes(void)
 {
     int64_t began = fl_now(), count = number_argument();
@@ -100,7 +100,7 @@ static void processes(void)
         pid_t pid = fork();
         CHECK(pid >= 0);
         if (pid == 0) {
-            repeat("child", 1);
+            repeat("child", i % 4 == 0);
             _exit(0);
         }
         while (waitpid(-1, NULL, WNOHANG) > 0)

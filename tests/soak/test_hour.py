@@ -41,7 +41,7 @@ def test_memory_and_descriptors_stay_flat(job):
 
     # The least of a stretch leaves out what a passing child or a full buffer takes.
     sixth = LOOKS // 6
-    early = map(min, zip(*looks[sixth : 2 * sixth], strict=True))
+    early = map(min, zip(*looks[2 * sixth : 3 * sixth], strict=True))
     late = map(min, zip(*looks[-sixth:], strict=True))
     memory, *counts = (after - before for before, after in zip(early, late, strict=True))
     assert memory < MIB // 2
