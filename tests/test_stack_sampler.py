@@ -108,13 +108,14 @@ CROWD = """
     import itertools, os, threading, time
     os.setsid()
     def naps(): time.sleep(1000)
-    def waits(): never.wait()
+    def waits(): arrived.release(); never.wait()
     def holds_the_gil(): sum(itertools.repeat(0))
     if os.fork() == 0:
         naps()
-    never = threading.Event()
+    never, arrived = threading.Event(), threading.Semaphore(0)
     for _ in range(200):
         threading.Thread(target=waits).start()
+        arrived.acquire()
     print(os.getpid(), flush=True)
     holds_the_gil()
 """
