@@ -3,6 +3,7 @@
 
 #include <sys/resource.h>
 
+#include "emulation.h"
 #include "recording/totals_block.h"
 
 static struct fl_totals record(struct program *program, int64_t max_size, size_t count)
@@ -264,6 +265,7 @@ static struct rlimit write_to_a_failing_disk(struct program *program)
 static void totals_that_die_with_the_recorder_are_counted(void **state)
 {
     (void)state;
+    skip_under_qemu("makes up the start time in /proc/self/stat");
     struct program program = { .scope_count = 2 };
     create_folder(&program.job, PATH, 512 * FL_KIB);
     int made[2];
