@@ -25,7 +25,7 @@ static void note_losses(struct fl_analysis *analysis)
     int64_t dropped_output = 0;
     bool starved = false;
     for (size_t i = 0; i < run->track_count; i++) {
-        dropped_output += fl_or(fl_attrs_number(run->tracks[i]->attrs, "dropped_bytes"), 0);
+        fl_add_known(&dropped_output, fl_attrs_number(run->tracks[i]->attrs, "dropped_bytes"));
         starved |= fl_attrs_number(run->tracks[i]->attrs, "shortages") > 0;
     }
     if (starved)

@@ -93,8 +93,8 @@ static void take_process_rows(struct fl_process_facts *process, const struct fl_
         process->last_rss = fl_rows_latest(rows, "rss");
         int64_t user = fl_rows_latest(rows, "cpu_user");
         if (user != FL_UNKNOWN)
-            process->cpu =
-                fl_max(process->cpu, user + fl_or(fl_rows_latest(rows, "cpu_system"), 0));
+            process->cpu = fl_max(
+                process->cpu, fl_saturated_sum(user, fl_or(fl_rows_latest(rows, "cpu_system"), 0)));
     }
 }
 

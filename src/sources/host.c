@@ -56,7 +56,8 @@ void fl_host_read_load(const struct fl_host *host, struct fl_host_load *load)
         int64_t ticks[FIELDS];
         char *at = text + strlen("cpu ");
         for (int i = 0; i < FIELDS; i++)
-            ticks[i] = strtoll(at, &at, 10);
+            ticks[i] =
+                (int64_t)(strtoull(at, &at, 10) & (UINT64_MAX >> 4)); /* sums can't overflow */
         load->busy = fl_ticks_to_time(ticks[USER] + ticks[NICE] + ticks[SYSTEM] + ticks[IRQ] +
                                       ticks[SOFTIRQ]);
         load->iowait = fl_ticks_to_time(ticks[IOWAIT]);
@@ -102,10 +103,12 @@ void fl_host_read_counters(const struct fl_host *host, struct fl_host_counters *
         text[len] = '\0';
         huge_faults = fl_proc_field(text, "thp_fault_alloc ");
     }
+    if (huge_faults < 0 || __builtin_mul_overflow(huge_faults, host->huge_page_size, &huge_faults))
+        huge_faults = FL_UNKNOWN;
     *counters = (struct fl_host_counters){
         .oom_kills = fl_proc_field(text, "oom_kill "),
         .refaults = fl_or(fl_proc_field(text, "workingset_refault_file "),
                           fl_proc_field(text, "workingset_refault ")),
-        .huge_faults = huge_faults < 0 ? FL_UNKNOWN : huge_faults * host->huge_page_size,
+        .huge_faults = huge_faults,
     };
 }

@@ -60,15 +60,16 @@ static const char *find_line(const char *text, const char *start)
     return NULL;
 }
 
+/* No true figure is larger, and a few of them can be added up. */
 static int64_t scaled(int64_t value, int64_t scale)
 {
-    return value < 0 || __builtin_mul_overflow(value, scale, &value) ? FL_UNKNOWN : value;
+    return value < 0 || value > INT64_MAX / 4 / scale ? FL_UNKNOWN : value * scale;
 }
 
 int64_t fl_proc_field(const char *text, const char *key)
 {
     const char *value = find_line(text, key);
-    return value ? fl_proc_number(value) : FL_UNKNOWN;
+    return value ? scaled(fl_proc_number(value), 1) : FL_UNKNOWN;
 }
 
 int64_t fl_proc_bytes(const char *text, const char *key)
@@ -90,7 +91,8 @@ int64_t fl_page_size(void)
 
 int64_t fl_ticks_to_time(int64_t clock_ticks)
 {
-    return scaled(clock_ticks, FL_SECOND / sysconf(_SC_CLK_TCK));
+    int64_t time, tick = FL_SECOND / sysconf(_SC_CLK_TCK); /* all CPUs' idle time may be large */
+    return clock_ticks < 0 || __builtin_mul_overflow(clock_ticks, tick, &time) ? FL_UNKNOWN : time;
 }
 
 bool fl_parse_stat(const char *text, struct fl_stat *stat)

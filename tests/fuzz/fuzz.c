@@ -7,6 +7,7 @@
 #include <stdlib.h>
 #include <sys/stat.h>
 #include <sys/time.h>
+#include <time.h>
 #include <unistd.h>
 
 #include "base/array.h"
@@ -122,5 +123,8 @@ void save(const char *path, const void *bytes, size_t len)
     int fd = open(path, O_WRONLY | O_CREAT | O_TRUNC, 0600);
     if (fd >= 0) /* the input may have made a folder of that name */
         require(fl_write_all(fd, bytes, len) == 0);
+    /* A reader would wait to see whether a newer tail still changes. */
+    struct timespec earlier = { .tv_sec = time(NULL) - 10 };
+    futimens(fd, (struct timespec[]){ earlier, earlier });
     fl_close(&fd);
 }
