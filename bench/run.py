@@ -6,6 +6,7 @@ Each figure is a median where rounds are repeated. The exit status is 1 if a tar
 import argparse
 import os
 import platform
+import signal
 import sys
 import tempfile
 from pathlib import Path
@@ -39,6 +40,8 @@ def main() -> int:
         if name not in BENCHMARKS:
             parser.error(f"no benchmark is named {name}; there are {', '.join(BENCHMARKS)}")
 
+    # Some jobs are ended with SIGINT. They would inherit it as ignored from `&` in a script.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
     compile_programs()
     print(
         f"Linux {platform.release()}, {platform.machine()}, "
