@@ -12,6 +12,7 @@ import pytest
 
 ROOT = Path(__file__).resolve().parent.parent
 FLOODLINE = Path(os.environ.get("FLOODLINE", ROOT / "build" / "floodline")).resolve()
+os.environ["FLOODLINE"] = str(FLOODLINE)  # for scripts that import this from another folder
 PACKAGE_PATH = FLOODLINE.parent / "python"  # where the built Python package is
 MIB = 1 << 20
 TIMEOUT = 60  # seconds for a command; conftest.py raises it for `heavy` tests

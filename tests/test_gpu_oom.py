@@ -4,6 +4,7 @@ import sys
 from pathlib import Path
 
 import pytest
+from made_runs import SECOND, Host, Time, write
 from support import MIB, analyze, floodline
 
 PRELUDE = """
@@ -78,6 +79,18 @@ def test_words_about_an_oom_take_no_blame(way):
     verdict, findings = record(code)
     assert [finding["kind"] for finding in findings] == kinds
     assert "out of GPU memory\n" not in verdict
+
+
+@pytest.mark.parametrize(("sequel", "kinds"), [("step", []), ("bye", ["gpu_oom"])])
+def test_words_that_are_read_after_the_job_ended_are_still_its_own(writer, sequel, kinds):
+    host = Host("node0", SECOND, exit_code=3)
+    host.process(40, start=Time(0), end=Time(host.end), exit_code=3, root=1)
+    console = host.track("console", host.job, name="stdout")
+    host.end += SECOND // 100
+    for text in ["CUDA error: out of memory", *(f"{sequel} {n}" for n in range(5))]:
+        host.add("line", console, host.end, text)
+    findings = analyze(write(writer, "job.flood", host))["findings"]
+    assert [finding["kind"] for finding in findings] == kinds
 
 
 def test_a_reason_on_a_later_line_of_the_message_is_found():

@@ -262,6 +262,15 @@ static const struct fl_process_facts *printer_of(const struct tying *tying,
     return best && (best_holds || fl_or(best->peak_rss, 0) >= healthy_size / 2) ? best : NULL;
 }
 
+/* Lines are dated when a relay reads them, which on a busy host is after their printer's end. */
+static int64_t heard_until(const struct fl_process_facts *process,
+                           const struct fl_complaint *complaint)
+{
+    if (process->end == FL_UNKNOWN)
+        return process->end;
+    return fl_max(process->end, complaint->time + 1) + (process == process->node->root ? DELAY : 0);
+}
+
 static void tie_by_complaint(struct tying *tying, const struct fl_complaint *complaint)
 {
     const struct fl_process_facts *process =
@@ -272,7 +281,8 @@ static void tie_by_complaint(struct tying *tying, const struct fl_complaint *com
     bool same = same_request(observed, &complaint->text) ||
                 (observed && complaint->text.requested == FL_UNKNOWN &&
                  shortly_precedes(observed->time, complaint->time, DELAY));
-    if (fl_min(complaint->went_on, complaint->superseded) < process->end) {
+    if (complaint->went_on < heard_until(process, complaint) ||
+        complaint->superseded < process->end) {
         if (same)
             observed->went_on = true;
     } else if (!(same && observed->went_on)) {
@@ -287,7 +297,7 @@ static void tie_by_status(struct tying *tying, struct fl_gpu_oom *oom)
     const struct fl_complaint *complaint;
     for (size_t age = 0; (complaint = fl_complaint_at(tying->complaints, age)); age++)
         printed |= may_be_from(complaint, oom->process) && same_request(oom, &complaint->text) &&
-                   complaint->went_on >= oom->process->end;
+                   complaint->went_on >= heard_until(oom->process, complaint);
     if (!oom->went_on && !fl_crash_of(tying->crashes, oom->process) &&
         has_failed(tying->analysis, oom->process) &&
         shortly_precedes(oom->time, oom->process->end, printed ? SHUTDOWN : SILENT_SHUTDOWN))

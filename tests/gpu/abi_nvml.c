@@ -12,7 +12,6 @@
     SAME(offsetof(struct fl_nvml_##ours, field), offsetof(theirs, their_field));                   \
     SAME(sizeof((struct fl_nvml_##ours){ 0 }.field), sizeof(((__typeof__(theirs) *)0)->their_field))
 
-CONSTANT(SUCCESS);
 CONSTANT(ERROR_INVALID_ARGUMENT);
 CONSTANT(ERROR_NOT_SUPPORTED);
 CONSTANT(ERROR_NO_PERMISSION);

@@ -95,8 +95,9 @@ int main(int argc, char **argv)
 {
     struct fl_error error;
     char name[32];
-    if (argc > 1 && argv[1][0] != '-') /* the recorder's servants */
-        return execv(getenv("FLOODLINE"), argv);
+    const char *program = getenv("FLOODLINE");
+    if (program && argc > 1 && argv[1][0] != '-') /* the recorder's servants */
+        return execv(program, argv);
     if (fl_parse_arguments(&command, argv + 1, &arguments, &error))
         return fl_bad_usage(&command, &error);
     snprintf(name, sizeof name, "follow.%d", getpid());
