@@ -6,8 +6,8 @@ cd "$(dirname "$0")/.."
 build=$1
 make=("${MAKE:-make}" WERROR=ON "BUILD=$build")
 targets=() pids=()
-# A commit that passed a whole `make lint`, which takes too long to repeat here. Move it after one.
-linted=9b4c58176be484b5d47587d326aa3970166ea372
+# All C code up to this commit has passed clang-tidy, which is slow. Move it on after a clean run.
+linted=0929720ebe5a89c7ecc8be5ea315e9db6831a5c4
 unset PYTHONDONTWRITEBYTECODE # or each test that imports PyTorch compiles it again
 
 beside() { # NICENESS TARGET
