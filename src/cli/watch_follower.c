@@ -51,8 +51,9 @@ static bool hear(struct following *following, int64_t deadline, struct fl_follow
 {
     if (!fl_poll_until(&(struct pollfd){ following->socket, POLLIN, 0 }, 1, deadline))
         return false;
+    /* Our parent was killed, and we are about to be. The outputs must not look finished. */
     if (recv(following->socket, news, sizeof *news, 0) != sizeof *news)
-        *news = (struct fl_follower_news){ .status = FL_NOT_ENDED };
+        _exit(FL_EXIT_ERROR);
     following->ended = !news->pid;
     if (following->ended)
         following->wait_status = news->status;
